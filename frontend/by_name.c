@@ -20,7 +20,7 @@ static op_arg unboxed_list(const dg_op *op, schema_base base, const dg_value *li
     return arg_ints(&sizes);
 }
 
-/* The only strings that built-in ops take name a way to combine elements. */
+/* Built-in ops take a string only to name how elements are combined. */
 static op_arg unboxed_combiner(const dg_op *op, const dg_value *word)
 {
     static const ir_op combiners[] = {IR_SELECT, IR_ADD, IR_MUL, IR_MIN, IR_MAX};
@@ -60,7 +60,7 @@ dg_tensors dg_op_call_at(const char *where, const dg_op *op, const dg_value *arg
     CATCH(frame)
         return tensors_poison(1);
     frame.where = where;
-    /* As in dg_op_call(dg_op_find(name), ...), whose error has the name. */
+    /* In dg_op_call(dg_op_find(name), ...), keep the lookup's error, since it has the name. */
     if (!op && dg_last_error() && error_status() == DG_ERROR_UNKNOWN_OP)
         raise_again();
     EXPECT_GIVEN(op);

@@ -12,7 +12,7 @@
 #include "frontend/trace/dependencies.h"
 #include "frontend/trace/trace.h"
 
-/* A node in one pass. */
+/* An autograd node's state in one backward pass. */
 typedef struct visit {
     grad_node *node;
     bool is_target;
@@ -188,7 +188,8 @@ static dg_tensor *seed_for(dg_tensor *output, dg_tensor *seed)
     return seed;
 }
 
-/* In eager mode the pass would go on through such a tensor's history, perhaps to an input. */
+/* Rejects a non-leaf tensor from before the trace. Eager mode would follow its history, perhaps to
+ * one of the inputs, and a trace cannot. */
 static void expect_history_inside(const pass *walk, dg_tensors inputs)
 {
     for (int i = 0; i < walk->visits.count; i++) {
@@ -234,7 +235,7 @@ dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tensor *seed
     return (dg_tensors){inputs.count, grads};
 }
 
-/* All the sums are made first, so that a failure changes no leaf. */
+/* Computes all the sums before it stores any, so that a failure changes no leaf's gradient. */
 static void add_to_leaves(const pass *walk)
 {
     modes_hold((modes){.no_grad = true, .in_op = true});

@@ -7,7 +7,7 @@
 #include "frontend/trace/dependencies.h"
 #include "frontend/trace/trace.h"
 
-/* The tensor that holds the state: while tracing, a real one's stand-in. */
+/* The tensor that holds the autograd state. While tracing, that is a real tensor's stand-in. */
 static dg_tensor *holder(dg_tensor *tensor)
 {
     tensor = trace_admit(tensor);
@@ -15,7 +15,7 @@ static dg_tensor *holder(dg_tensor *tensor)
     return tensor;
 }
 
-/* NULL after an error, which the scope records. */
+/* Like `holder`, but returns NULL after an error, which the scope records. */
 static dg_tensor *holder_or_null(dg_tensor *tensor)
 {
     CATCH(frame) {
@@ -49,7 +49,7 @@ static void expect_settable(const dg_tensor *tensor, bool wanted)
                     "requires grad; set it before the call, or on a dg_detach of the tensor");
 }
 
-/* It stops being a view for autograd, as gradients now end at it. */
+/* The tensor stops being a view for autograd, since gradients now end at it. */
 static void make_leaf(dg_tensor *tensor, bool wanted)
 {
     grad_node *node = NULL;

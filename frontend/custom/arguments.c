@@ -104,7 +104,7 @@ static bool is_tensor_list(const schema_type *type)
     return type->base == SCHEMA_TENSOR && type->is_list;
 }
 
-/* How many of the `made` new results the schema's result stands for. Negative if there are too
+/* How many of the `made` new tensors belong to this result of the schema. Negative if there are too
  * few. */
 static int share_of(const dg_op *op, int result, int made)
 {

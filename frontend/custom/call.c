@@ -8,7 +8,8 @@
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/trace.h"
 
-/* The dispatch sees two lists of tensors. The other arguments go with the descriptor. */
+/* The dispatcher sees only two lists of tensors. The other arguments are stored in the
+ * descriptor. */
 enum {
     READ_TENSORS,
     MUTATED_TENSORS,
@@ -27,8 +28,8 @@ static void check_custom(op_call *call)
     call->keeper = ((const custom_def *)call->op->traits)->keeper;
 }
 
-/* With the tensors that the dispatch has by now, which may be fakes for the ones that were given.
- */
+/* The call's arguments with the dispatcher's current tensors, which may be fakes that stand in for
+ * the given ones. */
 static custom_args arguments_of(const op_call *call)
 {
     const custom_args *given = &((const custom_def *)call->op->traits)->args;
@@ -54,7 +55,8 @@ static dg_tensors run_custom(op_call *call)
     return custom_all_results(&args, made);
 }
 
-/* One that has changed since the call is poison, and so an error only if the gradient reads it. */
+/* A saved tensor that has changed since the call becomes poison, so that it is an error only if the
+ * gradient reads it. */
 static dg_tensor *saved_or_poison(const op_backward *back, int item, bool is_result)
 {
     CATCH(frame) {

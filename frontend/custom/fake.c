@@ -34,8 +34,8 @@ dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max)
         raise_error(DG_ERROR_ARGUMENT, "only a fake rule can make an unbacked size");
     size_expect_valid(min);
     size_expect_valid(max);
-    /* The bounds are asserted, not assumed, since nothing else stops a kernel from breaking
-     * them. */
+    /* The bounds are checked at run time, not assumed, since nothing else stops a kernel from
+     * breaking them. */
     sym size = sym_new_unbacked(trace_graph()->env, (sym_range){0, INT64_MAX});
     if (own->unbacked_count++ == 0)
         own->first_unbacked = sym_as_symbol(size)->id;
@@ -176,7 +176,8 @@ fake_results custom_run_fake_rule(const custom_args *args)
     return made;
 }
 
-/* Whether the view only reorders and repeats, so that each of the source's elements is in it. */
+/* Whether the view only permutes and broadcasts, so that it contains every element of its
+ * source. */
 static bool shows_whole_source(const ir_node *view)
 {
     const shape *source = &view->operands[0]->shape;
@@ -204,8 +205,8 @@ static bool is_same_view(const ir_node *a, const ir_node *b)
            memcmp(a->view->axes, b->view->axes, (size_t)a->shape.rank * sizeof(int)) == 0;
 }
 
-/* A view that can be moved after a pointwise op, so that it is never materialised. Every operand
- * but those of rank 0 must be such a view, and every result must have its sizes. */
+/* Finds a view that can be moved after a pointwise op, so that it is never materialised; or NULL.
+ * All operands of rank above 0 must be the same view, and every result must have its sizes. */
 static const ir_node *shared_view(const custom_args *args, ir_node *const *values,
                                   const fake_results *made)
 {

@@ -1,4 +1,4 @@
-/* Tests that a custom op is what its definition says. */
+/* Tests that a custom op behaves as its definition says. */
 #include <math.h>
 #include <string.h>
 
@@ -38,7 +38,8 @@ static custom_args copy_of(const custom_args *sample)
     return custom_args_new(scratch(), sample->op, sample->values, sample->count);
 }
 
-/* Runs the kernel on copies, and makes sure that it only read those that it may not change. */
+/* Runs the kernel on copies, and checks that it changed no argument that it does not declare as
+ * mutated. */
 static dg_tensors run_guarded(const custom_args *sample)
 {
     custom_args args = copy_of(sample);
@@ -58,7 +59,7 @@ static dg_tensors run_guarded(const custom_args *sample)
     return results;
 }
 
-/* Floats may differ by rounding, as sums on several threads and vector code do. */
+/* Floats may differ by rounding, since threads and vector code can reorder a sum. */
 static bool elements_agree(dg_dtype dtype, const void *a, const void *b)
 {
     if (memcmp(a, b, dg_dtype_size(dtype)) == 0)
@@ -89,7 +90,7 @@ static bool lists_agree(dg_tensors a, dg_tensors b)
     return agree;
 }
 
-/* The element that broadcasts to that place among `sizes`, as a tensor of rank 1 or 0. */
+/* The element that broadcasts to the flat index `place` of `sizes`, as a tensor of rank 1 or 0. */
 static dg_tensor *element_alone(const dg_tensor *tensor, const shape *sizes, int64_t place)
 {
     rt_tensor whole = on_host(tensor);
@@ -146,7 +147,7 @@ static void check_tags(const custom_args *sample, dg_tensors results)
                     info->qualified_name);
 }
 
-/* The symbols' values in the sample, as far as they are known. */
+/* Maps a symbol to its value in the sample, or to itself if that is not known. */
 static sym value_in_sample(const sym_symbol *symbol, void *values)
 {
     const sym *known = map_get_pointer(values, symbol);

@@ -41,7 +41,7 @@ static bool promises_strides(const op_def *op)
            strstr(strrchr(op->signature, '>'), "Tensor(");
 }
 
-/* The values of the unbacked symbols, by id, as far as the sizes so far have shown them. */
+/* The values of the unbacked symbols, as inferred from the sizes compared so far. */
 typedef struct binding {
     VEC(const sym_symbol *) symbols;
     VEC(int64_t) values;
@@ -68,7 +68,8 @@ static bool predicts(binding *known, sym fake, sym real)
     return range.min <= real.value && real.value <= range.max;
 }
 
-/* The first operand, and failing that the first result, whose storage the result shares. */
+/* The index, among the operands and then the results, of the first tensor that shares this result's
+ * storage. */
 static int first_alias(const outcome *made, int result)
 {
     const tensor_storage *storage = made->results.items[result]->storage;

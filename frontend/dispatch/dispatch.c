@@ -160,7 +160,7 @@ dg_tensors op_dispatch(const op_def *op, op_arg *args, int count)
     return apply(op, args, count);
 }
 
-/* After an error the list has no items. */
+/* After an error, returns an empty list, or rethrows to an internal caller. */
 static dg_tensors dispatch(const char *where, const op_def *op, op_arg *args, int count)
 {
     CATCH(frame) {

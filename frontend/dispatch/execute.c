@@ -74,7 +74,8 @@ void op_trace(op_call *call, dg_tensor **results)
     trace_note_op(call->op->name, operands.items, operands.count, results, call->result_count);
 }
 
-/* The interpreter's result as a tensor, moved if the op's layout is not contiguous. */
+/* Wraps the interpreter's result in a tensor, and copies it if the op's layout needs other
+ * strides. */
 static dg_tensor *placed(const op_call *call, int result, const rt_tensor *computed)
 {
     dg_tensor *tensor = tensor_from_plain(computed);
@@ -89,7 +90,8 @@ static dg_tensor *placed(const op_call *call, int result, const rt_tensor *compu
     return moved;
 }
 
-/* Whether the results are views, which need no computing. An op's results are all of one kind. */
+/* Makes the results as views, or returns false if they must be computed. Either all of an op's
+ * results are views or none is. */
 static bool take_views(const op_call *call, ir_node *const *values, dg_tensor **results)
 {
     for (int i = 0; i < call->result_count; i++) {

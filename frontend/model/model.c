@@ -51,7 +51,7 @@ static const dg_tensor_info *const *undescribed(arena *owner, const char *prefix
     return list;
 }
 
-/* Its arena is still the scratch arena's child. */
+/* The model's arena stays a child of the scratch arena until hand_over. */
 static dg_model *new_c_model(bool has_body, int input_count, int output_count, dg_model **out)
 {
     if (!has_body || !out || input_count < 0 || output_count < 0)
@@ -120,7 +120,7 @@ void model_expect_body(const dg_model *model)
             "this needs the model itself, and an artifact holds only its compiled variants");
 }
 
-/* The outputs have a reference each in the caller's scratch arena. */
+/* Runs the body in its own scope. The caller's scratch arena keeps a reference to each output. */
 static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     arena *callers = scratch();

@@ -37,7 +37,7 @@ const char *string_attribute(const onnx_call *call, const char *name, const char
     return attribute->strings.count > 0 ? attribute->strings.items[0] : "";
 }
 
-/* Runtimes disagree on whether other values than 1 are true. */
+/* Accepts only 0 and 1, since runtimes disagree on whether other values are true. */
 bool flag_attribute(const onnx_call *call, const char *name, bool otherwise)
 {
     int64_t value = int_attribute(call, name, otherwise);

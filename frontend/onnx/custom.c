@@ -1,5 +1,5 @@
-/* A node's attributes are the op's arguments of those names, and its inputs are the other tensors.
- */
+/* Translates nodes that call custom ops. A node's attributes become the op's arguments of the same
+ * names, and its inputs become the remaining tensor arguments. */
 #include "frontend/onnx/custom.h"
 
 #include "base/text.h"
@@ -57,7 +57,7 @@ static dg_value boxed_input(const onnx_call *call, int index, bool is_mutated)
     return dg_box_tensor(tensor && is_mutated ? dg_clone(tensor) : tensor);
 }
 
-/* A list takes all the inputs that are left. */
+/* An argument that is a list takes all the remaining inputs. */
 static dg_value take_inputs(const onnx_call *call, const schema_type *type, int *used)
 {
     if (!type->is_list)

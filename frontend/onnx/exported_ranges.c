@@ -14,23 +14,23 @@
 
 #define RANGE_START ": VR["
 #define OPERATORS "+-*/"
-/* Of the ranges that may belong to no dim, or to one that has a range already. */
+/* The most ranges that may belong to no dim, or to a dim that has a range already. */
 #define MAX_SPARE 63
 
 typedef struct exported_range {
     const char *size; /* Such as "s0" or "2*s0 + 1". */
     int64_t min;
     int64_t max; /* 0 if there is none. */
-    /* A size is factor * root + offset. Any other has no root. */
+    /* The size is factor * root + offset. `root` is NULL if the size has another form. */
     const char *root;
     int64_t factor;
     int64_t offset;
-    const char *dim; /* NULL unless it is sure. */
+    const char *dim; /* NULL unless the match is certain. */
 } exported_range;
 
 typedef VEC(exported_range) range_vec;
 
-/* What may have given the list its next range. */
+/* An input's size that may have contributed the next range to the list. */
 typedef struct source {
     const char *dim; /* NULL for an input that may be a Python int, which gets a symbol too. */
     bool is_repeat;  /* The user may give two symbols one name. */
@@ -54,7 +54,7 @@ static void read_linear_form(exported_range *range)
         range->root = arena_strndup(scratch(), root, length);
 }
 
-/* Leaves out the sizes that data decides. */
+/* Parses the exporter's list, skipping the data-dependent sizes. */
 static range_vec ranges_in(const char *text)
 {
     range_vec found = {0};
@@ -100,7 +100,7 @@ typedef struct matching {
     range_vec ranges;
     source_vec sources;
     map is_dim;
-    map is_size; /* Those in the list. */
+    map is_size; /* The sizes that the list names. */
 } matching;
 
 static bool may_give(const matching *m, source from, int index)
@@ -117,8 +117,8 @@ static bool may_give(const matching *m, source from, int index)
     return is_symbol(range) == !(from.dim && strpbrk(from.dim, OPERATORS));
 }
 
-/* The ways to stop after so many ranges or a few more: all that follow are roots of earlier ones.
- */
+/* A mask in which bit i is set if a matching may end after `needed` + i ranges. It may if all the
+ * remaining ranges are for the roots of other sizes. */
 static uint64_t ways_to_end(const range_vec *ranges, int needed)
 {
     map is_root = {0};
@@ -140,7 +140,7 @@ static uint64_t ways_to_end(const range_vec *ranges, int needed)
 static void match_by_order(matching *m)
 {
     int count = m->sources.count;
-    int *firsts = ARENA_ARRAY(scratch(), int, count + 1); /* Before each source. */
+    int *firsts = ARENA_ARRAY(scratch(), int, count + 1); /* Non-repeats before each source. */
     for (int i = 0; i < count; i++)
         firsts[i + 1] = firsts[i] + !m->sources.items[i].is_repeat;
     int spare = m->ranges.count - firsts[count];
@@ -192,7 +192,7 @@ static const char *plus(const char *term, int64_t offset)
     return offset ? arena_format(scratch(), "%s%+" PRId64, term, offset) : term;
 }
 
-/* In terms of another size with the same root. */
+/* The size's expression in terms of `from`, another size with the same root. */
 static const char *derived_text(const exported_range *range, const exported_range *from)
 {
     const char *root = sym_quote_name(from->dim);

@@ -25,14 +25,14 @@ static bool is_written_inside(const char *location)
            !strstr(arena_format(scratch(), "/%s/", location), "/../");
 }
 
-/* Empty, or ending in a slash. */
+/* The folder part of the path: empty, or ending in a slash. */
 static const char *folder_of(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return arena_strndup(scratch(), path, slash ? (size_t)(slash + 1 - path) : 0);
 }
 
-/* With every link followed. NULL, with errno set, if it leads nowhere. */
+/* The path with all symbolic links resolved. NULL, with errno set, if that fails. */
 static const char *real_path(const char *path)
 {
     char real[PATH_MAX];
@@ -46,8 +46,8 @@ static bool lies_under(const char *real, const char *folder)
     return folder && strncmp(real, folder, length) == 0 && (length == 1 || real[length] == '/');
 }
 
-/* In the Hugging Face cache the model is a link too. Each file lies in CACHE/REPOSITORY/blobs, or
- * in CACHE/blobs/PREFIX if repositories may share it. */
+/* In the Hugging Face cache the model is a symbolic link too. The real files are in
+ * CACHE/REPOSITORY/blobs, or in CACHE/blobs/PREFIX if repositories may share them. */
 static bool lies_with_real_model(const char *real, const char *model)
 {
     const char *real_model = real_path(model);

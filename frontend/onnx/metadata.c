@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/vec.h"
 
-/* The numbers of the fields. */
+/* Protobuf field numbers. */
 enum {
     MODEL_PRODUCER = 2,
     MODEL_PRODUCER_VERSION = 3,
@@ -23,8 +23,8 @@ enum {
     ENTRY_VALUE = 2
 };
 
-/* The last string with that number, or an empty one. Unlike a name it may hold zero bytes, and they
- * become U+FFFD so that the rest of it is kept. */
+/* The last string field with this number, or an empty string. Unlike a name it may contain zero
+ * bytes, which become U+FFFD so that the rest of the string is kept. */
 static const char *text_field(arena *owner, wire_message message, uint32_t number)
 {
     file_bytes bytes = {0};

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "frontend/onnx/metadata.h"
 
-/* The numbers of the fields. */
+/* Protobuf field numbers. */
 enum {
     MODEL_IR_VERSION = 1,
     MODEL_GRAPH = 7,

@@ -11,7 +11,7 @@ typedef struct onnx_scope {
     arena *arena;
     map values;
     dg_tensors captures;
-    const onnx_call *caller; /* The node that called the function that it lies in. */
+    const onnx_call *caller; /* The node that called the enclosing function, or NULL. */
     int depth;
     int *nodes_left;
 } onnx_scope;

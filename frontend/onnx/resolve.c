@@ -7,14 +7,14 @@
 
 typedef struct resolver {
     onnx_file *file;
-    const map *opsets; /* Of the model, or of the function in hand. */
+    const map *opsets; /* The model's, or those of the function being resolved. */
     map functions;
 } resolver;
 
 /* A node in the topological sort. */
 typedef struct pending {
     onnx_node *node;
-    string_vec needs; /* Its inputs, and what its graphs read from outside. */
+    string_vec needs; /* Its inputs, and the values that its subgraphs capture. */
     int next_need;
     enum {
         UNSEEN,
@@ -82,8 +82,8 @@ static void resolve_callee(resolver *self, onnx_node *node)
     expect_understood(self, node);
 }
 
-/* The ONNX type of a weight that has no dtype, or 0. Only ops that opt in may read one, since
- * others would mistake it for 8-bit integers. */
+/* The ONNX type of a weight whose type has no dtype, such as int4; otherwise 0. Only ops that opt
+ * in may read such a weight, since others would mistake it for 8-bit integers. */
 static int64_t narrow_type_of(const resolver *self, const char *name, const onnx_op *reader)
 {
     const onnx_tensor *stored = map_get_string(&self->file->small_integers, name);
@@ -124,7 +124,8 @@ static void add_source(ordering *order, const char *name, pending *source)
     *slot = source;
 }
 
-/* NULL for an initialiser. A name that nothing in the graph gives is captured. */
+/* The producer of a value, or NULL for an initialiser. A name that the graph does not define
+ * becomes a capture, and also gives NULL the first time. */
 static pending *source_of(ordering *order, const char *name)
 {
     pending *source = map_get_string(&order->sources, name);
@@ -135,7 +136,7 @@ static pending *source_of(ordering *order, const char *name)
     return source;
 }
 
-/* Appends the node after all that it needs. The stack is explicit, since chains can be long. */
+/* Appends the node after its dependencies. The stack is explicit, since chains can be long. */
 static void place(ordering *order, pending *wanted, pending **stack)
 {
     int depth = 0;

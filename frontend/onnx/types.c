@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 
-/* Which codes of a narrow float are no finite numbers. */
+/* Which bit patterns of a narrow float encode NaN or infinity. */
 typedef enum specials {
     NO_SPECIALS,
     LAST_IS_NAN,       /* All bits set, with either sign. */
@@ -18,7 +18,7 @@ static const struct {
     dg_dtype dtype;
     const char *refused; /* The name of a type that no dtype stands for. */
     int small_bits;      /* Set if weights of that type can be held in `dtype`. */
-    int mantissa_bits;   /* Set if they are then the codes of floats. */
+    int mantissa_bits;   /* Set if the held values are the bit patterns of floats. */
     specials specials;
 } types[] = {
     {.refused = "undefined"},

@@ -21,7 +21,7 @@ enum {
     TENSOR_LOCATION = 14,
 };
 
-/* The field that holds the elements when they are not raw bytes. */
+/* The protobuf field that holds the elements when they are not raw bytes. */
 static uint32_t listing_field(dg_dtype dtype)
 {
     switch (dtype) {

@@ -19,7 +19,7 @@ static void advance(wire_message *message, size_t bytes)
     message->rest.size -= bytes;
 }
 
-/* A number, or for PB_WT_STRING the length that comes first. */
+/* Reads a field's number, or for PB_WT_STRING its length prefix. */
 static uint64_t read_number(wire_message *message, pb_wire_type_t type)
 {
     pb_istream_t stream = pb_istream_from_buffer(message->rest.data, message->rest.size);

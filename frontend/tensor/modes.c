@@ -7,7 +7,7 @@
 typedef struct mode_frame {
     struct mode_frame *outer;
     modes state;
-    arena *owner; /* NULL for one that the library holds. */
+    arena *owner; /* NULL for a frame that the library itself holds. */
 } mode_frame;
 
 static _Thread_local mode_frame *innermost;
@@ -53,7 +53,8 @@ void modes_begin(arena *owner, modes wanted)
 {
     innermost = ARENA_COPY(owner, mode_frame, (&(mode_frame){innermost, wanted, owner}), 1);
     arena_cancel(scratch(), owner);
-    /* No frame has the key's address, so the thread's end ends them all. */
+    /* The key's value matches no frame, so its destructor ends all the frames when the thread
+     * exits. */
     pthread_once(&thread_end_key_once, create_thread_end_key);
     (void)pthread_setspecific(thread_end_key, &thread_end_key);
 }

@@ -14,7 +14,7 @@ struct fake_elements {
     fake_piece_vec pieces;
     ir_node *flat;
     bool is_all_written;
-    const written_part *latest; /* Unless all is. */
+    const written_part *latest; /* NULL if `is_all_written`. */
 };
 
 /* Whether the stride expressions show that the tensor is dense in some order of its axes. Gives

@@ -40,7 +40,7 @@ dg_tensor *tensor_quiet_poison(void)
 
 dg_tensors tensors_poison(int count)
 {
-    /* If no list can be allocated, the poison goes into this per-thread one. */
+    /* If no list can be allocated, this per-thread slot serves as a list of one. */
     static _Thread_local dg_tensor *last_resort;
     last_resort = tensor_poison();
     CATCH(frame)

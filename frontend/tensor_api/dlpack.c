@@ -70,8 +70,8 @@ static rt_tensor describe_forwards(const dlpack_tensor *given)
     return plain;
 }
 
-/* It is read-only, since a change to it would never reach the owner's array. */
-static dg_tensor *copy_turned_back(const dlpack_tensor *given, const rt_tensor *forwards)
+/* The copy is read-only, since a write to it would never reach the owner's array. */
+static dg_tensor *copy_unflipped(const dlpack_tensor *given, const rt_tensor *forwards)
 {
     rt_tensor source =
         forwards->device == RT_CPU ? *forwards : rt_tensor_on_device(forwards, RT_CPU);
@@ -92,14 +92,14 @@ static dg_tensor *copy_turned_back(const dlpack_tensor *given, const rt_tensor *
     return tensor;
 }
 
-/* `release(managed)` is deferred in the scratch arena. Unless the data is copied, it becomes the
- * tensor's to call. */
+/* The caller has deferred `release(managed)` in the scratch arena. Unless the data is copied, the
+ * tensor takes over that call. */
 static dg_tensor *take_over(const dlpack_tensor *given, void (*release)(void *), void *managed)
 {
     rt_tensor plain = describe_forwards(given);
     for (int axis = 0; axis < given->rank; axis++)
         if (runs_backwards(given, axis) && rt_tensor_numel(&plain) > 0)
-            return copy_turned_back(given, &plain);
+            return copy_unflipped(given, &plain);
     size_t bytes = (size_t)rt_tensor_span(&plain) * (given->bits / 8U);
     plain.buffer = rt_buffer_wrap(plain.data, bytes, release, managed);
     arena_cancel(scratch(), managed);

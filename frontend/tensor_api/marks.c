@@ -9,7 +9,8 @@
 
 static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)
 {
-    /* A loop may mark one tensor before every call, and an earlier mark's memory stays. */
+    /* Reuse an equal mark, since a loop may mark one tensor before every call and a replaced mark
+     * is not freed. */
     const declaration *earlier = tensor->marks[axis];
     if (!earlier || earlier->kind != mark->kind ||
         strcmp(declaration_text(earlier), declaration_text(mark)) != 0) {

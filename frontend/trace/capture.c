@@ -43,7 +43,8 @@ static ir_node *elements_of(ir_graph *graph, const dg_tensor *packed)
     return ir_constant(graph, packed->dtype, &packed->shape, packed->plain.data, buffer);
 }
 
-/* A model may wrap the same memory more than once, and anew in each trace. */
+/* Usually keyed by the data's address, since a model may wrap the same memory more than once, and
+ * anew in each trace. */
 static void **storage_slot(trace *tracing, const tensor_storage *storage, dg_dtype dtype)
 {
     if (tracing->keeper || sym_is(storage->length, 0))
@@ -53,7 +54,7 @@ static void **storage_slot(trace *tracing, const tensor_storage *storage, dg_dty
     return map_at(tracing->owner, &tracing->stand_ins, key, sizeof key);
 }
 
-/* Fake modes that nest in one environment convert a tensor to the same fake. */
+/* Nested fake modes that share a shape environment convert a tensor to the same fake. */
 static trace *outermost_of(trace *tracing)
 {
     while (tracing->keeper && tracing->outer && tracing->outer->graph == tracing->graph)
@@ -69,7 +70,7 @@ static void note_storage(trace *tracing, dg_tensor *whole, dg_tensor *fake, bool
     *storage_slot(tracing, whole->storage, whole->dtype) = fake;
 }
 
-/* A compiled function counts its own writes. */
+/* A compiled function's trace starts versions at 0, since it counts only its own writes. */
 static int64_t first_version(const trace *tracing, const dg_tensor *real)
 {
     return tracing->keeper ? real->storage->version : 0;
@@ -119,7 +120,7 @@ static void expect_same_data(const local_tensor *local)
 
 void capture_freeze_locals(const trace *ended)
 {
-    /* One reference is held for its storage's stand-in, and one for its own. */
+    /* The trace holds one reference for the storage's stand-in, and one for the tensor's. */
     const int own_references = 2;
     for (int i = 0; i < ended->locals.count; i++) {
         const local_tensor *each = &ended->locals.items[i];

@@ -11,9 +11,9 @@
 #include "frontend/trace/capture.h"
 
 struct dg_shape_env {
-    pthread_mutex_t lock; /* Recursive, as ops call ops. It guards all below. */
+    pthread_mutex_t lock; /* Guards all the fields below. Recursive, since ops call ops. */
     bool has_owner;
-    int users; /* The keepers that modes and their tensors hold. */
+    int users; /* Counts the keepers that fake modes and their tensors hold. */
     arena symbols;
     sym_env *env;
     arena nodes; /* Cleared whenever there are no users. */
@@ -27,7 +27,8 @@ static void lock(dg_shape_env *environment)
     mutex_hold(scratch(), &environment->lock);
 }
 
-/* Unlocks it, and frees what nothing needs any more. */
+/* Unlocks the environment. Frees its graph if it has no users, and all of it if it has no owner
+ * either. */
 static void leave(dg_shape_env *environment)
 {
     bool is_unused = environment->users == 0;

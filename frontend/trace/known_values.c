@@ -6,7 +6,8 @@
 #include "ir/build.h"
 #include "ir/facts/facts.h"
 
-/* Enough for any list of sizes; one unbacked symbol an element would not do for data. */
+/* Each element needs an unbacked symbol. This is enough for any list of sizes, but not for bulk
+ * data. */
 #define MAX_UNBACKED_ELEMENTS 256
 
 /* Limits a fact's size, since it is part of every later solver query about its symbols. */
@@ -46,7 +47,7 @@ static rt_tensor packed_copy(const dg_tensor *tensor)
     return copy;
 }
 
-/* The contiguous data of a tensor that is known now, or false. */
+/* Sets `out` to a tensor's contiguous data if that is known while tracing, or returns false. */
 static bool known_data(dg_tensor *tensor, rt_tensor *out)
 {
     tensor_expect_on_cpu(tensor);

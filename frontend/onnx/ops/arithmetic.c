@@ -77,13 +77,13 @@ static void bit_shift(onnx_call *call)
         call->outputs[0] = dg_mul(x, factor);
         return;
     }
-    /* A negative number shifts as its complement does, which brings in the sign. */
+    /* Shifting the complement of a negative number, and complementing again, extends the sign. */
     dg_tensor *is_negative = dg_lt(x, dg_integer(0));
     dg_tensor *y = dg_trunc_divide(dg_where(is_negative, dg_bitwise_not(x), x), factor);
     call->outputs[0] = dg_where(is_negative, dg_bitwise_not(y), y);
 }
 
-/* Unlike PyTorch's, it keeps a NaN. */
+/* ONNX's Sign propagates NaN, unlike PyTorch's. */
 static void sign(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);

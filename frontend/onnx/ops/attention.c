@@ -89,8 +89,8 @@ dg_tensor *keys_within(dg_tensor *lengths, const dg_tensor *scores)
     return dg_lt(iota_along(size_of(scores, 3), 3, 4), aligned_to_axis(lengths, 0, 4));
 }
 
-/* A mask that is shorter than the keys shuts out the rest of them. Only before opset 24 does a
- * last size of 1 broadcast instead. */
+/* Keys beyond the end of a short mask are masked out. Before opset 24, a last size of 1 broadcasts
+ * instead. */
 static dg_tensor *masked(const onnx_call *call, dg_tensor *scores, dg_tensor *mask)
 {
     if (rank_of(mask) == 0)
@@ -112,7 +112,8 @@ static dg_tensor *masked(const onnx_call *call, dg_tensor *scores, dg_tensor *ma
                    : dg_add(scores, require_broadcastable(converted(mask, scores->dtype), scores));
 }
 
-/* How far each key lies before each query, whose first has `past_length` keys before it. */
+/* Each query's position minus each key's. The first query comes after `past_length` keys, unless
+ * the node has key lengths and no past. */
 static dg_tensor *distances_back(const onnx_call *call, const dg_tensor *scores, sym past_length)
 {
     sym queries = size_of(scores, 2);
@@ -137,7 +138,7 @@ static dg_tensor *restricted(const onnx_call *call, dg_tensor *scores, sym past_
     return ahead >= 0 ? only_where(dg_ge(distances, dg_integer(-ahead)), scores) : scores;
 }
 
-/* A query that may see no key attends to nothing. */
+/* The softmax of the scores. A query whose keys are all masked gets weights of zero. */
 static dg_tensor *weights_from(const onnx_call *call, dg_tensor *scores)
 {
     scores = converted(scores, dtype_attribute(call, "softmax_precision", scores->dtype));
@@ -145,8 +146,9 @@ static dg_tensor *weights_from(const onnx_call *call, dg_tensor *scores)
     if (!optional_input(call, MASK) && !optional_input(call, KEY_LENGTHS) &&
         !onnx_find_attribute(call, "left_window_size"))
         return weights;
-    dg_tensor *is_blind = dg_eq(op_amax_or_identity(scores, DG_AXES(3), true), dg_float(-INFINITY));
-    return dg_where(is_blind, dg_float(0), weights);
+    dg_tensor *is_fully_masked =
+        dg_eq(op_amax_or_identity(scores, DG_AXES(3), true), dg_float(-INFINITY));
+    return dg_where(is_fully_masked, dg_float(0), weights);
 }
 
 static int stage_shown(const onnx_call *call)
@@ -176,7 +178,7 @@ static void attention(onnx_call *call)
     call->outputs[3] = stages[stage_shown(call)];
 }
 
-/* Passes the scores or weights through the graph of that attribute, if there is one. */
+/* Passes the scores or weights through the subgraph in the named attribute, if there is one. */
 static dg_tensor *modified(const onnx_call *call, const char *name, dg_tensor *x)
 {
     const onnx_attribute *given = typed_attribute(call, name, ATTRIBUTE_GRAPH);
@@ -201,7 +203,7 @@ static void flex_attention(onnx_call *call)
     call->outputs[0] = weighted_values(weights, value, query);
 }
 
-/* The cosines or sines for each place of `half`, with an axis for its heads. */
+/* The cosines or sines for each element of `half`, with an axis that broadcasts over the heads. */
 static dg_tensor *angles_for(const dg_tensor *half, dg_tensor *table, dg_tensor *positions)
 {
     if (positions)

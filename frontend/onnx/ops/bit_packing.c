@@ -4,8 +4,8 @@
 
 typedef struct packing {
     int64_t radix;
-    int64_t group; /* Codes in a number. */
-    int64_t width; /* Bits of a number. */
+    int64_t group; /* Codes per number. */
+    int64_t width; /* Bits per number. */
 } packing;
 
 static packing packing_of(const onnx_call *call)
@@ -42,7 +42,7 @@ static dg_tensor *to_digits(dg_tensor *numbers, int64_t radix, int64_t count)
     return dg_flatten(dg_remainder(quotients, dg_integer(radix)), -2, -1);
 }
 
-/* The inverse, which first cuts the axis to `length` numbers or fills it with zeros. */
+/* The inverse of to_digits. It first truncates or zero-pads the last axis to `length` numbers. */
 static dg_tensor *from_digits(dg_tensor *digits, int64_t radix, int64_t count, sym length)
 {
     digits = dg_pad(digits, DG_SHAPE(0, sym_sub(sym_scale(length, count), size_of(digits, -1))), 0);

@@ -12,7 +12,7 @@ typedef struct subgraph {
     const onnx_graph *graph;
     int state_count;
     int collected_count;
-    bool *is_appended; /* By state of a Loop: it is a sequence whose new items are collected. */
+    bool *is_appended; /* By Loop state: whether it is a sequence whose new items are collected. */
 } subgraph;
 
 static subgraph subgraph_of(const onnx_call *call, const char *name, int input_count,
@@ -39,7 +39,8 @@ static void copy_list(dg_tensor **to, dg_tensor *const *from, int count)
         to[i] = from[i];
 }
 
-/* A region has what is collected first, and ONNX the state. Moves the first `count` to the end. */
+/* Moves the first `count` items to the end. A region lists its collected outputs first, while ONNX
+ * lists the state first. */
 static void rotate_list(dg_tensor **to, dg_tensor *const *from, int count, int total)
 {
     for (int i = 0; i < total; i++)
@@ -72,7 +73,8 @@ static void count_outputs(subgraph *body, int state_count)
         malformed(body->call, "has too few inputs or outputs");
 }
 
-/* Its item is collected, so that has the same sizes in every iteration. */
+/* The item that one iteration appends. The items are stacked, so their sizes must be the same in
+ * every iteration. */
 static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
                                 const dg_tensor *after)
 {
@@ -111,12 +113,14 @@ static void trace_loop_iteration(const void *context, sym iteration, dg_tensor *
         if (!body->is_appended[i])
             *outputs++ = next[i];
     }
-    /* As in ONNX Runtime, this ends the loop even if the node has no condition. */
+    /* As in ONNX Runtime, the body's condition ends the loop even if the node has no condition
+     * input. */
     *outputs = results[0];
 }
 
-/* Makes a region of a loop that only appends to its sequences. Returns whether it could. */
-static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations, region_body turns)
+/* Traces a loop that only appends to its sequences as a region. Returns false if it cannot. */
+static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations,
+                              region_body loop_body)
 {
     body.is_appended = ARENA_ARRAY(scratch(), bool, body.state_count);
     dg_tensor **state = new_list(body.state_count);
@@ -126,10 +130,10 @@ static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations
         if (!body.is_appended[i])
             state[count++] = input(call, 2 + i);
     }
-    turns.context = &body;
+    loop_body.context = &body;
     dg_tensor **results = new_list(call->output_count);
     if (count == body.state_count || !trace_graph() ||
-        region_try_loop(max_iterations, (dg_tensors){count, state}, &turns, results))
+        region_try_loop(max_iterations, (dg_tensors){count, state}, &loop_body, results))
         return false;
     copy_list(call->outputs + body.state_count, results, body.collected_count);
     dg_tensor **rows = results + body.collected_count;
@@ -143,7 +147,7 @@ static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations
     return true;
 }
 
-static sym most_turns_of(const onnx_call *call)
+static sym max_iterations_of(const onnx_call *call)
 {
     sym most = optional_input(call, 0) ? positive_part(input_int(call, 0)) : sym_const(ENDLESS);
     if (sym_is_const(most) && most.value > ENDLESS)
@@ -159,13 +163,13 @@ static void loop(onnx_call *call)
     body.is_appended = ARENA_ARRAY(scratch(), bool, state_count);
     for (int i = 0; i < state_count; i++)
         input(call, 2 + i);
-    sym max_iterations = most_turns_of(call);
-    region_body turns = {trace_loop_iteration, &body, onnx_captures(call, body.graph),
-                         call->output_count + 1};
-    if (collect_sequences(call, body, max_iterations, turns))
+    sym max_iterations = max_iterations_of(call);
+    region_body loop_body = {trace_loop_iteration, &body, onnx_captures(call, body.graph),
+                             call->output_count + 1};
+    if (collect_sequences(call, body, max_iterations, loop_body))
         return;
     dg_tensor **results = new_list(call->output_count);
-    region_loop(max_iterations, (dg_tensors){state_count, call->inputs + 2}, &turns, results);
+    region_loop(max_iterations, (dg_tensors){state_count, call->inputs + 2}, &loop_body, results);
     rotate_list(call->outputs, results, body.collected_count, call->output_count);
 }
 
@@ -208,8 +212,8 @@ static void take_rows(dg_tensor **tensors, int first, int end, sym row)
         tensors[i] = dg_select(tensors[i], 0, row);
 }
 
-static void trace_scan_turn(const void *context, sym iteration, dg_tensor **inputs,
-                            dg_tensor **outputs)
+static void trace_scan_iteration(const void *context, sym iteration, dg_tensor **inputs,
+                                 dg_tensor **outputs)
 {
     const subgraph *body = context;
     int input_count = body->graph->inputs.count;
@@ -230,7 +234,8 @@ static void scan_over(const subgraph *body, dg_tensor **inputs, dg_tensor **outp
     dg_tensors captured = {scanned_count + body->graph->captures.count, scanned};
     dg_tensor **results = new_list(call->output_count);
     region_loop(common_length(scanned, scanned_count), (dg_tensors){body->state_count, inputs},
-                &(region_body){trace_scan_turn, body, captured, call->output_count + 1}, results);
+                &(region_body){trace_scan_iteration, body, captured, call->output_count + 1},
+                results);
     for (int i = 0; i < body->collected_count; i++)
         results[i] = scanned_output(call, results[i], i);
     rotate_list(outputs, results, body->collected_count, call->output_count);

@@ -17,7 +17,7 @@ static void identity(onnx_call *call)
     call->outputs[0] = input(call, 0);
 }
 
-/* An optional value is its element, or an input that is left out. */
+/* An optional value is represented by its element, or by an omitted input if it is empty. */
 static void wrap_element(onnx_call *call)
 {
     if (!optional_input(call, 0))

@@ -65,7 +65,7 @@ static void fused_conv(onnx_call *call)
                                         given ? given->floats.count : 0);
 }
 
-/* Depthwise, over the samples of earlier calls and then the new ones. */
+/* A depthwise convolution over the past state's samples followed by the new ones. */
 static void causal_conv(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 3, 3);
@@ -79,7 +79,7 @@ static void causal_conv(onnx_call *call)
     dg_tensor *past = optional_input(call, 3) ? input(call, 3) : dg_zeros(sizes, x->dtype);
     require_sizes(past, sizes, "the past state");
     dg_tensor *all = dg_cat(DG_TENSORS(past, x), 2);
-    /* Without new samples, only a spare one makes the kernel fit. */
+    /* If there may be no new samples, pad by one so that the kernel still fits. */
     op_window window = {.strides = DG_SHAPE(1),
                         .dilations = DG_SHAPE(dilation),
                         .before = DG_SHAPE(0),

@@ -6,13 +6,13 @@
 
 #include "frontend/ops/control/region.h"
 
-/* What each iteration of the suppression sees. */
+/* The inputs of each iteration of non-maximum suppression. */
 enum {
-    IS_CANDIDATE, /* [batch, classes, boxes], like the next. */
+    IS_CANDIDATE, /* [batch, classes, boxes], as is SCORES. */
     SCORES,
-    LOWS, /* [batch, 1, boxes, 2], like the next. */
+    LOWS, /* [batch, 1, boxes, 2], as is HIGHS. */
     HIGHS,
-    MOST_OVERLAP
+    IOU_THRESHOLD
 };
 
 static dg_tensor *area_between(dg_tensor *lows, dg_tensor *highs)
@@ -21,7 +21,7 @@ static dg_tensor *area_between(dg_tensor *lows, dg_tensor *highs)
     return dg_mul(dg_select(sides, 3, 0), dg_select(sides, 3, 1));
 }
 
-/* `best` is [batch, classes, 1]. */
+/* Gathers a corner of the boxes whose indices are in `best`, which is [batch, classes, 1]. */
 static dg_tensor *corners_of(dg_tensor *corners, dg_tensor *best)
 {
     dg_tensor *all = dg_expand(corners, DG_SHAPE(-1, size_of(best, 1), -1, -1));
@@ -41,12 +41,12 @@ static void pick_boxes(const void *context, sym iteration, dg_tensor **inputs, d
     dg_tensor *shared =
         area_between(dg_maximum(low, inputs[LOWS]), dg_minimum(high, inputs[HIGHS]));
     dg_tensor *both = dg_add(area_between(low, high), area_between(inputs[LOWS], inputs[HIGHS]));
-    dg_tensor *is_spent =
-        dg_logical_or(dg_gt(dg_div(shared, dg_sub(both, shared)), inputs[MOST_OVERLAP]),
+    dg_tensor *is_suppressed =
+        dg_logical_or(dg_gt(dg_div(shared, dg_sub(both, shared)), inputs[IOU_THRESHOLD]),
                       dg_eq(iota_along(size_of(is_candidate, 2), 2, 3), best));
     outputs[0] =
         dg_where(dg_any(is_candidate, DG_AXES(2), false), dg_select(best, 2, 0), dg_integer(-1));
-    outputs[1] = dg_logical_and(is_candidate, dg_logical_not(is_spent));
+    outputs[1] = dg_logical_and(is_candidate, dg_logical_not(is_suppressed));
     outputs[2] = dg_any(outputs[1], DG_ALL_AXES, false);
 }
 
@@ -69,8 +69,8 @@ static void suppress_boxes(onnx_call *call)
         [SCORES] = dg_maximum(scores, dg_float(-FLT_MAX)),
         [LOWS] = is_centred ? dg_sub(first, times(second, 0.5)) : dg_minimum(first, second),
         [HIGHS] = is_centred ? dg_add(first, times(second, 0.5)) : dg_maximum(first, second),
-        [MOST_OVERLAP] = nonempty_input(call, 3) ? as_scalar(input(call, 3))
-                                                 : dg_zeros(DG_NO_SIZES, scores->dtype),
+        [IOU_THRESHOLD] = nonempty_input(call, 3) ? as_scalar(input(call, 3))
+                                                  : dg_zeros(DG_NO_SIZES, scores->dtype),
     };
     region_body body = {pick_boxes, NULL, {COUNT_OF(given) - 1, given + 1}, 3};
     dg_tensor *results[2];
@@ -87,12 +87,12 @@ static void suppress_boxes(onnx_call *call)
 
 /* Along one axis of a box: the elements that each bin reads, [bins, taps], and their weights. */
 typedef struct samples {
-    sym count; /* In a bin. Each takes two taps. */
+    sym count; /* Samples per bin. Each takes two taps. */
     dg_tensor *places;
     dg_tensor *weights;
 } samples;
 
-/* A box is x, y, x, y. */
+/* A box is x1, y1, x2, y2, so `coordinate` is 0 for x and 1 for y. */
 static samples samples_along(const onnx_call *call, dg_tensor *box, int coordinate, sym length)
 {
     bool is_centred =
@@ -120,7 +120,7 @@ static samples samples_along(const onnx_call *call, dg_tensor *box, int coordina
                      dg_flatten(dg_where(is_near, weights, dg_float(0)), 1, 2)};
 }
 
-/* Every pair of a row's tap and a column's: [rows, columns, row's taps, column's taps]. */
+/* Combines each row tap with each column tap, into [rows, columns, row taps, column taps]. */
 static dg_tensor *paired(binary_op combine, dg_tensor *rows, dg_tensor *columns)
 {
     return combine(op_internal_caller, dg_unsqueeze(dg_unsqueeze(rows, 1), 3),

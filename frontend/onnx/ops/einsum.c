@@ -1,4 +1,4 @@
-/* Einstein sums, as matrix products of one pair of terms after another. */
+/* Einsum, as a chain of pairwise matmuls. */
 #include "frontend/onnx/translate.h"
 
 #include <ctype.h>
@@ -32,11 +32,11 @@ static void drop_label(term *from, int axis)
 }
 
 /* The axes of the ellipsis are numbered down to 1, so that they align from the end. */
-static void parse_labels(const onnx_call *call, const char *word, int dotted, char *labels)
+static void parse_labels(const onnx_call *call, const char *word, int ellipsis_rank, char *labels)
 {
     for (bool had_dots = false; *word; word++) {
         if (strncmp(word, "...", 3) == 0 && !had_dots) {
-            for (int place = dotted; place > 0; place--)
+            for (int place = ellipsis_rank; place > 0; place--)
                 add_label(labels, (char)place);
             had_dots = true;
             word += 2;
@@ -67,7 +67,7 @@ static void take_diagonals(term *of)
     }
 }
 
-/* Sums over the axes whose labels are in neither list. */
+/* Sums over the axes whose labels are in neither `needed` nor `also_needed`. */
 static void sum_unneeded(term *of, const char *needed, const char *also_needed)
 {
     for (int axis = rank_of(of->tensor) - 1; axis >= 0; axis--) {
@@ -104,8 +104,8 @@ static dg_tensor *as_matrices(const term *of, const char *batch, const char *row
     return dg_reshape(x, shape_join(sizes_labelled(of, batch), matrix));
 }
 
-/* An axis that is summed over may broadcast too. */
-static void stretch_alike(term *a, term *b, char label)
+/* Broadcasts the two terms along the label's axis. A contracted axis may broadcast too. */
+static void broadcast_label(term *a, term *b, char label)
 {
     shape sizes_a = sizes_of(a->tensor);
     shape sizes_b = sizes_of(b->tensor);
@@ -135,7 +135,7 @@ static term contract(term a, term b, const char *needed)
             continue;
         }
         add_label(strchr(needed, *label) ? batch : inner, *label);
-        stretch_alike(&a, &b, *label);
+        broadcast_label(&a, &b, *label);
     }
     for (const char *label = b.labels; *label; label++) {
         if (place_of(&a, *label) < 0)
@@ -161,14 +161,14 @@ static int parse_term(const onnx_call *call, const char *word, int index, equati
 {
     term *parsed = &sum->terms[index];
     parsed->tensor = input(call, index);
-    int dotted = rank_of(parsed->tensor) - ((int)strlen(word) - 3);
-    parse_labels(call, word, dotted, parsed->labels);
+    int ellipsis_rank = rank_of(parsed->tensor) - ((int)strlen(word) - 3);
+    parse_labels(call, word, ellipsis_rank, parsed->labels);
     if ((int)strlen(parsed->labels) != rank_of(parsed->tensor))
         raise_error(DG_ERROR_SHAPE, "the labels '%s' must match the axes of %s", word,
                     shape_text(&parsed->tensor->shape));
     for (const char *label = parsed->labels; *label; label++)
         sum->uses[(int)*label]++;
-    return strchr(word, '.') ? dotted : 0;
+    return strchr(word, '.') ? ellipsis_rank : 0;
 }
 
 static equation parse_equation(const onnx_call *call)
@@ -180,15 +180,15 @@ static equation parse_equation(const onnx_call *call)
     if (arrow)
         *arrow = '\0';
     equation sum = {.terms = ARENA_ARRAY(scratch(), term, call->input_count)};
-    int most_dotted = 0;
+    int max_ellipsis_rank = 0;
     int count = 0;
     for (; rest && count < call->input_count; count++) {
-        int dotted = parse_term(call, strsep(&rest, ","), count, &sum);
-        most_dotted = dotted > most_dotted ? dotted : most_dotted;
+        int ellipsis_rank = parse_term(call, strsep(&rest, ","), count, &sum);
+        max_ellipsis_rank = ellipsis_rank > max_ellipsis_rank ? ellipsis_rank : max_ellipsis_rank;
     }
     if (rest || count != call->input_count)
         malformed(call, "needs a term in its equation for each input");
-    parse_labels(call, arrow ? arrow + 2 : "...", most_dotted, sum.result);
+    parse_labels(call, arrow ? arrow + 2 : "...", max_ellipsis_rank, sum.result);
     for (int label = 'A'; label <= 'z' && !arrow; label++) {
         if (sum.uses[label] == 1)
             add_label(sum.result, (char)label);
@@ -200,7 +200,7 @@ static equation parse_equation(const onnx_call *call)
     return sum;
 }
 
-/* The labels that the result has, or a term after this one. */
+/* The labels that appear in the result or in a term after `index`. */
 static const char *needed_after(const equation *sum, int index, int count)
 {
     text labels = {.owner = scratch()};

@@ -11,14 +11,15 @@ enum {
 
 typedef struct fused_inputs {
     dg_tensor *parts[PART_COUNT]; /* [batch, length, hidden], or in heads. */
-    dg_tensor *pasts[PART_COUNT]; /* Of the keys and values, in heads. They become the presents. */
-    dg_tensor *stacked;           /* Or both along a first axis; likewise. */
+    dg_tensor *pasts[PART_COUNT]; /* Past keys and values, in heads; updated to the presents. */
+    dg_tensor *stacked;           /* Alternatively, both stacked along a first axis. */
     dg_tensor *mask;              /* The keys' bounds, or 1 for each key or pair that is allowed. */
     dg_tensor *bias;
 } fused_inputs;
 
-/* The vector has each batch's end. Padding on the left adds each batch's start, and a third form
- * adds running totals of the lengths, which say nothing new. */
+/* Turns a vector of bounds into a mask of keys. The vector holds each sequence's end. With left
+ * padding, each sequence's start follows. A third form appends cumulative lengths, which are
+ * redundant. */
 static dg_tensor *keys_between(dg_tensor *bounds, const dg_tensor *scores)
 {
     sym batch = size_of(scores, 0);
@@ -51,8 +52,9 @@ static dg_tensor *in_heads(dg_tensor *x, sym heads)
     return rank_of(x) == 4 ? x : split_heads(x, heads);
 }
 
-/* Each query sees the keys up to its own place. The last sees all, however many there are. */
-static dg_tensor *earlier_keys(const dg_tensor *scores, sym past_length)
+/* The causal mask: each query sees the keys up to its own position, and the last query sees them
+ * all. */
+static dg_tensor *causal_mask(const dg_tensor *scores, sym past_length)
 {
     sym queries = size_of(scores, 2);
     dg_tensor *allowed = dg_tril(dg_ones(sizes_between(scores, 2, 4), DG_BOOL), past_length);
@@ -89,11 +91,12 @@ static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
         scores = dg_add(scores, dg_where(allowed, dg_float(0), penalty));
     }
     if (flag_attribute(call, "unidirectional", false))
-        scores = only_where(earlier_keys(scores, past_length), scores);
+        scores = only_where(causal_mask(scores, past_length), scores);
     return join_heads(weighted_values(dg_softmax(scores, 3), given->pasts[VALUE], query));
 }
 
-/* `all` holds the queries, keys and values side by side, and `past` the old keys and values. */
+/* `all` holds the queries, keys and values side by side. `past` is the index of the input that
+ * holds the past keys and values. */
 static void attend_to_all(onnx_call *call, dg_tensor *all, fused_inputs given, int past)
 {
     if (flag_attribute(call, "do_rotary", false))
@@ -130,7 +133,8 @@ static void quantised_attention(onnx_call *call)
                   (fused_inputs){.mask = optional_input(call, 5)}, 8);
 }
 
-/* An input of rank 5, [batch, length, heads, parts, width], also holds the parts after its own. */
+/* A packed input has the sizes [batch, length, heads, parts, width]. It holds its own part and the
+ * later ones, in the order query, key, value. */
 static void unpack_parts(const onnx_call *call, dg_tensor **parts)
 {
     for (int part = 0; part < PART_COUNT; part++) {
@@ -151,7 +155,8 @@ static void unpack_parts(const onnx_call *call, dg_tensor **parts)
     }
 }
 
-/* Keys and values that come in heads were cached, and have had their bias. */
+/* Keys and values that are already split into heads come from a cache, so they include their
+ * bias. */
 static void multi_head_attention(onnx_call *call)
 {
     fused_inputs given = {.pasts = {NULL, optional_input(call, 6), optional_input(call, 7)},
@@ -172,7 +177,8 @@ static void multi_head_attention(onnx_call *call)
     call->outputs[VALUE] = given.pasts[VALUE];
 }
 
-/* The positions may be just the first one, and the tables may stand in for the number of heads. */
+/* The positions input may hold only the first position, and the tables' width may determine the
+ * number of heads. */
 static void rotary_embedding(onnx_call *call)
 {
     if (flag_attribute(call, "is_packed_batching", false) || float_attribute(call, "scale", 1) != 1)

@@ -29,7 +29,7 @@ static void grid_sample(onnx_call *call)
     for (int axis = 2; axis < rank; axis++)
         places[axis - 2] = in_elements(call, dg_select(grid, 2, rank - 1 - axis), size_of(x, axis));
 
-    /* Opset 16 has the last two names. */
+    /* "bilinear" and "bicubic" are the names in opset 16. */
     static const interpolation modes[] = {LINEAR, NEAREST, CUBIC, LINEAR, CUBIC};
     sampling by = {modes[choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic")],
                    (border)choice_attribute(call, "padding_mode", "zeros border reflection"),
@@ -45,7 +45,8 @@ static void affine_grid(onnx_call *call)
     sym_vec sizes = required_ints(call, NULL, 1);
     int rank = sizes.count - 2;
     require_sizes(transform, DG_SHAPE(sizes.items[0], rank, rank + 1), "the transform");
-    /* [batch, points..., coordinates], of which the first belongs to the last axis. */
+    /* The grid is [batch, points..., coordinates], and its first coordinate is for the last
+     * axis. */
     transform = aligned_to_axis(transform, rank, rank + 3);
     transform = move_axis(transform, rank, 0);
     dg_tensor *grid = dg_select(transform, -1, rank);

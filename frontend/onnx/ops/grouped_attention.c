@@ -34,10 +34,10 @@ static void grouped_parts(const onnx_call *call, dg_tensor **parts)
            PART_COUNT * sizeof *parts);
 }
 
-/* Each batch's own length of the past, then the new elements, then zeros. `places` is
- * [batch, 1, length, 1]. */
-static dg_tensor *cached(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_tensor *places,
-                         sym total)
+/* Updates a KV cache. Each sequence keeps `starts` past elements, followed by the new ones and then
+ * zeros. `places` is [batch, 1, length, 1]. */
+static dg_tensor *updated_cache(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_tensor *places,
+                                sym total)
 {
     if (!past)
         past = dg_narrow(x, 2, 0, 0);
@@ -52,7 +52,7 @@ static dg_tensor *cached(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_te
     return dg_scatter(room, 2, dg_expand(places, sizes), like_past(x, past));
 }
 
-/* A sink is the score of one more key, which takes its share of the attention and gives nothing. */
+/* An attention sink is an extra score in the softmax's denominator, with no value to attend to. */
 static dg_tensor *softmax_with_sinks(const onnx_call *call, dg_tensor *scores)
 {
     dg_tensor *sinks = optional_input(call, SINKS);
@@ -66,7 +66,7 @@ static dg_tensor *softmax_with_sinks(const onnx_call *call, dg_tensor *scores)
     return dg_div(shares, dg_add(dg_sum(shares, DG_AXES(3), true), dg_exp(dg_sub(sinks, highest))));
 }
 
-/* On a first prompt, the positions count on from the first that is given. */
+/* For a first prompt, the positions are consecutive from the first one given. */
 static dg_tensor *positions_for(const onnx_call *call, dg_tensor *places, sym is_first_prompt)
 {
     if (!optional_input(call, POSITIONS))
@@ -89,7 +89,7 @@ static void rotate_parts(const onnx_call *call, dg_tensor **parts, dg_tensor *po
     }
 }
 
-/* Which keys each query sees. `last` is the place of each batch's last key. */
+/* The mask of the keys that each query sees. `last` is the position of each sequence's last key. */
 static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *places, dg_tensor *last, sym count)
 {
     dg_tensor *keys = iota_along(count, 3, 4);
@@ -114,7 +114,7 @@ static void group_query_attention(onnx_call *call)
     grouped_parts(call, parts);
     sym length = size_of(parts[QUERY], 2);
     sym added = size_of(parts[KEY], 2);
-    /* A layer that reads the cache of another adds nothing to it. */
+    /* A layer that shares another layer's cache adds no keys to it. */
     sym shares_cache = optional_input(call, PAST_KEY) ? sym_eq(added, sym_const(0)) : sym_const(0);
     SYM_REQUIRE(sym_or(sym_eq(added, length), shares_cache),
                 "there must be a new key for each query, or a past and no new key");
@@ -132,8 +132,9 @@ static void group_query_attention(onnx_call *call)
     if (!sym_prove(sym_eq(added, length)))
         kept = dg_add(starts, dg_integer(sym_sub(length, added)));
     for (int part = KEY; part <= VALUE; part++)
-        call->outputs[part] = cached(optional_input(call, PAST_KEY + part - KEY), parts[part], kept,
-                                     dg_narrow(places, 2, 0, added), total);
+        call->outputs[part] =
+            updated_cache(optional_input(call, PAST_KEY + part - KEY), parts[part], kept,
+                          dg_narrow(places, 2, 0, added), total);
 
     dg_tensor *scores = capped(call, scores_of(call, parts[QUERY], call->outputs[KEY]));
     if (optional_input(call, SCORE_BIAS)) {
@@ -143,7 +144,7 @@ static void group_query_attention(onnx_call *call)
     }
     dg_tensor *allowed = visible_keys(call, places, last, size_of(scores, 3));
     dg_tensor *weights = softmax_with_sinks(call, only_where(allowed, scores));
-    /* A window that is empty or all padding shows no key, and gives zeros. */
+    /* A query whose window is empty or all padding sees no key, and gets zeros. */
     if (int_attribute(call, "local_window_size", -1) >= 0)
         weights = dg_where(allowed, weights, dg_float(0));
     call->outputs[0] = join_heads(weighted_values(weights, call->outputs[VALUE], parts[QUERY]));

@@ -25,7 +25,7 @@ static dg_tensor *scattered_mean(dg_tensor *x, int axis, dg_tensor *index, dg_te
         return dg_div(
             op_put_along(converted(x, wide), axis, index, converted(updates, wide), IR_ADD),
             counts);
-    /* A sum could overflow, so quotients and remainders are summed apart. */
+    /* A sum could overflow, so quotients and remainders are summed separately. */
     wide = x->dtype == DG_UINT64 ? DG_UINT64 : DG_INT64;
     x = converted(x, wide);
     updates = converted(updates, wide);
@@ -72,7 +72,8 @@ static int coordinate_count(const dg_tensor *x, const dg_tensor *indices, int fi
     return (int)sym_specialize(count, "the result's rank depends on it");
 }
 
-/* The row of each tuple of coordinates, once the batch axes and theirs are flattened into one. */
+/* The row that each tuple of coordinates selects, once the batch axes and the indexed axes of `x`
+ * are flattened into one. */
 static dg_tensor *flat_rows(const dg_tensor *x, dg_tensor *indices, int batch_rank, int count)
 {
     int rank = rank_of(indices) - 1;

@@ -13,7 +13,8 @@ enum {
     INPUT_COUNT
 };
 
-/* Gives the token's output, its state if every state is wanted, and the next state. */
+/* The loop's body. It outputs the token's result, the state if the node wants every state, and the
+ * next state. */
 static void take_token(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     dg_tensor *state = *inputs++;
@@ -35,7 +36,7 @@ static void take_token(const void *context, sym iteration, dg_tensor **inputs, d
     *outputs = state;
 }
 
-/* With the batch and length of the queries. */
+/* Splits an input into heads, and requires it to have the queries' batch and length. */
 static dg_tensor *part_in_heads(const onnx_call *call, int index, sym heads)
 {
     dg_tensor *x = input_of_rank(call, index, 3, 3);

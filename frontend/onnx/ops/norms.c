@@ -10,7 +10,7 @@ static double epsilon_of(const onnx_call *call)
 
 typedef struct standardised {
     dg_tensor *values;
-    dg_tensor *mean; /* NULL if it was not taken away. */
+    dg_tensor *mean; /* NULL unless the mean was subtracted. */
     dg_tensor *variance;
     dg_tensor *inverse_deviation;
 } standardised;
@@ -52,7 +52,7 @@ static void layer_norm(onnx_call *call)
         call->outputs[1 + centres] = converted(result.inverse_deviation, stash);
 }
 
-/* The inputs are x, skip, scale, a shift only where the mean is taken away, and a bias for x. */
+/* The inputs are x, skip, scale, a shift only if the norm subtracts the mean, and a bias for x. */
 static void skip_layer_norm(onnx_call *call)
 {
     bool centres = is_op(call, "SkipLayerNormalization");
@@ -176,7 +176,7 @@ static void local_response_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
     int64_t size = positive_attribute(call, "size");
-    /* One more window than there are channels, so that the kernel fits even if there are none. */
+    /* Pad for one extra window, so that the kernel fits even if there are no channels. */
     dg_tensor *squares =
         dg_pad(move_axis(dg_mul(x, x), 1, -1), DG_SHAPE((size - 1) / 2, size / 2 + 1), 0);
     dg_tensor *windows = dg_narrow(dg_unfold(squares, -1, size, 1), -2, 0, size_of(x, 1));

@@ -4,7 +4,7 @@
 /* The `accuracy_level` that lets activations be rounded to int8. */
 #define INT8_ACCURACY 4
 
-/* As floats, the first `count` numbers in each row of bytes, of which the low bits come first. */
+/* Unpacks the first `count` numbers of each row of bytes to floats, low bits first. */
 static dg_tensor *unpacked(dg_tensor *bytes, sym rows, int64_t bits, sym count)
 {
     sym width = sym_ceil_div(count, sym_const(8 / bits));
@@ -22,7 +22,8 @@ static int64_t bits_of(const onnx_call *call)
     return bits;
 }
 
-/* A parameter [N, blocks, 1] for each column, from the block that g_idx names for it. */
+/* Expands a parameter of sizes [N, blocks, 1] to one value per column, taken from the block that
+ * g_idx names. */
 static dg_tensor *regrouped(const onnx_call *call, dg_tensor *parameter, sym columns)
 {
     integer_input(call, 4);
@@ -57,7 +58,7 @@ static void mat_mul_n_bits(onnx_call *call)
                            : dg_linear(input(call, 0), weight, optional_input(call, 5));
 }
 
-/* Along the last axis, the first `count` numbers of that many bits. */
+/* Unpacks the first `count` numbers of `bits` bits along the last axis. */
 static dg_tensor *unpacked_rows(dg_tensor *bytes, int64_t bits, sym count)
 {
     shape front = sizes_between(bytes, 0, rank_of(bytes) - 1);
@@ -75,7 +76,7 @@ typedef struct block_gather {
     int64_t byte_bits; /* The bits of each number if bytes hold them along the last axis, else 0. */
 } block_gather;
 
-/* From a value for each block, one for each element that is picked. */
+/* Expands a value for each block to one for each gathered element. */
 static dg_tensor *spread_over_blocks(const block_gather *picks, dg_tensor *picked)
 {
     if (picks->block_axis == picks->axis)
@@ -102,7 +103,7 @@ static dg_tensor *picked_zero_points(const onnx_call *call, const block_gather *
     if (onnx_is_narrow_float(call->node->narrow_type))
         malformed(call, "has zero points for a table of floats");
     sym blocks = per_block.sizes[picks->block_axis];
-    if (bits) /* Each row of them starts a new byte. */
+    if (bits) /* Each row of zero points starts a new byte. */
         per_block.sizes[picks->block_axis] = sym_ceil_div(blocks, sym_const(8 / bits));
     require_sizes(input(call, 3), per_block, "the zero points");
     dg_tensor *picked = picked_blocks(picks, input(call, 3));
@@ -130,8 +131,8 @@ static block_gather block_gather_of(const onnx_call *call, const dg_tensor *tabl
     return picks;
 }
 
-/* Elements are picked first, so that only they are converted. The op defines an index outside the
- * table to give zeros. */
+/* Gathers before dequantising, so that only the gathered elements are converted. The op defines an
+ * out-of-range index to give zeros. */
 static void gather_blocks(onnx_call *call)
 {
     dg_tensor *table = input_of_rank(call, 0, 1, DG_MAX_RANK);

@@ -20,22 +20,22 @@ static shape pool_kernel(const onnx_call *call, const dg_tensor *x)
     return list_attribute(call, "kernel_shape", rank_of(x) - 2, 0);
 }
 
-/* Where op_windows puts the kernel of a window over `x`. */
+/* The axes on which op_windows puts the kernel, for windows over `x`. */
 static shape kernel_axes(const dg_tensor *x)
 {
     return axes_between(rank_of(x), 2 * rank_of(x) - 2);
 }
 
-/* Up to the end of the last of `count` windows. */
+/* How many of the axis's elements lie before the end of the last of `count` windows. */
 static sym elements_read(const op_window *window, int axis, sym size, sym count)
 {
     return simplified_min(
         size, positive_part(sym_sub(covered(window, axis, count), window->before.sizes[axis])));
 }
 
-/* Each element's place in the flattened tensor. Column-major order reverses the pooled axes. Those
- * past the last window are never read, and get a lower place so that the bounds on the indices are
- * tight. */
+/* Each element's index in the flattened tensor. Column-major order reverses the pooled axes.
+ * Elements past the last window are never read, and get a lower index so that the bounds on the
+ * indices are tight. */
 static dg_tensor *flat_places(const dg_tensor *x, const op_window *window, const dg_tensor *pooled,
                               bool column_major)
 {
@@ -76,10 +76,10 @@ static void max_pool(onnx_call *call)
         call->outputs[1] = places_of_highest(call, x, &window);
 }
 
-/* How many elements of each window count: along each axis, those before the end of the input, or
- * of its padding if that counts too. */
-static dg_tensor *window_weights(const onnx_call *call, const dg_tensor *x, const op_window *window,
-                                 const dg_tensor *sums)
+/* The divisor of each window's average: how many of its taps lie inside the input, or inside the
+ * padded input with count_include_pad. */
+static dg_tensor *window_divisors(const onnx_call *call, const dg_tensor *x,
+                                  const op_window *window, const dg_tensor *sums)
 {
     bool padding_counts = flag_attribute(call, "count_include_pad", false);
     dg_tensor *weights = dg_integer(1);
@@ -108,7 +108,7 @@ static void average_pool(onnx_call *call)
     dg_tensor *x = pooled_input(call);
     op_window window = window_over(call, x, pool_kernel(call, x));
     dg_tensor *sums = dg_sum(op_windows(x, &window, dg_float(0)), kernel_axes(x), false);
-    call->outputs[0] = dg_div(sums, window_weights(call, x, &window, sums));
+    call->outputs[0] = dg_div(sums, window_divisors(call, x, &window, sums));
 }
 
 static dg_tensor *p_norm(const onnx_call *call, dg_tensor *x, shape axes, bool keepdim)
@@ -188,9 +188,9 @@ static dg_tensor *pop_coordinate(dg_tensor **positions, sym size, sym step)
     return dg_mul(last, dg_integer(step));
 }
 
-/* For each element of the block and each window, its place in the flat image, or the place after
- * the image if it lies in the padding. Views would do, but their sizes are too much for the solver
- * when the image's and the block's are inputs. */
+/* For each element of the block and each window, its index in the flattened image, or one past the
+ * end if it lies in the padding. Views would work too, but their sizes are too hard for the solver
+ * when the image's and the block's sizes are inputs. */
 static dg_tensor *image_places(const op_window *window, shape image, shape counts, sym windows)
 {
     dg_tensor *in_block = dg_unsqueeze(dg_arange(0, shape_numel(&window->kernel), 1), 1);
@@ -210,7 +210,7 @@ static dg_tensor *image_places(const op_window *window, shape image, shape count
         places = dg_add(places, dg_mul(along, dg_integer(stride)));
         stride = sym_mul(stride, image.sizes[axis]);
     }
-    /* The clamp changes nothing, but proves the range. */
+    /* The clamp changes no value, but lets the range of the indices be proven. */
     return dg_flatten(dg_clamp(dg_where(is_inside, places, spare), zero, spare), 0, 1);
 }
 

@@ -47,7 +47,8 @@ static void fused_gemm(onnx_call *call)
     call->outputs[0] = fused_activation(call, call->outputs[0], given, count);
 }
 
-/* A sum of products and not a matmul, so that the chosen matrices are read where they lie. */
+/* Written as a sum of products instead of a matmul, so that the selected matrices are read in
+ * place. */
 static void grouped_mat_mul(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, 2);
@@ -58,7 +59,7 @@ static void grouped_mat_mul(onnx_call *call)
     sym count = size_of(weights, 0);
     require_sizes(weights, DG_SHAPE(count, size_of(x, 1), size_of(weights, 2)), "the weights");
     require_sizes(groups, DG_SHAPE(size_of(x, 0), size_of(groups, -1)), "the groups");
-    groups = dg_embedding(iota_along(count, 0, 2), groups); /* Refuses negative ones. */
+    groups = dg_embedding(iota_along(count, 0, 2), groups); /* Rejects negative indices. */
     groups = dg_select(groups, 2, 0);
     dg_tensor *terms = dg_mul(dg_unsqueeze(dg_unsqueeze(x, 1), 3), op_take(weights, 0, groups));
     dg_tensor *y = dg_sum(terms, DG_AXES(2), false);
@@ -69,8 +70,8 @@ static void grouped_mat_mul(onnx_call *call)
     call->outputs[0] = y;
 }
 
-/* One column of Gaussian elimination. The state is the matrix, whose rows before the iteration are
- * spent, and the product of the pivots so far. */
+/* Eliminates one column, with partial pivoting. The state is the matrix, whose rows before
+ * `iteration` are no longer needed, and the signed product of the pivots so far. */
 static void eliminate(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     (void)context;
@@ -80,10 +81,10 @@ static void eliminate(const void *context, sym iteration, dg_tensor **inputs, dg
     dg_tensor *candidates =
         dg_where(dg_ge(rows, here), dg_abs(dg_narrow(x, -1, iteration, 1)), dg_float(-1));
     dg_tensor *best = dg_argmax(candidates, -2, true);
-    dg_tensor *spent = dg_narrow(x, -2, iteration, 1);
-    dg_tensor *chosen = dg_gather(x, -2, dg_expand(best, sizes_of(spent)));
+    dg_tensor *current_row = dg_narrow(x, -2, iteration, 1);
+    dg_tensor *chosen = dg_gather(x, -2, dg_expand(best, sizes_of(current_row)));
     dg_tensor *pivot = dg_narrow(chosen, -1, iteration, 1);
-    x = dg_where(dg_eq(rows, best), spent, x);
+    x = dg_where(dg_eq(rows, best), current_row, x);
     dg_tensor *factors =
         dg_where(dg_eq(pivot, dg_float(0)), pivot, dg_div(dg_narrow(x, -1, iteration, 1), pivot));
     outputs[0] = dg_sub(x, dg_mul(factors, chosen));

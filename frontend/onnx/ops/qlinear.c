@@ -18,7 +18,7 @@ static dg_tensor *dequantised_input(const onnx_call *call, int first)
     return dg_mul(values, as_scalar(x.scale));
 }
 
-/* By the scale at that input, and the zero point after it. */
+/* Quantises `y` with the scale at the input index `scale`, and the zero point in the next input. */
 static dg_tensor *quantised_by(const onnx_call *call, int scale, dg_tensor *y, dg_dtype dtype)
 {
     dg_tensor *zero_point = optional_input(call, scale + 1);
@@ -27,7 +27,7 @@ static dg_tensor *quantised_by(const onnx_call *call, int scale, dg_tensor *y, d
                       zero_point ? zero_point->dtype : dtype);
 }
 
-/* The float op has the node's name without its prefix, and the node's attributes. */
+/* Applies the float op that has the node's name without "QLinear", with the node's attributes. */
 static dg_tensor *in_floats(const onnx_call *call, dg_tensors inputs)
 {
     /* QLinearSoftmax's default is the last axis, whichever opset it names. */
@@ -70,8 +70,8 @@ static void concat(onnx_call *call)
     call->outputs[0] = quantised_by(call, 0, in_floats(call, (dg_tensors){count, parts}), dtype);
 }
 
-/* The addend is an int32 on the scale of the product. Without a scale for it, the result is float.
- */
+/* The addend is an int32 with the product's scale. If the node has no output scale, the result is
+ * float. */
 static void gemm(onnx_call *call)
 {
     quantised a = quantised_input(call, 0);

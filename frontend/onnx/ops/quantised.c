@@ -1,9 +1,10 @@
-/* Linear quantisation, and the products of quantised tensors. */
+/* Linear quantisation, and matmuls and convolutions of quantised tensors. */
 #include "frontend/onnx/ops/quantised.h"
 
 #include "frontend/onnx/ops/convolutions.h"
 
-/* A scale or zero point that is one value, or one for each place along the axis of `x`. */
+/* Shapes a scale or zero point to broadcast against `x`. It is a single value, or has one for each
+ * index along `axis`. */
 static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
 {
     bool has_axis = axis >= -rank_of(x) && axis < rank_of(x);
@@ -20,14 +21,14 @@ dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym siz
         return dg_index_select(parameter, axis,
                                dg_floor_divide(dg_arange(0, size, 1), dg_integer(block)));
 
-    /* As views, through which the code generator can see the blocks. */
+    /* Use views, so that the code generator can recognise the blocks. */
     parameter = dg_unsqueeze(parameter, axis + 1);
     shape sizes = sizes_of(parameter);
     sizes.sizes[axis + 1] = sym_min(block, size);
     return dg_narrow(dg_flatten(dg_expand(parameter, sizes), axis, axis + 1), axis, 0, size);
 }
 
-/* As `along`, for one that the node's attributes may share among blocks. */
+/* Like `along`, but the node's block_size may give the parameter one value per block. */
 static dg_tensor *parameter_of(const onnx_call *call, int index)
 {
     dg_tensor *x = input(call, 0);
@@ -62,7 +63,7 @@ static void quantize(onnx_call *call)
     call->outputs[0] = rounded_to(scaled, zero_point, dtype);
 }
 
-/* As int32. The zero point may be NULL. */
+/* Subtracts the zero point, which may be NULL, in int32. */
 static dg_tensor *centred(dg_tensor *x, dg_tensor *zero_point, int axis)
 {
     if (!dtype_is_integer(x->dtype))
@@ -122,7 +123,7 @@ static void dynamic_quantize(onnx_call *call)
     call->outputs[2] = x.zero_point;
 }
 
-/* Where the two quantised operands and their zero points lie among the inputs. */
+/* The input indices of the two quantised operands and their zero points. */
 typedef struct operand_places {
     int a;
     int a_zero_point;
@@ -156,7 +157,8 @@ static void conv_integer(onnx_call *call)
     call->outputs[0] = integer_convolution(call, &integer_places);
 }
 
-/* The operands' scales may vary along these axes of the sums. */
+/* Rescales the integer sums to the output's quantisation. The operands' scales may vary along
+ * `a_axis` and `b_axis` of the sums. */
 static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis, int b_axis)
 {
     dg_tensor *scale = dg_mul(along(widened(input(call, 1)), sums, a_axis),

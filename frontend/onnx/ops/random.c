@@ -54,7 +54,8 @@ static void bernoulli(onnx_call *call)
     call->outputs[0] = converted(dg_lt(shares, widened(chances)), result_dtype(call));
 }
 
-/* A sample is the first class whose running total of weights passes a random share of the whole. */
+/* Inverse transform sampling: the first class whose cumulative weight exceeds a random fraction of
+ * the total. */
 static void multinomial(onnx_call *call)
 {
     dg_tensor *logits = converted(input_of_rank(call, 0, 2, 2), DG_FLOAT64);
@@ -81,7 +82,7 @@ static bool is_known_zero(dg_tensor *x)
     return values && count == 1 && values[0] == 0;
 }
 
-/* 0 outside training. */
+/* The ratio, or 0 if the node is not in training mode. */
 static dg_tensor *dropout_ratio(const onnx_call *call, dg_dtype dtype)
 {
     dg_tensor *ratio = optional_input(call, 1) ? as_scalar(input(call, 1)) : dg_float(0.5);

@@ -162,7 +162,8 @@ static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg
         outputs[i] = is_live ? dg_where(is_live, next.parts[i], now.parts[i]) : next.parts[i];
 }
 
-/* Each activation that has parameters takes the next of the node's. */
+/* Each activation that has parameters takes the next values of activation_alpha and
+ * activation_beta. */
 static void read_activations(layer *self, int direction)
 {
     const onnx_attribute *names = typed_attribute(self->call, "activations", ATTRIBUTE_STRINGS);
@@ -198,7 +199,7 @@ static dg_tensor *lengths_within(const onnx_call *call, const dg_tensor *x)
     return dg_embedding(valid, input(call, LENGTHS));
 }
 
-/* Gives each of the node's outputs for one direction, whose state comes from `initial`. */
+/* Computes the node's outputs for one direction, starting from the state `initial`. */
 static void run_layer(layer self, int direction, dg_tensor *x, const state *initial,
                       dg_tensor **results)
 {
@@ -227,7 +228,7 @@ static void run_layer(layer self, int direction, dg_tensor *x, const state *init
     region_loop(size_of(x, 0), (dg_tensors){count, first.parts}, &body, results + !shows);
     if (shows && self.is_backwards)
         results[0] = dg_flip(results[0], DG_AXES(0));
-    /* An empty sequence ends in zeros, as in ONNX Runtime. */
+    /* The final state of an empty sequence is zero, as in ONNX Runtime. */
     for (int i = 1; i <= count; i++) {
         dg_tensor *steps = lengths ? lengths : dg_integer(size_of(x, 0));
         results[i] = dg_where(dg_gt(steps, dg_integer(0)), results[i], dg_float(0));

@@ -14,7 +14,7 @@ static dg_tensor *product(dg_tensor *x, shape axes, bool keepdim)
     return dg_prod(x, axes, keepdim);
 }
 
-/* Of no elements it is 0, and of integers it truncates. */
+/* The mean of no elements is 0, and the mean of integers is truncated. */
 static dg_tensor *mean(dg_tensor *x, shape axes, bool keepdim)
 {
     sym count = sym_const(1);
@@ -25,7 +25,7 @@ static dg_tensor *mean(dg_tensor *x, shape axes, bool keepdim)
     return dtype_is_float(x->dtype) ? dg_div(total, divisor) : dg_trunc_divide(total, divisor);
 }
 
-/* Integers go through float64, which holds more of them. */
+/* Integers become float64, which represents more of them exactly than float32. */
 static dg_tensor *as_float(dg_tensor *x)
 {
     return dtype_is_float(x->dtype) ? x : converted(x, DG_FLOAT64);
@@ -64,7 +64,8 @@ static void reduce(onnx_call *call)
     shape axes;
     given_axes(call, "axes", 1, rank_of(x), &axes);
     if (axes.rank == 0 && flag_attribute(call, "noop_with_empty_axes", false)) {
-        /* Each element is reduced alone, so it is still squared, say. */
+        /* Reduce each element on its own, so that ReduceSumSquare, for example, still squares
+         * it. */
         x = dg_unsqueeze(x, 0);
         axes = DG_AXES(0);
         keeps = false;
@@ -98,7 +99,7 @@ static void add_in_log_space(const void *context, sym iteration, dg_tensor **inp
     outputs[0] = outputs[1] = dg_where(dg_isinf(high), high, dg_add(high, rest));
 }
 
-/* A loop, since no one shift keeps the exponentials of every prefix in range. */
+/* Uses a loop, since no single shift keeps the exponentials of every prefix in range. */
 static void log_cum_sum_exp(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 1, DG_MAX_RANK);
@@ -134,7 +135,7 @@ static dg_tensor *hardmax(dg_tensor *x, int axis)
     return converted(dg_eq(places, op_amin_or_identity(candidates, DG_AXES(axis), true)), x->dtype);
 }
 
-/* Before opset 13 these work on all the axes from theirs on, as one. */
+/* Before opset 13, these ops treat all the axes from `axis` on as one. */
 static void softmax(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);

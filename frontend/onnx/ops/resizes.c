@@ -15,13 +15,13 @@ typedef enum transform {
     CROP_AND_RESIZE,
 } transform;
 
-/* What happens to one axis. */
+/* How one axis is resized. */
 typedef struct stretch {
     int axis;
     sym from;
     sym to;
     dg_tensor *scale;  /* A float32 scalar. */
-    bool is_ratio;     /* The scale is to / from, and not only close to that. */
+    bool is_ratio;     /* The scale is exactly to / from. */
     dg_tensor *region; /* Its start and end as fractions, when cropping. */
 } stretch;
 
@@ -55,7 +55,7 @@ static dg_tensor *unless_single(const stretch *along, dg_tensor *several, dg_ten
     return dg_where(dg_gt(dg_integer(along->to), dg_integer(1)), several, single);
 }
 
-/* Where each element of the result lies in the input. */
+/* The input coordinate of each element of the result. */
 static dg_tensor *source_places(const onnx_call *call, const stretch *along)
 {
     dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT32);
@@ -88,8 +88,8 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
                          dg_mul(times(dg_add(start, end), 0.5), last));
 }
 
-/* The same for a scale that is a ratio of sizes. A single division of integers keeps a tie or an
- * integer coordinate exact, so that rounding picks the right element. */
+/* Like source_places, for a scale that is a ratio of sizes. A single division of integers keeps a
+ * tie or an integer coordinate exact, so that rounding picks the right element. */
 static dg_tensor *exact_places(const onnx_call *call, const stretch *along)
 {
     dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT64);
@@ -169,7 +169,7 @@ static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_ten
     return dg_sum(terms, DG_AXES(along->axis + 1), false);
 }
 
-/* `outside` gathers where a crop lies beyond the input. */
+/* `outside` accumulates the mask of the results that a crop places beyond the input. */
 static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch *along,
                               dg_tensor **outside)
 {
@@ -191,8 +191,8 @@ static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch
     return interpolated(call, mode, x, along, places);
 }
 
-/* As in ONNX Runtime and PyTorch, an input is only copied if it keeps all its sizes. That makes a
- * difference just for scales between 1 and 2. */
+/* As in ONNX Runtime and PyTorch, the scales are ignored only if no size changes. That matters only
+ * for scales between 1 and 2. */
 static void copy_if_sizes_stay(stretch *all, int count)
 {
     sym all_stay = sym_const(1);
@@ -249,7 +249,7 @@ static void stretch_to_sizes(const onnx_call *call, stretch *all, int count)
     }
 }
 
-/* NULL if the node gives sizes instead. */
+/* The node's scales, or NULL if it gives sizes instead. */
 static dg_tensor *scales_of(const onnx_call *call)
 {
     const onnx_attribute *listed = typed_attribute(call, "scales", ATTRIBUTE_FLOATS);

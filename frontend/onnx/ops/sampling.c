@@ -1,7 +1,7 @@
 #include "frontend/onnx/ops/sampling.h"
 
 /* Maps coordinates outside an axis of this length back into it. */
-static dg_tensor *brought_in(dg_tensor *places, dg_tensor *length, sampling by)
+static dg_tensor *mapped_inside(dg_tensor *places, dg_tensor *length, sampling by)
 {
     if (by.outside == BORDER_REFLECTION) {
         double first = by.aligns_corners ? 0 : -0.5;
@@ -24,7 +24,7 @@ static taps taps_around(dg_tensor *centres, sym size, sampling by)
     dg_tensor *length = size_tensor(size, centres->dtype);
     centres = dg_unsqueeze(centres, -1);
     if (by.outside != BORDER_ZEROS && !is_cubic)
-        centres = brought_in(centres, length, by);
+        centres = mapped_inside(centres, length, by);
     if (by.mode == NEAREST)
         centres = dg_round(centres);
     dg_tensor *places = by.mode == NEAREST
@@ -33,10 +33,10 @@ static taps taps_around(dg_tensor *centres, sym size, sampling by)
     dg_tensor *distances = dg_abs(dg_sub(places, centres));
     dg_tensor *weights =
         is_cubic ? cubic_weights(distances, -0.75) : dg_sub(dg_float(1), distances);
-    dg_tensor *inside = brought_in(places, length, by);
+    dg_tensor *inside = mapped_inside(places, length, by);
     if (by.outside == BORDER_ZEROS)
         weights = dg_where(dg_eq(inside, places), weights, dg_float(0));
-    /* As a float, the last place of a long axis may be rounded up past its end. */
+    /* As a float, the last index of a long axis may round up past its end. */
     dg_tensor *last = dg_integer(sym_offset(size, -1));
     return (taps){dg_clamp(converted(inside, DG_INT64), dg_integer(0), last), weights};
 }

@@ -6,12 +6,13 @@
 #include "base/integer.h"
 #include "frontend/trace/trace.h"
 
-#define LONGEST_SCAN (1 << FLT_MANT_DIG) /* Larger sizes are themselves rounded. */
+#define LONGEST_SCAN (1 << FLT_MANT_DIG) /* Larger sizes are not exact in float32. */
 #define GUARDED_SIZE 65536               /* How far the scan goes if a size has no upper bound. */
 #define LARGEST_FRACTION 1024
 #define BOUND_DENOMINATOR (1 << 20)
 
-/* A fraction that scales each size up to `limit` as a float32 does, rounding included. */
+/* A fraction that scales each size up to `limit` to the same result as the float32 scale does,
+ * rounding included. */
 typedef struct exact_scale {
     int64_t numerator;
     int64_t denominator;
@@ -25,7 +26,8 @@ static exact_scale exact_scale_for(float scale, int64_t largest_size)
         if (numerator == floorf(numerator))
             return (exact_scale){(int64_t)numerator, denominator, INT64_MAX};
     }
-    /* Size n with result m allows the fractions in [m / n, (m + 1) / n). This is their lowest. */
+    /* A size n with the result m allows the fractions in [m / n, (m + 1) / n). `lowest` is the
+     * least fraction that all the sizes so far allow. */
     exact_scale lowest = {0, 1, 0};
     double too_high = INFINITY;
     int64_t last = largest_size == INT64_MAX ? GUARDED_SIZE : largest_size;
@@ -42,7 +44,8 @@ static exact_scale exact_scale_for(float scale, int64_t largest_size)
     return lowest;
 }
 
-/* The size and the product are each rounded once, which moves the result very little. */
+/* Bounds the scaled size. The size and the product are each rounded once, so the relative error is
+ * tiny. */
 static void assume_near(sym scaled, sym size, double scale)
 {
     double exact = scale * BOUND_DENOMINATOR;

@@ -1,15 +1,13 @@
-/* Sequences inside a graph.
- *
- * A sequence is a composite tensor. Its first part holds its first items as rows, so that their
- * number can be a size, and each further item is a part. The number of rows is specialised only for
- * an op that needs the items one by one. */
+/* ONNX sequences, represented as composite tensors. The first part stacks the leading items as
+ * rows, so that their number can be symbolic, and each further item is a part of its own. The
+ * number of rows is specialised only for an op that needs the items one by one. */
 #include "frontend/onnx/ops/sequences.h"
 
 #include "frontend/onnx/ops/slices.h"
 
 #define MAX_ITEMS 65536
 
-/* The names of the first part, which holds nothing unless it is ROWS. */
+/* The possible names of the first part, which holds no items unless it is named ROWS. */
 #define NO_ROWS "no rows"
 #define ROWS "rows"
 #define UNKNOWN_ROWS "unknown rows"
@@ -59,7 +57,8 @@ static bool has_like_rows(const dg_tensor *a, const dg_tensor *b)
     return is_like;
 }
 
-/* All the items as rows, followed by `more` unless that is NULL; NULL if they may be unlike. */
+/* Stacks all the items as rows, followed by `more` unless that is NULL. Returns NULL if their sizes
+ * may differ. */
 static dg_tensor *joined_rows(const dg_tensor *sequence, dg_tensor *more)
 {
     if (starts_with(sequence, UNKNOWN_ROWS))
@@ -92,7 +91,8 @@ static const dg_tensor *sequence_input(const onnx_call *call)
     return input(call, 0);
 }
 
-/* The first input as rows, if it starts with some. */
+/* The first input's items as rows. NULL unless it starts with rows and all its items can be
+ * stacked. */
 static dg_tensor *rows_of(const onnx_call *call)
 {
     return starts_with(sequence_input(call), ROWS) ? joined_rows(input(call, 0), NULL) : NULL;
@@ -118,7 +118,8 @@ static dg_tensor **items_of(const onnx_call *call, int *count)
     return items;
 }
 
-/* A place up to `last`, which is also the default. A negative one counts back from `count`. */
+/* Reads a position of at most `last`, which is also the default. A negative position counts back
+ * from `count`. */
 static int place_in(const onnx_call *call, int index, int count, int last)
 {
     sym place = optional_input(call, index) ? input_int(call, index) : sym_const(last);
@@ -217,7 +218,8 @@ static void split_to_sequence(onnx_call *call)
         return;
     }
     sym size = given ? input_int(call, 1) : sym_const(1);
-    /* The specification ignores keepdims beside a size, but PyTorch's unbind counts on it. */
+    /* The specification ignores keepdims if a size is given, but PyTorch's export of unbind relies
+     * on it. */
     bool keeps_axis = flag_attribute(call, "keepdims", true);
     if (sym_is(size, 1)) {
         dg_tensor *rows = move_axis(x, axis, 0);

@@ -1,7 +1,7 @@
 /* Ops that rearrange whole tensors. */
 #include "frontend/onnx/translate.h"
 
-/* In a target, 0 stands for the input's size along that axis. */
+/* In Reshape's target, 0 stands for the input's size along that axis. */
 static sym without_zero(const dg_tensor *x, int axis, sym size)
 {
     sym is_zero = sym_eq(size, sym_const(0));
@@ -42,7 +42,8 @@ static void flatten(onnx_call *call)
         dg_reshape(x, DG_SHAPE(numel_between(x, 0, axis), numel_between(x, axis, rank)));
 }
 
-/* Before the axes are specialised, so that those from an input are not blamed on the sizes. */
+/* Runs before the axes are specialised, so that a bad axis from an input is not blamed on the
+ * sizes. */
 static void require_single(const dg_tensor *x, sym_vec axes)
 {
     for (int i = 0; i < axes.count; i++) {
@@ -119,7 +120,8 @@ static void concat(onnx_call *call)
 {
     expect_one_dtype(call, 0);
     int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank_of(input(call, 0)));
-    /* As in ONNX Runtime, an input that plainly adds nothing need not have the others' sizes. */
+    /* As in ONNX Runtime, an input whose size along the axis is the constant 0 need not match the
+     * others' sizes. */
     int rank = rank_of(input(call, 0));
     int count = 0;
     for (int i = 0; i < call->input_count; i++) {

@@ -5,7 +5,7 @@
 
 #define MEL_BREAK_HERTZ 700
 
-/* a - b cos(t) + c cos(2 t), over one turn. */
+/* The window a - b cos(t) + c cos(2 t), over one period. */
 static void cosine_window(onnx_call *call, double a, double b, double c)
 {
     sym size = input_int(call, 0);
@@ -36,8 +36,8 @@ static void blackman_window(onnx_call *call)
     cosine_window(call, 0.42, 0.5, 0.08);
 }
 
-/* [count, the part that is read, places, the part that is given]: what each of `count` complex
- * numbers adds to each place, in a transform of that length. */
+/* The DFT matrix for a transform of `length`, as [count, input part, places, output part]. The two
+ * parts of a number are real and imaginary. */
 static dg_tensor *fourier_matrix(sym count, sym places, sym length, bool inverse)
 {
     dg_tensor *turns =
@@ -80,8 +80,8 @@ static dg_tensor *cut_or_padded(dg_tensor *x, sym length)
     return dg_pad(x, DG_SHAPE(0, 0, 0, sym_sub(length, size_of(x, -2))), 0);
 }
 
-/* The real signal with this half of a spectrum. A bin also stands for its mirror image, unless it
- * is that itself. */
+/* The inverse transform of a one-sided spectrum. Each bin counts twice, for its mirror image too,
+ * unless it is its own mirror image. */
 static dg_tensor *real_signal(dg_tensor *half, sym length)
 {
     require_size(length);
@@ -130,13 +130,14 @@ static void stft(onnx_call *call)
         fourier(dg_transpose(frames, 2, 3), false, flag_attribute(call, "onesided", true));
 }
 
-/* On the mel scale, but for a factor that cancels. */
-static dg_tensor *pitch_of(dg_tensor *hertz)
+/* Converts hertz to the mel scale, omitting a constant factor that cancels. */
+static dg_tensor *mel_of(dg_tensor *hertz)
 {
     return dg_log1p(dg_div(converted(as_scalar(hertz), DG_FLOAT64), dg_float(MEL_BREAK_HERTZ)));
 }
 
-/* A column for each band: a triangle between the bins of every other of some even pitches. */
+/* Each band is a column: a triangular filter whose corners are three consecutive points that are
+ * evenly spaced on the mel scale. */
 static void mel_weight_matrix(onnx_call *call)
 {
     sym bands = input_int(call, 0);
@@ -144,12 +145,11 @@ static void mel_weight_matrix(onnx_call *call)
     require_size(bands);
     require_size(length);
     sym count = sym_offset(bands, 2);
-    dg_tensor *lowest = pitch_of(input(call, 3));
-    dg_tensor *step = dg_div(dg_sub(pitch_of(input(call, 4)), lowest), dg_integer(count));
-    dg_tensor *pitches =
-        dg_add(dg_mul(converted(dg_arange(0, count, 1), DG_FLOAT64), step), lowest);
+    dg_tensor *lowest = mel_of(input(call, 3));
+    dg_tensor *step = dg_div(dg_sub(mel_of(input(call, 4)), lowest), dg_integer(count));
+    dg_tensor *mels = dg_add(dg_mul(converted(dg_arange(0, count, 1), DG_FLOAT64), step), lowest);
     dg_tensor *scaled =
-        dg_mul(times(dg_expm1(pitches), MEL_BREAK_HERTZ), dg_integer(sym_offset(length, 1)));
+        dg_mul(times(dg_expm1(mels), MEL_BREAK_HERTZ), dg_integer(sym_offset(length, 1)));
     dg_tensor *corners = dg_floor(dg_div(scaled, as_scalar(input(call, 2))));
 
     dg_tensor *bins = iota_along(sym_offset(sym_div(length, sym_const(2)), 1), 0, 2);

@@ -18,7 +18,7 @@ static bool is_huge(int64_t number)
     return number > INT32_MAX / 2 || number < INT32_MIN / 2;
 }
 
-/* A condition that decides whether a huge number is part of the value, as Where leaves it. */
+/* Finds a condition that selects a huge number in `a`, as a Where node can produce; or NULL. */
 static const sym_atom *choice_in(sym a)
 {
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
@@ -38,9 +38,9 @@ static int far_offset(sym a)
     return a.expr ? (a.expr->constant > FAR) - (a.expr->constant < -FAR) : 0;
 }
 
-/* Clamps such a sum to FAR on that side. The slice is the same, and negating or adding to it cannot
- * overflow. */
-static sym within_reach(sym a)
+/* Clamps a sum that far_offset detects to FAR or -FAR. The slice stays the same, and negating the
+ * result or adding to it cannot overflow. */
+static sym clamped_to_far(sym a)
 {
     int side = far_offset(a);
     if (side == 0)
@@ -51,7 +51,8 @@ static sym within_reach(sym a)
 
 typedef sym slice_rule(sym value, sym size);
 
-/* Applies the rule to each branch of such a choice separately, so that it sees a plain number. */
+/* Applies the rule separately to each branch of a condition that choice_in finds, so that the rule
+ * sees a plain number. */
 static sym for_each_choice(slice_rule *rule, sym value, sym size)
 {
     const sym_atom *choice = choice_in(value);
@@ -77,12 +78,13 @@ static bool is_beyond_any_axis(sym place)
     return sym_is_const(place) && (place.value > FAR || place.value < -FAR);
 }
 
-/* Wrapping adds numbers of opposite signs, so no step of this overflows. */
+/* Wraps and clamps an index to [0, size]. Wrapping adds numbers of opposite signs, so nothing
+ * overflows. */
 static sym place_on_axis(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(0);
-    return sym_min(sym_max(wrapped_index(within_reach(place), size), sym_const(0)), size);
+    return sym_min(sym_max(wrapped_index(clamped_to_far(place), size), sym_const(0)), size);
 }
 
 static sym forward_bound(slice_value given, sym size)
@@ -90,15 +92,15 @@ static sym forward_bound(slice_value given, sym size)
     return given.may_be_extreme ? for_each_choice(place_on_axis, given.value, size) : given.value;
 }
 
-/* It is at most the size, so that adding 1 cannot overflow. */
+/* Wraps an index and clamps it to at most the size, so that adding 1 cannot overflow. */
 static sym backward_place(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(-1);
-    return sym_min(wrapped_index(within_reach(place), size), size);
+    return sym_min(wrapped_index(clamped_to_far(place), size), size);
 }
 
-/* The bound that lies just after a place. It is at least `least`. */
+/* The exclusive bound just after an index, clamped to at least `least`. */
 static sym bound_after(slice_value place, sym size, int64_t least)
 {
     if (is_beyond_any_axis(place.value))
@@ -108,15 +110,17 @@ static sym bound_after(slice_value place, sym size, int64_t least)
     return sym_max(sym_offset(wrapped, 1), sym_const(least));
 }
 
-/* The bound just after a backward slice's first element, spelled so that chains stay short. */
+/* The bound just after a backward slice's first element, in a form that keeps the sizes of chained
+ * slices short. */
 static sym backward_start(slice_value start, sym size, sym low)
 {
     if (sym_is(start.value, -1))
         return size;
-    /* Moving a start to the first element changes nothing if the slice ends before that. */
+    /* A start before the first element needs no clamping if `low` excludes that element anyway. */
     if (sym_range_of(low).min >= 1)
         return bound_after(start, size, 0);
-    /* Such a slice leaves min(n, max(n - k, 1)) elements, and the next only adds to k. */
+    /* A backward slice from the end leaves min(n, max(n - k, 1)) elements, and a further one only
+     * increases k. */
     const sym_atom *outer = sym_as_atom(size);
     bool is_from_end = sym_is_const(start.value) && start.value.value < 0;
     for (int side = 0; is_from_end && outer && outer->kind == SYM_MIN && side < 2; side++) {
@@ -132,25 +136,25 @@ static sym backward_start(slice_value start, sym size, sym low)
 static sym is_far_end(sym end, sym size)
 {
     (void)size;
-    sym high = far_offset(end) > 0 ? end : within_reach(end);
-    return sym_or(sym_eq(within_reach(end), sym_const(INT32_MAX)),
+    sym high = far_offset(end) > 0 ? end : clamped_to_far(end);
+    return sym_or(sym_eq(clamped_to_far(end), sym_const(INT32_MAX)),
                   sym_ge(sym_max(high, sym_const(0)), sym_const(INT64_MAX)));
 }
 
-/* The same step, unless it is longer than the axis. It is multiplied by the tensor's strides. */
+/* Clamps a step that is longer than the axis, since multiplying it by a stride could overflow. */
 static sym bounded_step(sym step, sym size)
 {
     sym longest = sym_offset(size, 1);
     if (is_beyond_any_axis(step))
         return step.value > 0 ? longest : sym_neg(longest);
-    return sym_max(sym_min(within_reach(step), longest), sym_neg(longest));
+    return sym_max(sym_min(clamped_to_far(step), longest), sym_neg(longest));
 }
 
-/* A number of the same sign, on which comparisons cannot overflow. */
+/* A number with the step's sign, on which comparisons cannot overflow. */
 static sym same_sign(sym step, sym size)
 {
     (void)size;
-    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : within_reach(step);
+    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : clamped_to_far(step);
 }
 
 static bool may_be_largest(sym place)
@@ -169,10 +173,10 @@ static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_va
     if (is_backward)
         stride = sym_is(stride, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(stride);
     start.may_be_extreme |= may_be_largest(start.value);
-    if (!is_backward) /* A large end does no harm here, so a count from data is left as it is. */
+    if (!is_backward) /* A large end cannot overflow here, so one from data needs no clamping. */
         return op_slice(x, axis, forward_bound(start, size), forward_bound(end, size), stride);
     end.may_be_extreme |= may_be_largest(end.value);
-    /* Unlike in Python, a start before the first element is moved to it. */
+    /* Unlike in Python, a start before the first element is clamped to that element. */
     sym is_far = end.may_be_extreme || sym_is_const(end.value)
                      ? for_each_choice(is_far_end, end.value, size)
                      : sym_const(0);
@@ -305,7 +309,7 @@ static void center_crop_pad(onnx_call *call)
     for (int i = 0; i < axes.rank; i++) {
         int axis = (int)axes.sizes[i].value;
         sym added = sym_sub(sizes.items[i], size_of(x, axis));
-        /* Half of it, rounded towards 0. */
+        /* Half of the change in size, rounded towards 0. */
         before.sizes[axis] = sym_div(sym_add(added, sym_lt(added, sym_const(0))), sym_const(2));
         after.sizes[axis] = sym_sub(added, before.sizes[axis]);
     }

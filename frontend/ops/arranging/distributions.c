@@ -7,7 +7,7 @@
 #include "frontend/ops/indexing/searching.h"
 #include "ir/random.h"
 
-/* The first two arguments of the ops that are given their result's sizes and dtype. */
+/* The first two arguments of the ops that take their result's sizes and dtype. */
 enum {
     SIZES,
     DTYPE
@@ -27,7 +27,7 @@ static dg_tensor *draw(const op_call *call, random_distribution distribution)
 
 dg_tensor *scale_uniform(dg_tensor *shares, double low, double high, dg_dtype dtype)
 {
-    /* In two halves, since the width of the range may overflow a float. */
+    /* Add the offset in two halves, since the width of the range may overflow a float. */
     dg_tensor *half = times(shares, (high - low) / 2);
     dg_tensor *y = converted(dg_add(plus(half, low), half), dtype);
     /* Rounding may reach the upper end, which is not in the range. */
@@ -116,7 +116,7 @@ static const op_def randint_op = {
     .is_constant = true,
 };
 
-/* With 53 bits each, keys that tie are too rare to favour an order. */
+/* Sorts random keys. With 53 bits each, ties are too rare to bias the permutation. */
 static void compose_randperm(const op_call *call, dg_tensor **results)
 {
     dg_tensor *keys = op_random(RANDOM_UNIFORM, DG_SHAPE(call->args[0].integer), DG_FLOAT64, NULL);
@@ -169,7 +169,8 @@ static dg_tensor *with_replacement(dg_tensor *weights, sym count)
     return dg_clamp(op_searchsorted(totals, marks, true), dg_integer(0), dg_integer(last));
 }
 
-/* Each class arrives after an exponential wait whose rate is its weight. The earliest are drawn. */
+/* An exponential race: each class draws a waiting time whose rate is its weight, and the earliest
+ * classes win. */
 static dg_tensor *without_replacement(dg_tensor *weights, sym count)
 {
     dg_tensor *shares = op_random(RANDOM_UNIFORM, sizes_of(weights), DG_FLOAT64, NULL);

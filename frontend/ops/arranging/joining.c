@@ -11,7 +11,7 @@ static const shape *part_sizes(const op_call *call, int part)
     return &call->args[0].tensors.items[part]->shape;
 }
 
-/* The first part that is not a vector, or else the first of all. */
+/* The sizes of the first part that is not a vector, or of the first part if all are. */
 static const shape *leading_part(const op_call *call)
 {
     for (int part = 0; part < call->args[0].tensors.count; part++) {
@@ -21,13 +21,13 @@ static const shape *leading_part(const op_call *call)
     return part_sizes(call, 0);
 }
 
-/* As in PyTorch, a vector may stand beside parts of another rank if it is empty. */
-static bool is_passed_over(const shape *part, const shape *leading)
+/* As in PyTorch, an empty vector may be joined with parts of another rank. */
+static bool is_skipped_vector(const shape *part, const shape *leading)
 {
     return part->rank != leading->rank && part->rank == 1;
 }
 
-/* Requires two parts to match, except along one axis or, if that is -1, none. */
+/* Requires two parts to have equal sizes on every axis but `free_axis`, which may be -1. */
 static void require_matching(const shape *first, const shape *sizes, int free_axis)
 {
     if (sizes->rank != first->rank)
@@ -41,7 +41,7 @@ static void require_matching(const shape *first, const shape *sizes, int free_ax
     }
 }
 
-/* PyTorch then ignores the axis. */
+/* PyTorch ignores the axis if every part is an empty vector. */
 static bool has_only_empty_vectors(const op_call *call)
 {
     bool has_only = true;
@@ -58,7 +58,7 @@ static void check_cat(op_call *call)
     int axis = wrap_axis_arg(call, 1, leading->rank);
     for (int part = 0; part < call->args[0].tensors.count; part++) {
         const shape *sizes = part_sizes(call, part);
-        if (is_passed_over(sizes, leading))
+        if (is_skipped_vector(sizes, leading))
             SYM_REQUIRE(sym_eq(sizes->sizes[0], sym_const(0)),
                         "to be joined with %s, the vector %s must be empty", shape_text(leading),
                         shape_text(sizes));
@@ -73,7 +73,7 @@ static sym joined_length(const op_call *call, int count)
     const shape *leading = leading_part(call);
     sym total = sym_const(0);
     for (int part = 0; part < count; part++) {
-        if (!is_passed_over(part_sizes(call, part), leading))
+        if (!is_skipped_vector(part_sizes(call, part), leading))
             total = sym_add(total, part_sizes(call, part)->sizes[op_int(call, 1)]);
     }
     return total;
@@ -86,7 +86,7 @@ static void meta_cat(const op_call *call, op_meta *results)
                                  joined_length(call, call->args[0].tensors.count));
 }
 
-/* Channels last only if every part suggests that. */
+/* The result is channels-last only if every part suggests that format. */
 static op_placement layout_cat(const op_call *call, int result, const shape *sizes)
 {
     (void)result;
@@ -103,7 +103,7 @@ static void decompose_cat(const op_call *call, ir_node **results)
     dg_dtype dtype = joined_dtype(call);
     ir_node_vec parts = {0};
     for (int part = 0; part < call->args[0].tensors.count; part++) {
-        if (!is_passed_over(part_sizes(call, part), leading))
+        if (!is_skipped_vector(part_sizes(call, part), leading))
             VEC_PUSH(scratch(), &parts, ir_cast(call->args[0].values[part], dtype));
     }
     results[0] = ir_concat(parts.items, parts.count, op_int(call, 1));

@@ -73,7 +73,7 @@ dg_tensor *op_pad(dg_tensor *x, shape before, shape after, dg_tensor *fill)
 
 dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double value)
 {
-    /* A count that is odd or out of range stays so in `before`, for the op to refuse. */
+    /* An odd or out-of-range count is passed on in `before`, so that the op rejects it. */
     bool is_list = amounts.rank >= 0 && amounts.rank <= DG_MAX_RANK;
     shape after = {.rank = is_list ? amounts.rank / 2 : 0};
     shape before = {.rank = amounts.rank - after.rank};
@@ -84,7 +84,7 @@ dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double v
     return pad(where, x, &before, &after, dg_float(value));
 }
 
-/* What is left of the axis once the negative amounts have cut it. */
+/* The axis's size after the negative amounts have cropped it. */
 static sym kept_size(const op_call *call)
 {
     sym cut = sym_add(positive_part(sym_neg(call->args[2].integer)),

@@ -20,8 +20,8 @@ static void meta_repeat(const op_call *call, op_meta *results)
         repeated[axis] = sym_mul(repeated[axis], sizes->sizes[axis]);
 }
 
-/* `count` copies along a new axis at `place`, which is `axis` or the next, joined with the old one.
- */
+/* Makes `count` copies along a new axis at `place`, which is `axis` or `axis + 1`, and merges that
+ * axis with the original. */
 static ir_node *copies_joined(ir_node *x, int axis, int place, sym count)
 {
     shape apart = with_axis(&x->shape, place, count);

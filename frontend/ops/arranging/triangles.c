@@ -6,7 +6,7 @@ static void check_triangle(op_call *call)
     expect_rank_from(call, 0, 2);
 }
 
-/* The trait is whether the upper triangle stays. */
+/* The op's trait says whether it keeps the upper triangle. */
 static void decompose_triangle(const op_call *call, ir_node **results)
 {
     ir_node *x = op_value(call, 0);

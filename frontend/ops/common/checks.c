@@ -47,7 +47,8 @@ void require_step(sym step)
 
 bool means_minus_one(sym size, const char *why)
 {
-    /* A size that comes from data cannot be branched on, and a gradient computes no -1. */
+    /* A data-dependent size cannot be branched on, and a gradient formula never computes a size of
+     * -1. */
     bool is_true_size = !sym_is_const(size) && (sym_newest_unbacked(size) || sym_expects_implied());
     return !is_true_size && sym_branch(sym_eq(size, sym_const(-1)), why);
 }

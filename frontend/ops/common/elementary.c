@@ -44,7 +44,7 @@ ir_node *node_expm1(ir_node *x)
 
 ir_node *node_log1p(ir_node *x)
 {
-    /* The quotient corrects the rounding error of adding 1. */
+    /* The quotient corrects the rounding error of 1 + x. */
     ir_node *sum = node_plus(x, 1);
     ir_node *kept = node_plus(sum, -1);
     ir_node *quotient = ir_select(ir_binary(IR_EQ, kept, x), node_like(x, 1), node_div(x, kept));
@@ -73,7 +73,7 @@ ir_node *node_atan(ir_node *x)
     return with_sign_of(ir_select(is_small, angle, node_sub(node_like(x, M_PI_2), angle)), x);
 }
 
-/* True also for -0. */
+/* Whether `x` is negative or -0. */
 static ir_node *has_minus_sign(ir_node *x)
 {
     return ir_binary(IR_OR, node_below(x, 0), node_below(node_reciprocal(x), 0));
@@ -121,8 +121,8 @@ ir_node *node_cosh(ir_node *x)
     return half_exponentials(x, 1);
 }
 
-/* log1p(excess), or for an `x` whose square may overflow log(2 x), which both asinh and acosh
- * equal by then. */
+/* The last step of asinh and acosh: log1p(excess), or log(2 x) for an `x` so large that its square
+ * may overflow, where both functions equal that. */
 static ir_node *area_function(ir_node *x, ir_node *excess)
 {
     return ir_select(node_below(x, 1e9), node_log1p(excess), node_plus(ir_unary(IR_LOG, x), M_LN2));

@@ -2,7 +2,7 @@
 
 #include "frontend/ops/common/broadcast.h"
 
-/* `x` with its axes at `first` and onwards of these sizes, repeated along the others. */
+/* Broadcasts `x` to `sizes`, with its own axes starting at `first`. */
 static ir_node *spread(ir_node *x, const shape *sizes, int first)
 {
     ir_view_map view = {0};

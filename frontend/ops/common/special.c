@@ -53,7 +53,7 @@ ir_node *node_log10(ir_node *x)
     return logarithm(x, 10);
 }
 
-/* erfcx far out, where 1 - erf cancels to nothing and a continued fraction converges quickly. */
+/* erfcx for large x, where 1 - erf cancels to 0 and a continued fraction converges quickly. */
 static ir_node *scaled_tail(ir_node *x, dg_dtype precision)
 {
     ir_node *fraction = x;
@@ -84,8 +84,8 @@ ir_node *node_erfcx(ir_node *given)
                    given->dtype);
 }
 
-/* The t with erf(t) = y. `rest` is 1 - |y|, which the caller knows better than `y` tells. Newton's
- * method runs on erf near 0, and on the logarithm of erfc further out. */
+/* Solves erf(t) = y. `rest` is 1 - |y|, which the caller knows more precisely than `y` does.
+ * Newton's method runs on erf near 0, and on the logarithm of erfc further out. */
 static ir_node *inverse_erf(ir_node *y, ir_node *rest)
 {
     ir_node *size = ir_unary(IR_ABS, y);
@@ -129,13 +129,14 @@ static ir_node *stirling_series(ir_node *z, bool is_for_lgamma)
     return sum;
 }
 
-/* Pi times the distance from the nearest integer, which is exact before that product. */
+/* Pi times the signed distance from the nearest integer. Subtracting first keeps the range
+ * reduction exact. */
 static ir_node *phase_of(ir_node *x)
 {
     return node_times(node_sub(x, ir_unary(IR_ROUND, x)), M_PI);
 }
 
-/* Next to 1 and 2 the other formula cancels, and Taylor's series takes its place. */
+/* Near lgamma's zeros at 1 and 2, the general formula cancels, so a Taylor series replaces it. */
 static ir_node *with_zeros_of_lgamma(ir_node *x, ir_node *elsewhere)
 {
     /* Minus Euler's constant, and then (-1)^k zeta(k) / k. */

@@ -42,7 +42,7 @@ op_placement view_where_possible(const op_call *call, const shape *sizes,
     return found;
 }
 
-/* The axis that lies `place`th from the innermost in a format. */
+/* The axis that is `place` axes out from the innermost in a memory format. */
 static int axis_in_format(int rank, dg_memory_format format, int place)
 {
     if (format == DG_CONTIGUOUS_FORMAT)
@@ -50,7 +50,7 @@ static int axis_in_format(int rank, dg_memory_format format, int place)
     return place == 0 ? 1 : place == rank - 1 ? 0 : rank - place;
 }
 
-/* New storage without gaps. The order starts with the innermost axis. */
+/* A dense layout whose axes are in `order`, innermost first. */
 static op_placement layout_in_order(const shape *sizes, const int *order)
 {
     op_placement place = {0};
@@ -84,7 +84,7 @@ bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_de
                                               sym_eq(tensor->layout.strides[axis], inside)));
         inside = sym_mul(inside, sizes->sizes[axis]);
     }
-    /* As in PyTorch, having no elements is enough for this format only. */
+    /* As in PyTorch, only the contiguous format accepts any empty tensor. */
     if (format == DG_CONTIGUOUS_FORMAT)
         is_packed = sym_or(is_packed, sym_eq(inside, sym_const(0)));
     return known(is_packed);
@@ -125,7 +125,8 @@ static sym typical_symbol(const sym_symbol *symbol, void *context)
     return sym_const(int_min(int_max(2, range.min), range.max));
 }
 
-/* Symbolic strides are ordered as at sizes above 1, since those of shorter axes do not matter. */
+/* Evaluates a size or stride at typical sizes above 1, so that symbolic strides can be ordered. The
+ * strides of shorter axes do not matter. */
 static int64_t typical(sym value)
 {
     return sym_is_const(value) ? value.value : sym_map(value, typical_symbol, NULL).value;

@@ -11,7 +11,7 @@
 /* Loops up to this trip count are unrolled, so that their bodies can fuse and can compute sizes. */
 #define MAX_UNROLLED_TRIPS 8
 
-/* An input's elements count as data. */
+/* Rules under which an input's elements are data, and never become symbolic sizes. */
 static const ir_element_rules sizes_only = {.may_guard = true, .tables = IR_EXACT_TABLES};
 
 static void expect_flag(const dg_tensor *flag)
@@ -56,8 +56,9 @@ sym region_condition(dg_tensor *flag)
     return sym_ne(value, sym_const(0));
 }
 
-/* The flag's value, under a guard if need be; or else the error that ruled out a region. */
-static bool guarded(dg_tensor *flag, const dg_error *obstacle)
+/* The fallback when no region can be built: returns the flag's value, under a guard if necessary.
+ * If the flag depends on data, raises `obstacle`, the error that prevented the region. */
+static bool guarded_flag(dg_tensor *flag, const dg_error *obstacle)
 {
     expect_flag(flag);
     if (!trace_ints_are_backed(flag))
@@ -84,7 +85,8 @@ static ir_node *carried_value(dg_tensor *tensor)
     return trace_value(tensor);
 }
 
-/* Notes the body's node for each plain tensor in it, by the tensor's address. */
+/* Imports the tensor, or each of its parts, into the body, and maps its address to the body's
+ * node. */
 static void import_values(ir_body *body, dg_tensor *tensor, map *values)
 {
     for (int i = 0; tensor && i < tensor->part_count; i++)
@@ -103,7 +105,8 @@ static dg_tensor *inner_tensor(const dg_tensor *outer, const map *values)
     return tensor_new_composite(parts, outer->part_count);
 }
 
-/* A flag that the body captures keeps its symbol, and with it what the branch has shown. */
+/* A flag that the body captures keeps its symbol, so that the facts known about it hold inside the
+ * body too. */
 static void inherit_flags(trace *inner, const trace *outer, const ir_body *body)
 {
     const ir_node_vec *inputs = &body->graph->inputs;
@@ -153,12 +156,13 @@ static void build_side(const void *context, ir_body *body)
     build_body(context, body, false);
 }
 
-static void build_turn(const void *context, ir_body *body)
+static void build_iteration(const void *context, ir_body *body)
 {
     build_body(context, body, true);
 }
 
-/* For a CATCH: the latest error, if it only says that there can be no region. */
+/* For use in a CATCH: returns the latest error if it only means that no region can be built, and
+ * rethrows any other. */
 static const dg_error *obstacle_in(arena *owner)
 {
     if (error_status() != DG_ERROR_UNSUPPORTED && error_status() != DG_ERROR_DATA_DEPENDENT)
@@ -174,7 +178,8 @@ static void give_results(const char *name, dg_tensors operands, ir_node *const *
     trace_note_op(name, operands.items, operands.count, results, count);
 }
 
-/* Leaves the results alone if one side always fails; the condition is then required. */
+/* Builds a branch region, or returns the error that prevents it. If one side always fails, it
+ * leaves the results unset, and the other side's condition becomes a requirement. */
 static const dg_error *try_branch(dg_tensor *flag, sym condition, const region_body sides[2],
                                   dg_tensor **results, bool *is_made)
 {
@@ -203,7 +208,7 @@ static void branch(dg_tensor *flag, bool guards_sizes, const region_body sides[2
             return;
     }
     bool holds =
-        obstacle ? guarded(flag, obstacle) : sym_branch(condition, "the model branches on it");
+        obstacle ? guarded_flag(flag, obstacle) : sym_branch(condition, "the model branches on it");
     const region_body *side = &sides[!holds];
     side->trace(side->context, sym_const(0), inputs_in_line((dg_tensors){0}, side), results);
 }
@@ -233,12 +238,12 @@ const dg_error *region_try_loop(sym max_iterations, dg_tensors state, const regi
     CATCH(frame)
         return obstacle_in(callers);
     ir_node **values = ir_loop(trace_graph(), max_iterations, carried_values(state), state.count,
-                               (ir_body_builder){build_turn, body});
+                               (ir_body_builder){build_iteration, body});
     give_results("loop", state, values, results, body->output_count - 1);
     return NULL;
 }
 
-/* Whether the trip count is a known small constant. */
+/* Whether the trip count is a small constant, and the loop cannot stop early. */
 static bool is_short(sym max_iterations, dg_tensors state, const region_body *body)
 {
     bool collects = body->output_count - 1 > state.count;
@@ -251,12 +256,11 @@ static bool is_short(sym max_iterations, dg_tensors state, const region_body *bo
     }
     return max_iterations.value <= 1 ||
            !ir_loop_may_stop(trace_graph(), max_iterations, carried_values(state), state.count,
-                             (ir_body_builder){build_turn, body});
+                             (ir_body_builder){build_iteration, body});
 }
 
-/* Traces or runs each iteration inline. A trace without an obstacle is of a loop that never stops
- * early.
- */
+/* Traces or runs each iteration inline. When tracing, a NULL `obstacle` means that the loop never
+ * stops early. */
 static void unroll(int64_t max_iterations, dg_tensors state, const region_body *body,
                    const dg_error *obstacle, dg_tensor **results)
 {
@@ -272,7 +276,7 @@ static void unroll(int64_t max_iterations, dg_tensors state, const region_body *
             VEC_PUSH(scratch(), &collected[i], outputs[i]);
         dg_tensor *flag = outputs[body->output_count - 1];
         if (flag && iteration + 1 < max_iterations && (obstacle || !trace_graph()) &&
-            !guarded(flag, obstacle))
+            !guarded_flag(flag, obstacle))
             break;
     }
     for (int i = 0; i < collected_count; i++)

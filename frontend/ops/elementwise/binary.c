@@ -63,7 +63,7 @@ static ir_node *power(ir_node *a, ir_node *b)
     return a->dtype == DG_BOOL ? at_least(a, b) : ir_binary(IR_POW, a, b);
 }
 
-/* In float64, scaled by a power of 2 where a square would overflow or vanish. */
+/* Computes in float64, and scales by a power of 2 where a square would overflow or underflow. */
 static ir_node *hypotenuse(ir_node *a, ir_node *b)
 {
     ir_node *x = ir_cast(a, DG_FLOAT64);
@@ -117,8 +117,9 @@ static dg_tensor *div_gradient(const op_backward *back)
 }
 
 /* The gradient of the remainder of a division that rounds as `divide` does. */
-static dg_tensor *rest_gradient(const op_backward *back,
-                                dg_tensor *(*divide)(const char *where, dg_tensor *a, dg_tensor *b))
+static dg_tensor *division_remainder_gradient(const op_backward *back,
+                                              dg_tensor *(*divide)(const char *where, dg_tensor *a,
+                                                                   dg_tensor *b))
 {
     if (back->arg == 0)
         return broadcast_gradient(back);
@@ -128,12 +129,12 @@ static dg_tensor *rest_gradient(const op_backward *back,
 
 static dg_tensor *remainder_gradient(const op_backward *back)
 {
-    return rest_gradient(back, dg_floor_divide_at);
+    return division_remainder_gradient(back, dg_floor_divide_at);
 }
 
 static dg_tensor *fmod_gradient(const op_backward *back)
 {
-    return rest_gradient(back, dg_trunc_divide_at);
+    return division_remainder_gradient(back, dg_trunc_divide_at);
 }
 
 static dg_tensor *pow_gradient(const op_backward *back)

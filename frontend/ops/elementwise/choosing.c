@@ -13,7 +13,7 @@ static void meta_where(const op_call *call, op_meta *results)
     results[0] = (op_meta){pointwise_dtype(call, 1), pointwise_shape(call)};
 }
 
-/* A condition of one element may be known, as a causal mask's is for one token. */
+/* Whether a one-element condition is a known constant, as a causal mask is for a single token. */
 static bool is_settled(const ir_node *condition, sym *truth)
 {
     const sym first[DG_MAX_RANK] = {0};
@@ -139,7 +139,8 @@ static dg_tensor *gradient_between_numbers(const op_backward *back)
     return unsaved_arg(back, HIGH) ? only_where(dg_lt(x, op_saved(back, HIGH)), g) : g;
 }
 
-/* A tie is shared unless the bounds meet. Bounds that cross give the upper one. */
+/* A tie splits the gradient evenly, unless the bounds are equal. If the bounds cross, the upper one
+ * gets it. */
 static dg_tensor *gradient_between_tensors(const op_backward *back)
 {
     dg_tensor *x = op_saved(back, CLAMPED);

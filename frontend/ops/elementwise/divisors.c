@@ -17,7 +17,7 @@ static void decompose_checked_divisor(const op_call *call, ir_node **results)
         ir_check_divisor(results[0], is_unused);
 }
 
-/* Gives the divisor. The check runs even if nothing uses that. */
+/* Returns the divisor. The check runs even if the result is unused. */
 static const op_def checked_divisor_op = {
     .name = "dimguard::checked_divisor",
     .signature = "(Tensor self, Tensor other) -> Tensor",

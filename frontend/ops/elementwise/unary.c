@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* Of the cube in the approximation of GELU by tanh. */
+/* The coefficient of the cubic term in GELU's tanh approximation. */
 #define GELU_CUBIC_WEIGHT 0.044715
 
 static ir_node *relu(ir_node *x)

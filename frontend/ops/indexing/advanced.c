@@ -9,13 +9,13 @@ enum {
     ACCUMULATE
 };
 
-/* The indexed axes are brought together and joined into one. */
+/* The indexed axes are made adjacent and flattened into one. */
 typedef struct picking {
-    int order[DG_MAX_RANK]; /* Brings them together. */
-    int axis;               /* Where they then start: at the front, unless they were neighbours. */
+    int order[DG_MAX_RANK]; /* The permutation that makes them adjacent. */
+    int axis;               /* Where they then start: at the front, unless already adjacent. */
     shape arranged;         /* The tensor's sizes in that order. */
-    shape places;           /* The indices' common sizes. */
-    shape picked;           /* The sizes of what they pick. */
+    shape places;           /* The indices' broadcast sizes. */
+    shape picked;           /* The result's sizes. */
 } picking;
 
 static void arrange(const op_call *call, picking *picks)

@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-/* In the order of `embedding_bag`'s modes, which are the first three. */
+/* The first three are the modes of `embedding_bag`, in its order. */
 typedef enum reduction {
     SUM,
     MEAN,
@@ -62,7 +62,7 @@ static void compose_scatter_reduce(const op_call *call, dg_tensor **results)
     results[0] = reduced_into(call->args[0].tensor, call->args[3].tensor, by);
 }
 
-/* The reductions are sum, mean, amax, amin and prod, from 0. */
+/* `reduce` is 0 to 4, for sum, mean, amax, amin and prod. */
 static const op_def scatter_reduce_op = {
     .name = "dimguard::scatter_reduce",
     .signature = "(Tensor self, int dim, Tensor index, Tensor src, int reduce, bool include_self) "
@@ -104,7 +104,7 @@ static void compose_embedding_bag(const op_call *call, dg_tensor **results)
     if (call->args[WEIGHTS].tensor)
         rows = dg_mul(rows, dg_unsqueeze(call->args[WEIGHTS].tensor, 1));
 
-    /* A bag before the first and one after the last take the rows that belong to none. */
+    /* Two extra bags, one at each end, collect the rows that belong to no bag. */
     sym count = sym_offset(size_of(offsets, 0), -op_int(call, HAS_LAST_OFFSET));
     dg_tensor *bags = op_searchsorted(offsets, dg_arange(0, length, 1), true);
     if (call->args[PADDING].tensor) {
@@ -145,8 +145,8 @@ static const op_def masked_scatter_op = {
     .samples = "int32[2,3] bool[3] int32[3,3]",
 };
 
-/* An empty range stands for that of the data, or for a width of 2 around its only value. What is
- * out of range is counted in one bin more, and dropped. */
+/* If min equals max, the data's range is used, widened by 1 on each side if it is a single value.
+ * Out-of-range elements are counted in an extra bin, which is dropped. */
 static void compose_histc(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = widened(dg_flatten(dg_detach(call->args[0].tensor), 0, -1));

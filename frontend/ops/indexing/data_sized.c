@@ -76,7 +76,8 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
     results[0] = ir_gather(x, true_places(mask, sym_const(0)), 0);
 }
 
-/* A selected element reads the gradient at its rank among them, and the others a zero before it. */
+/* A selected element reads the gradient at its rank among the selected. The others read a zero that
+ * is padded in front. */
 static dg_tensor *masked_select_gradient(const op_backward *back)
 {
     shape common = broadcast_shape(&unsaved_arg(back, 0)->shape, &unsaved_arg(back, 1)->shape);

@@ -12,7 +12,7 @@ enum {
 
 typedef struct index_traits {
     bool wraps;    /* A negative index counts from the end. */
-    ir_op combine; /* For a scatter whose arguments do not say. */
+    ir_op combine; /* For a scatter that has no COMBINE argument. */
 } index_traits;
 
 static int check_axis_and_index(op_call *call)
@@ -121,7 +121,8 @@ dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index
     return op_apply(where, &embedding_op, OP_ARGS(arg_tensor(table), arg_tensor(index)));
 }
 
-/* Requires the index to fit inside a tensor argument, except along one axis or, for -1, none. */
+/* Requires the index to be no larger than a tensor argument on every axis but `free_axis`, which
+ * may be -1. */
 static void require_index_within(const op_call *call, int arg, int free_axis)
 {
     const shape *index = op_sizes(call, INDEX);
@@ -135,7 +136,7 @@ static void require_index_within(const op_call *call, int arg, int free_axis)
     }
 }
 
-/* The corner of `x` that has these sizes. */
+/* The slice of `x` that starts at the origin and has these sizes. */
 static ir_node *corner(ir_node *x, const shape *sizes)
 {
     ir_view_map view = ir_identity_map(sizes->rank);
@@ -208,7 +209,7 @@ static void check_scatter(op_call *call)
     require_index_within(call, UPDATES, -1);
 }
 
-/* `x` with its corner replaced by `part`. */
+/* `x` with the block at its origin replaced by `part`. */
 static ir_node *with_corner(ir_node *x, ir_node *part)
 {
     shape before = {.rank = x->shape.rank};
@@ -275,7 +276,8 @@ static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor 
     return back->arg == SELF ? dg_mul(share, kept) : dg_mul(gathered(back, share), won);
 }
 
-/* The product of an element's other factors. Zeros are counted, to avoid dividing by one. */
+/* An update's gradient is the product of its element's other factors. Zeros are counted separately,
+ * to avoid dividing by zero. */
 static dg_tensor *scattered_product_gradient(const op_backward *back, dg_tensor *updates)
 {
     dg_tensor *g = result_grad(back);

@@ -28,7 +28,7 @@ static void meta_search(const op_call *call, op_meta *results)
 }
 
 /* The steps are unrolled for the longest row that the bounds allow, so that they fuse into one
- * kernel. They probe the places that PyTorch does, which matters in a row with NaN. */
+ * kernel. They probe the same indices as PyTorch, which matters in a row with NaN. */
 static ir_node *bisect(ir_node *sorted, ir_node *values, bool right)
 {
     ir_graph *graph = sorted->graph;

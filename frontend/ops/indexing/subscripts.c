@@ -14,7 +14,7 @@ typedef struct step {
 
 typedef struct subscript {
     VEC(step) steps;
-    dg_tensor *view;                 /* What the chain ends in. */
+    dg_tensor *view;                 /* The last view of the chain. */
     dg_tensor *tensors[DG_MAX_RANK]; /* For op_index. */
     int tensor_count;
     int tensor_end; /* The view's first axis that the tensors do not cover. */
@@ -55,7 +55,7 @@ static int axes_left_over(const dg_tensor *x, dg_indices indices)
     return left;
 }
 
-/* These two return the axis that the next index applies to. */
+/* take_view and take_tensor return the axis that the next index applies to. */
 static int take_view(subscript *self, int axis, dg_index index)
 {
     VEC_PUSH(scratch(), &self->steps, {self->view, axis, index});
@@ -112,7 +112,7 @@ dg_tensor *dg_getitem_at(const char *where, dg_tensor *x, dg_indices indices)
     return taken.steps.count > 0 ? taken.view : op_alias(x);
 }
 
-/* The step's source with `part` where its view lies. */
+/* A copy of the step's source, with the viewed elements replaced by `part`. */
 static dg_tensor *put_back(const step *taken, dg_tensor *part)
 {
     const dg_index *index = &taken->index;
@@ -139,7 +139,7 @@ static int picked_rank(const subscript *taken)
     return kept + added;
 }
 
-/* The values to put there. As in PyTorch, leading axes of size 1 do not keep them from
+/* Converts the values to assign. As in PyTorch, extra leading axes of size 1 are dropped before
  * broadcasting. */
 static dg_tensor *values_for(const subscript *taken, dg_tensor *given)
 {

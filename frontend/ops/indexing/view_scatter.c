@@ -15,8 +15,9 @@ static void check_slice_scatter(op_call *call)
     set_piece(call, part);
 }
 
-/* The piece's elements in their places along an axis of this size, with zeros around them. */
-static ir_node *in_place(ir_node *elements, piece part, sym size)
+/* Spreads the piece's elements to their positions along an axis of this size, with zeros
+ * elsewhere. */
+static ir_node *spread_piece(ir_node *elements, piece part, sym size)
 {
     elements = node_dilate(elements, part.axis, part.step);
     shape none = {.rank = elements->shape.rank - part.axis};
@@ -32,9 +33,9 @@ static void decompose_slice_scatter(const op_call *call, ir_node **results)
     ir_node *x = op_value(call, 0);
     sym size = x->shape.sizes[part.axis];
     ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(shape){1, {part.count}});
-    ir_node *is_new = in_place(ones, (piece){0, part.start, part.count, part.step}, size);
+    ir_node *is_new = spread_piece(ones, (piece){0, part.start, part.count, part.step}, size);
     results[0] = ir_select(node_along(is_new, &x->shape, part.axis),
-                           in_place(op_value(call, 1), part, size), x);
+                           spread_piece(op_value(call, 1), part, size), x);
 }
 
 static dg_tensor *slice_scatter_gradient(const op_backward *back)

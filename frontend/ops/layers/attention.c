@@ -68,9 +68,9 @@ static void decompose_attention(const op_call *call, ir_node **results)
     if (mask)
         scores = masked(scores, mask);
     ir_node *weights = node_softmax(scores, last);
-    if (mask) { /* A query that may attend to nothing gives zeros. */
-        ir_node *is_shut = node_equals(ir_reduce(IR_MAX, scores, 1U << last), -INFINITY);
-        weights = ir_select(is_shut, node_like(weights, 0), weights);
+    if (mask) { /* A query whose keys are all masked gives zeros. */
+        ir_node *is_fully_masked = node_equals(ir_reduce(IR_MAX, scores, 1U << last), -INFINITY);
+        weights = ir_select(is_fully_masked, node_like(weights, 0), weights);
     }
     results[0] =
         ir_cast(node_matmul(weights, node_widened(op_value(call, VALUE))), op_dtype(call, QUERY));

@@ -44,8 +44,8 @@ static void require_channels(const op_call *call)
     }
 }
 
-/* Turns the sliding into that of the plain convolution that it equals, over an input with
- * stride - 1 zeros after each element. Those after the last one count as padding. */
+/* Rewrites the window geometry as that of the equivalent plain convolution, over an input with
+ * stride - 1 zeros after each element. The zeros after the last element count as padding. */
 static void transpose_sliding(sliding *slide, const shape *input)
 {
     shape spread = *input;
@@ -96,7 +96,7 @@ static void meta_convolution(const op_call *call, op_meta *results)
     results[0].shape.sizes[1] = output_channels(call);
 }
 
-/* The weight with its first axis cut into groups, which come first. */
+/* Splits the weight's first axis into [groups, channels per group]. */
 static ir_node *in_groups(ir_node *weight, sym groups)
 {
     shape sizes = with_axis(&weight->shape, 0, groups);
@@ -187,8 +187,8 @@ static dg_tensor *convolution_gradient(const op_backward *back)
     op_window window = convolution_window(back);
     if (back->arg == WEIGHT)
         return weight_gradient(back, operand(back, INPUT), g, &window);
-    /* The transposed convolution gives all that the windows cover, which is then fitted to the
-     * input. */
+    /* The transposed convolution covers the extent of the windows, so it is then cropped or padded
+     * to the input's sizes. */
     shape before = window.before;
     shape after = window.after;
     window.before = window.after = repeated(before.rank, 0);
@@ -204,9 +204,11 @@ static dg_tensor *transposed_convolution_gradient(const op_backward *back)
     dg_tensor *g = result_grad(back);
     if (back->arg == BIAS)
         return bias_gradient(g);
-    /* The padding may be negative, which a plain convolution does not take. */
+    /* Pad `g` explicitly, since the padding may be negative and a plain convolution rejects
+     * that. */
     op_window window = convolution_window(back);
-    /* An empty axis has no window, so where one may be empty both sides get a spare place. */
+    /* An empty axis has no window, so an axis that may be empty is extended by one position, in
+     * both the input and the gradient. */
     const dg_tensor *x = unsaved_arg(back, INPUT);
     shape none = repeated(window.kernel.rank, 0);
     shape spare = none;

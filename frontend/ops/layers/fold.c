@@ -28,8 +28,8 @@ static void meta_fold(const op_call *call, op_meta *results)
                            with_size(&sizes, op_int(call, AXIS), call->args[SIZE].integer)};
 }
 
-/* For each place of the result and of the kernel, the window in which they meet, or else `count`.
- */
+/* For each position of the result and each tap, the window whose tap lands there, or `count` if
+ * none does. */
 static ir_node *meeting_windows(const op_call *call, const shape *sizes, sym count)
 {
     ir_graph *graph = call->graph;
@@ -44,7 +44,7 @@ static ir_node *meeting_windows(const op_call *call, const shape *sizes, sym cou
     return ir_select(ir_binary(IR_EQ, node_mul(window, stride), start), window, none);
 }
 
-/* Each output element gathers its terms, so that no two threads write to one. */
+/* Each output element gathers its terms, so that no two threads write to the same element. */
 static void decompose_fold(const op_call *call, ir_node **results)
 {
     int axis = op_int(call, AXIS);
@@ -66,7 +66,7 @@ static dg_tensor *fold_gradient(const op_backward *back)
     sym stride = size_arg(back, STRIDE);
     sym dilation = size_arg(back, DILATION);
     sym before = size_arg(back, BEFORE);
-    /* Padded for one window more than needed, so that there is one. */
+    /* Pad for one extra window, so that there is always at least one. */
     sym reach = sym_mul(size_of(unsaved_arg(back, WINDOWS), -1), dilation);
     sym after =
         sym_sub(sym_add(sym_mul(places, stride), reach), sym_add(before, size_arg(back, SIZE)));

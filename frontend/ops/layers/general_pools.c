@@ -1,4 +1,5 @@
-/* PyTorch's pools with all their options, over as many last axes as a list has values. */
+/* PyTorch's pools with all their options. The length of the size list gives the number of pooled
+ * axes, which come last. */
 #include "frontend/ops/family.h"
 
 enum {
@@ -31,7 +32,7 @@ static op_window window_of(const op_call *call)
                        padding, op_int(call, CEIL_MODE)};
 }
 
-/* Each element's place among those of the last axes. */
+/* Each element's flat index within the last `rank` axes. */
 static dg_tensor *flat_places(const dg_tensor *x, int rank)
 {
     shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
@@ -44,7 +45,7 @@ static void check_max_pool(op_call *call)
     call->result_count = op_int(call, GIVES_INDICES) ? 2 : 1;
 }
 
-/* Of equal elements the first is chosen, and never one of the padding. */
+/* A tie goes to the first element, and never to the padding. */
 static void compose_max_pool(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[INPUT].tensor;
@@ -73,8 +74,8 @@ static const op_def max_pool_op = {
     .samples = "int64[1,4,5] [2,3] [1,2] [1,1] True [2,1] True",
 };
 
-/* How many places of each window count. */
-static dg_tensor *counts_like(const op_call *call, const dg_tensor *sums)
+/* The divisor of each window's average. */
+static dg_tensor *window_divisors(const op_call *call, const dg_tensor *sums)
 {
     const dg_tensor *x = call->args[INPUT].tensor;
     op_window window = window_of(call);
@@ -101,7 +102,7 @@ static void compose_average_pool(const op_call *call, dg_tensor **results)
     dg_tensor *windows = op_windows(widened(x), &window, dg_integer(0));
     dg_tensor *sums = dg_sum(windows, axes_between(-window.kernel.rank, 0), false);
     dg_tensor *divisor = call->args[DIVISOR].tensor;
-    divisor = divisor ? divisor : counts_like(call, sums);
+    divisor = divisor ? divisor : window_divisors(call, sums);
     sums = dtype_is_float(x->dtype) ? dg_div(sums, divisor) : dg_trunc_divide(sums, divisor);
     results[0] = converted(sums, x->dtype);
 }
@@ -132,7 +133,7 @@ static void check_adaptive_max_pool(op_call *call)
     call->result_count = 2;
 }
 
-/* From the last axis backwards, so that the first of equal elements is chosen. */
+/* Pools the last axis first, so that a tie goes to the first element in row-major order. */
 static void compose_adaptive_max_pool(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[INPUT].tensor;

@@ -1,4 +1,4 @@
-/* Losses, written in other ops, whose gradients they inherit. */
+/* Losses, composed of other ops, whose gradients they inherit. */
 #include "frontend/ops/family.h"
 
 static void expect_reduction(const op_call *call, int arg)
@@ -13,7 +13,7 @@ static dg_tensor *total_of(dg_tensor *x)
     return dg_sum(x, DG_ALL_AXES, false);
 }
 
-/* A mean divides by the sum of the weights, or without any by the number of losses. */
+/* A mean divides by the sum of the weights, or by the number of losses if there are no weights. */
 static dg_tensor *reduced(dg_tensor *losses, int reduction, dg_tensor *weights)
 {
     if (reduction == DG_REDUCTION_NONE)

@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-/* The trait is the number of axes, and `check` leaves a sliding as the geometry. */
+/* The op's trait is the number of pooled axes. The check stores a `sliding` in the call's
+ * geometry. */
 static void check_pool(op_call *call)
 {
     int rank = *(const int *)call->op->traits;
@@ -135,7 +136,7 @@ static sym window_count(const op_call *call, const sliding *slide, int axis)
     sym stride = slide->strides.sizes[axis];
     sym slack = sliding_slack(slide, input, axis);
     if (!op_int(call, CEIL_MODE)) {
-        /* The division rounds towards 0. */
+        /* For a negative slack, adjust the floor division so that it rounds towards 0. */
         sym is_short = sym_lt(slack, sym_const(0));
         if (!sym_prove(sym_not(is_short)))
             slack = sym_add(slack, sym_mul(is_short, sym_offset(stride, -1)));

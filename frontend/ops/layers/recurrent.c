@@ -47,10 +47,11 @@ static dg_tensor *gate(dg_tensor *gates, int index, const dg_tensor *state)
 }
 
 /* The gates are reset, update and new. */
-static dg_tensor *gru_step(dg_tensor *given, dg_tensor *recurring, dg_tensor *hidden)
+static dg_tensor *gru_step(dg_tensor *given, dg_tensor *hidden_projection, dg_tensor *hidden)
 {
-    dg_tensor *sums = dg_add(given, recurring);
-    dg_tensor *carried = dg_mul(dg_sigmoid(gate(sums, 0, hidden)), gate(recurring, 2, hidden));
+    dg_tensor *sums = dg_add(given, hidden_projection);
+    dg_tensor *carried =
+        dg_mul(dg_sigmoid(gate(sums, 0, hidden)), gate(hidden_projection, 2, hidden));
     dg_tensor *fresh = dg_tanh(dg_add(gate(given, 2, hidden), carried));
     return dg_add(dg_mul(dg_sub(hidden, fresh), dg_sigmoid(gate(sums, 1, hidden))), fresh);
 }
@@ -63,7 +64,7 @@ static dg_tensor *lstm_step(dg_tensor *sums, dg_tensor **cell)
     return dg_mul(dg_sigmoid(gate(sums, 3, *cell)), dg_tanh(*cell));
 }
 
-/* Gives the hidden state to collect, and then the next state. */
+/* The loop's body. It outputs the hidden state to collect, and then the next state. */
 static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     const direction *self = context;
@@ -71,15 +72,16 @@ static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg
     sym last = sym_offset(size_of(tensors[PROJECTED], 0), -1);
     dg_tensor *given =
         dg_select(tensors[PROJECTED], 0, self->is_backwards ? sym_sub(last, iteration) : iteration);
-    dg_tensor *recurring = dg_linear(inputs[0], tensors[RECURRENCE], tensors[RECURRENCE_BIAS]);
+    dg_tensor *hidden_projection =
+        dg_linear(inputs[0], tensors[RECURRENCE], tensors[RECURRENCE_BIAS]);
     dg_tensor *hidden = NULL;
     if (self->kind == LSTM_CELL) {
         outputs[2] = inputs[1];
-        hidden = lstm_step(dg_add(given, recurring), &outputs[2]);
+        hidden = lstm_step(dg_add(given, hidden_projection), &outputs[2]);
     } else if (self->kind == GRU_CELL) {
-        hidden = gru_step(given, recurring, inputs[0]);
+        hidden = gru_step(given, hidden_projection, inputs[0]);
     } else {
-        hidden = dg_add(given, recurring);
+        hidden = dg_add(given, hidden_projection);
         hidden = self->kind == TANH_CELL ? dg_tanh(hidden) : dg_relu(hidden);
     }
     if (tensors[OUTPUT_PROJECTION])
@@ -87,8 +89,8 @@ static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg
     outputs[0] = outputs[1] = hidden;
 }
 
-/* Converts between the call's layout and the one with the batch second. */
-static dg_tensor *relaid(const op_call *call, dg_tensor *x)
+/* Converts between the call's layout and the time-major one. */
+static dg_tensor *time_major(const op_call *call, dg_tensor *x)
 {
     return op_int(call, BATCH_FIRST) ? dg_transpose(x, 0, 1) : x;
 }
@@ -117,7 +119,7 @@ static void check_recurrent(op_call *call)
     if (spare < 0 || spare > (kind == LSTM_CELL) || count % (layers * directions_of(call)) != 0)
         raise_error(DG_ERROR_ARGUMENT, "%d parameters do not make %d layers", count, layers);
     expect_rank(call, INPUT, 3);
-    const dg_tensor *x = relaid(call, call->args[INPUT].tensor);
+    const dg_tensor *x = time_major(call, call->args[INPUT].tensor);
     expect_dtype(call, "an input", x->dtype, FLOATS);
     dg_tensors operands = op_operands(call);
     for (int i = 0; i < operands.count; i++)
@@ -164,7 +166,7 @@ static dg_tensor *with_dropout(dg_tensor *x, double ratio)
 static void compose_recurrent(const op_call *call, dg_tensor **results)
 {
     int directions = directions_of(call);
-    dg_tensor *x = widened(relaid(call, call->args[INPUT].tensor));
+    dg_tensor *x = widened(time_major(call, call->args[INPUT].tensor));
     VEC(dg_tensor *) finals[2] = {0};
     for (int layer = 0; layer < op_int(call, LAYERS); layer++) {
         dg_tensor *outputs[2];
@@ -179,7 +181,7 @@ static void compose_recurrent(const op_call *call, dg_tensor **results)
         }
         x = dg_cat(((dg_tensors){directions, outputs}), 2);
     }
-    results[0] = converted(relaid(call, x), op_dtype(call, INPUT));
+    results[0] = converted(time_major(call, x), op_dtype(call, INPUT));
     for (int i = 1; i < call->result_count; i++) {
         dg_tensors parts = {finals[i - 1].count, finals[i - 1].items};
         results[i] = converted(dg_stack(parts, 0), op_dtype(call, INPUT));

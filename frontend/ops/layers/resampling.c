@@ -29,18 +29,18 @@ typedef enum filter {
 typedef struct resampling {
     sym from;
     sym to;
-    double scale; /* Unless it is positive, the sizes give it. */
+    double scale; /* If it is not positive, the sizes determine the scale. */
     filter kind;
     bool aligns_corners;
     bool has_bytes;
-    dg_dtype dtype; /* Of places and weights. */
+    dg_dtype dtype; /* The dtype of coordinates and weights. */
 } resampling;
 
 /* The elements that each result reads, and their weights, as [to, taps]. */
 typedef struct taps {
-    dg_tensor *places; /* They may lie outside the axis. */
+    dg_tensor *places; /* Indices, which may lie outside the axis. */
     dg_tensor *weights;
-    dg_tensor *is_read; /* NULL for all. A weight of 0 would not keep an infinity out. */
+    dg_tensor *is_read; /* NULL if all are read. A weight of 0 would not mask an infinity. */
 } taps;
 
 static void check_resample(op_call *call)
@@ -76,7 +76,7 @@ static sym keeps_size(const resampling *along)
     return sym_eq(along->from, along->to);
 }
 
-/* How far apart the results lie in the input. */
+/* The distance in the input between consecutive results. */
 static dg_tensor *step_in(const resampling *along, dg_dtype dtype)
 {
     if (along->aligns_corners) {
@@ -107,8 +107,8 @@ static dg_tensor *inside(const resampling *along, dg_tensor *places)
     return dg_clamp(places, dg_integer(0), dg_integer(sym_offset(along->from, -1)));
 }
 
-/* PyTorch has two kernels, which differ at ties. The direct one always computes in float32, and
- * without centring it ignores the scale where the size stays or doubles. */
+/* PyTorch has two kernels, which differ at ties. The direct one always computes in float32, and for
+ * plain nearest it ignores the scale if the size stays the same or doubles. */
 static dg_tensor *nearest_places(const resampling *along, sym is_direct)
 {
     dg_tensor *step = step_in(along, along->dtype);
@@ -130,7 +130,7 @@ dg_tensor *cubic_weights(dg_tensor *distances, double sharpness)
     return dg_where(dg_le(d, dg_float(1)), near, dg_where(dg_lt(d, dg_float(2)), far, dg_float(0)));
 }
 
-/* The two or four elements around each place. */
+/* The two or four elements around each coordinate. */
 static taps neighbours(const resampling *along, dg_tensor *step)
 {
     double half = along->aligns_corners ? 0 : 0.5;
@@ -144,7 +144,7 @@ static taps neighbours(const resampling *along, dg_tensor *step)
         return (taps){dg_add(below, offsets), cubic_weights(dg_abs(dg_sub(past, offsets)), -0.75),
                       NULL};
     dg_tensor *weights = dg_where(dg_eq(offsets, dg_integer(0)), dg_sub(dg_float(1), past), past);
-    /* On floats, an axis that keeps its size has its own element for both taps. */
+    /* For floats, on an axis that keeps its size, both taps read the same element. */
     offsets = along->has_bytes ? offsets : chosen(keeps_size(along), dg_integer(0), offsets);
     return (taps){dg_add(below, offsets), weights, NULL};
 }
@@ -165,7 +165,7 @@ static dg_tensor *filtered(filter kind, dg_tensor *distances)
     return only_where(dg_lt(distances, dg_float(3)), lobes);
 }
 
-/* At least the step, and at least 1. */
+/* An integer upper bound on the step, which is at least 1. */
 static sym whole_step(const resampling *along)
 {
     if (along->scale > 0 && !along->aligns_corners)
@@ -174,7 +174,7 @@ static sym whole_step(const resampling *along)
     return sym_ceil_div(along->from, gaps);
 }
 
-/* All the elements under the filter, which a step above 1 widens. */
+/* The taps of an antialiasing filter, whose support grows with a step above 1. */
 static taps antialiased(const resampling *along, dg_tensor *step)
 {
     int radius = (int)along->kind - FILTER_LINEAR + 1;
@@ -219,7 +219,7 @@ static dg_tensor *averaged(const resampling *along, dg_tensor *x, int axis)
     return weighted_sum(along, x, axis, read);
 }
 
-/* Taps outside the axis hand their weights to the element at its end. */
+/* Adds the weights of taps outside the axis to the tap at the nearest end. */
 static dg_tensor *weights_inside(const resampling *along, taps read)
 {
     dg_tensor *meets =
@@ -227,7 +227,8 @@ static dg_tensor *weights_inside(const resampling *along, taps read)
     return dg_sum(only_where(meets, dg_unsqueeze(read.weights, 1)), DG_AXES(2), false);
 }
 
-/* Bytes are summed in fixed point, with as many fraction bits as leave every weight an int16. */
+/* Bytes are summed in fixed point, with the most fraction bits at which every weight fits an
+ * int16. */
 static dg_tensor *weighted_bytes(const resampling *along, dg_tensor *x, int axis, taps read)
 {
     dg_tensor *weights = read.is_read ? read.weights : weights_inside(along, read);
@@ -264,7 +265,8 @@ static void compose_resample(const op_call *call, dg_tensor **results)
     bool antialiases = op_int(call, ANTIALIASES);
     along.dtype = along.has_bytes ? DG_FLOAT64 : along.dtype;
     dg_tensor *step = step_in(&along, along.dtype);
-    /* Only the plain cubic filter on floats heeds a scale that leaves the size as it is. */
+    /* If the size does not change, only the cubic filter on floats without antialiasing uses the
+     * scale. */
     if (along.kind != FILTER_CUBIC || antialiases || along.has_bytes)
         step = chosen(keeps_size(&along), dg_float(1), step);
     taps read = (antialiases ? antialiased : neighbours)(&along, step);
@@ -272,8 +274,8 @@ static void compose_resample(const op_call *call, dg_tensor **results)
                            x->dtype);
 }
 
-/* The filters are nearest, nearest-exact, linear, cubic, Lanczos and area, from 0. `is_direct`
- * chooses the kernel for the first two. */
+/* `filter` is 0 to 5, for nearest, nearest-exact, linear, cubic, Lanczos and area. `is_direct`
+ * chooses PyTorch's kernel for the first two. */
 static const op_def resample_op = {
     .name = "dimguard::resample",
     .signature = "(Tensor self, int dim, SymInt size, float scale, int filter, bool align_corners, "

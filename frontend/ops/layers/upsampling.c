@@ -1,9 +1,11 @@
-/* Transposed convolutions with strides. Along an axis, the outputs q * stride + p of one phase p
- * meet only the kernel's elements p, p + stride, and so on. So each phase is a plain convolution
- * with a shorter kernel, and phases with equally many taps are more output channels of one. */
+/* Strided transposed convolutions, by polyphase decomposition. Along an axis, the outputs q *
+ * stride + p of a phase p use only the taps p, p + stride, and so on. So each phase is a plain
+ * convolution with a shorter kernel, and phases with equally many taps become extra output channels
+ * of one convolution. */
 #include "frontend/ops/layers/sliding.h"
 
-/* Each list has a value for each axis. */
+/* Phases with equally many taps. For each axis: the first phase, the number of phases, and the
+ * number of taps. */
 typedef struct phase_set {
     shape first;
     shape count;
@@ -32,7 +34,7 @@ static void add_view_axis(shape *sizes, ir_view_map *view, sym size, int source_
     view->steps[sizes->rank - 1] = step;
 }
 
-/* [groups, taps..., inputs, phases..., outputs], with the taps in reverse. */
+/* The set's filters, as [groups, taps..., inputs, phases..., outputs], with the taps reversed. */
 static ir_node *filters_of(ir_node *weight, const sliding *slide, const phase_set *set)
 {
     const sym *own = weight->shape.sizes;
@@ -53,7 +55,7 @@ static ir_node *filters_of(ir_node *weight, const sliding *slide, const phase_se
     return ir_view(weight, &sizes, &view);
 }
 
-/* [batch, places..., groups, phases..., outputs] */
+/* Convolves one set of phases, into [batch, places..., groups, phases..., outputs]. */
 static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
                              const phase_set *set)
 {
@@ -78,7 +80,8 @@ static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
     return ir_reshape(node_convolve(x, ir_reshape(filters, &joined), &plain), &sizes);
 }
 
-/* The set covers the first axes. Along the next, the first phases may have a tap more. */
+/* Extends the set by one axis and recurses. Along that axis the first phases may have one more tap
+ * than the others, and then form a set of their own. */
 static ir_node *convolve_sets(ir_node *x, ir_node *weight, const sliding *slide,
                               const phase_set *set)
 {

@@ -1,4 +1,4 @@
-/* The public functions for the in-place and out= forms that have one. */
+/* The public functions for in-place and out= forms. Not every form has one. */
 #include "frontend/dispatch/op.h"
 
 dg_tensor *dg_clamp_inplace_at(const char *where, dg_tensor *x, dg_tensor *min, dg_tensor *max)

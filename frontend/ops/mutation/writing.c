@@ -6,7 +6,7 @@
 #include "frontend/tensor/storage.h"
 #include "frontend/trace/trace.h"
 
-/* The value has the target's dtype and sizes. */
+/* The value must already have the target's dtype and sizes. */
 static dg_tensor *assign(const op_call *call, dg_tensor *target, dg_tensor *value)
 {
     dg_tensor *both[] = {target, trace_admit(value)};
@@ -110,7 +110,7 @@ static const op_def index_put_in_place = {
     .lists_allow_null = true,
 };
 
-/* The tables of elementwise ops make their own forms. */
+/* The elementwise ops' forms are generated from their own tables instead. */
 IN_PLACE_FORM(aten, clamp, ".Tensor", ", Tensor? min=None, Tensor? max=None")
 IN_PLACE_FORM(aten, masked_fill, ".Tensor", ", Tensor mask, Tensor value")
 IN_PLACE_FORM(aten, scatter, ".src", ", int dim, Tensor index, Tensor src")

@@ -75,7 +75,7 @@ static void narrow_accumulation(op_call *call)
         expect_unpromoted(call, op_dtype(call, 0), DG_INT64);
 }
 
-/* For the general ops, an empty list means all axes. */
+/* The wider ops would take an empty list to mean all axes. */
 static void narrow_reduction(op_call *call)
 {
     if (call->args[1].list.rank == 0)

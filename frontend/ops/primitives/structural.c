@@ -79,7 +79,7 @@ static void decompose_view(const op_call *call, ir_node **results)
     results[0] = ir_view(op_value(call, SOURCE), &call->args[SIZES].list, &mapping);
 }
 
-/* The same view of the elements' places says where each gradient goes. */
+/* Applying the same view to the elements' flat indices tells where each gradient goes. */
 static dg_tensor *view_gradient(const op_backward *back)
 {
     const op_call *call = back->call;
@@ -162,7 +162,7 @@ static void decompose_convolution(const op_call *call, ir_node **results)
     results[0] = ir_cast(sums, op_dtype(call, WINDOWS));
 }
 
-/* Each group is a product of matrices. */
+/* Each group is one matmul. */
 static dg_tensor *window_product_gradient(const op_backward *back)
 {
     const dg_tensor *filters = unsaved_arg(back, FILTERS);

@@ -14,7 +14,7 @@ static void check_running_extreme(op_call *call)
     call->result_count = 2;
 }
 
-/* The latest of the elements that tie is chosen, and from the first NaN on the latest NaN. */
+/* A tie goes to the latest element. Once there is a NaN, the latest NaN is chosen. */
 static void compose_running_extreme(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[0].tensor;
@@ -42,7 +42,7 @@ RUNNING_EXTREME(cummin)
 
 static dg_tensor *log_add_exp(dg_tensor *a, dg_tensor *b)
 {
-    /* Equal infinities would differ by NaN. */
+    /* Subtracting equal infinities would give NaN. */
     dg_tensor *gap = except_where(dg_eq(a, b), dg_abs(dg_sub(a, b)));
     return dg_add(dg_maximum(a, b), dg_log1p(dg_exp(dg_neg(gap))));
 }
@@ -64,8 +64,8 @@ static void double_reach(const void *context, sym iteration, dg_tensor **inputs,
     outputs[2] = sym_is_const(length) ? NULL : dg_lt(outputs[1], dg_integer(length));
 }
 
-/* No one shift keeps every prefix from underflowing, so this is no cumsum of exponentials. It is a
- * Hillis-Steele scan, with log2(length) passes. */
+/* A Hillis-Steele scan, with log2(length) passes. A cumsum of exponentials would not work, since no
+ * single shift keeps every prefix from underflowing. */
 static void compose_logcumsumexp(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[0].tensor;

@@ -4,7 +4,7 @@
 #include "frontend/ops/common/assertions.h"
 #include "frontend/ops/family.h"
 
-/* The arguments that they all start with. */
+/* The leading arguments of all these ops. */
 enum {
     SELF,
     DIM,
@@ -37,7 +37,7 @@ static dg_tensor *reduced(const op_call *call, dg_tensor *y, int axis)
     return op_int(call, KEEPDIM) && op_sizes(call, SELF)->rank ? y : dg_select(y, axis, 0);
 }
 
-/* The clamp changes no rank. It lets the compiler prove that they are in range. */
+/* The clamp changes no value, but lets the compiler prove that the ranks are in range. */
 static dg_tensor *at_ranks(dg_tensor *sorted, int axis, dg_tensor *ranks)
 {
     dg_tensor *last = dg_integer(sym_offset(size_of(sorted, axis), -1));
@@ -81,7 +81,7 @@ static const op_def kthvalue_op = {
     .samples = "float32[2,5] -1 True 2; int8[] 0 True 1",
 };
 
-/* That of the lower middle element, or of the first NaN unless those are skipped. */
+/* The sorted position of the lower middle element, or of the first NaN unless NaNs are skipped. */
 static dg_tensor *median_rank(dg_tensor *x, int axis, bool skips_nan)
 {
     dg_tensor *count = count_numbers(x, axis);
@@ -104,7 +104,7 @@ static const op_def median_op = {
     .samples = "float32[2,4] 1 False False; float32[9]! 0 True True; float32[9]! 0 False False",
 };
 
-/* No elements give NaN, which PyTorch converts to an integer as x86 does. */
+/* The median of an empty tensor is NaN, which PyTorch converts to an integer as x86 does. */
 static void compose_median_of_all(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = dg_flatten(with_an_axis(call), 0, -1);
@@ -170,7 +170,8 @@ static void check_quantile(op_call *call)
                                        "higher, 3 for midpoint or 4 for nearest");
 }
 
-/* Along the last axis. It measures from the nearer element, so both ends are exact. */
+/* Interpolates along the last axis, starting from the nearer element so that both ends are
+ * exact. */
 static dg_tensor *interpolated(dg_tensor *sorted, dg_tensor *ranks, interpolation way)
 {
     if (way == HIGHER || way == NEAREST)

@@ -14,7 +14,7 @@ typedef struct reduction {
     dtype_set accepts;
     ir_op combine;
     bool needs_element;
-    /* Unless `combine` does it all. It keeps the axes with size 1. */
+    /* NULL if `combine` is enough. Its result keeps the reduced axes, with size 1. */
     ir_node *(*formula)(const op_call *call, ir_node *x, uint32_t axes);
 } reduction;
 
@@ -39,7 +39,7 @@ static void check_reduction(op_call *call)
         call->args[1] = arg_ints(&DG_AXES(call->args[1].integer));
     wrap_axes_arg(call, 1, at_least_1d(sizes).rank);
     uint32_t axes = reduced_axes(call);
-    /* ONNX asks for no element where no place is to be found. */
+    /* As in ONNX, an argmax or argmin whose result is empty may reduce an empty axis. */
     sym is_excused =
         traits->gives == TO_INDEX ? sym_eq(count_along(sizes, ~axes), sym_const(0)) : sym_const(0);
     for (int axis = 0; axis < sizes->rank && traits->needs_element; axis++) {
@@ -111,7 +111,7 @@ static ir_node *log_sum_exp(const op_call *call, ir_node *x, uint32_t axes)
 }
 
 /* The first index of the extreme value, which is a NaN if there is one. */
-static ir_node *place_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
+static ir_node *index_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
 {
     const reduction *traits = call->op->traits;
     int axis = __builtin_ctz(axes);
@@ -141,7 +141,7 @@ static sym reduced_count(const op_backward *back)
     return count_along(&unsaved_arg(back, 0)->shape, axis_bits(&axes));
 }
 
-/* A tensor of the result's sizes, with the reduced axes as size 1. */
+/* Restores the reduced axes, with size 1, to a tensor that has the result's sizes. */
 static dg_tensor *with_axes(const op_backward *back, dg_tensor *y)
 {
     shape axes = reduced(back);
@@ -170,7 +170,8 @@ static dg_tensor *product_before(dg_tensor *x)
     return dg_cumprod(shifted(x, rank_of(x) - 1, 1, dg_float(1)), -1);
 }
 
-/* The product of the elements before and after each, so that no zero is divided by. */
+/* Multiplies the products of the elements before and after each element, to avoid dividing by
+ * zero. */
 static dg_tensor *prod_gradient(const op_backward *back)
 {
     shape axes = reduced(back);
@@ -285,7 +286,7 @@ dg_tensor *dg_var_at(const char *where, dg_tensor *x, dg_shape axes, int correct
     static const op_def name##_op =                                                                \
         REDUCTION_OP("aten::" #name, "int dim", NULL,                                              \
                      "float32[3,4] 1 False; int32[9,2] 0 True; float32[3,3]! -1 False", TO_INDEX,  \
-                     ALL_DTYPES, combine, true, place_of_extreme);                                 \
+                     ALL_DTYPES, combine, true, index_of_extreme);                                 \
     dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, int axis, bool keepdim)             \
     {                                                                                              \
         return op_apply(where, &name##_op,                                                         \

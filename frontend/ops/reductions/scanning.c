@@ -71,8 +71,8 @@ static dg_tensor *cumsum_gradient(const op_backward *back)
     return sum_from_here(result_grad(back), op_int(back->call, 1));
 }
 
-/* Before the first zero, an element can be divided out of each product that it is in. For that
- * zero the products are formed again without it, and later elements have no effect. */
+/* Before the first zero, an element can be divided out of each product that contains it. For that
+ * zero the products are recomputed without it, and later elements get no gradient. */
 static dg_tensor *cumprod_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 1);

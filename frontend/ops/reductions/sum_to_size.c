@@ -7,8 +7,8 @@ static void check_sum_to_size(op_call *call)
     require_broadcast_to(&call->args[1].list, op_sizes(call, 0));
 }
 
-/* The axis summed if `size` is 1, and otherwise as it is. Each of `size` places sums a run of
- * elements whose length is chosen at run time, so this needs no branch. */
+/* Sums the axis if `size` is 1, and otherwise leaves it unchanged. Each of `size` outputs sums a
+ * run of elements whose length is chosen at run time, so this needs no branch. */
 static ir_node *summed_if_single(ir_node *x, int axis, sym size)
 {
     sym run = sym_select(sym_eq(size, sym_const(1)), x->shape.sizes[axis], sym_const(1));

@@ -51,7 +51,8 @@ static op_placement layout_diagonal(const op_call *call, int result, const shape
     return place;
 }
 
-/* An axis of a view steps along only one of its source's, so the two are joined first. */
+/* A view's axis can step along only one axis of its source, so the diagonal's two axes are
+ * flattened into one first. */
 static void decompose_diagonal(const op_call *call, ir_node **results)
 {
     ir_node *x = op_value(call, 0);

@@ -60,7 +60,7 @@ dg_tensor *dg_permute_at(const char *where, dg_tensor *x, dg_shape axes)
     return op_apply(where, &permute_op, OP_ARGS(arg_tensor(x), arg_ints(&axes)));
 }
 
-/* The next four ops rewrite their arguments into those of permute. */
+/* transpose, t, movedim and alias rewrite their arguments into those of permute. */
 static void exchange_axes(op_call *call, int axis, int other_axis)
 {
     shape order = axes_between(0, op_sizes(call, 0)->rank);

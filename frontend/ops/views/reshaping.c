@@ -9,7 +9,8 @@ static sym product_without(const shape *sizes, int left_out)
     return shape_numel(&others);
 }
 
-/* The axis that is given as -1, or else -1. A symbolic size that may be -1 is a branch. */
+/* The axis whose size is given as -1, or -1 if there is none. A symbolic size that may be -1 makes
+ * the trace branch. */
 static int open_axis(const shape *wanted)
 {
     int open = -1;

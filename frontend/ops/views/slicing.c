@@ -54,7 +54,8 @@ static sym slice_bound(sym place, sym size)
 {
     if (sym_is_const(place) && (place.value > BEYOND_ANY_SIZE || place.value < -BEYOND_ANY_SIZE))
         return place.value > 0 ? size : sym_const(0);
-    /* As for size - 1, which is negative only where it stays before the axis when it is wrapped. */
+    /* Skip the wrapping if a negative value would stay at or before the axis's start anyway, as for
+     * size - 1. */
     sym zero = sym_const(0);
     if (!sym_is_const(place) &&
         sym_prove(sym_or(sym_ge(place, zero), sym_le(sym_add(place, size), zero))))
@@ -128,7 +129,8 @@ dg_tensor *dg_slice_at(const char *where, dg_tensor *x, int axis, dg_int start, 
         OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(end), arg_size(step)));
 }
 
-/* Without PyTorch's offset for an empty slice, which gains a term with each slice of a chain. */
+/* Like aten::slice, but without PyTorch's storage offset for an empty slice, whose expression gains
+ * a term with each slice of a chain. */
 static const op_def plain_slice_op = {
     .name = "dimguard::slice",
     .signature = "(Tensor(a) self, int dim, SymInt start, SymInt end, SymInt step) -> Tensor(a)",
@@ -243,7 +245,8 @@ dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index)
     return op_apply(where, &select_op, OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(index)));
 }
 
-/* The piece is the windows' first elements. A scalar gives one window, and no axis for that. */
+/* The piece holds each window's first element. A scalar gives one window, and no axis of
+ * windows. */
 static void check_unfold(op_call *call)
 {
     shape sizes = at_least_1d(op_sizes(call, 0));

@@ -5,7 +5,7 @@
 
 #define MAX_PIECES 65536
 
-/* Specialises the number of results, and gives their pieces to fill in. */
+/* Specialises the number of results, and returns their pieces for the caller to fill in. */
 static piece *new_pieces(op_call *call, sym number)
 {
     int64_t count = sym_specialize(number, "it is the number of pieces");
@@ -18,7 +18,8 @@ static piece *new_pieces(op_call *call, sym number)
     return pieces;
 }
 
-/* Pieces of one length, of which the last takes what is left. An empty axis gives `if_empty`. */
+/* Cuts pieces of one length, of which the last takes the remainder. An empty axis gives `if_empty`
+ * pieces. */
 static void set_even_pieces(op_call *call, int axis, sym length, int64_t if_empty)
 {
     sym size = op_sizes(call, 0)->sizes[axis];

@@ -6,7 +6,7 @@
 
 #include "frontend/tensor/storage.h"
 
-/* The elements of a contiguous tensor of rank 1, as `like` lies in its own storage. */
+/* Views a contiguous vector with the sizes, strides and offset of `like`. */
 static dg_tensor *seen_as(dg_tensor *flat, const dg_tensor *like)
 {
     shape sizes = sizes_of(like);
@@ -37,7 +37,7 @@ dg_tensor *gradient_of_view(dg_tensor *grad, const dg_tensor *source, const dg_t
     dg_tensor *total = seen_as(spread(grad, view), source);
     if (tensor_fills_storage(source))
         return total;
-    /* Elements of the source that lie in one place share its gradient. */
+    /* Elements of the source that alias one storage location share its gradient. */
     dg_tensor *ones = dg_ones(DG_SHAPE(dg_numel(source)), dg_dtype_of(grad));
     return dg_div(total, seen_as(spread(ones, source), source));
 }

@@ -46,7 +46,7 @@ dg_tensor *dg_unsqueeze_at(const char *where, dg_tensor *x, int axis)
     return op_apply(where, &unsqueeze_op, OP_ARGS(arg_tensor(x), arg_int(axis)));
 }
 
-/* Leaves the axes that go, a bit each, as the second argument. */
+/* Replaces the second argument with a bit mask of the axes to drop. */
 static void check_squeeze(op_call *call)
 {
     const shape *sizes = op_sizes(call, 0);
