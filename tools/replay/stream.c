@@ -23,7 +23,7 @@ dg_stream *stream_new(const char *const *dims, int dim_count, const int64_t *siz
     stream->dim_count = dim_count;
     stream->dims = copy_strings(owner, dims, dim_count);
     stream->call_count = call_count;
-    stream->sizes = ARENA_COPY(owner, int64_t, sizes, (int64_t)call_count * dim_count);
+    stream->sizes = ARENA_COPY(owner, int64_t, sizes, (int64_t)call_count *dim_count);
     return stream;
 }
 

@@ -182,7 +182,7 @@ dg_status dg_stream_generate(dg_function *function, dg_stream_kind traffic, int 
     if (traffic == DG_STREAM_DECODER)
         assign_roles(&making);
     size_t dims = (size_t)making.call.count;
-    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, dims * (size_t)call_count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, dims *(size_t)call_count);
     for (int call = 0; call < call_count; call++) {
         if (traffic != DG_STREAM_DECODER)
             draw_call(&making, traffic == DG_STREAM_LONG_TAIL);
