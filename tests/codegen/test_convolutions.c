@@ -128,6 +128,20 @@ TEST(large_filters_are_right_across_blocks)
     trial_check(test, VALUES(1, 2, 7));
 }
 
+/* The last case is packed in two bands, which must meet at the end of a panel. */
+TEST(panels_of_three_vectors_are_right_in_groups_and_across_bands)
+{
+    static const int64_t cases[][3] = {{3, 1, 24}, {10, 2, 42}, {9, 1, 140}, {2, 1, 1080}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        trial *test = trial_new(NULL);
+        ir_node *x = images(test, DG_FLOAT32, cases[i][0]);
+        trial_output(test, layer(test, x, cases[i][1], 3, cases[i][2]));
+        trial_compile(test);
+        assert_contains(trial_launches(test), "convolution");
+        trial_check(test, VALUES(1, 3, 7));
+    }
+}
+
 /* Fusion spells a product with one column as a sum, which must not be taken for the filters. */
 TEST(filters_may_be_a_thin_product_of_constants)
 {
@@ -296,6 +310,7 @@ int main(void)
         cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),
         cmocka_unit_test(large_filters_are_right_across_blocks),
+        cmocka_unit_test(panels_of_three_vectors_are_right_in_groups_and_across_bands),
         cmocka_unit_test(filters_may_be_a_thin_product_of_constants),
         cmocka_unit_test(filters_that_differ_in_one_attribute_are_packed_apart),
         cmocka_unit_test(integer_products_are_exact_at_the_limits),

@@ -41,7 +41,8 @@ static bool suits_three_vectors(const codegen_target *target, const microkernel_
 {
     return form->format && !form->is_depthwise && form->sum == DG_FLOAT32 && form->vectors == 2 &&
            target->vector_bytes >= 32 &&
-           round_up(outputs, INT64_C(3) * form->lanes) < round_up(outputs, INT64_C(2) * form->lanes);
+           round_up(outputs, INT64_C(3) * form->lanes) <
+               round_up(outputs, INT64_C(2) * form->lanes);
 }
 
 direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage)

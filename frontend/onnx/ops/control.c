@@ -83,7 +83,7 @@ static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
     for (int axis = 0; is_steady && axis < rank_of(item); axis++)
         is_steady = sym_outward(sym_simplify(size_of(item, axis)), NULL, sym_const(0), &(sym){0});
     if (!is_steady)
-        refuse(body->call, "a sequence that does not gain one like item in each turn");
+        refuse(body->call, "a sequence that does not gain one like item in each iteration");
     return item;
 }
 
