@@ -266,7 +266,8 @@ static void unroll(int64_t max_iterations, dg_tensors state, const region_body *
 {
     int collected_count = body->output_count - 1 - state.count;
     if (collected_count > 0 && max_iterations == 0)
-        raise_error(DG_ERROR_UNSUPPORTED, "collecting from no iterations at all is not supported here");
+        raise_error(DG_ERROR_UNSUPPORTED,
+                    "collecting from no iterations at all is not supported here");
     tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, collected_count);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, body->output_count);
     for (int64_t iteration = 0; iteration < max_iterations; iteration++) {

@@ -30,33 +30,20 @@
 #endif
 
 /* From shfl on, all of a warp's threads must come to the instruction. */
-#define PTX_OPS(X)                                                                                 \
-    X(add)                                                                                         \
-    X(sub)                                                                                         \
-    X(mul)                                                                                         \
-    X(mad)                                                                                         \
-    X(div)                                                                                         \
-    X(rem)                                                                                         \
-    X(neg)                                                                                         \
-    X(abs)                                                                                         \
-    X(min) X(max) X(and) X(or) X(xor) X(not) X(shl) X(shr) X(shf) X(bfe) X(bfi) X(prmt) X(popc)    \
-        X(clz) X(fma) X(rcp) X(sqrt) X(ex2) X(copysign) X(setp) X(selp) X(mov) X(cvt) X(cvta)      \
-            X(ld) X(st) X(cp) X(bra) X(ret) X(shfl) X(ldmatrix) X(mma) X(bar)
+// clang-format off
+#define PTX_OPS(X) \
+    X(add) X(sub) X(mul) X(mad) X(div) X(rem) X(neg) X(abs) X(min) X(max) X(and) X(or) X(xor) \
+    X(not) X(shl) X(shr) X(shf) X(bfe) X(bfi) X(prmt) X(popc) X(clz) X(fma) X(rcp) X(sqrt) \
+    X(ex2) X(copysign) X(setp) X(selp) X(mov) X(cvt) X(cvta) X(ld) X(st) X(cp) X(bra) X(ret) \
+    X(shfl) X(ldmatrix) X(mma) X(bar)
 
-#define PTX_MODIFIERS(X)                                                                           \
-    X(eq)                                                                                          \
-    X(ne)                                                                                          \
-    X(lt)                                                                                          \
-    X(le)                                                                                          \
-    X(gt)                                                                                          \
-    X(ge)                                                                                          \
-    X(equ)                                                                                         \
-    X(neu)                                                                                         \
-    X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(global) X(shared) X(param) X(local) X(rn) X(rna)   \
-        X(rni) X(rzi) X(rmi) X(rpi) X(approx) X(ftz) X(lo) X(hi) X(wide) X(to) X(NaN) X(relu) X(l) \
-            X(r) X(wrap) X(clamp) X(v2) X(v4) X(uni) X(nc) X(sync) X(aligned) X(idx) X(async)      \
-                X(cg) X(commit_group) X(wait_group) X(wait_all) X(m8n8) X(x4) X(trans) X(row)      \
-                    X(col) X(m16n8k16) X(m16n8k8)
+#define PTX_MODIFIERS(X) \
+    X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) \
+    X(global) X(shared) X(param) X(local) X(rn) X(rna) X(rni) X(rzi) X(rmi) X(rpi) X(approx) \
+    X(ftz) X(lo) X(hi) X(wide) X(to) X(NaN) X(relu) X(l) X(r) X(wrap) X(clamp) X(v2) X(v4) \
+    X(uni) X(nc) X(sync) X(aligned) X(idx) X(async) X(cg) X(commit_group) X(wait_group) \
+    X(wait_all) X(m8n8) X(x4) X(trans) X(row) X(col) X(m16n8k16) X(m16n8k8)
+// clang-format on
 
 // NOLINTBEGIN(readability-identifier-naming): they are spelled as in PTX.
 #define AS_OP(name) OP_##name,

@@ -1,4 +1,4 @@
-"""Artifacts of format 2, with sessions, and of format 3, with packed rows. They are never edited."""
+"""Artifacts of format 2, with sessions, and of format 3, with packed rows. None is edited."""
 
 import hashlib
 import platform

@@ -20,7 +20,7 @@ def attention_backward(
     """Recomputes the attention weights from the scores and their saved log-sum-exp."""
     query, key, value, output, logsumexp, _, is_causal = saved
     dtype, heads, wide = query.dtype, key.size(1), logsumexp.dtype
-    groups = query.size(1) // torch.sym_max(heads, 1)
+    groups = query.size(1) // max(heads, 1)
     gradient, query, output = (each.to(wide) for each in (gradient, query, output))
     key, value = (each.to(wide).repeat_interleave(groups, 1) for each in (key, value))
     scale = max(int(query.size(3)), 1) ** -0.5 if scale is None else scale
