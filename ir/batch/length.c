@@ -70,7 +70,10 @@ bool length_reaches(const batch_labels *labels, const bool *reached, const ir_no
         entry.value >= 0 && entry.value < list->shape.sizes[0].value)
         return uses_length(labels, list->ints[entry.value]);
     bool found = introduces_length(labels, node);
-    for (int i = 0; i < node->operand_count; i++)
+    /* A decoder computes its positions from the lengths of its mask and its new tokens. */
+    bool has_cache = !sym_same(labels->length, labels->new_places);
+    bool carries = !has_cache || node->op == IR_CAST || node->op == IR_VIEW;
+    for (int i = 0; carries && i < node->operand_count; i++)
         found |= reached[node->operands[i]->id];
     return found;
 }

@@ -63,7 +63,7 @@ def assert_refused_where_onnx_runtime_fails(path, sizes):
 
 
 # Those whose every size works.
-UNLIMITED = {"t5", "t5_decoder", "resnet", "vit", "llama", "piper"}
+UNLIMITED = {"t5", "t5_decoder", "resnet", "vit", "llama", "modernbert", "piper"}
 
 
 @pytest.mark.conformance
