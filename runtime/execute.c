@@ -17,7 +17,9 @@
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/program_parts.h"
+#include "runtime/replay.h"
 #include "runtime/row_groups.h"
+#include "runtime/tasks.h"
 #include "runtime/workspace.h"
 
 enum {
@@ -38,13 +40,8 @@ typedef struct machine {
     int64_t *operands; /* The values of the current step's operands. */
     int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
+    rt_replays *waiting;
 } machine;
-
-typedef struct launch_job {
-    rt_kernel_fn kernel;
-    const int64_t *arguments;
-    char *const *scratches; /* By thread. */
-} launch_job;
 
 static int64_t from_address(const void *address)
 {
@@ -162,6 +159,8 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
     rt_tensor_init(output, (dg_dtype)described[0], rank, described + 1);
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
+    if (run->call->recording)
+        return rt_replay_output(run->call->recording, number, output);
     if (run->call->cursors) {
         output->data = run->call->cursors[number];
         run->call->cursors[number] += bytes;
@@ -224,40 +223,10 @@ static void *allocate_region(const machine *run, int region, int64_t bytes)
     return rt_workspace_block(run->workspace, BLOCK_FIRST_REGION + region, bytes);
 }
 
-static void run_task(void *context, int64_t task, int thread)
-{
-    const launch_job *job = context;
-    job->kernel(job->arguments, task, job->scratches[thread]);
-}
-
-static void set_cancel_flag(void *header, bool is_cancelled)
-{
-    ((int64_t *)header)[RT_CHECKPOINT_WORD + 1] = is_cancelled;
-}
-
-static void checkpoint_of_caller(void *header)
-{
-    set_cancel_flag(header, cancel_is_due());
-}
-
-static void checkpoint_of_worker(void *header)
-{
-    set_cancel_flag(header, rt_pool_is_cancelled());
-}
-
-static void start_scratch(char *header, int thread, bool may_be_cancelled)
-{
-    memset(header, 0, RT_SCRATCH_HEADER_BYTES);
-    void (*checkpoint)(void *) = thread == 0 ? checkpoint_of_caller : checkpoint_of_worker;
-    if (may_be_cancelled)
-        memcpy(header + RT_CHECKPOINT_WORD * sizeof(int64_t), (const void *)&checkpoint,
-               sizeof checkpoint);
-}
-
 static void launch(const machine *run)
 {
-    int64_t tasks = run->operands[1];
-    int64_t scratch_bytes = run->operands[2];
+    int64_t tasks = run->operands[RT_LAUNCH_TASKS];
+    int64_t scratch_bytes = run->operands[RT_LAUNCH_SCRATCH_BYTES];
     if (tasks == 0)
         return;
     if (run->gpu) {
@@ -269,17 +238,10 @@ static void launch(const machine *run)
     char *scratches[RT_MAX_THREADS];
     char *block = rt_workspace_block(run->workspace, BLOCK_SCRATCH,
                                      calculate(run, RT_MUL, scratch_bytes, threads));
-    for (int i = 0; i < threads; i++) {
+    for (int i = 0; i < threads; i++)
         scratches[i] = run->call->allocate ? allocate_separately(run, scratch_bytes)
                                            : block + i * scratch_bytes;
-        if (scratch_bytes > 0)
-            start_scratch(scratches[i], i, run->may_be_cancelled);
-    }
-    launch_job job = {.arguments = run->operands + 3, .scratches = scratches};
-    memcpy((void *)&job.kernel, &run->operands[0], sizeof job.kernel);
-    rt_parallel_for(threads, tasks, run_task, &job);
-    if (run->may_be_cancelled)
-        cancel_point(); /* A cancelled task may have returned early. */
+    rt_tasks_share(run->operands, threads, scratches, run->may_be_cancelled);
 }
 
 static void launch_timed(const machine *run, launch_timer *timer)
@@ -293,8 +255,7 @@ static void launch_timed(const machine *run, launch_timer *timer)
     double start = clock_seconds();
     launch(run);
     await_gpu(run);
-    atomic_fetch_add(&timer->nanoseconds, (int64_t)((clock_seconds() - start) * 1e9));
-    atomic_fetch_add(&timer->calls, 1);
+    launch_timer_add(timer, clock_seconds() - start);
 }
 
 static rt_results *call_op(const machine *run, const rt_step *step)
@@ -336,9 +297,12 @@ static rt_results *run_control(const machine *run, const rt_step *step)
         tensors[i].device = run->call->device;
     }
     int integer_count = step->operand_count - (int)(next - run->operands);
-    return rt_control_run(
-        scratch(), control,
-        &(rt_control_call){tensors, next, integer_count, run->call->device, run_body, run});
+    rt_control_call call = {tensors, next, integer_count, run->call->device, run_body, run};
+    rt_program *body = run->program->bodies[step->immediate].programs[0];
+    if (!run->call->allocate && rt_replay_suits(control, body->host, &call))
+        return rt_replays_add(run->waiting, control, body, &call);
+    rt_replays_finish(run->waiting);
+    return rt_control_run(scratch(), control, &call);
 }
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
@@ -391,6 +355,8 @@ static int64_t use_results(const machine *run, const rt_step *step)
                                               step->operand_count - 2, run->operands + 2)
                                 ->data);
     await_gpu(run);
+    if (rt_replays_use(run->waiting, results))
+        rt_replays_finish(run->waiting);
     rt_results_release(results);
     return 0;
 }
@@ -438,7 +404,10 @@ static int64_t execute(const machine *run, const rt_step *step)
                    ? int_min(operands[0], 1)
                    : operands[0];
     case RT_LAUNCH:
-        if (run->call->profile)
+        if (run->call->recording)
+            rt_replay_launch(run->call->recording, operands, step->operand_count,
+                             (int)step->immediate);
+        else if (run->call->profile)
             launch_timed(run, &program->timers[step->immediate]);
         else
             launch(run);
@@ -459,6 +428,14 @@ static int64_t execute(const machine *run, const rt_step *step)
     }
 }
 
+/* Whether the step is sure to leave all tensors' elements alone, or itself waits for the loops that
+ * it must. */
+static bool may_pass_loops(rt_opcode opcode)
+{
+    return opcode <= RT_CHECK || (opcode >= RT_REGION && opcode <= RT_OUTPUT) ||
+           (opcode >= RT_CONTROL && opcode <= RT_RELEASE);
+}
+
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
     const rt_host_program *host = program->host;
@@ -468,6 +445,12 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
                    .threads = rt_thread_count(call->threads),
                    .may_be_cancelled = cancel_is_possible(),
                    .capacity = &(int64_t){0}};
+    rt_replays waiting = {.workspace = workspace,
+                          .threads = run.threads,
+                          .profile = call->profile,
+                          .record = execute_all,
+                          .workspace_blocks = BLOCK_FIRST_REGION};
+    run.waiting = &waiting;
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
                            (int64_t)sizeof(int64_t) * (host->step_count + host->most_operands));
@@ -478,8 +461,11 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
         const rt_step *step = &host->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)
             run.operands[i] = run.values[host->operands[step->first_operand + i]];
+        if (waiting.owner && !may_pass_loops(step->opcode))
+            rt_replays_finish(&waiting);
         run.values[run.step] = execute(&run, step);
     }
+    rt_replays_finish(&waiting);
     await_gpu(&run);
 }
 

@@ -1,4 +1,4 @@
-/* The fields of an rt_program, shared by program.c and execute.c. */
+/* The fields of an rt_program, for the files that make and run one. */
 #ifndef DIMGUARD_RUNTIME_PROGRAM_PARTS_H
 #define DIMGUARD_RUNTIME_PROGRAM_PARTS_H
 
@@ -9,6 +9,12 @@ typedef struct launch_timer {
     _Atomic int64_t calls;
     _Atomic int64_t nanoseconds;
 } launch_timer;
+
+static inline void launch_timer_add(launch_timer *timer, double seconds)
+{
+    atomic_fetch_add(&timer->nanoseconds, (int64_t)(seconds * 1e9));
+    atomic_fetch_add(&timer->calls, 1);
+}
 
 struct rt_program {
     arena *owner;

@@ -21,7 +21,7 @@ struct rt_generator *rt_buffer_pool_generator(rt_buffer *buffer_pool);
 rt_workspace *rt_buffer_pool_take_workspace(rt_buffer *buffer_pool, int block_count);
 void rt_buffer_pool_put_workspace(rt_buffer *buffer_pool, rt_workspace *workspace);
 
-/* The workspace for the bodies of loops over rows. It is owned by `workspace`. */
+/* The workspace for the body of a loop. It is owned by `workspace`. */
 rt_workspace *rt_workspace_nested(rt_workspace *workspace, int block_count);
 
 /* Aligned to MEMORY_ALIGNMENT. What the block held is lost if it must grow. */

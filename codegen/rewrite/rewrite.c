@@ -254,6 +254,8 @@ const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *targe
 {
     if (!graph->is_body)
         graph = rewrite_batch(graph, target);
+    if (!target->gpu_architecture)
+        graph = rewrite_adjacent_loops(graph);
     if (!needs_rewriting(graph, target))
         return graph;
     ir_graph *copy = ir_graph_like(scratch(), graph);

@@ -22,6 +22,9 @@ const ir_graph *rewrite_appends(const ir_graph *graph);
 /* A copy that computes only the slice of a matmul that is read, or the graph if none has one. */
 const ir_graph *rewrite_dead_slices(const ir_graph *graph);
 
+/* A copy in which independent counted loops are adjacent, or the graph if it has too few. */
+const ir_graph *rewrite_adjacent_loops(const ir_graph *graph);
+
 /* rewrite_padding makes a copy that skips the padding under a mask, and rewrite_row_groups one that
  * only runs the rows in groups. They return NULL if that is not proven right, or would gain
  * nothing. */

@@ -1,0 +1,315 @@
+#include "runtime/replay.h"
+
+#include <string.h>
+
+#include "base/cancel.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/integer.h"
+#include "runtime/pool.h"
+#include "runtime/program_parts.h"
+#include "runtime/tasks.h"
+
+/* The first turn reads the initial state. The next four give two even turns and two odd ones. */
+#define RECORDED_TURNS 5
+
+/* Sharing a launch among threads, and moving its results between their caches, takes about as long
+ * as this many of the smallest tasks. */
+#define SHARING_COST 3
+
+typedef struct recorded_launch {
+    int first_word;
+    int number;
+} recorded_launch;
+
+struct rt_replay {
+    const rt_control *control;
+    rt_program *body;
+    const rt_tensor *operands;
+    int64_t turns;
+    rt_results *results;
+    rt_tensor *spare_state; /* By result. The last turn writes the state to `results` itself. */
+    arena *owner;
+    rt_workspace *workspace;
+    int64_t turn; /* The one being recorded. */
+
+    VEC(recorded_launch) launches; /* Those of one turn that have tasks. */
+    VEC(int64_t) words;            /* Their operands, for each recorded turn. */
+    int turn_words;
+    int64_t *current; /* The words of the turn being run. */
+    char *scratch;
+};
+
+/* How a step's value depends on the turn. */
+typedef enum dependence {
+    STEADY,
+    AFFINE,
+    IRREGULAR
+} dependence;
+
+static dependence most_of(const dependence *steps, const int *operands, int count)
+{
+    dependence most = STEADY;
+    for (int i = 0; i < count; i++)
+        most = steps[operands[i]] > most ? steps[operands[i]] : most;
+    return most;
+}
+
+static dependence dependence_of(const rt_host_program *body, const rt_step *step,
+                                const dependence *steps, int turn_symbol)
+{
+    const int *operands = body->operands + step->first_operand;
+    dependence most = most_of(steps, operands, step->operand_count);
+    switch (step->opcode) {
+    case RT_PARAMETER:
+        return step->immediate == turn_symbol ? AFFINE : STEADY;
+    case RT_ADD:
+        return most;
+    case RT_MUL:
+        return steps[operands[0]] && steps[operands[1]] ? IRREGULAR : most;
+    case RT_LAUNCH:
+        return most_of(steps, operands, RT_LAUNCH_ARGUMENTS) ? IRREGULAR : STEADY;
+    case RT_REGION:
+    case RT_PLACE:
+    case RT_OUTPUT:
+        return most ? IRREGULAR : STEADY;
+    default: /* The opcodes after RT_CHECK read memory, or make results of their own. */
+        return most || step->opcode > RT_CHECK ? IRREGULAR : STEADY;
+    }
+}
+
+bool rt_replay_suits(const rt_control *control, const rt_host_program *body,
+                     const rt_control_call *call)
+{
+    if (!control->is_loop || control->may_stop || control->varying_count > 0 ||
+        body->gpu_architecture || call->integers[0] <= RECORDED_TURNS)
+        return false;
+    dependence *steps = ARENA_ARRAY(scratch(), dependence, body->step_count);
+    for (int i = 0; i < body->step_count; i++) {
+        steps[i] = dependence_of(body, &body->steps[i], steps, call->integer_count - 1);
+        if (steps[i] == IRREGULAR)
+            return false;
+    }
+    return true;
+}
+
+static void allocate(const rt_replay *loop, rt_tensor *tensor)
+{
+    tensor->buffer = rt_buffer_pool_acquire(loop->body->buffer_pool, rt_tensor_bytes(tensor));
+    tensor->data = tensor->buffer->data;
+}
+
+static void allocate_result(rt_replay *loop, int number, const rt_tensor *one)
+{
+    rt_tensor *result = &loop->results->tensors.items[number];
+    if (number < loop->control->split) {
+        int64_t sizes[1 + DG_MAX_RANK] = {loop->turns};
+        memcpy(sizes + 1, one->sizes, (size_t)one->rank * sizeof *sizes);
+        *result = rt_tensor_describe((dg_dtype)one->dtype, (int)one->rank + 1, sizes);
+    } else {
+        *result = loop->spare_state[number] = *one;
+        allocate(loop, &loop->spare_state[number]);
+        (void)rt_buffer_defer(loop->owner, loop->spare_state[number].buffer);
+    }
+    allocate(loop, result);
+}
+
+static void *state_after(const rt_replay *loop, int number, int64_t turn)
+{
+    return ((loop->turns - turn) % 2 ? loop->results->tensors.items : loop->spare_state)[number]
+        .data;
+}
+
+void *rt_replay_output(rt_replay *loop, int number, const rt_tensor *described)
+{
+    if (loop->turn == 0)
+        allocate_result(loop, number, described);
+    if (number >= loop->control->split)
+        return state_after(loop, number, loop->turn);
+    return (char *)loop->results->tensors.items[number].data +
+           (size_t)loop->turn * rt_tensor_bytes(described);
+}
+
+void rt_replay_launch(rt_replay *loop, const int64_t *operands, int count, int number)
+{
+    if (operands[RT_LAUNCH_TASKS] == 0 || loop->turn >= RECORDED_TURNS)
+        return;
+    if (loop->turn == 0) {
+        VEC_PUSH(loop->owner, &loop->launches, (recorded_launch){loop->turn_words, number});
+        loop->turn_words += count;
+    }
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(loop->owner, &loop->words, operands[i]);
+}
+
+/* The last turn is executed too: if its sizes do not overflow, no earlier turn's do. */
+static void record_turns(const rt_replays *waiting, rt_replay *loop, const rt_control_call *call)
+{
+    const rt_control *control = loop->control;
+    int64_t *symbols = ARENA_ARRAY(loop->owner, int64_t, call->integer_count);
+    memcpy(symbols, call->integers + 1, (size_t)(call->integer_count - 1) * sizeof *symbols);
+    const void **inputs = ARENA_ARRAY(loop->owner, const void *, control->operand_count);
+    for (int i = 0; i < control->operand_count; i++)
+        inputs[i] = call->operands[i].data;
+    rt_call recording = {symbols, inputs + control->split,
+                         ARENA_ARRAY(loop->owner, rt_tensor, control->result_count),
+                         .threads = waiting->threads, .recording = loop};
+    for (int turn = 0; turn <= RECORDED_TURNS; turn++) {
+        loop->turn = turn < RECORDED_TURNS ? turn : loop->turns - 1;
+        symbols[call->integer_count - 1] = loop->turn;
+        for (int i = control->split; turn > 0 && i < control->result_count; i++)
+            inputs[i] = state_after(loop, i, loop->turn - 1);
+        waiting->record(loop->body, &recording, loop->workspace);
+    }
+}
+
+static bool overlaps_any(const rt_tensor *tensors, int count, const rt_results *results)
+{
+    for (int i = 0; i < count; i++)
+        for (int r = 0; r < results->tensors.count; r++)
+            if (rt_tensors_overlap(&tensors[i], &results->tensors.items[r]))
+                return true;
+    return false;
+}
+
+bool rt_replays_use(const rt_replays *waiting, const rt_results *results)
+{
+    for (int i = 0; i < waiting->loops.count; i++) {
+        const rt_replay *loop = waiting->loops.items[i];
+        if (loop->results == results ||
+            overlaps_any(loop->operands, loop->control->operand_count, results))
+            return true;
+    }
+    return false;
+}
+
+rt_results *rt_replays_add(rt_replays *waiting, const rt_control *control, rt_program *body,
+                           const rt_control_call *call)
+{
+    for (int i = 0; i < waiting->loops.count; i++)
+        if (overlaps_any(call->operands, control->operand_count, waiting->loops.items[i]->results))
+            rt_replays_finish(waiting);
+    rt_results *results = rt_results_new(scratch(), "a region", control->where);
+    for (int i = 0; i < control->result_count; i++)
+        rt_results_add(results, &(rt_tensor){0});
+    if (!waiting->owner)
+        waiting->owner = arena_new_child(scratch());
+    arena *owner = waiting->owner;
+    rt_replay *loop = ARENA_NEW(owner, rt_replay);
+    *loop = (rt_replay){control,        body,
+                        call->operands, call->integers[0],
+                        results,        ARENA_ARRAY(owner, rt_tensor, control->result_count),
+                        .owner = owner};
+    int scratch_block = waiting->workspace_blocks + body->host->region_count;
+    int count = waiting->loops.count;
+    loop->workspace = rt_workspace_nested(
+        count ? waiting->loops.items[count - 1]->workspace : waiting->workspace, scratch_block + 1);
+    record_turns(waiting, loop, call);
+
+    int64_t scratch_bytes = 0;
+    for (int i = 0; i < loop->launches.count; i++) {
+        const int64_t *launch = loop->words.items + loop->launches.items[i].first_word;
+        scratch_bytes = int_max(
+            scratch_bytes, int_checked_mul(launch[RT_LAUNCH_SCRATCH_BYTES],
+                                           int_min(launch[RT_LAUNCH_TASKS], waiting->threads)));
+    }
+    loop->scratch = rt_workspace_block(loop->workspace, scratch_block, scratch_bytes);
+    /* Padded, so that two loops' threads write no cache line in common. */
+    loop->current = ARENA_ARRAY(owner, int64_t, loop->turn_words + 16) + 8;
+    VEC_PUSH(owner, &waiting->loops, loop);
+    return results;
+}
+
+static const int64_t *words_of_turn(const rt_replay *loop, int64_t turn)
+{
+    int count = loop->turn_words;
+    if (turn == 0)
+        return loop->words.items;
+    const int64_t *first = loop->words.items + (1 + (turn - 1) % 2) * count;
+    uint64_t strides = (uint64_t)(turn - 1) / 2;
+    for (int i = 0; i < count; i++) {
+        uint64_t stride = (uint64_t)first[2 * count + i] - (uint64_t)first[i];
+        loop->current[i] = (int64_t)((uint64_t)first[i] + strides * stride);
+    }
+    return loop->current;
+}
+
+typedef struct replay_job {
+    const rt_replays *waiting;
+    bool may_be_cancelled;
+    bool
+        is_side_by_side; /* Each loop is a task of the pool. Otherwise each launch uses the pool. */
+} replay_job;
+
+/* Returns false if the call is cancelled. */
+static bool run_launch(const replay_job *job, const rt_replay *loop, const int64_t *launch,
+                       int thread)
+{
+    if (job->is_side_by_side)
+        return rt_tasks_run_here(launch, thread, loop->scratch, job->may_be_cancelled);
+    int threads = (int)int_min(job->waiting->threads, launch[RT_LAUNCH_TASKS]);
+    char *scratches[RT_MAX_THREADS];
+    for (int i = 0; i < threads; i++)
+        scratches[i] = loop->scratch + i * launch[RT_LAUNCH_SCRATCH_BYTES];
+    rt_tasks_share(launch, threads, scratches, job->may_be_cancelled);
+    return true;
+}
+
+static void run_turns(void *context, int64_t task, int thread)
+{
+    const replay_job *job = context;
+    const rt_replay *loop = job->waiting->loops.items[task];
+    bool profile = job->waiting->profile;
+    for (int64_t turn = 0; loop->launches.count > 0 && turn < loop->turns; turn++) {
+        const int64_t *words = words_of_turn(loop, turn);
+        for (int i = 0; i < loop->launches.count; i++) {
+            recorded_launch launch = loop->launches.items[i];
+            double start = profile ? clock_seconds() : 0;
+            if (!run_launch(job, loop, words + launch.first_word, thread))
+                return;
+            if (profile)
+                launch_timer_add(&loop->body->timers[launch.number], clock_seconds() - start);
+        }
+    }
+}
+
+/* An estimate of the loop's time on that many threads, in tasks. */
+static double cost_on(const rt_replay *loop, int threads)
+{
+    double cost = 0;
+    for (int i = 0; i < loop->launches.count; i++) {
+        int64_t tasks = loop->words.items[loop->launches.items[i].first_word + RT_LAUNCH_TASKS];
+        int64_t rounds = 1 + (tasks - 1) / threads;
+        cost += (double)rounds + (rounds < tasks ? SHARING_COST : 0);
+    }
+    return cost * (double)loop->turns;
+}
+
+static bool gains_side_by_side(const rt_replays *waiting)
+{
+    double shared = 0;
+    double longest = 0;
+    for (int i = 0; i < waiting->loops.count; i++) {
+        double alone = cost_on(waiting->loops.items[i], 1);
+        longest = alone > longest ? alone : longest;
+        shared += cost_on(waiting->loops.items[i], waiting->threads);
+    }
+    int rounds = 1 + (waiting->loops.count - 1) / waiting->threads;
+    return waiting->loops.count > 1 && longest * rounds < shared;
+}
+
+void rt_replays_finish(rt_replays *waiting)
+{
+    if (!waiting->owner)
+        return;
+    replay_job job = {waiting, cancel_is_possible(), gains_side_by_side(waiting)};
+    if (job.is_side_by_side)
+        rt_parallel_for(waiting->threads, waiting->loops.count, run_turns, &job);
+    for (int i = 0; !job.is_side_by_side && i < waiting->loops.count; i++)
+        run_turns(&job, i, 0);
+    cancel_point(); /* A cancelled loop has returned early. */
+    arena_cancel(scratch(), waiting->owner);
+    arena_free(waiting->owner);
+    waiting->owner = NULL;
+    memset(&waiting->loops, 0, sizeof waiting->loops);
+}

@@ -1,0 +1,22 @@
+/* Runs the tasks of a launch on the CPU. `launch` holds the operands of an RT_LAUNCH. */
+#ifndef DIMGUARD_RUNTIME_TASKS_H
+#define DIMGUARD_RUNTIME_TASKS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    RT_LAUNCH_CODE,
+    RT_LAUNCH_TASKS,
+    RT_LAUNCH_SCRATCH_BYTES,
+    RT_LAUNCH_ARGUMENTS
+};
+
+/* On the pool, with scratch memory for each of the threads. Raises if the call is cancelled. */
+void rt_tasks_share(const int64_t *launch, int threads, char *const *scratches,
+                    bool may_be_cancelled);
+
+/* From inside a task of the pool, on its thread alone. Returns false if the call is cancelled. */
+bool rt_tasks_run_here(const int64_t *launch, int thread, char *scratch, bool may_be_cancelled);
+
+#endif
