@@ -94,16 +94,54 @@ static bool table_element(const ir_node *node, sym position, exact *out)
     return true;
 }
 
-static bool view_element(search *s, const ir_node *node, const sym *index, exact *out)
+/* The axes whose size is not 1, in order. Returns their count. */
+static int long_axes(const shape *sizes, int *axes)
 {
-    sym source[DG_MAX_RANK];
-    memcpy(source, node->view->starts, sizeof source);
+    int count = 0;
+    for (int axis = 0; axis < sizes->rank; axis++)
+        if (!sym_is(sizes->sizes[axis], 1))
+            axes[count++] = axis;
+    return count;
+}
+
+/* Axes that a reshape keeps at either end keep their index, which needs no division to cancel. */
+static void reshaped_index(const shape *from, const shape *to, const sym *index, sym *source)
+{
+    int old[DG_MAX_RANK];
+    int new[DG_MAX_RANK];
+    int old_end = long_axes(from, old);
+    int new_end = long_axes(to, new);
+    int first = 0;
+    for (; first < int_min(old_end, new_end) &&
+           sym_same(from->sizes[old[first]], to->sizes[new[first]]);
+         first++)
+        source[old[first]] = index[new[first]];
+    while (first < int_min(old_end, new_end) &&
+           sym_same(from->sizes[old[old_end - 1]], to->sizes[new[new_end - 1]]))
+        source[old[--old_end]] = index[new[--new_end]];
+    sym position = sym_const(0);
+    for (int i = first; i < new_end; i++)
+        position = sym_add(sym_mul(position, to->sizes[new[i]]), index[new[i]]);
+    position = sym_simplify(position);
+    for (int i = old_end - 1; i >= first; i--) {
+        source[old[i]] = i > first ? sym_mod_positive(position, from->sizes[old[i]]) : position;
+        position = sym_div_positive(position, from->sizes[old[i]]);
+    }
+}
+
+void ir_source_index(const ir_node *node, const sym *index, sym source[DG_MAX_RANK])
+{
+    if (node->op == IR_RESHAPE) {
+        memset(source, 0, DG_MAX_RANK * sizeof *source);
+        reshaped_index(&node->operands[0]->shape, &node->shape, index, source);
+        return;
+    }
+    memcpy(source, node->view->starts, DG_MAX_RANK * sizeof *source);
     for (int axis = 0; axis < node->shape.rank; axis++) {
         int from = node->view->axes[axis];
         if (from >= 0)
             source[from] = sym_add(source[from], sym_mul(index[axis], node->view->steps[axis]));
     }
-    return element(s, node->operands[0], source, out);
 }
 
 /* Makes `*out` the node's element where the condition holds, and keeps it elsewhere. */
@@ -289,9 +327,8 @@ static bool find_element(search *s, const ir_node *node, const sym *index, exact
         *out = exact_integer(index[0]);
         return true;
     case IR_VIEW:
-        return view_element(s, node, index, out);
     case IR_RESHAPE:
-        unflatten(&node->operands[0]->shape, flat_position(&node->shape, index), source);
+        ir_source_index(node, index, source);
         return element(s, node->operands[0], source, out);
     case IR_CONCAT:
         return concat_element(s, node, index, out);

@@ -27,6 +27,9 @@ typedef struct ir_element_rules {
  * written as an expression. */
 bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *rules, sym *out);
 
+/* The index in its operand of the element that a view or a reshape has at `index`. */
+void ir_source_index(const ir_node *node, const sym *index, sym source[DG_MAX_RANK]);
+
 /* The condition on the dims under which least <= element < limit for all values of a symbolic
  * index. Only for int64 elements that have no expression but are monotonic in that index. */
 bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out);

@@ -20,6 +20,7 @@ typedef struct picked_place {
     const ir_node *node;
     subaxis from;
     shape index_sizes; /* A gather's index, cut to one element along each axis that repeats. */
+    bool is_last;      /* It must be the last real place. */
 } picked_place;
 
 /* A padding proof assumes that a row's mask holds only 0 and 1, that the row has a real place, and
@@ -30,9 +31,10 @@ typedef struct padding_proof {
     int padding;         /* What the mask holds at a padded place. */
     bool as_if_declared; /* Outputs may have any values at padded places. */
 
-    VEC(picked_place) picks; /* Each of these nodes reads a real place. */
-    bool needs_prefix;       /* No padding comes before a real place. */
-    int_vec bounded_inputs;  /* These inputs' elements are at most `input_bound` in magnitude. */
+    VEC(picked_place) picks;     /* Each of these nodes reads a real place. */
+    bool needs_prefix;           /* No padding comes before a real place. */
+    ir_node_vec forward_indices; /* These selects find no negative index to wrap at a real place. */
+    int_vec bounded_inputs; /* These inputs' elements are at most `input_bound` in magnitude. */
     double input_bound;
 } padding_proof;
 

@@ -14,11 +14,6 @@ typedef struct finder {
     bool place_class_is_guessed;
 } finder;
 
-static sym size_at(const ir_node *node, int axis)
-{
-    return sym_simplify(node->shape.sizes[axis]);
-}
-
 /* The axis that has as many elements as there are rows, or -1. */
 static int row_axis(const batch_labels *labels, const ir_node *input)
 {
@@ -53,6 +48,19 @@ static void choose_place_class(finder *f)
     f->place_class_is_guessed = f->place_class != of_mask;
 }
 
+static bool is_read(const ir_node *input)
+{
+    const ir_graph *graph = input->graph;
+    for (int id = input->id + 1; id < graph->nodes.count; id++)
+        for (int i = 0; i < graph->nodes.items[id]->operand_count; i++)
+            if (graph->nodes.items[id]->operands[i] == input)
+                return true;
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i] == input)
+            return true;
+    return false;
+}
+
 static void add_fixed_places(finder *f, const ir_node *input, label_set *set)
 {
     bool has_untied = false;
@@ -64,7 +72,7 @@ static void add_fixed_places(finder *f, const ir_node *input, label_set *set)
             (void)label_set_add_places(set, subaxis_whole(&input->shape, axis));
         has_untied |= is_candidate && !is_tied;
     }
-    if (has_untied && (set->place_count == 0 || f->place_class_is_guessed))
+    if (has_untied && (set->place_count == 0 || f->place_class_is_guessed) && is_read(input))
         f->labels->ambiguous_input = input;
 }
 

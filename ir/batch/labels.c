@@ -51,11 +51,6 @@ bool label_set_add_places(label_set *set, subaxis places)
     return true;
 }
 
-static sym size_at(const ir_node *node, int axis)
-{
-    return sym_simplify(node->shape.sizes[axis]);
-}
-
 static node_labels label_input(const batch_labels *labels, const ir_node *input)
 {
     label_set set = labels->inputs[input->input];

@@ -58,6 +58,11 @@ void labels_find_inputs(batch_labels *labels);
 /* Whether an input other than the mask has places. */
 bool labels_have_tokens(const batch_labels *labels);
 
+static inline sym size_at(const ir_node *node, int axis)
+{
+    return sym_simplify(node->shape.sizes[axis]);
+}
+
 static inline const node_labels *labels_at(const batch_labels *labels, const ir_node *node)
 {
     return &labels->nodes[node->id];

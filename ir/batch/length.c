@@ -1,86 +1,434 @@
+/* An element is invariant if it stays the same when the padded length grows. Each node is tested at
+ * a symbolic index, which is followed back until it reaches invariant nodes. So a length may cancel
+ * on the way, as in a table that is sliced to a window and then read from its middle. */
 #include "ir/batch/length.h"
 
 #include "base/dtype.h"
+#include "base/error.h"
 #include "ir/elements.h"
+#include "ir/facts/facts.h"
 
-static bool uses_length(const batch_labels *labels, sym value)
+#define MAX_STEPS 1000
+
+typedef struct node_state {
+    bool is_invariant;
+    bool varies_at_padding; /* It is known to be invariant only at real places. */
+    const ir_node *blamed;
+} node_state;
+
+typedef struct walk {
+    arena *arena;
+    const batch_labels *labels;
+    masked_values *values;
+    const bool *ignores_padding;
+    node_state *nodes;
+    sym_symbol_vec lengths;  /* The symbols of the length. */
+    sym_symbol_vec measured; /* Unbacked symbols whose values are not invariant. */
+    map verdicts;            /* From an expression to whether it is invariant. */
+    int steps;
+    const ir_node *blamed;
+} walk;
+
+static bool element_is_invariant(walk *w, const ir_node *node, const sym *index);
+
+static sym any_below(const walk *w, sym extent)
 {
-    const sym_symbol *length = sym_as_symbol(labels->new_places);
-    return length && sym_uses(sym_simplify(value), length);
+    return sym_borrow_index(w->labels->graph->env, "i", extent);
 }
 
-/* The IR_INTS node that this node is or is a cast of, or NULL. */
-static const ir_node *listed_sizes(const ir_node *node)
+/* The expression where the KV cache is empty, since only prompts skip their padding. */
+static sym in_prompt(const batch_labels *labels, sym value)
 {
-    node = node->op == IR_CAST ? node->operands[0] : node;
-    return node->op == IR_INTS ? node : NULL;
+    const sym_symbol *past = sym_as_symbol(sym_sub(labels->length, labels->new_places));
+    const sym_symbol *total = sym_as_symbol(labels->length);
+    value = sym_simplify(value);
+    if (past)
+        return sym_substitute(value, past, sym_const(0));
+    return total ? sym_substitute(value, total, labels->new_places) : value;
 }
 
-/* Whether a view or a gather of a list reads only one known entry. */
-static bool reads_one_entry(const ir_node *node, sym *entry)
+static bool is_same_when_grown(const walk *w, sym value, const sym_symbol *length)
 {
-    if (node->op == IR_GATHER) {
-        sym first[DG_MAX_RANK] = {0};
-        return sym_is(shape_numel(&node->shape), 1) &&
-               ir_element(node->operands[1], first, &(ir_element_rules){0}, entry);
+    if (!sym_uses(value, length))
+        return true;
+    sym_range range = sym_range_of(length->self);
+    sym room = range.max > INT32_MAX ? sym_const(INT32_MAX)
+                                     : sym_sub(sym_const(range.max + 1), length->self);
+    sym grown = sym_add(length->self, any_below(w, room));
+    return sym_prove(sym_eq(value, sym_substitute(value, length, grown)));
+}
+
+static bool is_invariant(walk *w, sym value)
+{
+    if (sym_is_const(value))
+        return true;
+    void **known = map_at_pointer(w->arena, &w->verdicts, value.expr);
+    if (!*known) {
+        value = in_prompt(w->labels, value);
+        bool holds = true;
+        for (int i = 0; i < w->measured.count; i++)
+            holds = holds && !sym_uses(value, w->measured.items[i]);
+        for (int i = 0; i < w->lengths.count; i++)
+            holds = holds && is_same_when_grown(w, value, w->lengths.items[i]);
+        *known = ARENA_COPY(w->arena, bool, &holds, 1);
     }
-    if (node->op != IR_VIEW)
-        return false;
-    *entry = node->view->starts[0];
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        if (node->view->axes[axis] >= 0 && !sym_is(node->shape.sizes[axis], 1))
+    return *(const bool *)*known;
+}
+
+static bool all_are_invariant(walk *w, const sym *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (!is_invariant(w, values[i]))
             return false;
     return true;
 }
 
-/* Whether the view's start on that axis depends on the length. A centred window does not count: a
- * table of relative positions is sliced to one, and is read from its middle. */
-static bool moves_with_length(const batch_labels *labels, const ir_node *view, int source_axis)
+/* An axis that merges rows with places is indexed by each of them apart, because the merged index
+ * depends on the length. */
+static split_shape factors_of(const walk *w, const ir_node *node)
 {
-    sym start = view->view->starts[source_axis];
-    for (int axis = 0; axis < view->shape.rank; axis++)
-        if (view->view->axes[axis] == source_axis &&
-            !uses_length(labels, sym_add(sym_add(start, start), view->shape.sizes[axis])))
+    return label_set_split(&labels_at(w->labels, node)->set, &node->shape);
+}
+
+/* Sets the index to any position along the given axes. */
+static void choose_any(const walk *w, const ir_node *node, uint32_t axes, sym *index)
+{
+    split_shape split = factors_of(w, node);
+    for (int i = 0; i < split.sizes.rank; i++) {
+        int axis = split.origins[i];
+        if (!(axes >> axis & 1))
+            continue;
+        sym size = split.sizes.sizes[i];
+        sym outer = i > 0 && split.origins[i - 1] == axis ? index[axis] : sym_const(0);
+        index[axis] =
+            sym_add(sym_mul(outer, size), sym_is(size, 1) ? sym_const(0) : any_below(w, size));
+    }
+}
+
+static bool index_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    split_shape split = factors_of(w, node);
+    shape rest = shape_of(node->shape.rank, index);
+    for (int i = split.sizes.rank - 1; i > 0; i--) {
+        int axis = split.origins[i];
+        if (split.origins[i - 1] != axis)
+            continue;
+        if (!is_invariant(w, sym_mod_positive(rest.sizes[axis], split.sizes.sizes[i])))
             return false;
-    return uses_length(labels, start);
+        rest.sizes[axis] = sym_div_positive(rest.sizes[axis], split.sizes.sizes[i]);
+    }
+    return all_are_invariant(w, rest.sizes, rest.rank);
 }
 
-static bool introduces_length(const batch_labels *labels, const ir_node *node)
+/* Whether the node's elements are invariant all along the given axes, at `index` on the others. */
+static bool is_invariant_along(walk *w, const ir_node *node, const sym *index, uint32_t axes)
 {
-    bool found = false;
-    for (int i = 0; node->op == IR_INTS && i < shape_numel(&node->shape).value; i++)
-        found |= uses_length(labels, node->ints[i]);
-    if (node->op == IR_VIEW && labels_at(labels, node)->is_shared)
-        for (int axis = 0; axis < node->operands[0]->shape.rank; axis++)
-            found |= moves_with_length(labels, node, axis);
-    if (node->op == IR_REDUCE && node->combine == IR_ADD && !labels_at(labels, node)->spans_places)
-        found = uses_length(labels, shape_numel(&node->operands[0]->shape)) &&
-                !uses_length(labels, shape_numel(&node->shape));
-    return found;
+    shape at = shape_of(node->shape.rank, index);
+    choose_any(w, node, axes, at.sizes);
+    return element_is_invariant(w, node, at.sizes);
 }
 
-bool length_reaches(const batch_labels *labels, const bool *reached, const ir_node *node)
+/* Whether a longer row gives the reduction no more terms along the operand's axes, apart from
+ * padded ones that it ignores. */
+static bool has_same_terms(walk *w, const ir_node *reduction, const ir_node *operand, uint32_t axes)
 {
-    if (node->dtype == DG_BOOL || node->op == IR_MIN || node->op == IR_MAX ||
-        node->op == IR_SELECT || (node->op == IR_GATHER && labels_at(labels, node)->spans_places))
+    const label_set *set = &labels_at(w->labels, operand)->set;
+    split_shape split = factors_of(w, operand);
+    for (int i = 0; i < set->place_count && w->ignores_padding[reduction->id]; i++)
+        split.sizes.sizes[split.axes[set->has_rows + i]] = sym_const(1);
+    for (int i = 0; i < split.sizes.rank; i++)
+        if (axes >> split.origins[i] & 1 && !is_invariant(w, split.sizes.sizes[i]))
+            return false;
+    return true;
+}
+
+static bool matmul_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    int last = node->shape.rank - 1;
+    const ir_node *left = node->operands[0];
+    const ir_node *right = node->operands[1];
+    return (has_same_terms(w, node, left, 1U << last) ||
+            has_same_terms(w, node, right, 1U << (last - 1))) &&
+           is_invariant_along(w, left, index, 1U << last) &&
+           is_invariant_along(w, right, index, 1U << (last - 1));
+}
+
+static bool gather_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    shape source = shape_of(node->shape.rank, index);
+    if (ir_element(node->operands[1], index, &(ir_element_rules){0}, &source.sizes[node->axis]))
+        return element_is_invariant(w, node->operands[0], source.sizes);
+    if (!element_is_invariant(w, node->operands[1], index))
         return false;
-    const ir_node *list = node->operand_count > 0 ? listed_sizes(node->operands[0]) : NULL;
-    sym entry;
-    if (list && list->shape.rank == 1 && reads_one_entry(node, &entry) && !entry.expr &&
-        entry.value >= 0 && entry.value < list->shape.sizes[0].value)
-        return uses_length(labels, list->ints[entry.value]);
-    bool found = introduces_length(labels, node);
-    /* A decoder computes its positions from the lengths of its mask and its new tokens. */
-    bool has_cache = !sym_same(labels->length, labels->new_places);
-    bool carries = !has_cache || node->op == IR_CAST || node->op == IR_VIEW;
-    for (int i = 0; carries && i < node->operand_count; i++)
-        found |= reached[node->operands[i]->id];
-    return found;
+    source.sizes[node->axis] = any_below(w, node->operands[0]->shape.sizes[node->axis]);
+    return element_is_invariant(w, node->operands[0], source.sizes);
 }
 
-bool length_is_measured(const ir_node *node)
+/* For a part of a concatenation or a pad's source, which gives the element where `index` is in
+ * range. */
+static bool part_is_invariant(walk *w, const ir_node *whole, const ir_node *part, const sym *index)
 {
-    /* A list of several sizes does not count, since the model may read only its other entries. */
+    sym inside = sym_const(1);
+    for (int axis = 0; axis < part->shape.rank; axis++)
+        if (!sym_same(part->shape.sizes[axis], whole->shape.sizes[axis]))
+            inside = sym_and(inside, sym_and(sym_ge(index[axis], sym_const(0)),
+                                             sym_lt(index[axis], part->shape.sizes[axis])));
+    sym count = in_prompt(w->labels, shape_numel(&part->shape));
+    return sym_is(inside, 0) || sym_is(count, 0) ||
+           ((sym_same(count, in_prompt(w->labels, shape_numel(&whole->shape))) ||
+             is_invariant(w, inside)) &&
+            element_is_invariant(w, part, index));
+}
+
+static bool concat_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    shape at = shape_of(node->shape.rank, index);
+    for (int i = 0; i < node->operand_count; i++) {
+        if (!part_is_invariant(w, node, node->operands[i], at.sizes))
+            return false;
+        at.sizes[node->axis] =
+            sym_sub(at.sizes[node->axis], node->operands[i]->shape.sizes[node->axis]);
+    }
+    return true;
+}
+
+static bool pad_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    sym source[DG_MAX_RANK] = {0};
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        source[axis] = sym_sub(index[axis], node->pad_before[axis]);
+    return element_is_invariant(w, node->operands[1], source) &&
+           part_is_invariant(w, node, node->operands[0], source);
+}
+
+static bool select_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    sym condition;
+    if (ir_element(node->operands[0], index, &(ir_element_rules){0}, &condition)) {
+        condition = in_prompt(w->labels, condition);
+        if (sym_is_const(condition))
+            return element_is_invariant(w, node->operands[condition.value ? 1 : 2], index);
+    }
+    return element_is_invariant(w, node->operands[0], index) &&
+           element_is_invariant(w, node->operands[1], index) &&
+           element_is_invariant(w, node->operands[2], index);
+}
+
+/* The rule for an op that may read any element, and any size or integer that it is given. */
+static bool reads_only_invariants(walk *w, const ir_node *node)
+{
+    const sym_vec *integers = node->op == IR_CALL     ? &node->call->integers
+                              : node->op == IR_REGION ? &node->region->integers
+                                                      : &(sym_vec){0};
+    for (int i = 0; i < node->operand_count; i++) {
+        const ir_node *operand = node->operands[i];
+        if (!w->nodes[operand->id].is_invariant ||
+            !all_are_invariant(w, operand->shape.sizes, operand->shape.rank))
+            return false;
+    }
+    return all_are_invariant(w, integers->items, integers->count);
+}
+
+static bool convolution_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    const ir_node *windows = node->operands[0];
+    uint32_t summed = UINT32_MAX << (node->shape.rank - 1);
+    const ir_node *filters = node->operands[1];
+    return is_invariant(w, index[node->shape.rank - 1]) && w->nodes[filters->id].is_invariant &&
+           all_are_invariant(w, filters->shape.sizes, filters->shape.rank) &&
+           is_invariant_along(w, windows, index, summed);
+}
+
+static bool operands_are_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    sym source[DG_MAX_RANK] = {0};
+    switch (node->op) {
+    case IR_INPUT:
+    case IR_CONSTANT:
+    case IR_IOTA:
+        return index_is_invariant(w, node, index);
+    case IR_INTS:
+        return index_is_invariant(w, node, index) &&
+               all_are_invariant(w, node->ints, (int)shape_numel(&node->shape).value);
+    case IR_VIEW:
+    case IR_RESHAPE:
+        ir_source_index(node, index, source);
+        return element_is_invariant(w, node->operands[0], source);
+    case IR_CONCAT:
+        return concat_is_invariant(w, node, index);
+    case IR_PAD:
+        return pad_is_invariant(w, node, index);
+    case IR_GATHER:
+        return gather_is_invariant(w, node, index);
+    case IR_SELECT:
+        return select_is_invariant(w, node, index);
+    case IR_REDUCE:
+        return has_same_terms(w, node, node->operands[0], node->axes) &&
+               is_invariant_along(w, node->operands[0], index, node->axes);
+    case IR_SCAN:
+        return is_invariant(w, index[node->axis]) &&
+               is_invariant_along(w, node->operands[0], index, 1U << node->axis);
+    case IR_MATMUL:
+        return matmul_is_invariant(w, node, index);
+    case IR_CONVOLUTION:
+        return convolution_is_invariant(w, node, index);
+    case IR_ARGSORT:
+        return is_invariant(w, index[node->axis]) &&
+               is_invariant(w, node->shape.sizes[node->axis]) &&
+               is_invariant_along(w, node->operands[0], index, 1U << node->axis);
+    case IR_SCATTER:
+        return is_invariant(w, index[node->axis]) &&
+               is_invariant(w, node->operands[1]->shape.sizes[node->axis]) &&
+               element_is_invariant(w, node->operands[0], index) &&
+               is_invariant_along(w, node->operands[1], index, 1U << node->axis) &&
+               is_invariant_along(w, node->operands[2], index, 1U << node->axis);
+    default:
+        if (!ir_is_elementwise(node->op) && node->op != IR_CHECK_INDEX)
+            return index_is_invariant(w, node, index) && reads_only_invariants(w, node);
+        for (int i = 0; i < node->operand_count; i++)
+            if (!element_is_invariant(w, node->operands[i], index))
+                return false;
+        return true;
+    }
+}
+
+/* Whether the node may take a padded place's element for a real one's. */
+static bool reads_varying_padding(const walk *w, const ir_node *node)
+{
+    const node_labels *own = labels_at(w->labels, node);
+    for (int i = 0; own->spans_places && i < node->operand_count; i++)
+        if (w->nodes[node->operands[i]->id].varies_at_padding && !w->ignores_padding[node->id])
+            return true;
+    return false;
+}
+
+/* The first float to vary is blamed, since integers usually only compute shapes and indices. A list
+ * of several sizes is not, since the fault is in reading one of them. */
+static bool may_be_blamed(const ir_node *node)
+{
     return dtype_is_float(node->dtype) &&
-           (!listed_sizes(node) || sym_is(shape_numel(&node->shape), 1));
+           (node->op != IR_CAST || node->operands[0]->op != IR_INTS ||
+            sym_is(shape_numel(&node->shape), 1));
+}
+
+static bool element_is_invariant(walk *w, const ir_node *node, const sym *index)
+{
+    const node_state *state = &w->nodes[node->id];
+    const node_labels *own = labels_at(w->labels, node);
+    bool is_activation = state->blamed && own->set.place_count > 0 && !own->is_light;
+    if ((state->is_invariant || is_activation) && index_is_invariant(w, node, index)) {
+        w->blamed = state->blamed;
+        return state->is_invariant;
+    }
+    sym value;
+    if (++w->steps <= MAX_STEPS && !reads_varying_padding(w, node) &&
+        (operands_are_invariant(w, node, index) ||
+         (ir_element(node, index, &(ir_element_rules){0}, &value) && is_invariant(w, value)))) {
+        w->blamed = NULL;
+        return true;
+    }
+    if (!w->blamed && !state->is_invariant && may_be_blamed(node))
+        w->blamed = node;
+    return false;
+}
+
+static bool test_everywhere(walk *w, const ir_node *node)
+{
+    w->steps = 0;
+    w->blamed = NULL;
+    CATCH(frame) {
+        sym_return_indices(node->graph->env);
+        raise_unless_too_large();
+        return false;
+    }
+    bool holds = is_invariant_along(w, node, (sym[DG_MAX_RANK]){0}, UINT32_MAX);
+    sym_return_indices(node->graph->env);
+    return holds;
+}
+
+/* Models count back from the length to find the last real place. Each call can check that this is
+ * the place that was read. */
+static bool assume_last_place(walk *w, padding_proof *proof, const ir_node *node)
+{
+    for (int i = 0; i < proof->picks.count; i++) {
+        picked_place *pick = &proof->picks.items[i];
+        if (pick->node != node || !w->nodes[node->operands[0]->id].is_invariant)
+            continue;
+        for (int axis = 0; node->op == IR_VIEW && axis < node->operands[0]->shape.rank; axis++)
+            if (axis != pick->from.axis && !is_invariant(w, node->view->starts[axis]))
+                return false;
+        for (int axis = 0; node->op == IR_VIEW && axis < node->shape.rank; axis++)
+            if (!is_invariant(w, node->view->steps[axis]))
+                return false;
+        pick->is_last = true;
+        return true;
+    }
+    return false;
+}
+
+/* Whether the node is a choice that takes the same invariant operand at every real place. */
+static bool is_decided_at_real_places(const walk *w, const ir_node *node)
+{
+    const node_labels *own = labels_at(w->labels, node);
+    if (node->op != IR_SELECT || !own->is_light)
+        return false;
+    place_query real = {.count = own->set.place_count};
+    for (int i = 0; i < real.count; i++)
+        real.places[i] = own->set.places[i];
+    number_range condition = masked_range(w->values, node->operands[0], &real);
+    return condition.least == condition.most &&
+           w->nodes[node->operands[condition.most == 1 ? 1 : 2]->id].is_invariant;
+}
+
+/* A negative index counts from the end of its table, which may be sliced to the length. Each call
+ * can check that no index is negative. */
+static bool assume_no_wrap(const walk *w, padding_proof *proof, const ir_node *node)
+{
+    if (node->op != IR_SELECT || node->dtype != DG_INT64)
+        return false;
+    const ir_node *test = node->operands[0];
+    const ir_node *index = node->operands[2];
+    const node_labels *own = labels_at(w->labels, index);
+    if (test->op != IR_LT || test->operands[0] != index ||
+        !sym_is(ir_bounds(test->operands[1]).most, 0) || !w->nodes[index->id].is_invariant ||
+        !w->nodes[test->id].is_invariant || !own->is_light || own->set.place_count == 0)
+        return false;
+    VEC_PUSH(w->arena, &proof->forward_indices, (ir_node *)node);
+    return true;
+}
+
+static void analyse(walk *w, padding_proof *proof, const ir_node *node)
+{
+    node_state *state = &w->nodes[node->id];
+    bool has_places = labels_at(w->labels, node)->set.place_count > 0;
+    bool follows_operands = ir_is_elementwise(node->op);
+    bool varies_at_padding = w->ignores_padding[node->id];
+    for (int i = 0; i < node->operand_count; i++) {
+        follows_operands &= w->nodes[node->operands[i]->id].is_invariant;
+        varies_at_padding |= w->nodes[node->operands[i]->id].varies_at_padding;
+    }
+    bool holds = follows_operands || test_everywhere(w, node) || assume_last_place(w, proof, node);
+    if (!holds && (is_decided_at_real_places(w, node) || assume_no_wrap(w, proof, node)))
+        holds = varies_at_padding = true;
+    *state = (node_state){holds, has_places && varies_at_padding,
+                          holds ? NULL : (w->blamed ? w->blamed : node)};
+    if (!holds && node->op == IR_BIND)
+        VEC_PUSH(w->arena, &w->measured, node->bind.symbol);
+}
+
+const ir_node *length_find_leak(padding_proof *proof, masked_values *values,
+                                const bool *ignores_padding)
+{
+    const ir_graph *graph = proof->labels.graph;
+    walk w = {scratch(), &proof->labels, values, ignores_padding,
+              .nodes = ARENA_ARRAY(scratch(), node_state, graph->nodes.count)};
+    sym_collect(scratch(), proof->labels.new_places, &w.lengths);
+    if (w.lengths.count == 0)
+        return NULL;
+    for (int id = 0; id < graph->nodes.count; id++)
+        analyse(&w, proof, graph->nodes.items[id]);
+    for (int i = 0; i < graph->outputs.count; i++)
+        if (!w.nodes[graph->outputs.items[i]->id].is_invariant)
+            return w.nodes[graph->outputs.items[i]->id].blamed;
+    return NULL;
 }

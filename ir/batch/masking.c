@@ -77,19 +77,31 @@ static ir_node *by_rows(const padding_proof *proof, const ir_node *old, ir_node 
     return ir_reshape(value, &sizes);
 }
 
-static ir_node *picks_real_place(const padding_proof *proof, picked_place pick,
-                                 ir_node *const *nodes, ir_node *is_real)
+/* Whether the places that a node picks are among the allowed ones, which are a [rows, length]
+ * mask. */
+static ir_node *picks_allowed_place(const padding_proof *proof, picked_place pick,
+                                    ir_node *const *nodes, ir_node *allowed)
 {
     if (pick.node->op == IR_VIEW) {
         sym place = sym_add(pick.from.offset, pick.node->view->starts[pick.from.axis]);
-        return ir_slice(is_real, 1, place, sym_const(1), sym_const(1));
+        return ir_slice(allowed, 1, place, sym_const(1), sym_const(1));
     }
     const ir_node *index = pick.node->operands[1];
     ir_view_map start = ir_identity_map(index->shape.rank);
     ir_node *places = by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
     places = ir_binary(IR_ADD, places, ir_sym(places->graph, pick.from.offset));
     places = ir_broadcast(places, &(shape){2, {proof->labels.rows, places->shape.sizes[1]}});
-    return reduce_each_row(IR_MIN, ir_gather(is_real, places, 1));
+    return reduce_each_row(IR_MIN, ir_gather(allowed, places, 1));
+}
+
+static ir_node *wraps_nothing(const padding_proof *proof, const ir_node *wrap,
+                              ir_node *const *nodes, ir_node *is_real)
+{
+    const ir_node *index = wrap->operands[2];
+    ir_node *at_real_places =
+        zeroed(nodes[index->id], &labels_at(&proof->labels, index)->set, ir_unary(IR_NOT, is_real));
+    ir_node *zero = ir_int(is_real->graph, DG_INT64, 0);
+    return reduce_each_row(IR_MIN, by_rows(proof, index, ir_binary(IR_LE, zero, at_real_places)));
 }
 
 static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input, ir_node *value)
@@ -101,7 +113,7 @@ static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input
 
 /* Whether each row meets what the proof assumed, given where its real places end. */
 static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *nodes,
-                                  ir_node *is_real, ir_node *end)
+                                  ir_node *is_real, ir_node *is_last, ir_node *end)
 {
     const batch_labels *labels = &proof->labels;
     ir_graph *graph = is_real->graph;
@@ -118,9 +130,15 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
         holds =
             ir_binary(IR_AND, holds,
                       ir_binary(IR_EQ, reduce_each_row(IR_ADD, ir_cast(is_real, DG_INT64)), end));
-    for (int i = 0; i < proof->picks.count; i++)
+    for (int i = 0; i < proof->picks.count; i++) {
+        picked_place pick = proof->picks.items[i];
+        holds =
+            ir_binary(IR_AND, holds,
+                      picks_allowed_place(proof, pick, nodes, pick.is_last ? is_last : is_real));
+    }
+    for (int i = 0; i < proof->forward_indices.count; i++)
         holds = ir_binary(IR_AND, holds,
-                          picks_real_place(proof, proof->picks.items[i], nodes, is_real));
+                          wraps_nothing(proof, proof->forward_indices.items[i], nodes, is_real));
     for (int i = 0; i < proof->bounded_inputs.count; i++) {
         const ir_node *input = labels->graph->inputs.items[proof->bounded_inputs.items[i]];
         holds = ir_binary(IR_AND, holds, is_within_bound(proof, input, nodes[input->id]));
@@ -140,7 +158,7 @@ ir_node *batch_needed_places(const padding_proof *proof, ir_node *const *nodes)
     ir_node *end = reduce_each_row(IR_MAX, ir_select(is_real, next, zero));
     ir_node *first =
         reduce_each_row(IR_MIN, ir_select(is_real, place, ir_sym(graph, labels->length)));
-    ir_node *holds = meets_assumptions(proof, nodes, is_real, end);
+    ir_node *holds = meets_assumptions(proof, nodes, is_real, ir_binary(IR_EQ, next, end), end);
     ir_node *parts[] = {
         ir_select(holds, first, zero),
         ir_select(holds, ir_binary(IR_SUB, end, first), ir_sym(graph, labels->new_places))};

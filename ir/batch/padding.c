@@ -9,6 +9,7 @@
 #include "ir/batch/batch.h"
 #include "ir/batch/length.h"
 #include "ir/batch/values.h"
+#include "ir/facts/facts.h"
 
 #define MOST_MASK_TRIALS 8
 #define MOST_MASK_STEPS 6
@@ -28,7 +29,7 @@ typedef struct prover {
     /* The node is computed only from the mask and inputs without places, and is shared or light, so
      * it holds no data from padded tokens. */
     bool *follows_mask;
-    bool *holds_length;
+    bool *ignores_padding; /* The node spans places, and no padded one affects a real one. */
     map repeats;
     bool term_is_masked; /* The latest term that leaks had the mask applied to it. */
 } prover;
@@ -214,14 +215,32 @@ static const char *check_span(prover *p, const ir_node *node)
     return is_extreme ? explain_extreme(p, node, set, combined) : "reduces over the padding too";
 }
 
-/* Whether the node is a sum, computed from the mask, to which padded places may contribute. */
-static bool counts_padding(prover *p, const ir_node *node)
+/* Whether the node is a minimum over a choice that gives padded places a value that no real one
+ * exceeds. An argmax of the mask is one. */
+static bool fills_with_upper_bound(prover *p, const ir_node *node, const label_set *set)
 {
-    if (node->op != IR_REDUCE || node->combine != IR_ADD || !p->follows_mask[node->id])
+    const ir_node *choice = node->operands[0];
+    if (node->combine != IR_MIN || choice->op != IR_SELECT || node->dtype != DG_INT64 ||
+        set->place_count != 1 || !sym_same(set->places[0].extent, p->proof->labels.length))
+        return false;
+    place_query real = query_of(set, 0);
+    place_query padded = query_of(set, 1);
+    return range_is(masked_range(&p->values, choice->operands[0], &real), 1) &&
+           range_is(masked_range(&p->values, choice->operands[0], &padded), 0) &&
+           sym_prove(
+               sym_le(ir_bounds(choice->operands[1]).most, ir_bounds(choice->operands[2]).least));
+}
+
+/* For a node that check_span passed, which lets those that follow the mask read anything. */
+static bool reads_only_real_places(prover *p, const ir_node *node)
+{
+    if (node->op == IR_MATMUL || !p->follows_mask[node->id])
+        return true;
+    if (node->op != IR_REDUCE || labels_of(p, node)->mixes_places)
         return false;
     const label_set *set = &labels_of(p, node->operands[0])->set;
-    unsigned combined = places_with_effect(node, 0, set, SUBAXIS_COMBINED);
-    return combined && !ignores_padding(p, node, 0, set, combined);
+    return ignores_padding(p, node, 0, set, places_with_effect(node, 0, set, SUBAXIS_COMBINED)) ||
+           fills_with_upper_bound(p, node, set);
 }
 
 static void check_node(prover *p, const ir_node *node)
@@ -242,12 +261,10 @@ static void check_node(prover *p, const ir_node *node)
         return;
     p->term_is_masked = false;
     const char *why = own->spans_places ? check_span(p, node) : NULL;
-    p->holds_length[node->id] = !why && (counts_padding(p, node) ||
-                                         length_reaches(&p->proof->labels, p->holds_length, node));
-    if (p->holds_length[node->id] && length_is_measured(node))
-        why = "depends on the padded length";
     if (why)
         *leak = (batch_fault){node, why, .may_be_bounded = p->term_is_masked};
+    else if (own->spans_places)
+        p->ignores_padding[node->id] = reads_only_real_places(p, node);
 }
 
 static batch_fault check_output(prover *p, const ir_node *output)
@@ -274,7 +291,7 @@ static padding_proof prove_within(const padding_proof *claim, effort tried)
                  .was_bounded = ARENA_ARRAY(scratch(), bool, graph->inputs.count)},
                 ARENA_ARRAY(scratch(), batch_fault, graph->nodes.count),
                 .follows_mask = ARENA_ARRAY(scratch(), bool, graph->nodes.count),
-                .holds_length = ARENA_ARRAY(scratch(), bool, graph->nodes.count)};
+                .ignores_padding = ARENA_ARRAY(scratch(), bool, graph->nodes.count)};
     for (int id = 0; id < graph->nodes.count && !proof.leak.node; id++) {
         check_node(&p, graph->nodes.items[id]);
         if (graph->nodes.items[id]->op == IR_BIND)
@@ -282,6 +299,9 @@ static padding_proof prove_within(const padding_proof *claim, effort tried)
     }
     for (int i = 0; i < graph->outputs.count && !proof.leak.node; i++)
         proof.leak = check_output(&p, graph->outputs.items[i]);
+    if (!proof.leak.node)
+        proof.leak = (batch_fault){length_find_leak(&proof, &p.values, p.ignores_padding),
+                                   .why = "depends on the padded length"};
     proof.needs_prefix |= p.values.needs_prefix;
     for (int i = 0; i < graph->inputs.count; i++)
         if (p.values.was_bounded[i])

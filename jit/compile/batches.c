@@ -76,9 +76,15 @@ static void list_assumptions(arena *owner, const padding_proof *found, const pat
         add_once(owner, list, seen, "its padding comes last");
     for (int i = 0; i < found->picks.count; i++) {
         const char *where = found->picks.items[i].node->where;
-        add_once(
-            owner, list, seen,
-            arena_format(scratch(), "the place that %s reads is real", where ? where : "a node"));
+        add_once(owner, list, seen,
+                 arena_format(scratch(), "the place that %s reads is %s", where ? where : "a node",
+                              found->picks.items[i].is_last ? "its last real one" : "real"));
+    }
+    for (int i = 0; i < found->forward_indices.count; i++) {
+        const char *where = found->forward_indices.items[i]->where;
+        add_once(owner, list, seen,
+                 arena_format(scratch(), "no index that %s reads at a real place is negative",
+                              where ? where : "a node"));
     }
     int bounded = found->bounded_inputs.count;
     if (bounded > 0)

@@ -53,10 +53,25 @@ def linear_attention(g, h):
     return g.op("Tanh", g.op("MatMul", h, g.op("Mul", g.op("MatMul", keys, h), 0.01)))
 
 
+def with_length(g, places):
+    """Some of these depend on the padded length, and in some it cancels."""
+    amount = one_of(g, g.length, g.op("Div", g.length, 2), g.op("Min", g.length, 24))
+    return one_of(
+        g,
+        lambda: g.op("Min", places, amount),
+        lambda: g.op("Where", g.op("Less", places, amount), places, 0),
+        lambda: g.op("Sub", g.op("Add", places, amount), one_of(g, g.length, amount)),
+        lambda: g.op("Mod", places, g.op("Add", amount, 1)),
+        lambda: g.op("Min", places, g.op("ReduceMax", one_of(g, places, g.places))),
+    )()
+
+
 def positioned(g, h):
     counted = g.op("Cast<to = 7>", g.op("Greater", "ids", 5))
     places = one_of(g, g.places, g.op("CumSum", "mask", 1), g.op("CumSum", counted, 1))
-    return g.op("Add", h, g.op("Gather", g.weight(40, WIDTH), places))
+    for _ in range(mostly(g, 0, 1, 2)):
+        places = with_length(g, places)
+    return g.op("Add", h, g.op("Gather", g.weight(100, WIDTH), places))
 
 
 def flattened(g, h):
@@ -151,8 +166,13 @@ def at_real_places(outputs, mask):
     return [np.where(mask[..., None] != 0, y, 0) if y.ndim == 3 else y for y in outputs]
 
 
+def padded(array):
+    return np.pad(array, [(0, 0), (0, 7), *[(0, 0)] * (array.ndim - 2)])
+
+
 def expect_proof_holds(model, declared, reference, context):
-    """A row whose padding was skipped gives the same in the reference, whatever it holds there."""
+    """A row whose padding was skipped gives the same in the reference, whatever it holds there
+    and however much of it follows."""
     for mask in (masks()[kind][2:3] for kind in ("right", "left", "holes")):
         call, other = call_for(model, mask), call_for(model, mask, seed=1)
         before = declared.stats().skipped_places
@@ -166,6 +186,13 @@ def expect_proof_holds(model, declared, reference, context):
         first, second = (at_real_places(reference(each), mask) for each in (call, other))
         if all(np.isfinite(y).all() for y in first):
             assert_close(first, second, f"{context}: a false proof")
+        longer = {name: padded(array) for name, array in call.items()}
+        before = declared.stats().skipped_places
+        declared.run(longer)
+        if declared.stats().skipped_places > before and all(np.isfinite(y).all() for y in first):
+            third = at_real_places(reference(longer), longer["mask"])
+            wanted = [padded(y) if y.ndim == 3 else y for y in first]
+            assert_close(wanted, third, f"{context}: a false proof of the length")
 
 
 def expect_rows_independent(model, ours, reference, context):

@@ -61,7 +61,9 @@ def embedder(model: Any) -> Architecture:
         mean = (states * weights).sum(1) / weights.sum(1).clamp(min=1e-9)
         return torch.nn.functional.normalize(mean)
 
-    return Architecture(model, call, {"input_ids": TOKENS, "attention_mask": TOKENS}, ["embedding"])
+    return Architecture(
+        model, call, {"input_ids": TOKENS, "attention_mask": TOKENS}, ["sentence_embedding"]
+    )
 
 
 def text_classifier(model: Any, *names: str) -> Architecture:

@@ -65,7 +65,37 @@ def with_relative_positions(g):
     return g.mean(g.weighed(g.hidden_by_sum(g.op("Add", g.scores(h), bias), LOWEST), h))
 
 
+def after_flip(g):
+    """As sentence-transformers finds the last real token."""
+    flipped = g.op("Slice", "mask", [-1], [-(2**62)], [1], [-1])
+    back = g.op("ArgMax<axis = 1>", flipped)
+    return at_each_rows(g, g.op("Sub", g.op("Sub", g.length, 1), back))
+
+
+def at_each_rows(g, place):
+    index = g.op("Expand", g.op("Unsqueeze", place, [2]), [1, 1, WIDTH])
+    return g.op("GatherElements<axis = 1>", g.attended(g.embedded()), index, name="pick")
+
+
+def with_positions(g, places, table=None):
+    positions = g.op("Gather", table or g.weight(65, WIDTH), places, name="length")
+    return g.mean(g.attended(g.op("Add", g.embedded(), positions)))
+
+
+def from_sliced_table(g, places):
+    return with_positions(g, places, g.op("Slice", g.weight(65, WIDTH), [0], g.sizes(g.length)))
+
+
 SKIPPING = {
+    "a length that cancels": lambda g: with_positions(
+        g, g.op("Sub", g.op("Add", g.places, g.length), g.length)
+    ),
+    "a clamp that never acts": lambda g: with_positions(g, g.op("Min", g.places, g.length)),
+    "a table that is sliced to the length": lambda g: from_sliced_table(
+        g, g.op("Sub", g.op("CumSum", g.op("Cast<to = 7>", g.real), 1), 1)
+    ),
+    "the last real token, from the end": after_flip,
+    "the first real token": lambda g: at_each_rows(g, g.op("ArgMax<axis = 1>", "mask")),
     "relative positions": with_relative_positions,
     "a division by another size": lambda g: over_listed_length(g, 2),
     "the lowest float": lambda g: mean_with_penalty(g, LOWEST),
@@ -122,10 +152,12 @@ def scaled_by(g, number):
     )
 
 
-def with_positions_from_the_end(g):
-    back = g.op("Sub", g.length, g.places)
-    positions = g.op("Gather", g.weight(33, WIDTH), back, name="length")
-    return g.mean(g.attended(g.op("Add", g.embedded(), positions)))
+def with_second_half_zeroed(g):
+    early = g.op("LessOrEqual", g.op("Mul", g.places, 2), g.length)
+    h = g.op(
+        "Mul", g.embedded(), g.op("Unsqueeze", g.op("Cast<to = 1>", early, name="length"), [1])
+    )
+    return g.mean(g.attended(h))
 
 
 LEAKING = {
@@ -135,7 +167,22 @@ LEAKING = {
         "length",
         lambda g: scaled_by(g, g.op("ReduceSum", g.op("Sub", 1, "mask"), [1])),
     ),
-    "positions from the end": ("length", with_positions_from_the_end),
+    "positions from the end": (
+        "length",
+        lambda g: with_positions(g, g.op("Sub", g.length, g.places)),
+    ),
+    "a comparison with the length": ("length", with_second_half_zeroed),
+    "a clamp of the length": ("length", lambda g: scaled_by(g, g.op("Min", g.length, 20))),
+    "a choice by the length": (
+        "length",
+        lambda g: scaled_by(g, g.op("Where", g.op("Less", g.length, 30), 1, 2)),
+    ),
+    "the largest position": ("length", lambda g: scaled_by(g, g.op("ReduceMax", g.places))),
+    "positions clamped to half the length": (
+        "length",
+        lambda g: with_positions(g, g.op("Min", g.places, g.op("Div", g.length, 2))),
+    ),
+    "whether there is padding": ("length", lambda g: scaled_by(g, g.op("ReduceMin", "mask", [1]))),
     "a mask of -5": ("softmax", lambda g: mean_with_penalty(g, -5.0)),
     "-10000 on large scores": ("softmax", lambda g: mean_with_penalty(g, -1e4, 1e4)),
     "a mask on the queries": ("softmax", lambda g: mean_with_keys(g, g.column)),
@@ -173,6 +220,26 @@ def test_only_the_rows_that_fail_an_assumption_are_computed_whole():
         [[1, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 0, 0], [1, 2, 0, 0, 0], [1, 0, 1, 0, 0]]
     )
     assert skipped_by(loaded(model), call_for(model, mask)) == 3 + 2
+
+
+def test_a_place_that_moves_with_the_length_must_be_the_last_real_one():
+    g = Graph()
+    model = g.model(g.at(g.attended(g.embedded()), g.op("Div", g.length, 2)))
+    function = loaded(model)
+    assert "the place that pick reads is its last real one" in str(function.check()["padding"])
+    call = call_for(model, np.array([[1, 1, 1, 0, 0], [1, 1, 1, 1, 0]]))
+    assert skipped_by(function, call) == 2
+    assert_same_outputs(function.run(call), reference_for(model)(call), rtol=1e-3)
+
+
+def test_a_row_that_indexes_from_the_end_of_the_length_is_computed_whole():
+    g = Graph()
+    model = g.model(from_sliced_table(g, g.op("Sub", "ids", 2)))
+    call = {"ids": np.array([[2, 3, 0, 0, 0], [3, 1, 4, 2, 2]])}
+    call["mask"] = np.array([[1, 1, 0, 0, 0], [1, 1, 1, 0, 0]])
+    function = loaded(model)
+    assert skipped_by(function, call) == 3
+    assert_same_outputs(function.run(call), reference_for(model)(call), rtol=1e-3)
 
 
 def test_scores_that_could_pass_the_mask_make_their_row_whole():
@@ -235,6 +302,13 @@ def test_an_empty_batch(sizes):
     )
     np.testing.assert_array_equal(means, np.zeros((sizes[0], WIDTH), np.float32), strict=True)
     assert states.shape == (*sizes, WIDTH)
+
+
+def test_an_unread_input_of_the_masks_fixed_length_leaves_no_doubt():
+    g = Graph()
+    model = g.model(g.mean(g.attended(g.given_floats())))
+    function = loaded(model, padding="mask", dims={"s": "static"})
+    assert skipped_by(function, call_for(model, RIGHT)) == PADDED_PLACES
 
 
 def test_the_declared_mask_must_be_one():
