@@ -12,7 +12,7 @@
 typedef struct archive archive;
 
 /* The format version: it covers the fields, and the ABI that saved code relies on.
- * docs/compatibility.md says how to raise it. */
+ * CONTRIBUTING.md says how to raise it. */
 #define ARCHIVE_VERSION 3
 
 #define ARCHIVE_SIGNATURE "DIMGUARD"
