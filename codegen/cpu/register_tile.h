@@ -30,9 +30,11 @@ typedef struct microkernel_config {
     int vectors;
     int run;          /* The format's, or 1. */
     int is_depthwise; /* Each output channel reads only its own input channel. */
-    /* Inputs that no loop takes: those after the last whole run, or with a run of 1 all of a few.
-     * If depthwise, whether the last vector is partial. */
-    int leftover;
+    int is_masked;    /* The last vector is partial. */
+    int leftover;     /* The inputs after the last whole run. */
+    int few_inputs;   /* The number of inputs, if they are too few for a loop; otherwise 0. */
+    int slide_taps;   /* This and the stride are along a line, for the sliding microkernel. */
+    int slide_stride;
     block_quantization blocks;
 } microkernel_config;
 

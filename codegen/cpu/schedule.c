@@ -45,8 +45,7 @@ static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
             (stage->code_size >= LEAST_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
 }
 
-/* A map, a reduction of rows, or both. */
-static void add_pass(schedule *sched, int number)
+void cpu_add_pass(schedule *sched, int number)
 {
     const kernel_stage *stage = schedule_begin_stage(sched, number);
     sym lines = stage_extent(stage, ROLE_LINE);
@@ -146,10 +145,14 @@ static bool choose_squares(schedule *sched)
 static bool choose_product(schedule *sched)
 {
     const kernel_stage *first = sched->kernel->stages.items[0];
+    if (first->op == KERNEL_PRODUCT && first->result.node->windows) {
+        direct_schedule(sched);
+        return true;
+    }
     if (first->op != KERNEL_PRODUCT || sched->kernel->stages.count > 2)
         return false;
-    (first->result.node->windows ? direct_schedule : matmul_schedule)(sched);
-    add_pass(sched, 1);
+    matmul_schedule(sched);
+    cpu_add_pass(sched, 1);
     return true;
 }
 
@@ -162,7 +165,7 @@ static bool choose_map(schedule *sched)
         add_tiles(sched, TASK_ELEMENTS / 4, 256);
     else
         add_tiles(sched, TASK_ELEMENTS, TASK_ELEMENTS);
-    add_pass(sched, 0);
+    cpu_add_pass(sched, 0);
     return true;
 }
 
@@ -232,7 +235,7 @@ static bool choose_attention(schedule *sched)
     for (int i = 0; i < kernel->stages.count; i++) {
         const kernel_stage *stage = schedule_begin_stage(sched, i);
         if (stage->op != KERNEL_PRODUCT) {
-            add_pass(sched, i);
+            cpu_add_pass(sched, i);
             continue;
         }
         if (stage != kernel->stream.product)
@@ -291,7 +294,7 @@ static bool choose_rows(schedule *sched)
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
     int busiest = find_busiest_stage(sched->kernel);
     for (int i = 0; i < sched->kernel->stages.count; i++) {
-        add_pass(sched, i);
+        cpu_add_pass(sched, i);
         if (i == busiest)
             add_prefetches(sched, rows);
     }

@@ -8,8 +8,13 @@ extern const schedule_rule cpu_rules[];
 
 /* The rest is private to codegen/cpu/. */
 
-/* Schedules a product that is alone in its kernel: parallel rows and columns, then its stage. */
+/* Adds the steps of a stage that is a map, a reduction of rows, or both. */
+void cpu_add_pass(schedule *sched, int number);
+
+/* Schedules a matmul that is alone in its kernel: parallel rows and columns, then its stage. */
 void matmul_schedule(schedule *sched);
+
+/* Schedules a whole kernel of convolutions or pools. */
 void direct_schedule(schedule *sched);
 
 /* matmul_add_buffer adds the buffer for a product's sums, and matmul_add_steps the rest of its

@@ -4,7 +4,7 @@
 
 /* A multiple of every target's lanes. With fewer channels the transforms cost what is saved. */
 #define CHANNEL_UNIT 16
-#define FEWEST_CHANNELS 32
+#define FEWEST_CHANNELS 16
 
 /* With more channels, 4 by 4 tiles lose too much accuracy, and their filters are too large to read
  * for the small images that wide layers have. */

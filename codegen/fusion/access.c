@@ -178,6 +178,25 @@ static bool pad_keeps_rows(const fused_node *pad, int split)
 }
 
 /* Whether each of the node's rows needs only the same row of the operand. */
+bool fused_is_pointwise(const fused_node *node)
+{
+    const windowed_product *windows = node->windows;
+    if (!windows || windows->is_depthwise || windows->groups > 1 || windows->parts.pad ||
+        !sym_is(shape_numel(&windows->taps), 1))
+        return false;
+    const window_parts *parts = &windows->parts;
+    int previous = -1;
+    for (int axis = 0; axis < parts->sizes.rank; axis++) {
+        if (sym_is(sym_simplify(parts->sizes.sizes[axis]), 1))
+            continue;
+        if (parts->view.axes[axis] <= previous || !sym_is(parts->view.steps[axis], 1))
+            return false;
+        previous = parts->view.axes[axis];
+    }
+    return sym_same(sym_simplify(shape_numel(&parts->sizes)),
+                    shape_numel(&node->operands[0]->shape));
+}
+
 static bool keeps_rows(const fused_node *node, int operand, sym rows)
 {
     int split = shape_split(&node->shape, rows);
@@ -196,6 +215,8 @@ static bool keeps_rows(const fused_node *node, int operand, sym rows)
         return split == source_split && (node->ir->axes & ((1U << split) - 1)) == 0;
     case IR_MATMUL:
         return operand == 0 && split < node->shape.rank;
+    case IR_CONVOLUTION:
+        return operand == 0 && split < node->shape.rank && fused_is_pointwise(node);
     default:
         return ir_is_elementwise(node->op) || node->op == IR_RESHAPE;
     }

@@ -174,6 +174,9 @@ static inline bool fused_is_product(const fused_node *node)
     return node->op == IR_MATMUL || node->windows;
 }
 
+/* Whether the node is a convolution whose windows are the rows of its operand, in order. */
+bool fused_is_pointwise(const fused_node *node);
+
 /* The last of the chain of in-place scatters on this node. Memory is allocated for that one. */
 static inline const fused_node *fused_memory_owner(const fused_node *node)
 {

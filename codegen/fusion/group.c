@@ -7,6 +7,9 @@
 #define MOST_STAGES 16
 #define MOST_PRODUCTS 2
 
+/* A chain's tasks split only its rows. Layers with filters this small have large images. */
+#define MAX_CHAIN_WEIGHTS 16384
+
 static sym product_rows(const fused_node *product)
 {
     return shape_span(&product->shape, 0, product->shape.rank - 1);
@@ -65,6 +68,37 @@ static bool involves_reduction(const fused_graph *fused, const fused_stage *stag
     return stage->kind == STAGE_REDUCE;
 }
 
+static bool stays_inside(const fused_node *node, const fused_kernel *kernel)
+{
+    for (int i = 0; i < node->readers.count; i++)
+        if (node->readers.items[i]->kernel != kernel)
+            return false;
+    return node->storage == STORAGE_WORKSPACE;
+}
+
+static int64_t count_weights(const windowed_product *windows)
+{
+    return shape_numel(&windows->taps).value * windows->inputs * windows->outputs;
+}
+
+/* Whether the stage is a depthwise or pointwise layer that only the kernel's first layer reads,
+ * which is pointwise. Its result then never has to be written out. */
+static bool extends_chain(const fused_stage *stage, const fused_kernel *kernel)
+{
+    const fused_node *node = stage->node;
+    const fused_node *own = node->product;
+    const fused_stage *next = kernel->stages.items[kernel->stages.count - 1];
+    const fused_node *reader = next->node->product;
+    if (!own || !own->windows || !own->weights || !reader->weights || !fused_is_pointwise(reader) ||
+        reader->operands[0] != node || !(own->windows->is_depthwise || fused_is_pointwise(own)))
+        return false;
+    int64_t weights = count_weights(own->windows);
+    for (int i = 0; i < kernel->stages.count; i++)
+        weights += count_weights(kernel->stages.items[i]->node->product->windows);
+    return weights <= MAX_CHAIN_WEIGHTS && own->dtype == DG_FLOAT32 && node->dtype == own->dtype &&
+           shape_same(&node->shape, &own->shape) && stays_inside(node, kernel);
+}
+
 /* A matmul does best alone, tiled in both directions. Only batches of small matmuls with reductions
  * between them gain more from keeping their rows in the cache. */
 static bool suits_products(const fused_graph *fused, const fused_stage *stage,
@@ -74,7 +108,9 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
     const fused_node *own = stage->node->product;
     if (!last)
         return !own;
-    if (last->windows || (own && own->windows))
+    if (last->windows)
+        return extends_chain(stage, kernel);
+    if (own && own->windows)
         return false;
     int products = 0;
     bool reduces = false;
@@ -138,14 +174,6 @@ static fused_kernel *first_reader(const fused_node *node)
         if (!first || node->readers.items[i]->kernel->position > first->position)
             first = node->readers.items[i]->kernel;
     return first;
-}
-
-static bool stays_inside(const fused_node *node, const fused_kernel *kernel)
-{
-    for (int i = 0; i < node->readers.count; i++)
-        if (node->readers.items[i]->kernel != kernel)
-            return false;
-    return node->storage == STORAGE_WORKSPACE;
 }
 
 static void add_stage(fused_graph *fused, stage_kind kind, fused_node *node)

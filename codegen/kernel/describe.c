@@ -324,7 +324,7 @@ kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_k
         out.row = kernel_new_axis(kernel, "row",
                                   batch_rank ? sym_scale(last->domain->sizes[batch_rank], out.group)
                                              : source->rows);
-    if (product && source->stages.count > 1)
+    if (product && !product->windows && source->stages.count > 1)
         out.keys = &product->operands[0]->shape.sizes[product->shape.rank - 1];
     add_stages(&out, source);
     if (out.keys)

@@ -49,6 +49,14 @@ static ir_node *images(trial *test, dg_dtype dtype, int64_t channels)
                     SIZES(batch, N(channels), height, trial_dim(test, "w", 1, 99)));
 }
 
+static void fill_with_infinities(rng *random, int input, dg_dtype dtype, int64_t place,
+                                 void *element)
+{
+    fill_small(random, input, dtype, place, element);
+    if (place % 4001 == 17)
+        element_store_float(dtype, element, (double[]){INFINITY, -INFINITY, NAN}[place % 3]);
+}
+
 TEST(channels_stay_last_from_the_first_convolution_to_the_output)
 {
     trial *test = trial_new(NULL);
@@ -62,6 +70,21 @@ TEST(channels_stay_last_from_the_first_convolution_to_the_output)
     trial_check(test, VALUES(2, 13, 22));
 }
 
+TEST(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 3, 32);
+    x = layer(test, layer(test, layer(test, x, 32, 3, 32), 1, 1, 64), 1, 1, 5);
+    trial_output(test, ir_move_axis(x, 1, 3));
+    assert_contains(trial_listing(test, "loops.txt"), "tiles that slide along lines");
+    assert_contains(trial_listing(test, "loops.txt"), "done in the product's registers");
+    /* The last map copies out a group of images. */
+    assert_string_equal(trial_launches(test), "map convolution convolution map");
+    trial_check(test, VALUES(2, 5, 11));
+    test->fill = fill_with_infinities;
+    trial_check(test, VALUES(1, 4, 9));
+}
+
 TEST(pooling_and_padding_keep_nan_and_infinity)
 {
     trial *test = trial_new(NULL);
@@ -72,14 +95,6 @@ TEST(pooling_and_padding_keep_nan_and_infinity)
     trial_compile(test);
     assert_contains(trial_launches(test), "convolution pool");
     trial_check(test, VALUES(2, 9, 14));
-}
-
-static void fill_with_infinities(rng *random, int input, dg_dtype dtype, int64_t place,
-                                 void *element)
-{
-    fill_small(random, input, dtype, place, element);
-    if (place % 4001 == 17)
-        element_store_float(dtype, element, (double[]){INFINITY, -INFINITY, NAN}[place % 3]);
 }
 
 /* Sums of small whole numbers reach about 1,000, of which the tiles of 4 may be off by 2e-6. Those
@@ -306,6 +321,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
+        cmocka_unit_test(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel),
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
         cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),

@@ -4,6 +4,7 @@
 #include "tests/codegen/layers.h"
 
 #define USUAL_SEEDS 30
+#define MOBILE_SEEDS 15
 #define MOST_PRODUCTS 600000
 
 static int64_t pick(trial *test, int64_t least, int64_t most)
@@ -162,8 +163,74 @@ TEST(random_convolutions_match_the_interpreter)
     trial_each_seed(USUAL_SEEDS, check_seed);
 }
 
+/* A depthwise or pointwise layer or a pool, with some of the epilogues that registers take. */
+static ir_node *mobile_layer(trial *test, ir_node *x)
+{
+    int64_t channels = x->shape.sizes[1].value;
+    int64_t kind = pick(test, 0, 6);
+    bool is_pointwise = kind < 3;
+    sliding slide = {0};
+    for (int axis = 2; axis < x->shape.rank; axis++) {
+        int64_t taps = is_pointwise ? 1 : PICK_FROM(test, 1, 2, 3, 3, 5, 7, 9);
+        int64_t before = pick(test, 0, taps - 1);
+        bool fits = sym_range_of(x->shape.sizes[axis]).min >= taps;
+        shape_append(&slide.kernel, sym_const(taps));
+        shape_append(&slide.strides, sym_const(pick(test, 0, is_pointwise ? 9 : 2) ? 1 : 2));
+        shape_append(&slide.dilations, sym_const(1));
+        shape_append(&slide.before, sym_const(fits ? 0 : before));
+        shape_append(&slide.after, sym_const(fits ? 0 : taps - 1 - before));
+    }
+    sliding_place_inside(&slide, &x->shape);
+    uint32_t tap_axes = ((1U << slide.kernel.rank) - 1) << x->shape.rank;
+    if (kind == 6)
+        return ir_squeeze(ir_reduce(pick(test, 0, 1) ? IR_MAX : IR_ADD,
+                                    node_windows(x, &slide, node_like(x, -3)), tap_axes),
+                          tap_axes);
+    shape bank = with_axis(&slide.kernel, 0, sym_const(is_pointwise ? 1 : channels));
+    shape_append(&bank, sym_const(is_pointwise ? channels : 1));
+    shape_append(&bank, sym_const(is_pointwise ? PICK_FROM(test, channels, 5, 16, 24, 27, 80) : 1));
+    ir_node *y =
+        node_channels_first(node_convolve(x, trial_constant(test, x->dtype, &bank), &slide));
+    if (pick(test, 0, 3))
+        y = ir_binary(
+            IR_ADD, y,
+            node_along(trial_constant(test, x->dtype, SIZES(y->shape.sizes[1])), &y->shape, 1));
+    if (shape_same(&x->shape, &y->shape) && pick(test, 0, 2) == 0)
+        y = ir_binary(IR_ADD, y, x);
+    return clamped(y);
+}
+
+static void check_mobile_seed(codegen_session *session, int seed)
+{
+    trial *test = trial_new(session);
+    test->random.state = (uint64_t)seed;
+    test->label = arena_format(scratch(), "seed %d", seed);
+    shape sizes = {2, {trial_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};
+    if (pick(test, 0, 3))
+        shape_append(&sizes, sym_const(pick(test, 1, 4)));
+    int64_t narrowest = PICK_FROM(test, 1, 9);
+    shape_append(&sizes, trial_dim(test, "w", narrowest, 200));
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, &sizes);
+    for (int64_t layers = pick(test, 2, 4); layers > 0; layers--) {
+        if (pick(test, 0, 5) == 0)
+            trial_output(test, x);
+        x = mobile_layer(test, x);
+    }
+    trial_output(test, pick(test, 0, 1) ? x : ir_move_axis(x, 1, x->shape.rank - 1));
+    trial_compile(test);
+    trial_check(test, VALUES(1, narrowest));
+    trial_check(test, VALUES(pick(test, 0, 2), pick(test, 9, 50)));
+}
+
+TEST(random_mobile_blocks_match_the_interpreter)
+{
+    trial_each_seed(MOBILE_SEEDS, check_mobile_seed);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_convolutions_match_the_interpreter)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_convolutions_match_the_interpreter),
+        cmocka_unit_test(random_mobile_blocks_match_the_interpreter)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

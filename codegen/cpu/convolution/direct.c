@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "codegen/cpu/convolution/epilogue.h"
 #include "codegen/formats/winograd.h"
 #include "ir/elements.h"
 
@@ -87,53 +88,99 @@ static void list_taps(const address_table *table, position place, loop_value *en
     direct_close_taps(lower, &taps);
 }
 
-/* Takes the tile's rows one image line at a time, so that only lines need divisions. A vector may
- * write past its line, which the next line then overwrites. */
-static void list_rows(const address_table *table, const span *rows, int lanes)
+int direct_line_axis(const fused_node *product)
+{
+    return (int)int_max(shape_previous_axis(&product->shape, product->shape.rank - 1), 0);
+}
+
+line_run direct_open_lines(const address_table *table, span rows)
 {
     lowering *lower = table->lower;
     loop_function *fn = lower->fn;
     const shape *sizes = &table->node->shape;
-    int line_axis = (int)int_max(shape_previous_axis(sizes, sizes->rank - 1), 0);
+    int line_axis = direct_line_axis(table->node);
     loop_value *length = lower_scalar(lower, sizes->sizes[line_axis]);
     loop_value *last_line =
-        loop_binary(fn, LOOP_DIV, loop_with_int(fn, LOOP_SUB, rows->end, 1), length);
-    loop_value *line = loop_for(fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, rows->begin, length),
+        loop_binary(fn, LOOP_DIV, loop_with_int(fn, LOOP_SUB, rows.end, 1), length);
+    loop_value *line = loop_for(fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, rows.begin, length),
                                 loop_with_int(fn, LOOP_ADD, last_line, 1), 1);
-    position place = {0};
-    position_unflatten(&place, sizes, 0, line_axis,
+    line_run run = {0};
+    position_unflatten(&run.place, sizes, 0, line_axis,
                        lower_bind(lower, "line", line, shape_span(sizes, 0, line_axis)));
     loop_value *start = loop_binary(fn, LOOP_MUL, line, length);
-    loop_value *begin = loop_binary(fn, LOOP_SUB, rows->begin, start);
-    loop_value *along =
-        loop_for(fn, LOOP_VECTOR, loop_max(fn, begin, loop_index(fn, 0)),
-                 loop_min(fn, loop_binary(fn, LOOP_SUB, rows->end, start), length), lanes);
-    place.at[line_axis] =
+    run.first_row = loop_binary(fn, LOOP_SUB, start, rows.begin);
+    run.begin = loop_max(fn, loop_binary(fn, LOOP_SUB, rows.begin, start), loop_index(fn, 0));
+    run.end = loop_min(fn, loop_binary(fn, LOOP_SUB, rows.end, start), length);
+    return run;
+}
+
+/* Takes the tile's rows one image line at a time, so that only lines need divisions. A vector may
+ * write past its line, which the next line then overwrites. */
+static void list_rows(const address_table *table, span rows, int lanes)
+{
+    lowering *lower = table->lower;
+    loop_function *fn = lower->fn;
+    int line_axis = direct_line_axis(table->node);
+    line_run run = direct_open_lines(table, rows);
+    loop_value *along = loop_for(fn, LOOP_VECTOR, run.begin, run.end, lanes);
+    run.place.at[line_axis] =
         lower_bind(lower, "along", loop_binary(fn, LOOP_ADD, along, loop_lane(fn, DG_INT64, lanes)),
-                   sizes->sizes[line_axis]);
-    list_taps(table, place,
+                   table->node->shape.sizes[line_axis]);
+    list_taps(table, run.place,
               loop_address(fn, table->entries.element.base, DG_INT64,
-                           loop_binary(fn, LOOP_SUB, along, begin)),
+                           loop_binary(fn, LOOP_ADD, along, run.first_row)),
               lanes);
     loop_end(fn);
+    loop_end(fn);
+}
+
+/* A pointwise convolution's rows lie evenly apart, in an array or in an earlier stage's buffer. */
+static void list_even_rows(loop_nest *nest, memory_block entries, int lanes)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    const fused_node *source = nest->stage->operands[0].node;
+    span rows = nest_span(nest, ROLE_ROW);
+    memory_place start = lower_locate(lower, source, &(position){0});
+    sym stride = stage_extent(nest->stage, ROLE_DEPTH);
+    start.offset = sym_mul(rows.first, stride);
+    for (int i = 0; i < nest->sched->kernel->stages.count; i++) {
+        if (nest->sched->kernel->stages.items[i]->result.node == source->product &&
+            source->storage == STORAGE_LOCAL) {
+            stride = nest->buffers[i].stride;
+            start.offset = sym_const(0);
+        }
+    }
+    int64_t bytes = (int64_t)dg_dtype_size(source->dtype);
+    loop_value *first =
+        loop_convert(fn, lower_address(lower, start.base, source->dtype, start.offset), DG_INT64);
+    loop_value *steps = lower_scalar(lower, sym_scale(stride, bytes));
+    loop_value *lane_steps = loop_binary(fn, LOOP_MUL, loop_lane(fn, DG_INT64, lanes), steps);
+    loop_value *row = loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), span_length(fn, rows), lanes);
+    loop_store(fn, loop_address(fn, entries.element.base, DG_INT64, row),
+               loop_binary(fn, LOOP_ADD, loop_fma(fn, row, steps, first), lane_steps), NULL);
     loop_end(fn);
 }
 
 static void stage_addresses(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
-    address_table table = direct_begin_addresses(nest);
     span rows = nest_span(nest, ROLE_ROW);
-    table.entries.stride = sym_offset(span_most(rows), step->lanes);
-    table.entries.element.base = lower_scratch(
-        lower, DG_INT64, sym_mul(table.entries.stride, stage_extent(nest->stage, ROLE_LINE)));
-    nest->staged[0] = table.entries;
-    list_rows(&table, &rows, step->lanes);
+    memory_block *entries = &nest->staged[0];
+    entries->stride = sym_offset(span_most(rows), step->lanes);
+    entries->element.base = lower_scratch(
+        lower, DG_INT64, sym_mul(entries->stride, stage_extent(nest->stage, ROLE_LINE)));
+    if (fused_is_pointwise(nest->stage->result.node)) {
+        list_even_rows(nest, *entries, step->lanes);
+        return;
+    }
+    address_table table = direct_begin_addresses(nest);
+    table.entries = *entries;
+    list_rows(&table, rows, step->lanes);
 }
 
-/* Calls the microkernel on the columns, which must be in one group. */
-static void multiply_columns(lowering *lower, const direct_layout *layout, loop_value **given,
-                             loop_value *group, span columns)
+void direct_call(lowering *lower, const direct_layout *layout, loop_value **given,
+                 loop_value *group, span columns)
 {
     loop_function *fn = lower->fn;
     const panel_layout *filters = &layout->filters;
@@ -164,42 +211,46 @@ loop_value *direct_open_groups(loop_nest *nest, const panel_layout *filters)
                     loop_with_int(fn, LOOP_DIV, columns.end, filters->outputs), 1);
 }
 
+void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layout,
+                           memory_block table, loop_value **given)
+{
+    lowering *lower = &nest->lower;
+    given[DIRECT_TABLE] = table.element.base;
+    given[DIRECT_TABLE_STRIDE] = lower_scalar(lower, table.stride);
+    given[DIRECT_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
+    given[DIRECT_TAPS] = loop_index(lower->fn, layout->filters.taps);
+    epilogue_set_parameters(nest, stage, given);
+    /* Pooling reads no filters, so any address will do. */
+    given[DIRECT_FILTERS] = layout->form.format ? nest->staged[1].element.base : lower->scratch;
+    packed_weights *weights = nest->stage->operands[1].weights;
+    if (weights) {
+        weights->layout.width = layout->filters.width;
+        given[DIRECT_FILTERS] =
+            lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
+                          layout->form.weight, sym_const(winograd_plain_start(&weights->layout)));
+    }
+}
+
 static void call_microkernel(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     direct_layout layout = direct_layout_of(nest->sched->target, nest->stage);
-    packed_weights *weights = nest->stage->operands[1].weights;
-    memory_block sums = nest->buffers[step->stage];
     span columns = nest_span(nest, ROLE_COLUMN);
-    loop_value *given[DIRECT_PARAMETER_COUNT] = {
-        [DIRECT_TABLE] = nest->staged[0].element.base,
-        /* Pooling reads no filters, so any address will do. */
-        [DIRECT_FILTERS] = layout.form.format ? nest->staged[1].element.base : lower->scratch,
-        [DIRECT_SUMS] = nest_block_start(nest, sums, ROLE_COLUMN),
-        [DIRECT_TABLE_STRIDE] = lower_scalar(lower, nest->staged[0].stride),
-        [DIRECT_SUMS_STRIDE] = lower_scalar(lower, sums.stride),
-        [DIRECT_ROWS] = span_length(fn, nest_span(nest, ROLE_ROW)),
-        [DIRECT_TAPS] = loop_index(fn, layout.filters.taps),
-    };
-    if (weights) {
-        weights->layout.width = layout.filters.width;
-        given[DIRECT_FILTERS] =
-            lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
-                          layout.form.weight, sym_const(winograd_plain_start(&weights->layout)));
-    }
+    loop_value *given[DIRECT_PARAMETER_COUNT];
+    direct_set_parameters(nest, step->stage, &layout, nest->staged[0], given);
     if (layout.filters.groups == 1) {
-        multiply_columns(lower, &layout, given, loop_index(fn, 0), columns);
+        direct_call(lower, &layout, given, loop_index(fn, 0), columns);
         return;
     }
     /* Groups go in order, since the padding of one's last panel spills into the next one's
      * columns. */
     loop_value *group = direct_open_groups(nest, &layout.filters);
     loop_value *first = loop_with_int(fn, LOOP_MUL, group, layout.filters.outputs);
-    given[DIRECT_SUMS] = loop_address(fn, given[DIRECT_SUMS], sums.dtype,
+    given[DIRECT_SUMS] = loop_address(fn, given[DIRECT_SUMS], layout.form.sum,
                                       loop_binary(fn, LOOP_SUB, first, columns.begin));
-    multiply_columns(lower, &layout, given, group,
-                     span_whole(lower, sym_const(0), sym_const(layout.filters.outputs)));
+    direct_call(lower, &layout, given, group,
+                span_whole(lower, sym_const(0), sym_const(layout.filters.outputs)));
     loop_end(fn);
 }
 

@@ -42,6 +42,21 @@ loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant);
 sym direct_open_taps(lowering *lower, const shape *taps, sym *indices);
 void direct_close_taps(lowering *lower, const shape *taps);
 
+/* The last axis of the product's rows that is longer than 1. */
+int direct_line_axis(const fused_node *product);
+
+/* The part of one image line that is among a task's rows. */
+typedef struct line_run {
+    position place;    /* Of the line's start, in the windows. */
+    loop_value *begin; /* This and `end` count along the line. */
+    loop_value *end;
+    loop_value
+        *first_row; /* The line's start, counted from the task's first row. It may be negative. */
+} line_run;
+
+/* Opens a loop over the lines that the rows touch. */
+line_run direct_open_lines(const address_table *table, span rows);
+
 /* Opens a loop over the tile's groups, and returns its index. */
 loop_value *direct_open_groups(loop_nest *nest, const panel_layout *filters);
 
@@ -50,6 +65,7 @@ enum {
     DIRECT_TABLE, /* [taps, rows] of addresses. */
     DIRECT_FILTERS,
     DIRECT_SUMS,
+    DIRECT_EPILOGUE, /* See epilogue.h. It is read only if DIRECT_HAS_EPILOGUE. */
     DIRECT_TABLE_STRIDE,
     DIRECT_SUMS_STRIDE,
     DIRECT_ROWS, /* At least 1. */
@@ -57,8 +73,19 @@ enum {
     DIRECT_FIRST_INPUT, /* The range of input channels, counted from each address. */
     DIRECT_END_INPUT,
     DIRECT_PANELS,
+    DIRECT_HAS_EPILOGUE,
     DIRECT_PARAMETER_COUNT,
 };
+
+/* Sets the parameters for all of the task's rows, apart from those that direct_call sets. */
+void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layout,
+                           memory_block table, loop_value **given);
+
+/* Calls the microkernel on the columns, which must be in one group. */
+void direct_call(lowering *lower, const direct_layout *layout, loop_value **given,
+                 loop_value *group, span columns);
+
+loop_value *const *direct_declare_parameters(loop_function *fn);
 
 /* Each element is summed in order of taps and inputs, however the convolution is tiled. */
 void direct_microkernel(loop_function *fn, const microkernel_config *form);

@@ -1,6 +1,6 @@
 /* The inner loops of direct convolutions. There is one function for each form. */
 #include "base/error.h"
-#include "codegen/cpu/convolution/direct.h"
+#include "codegen/cpu/convolution/epilogue.h"
 #include "codegen/loop/primitive.h"
 
 typedef struct direct_loops {
@@ -104,8 +104,8 @@ static void multiply_dense(const direct_loops *loops)
     loop_value *inputs =
         loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
     loop_value *done = loop_index(fn, 0);
-    if (loops->form->run == 1 && loops->form->leftover) {
-        for (int i = 0; i < loops->form->leftover; i++)
+    if (loops->form->few_inputs) {
+        for (int i = 0; i < loops->form->few_inputs; i++)
             multiply_step(loops, done, i, 1);
         return;
     }
@@ -121,7 +121,7 @@ static void multiply_depthwise(const direct_loops *loops)
     loop_function *fn = loops->fn;
     const microkernel_config *form = loops->form;
     loop_value *mask = NULL;
-    if (form->leftover) {
+    if (form->is_masked) {
         loop_value *first =
             loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
         loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
@@ -169,10 +169,12 @@ static void multiply_tile(void *context, int height)
     const microkernel_config *form = loops->form;
     loop_value *start =
         loop_splat(fn, primitive_identity(fn, form->combine, form->sum), form->lanes);
-    for (int i = 0; i < loops->height * form->vectors; i++)
-        loops->sums[i / form->vectors][i % form->vectors] = loop_variable(fn, start);
+    loop_value *sums[TILE_MOST_ROWS * TILE_MOST_VECTORS];
+    for (int i = 0; i < height * form->vectors; i++)
+        loops->sums[i / form->vectors][i % form->vectors] = sums[i] = loop_variable(fn, start);
     multiply_tap(loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loops->given[DIRECT_TAPS], 1));
     loop_end(fn);
+    epilogue_apply(fn, form, loops->first_output, sums, height * form->vectors);
 
     loop_value *stride = loops->given[DIRECT_SUMS_STRIDE];
     loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], form->sum,
@@ -198,19 +200,24 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
     row_tiles_close(&tiles, multiply_tile, loops);
 }
 
+loop_value *const *direct_declare_parameters(loop_function *fn)
+{
+    for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)
+        (void)loop_parameter(fn, i <= DIRECT_EPILOGUE ? LOOP_POINTER : DG_INT64);
+    return fn->parameters.items;
+}
+
 void direct_microkernel(loop_function *fn, const microkernel_config *form)
 {
     ENSURE(form->rows <= TILE_MOST_ROWS && form->vectors <= TILE_MOST_VECTORS);
-    for (int i = 0; i < DIRECT_PARAMETER_COUNT; i++)
-        (void)loop_parameter(fn, i <= DIRECT_SUMS ? LOOP_POINTER : DG_INT64);
-    loop_value *const *given = fn->parameters.items;
+    loop_value *const *given = direct_declare_parameters(fn);
     direct_loops loops = {fn, form, given, form->vectors * form->lanes,
                           .tap_depth = loop_index(fn, 1)};
     if (!form->is_depthwise)
         loops.tap_depth = loop_with_int(
             fn, LOOP_ADD,
             loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
-            form->run > 1 && form->leftover ? form->run - form->leftover : 0);
+            form->leftover ? form->run - form->leftover : 0);
     loop_value *panel_bytes =
         loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
                       loops.width * (int64_t)dg_dtype_size(form->weight));

@@ -2,6 +2,8 @@
 #include "codegen/cpu/schedule.h"
 
 #include "base/integer.h"
+#include "codegen/cpu/convolution/epilogue.h"
+#include "codegen/cpu/convolution/sliding.h"
 #include "codegen/cpu/convolution/winograd.h"
 
 #define FEWEST_BLOCK_TILES 4
@@ -71,10 +73,11 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
     int others = form.vectors + (form.run == 4 ? 3 : 2) - has_three;
     form.rows = (int)int_min((target->vector_registers - others) / form.vectors, TILE_MOST_ROWS);
-    form.leftover =
-        form.is_depthwise ? windows->outputs % form.lanes != 0 : (int)(windows->inputs % form.run);
+    form.is_masked = form.is_depthwise && windows->outputs % form.lanes != 0;
+    form.leftover = form.is_depthwise ? 0 : (int)(windows->inputs % form.run);
     if (form.run == 1 && !form.is_depthwise && windows->inputs <= MOST_UNROLLED_INPUTS)
-        form.leftover = (int)windows->inputs;
+        form.few_inputs = (int)windows->inputs;
+    sliding_adapt_form(node, &form);
     return (direct_layout){form,
                            {format, windows->groups, shape_numel(&windows->taps).value,
                             windows->inputs, windows->outputs, (int64_t)form.vectors * form.lanes}};
@@ -105,9 +108,50 @@ static int64_t count_row_tiles(const codegen_target *target, const direct_layout
 
 static void add_direct_steps(schedule *sched)
 {
-    ADD_STEP(sched, STAGE, .routine = &direct_addresses,
-             .lanes = sched->target->vector_bytes / (int)sizeof(int64_t));
+    int lanes = sched->target->vector_bytes / (int)sizeof(int64_t);
+    if (direct_layout_of(sched->target, schedule_stage(sched)).form.slide_taps > 0) {
+        ADD_STEP(sched, MICROKERNEL, .routine = &sliding_tiles, .lanes = lanes);
+        return;
+    }
+    ADD_STEP(sched, STAGE, .routine = &direct_addresses, .lanes = lanes);
     ADD_STEP(sched, MICROKERNEL, .routine = &direct_register_tiles);
+}
+
+/* Adds the steps of a product and of its epilogue, for blocks of that many columns. */
+static void add_layer(schedule *sched, int number, int64_t columns)
+{
+    const kernel_stage *stage = schedule_begin_stage(sched, number);
+    direct_layout layout = direct_layout_of(sched->target, stage);
+    const panel_layout *filters = &layout.filters;
+    bool is_in_registers = epilogue_fits_registers(sched->kernel, number, &layout);
+    bool has_spare = filters->groups > 1 && filters->outputs % filters->width != 0;
+    if (!is_in_registers || number + 2 < sched->kernel->stages.count)
+        ADD_STEP(sched, BUFFER, .dtype = layout.form.sum,
+                 .amount = sym_const(columns + (has_spare ? filters->width : 0)));
+    if (layout.form.format && !stage->operands[1].weights)
+        ADD_STEP(sched, STAGE, .operand = 1, .routine = &direct_panels);
+    if (is_in_registers)
+        ADD_STEP(sched, STAGE, .operand = EPILOGUE_OPERAND, .routine = &epilogue_operands,
+                 .lanes = layout.form.lanes);
+    add_direct_steps(sched);
+    if (!is_in_registers) {
+        cpu_add_pass(sched, number + 1);
+        return;
+    }
+    schedule_begin_stage(sched, number + 1);
+    ADD_STEP(sched, MICROKERNEL, .routine = &epilogue_done);
+}
+
+/* A task takes its rows through every layer of a chain, so they never leave its caches. */
+static void chain_schedule(schedule *sched)
+{
+    const kernel_ir *kernel = sched->kernel;
+    int64_t rows = (int64_t)SLIDING_TILE * register_tile_of(sched->target, DG_FLOAT32).rows;
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(rows));
+    for (int i = 0; i < kernel->stages.count; i += 2) {
+        panel_layout filters = direct_layout_of(sched->target, kernel->stages.items[i]).filters;
+        add_layer(sched, i, column_block(sched->target, &filters, INT32_MAX));
+    }
 }
 
 /* The rows for about `chunk` tiles: whole images if they are small, and otherwise bands of
@@ -150,6 +194,7 @@ static void winograd_schedule(schedule *sched, const packed_weights *weights)
         sched->end = &choice->otherwise;
     }
     ADD_STEP(sched, MICROKERNEL, .routine = &winograd_tiles, .amount = sym_const(chunk));
+    cpu_add_pass(sched, 1);
 }
 
 /* Filters that overflow the L2 cache, or that the threads must pack, are split among the threads in
@@ -159,6 +204,10 @@ void direct_schedule(schedule *sched)
     const codegen_target *target = sched->target;
     const kernel_stage *stage = sched->kernel->stages.items[0];
     const packed_weights *weights = stage->operands[1].weights;
+    if (sched->kernel->stages.count > 2) {
+        chain_schedule(sched);
+        return;
+    }
     if (weights && weights->layout.format->tile) {
         winograd_schedule(sched, weights);
         return;
@@ -179,12 +228,5 @@ void direct_schedule(schedule *sched)
     ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
     if (!meets_all_rows)
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
-
-    schedule_begin_stage(sched, 0);
-    bool has_spare = filters->groups > 1 && filters->outputs % filters->width != 0;
-    ADD_STEP(sched, BUFFER, .dtype = layout.form.sum,
-             .amount = sym_const(columns + (has_spare ? filters->width : 0)));
-    if (varies)
-        ADD_STEP(sched, STAGE, .operand = 1, .routine = &direct_panels);
-    add_direct_steps(sched);
+    add_layer(sched, 0, columns);
 }

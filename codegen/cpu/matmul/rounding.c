@@ -68,7 +68,7 @@ static void build_rounding(loop_function *fn, const microkernel_config *form)
                                     loop_binary(fn, LOOP_MUL, row, given[ROUND_FROM_STRIDE]));
     loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_DEPTH], unit);
     loop_value *mask = NULL;
-    if (form->leftover) {
+    if (form->is_masked) {
         loop_value *left = loop_min(fn, loop_binary(fn, LOOP_SUB, given[ROUND_DEPTH], first),
                                     loop_index(fn, unit));
         mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, unit),
@@ -92,7 +92,7 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
     const block_quantization *blocks = &weights->from.blocks;
     block_layout layout = block_layout_of(weights);
     microkernel_config form = {build_rounding,
-                               .leftover = weights->layout.inputs % layout.unit != 0,
+                               .is_masked = weights->layout.inputs % layout.unit != 0,
                                .blocks = {blocks->bits, .size = (int)layout.unit,
                                           .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
     span rows = nest_span(nest, ROLE_ROW);

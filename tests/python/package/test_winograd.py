@@ -23,7 +23,12 @@ def exactly(x, filters, pads):
 
 @pytest.mark.parametrize(
     ("inputs", "outputs", "pads"),
-    [(64, 64, [1, 1, 1, 1]), (128, 200, [0, 0, 0, 0]), (512, 96, [2, 0, 1, 3])],
+    [
+        (16, 17, [1, 1, 1, 1]),
+        (64, 64, [1, 1, 1, 1]),
+        (128, 200, [0, 0, 0, 0]),
+        (512, 96, [2, 0, 1, 3]),
+    ],
 )
 def test_results_are_within_two_millionths_and_the_same_in_any_batch(
     inputs, outputs, pads, tmp_path
