@@ -87,7 +87,7 @@ typedef enum ir_op {
     /* windows [rows..., taps..., groups * inputs], filters [groups, taps..., inputs, outputs].
      * Gives [rows..., groups * outputs]: sums of products over the taps and a group's inputs. Not
      * bool. An int32 result may also come from int16 windows with int16 or int8 filters, or from
-     * uint8 windows with int8 filters, which on some targets must be from -64 to 64. */
+     * uint8 or int8 windows with int8 filters, which on some targets must be from -64 to 64. */
     IR_CONVOLUTION,
 
     /* Effects. Unless `is_optional` they run even if nothing uses them, and no later node runs

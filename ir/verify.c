@@ -86,7 +86,7 @@ static bool factors_are_valid(const ir_node *product)
     dg_dtype right = product->operands[1]->dtype;
     if (product->dtype == DG_INT32 && left == DG_INT16)
         return right == DG_INT16 || right == DG_INT8;
-    if (product->dtype == DG_INT32 && left == DG_UINT8)
+    if (product->dtype == DG_INT32 && (left == DG_UINT8 || left == DG_INT8))
         return right == DG_INT8;
     return left == product->dtype && right == product->dtype && accepts_dtype(IR_MUL, left);
 }

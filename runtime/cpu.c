@@ -106,7 +106,8 @@ static bool lacks(const char *name)
     return (strcmp(name, "sve") == 0 && !(has & HWCAP_SVE)) ||
            (strcmp(name, "sve2") == 0 && !(getauxval(AT_HWCAP2) & HWCAP2_SVE2)) ||
            (strcmp(name, "fullfp16") == 0 && !(has & HWCAP_ASIMDHP)) ||
-           (strcmp(name, "dotprod") == 0 && !(has & HWCAP_ASIMDDP));
+           (strcmp(name, "dotprod") == 0 && !(has & HWCAP_ASIMDDP)) ||
+           (strcmp(name, "i8mm") == 0 && !(getauxval(AT_HWCAP2) & HWCAP2_I8MM));
 }
 #endif
 

@@ -13,8 +13,9 @@ static const ir_node *stored_in_runs(const codegen_target *target, const fused_n
                                      dg_dtype left)
 {
     int run = (int)(sizeof(int32_t) / dg_dtype_size(left));
+    bool is_quick = run == 4 ? target_multiplies_bytes(target) : run <= target->products_per_lane;
     bool suits = product->dtype == DG_INT32 && product->ir->operands[0]->dtype == left &&
-                 !product->windows->is_depthwise && run <= target->products_per_lane;
+                 !product->windows->is_depthwise && is_quick;
     return suits ? product->weights->source : NULL;
 }
 
@@ -29,6 +30,18 @@ static loop_value *multiply_bytes(loop_function *fn, loop_value *left, loop_valu
     if (fn->has_byte_dots)
         return loop_byte_dot(fn, left, loop_bitcast(fn, weights, DG_INT32), sums);
     return loop_binary(fn, LOOP_ADD, loop_dot(fn, left, weights), sums);
+}
+
+static const ir_node *stored_for_signed_bytes(const codegen_target *target,
+                                              const fused_node *product)
+{
+    return stored_in_runs(target, product, DG_INT8);
+}
+
+static loop_value *multiply_signed_bytes(loop_function *fn, loop_value *left, loop_value *weights,
+                                         loop_value *sums)
+{
+    return loop_signed_byte_dot(fn, loop_bitcast(fn, weights, DG_INT32), left, sums);
 }
 
 static const ir_node *stored_for_int16(const codegen_target *target, const fused_node *product)
@@ -73,6 +86,7 @@ static const weight_format formats[] = {
     {"4-bit blocks", 8, .bits = 4},
     {"8-bit blocks", 4, .bits = 8},
     {"quads", 4, stored_for_bytes, .multiply_add = multiply_bytes},
+    {"signed quads", 4, stored_for_signed_bytes, .multiply_add = multiply_signed_bytes},
     {"pairs", 2, stored_for_int16, .multiply_add = multiply_int16},
     {"widened", 1, stored_as_halves, .multiply_add = multiply_plainly},
     {"Winograd 4x4", 1, stored_plainly, .tile = 4},

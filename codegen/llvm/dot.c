@@ -1,4 +1,7 @@
-/* LOOP_DOT and LOOP_BYTE_DOT, in x86's pmaddwd, pmaddubsw and vpdpbusd. */
+/* The loop IR's dot products, in x86's pmaddwd, pmaddubsw and vpdpbusd, and Arm's sdot and usdot.
+ */
+#include <string.h>
+
 #include "base/error.h"
 #include "codegen/llvm/emitter.h"
 
@@ -61,10 +64,23 @@ static LLVMValueRef multiply_bytes(const emitter *out, LLVMValueRef a, LLVMValue
     return call_for_words(out, pmaddwd, words, (LLVMValueRef[]){pairs, ones});
 }
 
+static LLVMValueRef call_on_arm(const emitter *out, const loop_value *value, LLVMValueRef *operands)
+{
+    ENSURE(value->lanes == 4);
+    LLVMTypeRef bytes = emit_type(out, DG_INT8, 4 * value->lanes);
+    const char *name =
+        value->op == LOOP_BYTE_DOT ? "llvm.aarch64.neon.usdot" : "llvm.aarch64.neon.sdot";
+    for (int i = 1; i <= 2; i++)
+        operands[i] = LLVMBuildBitCast(out->code, operands[i], bytes, "");
+    return emit_direct_call(out, emit_intrinsic(out, name, type_of(out, value), bytes), operands);
+}
+
 LLVMValueRef emit_byte_dot(const emitter *out, const loop_value *value)
 {
     LLVMValueRef operands[] = {operand(out, value, 2), operand(out, value, 0),
                                operand(out, value, 1)};
+    if (strncmp(LLVMGetTarget(out->module), "aarch64", strlen("aarch64")) == 0)
+        return call_on_arm(out, value, operands);
     if (value->bits)
         return call_for_words(out, vpdpbusd, value->lanes, operands);
     LLVMValueRef pairs = call_for_words(out, pmaddubsw, value->lanes, operands + 1);

@@ -283,6 +283,7 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
     case LOOP_DOT:
         return emit_dot(out, value);
     case LOOP_BYTE_DOT:
+    case LOOP_SIGNED_BYTE_DOT:
         return emit_byte_dot(out, value);
     case LOOP_SELECT:
         return LLVMBuildSelect(out->code, first, operand(out, value, 1), operand(out, value, 2),

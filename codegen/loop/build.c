@@ -255,6 +255,12 @@ loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_va
                          fn->has_byte_dots);
 }
 
+loop_value *loop_signed_byte_dot(loop_function *fn, loop_value *a, loop_value *b, loop_value *sums)
+{
+    ENSURE(fn->has_signed_byte_dots);
+    return add(fn, PLACE_OUTERMOST, lanewise(fn, LOOP_SIGNED_BYTE_DOT, DG_INT32, a, b, sums));
+}
+
 loop_value *loop_select(loop_function *fn, loop_value *condition, loop_value *yes, loop_value *no)
 {
     ENSURE(condition->dtype == DG_BOOL && yes->dtype == no->dtype);

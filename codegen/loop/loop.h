@@ -62,6 +62,7 @@ typedef enum loop_op {
     LOOP_LIBRARY,  /* The C library's function `name`, lane by lane. */
     LOOP_DOT,      /* See loop_dot. */
     LOOP_BYTE_DOT, /* See loop_byte_dot. */
+    LOOP_SIGNED_BYTE_DOT,
     LOOP_SELECT,
     /* Never to bool. To or from a half only with `converts_float16`. Float to integer saturates,
      * with NaN as 0. A pointer gives its address as an int64. */
@@ -146,6 +147,7 @@ typedef struct loop_function {
     bool converts_float16; /* The target converts it to and from float32 in hardware. */
     bool has_mask_registers;
     bool has_byte_dots;
+    bool has_signed_byte_dots;
     bool is_gpu_kernel;
     int argument_count; /* For a GPU kernel, whose first parameter holds them by value. */
     int threads;        /* Per block. Goes into RT_GPU_NEEDS, with the two fields below. */
@@ -209,6 +211,9 @@ loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors);
  * which take two products each and must not overflow. */
 loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_value *signed_bytes,
                           loop_value *sums);
+
+/* The same for two sets of signed bytes, in a function that `has_signed_byte_dots`. */
+loop_value *loop_signed_byte_dot(loop_function *fn, loop_value *a, loop_value *b, loop_value *sums);
 
 /* With a constant of a's dtype as the second operand. */
 loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b);

@@ -41,6 +41,7 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_LIBRARY] = "library",
     [LOOP_DOT] = "dot",
     [LOOP_BYTE_DOT] = "byte_dot",
+    [LOOP_SIGNED_BYTE_DOT] = "signed_byte_dot",
     [LOOP_SELECT] = "select",
     [LOOP_CONVERT] = "convert",
     [LOOP_TRUNCATE] = "truncate",

@@ -198,19 +198,26 @@ static bool sums_fit(const ir_node *windows, const ir_node *filters)
     return depth <= INT32_MAX / magnitude(windows) / magnitude(filters);
 }
 
-/* Values that are unsigned bytes minus a zero point: one in all, or one for each row of a
+/* Values that are bytes minus a zero point: one in all, or one for each row of a
  * matrix. */
 typedef struct offset_bytes {
     ir_node *bytes; /* NULL if they are not. */
     ir_node *offset;
 } offset_bytes;
 
-static offset_bytes as_offset_bytes(ir_node *node, bool has_rows)
+/* The bytes that the target multiplies: those that are stored, if it can. */
+static dg_dtype byte_dtype(const codegen_target *target, dg_dtype stored)
+{
+    bool stays_unsigned = stored == DG_UINT8 && target->has_byte_dots;
+    return target->has_signed_byte_dots && !stays_unsigned ? DG_INT8 : DG_UINT8;
+}
+
+static offset_bytes as_offset_bytes(const codegen_target *target, ir_node *node, bool has_rows)
 {
     if (moves_or_pads(node)) {
-        offset_bytes inner = as_offset_bytes(node->operands[0], false);
+        offset_bytes inner = as_offset_bytes(target, node->operands[0], false);
         if (inner.bytes)
-            inner.bytes = moved_like(node, inner.bytes, ir_cast(inner.offset, DG_UINT8));
+            inner.bytes = moved_like(node, inner.bytes, ir_cast(inner.offset, inner.bytes->dtype));
         return inner;
     }
     ir_node *offset = ir_int(node->graph, DG_INT32, 0);
@@ -225,10 +232,11 @@ static offset_bytes as_offset_bytes(ir_node *node, bool has_rows)
         return (offset_bytes){0};
     if (rank > 0)
         offset = ir_slice(offset, rank - 1, sym_const(0), sym_const(1), sym_const(1));
-    if (stored == DG_UINT8)
+    dg_dtype wanted = byte_dtype(target, stored);
+    if (stored == wanted)
         return (offset_bytes){node->operands[0], offset};
-    ir_node *shift = ir_int(node->graph, DG_INT32, -INT8_MIN);
-    return (offset_bytes){ir_cast(ir_binary(IR_ADD, node, shift), DG_UINT8),
+    ir_node *shift = ir_int(node->graph, DG_INT32, dtype_min(wanted) - dtype_min(stored));
+    return (offset_bytes){ir_cast(ir_binary(IR_ADD, node, shift), wanted),
                           ir_binary(IR_ADD, offset, shift)};
 }
 
@@ -242,12 +250,13 @@ static ir_node *filter_sums(const codegen_target *target, const ir_node *filters
     int last = (int)bank.rank - 1;
     int64_t outputs = bank.sizes[last];
     uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, group_count(filters) * outputs);
+    bool may_saturate = !target->has_byte_dots && !target->has_signed_byte_dots;
     int64_t index[DG_MAX_RANK] = {0};
     do {
         const int8_t *row = rt_tensor_element(&bank, index);
         uint32_t *own = sums + (group_count(filters) > 1 ? index[0] * outputs : 0);
         for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
-            if (!target->has_byte_dots && abs(row[i * step]) > LARGEST_BYTE_FILTER)
+            if (may_saturate && abs(row[i * step]) > LARGEST_BYTE_FILTER)
                 return NULL;
             own[i] += (uint32_t)row[i * step];
         }
@@ -259,7 +268,7 @@ static ir_node *filter_sums(const codegen_target *target, const ir_node *filters
 /* Multiplies the raw bytes, and subtracts the zero point's contribution from the sums. Or NULL. */
 static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
-    offset_bytes a = as_offset_bytes(windows, filters->shape.rank == 2);
+    offset_bytes a = as_offset_bytes(target, windows, filters->shape.rank == 2);
     ir_node *totals = a.bytes ? filter_sums(target, filters) : NULL;
     if (!totals)
         return NULL;
@@ -272,7 +281,7 @@ static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_no
 {
     bool is_int8 = fits(range_of(filters, MOST_STEPS), DG_INT8);
     filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MOST_STEPS);
-    bool suits_bytes = is_int8 && target->products_per_lane == 4 &&
+    bool suits_bytes = is_int8 && target_multiplies_bytes(target) &&
                        filters->shape.sizes[filters->shape.rank - 2].value > 2;
     ir_node *sums = suits_bytes ? product_of_bytes(target, windows, filters) : NULL;
     return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MOST_STEPS), filters);

@@ -6,12 +6,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "codegen/target/target.h"
+#include "runtime/cpu.h"
 
 #define KIB INT64_C(1024)
 #define X86 "x86_64-unknown-linux-gnu"
 #define ARM "aarch64-unknown-linux-gnu"
 
-/* An instruction set. Each x86 level has the extensions of those before it, too. */
+/* An instruction set. Each level has the extensions of its architecture's earlier ones, too. */
 typedef struct level {
     const char *triple;
     const char *cpu;
@@ -26,7 +27,9 @@ enum {
     X86_V2,
     X86_V3,
     X86_V4,
-    ARM_V8
+    ARM_V8,
+    ARM_DOTPROD,
+    ARM_I8MM
 };
 
 static const level levels[] = {
@@ -35,6 +38,8 @@ static const level levels[] = {
     [X86_V3] = {X86, "x86-64-v3", "avx avx2 fma f16c bmi bmi2 lzcnt movbe", 32, 16, 4},
     [X86_V4] = {X86, "x86-64-v4", "avx512f avx512bw avx512cd avx512dq avx512vl", 64, 32, 4},
     [ARM_V8] = {ARM, "generic", "", 16, 32, 1},
+    [ARM_DOTPROD] = {ARM, "generic", "dotprod", 16, 32, 1},
+    [ARM_I8MM] = {ARM, "generic", "i8mm", 16, 32, 1},
 };
 
 static const struct {
@@ -43,14 +48,22 @@ static const struct {
     int l1_kib;
     int l2_kib;
 } known_cpus[] = {
-    {"x86-64", X86_V1, 32, 256},          {"x86-64-v2", X86_V2, 32, 256},
-    {"x86-64-v3", X86_V3, 32, 512},       {"x86-64-v4", X86_V4, 32, 1024},
-    {"haswell", X86_V3, 32, 256},         {"skylake", X86_V3, 32, 256},
-    {"alderlake", X86_V3, 48, 1280},      {"skylake-avx512", X86_V4, 32, 1024},
-    {"icelake-server", X86_V4, 48, 1280}, {"sapphirerapids", X86_V4, 48, 2048},
-    {"znver2", X86_V3, 32, 512},          {"znver3", X86_V3, 32, 512},
-    {"znver4", X86_V4, 32, 1024},         {"aarch64", ARM_V8, 32, 512},
-    {"neoverse-n1", ARM_V8, 64, 1024},    {"neoverse-v1", ARM_V8, 64, 1024},
+    {"x86-64", X86_V1, 32, 256},
+    {"x86-64-v2", X86_V2, 32, 256},
+    {"x86-64-v3", X86_V3, 32, 512},
+    {"x86-64-v4", X86_V4, 32, 1024},
+    {"haswell", X86_V3, 32, 256},
+    {"skylake", X86_V3, 32, 256},
+    {"alderlake", X86_V3, 48, 1280},
+    {"skylake-avx512", X86_V4, 32, 1024},
+    {"icelake-server", X86_V4, 48, 1280},
+    {"sapphirerapids", X86_V4, 48, 2048},
+    {"znver2", X86_V3, 32, 512},
+    {"znver3", X86_V3, 32, 512},
+    {"znver4", X86_V4, 32, 1024},
+    {"aarch64", ARM_V8, 32, 512},
+    {"neoverse-n1", ARM_DOTPROD, 64, 1024},
+    {"neoverse-v1", ARM_I8MM, 64, 1024},
 };
 
 static bool has_extensions(const llvm_target *host, const char *extensions)
@@ -65,10 +78,29 @@ static bool has_extensions(const llvm_target *host, const char *extensions)
     return true;
 }
 
+/* LLVM's list of an Arm host's features leaves out the dot products. */
+static int level_of_arm_host(void)
+{
+    int best = ARM_V8;
+    while (best < ARM_I8MM && !rt_cpu_missing_feature(arena_format(scratch(), "aarch64 %s",
+                                                                   levels[best + 1].extensions)))
+        best++;
+    return best;
+}
+
+/* LLVM has no CPU names for Arm's levels, so their extensions are listed. */
+static const char *with_arm_extensions(arena *owner, const char *features, int wanted)
+{
+    for (int own = ARM_DOTPROD; own <= wanted; own++)
+        features =
+            arena_format(owner, "%s%s+%s", features, *features ? "," : "", levels[own].extensions);
+    return features;
+}
+
 static int level_of_host(const llvm_target *host)
 {
     if (strncmp(host->triple, X86, strlen("x86_64")) != 0)
-        return ARM_V8;
+        return level_of_arm_host();
     int best = X86_V1;
     while (best < X86_V4 && has_extensions(host, levels[best + 1].extensions))
         best++;
@@ -78,7 +110,7 @@ static int level_of_host(const llvm_target *host)
 static codegen_target describe(int wanted, int host_level)
 {
     const level *set = &levels[wanted];
-    bool is_native = (wanted == ARM_V8) == (host_level == ARM_V8);
+    bool is_native = (wanted >= ARM_V8) == (host_level >= ARM_V8);
     return (codegen_target){.machine = {set->triple, set->cpu, ""},
                             .is_native = is_native,
                             .runs_here = is_native && wanted <= host_level,
@@ -89,6 +121,8 @@ static codegen_target describe(int wanted, int host_level)
                             .key_block = 512,
                             .converts_float16 = wanted >= X86_V3,
                             .has_mask_registers = wanted == X86_V4,
+                            .has_byte_dots = wanted >= ARM_I8MM,
+                            .has_signed_byte_dots = wanted >= ARM_DOTPROD,
                             .packs_operands = true,
                             .packs_blocks = true,
                             .convolves = true,
@@ -110,7 +144,8 @@ codegen_target cpu_target_find(arena *owner, const char *name)
     if (!name || strcmp(name, "host") == 0) {
         codegen_target target = describe(host_level, host_level);
         target.machine = host;
-        target.has_byte_dots =
+        target.machine.features = with_arm_extensions(owner, host.features, host_level);
+        target.has_byte_dots |=
             has_extensions(&host, host_level == X86_V4 ? "avx512vnni" : "avxvnni");
         target.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * KIB);
         target.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * KIB);
@@ -121,6 +156,7 @@ codegen_target cpu_target_find(arena *owner, const char *name)
         i++;
     ENSURE(i < COUNT_OF(known_cpus));
     codegen_target target = describe(known_cpus[i].level, host_level);
+    target.machine.features = with_arm_extensions(owner, "", known_cpus[i].level);
     target.l1_bytes = known_cpus[i].l1_kib * KIB;
     target.l2_bytes = known_cpus[i].l2_kib * KIB;
     return target;

@@ -86,6 +86,7 @@ loop_function *target_new_function(arena *owner, const codegen_target *target)
     loop_function *fn = loop_function_new(owner, LOOP_VOID);
     fn->converts_float16 = target->converts_float16;
     fn->has_byte_dots = target->has_byte_dots;
+    fn->has_signed_byte_dots = target->has_signed_byte_dots;
     fn->has_mask_registers = target->has_mask_registers;
     return fn;
 }

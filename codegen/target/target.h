@@ -24,7 +24,10 @@ typedef struct codegen_target {
     int key_block;         /* The most keys whose scores attention keeps at a time. */
     bool converts_float16; /* One instruction widens it to float32, or narrows that. */
     bool has_mask_registers;
-    bool has_byte_dots; /* One instruction adds four products of bytes to each lane. */
+    /* One instruction adds to each lane four products of an unsigned and a signed byte, or of two
+     * signed ones. */
+    bool has_byte_dots;
+    bool has_signed_byte_dots;
     bool allows_tf32;
     bool multiplies_halves; /* A matmul reads float16 and bfloat16 directly. */
     bool packs_operands;    /* A matmul packs its operands in panels, and constants in advance. */
@@ -57,6 +60,12 @@ const char *cpu_target_needs(const codegen_target *target);
 static inline int target_lanes(const codegen_target *target)
 {
     return target->vector_bytes / (int)sizeof(float);
+}
+
+/* Whether four products of bytes can be summed quickly in each lane. */
+static inline bool target_multiplies_bytes(const codegen_target *target)
+{
+    return target->products_per_lane == 4 || target->has_signed_byte_dots;
 }
 
 /* How many vectors wide a matmul's register tile is, and so its panels. */

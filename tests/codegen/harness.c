@@ -358,6 +358,7 @@ static codegen_session *scheduled_for(const char *name)
     session->target.vector_registers = other.vector_registers;
     /* LLVM splits products of pairs to fit the registers, but not those of bytes. */
     session->target.products_per_lane = other.products_per_lane > 1 ? 2 : 1;
+    session->target.has_signed_byte_dots = false;
     return session;
 }
 

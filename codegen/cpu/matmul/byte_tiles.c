@@ -30,7 +30,7 @@ typedef struct byte_tile {
 
 int matmul_byte_tile_rows(const codegen_target *target)
 {
-    return target->vector_registers > 16 ? 6 : 4;
+    return target->vector_registers / target_tile_vectors(target) > 8 ? 6 : 4;
 }
 
 static loop_value *read_record(const byte_tile *tile, int row, int place, dg_dtype dtype)
@@ -38,6 +38,29 @@ static loop_value *read_record(const byte_tile *tile, int row, int place, dg_dty
     loop_function *fn = tile->fn;
     return loop_load(fn, loop_address(fn, tile->records[row], DG_UINT8, loop_index(fn, place)),
                      dtype, 1, NULL);
+}
+
+static loop_value *add_quad(const byte_tile *tile, loop_value *codes, loop_value *bytes,
+                            loop_value *sums)
+{
+    loop_function *fn = tile->fn;
+    if (fn->has_byte_dots || !fn->has_signed_byte_dots)
+        return loop_byte_dot(fn, codes, bytes, sums);
+    if (rounded_shifts_codes(fn, &tile->form->blocks))
+        codes = loop_with_int(fn, LOOP_XOR, codes, ~0x7f7f7f7f);
+    return loop_signed_byte_dot(fn, codes, bytes, sums);
+}
+
+/* What the products of a unit's row are added to. */
+static loop_value *first_sum(const byte_tile *tile, int row)
+{
+    loop_function *fn = tile->fn;
+    if (!tile->form->blocks.has_zeros)
+        return read_record(tile, row, ROUNDED_SUM, DG_INT32);
+    if (!rounded_shifts_codes(fn, &tile->form->blocks))
+        return loop_int(fn, DG_INT32, 0);
+    return loop_with_int(
+        fn, LOOP_MUL, loop_truncate(fn, read_record(tile, row, ROUNDED_SUM, DG_FLOAT32)), INT8_MIN);
 }
 
 /* Adds the products with `bits` bits of every code, from its bit `lowest` on. */
@@ -55,9 +78,9 @@ static void add_products(const byte_tile *tile, int lowest, int bits,
             if (bits < CHAR_BIT)
                 codes = loop_with_int(fn, LOOP_AND, codes, ((INT64_C(1) << bits) - 1) * 0x01010101);
             for (int r = 0; r < tile->rows; r++)
-                sums[r][v] = loop_byte_dot(fn, codes,
-                                           read_record(tile, r, ROUNDED_BYTES + 4 * quad, DG_INT32),
-                                           sums[r][v]);
+                sums[r][v] =
+                    add_quad(tile, codes, read_record(tile, r, ROUNDED_BYTES + 4 * quad, DG_INT32),
+                             sums[r][v]);
         }
     }
 }
@@ -89,9 +112,8 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TI
     bool has_zeros = form->blocks.has_zeros;
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < form->vectors; v++)
-            tile->sums[r][v] =
-                has_zeros ? loop_int(fn, DG_INT32, 0) : read_record(tile, r, ROUNDED_SUM, DG_INT32);
-    if (fn->has_byte_dots)
+            tile->sums[r][v] = first_sum(tile, r);
+    if (fn->has_byte_dots || fn->has_signed_byte_dots)
         add_products(tile, 0, form->blocks.bits, tile->sums);
     else
         add_through_pairs(tile);

@@ -45,8 +45,9 @@ static void round_unit(loop_function *fn, const microkernel_config *form, loop_v
         fn, x, loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, INT8_MAX), most), bias);
     loop_value *whole = loop_binary(fn, LOOP_SUB, loop_bitcast(fn, biased, DG_INT32),
                                     loop_bitcast(fn, bias, DG_INT32));
+    int zero = form->blocks.zero + (rounded_shifts_codes(fn, &form->blocks) ? INT8_MIN : 0);
     loop_value *sum = loop_with_int(fn, LOOP_MUL, across_lanes(fn, whole, true),
-                                    form->blocks.has_zeros ? -1 : -form->blocks.zero);
+                                    form->blocks.has_zeros ? -1 : -zero);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SCALE)), scale, NULL);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SUM)),
                form->blocks.has_zeros ? loop_convert(fn, sum, DG_FLOAT32) : sum, NULL);

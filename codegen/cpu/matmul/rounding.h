@@ -21,4 +21,11 @@ static inline int64_t rounded_record_bytes(const block_quantization *blocks)
     return ROUNDED_BYTES + block_unit(blocks);
 }
 
+/* Signed dot products take narrow codes as they are. Codes of 8 bits would be negative, so without
+ * a mixed dot product they are multiplied less 128, and so is the zero point in ROUNDED_SUM. */
+static inline bool rounded_shifts_codes(const loop_function *fn, const block_quantization *blocks)
+{
+    return blocks->bits == 8 && fn->has_signed_byte_dots && !fn->has_byte_dots;
+}
+
 #endif
