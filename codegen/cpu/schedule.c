@@ -1,6 +1,7 @@
 /* Chooses a CPU's schedule for each kind of kernel. */
 #include "codegen/cpu/schedule.h"
 
+#include "codegen/cpu/long_lines.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/cpu/transpose.h"
 
@@ -72,11 +73,17 @@ static bool scatters_slices(const kernel_stage *stage)
 }
 
 /* Scans, sorts and scatters. A scan takes adjacent lines in the lanes of a vector. */
-static bool choose_ordered(schedule *sched)
+static bool choose_ordered(schedule *first)
 {
-    const kernel_stage *stage = schedule_stage(sched);
+    const kernel_stage *stage = schedule_stage(first);
     if (stage->op < KERNEL_SCAN)
         return false;
+    line_chunks chunks = line_chunks_of(stage);
+    if (stage->op == KERNEL_SCAN)
+        scan_add_totals(first, chunks);
+    schedule *sched = schedule_launch_if(first, sym_const(1));
+    if (!sym_is(chunks.count, 1))
+        ADD_STEP(sched, PARALLEL, ROLE_DEPTH, .amount = chunks.length);
     add_tiles(sched, TASK_ELEMENTS / 2, 64);
     schedule_begin_stage(sched, 0);
     sym columns = schedule_most(sched, ROLE_COLUMN);
@@ -86,6 +93,8 @@ static bool choose_ordered(schedule *sched)
         ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = lanes > 1 ? 2 : 1);
         ADD_STEP(sched, ACCUMULATE,
                  .dtype = fused_total_dtype(stage->result.node, stage_extent(stage, ROLE_DEPTH)));
+        if (!sym_is(chunks.count, 1))
+            ADD_STEP(sched, STAGE, .routine = &scan_carry);
         ADD_STEP(sched, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
         return true;
     }
@@ -95,8 +104,10 @@ static bool choose_ordered(schedule *sched)
         ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = column_lanes(sched));
     else
         ADD_STEP(sched, LOOP, ROLE_COLUMN);
-    if (stage->op == KERNEL_SORT)
+    if (stage->op == KERNEL_SORT) {
         ADD_STEP(sched, MICROKERNEL, .routine = &merge_sort);
+        sort_add_merges(first, chunks);
+    }
     return true;
 }
 

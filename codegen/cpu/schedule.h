@@ -22,6 +22,9 @@ void direct_schedule(schedule *sched);
 void matmul_add_buffer(schedule *sched);
 void matmul_add_steps(schedule *sched, sym depth_block);
 
+/* A top-k selects candidates in vectors of this many keys, if there are k vectors. */
+#define SORT_KEY_LANES 8
+
 extern const step_routine merge_sort;
 
 #endif

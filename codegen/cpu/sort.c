@@ -1,10 +1,7 @@
-/* A merge sort of one line, on one thread. */
+/* A merge sort of one line or one chunk of it, on one thread. */
 #include "codegen/schedule/sort.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/schedule/checkpoint.h"
-
-/* Keys are selected in vectors of this many. */
-#define KEY_LANES 8
 
 /* Merges the two sorted runs of that width which start at `begin`. */
 static void merge_runs(const sorter *sort, loop_value *begin, loop_value *width)
@@ -49,8 +46,9 @@ static loop_value *earlier_key(const sorter *sort, loop_value *a, loop_value *b)
 
 static loop_value *key_vector(const sorter *sort, loop_value *first)
 {
-    return loop_load_vector_ordered(
-        sort->fn, loop_address(sort->fn, sort->keys, sort->dtype, first), sort->dtype, KEY_LANES);
+    return loop_load_vector_ordered(sort->fn,
+                                    loop_address(sort->fn, sort->keys, sort->dtype, first),
+                                    sort->dtype, SORT_KEY_LANES);
 }
 
 /* The key that sorts first in the vectors at `first`, `first + stride` and so on. */
@@ -64,7 +62,7 @@ static loop_value *first_of_group(const sorter *sort, loop_value *first, loop_va
     loop_set(fn, best, earlier_key(sort, loop_get(fn, best), keys));
     loop_end(fn);
     loop_value *folded = loop_get(fn, best);
-    for (int half = KEY_LANES / 2; half > 0; half /= 2)
+    for (int half = SORT_KEY_LANES / 2; half > 0; half /= 2)
         folded = earlier_key(sort, folded, loop_shuffle(fn, LOOP_ROTATE, folded, half));
     return loop_shuffle(fn, LOOP_EXTRACT, folded, 0);
 }
@@ -75,9 +73,9 @@ static loop_value *find_threshold(const sorter *sort, loop_value *count)
 {
     loop_function *fn = sort->fn;
     loop_value *stride =
-        loop_with_int(fn, LOOP_MUL, loop_max(fn, count, loop_index(fn, 1)), KEY_LANES);
+        loop_with_int(fn, LOOP_MUL, loop_max(fn, count, loop_index(fn, 1)), SORT_KEY_LANES);
     loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
-    loop_value *start = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), stride, KEY_LANES);
+    loop_value *start = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), stride, SORT_KEY_LANES);
     loop_value *first = first_of_group(sort, start, stride);
     loop_value *so_far = loop_get(fn, threshold);
     loop_value *replaces = loop_binary(fn, LOOP_OR, loop_with_int(fn, LOOP_EQ, start, 0),
@@ -110,12 +108,13 @@ static void select_candidates(const sorter *sort, loop_value *wanted, loop_value
 {
     loop_function *fn = sort->fn;
     loop_value *threshold = find_threshold(sort, wanted);
-    loop_value *end = loop_with_int(fn, LOOP_AND, sort->length, -KEY_LANES);
+    loop_value *end = loop_with_int(fn, LOOP_AND, sort->length, -SORT_KEY_LANES);
     loop_set(fn, kept, loop_index(fn, 0));
-    loop_value *first = loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), end, KEY_LANES);
-    loop_if(fn, loop_any(fn, meets_threshold(sort, loop_splat(fn, threshold, KEY_LANES),
+    loop_value *first = loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), end, SORT_KEY_LANES);
+    loop_if(fn, loop_any(fn, meets_threshold(sort, loop_splat(fn, threshold, SORT_KEY_LANES),
                                              key_vector(sort, first))));
-    keep_candidates(sort, threshold, kept, first, loop_with_int(fn, LOOP_ADD, first, KEY_LANES));
+    keep_candidates(sort, threshold, kept, first,
+                    loop_with_int(fn, LOOP_ADD, first, SORT_KEY_LANES));
     loop_end(fn);
     loop_end(fn);
     keep_candidates(sort, threshold, kept, end, sort->length);
@@ -128,16 +127,16 @@ static void list_indices(sorter *sort)
     lowering *lower = &sort->nest->lower;
     sym length = stage_extent(sort->nest->stage, ROLE_DEPTH);
     sym wanted = sort->nest->stage->result.node->wanted;
-    sym selects = sym_same(wanted, length)
-                      ? sym_const(0)
-                      : sym_le(sym_scale(sym_max(wanted, sym_const(1)), KEY_LANES), length);
     loop_value *kept = loop_variable(fn, sort->length);
-    if (!sym_is(selects, 0)) {
-        loop_if(fn, lower_condition(lower, selects));
+    loop_value *selects = loop_int(fn, DG_BOOL, 0);
+    sym fewest = sym_scale(sym_max(wanted, sym_const(1)), SORT_KEY_LANES);
+    if (!sym_same(wanted, length) && !sym_is(sym_le(fewest, length), 0)) {
+        selects = loop_binary(fn, LOOP_LE, lower_scalar(lower, fewest), sort->length);
+        loop_if(fn, selects);
         select_candidates(sort, lower_scalar(lower, wanted), kept);
         loop_end(fn);
     }
-    loop_if(fn, lower_condition(lower, sym_not(selects)));
+    loop_if(fn, loop_with_int(fn, LOOP_EQ, selects, 0));
     loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort->length, 1);
     line_write(fn, sort->orders, index, index);
     loop_end(fn);
@@ -150,7 +149,7 @@ static void copy_keys(void *context)
     const sorter *sort = context;
     lowering *lower = &sort->nest->lower;
     const kernel_stage *stage = sort->nest->stage;
-    lower_store(lower, sort->keys, stage->axes[ROLE_DEPTH]->index,
+    lower_store(lower, sort->keys, span_offset(nest_span(sort->nest, ROLE_DEPTH)),
                 lower_element(lower, stage->operands[0].node, &stage->place));
 }
 

@@ -97,11 +97,20 @@ static void merge_by_search(const sorter *sort, loop_value *round)
     close_element_loop(sort);
 }
 
+static void take_key(const sorter *sort, loop_value *index)
+{
+    const kernel_stage *stage = sort->nest->stage;
+    lower_set_index(&sort->nest->lower, stage->axes[ROLE_DEPTH]->index, index);
+    line_write(sort->fn, sort->keys, index,
+               lower_element(&sort->nest->lower, stage->operands[0].node, &stage->place));
+    line_write(sort->fn, sort->orders, index, index);
+}
+
 static void emit_sort(loop_nest *nest, const schedule_step *step)
 {
     (void)step;
     sorter sort = sorter_new(nest);
-    sorter_take_key(&sort, open_element_loop(&sort));
+    take_key(&sort, open_element_loop(&sort));
     close_element_loop(&sort);
     loop_value *sorted = sorter_merge_all(&sort, merge_by_search);
     sorter_give_place(&sort, sorted, open_element_loop(&sort));

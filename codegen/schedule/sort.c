@@ -32,27 +32,22 @@ sorter sorter_new(loop_nest *nest)
 {
     lowering *lower = &nest->lower;
     const kernel_stage *stage = nest->stage;
-    sym length = stage_extent(stage, ROLE_DEPTH);
+    span line = nest_span(nest, ROLE_DEPTH);
+    sym length = span_most(line);
     sorter sort = {nest, lower->fn, stage->operands[0].node->dtype,
-                   stage->result.node->ir->descending, .length = lower_scalar(lower, length)};
+                   stage->result.node->ir->descending, .length = span_length(lower->fn, line)};
     sort.keys = lower_scratch(lower, sort.dtype, length);
     sort.orders = lower_scratch(lower, DG_INT64, sym_scale(length, 2));
     return sort;
 }
 
-void sorter_take_key(const sorter *sort, loop_value *index)
-{
-    const kernel_stage *stage = sort->nest->stage;
-    lower_set_index(&sort->nest->lower, stage->axes[ROLE_DEPTH]->index, index);
-    line_write(sort->fn, sort->keys, index,
-               lower_element(&sort->nest->lower, stage->operands[0].node, &stage->place));
-    line_write(sort->fn, sort->orders, index, index);
-}
-
 void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index)
 {
-    lower_set_index(&sort->nest->lower, sort->nest->stage->axes[ROLE_DEPTH]->index, index);
-    nest_store_result(sort->nest, line_read(sort->fn, sorted, DG_INT64, index));
+    loop_function *fn = sort->fn;
+    span line = nest_span(sort->nest, ROLE_DEPTH);
+    lower_set_index(&sort->nest->lower, line.index, loop_binary(fn, LOOP_ADD, line.begin, index));
+    nest_store_result(
+        sort->nest, loop_binary(fn, LOOP_ADD, line.begin, line_read(fn, sorted, DG_INT64, index)));
 }
 
 loop_value *sorter_merge_all(sorter *sort, sorter_round merge)

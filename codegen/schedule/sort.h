@@ -1,4 +1,5 @@
-/* The parts of a merge sort that all targets share. It sorts along the stage's depth. */
+/* The parts of a merge sort that all targets share. It sorts the current span of the stage's depth.
+ */
 #ifndef DIMGUARD_CODEGEN_SCHEDULE_SORT_H
 #define DIMGUARD_CODEGEN_SCHEDULE_SORT_H
 
@@ -22,8 +23,6 @@ typedef struct sorter {
 } sorter;
 
 sorter sorter_new(loop_nest *nest);
-
-void sorter_take_key(const sorter *sort, loop_value *index);
 
 /* Stores that element of the sorted order in the result. */
 void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index);

@@ -78,7 +78,7 @@ static bool has_extensions(const llvm_target *host, const char *extensions)
     return true;
 }
 
-/* LLVM's list of an Arm host's features leaves out the dot products. */
+/* LLVM's list of an Arm host's features may leave out the dot products. */
 static int level_of_arm_host(void)
 {
     int best = ARM_V8;

@@ -1,0 +1,163 @@
+/* Merges a line's sorted chunks in pairs, with a launch for each round. A task writes one chunk of
+ * the merged run, and finds where that starts in the two runs by bisection (merge path). A top-k
+ * merges only the first k of each run.
+ *
+ * The indices fit 32 bits, so the rounds alternate between the low and the high halves of the
+ * result's elements. A last launch widens them again. */
+#include "codegen/cpu/long_lines.h"
+#include "codegen/schedule/checkpoint.h"
+#include "codegen/schedule/sort.h"
+
+#define INDEX_BITS 32
+
+/* Two neighbouring runs. The right one may be empty. */
+typedef struct run_pair {
+    sorter sort;
+    loop_value *half; /* The one that holds the runs. */
+    loop_value *starts[2];
+    loop_value *lengths[2];
+} run_pair;
+
+static loop_value *half_at(loop_nest *nest, loop_value *depth, loop_value *half)
+{
+    return loop_address(nest->lower.fn, line_result_at(nest, depth), DG_UINT32, half);
+}
+
+/* Past the run's end, this gives some other index of the line. */
+static loop_value *index_at(const run_pair *pair, int run, loop_value *place)
+{
+    loop_function *fn = pair->sort.fn;
+    loop_value *depth =
+        loop_select(fn, loop_binary(fn, LOOP_LT, place, pair->lengths[run]),
+                    loop_binary(fn, LOOP_ADD, pair->starts[run], place), pair->starts[0]);
+    return loop_load_ordered(fn, half_at(pair->sort.nest, depth, pair->half), DG_UINT32);
+}
+
+static loop_value *key_of(const run_pair *pair, loop_value *index)
+{
+    lowering *lower = &pair->sort.nest->lower;
+    const kernel_stage *stage = pair->sort.nest->stage;
+    position place = stage->place;
+    place.at[stage->result.node->ir->axis] = lower_bind(
+        lower, "picked", loop_convert(lower->fn, index, DG_INT64), stage_extent(stage, ROLE_DEPTH));
+    return lower_element(lower, stage->operands[0].node, &place);
+}
+
+static loop_value *precedes(const run_pair *pair, loop_value *a, loop_value *b)
+{
+    loop_value *key = key_of(pair, a);
+    return sorter_key_precedes(&pair->sort, key, key_of(pair, b));
+}
+
+/* How many of the merged run's first `count` come from the left run, which wins ties. */
+static loop_value *taken_from_left(const run_pair *pair, loop_value *count)
+{
+    loop_function *fn = pair->sort.fn;
+    loop_value *zero = loop_index(fn, 0);
+    loop_value *low =
+        loop_variable(fn, loop_max(fn, loop_binary(fn, LOOP_SUB, count, pair->lengths[1]), zero));
+    loop_value *high = loop_variable(fn, loop_min(fn, count, pair->lengths[0]));
+    (void)loop_for(fn, LOOP_SERIAL, zero, loop_index(fn, INDEX_BITS), 1);
+    loop_value *least = loop_get(fn, low);
+    loop_value *most = loop_get(fn, high);
+    loop_if(fn, loop_binary(fn, LOOP_LT, least, most));
+    loop_value *middle = loop_with_int(fn, LOOP_SHR, loop_binary(fn, LOOP_ADD, least, most), 1);
+    loop_value *next = loop_with_int(fn, LOOP_ADD, middle, 1);
+    loop_value *left = index_at(pair, 0, middle);
+    loop_value *is_too_many =
+        precedes(pair, index_at(pair, 1, loop_binary(fn, LOOP_SUB, count, next)), left);
+    loop_set(fn, high, loop_select(fn, is_too_many, middle, most));
+    loop_set(fn, low, loop_select(fn, is_too_many, least, next));
+    loop_end(fn);
+    loop_end(fn);
+    return loop_get(fn, low);
+}
+
+static void merge_part(const run_pair *pair, loop_value *first, loop_value *end, sym most)
+{
+    loop_nest *nest = pair->sort.nest;
+    loop_function *fn = pair->sort.fn;
+    loop_value *taken = loop_variable(fn, taken_from_left(pair, first));
+    loop_value *progress = checkpoint_begin(&nest->lower, most);
+    loop_value *next = loop_for(fn, LOOP_SERIAL, first, end, 1);
+    loop_value *left = loop_get(fn, taken);
+    loop_value *right = loop_binary(fn, LOOP_SUB, next, left);
+    loop_value *a = index_at(pair, 0, left);
+    loop_value *b = index_at(pair, 1, right);
+    loop_value *right_wins = precedes(pair, b, a);
+    right_wins =
+        loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, pair->lengths[1]), right_wins);
+    right_wins =
+        loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LE, pair->lengths[0], left), right_wins);
+    loop_value *place = half_at(nest, loop_binary(fn, LOOP_ADD, pair->starts[0], next),
+                                loop_with_int(fn, LOOP_XOR, pair->half, 1));
+    loop_store(fn, place, loop_select(fn, right_wins, b, a), NULL);
+    loop_set(fn, taken, loop_select(fn, right_wins, left, loop_with_int(fn, LOOP_ADD, left, 1)));
+    checkpoint_after(&nest->lower, progress, sym_const(1));
+    loop_end(fn);
+}
+
+/* The step's amount is the round. As an argument, it lets all rounds share their code. */
+static void emit_round(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    const fused_node *node = nest->stage->result.node;
+    span chunk = nest_span(nest, ROLE_DEPTH);
+    loop_value *round =
+        lower_add_argument(lower, (kernel_argument){ARGUMENT_SIZE, .size = step->amount});
+    loop_value *wanted = lower_scalar(lower, node->wanted);
+    loop_value *width = loop_binary(fn, LOOP_SHL, lower_scalar(lower, chunk.block), round);
+    loop_value *first =
+        loop_binary(fn, LOOP_REM, chunk.begin, loop_with_int(fn, LOOP_MUL, width, 2));
+    run_pair pair = {{nest, fn, .descending = node->ir->descending},
+                     .half = loop_with_int(fn, LOOP_AND, round, 1)};
+    pair.starts[0] = loop_binary(fn, LOOP_SUB, chunk.begin, first);
+    pair.starts[1] = loop_binary(fn, LOOP_ADD, pair.starts[0], width);
+    for (int run = 0; run < 2; run++) {
+        loop_value *rest =
+            loop_binary(fn, LOOP_SUB, lower_scalar(lower, chunk.extent), pair.starts[run]);
+        pair.lengths[run] =
+            loop_min(fn, loop_max(fn, rest, loop_index(fn, 0)), loop_min(fn, width, wanted));
+    }
+    /* No chunk ends past the two whole runs, and if either is cut short it has `wanted`. */
+    loop_value *end = loop_min(fn, loop_binary(fn, LOOP_SUB, chunk.end, pair.starts[0]), wanted);
+    loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
+    merge_part(&pair, first, end, span_most(chunk));
+    loop_end(fn);
+}
+
+/* The step's amount is the number of rounds that have run. */
+static void emit_widening(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    span chunk = nest_span(nest, ROLE_DEPTH);
+    loop_value *half = loop_with_int(fn, LOOP_AND, lower_scalar(lower, step->amount), 1);
+    loop_value *end =
+        loop_min(fn, chunk.end, lower_scalar(lower, nest->stage->result.node->wanted));
+    loop_if(fn, loop_binary(fn, LOOP_LT, chunk.begin, end));
+    loop_value *depth = loop_for(fn, LOOP_SERIAL, chunk.begin, end, 1);
+    loop_value *index = loop_load_ordered(fn, half_at(nest, depth, half), DG_UINT32);
+    loop_store(fn, line_result_at(nest, depth), loop_convert(fn, index, DG_INT64), NULL);
+    loop_end(fn);
+    loop_end(fn);
+}
+
+static const step_routine merge_round = {"merge round", emit_round};
+static const step_routine widened_indices = {"widened indices", emit_widening};
+
+void sort_add_merges(schedule *first, line_chunks chunks)
+{
+    sym rounds = sym_const(0);
+    for (int round = 0; INT64_C(1) << round < sym_range_of(chunks.count).max; round++) {
+        sym has_pairs = sym_gt(chunks.count, sym_const(INT64_C(1) << round));
+        schedule *sched = line_chunks_launch(first, chunks, has_pairs);
+        if (sched)
+            ADD_STEP(sched, MICROKERNEL, .routine = &merge_round, .amount = sym_const(round));
+        rounds = sym_add(rounds, has_pairs);
+    }
+    schedule *sched = line_chunks_launch(first, chunks, sym_gt(chunks.count, sym_const(1)));
+    if (sched)
+        ADD_STEP(sched, MICROKERNEL, .routine = &widened_indices, .amount = rounds);
+}
