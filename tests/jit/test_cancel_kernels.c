@@ -16,14 +16,15 @@ static dg_tensor *sums_of_columns(dg_tensor *x)
     return dg_sum(dg_mul(dg_unsqueeze(pairs(x), 2), dg_narrow(x, 0, 0, 32)), DG_AXES(0, 1), false);
 }
 
+/* These two are not cut into chunks, so each is one task. */
 static dg_tensor *sorted(dg_tensor *x)
 {
-    return dg_sort(x, 0, false).values;
+    return dg_sort(dg_add(dg_unsqueeze(x, 1), dg_narrow(x, 0, 0, 2)), 0, false).indices;
 }
 
 static dg_tensor *scanned(dg_tensor *x)
 {
-    return dg_cumsum(x, 0);
+    return dg_cumprod(x, 0);
 }
 
 static dg_tensor *scattered(dg_tensor *x)
