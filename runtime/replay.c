@@ -258,7 +258,8 @@ static bool run_launch(const replay_job *job, const rt_replay *loop, const int64
 static void run_turns(void *context, int64_t task, int thread)
 {
     const replay_job *job = context;
-    const rt_replay *loop = job->waiting->loops.items[task];
+    /* Last first, so that a missed dependence shows on one thread too. */
+    const rt_replay *loop = job->waiting->loops.items[job->waiting->loops.count - 1 - task];
     bool profile = job->waiting->profile;
     for (int64_t turn = 0; loop->launches.count > 0 && turn < loop->turns; turn++) {
         const int64_t *words = words_of_turn(loop, turn);
