@@ -76,10 +76,10 @@ TEST(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel)
     ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 3, 32);
     x = layer(test, layer(test, layer(test, x, 32, 3, 32), 1, 1, 64), 1, 1, 5);
     trial_output(test, ir_move_axis(x, 1, 3));
-    assert_contains(trial_listing(test, "loops.txt"), "tiles that slide along lines");
-    assert_contains(trial_listing(test, "loops.txt"), "done in the product's registers");
-    /* The last map copies out a group of images. */
-    assert_string_equal(trial_launches(test), "map convolution convolution map");
+    const char *listing = trial_listing(test, "loops.txt");
+    assert_contains(listing, "tiles that slide along lines");
+    assert_contains(listing, "done in the product's registers");
+    assert_string_equal(trial_launches(test), "map convolution convolution");
     trial_check(test, VALUES(2, 5, 11));
     test->fill = fill_with_infinities;
     trial_check(test, VALUES(1, 4, 9));
