@@ -106,6 +106,38 @@ def test_a_branch_on_a_negative_divisor_is_not_taken_for_other_sizes():
         fast(torch.randn(11))
 
 
+@pytest.mark.parametrize("dynamic", [True, None], ids=["as symbols", "as constants"])
+def test_a_branch_on_two_negative_variables_is_not_taken_for_other_sizes(dynamic):
+    def function(x, a, b):
+        return x + 1 if x.size(0) // a // b % 2 else x * 2
+
+    # Folded, the quotient is 1 at both sizes. In Python it is 2 at 11.
+    fast = through_dynamo(function, dynamic=dynamic)
+    for x in (torch.randn(8), torch.randn(11)):
+        torch._dynamo.maybe_mark_dynamic(x, 0)
+        check_call(fast, function, x, -2, -3)
+
+
+def test_a_branch_that_dynamo_misjudges_without_a_guard_is_refused():
+    def function(x):
+        return x + 1 if x.size(0) // 4 // -3 < 0 else x * 2
+
+    with pytest.raises(Exception, match="Dynamo miscomputes"):
+        through_dynamo(function, dynamic=True)(torch.ones(3))
+    check_call(through_dynamo(function, dynamic=False), function, torch.full([3], 5.0))
+
+
+def test_other_quotients_stay_dynamic():
+    def function(x):
+        n = x.size(0)
+        return x + 1 if n // 2 // x.size(1) < -(n // -3) else x * 2
+
+    fast = through_dynamo(function, dynamic=True)
+    check_call(fast, function, torch.randn(8, 3))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        check_call(fast, function, torch.randn(11, 4))
+
+
 def test_the_backend_names_an_unsupported_op():
     with pytest.raises(dimguard.UnsupportedError, match="linalg_inv"):
         through_dynamo(torch.linalg.inv)(torch.eye(2))

@@ -53,6 +53,11 @@ def examples_of(env: ShapeEnv) -> dict[Any, Any]:
     return env.backed_var_to_val if hasattr(env, "backed_var_to_val") else env.var_to_val
 
 
+def nodes_ever_in(graph: torch.fx.Graph) -> list[torch.fx.Node]:
+    """Lists the nodes in order of creation, including those that were erased as dead code."""
+    return [each for each in graph._graph_namespace._obj_to_name if isinstance(each, torch.fx.Node)]
+
+
 def without_first_call_checks() -> Any:
     """Suspends the mode with which AOTAutograd checks custom ops' aliasing on a first call."""
     modes = _get_current_dispatch_mode_stack()

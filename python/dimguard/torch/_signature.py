@@ -216,7 +216,7 @@ class Signature:
     def _share(self, leaves: Sequence[Any], marks: Marks) -> list[Tensor]:
         """Wraps the leaves as library tensors, without copying, and applies the marks."""
         tensors = []
-        for leaf, (name, _, _) in zip(leaves, self._inputs, strict=True):
+        for leaf, (name, _, sizes) in zip(leaves, self._inputs, strict=True):
             if isinstance(leaf, int):
                 tensors.append(native.tensor(leaf))
                 continue
@@ -224,7 +224,10 @@ class Signature:
                 raise UnsupportedError(f"the input '{name}' is {problem}, which is not supported")
             tensors.append(native.tensor(torch.to_dlpack(leaf)))
             for axis, mark in marks.get(name, {}).items():
-                mark.apply(tensors[-1], axis)
+                # Dynamo may have fixed a size that had only a hint.
+                fixed = (k for k, size in enumerate(sizes.split(", ")) if size.isdigit())
+                if not (mark.is_hint and axis in fixed):
+                    mark.apply(tensors[-1], axis)
         for place, axis in self._hints if self._proven is None else ():
             if axis not in marks.get(self._inputs[place][0], ()):
                 Mark(is_hint=True).apply(tensors[place], axis)
