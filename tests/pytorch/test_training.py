@@ -170,6 +170,72 @@ def test_a_view_of_an_input_and_a_change_to_one():
     assert (counts.tolist(), x.grad.tolist()) == ([2, 2], [[2, 3]] * 3)
 
 
+def heads(x, shared, first, second):
+    a, b = (x * shared).chunk(2, 1)
+    return (a * first).sum(), (b * second).abs().sqrt().t(), x.sum(0) * shared
+
+
+def test_an_output_that_the_loss_ignores_gives_no_gradient(graphs):
+    fast = torch.compile(heads, backend="dimguard", dynamic=True)
+    for rows, used in [(3, [0]), (5, [0]), (5, [1, 2])]:
+        x, found = torch.rand(rows, 4) + 1, []
+        x[0, 3] = 1 in used  # The root's slope at 0 is infinite, and would make NaN of a zero.
+        for call in (fast, heads):
+            weights = [torch.full([n], 2.0, requires_grad=True) for n in (4, 2, 2)]
+            outputs = call(x, *weights)
+            sum(outputs[k].sum() for k in used).backward()
+            found.append([each.grad for each in weights])
+        assert_same(*found)
+        assert [each is None for each in found[0]] == [False, 0 not in used, 1 not in used]
+    assert [each.compiled.stats().compiles for each in graphs] == [1, 1, 1]
+
+
+def test_no_gradient_passes_through_a_break_in_the_graph_or_a_changed_input():
+    def function(total, u, v, w):
+        early = u.exp()
+        torch._dynamo.graph_break()
+        total += v.sin()
+        return early.cos(), w * w
+
+    weights = [torch.ones(2, requires_grad=True) for _ in range(3)]
+    torch.compile(function, backend="dimguard")(torch.zeros(2), *weights)[1].sum().backward()
+    assert_same([each.grad for each in weights], [None, None, torch.full([2], 2.0)])
+
+
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x * 1, x * 1
+
+    @staticmethod
+    def backward(context, first, second):
+        return first + second
+
+
+def test_a_function_before_a_returned_view_still_gets_zeros():
+    x = torch.ones(3, requires_grad=True)
+    fast = torch.compile(lambda y: (y[1:], y.sin()), backend="dimguard")
+    fast(Doubled.apply(x)[0][:2])[0].sum().backward()
+    assert x.grad.tolist() == [0, 1, 0]
+
+
+class WithPenalty(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x, penalty):
+        return x * 1
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient, torch.ones(2)
+
+
+def test_a_constant_gradient_beside_an_ignored_output_is_refused():
+    fast = torch.compile(lambda x, w: (x * 2, WithPenalty.apply(x, w)), backend="dimguard")
+    outputs = fast(*(torch.ones(2, requires_grad=True) for _ in range(2)))
+    with pytest.raises(dimguard.UnsupportedError, match="ignores an output"):
+        outputs[0].sum().backward()
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda x, w: (x * 2).exp() + w, lambda x, w: x @ w.t(), lambda x, w: x.sin() @ w.t()],

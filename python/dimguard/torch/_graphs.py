@@ -1,7 +1,10 @@
 """Compiles an FX graph from Dynamo or AOTAutograd, which has no Python state left to observe."""
 
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import sympy
 import torch
 
 from dimguard._errors import DataDependentError, UnsupportedError
@@ -15,6 +18,28 @@ from dimguard.torch._program import Policy
 def example_of(node: torch.fx.Node) -> Any:
     """Returns the node's example value, which Dynamo and AOTAutograd keep under different keys."""
     return node.meta.get("val", node.meta.get("example_value"))
+
+
+class Symbols:
+    """The symbolic sizes that one of AOTAutograd's graphs takes as arguments."""
+
+    def __init__(self, graph: torch.fx.Graph) -> None:
+        numbers = enumerate(map(example_of, graph.find_nodes(op="placeholder")))
+        self._places = {n.node.expr: k for k, n in numbers if isinstance(n, torch.SymInt)}
+
+    def shape_like(self, example: torch.Tensor) -> Callable[[Sequence[Any]], list[int]] | None:
+        """Returns a function from a call's arguments to the tensor's sizes, or None if they do not
+        decide those."""
+        sizes = [sympy.sympify(_dim_of(n)) for n in example.shape]
+        symbols = set().union(*(each.free_symbols for each in sizes))
+        if symbols - self._places.keys():
+            return None
+
+        def shape(args: Sequence[Any]) -> list[int]:
+            values = {each: sympy.Integer(args[self._places[each]]) for each in symbols}
+            return [operator.index(each.xreplace(values)) for each in sizes]
+
+        return shape
 
 
 def _dim_of(size: Any) -> Any:

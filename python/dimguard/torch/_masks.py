@@ -1,21 +1,19 @@
 """Lets PyTorch draw a graph's dropout masks, as in eager mode, so that training matches eager mode
 step by step from the same seed."""
 
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import sympy
 import torch
 
-from dimguard.torch._graphs import example_of
+from dimguard.torch._graphs import Symbols, example_of
 from dimguard.torch._traits import order_of
 
 aten = torch.ops.aten
 
 
 class _Draw(NamedTuple):
-    sizes: list[Any]  # SymPy expressions.
+    shape: Callable[[Sequence[Any]], list[int]]
     order: list[int]
     probability: float
 
@@ -48,19 +46,14 @@ class Masks:
     """Makes each mask a further input of the graph."""
 
     def __init__(self, graph: torch.fx.Graph) -> None:
-        inputs = graph.find_nodes(op="placeholder")
-        numbers = enumerate(map(example_of, inputs))
-        self._places = {n.node.expr: k for k, n in numbers if isinstance(n, torch.SymInt)}
+        symbols = Symbols(graph)
         self._draws: list[_Draw] = []
         first_op = next(node for node in graph.nodes if node.op != "placeholder")
         for node in list(graph.nodes):
             if (probability := _probability_in(node)) is None:
                 continue
             x = example_of(node.args[0])
-            sizes = [
-                n.node.expr if isinstance(n, torch.SymInt) else sympy.Integer(n) for n in x.shape
-            ]
-            if any(each.free_symbols - self._places.keys() for each in sizes):
+            if (shape := symbols.shape_like(x)) is None:
                 continue  # The sizes depend on data, so the compiled code must draw this mask.
             with graph.inserting_before(first_op):
                 mask = graph.placeholder(f"mask_{len(self._draws)}")
@@ -68,13 +61,11 @@ class Masks:
                 mask.meta["val"] = torch.empty(x.shape, dtype=torch.bool)
             node.target = _like if node.target is aten.bernoulli.p else _dropped
             node.args = node.args[0], mask, probability
-            self._draws.append(_Draw(sizes, order_of(x.stride()), probability))
+            self._draws.append(_Draw(shape, order_of(x.stride()), probability))
 
     def draw(self, args: Sequence[Any]) -> list[torch.Tensor]:
-        values = {symbol: sympy.Integer(args[place]) for symbol, place in self._places.items()}
         masks = []
-        for sizes, order, probability in self._draws:
-            shape = [operator.index(each.xreplace(values)) for each in sizes]
-            mask = torch.empty_permuted(shape, order, dtype=torch.bool)
+        for shape, order, probability in self._draws:
+            mask = torch.empty_permuted(shape(args), order, dtype=torch.bool)
             masks.append(mask.bernoulli_(probability).contiguous())
         return masks

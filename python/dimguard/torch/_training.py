@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 
 from dimguard._errors import UnsupportedError
 from dimguard._options import Options
-from dimguard.torch._graphs import Graph, example_of
+from dimguard.torch._graphs import Graph, Symbols, example_of
 from dimguard.torch._masks import Masks, draws_mask
 from dimguard.torch._private import (
     aot_autograd,
@@ -17,6 +17,7 @@ from dimguard.torch._private import (
     min_cut_rematerialization_partition,
     without_first_call_checks,
 )
+from dimguard.torch._unused_outputs import is_tangent, prune, without_materialized_gradients
 
 aten = torch.ops.aten
 
@@ -42,6 +43,21 @@ def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
                 results[place] = module.graph.call_function(aten.clone.default, (node,), _DENSE)
                 results[place].meta = node.meta
     output.args = (tuple(results),)
+
+
+def _copy_of(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
+    """AOTAutograd keeps using the original."""
+    graph = torch.fx.Graph()
+    graph.output(graph.graph_copy(module.graph, {}))
+    return torch.fx.GraphModule(module, graph)
+
+
+def _zeros_for(graph: torch.fx.Graph, place: int) -> Callable[[Sequence[Any]], torch.Tensor]:
+    """Returns a function that makes a missing argument, whose sizes the graph may still read."""
+    example = example_of(graph.find_nodes(op="placeholder")[place])
+    if (shape := Symbols(graph).shape_like(example)) is None:
+        raise UnsupportedError("the loss ignores an output whose sizes depend on data; detach it")
+    return lambda args: torch.zeros(shape(args), dtype=example.dtype)
 
 
 def _refuse_create_graph() -> None:
@@ -70,10 +86,15 @@ class _Compiler:
                     each.meta.pop("recompute", None)
         return min_cut_rematerialization_partition(joint, inputs, **options)
 
-    def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
-        graph = torch.fx.Graph()  # A copy, since AOTAutograd keeps using the original.
-        graph.output(graph.graph_copy(given.graph, {}))
-        module = torch.fx.GraphModule(given, graph)
+    def _variant(
+        self, given: torch.fx.GraphModule, kind: str, missing: tuple[int, ...]
+    ) -> Callable[[list[Any]], Any]:
+        """`missing` has the indices of the arguments that are unused outputs' gradients."""
+        module = _copy_of(given)
+        graph = module.graph
+        blanks = {place: _zeros_for(graph, place) for place in missing}
+        if missing:
+            prune(graph, missing)
         if kind != "inference" and not self._keeps_layouts:
             _make_dense(module, self._first_saved if kind == "forward" else 0)
             for node in graph.nodes:  # The graph has no writes, so a copy would do as well.
@@ -83,11 +104,24 @@ class _Compiler:
         compiled = Graph(module, self._options)
 
         def run(args: list[Any]) -> Any:
+            for place, zeros in blanks.items():
+                args[place] = zeros(args)
+            return compiled(*args, *masks.draw(args))
+
+        return run
+
+    def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
+        variant = cache(partial(self._variant, _copy_of(given), kind))
+        inputs = enumerate(given.graph.find_nodes(op="placeholder"))
+        tangents = [place for place, node in inputs if is_tangent(node)]
+
+        def run(args: list[Any]) -> Any:
             if kind == "backward":
                 _refuse_create_graph()
+            compiled = variant(tuple(place for place in tangents if args[place] is None))
             # The graph has its casts already, and AOTAutograd makes the autograd node.
             with without_first_call_checks(), torch.no_grad(), torch.autocast("cpu", enabled=False):
-                results = compiled(*args, *masks.draw(args))
+                results = compiled(args)
             args.clear()
             return results
 
@@ -99,10 +133,11 @@ def for_training(
     graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Options
 ) -> Callable[..., Any]:
     compiler = _Compiler(options)
-    return aot_autograd(
+    function = aot_autograd(
         fw_compiler=partial(compiler.compile, kind="forward"),
         bw_compiler=partial(compiler.compile, kind="backward"),
         inference_compiler=partial(compiler.compile, kind="inference"),
         decompositions={op: decomposition_table[op] for op in _DECOMPOSED},
         partition_fn=compiler.partition,
     )(graph, example_inputs)
+    return without_materialized_gradients(function)
