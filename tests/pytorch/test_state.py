@@ -425,6 +425,8 @@ def test_a_setting_is_made_again_once_it_is_undone(get, put, value):
         (lambda: torch.set_autocast_enabled("cpu", True), "leaves autocast changed"),
         (lambda: torch.set_autocast_dtype("cpu", torch.float16), "leaves autocast changed"),
         (lambda: torch.set_default_dtype(torch.float64), "leaves the default dtype changed"),
+        (lambda: setattr(torch.backends.mkldnn, "enabled", False), "mkldnn.enabled changed"),
+        (lambda: torch.backends.nnpack.set_flags(False), "nnpack.enabled changed"),
     ],
 )
 def test_a_setting_that_no_guard_can_keep_is_refused(change, cause):
@@ -433,6 +435,19 @@ def test_a_setting_that_no_guard_can_keep_is_refused(change, cause):
     assert not torch.is_anomaly_enabled()
     assert not torch.is_autocast_enabled("cpu")
     assert torch.get_default_dtype() is torch.float32
+
+
+def test_a_setting_that_the_capture_turns_off_reads_as_in_eager(monkeypatch):
+    def function(x):
+        before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+        inside, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, True
+        return x + before + 2 * inside + 4 * torch.backends.mkldnn.enabled
+
+    fast = compile(function)
+    assert fast(torch.zeros(())) == 5
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    with pytest.raises(dimguard.UnsupportedError, match=r"mkldnn\.enabled changed"):
+        fast(torch.zeros(()))
 
 
 def test_a_setting_that_is_put_back_is_allowed():

@@ -129,8 +129,7 @@ def _subject_of(name: str) -> set[str]:
 def is_setter(package: str, name: str, args: list[Any]) -> bool:
     """Whether the function changes a PyTorch setting that the capture does not manage itself."""
     is_named = package == "torch" and re.fullmatch(r"(_?set|use)_\w+", name)
-    is_managed = _MODES.search(name) or name.endswith(("mkldnn_enabled", "nnpack_enabled"))
-    return bool(is_named) and not is_managed and not any(map(torch.is_tensor, args))
+    return bool(is_named) and not _MODES.search(name) and not any(map(torch.is_tensor, args))
 
 
 @functools.cache

@@ -103,7 +103,9 @@ class Calls:
         package, name = known.identify(function, args)
         if known.gives_setting(package, name, args):
             self._reads.settings.add(function)
-            return Verdict(partial(bool, True) if function in self._reads.masked else None)
+            return Verdict(self._reads.stand_in_for(function))
+        if package == "torch" and (setter := self._reads.stand_in_for(function)):
+            return Verdict(setter)
         is_python = type(function) is types.FunctionType
         if known.has_effect(package, name, args) and (package == "torch" or not is_python):
             self._reads.refuse_effect(f"calls {package}.{name}")

@@ -194,9 +194,9 @@ def _outcome_of(
     finally:
         for error in builder.misuses:
             raise error
-    for name, value in lasting_modes().items():
-        if value != modes[name]:
-            raise UnsupportedError(f"the function leaves {name} changed; change it outside")
+    left = [name for name, value in lasting_modes().items() if value != modes[name]]
+    for name in left + (lasting.switched() if lasting else []):
+        raise UnsupportedError(f"the function leaves {name} changed; change it outside")
 
     flattener = Flattener(leaves, builder.containers, lasting)
     form = flattener.form_of(result)

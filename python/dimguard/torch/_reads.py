@@ -40,12 +40,12 @@ _FIXED += (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _CLOSED: tuple[Any, ...] = (type, types.ModuleType, types.FunctionType, types.GeneratorType)
 _CLOSED += (types.FrameType, types.CellType, torch.Tensor, *SYMBOLIC)
 _HOOKS = ("__getattr__", "__setattr__", "__delattr__", "__getitem__", "__setitem__", "__contains__")
-# A capture turns these settings off.
-_MASKED = (
-    torch.is_inference_mode_enabled,
-    torch._C._get_mkldnn_enabled,
-    torch._C._get_nnpack_enabled,
-)
+# A capture turns these settings off, and keeps the values that the function should see.
+_SWITCHES = {
+    torch._C._set_mkldnn_enabled: torch._C._get_mkldnn_enabled,
+    torch._C._set_nnpack_enabled: torch._C._get_nnpack_enabled,
+}
+_MASKED = (torch.is_inference_mode_enabled, *_SWITCHES.values())
 _GLOBAL = (type, types.ModuleType)
 _MODULE_TABLES = ("__dict__", "_parameters", "_buffers", "_modules")
 
@@ -105,7 +105,8 @@ class Reads:
         self.settings: set[Callable[[], Any]] = set()  # Getters of the process settings read.
         self.on_text: Callable[[str], None] = lambda _: None
         self.is_deriving = False  # Writes now are of values that PyTorch can recompute.
-        self.masked = {each for each in _MASKED if each()}
+        self.masked = {each: each() for each in _MASKED}
+        self._masked_before = self.masked.copy()
         self.compared: set[int] = set()  # Ids of lasting objects that are compared by identity.
         self.suspects: list[Place] = []  # Places that the current instruction might change.
         self._methods_in_c: Callable[[type], list[Any]] = functools.cache(_methods_in_c)
@@ -326,6 +327,24 @@ class Reads:
                 self.refuse_effect(f"uses the file {name}")
         elif is_written_in_c(kind) and isinstance(value, Iterator):
             raise not_repeated(f"uses the iterator {name}", "pass its items", _code.where())
+
+    def stand_in_for(self, function: Any) -> Callable[..., Any] | None:
+        """Replaces the getter or setter of a setting that the capture has turned off."""
+        if getter := next((get for put, get in _SWITCHES.items() if put is function), None):
+            self.settings.add(getter)
+            return partial(self._switch, getter)
+        is_masked = any(function is get and is_on for get, is_on in self.masked.items())
+        return partial(bool, True) if is_masked else None
+
+    def _switch(self, getter: Any, is_on: Any) -> None:
+        if not isinstance(is_on, bool):
+            raise RuntimeError(f"the setting must be a bool, not {type(is_on).__name__}")
+        self.masked[getter] = bool(is_on)
+
+    def switched(self) -> list[str]:
+        """Names the masked settings that the function has left changed."""
+        changed = (get for get, is_on in self.masked.items() if is_on != self._masked_before[get])
+        return [f"torch.backends.{get.__name__.split('_')[2]}.enabled" for get in changed]
 
     def refuse_effect(self, deed: str) -> None:
         """Records an error, which is raised unless the effect is part of a lazy initialiser."""
