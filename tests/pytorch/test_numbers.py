@@ -152,6 +152,58 @@ def test_a_scalar_that_follows_from_sizes_is_a_size():
     assert fast.stats().compiles == 1
 
 
+def span_in_place(n, sizes):
+    span, early = torch.tensor(n), sizes[0]
+    span *= 2
+    span -= torch.tensor([3, 4])[1]
+    sizes += 1  # `early` is a view, so its value from before must not be kept.
+    return span.clamp(min=1, max=12), early
+
+
+OF_SIZES = {
+    "slice": lambda n, sizes: (9 - torch.tensor(min(n, 6)), -sizes[1]),
+    "reductions": lambda n, sizes: (sizes.prod() - sizes.flip(0).max(), sizes.min()),
+    "division": lambda n, sizes: ((sizes[0] - 7).div(2, rounding_mode="trunc") + 6, sizes[0] % 3),
+    "logic": lambda n, sizes: (((sizes > 2).all() & ~(sizes[0] == 9)).long() + 4, sizes.any()),
+    "choice": lambda n, sizes: (torch.where(sizes > 4, sizes, 1).sum(), torch.min(*sizes)),
+    "in place": span_in_place,
+}
+
+
+@pytest.mark.parametrize("derive", OF_SIZES.values(), ids=OF_SIZES)
+def test_a_branch_on_tensors_made_of_sizes_is_a_branch_on_sizes(derive):
+    def function(x):
+        decisive, other = derive(x.size(0), torch.tensor(x.shape))
+        return x + 1 if decisive > 4 else x * 2, decisive.item(), other.item()
+
+    fast = compile(function, dims={"x[0]": (2, 12)}, cover=True)
+    check_sizes(fast, [4], 3)
+    compiles = fast.stats().compiles
+    check_sizes(fast, range(2, 13), 3)
+    assert fast.stats().compiles == compiles == 2
+
+
+def test_a_tensor_made_of_sizes_serves_as_a_size():
+    def function(x):
+        n = torch.tensor(x.size(0))
+        indexed = x[n // 2 : n], x[n - 1], x[..., n - 1 :], x.narrow(0, 0, n - 1)
+        return *indexed, x.view(n, 1), torch.zeros(n), torch.arange(n), x.repeat(n)
+
+    fast = compile(function, dims={"x[0]": (2, 12)})
+    check_sizes(fast, [5, 2, 12])
+    assert fast.stats().compiles == 1
+
+
+def test_data_written_over_sizes_is_data():
+    def function(x):
+        sizes = torch.tensor(x.shape)
+        sizes[:1].copy_(x[0, :1])
+        return x + 1 if sizes[0] > 4 else x
+
+    with pytest.raises(dimguard.DataDependentError):
+        compile(function, policy="dynamic")(torch.ones(5, 2, dtype=torch.int64))
+
+
 def test_a_branch_on_data_passes_only_if_it_is_never_taken():
     def limited(most):
         def function(x):

@@ -39,3 +39,15 @@ def test_a_weight_with_as_many_rows_as_the_batch_is_not_taken_for_it(rows):
     assert_same(got.pooler_output, wanted.pooler_output)
     assert_same(got.last_hidden_state, wanted.last_hidden_state * call["attention_mask"][..., None])
     assert fast.stats().skipped_places == 4 * (rows - 1)
+
+
+def test_deberta_skips_its_padding_though_it_slices_by_tensors_of_sizes():
+    relative = {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]}
+    model = transformers.DebertaModel(transformers.DebertaConfig(**SMALL, **relative)).eval()
+    fast = compile(model, freeze=True, padding="attention_mask")
+    for call in (batch([7, 2, 4]), batch([3, 12, 12])):
+        for tensor in call.values():
+            bounded(tensor, 2, axis=1, name="length")
+        wanted = model(**call).last_hidden_state * call["attention_mask"][..., None]
+        assert_same(fast(**call).last_hidden_state, wanted)
+    assert (fast.stats().compiles, fast.stats().skipped_places) == (1, 8 + 9)

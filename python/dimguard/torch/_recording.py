@@ -120,7 +120,8 @@ class Recorder(TorchDispatchMode):
         self.captured: dict[Slot, Captured] = {}
         self.lineage = Lineage()
         self.result_orders: dict[int, list[int]] = {}  # Axis orders of non-contiguous new outputs.
-        self._scalars = Scalars()
+        self.appends: Appends | None = None
+        self.scalars = Scalars()
         self._mode = mode
         self._capture = capture
         self._tensors: list[Any] = list(inputs)  # By slot. Kept alive, so that no id is reused.
@@ -155,19 +156,22 @@ class Recorder(TorchDispatchMode):
                 return self._run_literal(args[0])
             named = {name: self._faked(value) for name, value in (kwargs or {}).items()}
             given = self._faked(list(args))
-            if op is aten._local_scalar_dense.default and given[0] in self._scalars:
-                return self._scalars.value_of(given[0])
+            is_item = op is aten._local_scalar_dense.default
+            if is_item and (item := self.scalars.item_of(given[0])) is not None:
+                return item
             checked = as_in_eager(op, given, named, self._passed)
             with contextlib.nullcontext() if self._decomposing else checked:
                 result = self._run(op, given, named)
-            self._scalars.forget(_targets_among(op, _in_order(op, given, named)))
-            self._scalars.note(op, given, named, result)
+            written = _targets_among(op, _in_order(op, given, named))
+            self.scalars.note(op, given, named, result, written)
             return result
 
     def _run_literal(self, tensor: Any) -> Any:
         copy = self._run(aten.clone.default, [self.fake_of(tensor, is_literal=True)], {})
         if not isinstance(tensor, FakeTensor) and not tensor.untyped_storage().resizable():
             self._unwritable[storage_of(copy)] = "a tensor that shares a NumPy array's memory"
+        elif not isinstance(tensor, FakeTensor):
+            self.scalars.note_literal(copy, tensor)
         return copy
 
     def _unsupported(self, what: str) -> UnsupportedError:

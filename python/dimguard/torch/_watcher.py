@@ -99,7 +99,7 @@ class Watcher(TorchFunctionMode):
                         raise unsupported(f"using the `{name}` of a tensor that requires grad")
                     return True
             if name in ("__getitem__", "__setitem__"):
-                args = (*_select_by_symbols(*args[:2]), *args[2:])
+                args = (*_select_by_symbols(subject, self._as_numbers(args[1])), *args[2:])
             result = _COMPARISONS.get(name, call)(*args, **kwargs)
             if name == "broadcast_tensors":
                 self._broadcasts |= {id(pair[0]): pair for pair in zip(result, args, strict=True)}
@@ -109,6 +109,19 @@ class Watcher(TorchFunctionMode):
         except (UnsupportedError, GuardOnDataDependentSymNode) as error:
             self.refusal = error
             raise
+
+    def _as_numbers(self, index: Any, is_bound: bool = False) -> Any:
+        """Replaces the tensors that an index uses as ints, which PyTorch would specialise."""
+        if type(index) is tuple:
+            return tuple(map(self._as_numbers, index))
+        if type(index) is slice:
+            return slice(
+                *(self._as_numbers(x, True) for x in (index.start, index.stop, index.step))
+            )
+        if not isinstance(index, FakeTensor) or index.dtype is not torch.int64:
+            return index
+        item = self._recorder.scalars.item_of(index) if is_bound or index.ndim == 0 else None
+        return index if item is None else item
 
     def _validate_later(self, is_valid: Any, variables: Mapping[str, Any]) -> bool:
         """Turns a distribution's check of a parameter or sample into a run-time assertion."""
