@@ -2,6 +2,7 @@
 #include "jit/call/call.h"
 
 #include "base/error.h"
+#include "frontend/foreign/foreign.h"
 #include "frontend/trace/trace.h"
 #include "jit/call/apply_effects.h"
 #include "jit/call/explain_miss.h"
@@ -275,8 +276,24 @@ static const rt_route *route_for_buffers(read_section *use, rt_frame *frame, dg_
     return effects && !effects->is_simple ? NULL : route;
 }
 
+/* A buffer cannot say that it is a number, and a foreign tracer takes an input as one always or
+ * never. So such a model's buffers are what its variants take. Needs an open read section. */
+static const bool *list_numbers(const dg_function *function)
+{
+    int count = function->model->info.input_count;
+    bool *are_numbers = ARENA_ARRAY(scratch(), bool, count);
+    const rt_dispatcher *guards = function->dispatcher;
+    if (!captured_model_of(function->model) || !guards || guards->routes.count == 0)
+        return are_numbers;
+    const rt_route *route = &guards->routes.items[0];
+    for (int i = 0; route->form_count == count && i < count; i++)
+        are_numbers[i] = route->forms[i].is_number;
+    return are_numbers;
+}
+
 static dg_status call_with_wrapped(dg_function *function, const dg_buffer *inputs,
-                                   dg_buffer *outputs, const rt_session_call *session)
+                                   const bool *are_numbers, dg_buffer *outputs,
+                                   const rt_session_call *session)
 {
     int count = function->model->info.input_count;
     dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, count);
@@ -286,6 +303,8 @@ static dg_status call_with_wrapped(dg_function *function, const dg_buffer *input
         const dg_buffer *each = &inputs[i];
         tensors[i] =
             dg_tensor_wrap(each->dtype, each->rank, each->sizes, each->strides, each->data);
+        if (are_numbers[i] && each->rank == 0 && !tensors[i]->poison)
+            tensors[i]->is_number = true;
     }
     dg_status status = call_into(function, tensors, outputs, session);
     dg_status first = dg_scope_end();
@@ -302,8 +321,9 @@ dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, 
     expect_call_arrays(function, inputs, outputs);
     const rt_route *route = route_for_buffers(&use, &frame, function, inputs);
     if (!route) {
+        const bool *are_numbers = list_numbers(function);
         read_section_close(&use);
-        return call_with_wrapped(function, inputs, outputs, session);
+        return call_with_wrapped(function, inputs, are_numbers, outputs, session);
     }
     rt_settings settings = settings_of(function, session);
     rt_frame_run_into(&frame, route, &settings, outputs);

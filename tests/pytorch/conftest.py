@@ -20,3 +20,23 @@ def _seeded_and_without_gradients(tmp_path, monkeypatch):
     torch.compiler.reset()
     with torch.no_grad():
         yield
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """Counts the bytes of cache that go into sessions and come out of them."""
+    from dimguard.torch import _growth  # Only the path above makes it importable.
+
+    counts, start, settle = {"in": 0, "out": 0}, _growth.Growth._start, _growth.Growth.settle
+
+    def counted_start(self, function, appends, leaves):
+        counts["in"] += sum(leaves[k].nbytes for k in appends.pairs)
+        start(self, function, appends, leaves)
+
+    def counted_settle(self):
+        counts["out"] += sum(x.numel() * x.dtype.itemsize for x, _ in self._alive())
+        settle(self)
+
+    monkeypatch.setattr(_growth.Growth, "_start", counted_start)
+    monkeypatch.setattr(_growth.Growth, "settle", counted_settle)
+    return counts

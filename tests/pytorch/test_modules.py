@@ -10,6 +10,7 @@ import pytest
 import torch
 import transformers as hf
 from compare import assert_same, check_call
+from test_growth import assert_alike, tensors_in
 from test_models import TEXT, tokens
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -273,19 +274,26 @@ def whisper():
 
 
 @pytest.mark.parametrize(("make", "most"), [(llama, 2), (t5, 4), (whisper, 4)])
-def test_generate_gives_eagers_tokens_and_logits(make, most):
+def test_generate_gives_eagers_tokens_and_logits(make, most, copies):
     model, inputs = make()
     fast = compile(model.eval(), freeze=True)
     options = {"min_new_tokens": 6, "max_new_tokens": 6, "do_sample": False}
     options |= {"output_logits": True, "return_dict_in_generate": True}
     for length in (5, 9):
         given = inputs(length)
+        copies.update({"in": 0, "out": 0})
         got, wanted = (each.generate(**given, **options) for each in (fast, model))
         assert_same(
             (got["sequences"], got["logits"]), (wanted["sequences"], wanted["logits"]), 1e-4
         )
     assert fast.stats().calls == (14 if model.config.is_encoder_decoder else 12)
     assert fast.stats().compiles <= most
+    caches = [each["past_key_values"] for each in (got, wanted)]
+    caches = [tensors_in(getattr(each, "self_attention_cache", each)) for each in caches]
+    assert_alike(*caches, 1e-4)
+    # The cache is copied after the prompt, and for the result, but not by the five steps between.
+    size, length = sum(each.nbytes for each in caches[1]), caches[1][0].size(2)
+    assert copies == {"in": size // length * (length - 5), "out": size}
 
 
 class Translator(nn.Module):
@@ -316,7 +324,7 @@ def test_the_encoder_is_compiled_under_its_own_declarations():
     check_call(fast.generate, model.generate, torch.randn(3, 2))
 
 
-def test_sampled_beams_on_a_padded_batch_are_eagers():
+def test_sampled_beams_on_a_padded_batch_are_eagers(copies):
     config = hf.LlamaConfig(**TEXT, num_key_value_heads=2, initializer_range=0.3, pad_token_id=0)
     model, ids, replies = hf.LlamaForCausalLM(config).eval(), tokens(2, 5), []
     mask = torch.arange(5) >= torch.tensor([[2], [0]])
@@ -325,6 +333,7 @@ def test_sampled_beams_on_a_padded_batch_are_eagers():
         torch.manual_seed(1)
         replies.append(each.generate(ids * mask, min_new_tokens=6, max_new_tokens=6, **options))
     assert_same(*replies)
+    assert copies["in"] * 6 == copies["out"] * 5 > 0  # The first reordering ends growth in place.
 
 
 def add_first(cache):

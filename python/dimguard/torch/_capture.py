@@ -334,7 +334,9 @@ class Subject:
             found.storing_lines = lines_behind(recorder, stored)
             found.uses, found.orders = recorder.lineage.uses, recorder.result_orders
             recorded = recorder.captured, recorder.steps, checks, outputs
-            found.program = Program(found.symbols, *recorded, outcome, env.untaken)
+            found.program = Program(
+                found.symbols, *recorded, outcome, env.untaken, recorder.appends
+            )
         return found
 
     def capture(self) -> Capture:

@@ -1,5 +1,6 @@
 """A compiled function."""
 
+import contextlib
 import functools
 import os
 import types
@@ -12,6 +13,7 @@ from dimguard._errors import DeclarationError
 from dimguard._options import StrPath
 from dimguard._reports import Report, Stats
 from dimguard._streams import Shapes, Stream, source_of
+from dimguard.torch import _growth
 from dimguard.torch._capture import is_capturing
 from dimguard.torch._dispatch import DIRECT, Dispatcher, Entry
 from dimguard.torch._forks import no_fork
@@ -19,6 +21,8 @@ from dimguard.torch._signature import Signature
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+_PLAINLY = contextlib.nullcontext()
 
 
 class Compiled(Generic[_P, _R]):
@@ -47,9 +51,10 @@ class Compiled(Generic[_P, _R]):
     def _call(self, args: Any, kwargs: Any, entry: Entry = DIRECT) -> _R:
         if self._is_traced():
             return entry.callee(self.original)(*args, **kwargs)
-        with no_fork:
+        growth = _growth.current.get() if entry.is_from_method else None
+        with no_fork, growth.calling() if growth else _PLAINLY:
             found = self._dispatcher.prepare(args, kwargs, Signature.prepare, entry)
-            result: _R = found[0].call(*found[1:])
+            result: _R = found[0].call(*found[1:], growth)
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:

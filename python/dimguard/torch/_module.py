@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 
+from dimguard.torch import _growth
 from dimguard.torch._compiled import Compiled
 from dimguard.torch._dispatch import Dispatcher, Entry
 
@@ -169,7 +170,10 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
 
         @functools.wraps(method)
         def on_twin(*args: Any, **kwargs: Any) -> Any:
-            result = method.__func__(twin, *args, **kwargs)
+            if self._is_traced():
+                return method(*args, **kwargs)
+            with _growth.growing(_growth.hides_its_cache(method, args, kwargs)):
+                result = method.__func__(twin, *args, **kwargs)
             return self if result is twin else result
 
         return on_twin

@@ -58,6 +58,14 @@ class Outcome(NamedTuple):
     kinds: tuple[type[Any], ...]  # Each output's type: Tensor, int, bool or float.
 
 
+class Appends(NamedTuple):
+    """The outputs that are an input with positions added at its end, the same number to each."""
+
+    pairs: dict[int, int]  # The output's index, by the input's.
+    axis: int
+    dtypes: tuple[torch.dtype | None, ...]  # Of every output; None for a number.
+
+
 @dataclass
 class Program:
     symbols: list[tuple[Any, int, int | None]]  # (symbol, input index, axis or None for an int)
@@ -67,6 +75,7 @@ class Program:
     outputs: list[Any]
     outcome: Outcome
     untaken: dict[Any, str]  # Conditions of branches on data, which must be false.
+    appends: Appends | None = None
 
 
 class Policy(NamedTuple):

@@ -29,7 +29,7 @@ from dimguard.torch._private import (
     core_aten_decompositions,
     decomposition_table,
 )
-from dimguard.torch._program import Captured, Result, Side, Slot, Step, problem_with
+from dimguard.torch._program import Appends, Captured, Result, Side, Slot, Step, problem_with
 from dimguard.torch._rules import complex_numbers, distributions
 from dimguard.torch._scalars import Scalars
 from dimguard.torch._traits import order_of
@@ -246,6 +246,7 @@ class Recorder(TorchDispatchMode):
             raise self._unsupported(f"returning an alias of {self._unwritable[each]}")
         self._shared |= outside.intersection(map(storage_of, strided))
         self.lineage.note(differentiated=self.lineage.gradients_of(tensors))
+        self.appends = None if aliased else self._appends_among(values)
 
         def apart(place: int, value: Any) -> Any:
             if not isinstance(value, torch.Tensor) or storage_of(self.fake_of(value)) in aliased:
@@ -257,6 +258,27 @@ class Recorder(TorchDispatchMode):
             return self._run(aten.clone.default, [value], layout)
 
         return [self.recorded(apart(*each)) for each in enumerate(values)]
+
+    def _appends_among(self, values: Sequence[Any]) -> Appends | None:
+        cats = {x.results[0]: x.arguments for x in self.steps if x.name == "aten::cat"}
+        made = {result.slot: arguments for result, arguments in cats.items() if result}
+        pairs, ends = {}, set()
+        for place, value in enumerate(values):
+            slot = self._slots.get(id(value)) if isinstance(value, torch.Tensor) else None
+            if slot not in made or storage_of(value) in self.lineage.written:
+                continue
+            (first, *rest), axis = made[slot]
+            old = self._tensors[first.number]
+            is_input = first in self._sources and first not in self.captured
+            if is_input and (old.dtype, old.ndim) == (value.dtype, value.ndim):
+                pairs[first.number] = place
+                added = (self._tensors[each.number] for each in rest)
+                sizes = [x.size(axis) for x in added if x.ndim == old.ndim]
+                ends.add((axis % old.ndim, tuple(self.recorded(sizes))))
+        dtypes = tuple(x.dtype if isinstance(x, torch.Tensor) else None for x in values)
+        return (
+            Appends(dict(sorted(pairs.items())), ends.pop()[0], dtypes) if len(ends) == 1 else None
+        )
 
     def _run(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)

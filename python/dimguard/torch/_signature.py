@@ -18,6 +18,7 @@ from dimguard.torch import _replays
 from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._alike import Group
 from dimguard.torch._causes import NEW_MARK, OUTGROWN, Cause
+from dimguard.torch._growth import Growth
 from dimguard.torch._guards_report import Part, causes_in
 from dimguard.torch._lineage import Source
 from dimguard.torch._marks import Mark, Marks, marks_of
@@ -250,13 +251,21 @@ class Signature:
                 self._marks[name] = self._marks.get(name, {}) | found
         return tensors
 
-    def call(self, arguments: Flattener, tensors: list[Tensor]) -> Any:
+    def call(
+        self, arguments: Flattener, tensors: list[Tensor], growth: Growth | None = None
+    ) -> Any:
         """`tensors` are what `prepare` gave."""
         captures = self._captures
         refuse_what_would_differ(captures, arguments, self._name_of)
-        run = self._call_seeded if captures.uses.draws else native.Function.call
-        outputs, tracer = self._use(lambda function: run(function, tensors))
-        results = [torch._C._from_dlpack(each.__dlpack__(max_version=(1, 0))) for each in outputs]
+        call = self._call_seeded if captures.uses.draws else native.Function.call
+
+        def run(function: native.Function) -> list[torch.Tensor]:
+            if growth and (results := growth.step(function, captures, arguments.leaves)):
+                return results
+            outputs = call(function, tensors)
+            return [torch._C._from_dlpack(each.__dlpack__(max_version=(1, 0))) for each in outputs]
+
+        results, tracer = self._use(run)
         outcome = captures.outcomes[int(results[-1]) if tracer.names_outcome else 0]
         for place, order in captures.orders_for(outcome, arguments.leaves).items():
             results[place] = laid_out(results[place], order)

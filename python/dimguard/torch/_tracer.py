@@ -15,7 +15,7 @@ from dimguard.torch._expressions import GuardEvaluator, InexpressibleError
 from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
-from dimguard.torch._program import Captured, Outcome, Policy, Program, replay, value_of
+from dimguard.torch._program import Appends, Captured, Outcome, Policy, Program, replay, value_of
 from dimguard.torch._raised import raised
 from dimguard.torch._state import Constants
 from dimguard.torch._text import REMEDY
@@ -120,6 +120,11 @@ class Captures:
     def forget(self) -> None:
         """Later traces capture again, as after a cold start."""
         self._made.clear()
+
+    def appends(self) -> Appends | None:
+        """Returns the appends that every program makes, if their results are put together alike."""
+        first, *rest = [each.appends for each in self._programs]
+        return first if len(self.outcomes) == 1 and all(each == first for each in rest) else None
 
     def orders_for(self, outcome: Outcome, leaves: Sequence[Any]) -> dict[int, list[int]]:
         """Returns eager mode's axis order for the outputs, which follows that of permuted

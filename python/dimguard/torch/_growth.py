@@ -1,0 +1,176 @@
+"""Grows a key-value cache in place while transformers' `generate` runs.
+
+A session holds the cache, and appends to it. Its spare capacity gives it other strides than
+eager's, so PyTorch never sees that memory. It gets placeholders: ordinary allocations that are not
+written until something uses more than their sizes, or `generate` returns. An append changes no
+earlier position, so the session can fill a placeholder from any earlier step.
+"""
+
+import contextlib
+import contextvars
+import inspect
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from dimguard._library import native
+from dimguard.torch._program import Appends
+from dimguard.torch._tracer import Captures
+
+_READS_FORM = {torch.Tensor.size, torch.Tensor.dim, torch.Tensor.numel}
+_READS_FORM |= {getattr(torch.Tensor, x).__get__ for x in ("shape", "ndim", "dtype", "device")}
+
+current: contextvars.ContextVar["Growth | None"] = contextvars.ContextVar("growth", default=None)
+
+
+def _lent(leaf: torch.Tensor | int) -> tuple[Any, bool]:
+    """Returns an array as a session takes it. `Tensor.numpy` would forbid resizing the tensor."""
+    if isinstance(leaf, int):
+        return np.array(leaf, np.int64), False
+    is_bfloat16 = leaf.dtype is torch.bfloat16
+    return np.from_dlpack(
+        leaf.detach().view(torch.int16 if is_bfloat16 else leaf.dtype)
+    ), is_bfloat16
+
+
+def _tensor_of(array: Any, dtype: torch.dtype | None) -> torch.Tensor:
+    """bfloat16 arrives as float32, unless ml_dtypes is installed."""
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array).to(dtype)
+
+
+def _appends_for(captures: Captures, leaves: Sequence[Any]) -> Appends | None:
+    """Returns the call's appends, if a session's step is all that the call needs."""
+    uses, appends = captures.uses, captures.appends()
+    if not appends or uses.written or uses.differentiated or uses.draws:
+        return None
+    permuted = captures.orders_for(captures.outcomes[0], leaves)
+    if any(output in permuted for output in appends.pairs.values()):
+        return None
+    olds = [leaves[k] for k in appends.pairs]
+    are_alike = len({each.size(appends.axis) for each in olds}) == 1
+    return appends if are_alike and all(each.is_contiguous() for each in olds) else None
+
+
+class Growth:
+    """The cache of one call of `generate`."""
+
+    def __init__(self) -> None:
+        self._session: native.Session | None = None
+        self._serves: object = None  # The function and placeholders of the session's next step.
+        # By id: a placeholder, and the name of its state.
+        self._placeholders: dict[int, tuple[weakref.ref[torch.Tensor], str]] = {}
+        self._has_given_up = False
+
+        def intercept(_: Any, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if call not in _READS_FORM:
+                self.settle()
+            with torch._C.DisableTorchFunctionSubclass():
+                return call(*args, **(kwargs or {}))
+
+        self._kind = type("Tensor", (torch.Tensor,), {"__torch_function__": classmethod(intercept)})
+
+    def _alive(self) -> list[tuple[torch.Tensor, str]]:
+        found = [(reference(), name) for reference, name in self._placeholders.values()]
+        return [(tensor, name) for tensor, name in found if tensor is not None]
+
+    def _become(self, kind: type[torch.Tensor]) -> None:
+        for tensor, _ in self._alive():
+            tensor.__class__ = kind
+
+    @contextlib.contextmanager
+    def calling(self) -> Iterator[None]:
+        """Lets a compiled call take placeholders for tensors. It must then go through `step`."""
+        try:
+            self._become(torch.Tensor)
+            yield
+        finally:
+            self._become(self._kind)
+
+    def settle(self) -> None:
+        """Fills the placeholders, which become ordinary tensors. What needs one is likely to need
+        the next, as beam search does, so later steps copy."""
+        for tensor, name in self._alive():
+            assert self._session
+            state = _tensor_of(self._session.read_state(name), tensor.dtype)
+            with torch._C.DisableTorchFunction(), torch.inference_mode():
+                tensor.data.copy_(state[tuple(map(slice, tensor.shape))])
+            tensor.__class__ = torch.Tensor
+            self._has_given_up = True
+            del self._placeholders[id(tensor)]
+        self._session = self._serves = None
+
+    def _start(self, function: native.Function, appends: Appends, leaves: Sequence[Any]) -> None:
+        inputs, outputs, _ = ([port[0] for port in each] for each in function.ports())
+        names = [inputs[k] for k in appends.pairs]
+        paired = [outputs[k] for k in appends.pairs.values()]
+        self._session = function.session(
+            names, paired, names, [_lent(leaves[k]) for k in appends.pairs]
+        )
+
+    def step(
+        self, function: native.Function, captures: Captures, leaves: Sequence[Any]
+    ) -> list[torch.Tensor] | None:
+        """Returns the call's outputs, or None if it must be made in the ordinary way."""
+        appends = None if self._has_given_up else _appends_for(captures, leaves)
+        alive = {id(tensor): name for tensor, name in self._alive()}
+        self._placeholders = {key: self._placeholders[key] for key in alive}
+        given = {k: id(leaf) for k, leaf in enumerate(leaves) if id(leaf) in alive}
+        if appends and not alive:
+            self._start(function, appends, leaves)
+        elif not appends or self._serves != (function, appends, given):
+            if given:
+                self.settle()
+            return None
+        return self._run(function, appends, leaves)
+
+    def _run(self, function: native.Function, appends: Appends, leaves: Sequence[Any]) -> list[Any]:
+        assert self._session
+        self._serves = None  # After an interrupt, the session may be a step ahead.
+        others = [_lent(leaf) for k, leaf in enumerate(leaves) if k not in appends.pairs]
+        results = self._session.run(others, False)
+        length, made = self._session.length(), {}
+        for (k, output), name in zip(appends.pairs.items(), self._session.names()[2], strict=True):
+            sizes = [*leaves[k].shape]
+            if length <= sizes[appends.axis]:  # The session has no length until it sees growth.
+                made[output] = _tensor_of(self._session.read_state(name), leaves[k].dtype)
+                continue
+            sizes[appends.axis] = length
+            tensor = made[output] = leaves[k].new_empty(sizes)
+            self._placeholders[id(tensor)] = weakref.ref(tensor), name
+        self._serves = function, appends, {k: id(made[x]) for k, x in appends.pairs.items()}
+        return [
+            made[k] if k in made else _tensor_of(results.pop(0), dtype)
+            for k, dtype in enumerate(appends.dtypes)
+        ]
+
+
+def hides_its_cache(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether this is a call of transformers' `generate` in which none of the user's code can reach
+    the cache. Such code could tell a placeholder by `type`."""
+    if method.__name__ != "generate" or "custom_generate" in kwargs:
+        return False
+    model, given = method.__self__, [*args, *kwargs.values()]
+    caches = [each for each in given if hasattr(each, "get_seq_length")]
+    patches = filter(inspect.isroutine, vars(model).values())
+    owners = (getattr(each, "__module__", "") for each in (method, model, *caches, *patches))
+    # Callbacks are functions, lists of processors or criteria, and streamers.
+    calls_back = any(callable(x) or isinstance(x, list) or hasattr(x, "end") for x in given)
+    return all(str(x).startswith("transformers.") for x in owners) and not (caches and calls_back)
+
+
+@contextlib.contextmanager
+def growing(is_allowed: bool) -> Iterator[None]:
+    """The scope of a compiled module's method."""
+    growth = Growth() if is_allowed else None
+    token = current.set(growth)
+    try:
+        yield
+    finally:
+        current.reset(token)
+        if growth:
+            growth.settle()
