@@ -40,7 +40,8 @@ from dimguard.torch._traits import Traits
 
 _FRAME = re.compile(r'File "(.+?)", line (\d+)')
 _VARYING = (torch.Tensor, torch.SymInt)
-_TORCH = f"{os.sep}torch{os.sep}"
+# An export may come from another installation, and the user may have a folder of that name too.
+_TORCH = re.compile(rf"-packages/torch/|^{re.escape(str(Path(torch.__file__).parent))}/")
 
 
 def _import_result_types(archive: zipfile.ZipFile) -> None:
@@ -87,7 +88,7 @@ class _Interpreter(torch.fx.Interpreter):
 
     def run_node(self, node: torch.fx.Node) -> Any:
         frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-        lines = [f"{file}:{line}" for file, line in frames if _TORCH not in file]
+        lines = [f"{file}:{line}" for file, line in frames if not _TORCH.search(file)]
         with _code.blaming(lines[-1] if lines else node.name.replace("_guards_fn", "the export")):
             return super().run_node(node)
 
