@@ -128,6 +128,15 @@ static bool is_invariant_along(walk *w, const ir_node *node, const sym *index, u
     return element_is_invariant(w, node, at.sizes);
 }
 
+/* Whether a slice of the places takes in no more real ones when the row grows. One that stops short
+ * of the end, such as [:-1], does. */
+static bool has_same_real_places(walk *w, subaxis places)
+{
+    sym end = sym_add(places.offset, places.extent);
+    return sym_same(end, w->labels->length) ||
+           is_invariant(w, sym_lt(any_below(w, w->labels->length), end));
+}
+
 /* Whether a longer row gives the reduction no more terms along the operand's axes, apart from
  * padded ones that it ignores. */
 static bool has_same_terms(walk *w, const ir_node *reduction, const ir_node *operand, uint32_t axes)
@@ -135,7 +144,8 @@ static bool has_same_terms(walk *w, const ir_node *reduction, const ir_node *ope
     const label_set *set = &labels_at(w->labels, operand)->set;
     split_shape split = factors_of(w, operand);
     for (int i = 0; i < set->place_count && w->ignores_padding[reduction->id]; i++)
-        split.sizes.sizes[split.axes[set->has_rows + i]] = sym_const(1);
+        if (has_same_real_places(w, set->places[i]))
+            split.sizes.sizes[split.axes[set->has_rows + i]] = sym_const(1);
     for (int i = 0; i < split.sizes.rank; i++)
         if (axes >> split.origins[i] & 1 && !is_invariant(w, split.sizes.sizes[i]))
             return false;

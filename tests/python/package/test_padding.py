@@ -160,7 +160,13 @@ def with_second_half_zeroed(g):
     return g.mean(g.attended(h))
 
 
+def summed_between(g, start, end):
+    kept = g.op("Slice", g.op("Mul", g.embedded(), g.column), [start], [end], [1])
+    return g.op("ReduceSum", kept, [1], name="pool")
+
+
 LEAKING = {
+    "a sum of all but the last place": ("pool", lambda g: summed_between(g, 0, -1)),
     "a roll": ("pick", lambda g: g.mean(rolled(g, g.attended(g.embedded())))),
     "the length in a list": ("length", over_listed_length),
     "a count of the padding": (
@@ -220,6 +226,26 @@ def test_only_the_rows_that_fail_an_assumption_are_computed_whole():
         [[1, 1, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 0, 0, 0], [1, 2, 0, 0, 0], [1, 0, 1, 0, 0]]
     )
     assert skipped_by(loaded(model), call_for(model, mask)) == 3 + 2
+
+
+@pytest.mark.parametrize(("start", "end"), [(0, 10), (1, 99)])
+def test_a_slice_that_more_padding_does_not_move_is_no_leak(start, end):
+    g = Graph()
+    assert loaded(g.model(summed_between(g, start, end)), padding="mask").check()["padding"]
+
+
+@pytest.mark.parametrize(("size", "count"), [("length", 1), ("rows", 0)])
+def test_a_branch_on_the_length_is_listed_as_an_assumption(size, count):
+    g = Graph()
+    one, two = g.name_of(1.0), g.name_of(2.0)
+    branches = (
+        f"then_branch = yes () => (float p) {{ p = Identity({one}) }}, "
+        f"else_branch = no () => (float q) {{ q = Identity({two}) }}"
+    )
+    scale = g.op(f"If<{branches}>", g.op("Greater", getattr(g, size), 4), name="choice")
+    function = loaded(g.model(g.op("Mul", g.mean(g.embedded()), scale)), padding="mask", cover=True)
+    listed = function.check()["padding"]["assumptions"]
+    assert listed.count("its padding does not decide the branch at choice") == count
 
 
 def test_a_place_that_moves_with_the_length_must_be_the_last_real_one():
