@@ -1,6 +1,7 @@
 """Training through torch.compile(backend="dimguard"), against eager PyTorch from the same seed."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -219,20 +220,68 @@ def test_a_function_before_a_returned_view_still_gets_zeros():
     assert x.grad.tolist() == [0, 1, 0]
 
 
-class WithPenalty(torch.autograd.Function):
-    @staticmethod
-    def forward(context, x, penalty):
-        return x * 1
+class Affine(torch.autograd.Function):
+    """Zeros give it gradients that are not zero, and one is constant."""
 
     @staticmethod
-    def backward(context, gradient):
-        return gradient, torch.ones(2)
+    def forward(context, x, y, z):
+        return x * 1, y * 1
+
+    @staticmethod
+    def backward(context, first, second):
+        return first * (second + 3), second, torch.full([2], 5.0)
 
 
-def test_a_constant_gradient_beside_an_ignored_output_is_refused():
-    fast = torch.compile(lambda x, w: (x * 2, WithPenalty.apply(x, w)), backend="dimguard")
+def gradients_from(outputs_of, used):
+    weights = [torch.ones(2, requires_grad=True) for _ in range(6)]
+    outputs_of(*weights)[used].sum().backward()
+    return [None if each.grad is None else each.grad[0].item() for each in weights]
+
+
+def doubled_again(*values):
+    return checkpoint(lambda *inner: tuple(x * 2 for x in inner), *values, use_reentrant=True)
+
+
+def test_a_function_inside_the_graph_runs_whole_or_not_at_all():
+    def function(a, b, c, d, e, _):
+        return *Affine.apply(a, b, c), *doubled_again(d, e)
+
+    fast = torch.compile(function, backend="dimguard")
+    for used, wanted in [(0, [3, 0, 5, None, None, None]), (2, [None, None, None, 2, 0, None])]:
+        assert gradients_from(fast, used) == gradients_from(function, used) == wanted
+
+
+def test_a_function_before_the_graph_runs_only_for_an_output_that_is_used():
+    def inner(x, y):
+        return x * 2, y * 3
+
+    def outer(call, a, b, c, d, e, f):
+        return call(f, Affine.apply(a, b, c)[0] + doubled_again(d, e)[0])
+
+    for call in (inner, torch.compile(inner, backend="dimguard", dynamic=True)):
+        assert gradients_from(partial(outer, call), 0) == [None] * 5 + [2]
+        weights = [torch.ones(2, requires_grad=True) for _ in range(6)]
+        first, second = outer(call, *weights)
+        first.sum().backward(retain_graph=True)
+        second.sum().backward()
+        assert [each.grad[0] for each in weights] == [9, 0, 5, 6, 0, 2]
+
+
+class Lazy(Doubled):
+    @staticmethod
+    def forward(context, x):
+        context.set_materialize_grads(False)
+        return x * 1, x * 1
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [(torch.copysign, "depends on no output"), (lambda x, w: Lazy.apply(w)[0], "Dynamo drops")],
+)
+def test_an_ignored_output_whose_part_is_unclear_is_refused(make, cause):
+    fast = torch.compile(lambda x, w: (x * 2, make(x, w)), backend="dimguard")
     outputs = fast(*(torch.ones(2, requires_grad=True) for _ in range(2)))
-    with pytest.raises(dimguard.UnsupportedError, match="ignores an output"):
+    with pytest.raises(dimguard.UnsupportedError, match=cause):
         outputs[0].sum().backward()
 
 

@@ -17,7 +17,13 @@ from dimguard.torch._private import (
     min_cut_rematerialization_partition,
     without_first_call_checks,
 )
-from dimguard.torch._unused_outputs import is_tangent, prune, without_materialized_gradients
+from dimguard.torch._unused_outputs import (
+    is_tangent,
+    keep_functions_whole,
+    may_want_none,
+    prune,
+    without_materialized_gradients,
+)
 
 aten = torch.ops.aten
 
@@ -76,6 +82,7 @@ class _Compiler:
         self._options = options
         self._first_saved = 0  # The index of the forward graph's first saved tensor.
         self._keeps_layouts = False
+        self._may_want_none = may_want_none()
 
     def partition(self, joint: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
         """The backward graph recomputes what is cheaper to fuse than to save."""
@@ -93,6 +100,11 @@ class _Compiler:
         module = _copy_of(given)
         graph = module.graph
         blanks = {place: _zeros_for(graph, place) for place in missing}
+        if missing and self._may_want_none:
+            raise UnsupportedError(
+                "the loss ignores an output, and Dynamo drops a Function's "
+                "`set_materialize_grads`; detach that output inside the compiled function"
+            )
         if missing:
             prune(graph, missing)
         if kind != "inference" and not self._keeps_layouts:
@@ -132,6 +144,7 @@ class _Compiler:
 def for_training(
     graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Options
 ) -> Callable[..., Any]:
+    keep_functions_whole(graph)
     compiler = _Compiler(options)
     function = aot_autograd(
         fw_compiler=partial(compiler.compile, kind="forward"),

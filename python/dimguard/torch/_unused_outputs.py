@@ -1,16 +1,67 @@
 """Outputs that the loss ignores. Eager mode never runs their part of the backward pass, whereas
 AOTAutograd runs it on zeros, which gives parameters zeros or NaN in place of None."""
 
-from collections.abc import Callable, Iterable
+import functools
+import weakref
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch._graphs import example_of
-from dimguard.torch._private import tree_leaves
+from dimguard.torch._private import TracingContext, tree_leaves, tree_map
 
 aten = torch.ops.aten
+
+_Gradients = Sequence[torch.Tensor | None]
+
+
+def _custom_nodes(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
+    """Yields the autograd nodes of custom Functions, in Python or C++, from these nodes back."""
+    pending, seen = list(roots), {None}
+    while pending:
+        if (node := pending.pop()) not in seen and node not in excluded:
+            seen.add(node)
+            pending += [each for each, _ in node.next_functions]
+            if _is_in_python(node) or "CppNode" in node.name():
+                yield node
+
+
+def _is_in_python(node: Any) -> bool:
+    return isinstance(node, torch.autograd.function.BackwardCFunction)
+
+
+def _nodes_of(values: Any) -> list[Any]:
+    return [each.grad_fn for each in tree_leaves(values) if torch.is_tensor(each)]
+
+
+def _skip_if_unused(reference: Callable[[], Any], gradients: _Gradients) -> None:
+    """The engine would call a custom Function with zeros. It looks the method up on the node."""
+    is_unused = all(each is None for each in gradients)
+    if (node := reference()) is None:
+        if is_unused:
+            raise UnsupportedError(
+                "the loss ignores the only outputs that use a C++ Function's result; detach them "
+                "inside the compiled function"
+            )
+        return
+    nothing = (None,) * len(node.needs_input_grad)
+    for name in ("apply", "apply_boxed"):
+        vars(node).pop(name, None)
+        if is_unused:
+            setattr(node, name, lambda *_: nothing)
+
+
+def _skip_unused_sources(sources: Sequence[Any], results: _Gradients, given: _Gradients) -> None:
+    """The engine visits all that made the graph's inputs, even those that got no gradient."""
+    if any(each is None for each in given):
+        roots = [node for node, result in zip(sources, results, strict=True) if result is None]
+        for node in _custom_nodes(roots):
+            if not node.metadata.get("dimguard"):
+                node.metadata["dimguard"] = True
+                reference = weakref.ref(node) if _is_in_python(node) else lambda: None
+                node.register_prehook(functools.partial(_skip_if_unused, reference))
 
 
 def without_materialized_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -19,21 +70,74 @@ def without_materialized_gradients(function: Callable[..., Any]) -> Callable[...
     # With `functools.wraps`, Dynamo would take this for its own wrapper, and strip it.
     def call(*args: Any) -> Any:
         tensors = list(filter(torch.is_tensor, args))
-        bases = [each._base for each in tensors if each._base is not None]
-        earlier = {None, *(each.grad_fn for each in tensors + bases)}
+        earlier = set(_nodes_of([tensors, [each._base for each in tensors]]))
         results = function(*args)
         # AOTAutograd's node may lie behind views of its results, or copies into mutated inputs.
-        pending = [x.grad_fn for x in tensors + tree_leaves(results) if torch.is_tensor(x)]
-        while pending:
-            if (node := pending.pop()) in earlier:
-                continue
-            if hasattr(node, "set_materialize_grads"):
-                node.set_materialize_grads(False)
-            else:
-                pending += [each for each, _ in node.next_functions]
+        for node in _custom_nodes(_nodes_of([tensors, results]), earlier):
+            node.set_materialize_grads(False)
+            sources = [each for each, _ in node.next_functions]
+            earlier.update(sources)
+            node.register_hook(functools.partial(_skip_unused_sources, sources))
         return results
 
     return call
+
+
+def _tied(values: _Gradients, gradients: _Gradients) -> tuple[torch.Tensor | None, ...]:
+    """Returns the same values, as nodes that depend on each of the gradients."""
+
+    def tie(value: torch.Tensor) -> torch.Tensor:
+        zeros = (each.new_zeros((), dtype=value.dtype) for each in gradients if each is not None)
+        return functools.reduce(torch.sub, zeros, value)
+
+    return tuple(None if each is None else tie(each) for each in values)
+
+
+def _tie_custom_nodes(*values: Any) -> None:
+    for node in _custom_nodes(_nodes_of(values)):
+        node.register_prehook(lambda gradients: _tied(gradients, gradients))
+        node.register_hook(_tied)
+
+
+class _Together(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, *values: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(each.clone() for each in values)
+
+    @staticmethod
+    def backward(_: Any, *gradients: Any) -> Any:
+        return gradients
+
+
+def _through_one_node(values: Any) -> Any:
+    wanted = [x for x in tree_leaves(values) if torch.is_tensor(x) and x.requires_grad]
+    made = dict(zip(map(id, wanted), _Together.apply(*wanted), strict=True))
+    return tree_map(lambda each: made.get(id(each), each), values)
+
+
+def keep_functions_whole(module: torch.fx.GraphModule) -> None:
+    """Eager mode runs all of a custom Function's backward or none, with zeros for its unused
+    outputs. Tracing loses its bounds, so this makes all of it depend on all of its gradients."""
+    graph = module.graph
+    for node in list(graph.nodes):
+        # In eager mode, such a checkpoint is a custom Function too.
+        is_checkpoint = node.target is torch.ops.higher_order.tag_activation_checkpoint
+        if is_checkpoint and node.kwargs.get("use_reentrant") is not False:
+            users = list(node.users)
+            with graph.inserting_after(node):
+                joined = graph.call_function(_through_one_node, (node,))
+            for each in users:
+                each.replace_input_with(node, joined)
+    output = graph.output_node()
+    with graph.inserting_before(output):
+        graph.call_function(_tie_custom_nodes, (*output.args, *graph.find_nodes(op="placeholder")))
+    module.recompile()
+
+
+def may_want_none() -> bool:
+    """Whether a traced Function may have asked for None in place of zeros, which Dynamo ignores."""
+    codes = context.traced_code if (context := TracingContext.try_get()) else []
+    return any("set_materialize_grads" in code.co_names for code in codes)
 
 
 def is_tangent(node: torch.fx.Node) -> bool:
@@ -47,7 +151,7 @@ def _is_differentiable(node: Any) -> bool:
 
 
 def _refuse_constant_gradients(graph: torch.fx.Graph, gradients: set[torch.fx.Node]) -> None:
-    """A custom backward function may return a gradient that does not depend on the one it was
+    """Some ops, such as `copysign`, return a gradient that does not depend on the one they were
     given. Nothing then says whether it belongs to an unused output."""
     sums = graph.find_nodes(op="call_function", target=aten.add.Tensor)
     for node in [graph.output_node(), *gradients.intersection(sums)]:
