@@ -118,6 +118,32 @@ def test_a_branch_on_two_negative_variables_is_not_taken_for_other_sizes(dynamic
         check_call(fast, function, x, -2, -3)
 
 
+@pytest.mark.parametrize(
+    "quotient",
+    [
+        lambda n, m: n // 2 * 2 // -6,
+        lambda n, m: n // 2 * m // (-3 * m),
+        lambda n, m: max(n // 2, 1) // -3,
+    ],
+    ids=["constant factor", "symbolic factor", "maximum"],
+)
+def test_a_branch_on_a_quotient_that_dynamo_simplifies_first(quotient):
+    def function(x):
+        return x + 1 if quotient(*x.shape) % 2 else x * 2
+
+    fast = through_dynamo(function, dynamic=True)
+    for rows in (8, 7):
+        check_call(fast, function, torch.randn(rows, 3))
+
+
+def test_two_quotients_that_dynamo_merges_are_refused():
+    def function(x):
+        return x + x.size(0) // 2 // -3, x + x.size(0) // -6
+
+    with pytest.raises(Exception, match="Dynamo miscomputes"):
+        through_dynamo(function, dynamic=True)(torch.ones(7))
+
+
 def test_a_branch_that_dynamo_misjudges_without_a_guard_is_refused():
     def function(x):
         return x + 1 if x.size(0) // 4 // -3 < 0 else x * 2

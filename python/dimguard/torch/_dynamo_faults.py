@@ -46,32 +46,41 @@ def _refuse_rounding(nodes: list[torch.fx.Node], context: TracingContext) -> Non
             raise unsupported(what, f"{code.co_filename}:{code.co_firstlineno}")
 
 
+def _related(numbers: list[Any], others: list[Any]) -> list[Any]:
+    symbols = set().union(*(each.node._expr.free_symbols for each in others))
+    return [each for each in numbers if each.node._expr.free_symbols & symbols]
+
+
 def _misfolded(nodes: list[torch.fx.Node]) -> Iterator[Any]:
     """Yields each quotient that may be `n // a // b` with a negative `b`, which Dynamo folds to
-    `n // (a * b)`. An erased node has lost its operands, except for constants, so any earlier
-    number with a symbol in common could have been one."""
+    `n // (a * b)`, also after cancelling a factor. An erased node has lost its operands, except for
+    constants, so any earlier number with a symbol in common could have been one."""
     earlier: list[Any] = []
     for node in nodes:
         if not isinstance(number := example_of(node), torch.SymInt):
             continue
         expression = number.node._expr
         if "floordiv" in str(node.target) and expression.has(FloorDiv):
-            operands = [x for x in earlier if x.node._expr.free_symbols & expression.free_symbols]
-            bases, divisor = [each.node._expr for each in operands], node.args[1]
-            is_nested = any(isinstance(each, FloorDiv) for each in bases)
+            dividends = _related(earlier, [number])
+            bases, divisor = [each.node._expr for each in dividends], node.args[1]
+            is_nested = any(each.has(FloorDiv) for each in bases)
+            divisors = _related(earlier, dividends)  # Their common symbol may have cancelled.
             if isinstance(divisor, int):
-                plain = (FloorDiv(x, divisor) for x in bases if not isinstance(x, FloorDiv))
-                is_nested, operands = is_nested and expression not in plain, [divisor]
-            if is_nested and not all(statically_known_true(each >= 0) for each in operands):
+                fitting = [x for x in bases if FloorDiv(x, divisor) == expression]
+                is_nested = any(each.has(FloorDiv) for each in fitting or bases)
+                divisors = [divisor]
+            if is_nested and not all(statically_known_true(each >= 0) for each in divisors):
                 yield number
         earlier.append(number)
 
 
-def _specialise(quotient: Any) -> None:
+def _specialise(quotient: Any, nodes: list[torch.fx.Node]) -> None:
     """Confines the graph to its example. There a branch is right, unless Dynamo decided it from a
-    range that excludes the true values."""
+    range that excludes the true values. So are the values, unless it merged two that differ."""
     env, expression, example = quotient.node.shape_env, quotient.node._expr, quotient.node.hint
-    if example is None or example not in env.bound_sympy(expression):
+    numbers = (each.node for each in map(example_of, nodes) if isinstance(each, torch.SymInt))
+    is_merged = any(each._expr == expression and each.hint != example for each in numbers)
+    if example is None or is_merged or example not in env.bound_sympy(expression):
         raise UnsupportedError(
             "Dynamo miscomputes `n // a // b` for a dynamic size and a negative `b`; pass "
             "dynamic=False, or write `-(n // a) // -b`"
@@ -85,4 +94,4 @@ def distrust_arithmetic(graph: torch.fx.GraphModule, context: TracingContext) ->
     nodes = [node for each in parts for node in nodes_ever_in(each.graph)]
     _refuse_rounding(nodes, context)
     for quotient in list(_misfolded(nodes)):
-        _specialise(quotient)
+        _specialise(quotient, nodes)
