@@ -194,6 +194,19 @@ def test_a_tensor_made_of_sizes_serves_as_a_size():
     assert fast.stats().compiles == 1
 
 
+@pytest.mark.parametrize("grow", [lambda n: n * 2**60, lambda n: n + (2**63 - 8)], ids=["*", "+"])
+def test_a_tensor_made_of_sizes_wraps_around(grow):
+    def function(x):
+        return (grow(torch.tensor(x.size(0))) > 0).item()
+
+    fast = compile(function, policy="dynamic")
+    assert fast(torch.ones(7)) is True
+    with pytest.raises(dimguard.InputError, match="must not overflow"):
+        fast(torch.ones(9))
+    fast = compile(function, policy="dynamic")
+    assert [fast(torch.ones(n)) for n in (9, 7)] == [False, True]
+
+
 def test_data_written_over_sizes_is_data():
     def function(x):
         sizes = torch.tensor(x.shape)

@@ -38,6 +38,7 @@ aten = torch.ops.aten
 
 _Decomposition = Callable[..., Any]
 
+_WRAPS = "an int64 tensor made of sizes is read as a number, so it must not overflow"
 # Ops that only query a tensor's metadata, or inform the shape environment.
 _QUESTIONS = {
     *("dim", "numel", "size", "stride", "storage_offset", "is_contiguous", "is_same_size"),
@@ -158,6 +159,9 @@ class Recorder(TorchDispatchMode):
             given = self._faked(list(args))
             is_item = op is aten._local_scalar_dense.default
             if is_item and (item := self.scalars.item_of(given[0])) is not None:
+                if self.scalars.may_wrap(given[0]):
+                    same = self._run(aten.eq.Scalar, [given[0], item], {})
+                    self._run(aten._assert_async.msg, [same, _WRAPS], {})
                 return item
             checked = as_in_eager(op, given, named, self._passed)
             with contextlib.nullcontext() if self._decomposing else checked:

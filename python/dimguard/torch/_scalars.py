@@ -16,7 +16,7 @@ import torch
 from dimguard.torch._calls import eagerly
 from dimguard.torch._expressions import INT64
 from dimguard.torch._lineage import storage_of
-from dimguard.torch._numbers import STAND_INS, unwrap, wrap
+from dimguard.torch._numbers import STAND_INS, SYMBOLIC, unwrap, wrap
 from dimguard.torch._private import statically_known_true, tree_leaves, tree_map
 
 _MOST_ELEMENTS = 16
@@ -89,6 +89,19 @@ def _map(function: Callable[..., Any], *arrays: Any) -> Any:
     return _array(list(map(function, *(each.flat for each in arrays))), arrays[0].shape)
 
 
+def _unless_it_wraps(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Tensors wrap around where Python's ints grow, so such a result is left as data."""
+
+    def checked(*operands: Any) -> Any:
+        examples = [x.node.hint if type(x) in SYMBOLIC else x for x in operands]
+        are_known = all(x is not None or y is None for x, y in zip(examples, operands, strict=True))
+        if are_known and function(*examples) not in INT64:
+            raise _UnknownError
+        return function(*operands)
+
+    return checked
+
+
 def _array(items: Sequence[Any], shape: Sequence[int] = ()) -> Any:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
@@ -103,6 +116,7 @@ class Scalars:
     def __init__(self) -> None:
         # By storage and then by id: a tensor, kept so that its id is not reused, and its elements.
         self._known: dict[int, dict[int, tuple[Any, Any]]] = {}
+        self._may_wrap: set[int] = set()  # Storages whose values may overflow at other sizes.
 
     def _elements_of(self, operand: Any) -> Any:
         if type(operand) in _NUMBERS:
@@ -120,11 +134,25 @@ class Scalars:
             return None
         return unwrap(elements.item()) if elements.size == 1 else None
 
+    def may_wrap(self, value: Any) -> bool:
+        return torch.is_tensor(value) and storage_of(value) in self._may_wrap
+
+    def _may_overflow(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Sums of sizes do not, but products and sums with huge constants may."""
+        name, operands = op._opname.rstrip("_"), tree_leaves(args)
+        if name in ("mul", "prod") or any(map(self.may_wrap, operands)):
+            return True
+        if name not in ("add", "sub", "rsub", "sum"):
+            return False
+        terms = args[:1] if name == "sum" else args
+        items = [x for each in terms for x in self._elements_of(each).flat]
+        has_alpha = "alpha" in kwargs or len(terms) > 2
+        return has_alpha or any(type(x) is int and abs(x) > 2**56 for x in items)
+
     def _keep(self, tensor: Any, elements: Any) -> None:
         elements = _map(_bool if tensor.dtype is torch.bool else _int, elements)
-        if all(type(each) is not int or each in INT64 for each in elements.flat):
-            entry = tensor, elements.reshape(tensor.shape)
-            self._known.setdefault(storage_of(tensor), {})[id(tensor)] = entry
+        entry = tensor, elements.reshape(tensor.shape)
+        self._known.setdefault(storage_of(tensor), {})[id(tensor)] = entry
 
     def note_literal(self, fake: Any, real: Any) -> None:
         if _is_small(fake):
@@ -166,7 +194,7 @@ class Scalars:
             ):
                 raise _UnknownError
             items = elements.flat if name in ("all", "any") else map(_int, elements.flat)
-            return [_array([functools.reduce(_REDUCTIONS[name], items)])]
+            return [_array([functools.reduce(_unless_it_wraps(_REDUCTIONS[name]), items)])]
         name = {"min": "minimum", "max": "maximum"}.get(name, name)
         if name in _LOGIC and result.dtype is torch.bool:
             meaning, convert = _LOGIC[name], _bool
@@ -179,7 +207,7 @@ class Scalars:
         operands = [
             _array([None]) if x is None else _map(convert, self._elements_of(x)) for x in args
         ]
-        return [_map(functools.partial(meaning, **kwargs), *operands)]
+        return [_map(_unless_it_wraps(functools.partial(meaning, **kwargs)), *operands)]
 
     def note(
         self,
@@ -195,6 +223,8 @@ class Scalars:
             found = self._evaluate(op, args, kwargs, result) if is_wanted else []
         except _UnknownError:
             found = []
+        if found and self._may_overflow(op, args, kwargs):
+            self._may_wrap.update(map(storage_of, results))
         for each in written:
             self._known.pop(storage_of(each), None)
         for tensor, elements in zip(results, found, strict=False):

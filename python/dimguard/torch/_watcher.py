@@ -120,8 +120,9 @@ class Watcher(TorchFunctionMode):
             )
         if not isinstance(index, FakeTensor) or index.dtype is not torch.int64:
             return index
-        item = self._recorder.scalars.item_of(index) if is_bound or index.ndim == 0 else None
-        return index if item is None else item
+        is_number = is_bound or index.ndim == 0
+        is_known = is_number and self._recorder.scalars.item_of(index) is not None
+        return index.item() if is_known else index
 
     def _validate_later(self, is_valid: Any, variables: Mapping[str, Any]) -> bool:
         """Turns a distribution's check of a parameter or sample into a run-time assertion."""
