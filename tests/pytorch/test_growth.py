@@ -35,8 +35,9 @@ def test_it_grows_only_where_the_users_code_cannot_reach_it():
 
     cache = {"past_key_values": hf.DynamicCache()}
     callbacks = {"streamer": hf.TextStreamer(None), "prefix_allowed_tokens_fn": max}
-    callbacks["logits_processor"] = hf.LogitsProcessorList()
-    assert grows(**cache)
+    callbacks["logits_processor"] = hf.LogitsProcessorList([max])
+    callbacks["stopping_criteria"] = (max,)
+    assert grows(**cache, eos_token_id=[1, 2])
     assert grows(**callbacks)
     assert not any(grows(**cache, **{name: each}) for name, each in callbacks.items())
     assert not grows(custom_generate=max)

@@ -149,6 +149,13 @@ class Growth:
         ]
 
 
+def _calls_back(argument: Any) -> bool:
+    """Whether it is a function, a streamer, or a collection of processors or criteria."""
+    if isinstance(argument, list | tuple | set):
+        return any(map(callable, argument))
+    return callable(argument) or hasattr(argument, "end")
+
+
 def hides_its_cache(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     """Whether this is a call of transformers' `generate` in which none of the user's code can reach
     the cache. Such code could tell a placeholder by `type`."""
@@ -158,9 +165,8 @@ def hides_its_cache(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
     caches = [each for each in given if hasattr(each, "get_seq_length")]
     patches = filter(inspect.isroutine, vars(model).values())
     owners = (getattr(each, "__module__", "") for each in (method, model, *caches, *patches))
-    # Callbacks are functions, lists of processors or criteria, and streamers.
-    calls_back = any(callable(x) or isinstance(x, list) or hasattr(x, "end") for x in given)
-    return all(str(x).startswith("transformers.") for x in owners) and not (caches and calls_back)
+    is_exposed = bool(caches) and any(map(_calls_back, given))
+    return all(str(x).startswith("transformers.") for x in owners) and not is_exposed
 
 
 @contextlib.contextmanager
