@@ -283,6 +283,39 @@ static bool combined_element(search *s, const ir_node *node, const sym *index, e
     return node->combine == IR_ADD && add_up_equals(s, &part, out);
 }
 
+static bool is_fixed_index(const ir_node *node, const sym *index, int64_t *values)
+{
+    bool fixed = true;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        values[axis] = index[axis].value;
+        fixed = fixed && sym_is_const(index[axis]) && values[axis] >= 0 &&
+                values[axis] < node->shape.sizes[axis].value;
+    }
+    return fixed;
+}
+
+static bool rounded_element(const search *s, const ir_node *node, const sym *index, exact operand,
+                            exact *out)
+{
+    int64_t fixed[DG_MAX_RANK] = {0};
+    if (!s->rules->rounded || node->op != IR_CAST || !dtype_is_float(node->operands[0]->dtype) ||
+        (node->dtype != DG_INT64 && node->dtype != DG_INT32) || !operand.formula ||
+        operand.formula->size > MOST_FORMULA_NODES || !formula_is_narrow(operand.formula) ||
+        !is_fixed_index(node, index, fixed))
+        return false;
+    bool is_float16 = formula_rounds_to(operand.formula, DG_FLOAT16);
+    *out = exact_integer(s->rules->rounded(node, fixed, is_float16, s->rules->rounded_context));
+    /* Bounds on a float are lost where it may overflow, but a table of its sign stays short. */
+    exact pair[] = {exact_integer(sym_const(0)), operand};
+    exact is_nonnegative;
+    if (sym_range_of(out->numerator).min < 0 &&
+        exact_apply(IR_LE, (dg_dtype[]){node->operands[0]->dtype, DG_BOOL}, pair, s->rules,
+                    &is_nonnegative) &&
+        sym_is(is_nonnegative.numerator, 1))
+        out->numerator = sym_max(out->numerator, sym_const(0));
+    return true;
+}
+
 static bool computed_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
     exact operands[2] = {0};
@@ -295,8 +328,9 @@ static bool computed_element(search *s, const ir_node *node, const sym *index, e
                override(s, operands[0].numerator, node->operands[1], index, out);
     }
     return element(s, node->operands[node->operand_count - 1], index, &operands[1]) &&
-           exact_apply(node->op, (dg_dtype[]){node->operands[0]->dtype, node->dtype}, operands,
-                       s->rules, out);
+           (exact_apply(node->op, (dg_dtype[]){node->operands[0]->dtype, node->dtype}, operands,
+                        s->rules, out) ||
+            rounded_element(s, node, index, operands[0], out));
 }
 
 static bool argument_element(const search *s, const ir_node *node, const sym *index, exact *out)
@@ -344,17 +378,6 @@ static bool find_element(search *s, const ir_node *node, const sym *index, exact
     default:
         return ir_is_elementwise(node->op) && computed_element(s, node, index, out);
     }
-}
-
-static bool is_fixed_index(const ir_node *node, const sym *index, int64_t *values)
-{
-    bool fixed = true;
-    for (int axis = 0; axis < node->shape.rank; axis++) {
-        values[axis] = index[axis].value;
-        fixed = fixed && sym_is_const(index[axis]) && values[axis] >= 0 &&
-                values[axis] < node->shape.sizes[axis].value;
-    }
-    return fixed;
 }
 
 static bool element(search *s, const ir_node *node, const sym *index, exact *out)

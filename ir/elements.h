@@ -21,6 +21,10 @@ typedef struct ir_element_rules {
     bool (*argument)(const ir_node *input, int64_t position, void *context, sym *out);
     void *context;
     ir_tables tables;
+    /* Gives a symbol for an element that is cast from a float of 16 bits and has no table, so that
+     * the integer arithmetic after it stays exact. May be NULL. */
+    sym (*rounded)(const ir_node *cast, const int64_t *index, bool is_float16, void *context);
+    void *rounded_context;
 } ir_element_rules;
 
 /* The element of an integer or bool node, at an index that may be symbolic. False if it cannot be

@@ -7,6 +7,7 @@
 #include "base/integer.h"
 
 #define FINEST_DENOMINATOR 1024
+#define LEAST_INFINITE_FLOAT16 65520
 /* The size assumed for an unbounded dim when deciding whether arithmetic may wrap. */
 #define LARGEST_USUAL_DIM ((int64_t)1 << 31)
 
@@ -216,7 +217,11 @@ static const formula *formula_of(exact value, dg_dtype dtype)
 static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact operands[2],
                              const ir_element_rules *rules, exact *out)
 {
-    formula step = {op, types[1], .operands[0] = formula_of(operands[0], types[0])};
+    exact first = operands[0];
+    /* All larger sizes give the same infinity, so a table over any bounds stays finite. */
+    if (op == IR_CAST && types[1] == DG_FLOAT16 && !first.formula && first.denominator == 1)
+        first.numerator = sym_min(first.numerator, sym_const(LEAST_INFINITE_FLOAT16));
+    formula step = {op, types[1], .operands[0] = formula_of(first, types[0])};
     step.operands[1] = ir_is_binary(op) ? formula_of(operands[1], types[0]) : NULL;
     step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +
                                                 (ir_is_binary(op) ? step.operands[1]->size : 0));

@@ -10,7 +10,6 @@
 
 #define MOST_POINTS 70000 /* Enough for every finite float16. */
 #define MOST_CONDITION_POINTS 300000
-#define MOST_NODES 200
 #define MOST_VARIABLES 2
 #define MAX_PAIR_WEIGHT 2000
 #define HUGE_VALUE ((int64_t)1 << 32)
@@ -82,11 +81,10 @@ static scalar value_of(const table *t, const formula *node)
     return converted(scalar_apply(node->op, from, a, b), node->dtype, node->dtype);
 }
 
-/* Whether a step rounds to a float of 16 bits. */
-static bool is_narrow(const formula *node)
+bool formula_rounds_to(const formula *node, dg_dtype dtype)
 {
-    return node && (dtype_is_half(node->dtype) || is_narrow(node->operands[0]) ||
-                    is_narrow(node->operands[1]));
+    return node && (node->dtype == dtype || formula_rounds_to(node->operands[0], dtype) ||
+                    formula_rounds_to(node->operands[1], dtype));
 }
 
 static bool tabulate_last(table *t, sym *out)
@@ -103,7 +101,8 @@ static bool tabulate_last(table *t, sym *out)
             return false;
         values[t->at[last] - range.min] = clamped;
     }
-    return table_fit(t->variables.items[last], values, range, last == 0 && is_narrow(t->root), out);
+    return table_fit(t->variables.items[last], values, range,
+                     last == 0 && formula_is_narrow(t->root), out);
 }
 
 static bool tabulate_pair(table *t, sym *out)
@@ -139,7 +138,7 @@ static bool fill(table *t, double most_points, sym *out)
 
 bool tabulate(const formula *root, bool clamps, sym *out)
 {
-    if (root->size > MOST_NODES)
+    if (root->size > MOST_FORMULA_NODES)
         return false;
     table t = {root, .clamps = clamps};
     find_variables(&t, root);
@@ -235,7 +234,7 @@ static bool tabulate_over_dims(const formula *condition, sym *out)
 
 bool tabulate_within(const formula *root, sym least, sym limit, sym *out)
 {
-    const sym_symbol *index = root->size <= MOST_NODES ? index_in(root) : NULL;
+    const sym_symbol *index = root->size <= MOST_FORMULA_NODES ? index_in(root) : NULL;
     const formula *first = index ? at_end(root, index, false) : NULL;
     const formula *last = index ? at_end(root, index, true) : NULL;
     sym holds;

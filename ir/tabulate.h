@@ -6,6 +6,9 @@
 
 #include "ir/graph.h"
 
+/* Steps may be shared, so walking a larger formula could take exponential time. */
+#define MOST_FORMULA_NODES 200
+
 /* A scalar, as the tree of primitives that computes it. */
 typedef struct formula {
     ir_op op; /* IR_INTS for numerator / denominator, and IR_CONSTANT for `constant`. */
@@ -16,6 +19,14 @@ typedef struct formula {
     int64_t denominator;
     double constant;
 } formula;
+
+/* Whether some step gives the dtype. The formula may be NULL. */
+bool formula_rounds_to(const formula *node, dg_dtype dtype);
+
+static inline bool formula_is_narrow(const formula *node)
+{
+    return formula_rounds_to(node, DG_FLOAT16) || formula_rounds_to(node, DG_BFLOAT16);
+}
 
 /* The formula's root must give an integer or bool. False if the sizes have too many values, or the
  * result too many steps. With `clamps`, a huge result is clamped to a huge value of the same

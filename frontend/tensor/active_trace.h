@@ -37,7 +37,8 @@ typedef struct trace {
     arena *owner; /* Keeps alive the tensors below. */
     ir_graph *graph;
     ir_element_rules rules;
-    text *ops; /* Receives a line for each op; may be NULL. */
+    map rounded_sizes; /* From a scalar node to its symbol; see `rules.rounded`. */
+    text *ops;         /* Receives a line for each op; may be NULL. */
 
     /* Set in fake mode, whose graph is never compiled. Its tensors keep this reference alive. */
     rt_buffer *keeper;

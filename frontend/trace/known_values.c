@@ -101,6 +101,40 @@ bool trace_ints_are_backed(dg_tensor *tensor)
     return elements != NULL;
 }
 
+/* Every read of one element gives the same symbol. `saturated` gains the case of an infinity. */
+static sym rounded_size(const ir_node *cast, const int64_t *index, bool is_float16, void *saturated)
+{
+    ir_node *element = cast->graph->nodes.items[cast->id];
+    for (int axis = 0; axis < cast->shape.rank; axis++)
+        element = ir_slice(element, axis, sym_const(index[axis]), sym_const(1), sym_const(1));
+    trace *active = trace_active();
+    void **slot = map_at_pointer(active->owner, &active->rounded_sizes, element);
+    if (!*slot)
+        *slot = ARENA_COPY(active->owner, sym, (sym[]){trace_unknown_item(element)}, 1);
+    sym size = *(const sym *)*slot;
+    if (is_float16)
+        *(sym *)saturated = sym_or(*(sym *)saturated, sym_ge(size, sym_const(INT32_MAX)));
+    return size;
+}
+
+/* In a list such as [batch, count_from_data], the first is still known. */
+static sym listed_element(ir_node *flat, int index)
+{
+    sym saturated = sym_const(0);
+    ir_element_rules rules = trace_active()->rules;
+    rules.rounded = rounded_size;
+    rules.rounded_context = &saturated;
+    sym element = sym_const(index);
+    if (!ir_element(flat, &element, &rules, &element))
+        element =
+            trace_unknown_item(ir_slice(flat, 0, sym_const(index), sym_const(1), sym_const(1)));
+    /* Otherwise no check would stand between an infinity and an allocation that must fail. */
+    if (!sym_is(saturated, 0))
+        SYM_REQUIRE(sym_implies(saturated, sym_lt(element, sym_const(INT32_MAX))),
+                    "a size that is computed in float16 must not overflow");
+    return element;
+}
+
 sym_vec trace_ints(dg_tensor *tensor)
 {
     expect_integers(tensor);
@@ -113,14 +147,8 @@ sym_vec trace_ints(dg_tensor *tensor)
                     MAX_UNBACKED_ELEMENTS);
     ir_node *flat = ir_reshape(trace_value(tensor), &(shape){1, {sym_const(count)}});
     sym_vec elements = {0};
-    for (int i = 0; i < count; i++) {
-        /* In a list such as [batch, count_from_data], the first is still known. */
-        sym element = sym_const(i);
-        if (!ir_element(flat, &element, &trace_active()->rules, &element))
-            element =
-                trace_unknown_item(ir_slice(flat, 0, sym_const(i), sym_const(1), sym_const(1)));
-        VEC_PUSH(scratch(), &elements, element);
-    }
+    for (int i = 0; i < count; i++)
+        VEC_PUSH(scratch(), &elements, listed_element(flat, i));
     return elements;
 }
 

@@ -105,10 +105,25 @@ bool risk_is_lower_bound(sym condition)
            sym_range_of(coefficient).max > 0;
 }
 
+/* Whether the risk's inputs are all single bools, of which trials give both values. */
+static bool depends_on_flags_alone(const ir_graph *graph, const risk *subject)
+{
+    int flags = 0;
+    for (int i = 0; i < graph->inputs.count; i++) {
+        const ir_node *input = graph->inputs.items[i];
+        if (subject->sources.roles[i] == ROLE_NONE)
+            continue;
+        if (input->dtype != DG_BOOL || !sym_is(shape_numel(&input->shape), 1))
+            return false;
+        flags++;
+    }
+    return flags > 0;
+}
+
 /* Whether passing needs one exact offset or count, which the caller knows but trials would miss. */
 static bool takes_exact_data(const ir_graph *graph, const risk *subject)
 {
-    return is_exact_check(subject) ||
+    return (is_exact_check(subject) && !depends_on_flags_alone(graph, subject)) ||
            (subject->assertion.is_open && risk_has_offset(graph, subject));
 }
 

@@ -174,7 +174,7 @@ static bool spans_most(const samples *seen, run found)
 }
 
 /* Prefers a plain range if it has most of the samples that hold, then multiples of a step, then any
- * progression. */
+ * progression. A step must admit more sizes than the range. */
 static run plainest_run(const samples *seen)
 {
     run plain = longest_run(seen, 0, 1);
@@ -184,7 +184,7 @@ static run plainest_run(const samples *seen)
         for (int step = 2; step <= LARGEST_STEP; step++) {
             for (int shift = 0; shift < (any_offset ? step : 1); shift++) {
                 run found = longest_run(seen, (int)int_floor_mod(shift - seen->first, step), step);
-                if (spans_most(seen, found))
+                if (spans_most(seen, found) && found.length > plain.length)
                     return found;
             }
         }

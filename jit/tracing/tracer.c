@@ -214,7 +214,7 @@ static path *trace_once(const traced_model *subject, const trace_task *task,
     own->owner = owner;
     own->branching_views = branching_views;
     own->graph = ir_graph_new(owner, r->env, true);
-    own->rules = (ir_element_rules){true, read_argument, r, IR_EXACT_TABLES};
+    own->rules = (ir_element_rules){true, read_argument, r, .tables = IR_EXACT_TABLES};
     own->ops =
         subject->options->dump_dir ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
 

@@ -320,4 +320,22 @@ def test_bounds_allow_for_rounding_to_float16():
     assert report("check", path, "--dim", "n=1:60000")["unproven"] == []
     # Without rounding, this index would always be below n.
     nodes = f"{scaled_in_float16(1)} j = Sub(i, one) y = Gather(x, j)"
-    assert report("check", graph("float[n] x", nodes))["suggestion"] == ["--dim", "n=1:2048"]
+    assert report("check", graph("float[n] x", nodes))["suggestion"] == ["--dim", "n=1:2050"]
+
+
+def test_a_branch_that_must_not_be_taken_is_no_way_around_a_check():
+    text = """(int64[n] ids, float[m] x, bool pick) => (float y)
+        <int64 zero = {0}, int64 four = {4},
+        float[2] pair = {0, 1}, float[7] table = {0, 1, 2, 3, 4, 5, 6}> {
+        k = Size(x) set = Greater(ids, zero) bits = Cast<to = 7>(set)
+        place = If(pick) <
+            then_branch = a () => (int64 p) { v = Sub(four, bits) p = ReduceSum<keepdims = 0>(v) },
+            else_branch = b () => (int64 q) { f = Gather(pair, k) q = Cast<to = 7>(f) }>
+        never = Less(place, place)
+        index = If(never) <then_branch = c () => (int64 r) { r = Identity(zero) },
+            else_branch = d () => (int64 t) { t = Identity(place) }>
+        y = Gather(table, index) }"""
+    path = save_model(model_of(text))
+    # The second side always fails, and at n = 3 the first gives at least 9.
+    error = report("check", path, "--dim", "n=2:3", "--dim", "m=2:4", status=1)["error"]
+    assert (error["where"], error["counterexample"]["n"]) == ("Gather(y)", 3)
