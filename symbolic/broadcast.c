@@ -2,10 +2,42 @@
 
 #include "symbolic/internal.h"
 
+/* What is known of a size that two others were broadcast to. */
+typedef struct broadcast {
+    sym sources[2];
+    int64_t width; /* See width_of. */
+} broadcast;
+
+static const broadcast *broadcast_of(sym size)
+{
+    return size.expr ? map_get_pointer(&size.expr->env->broadcasts, size.expr) : NULL;
+}
+
 /* The two sizes that were broadcast to this one, or NULL. */
 static const sym *sources_of(sym size)
 {
-    return size.expr ? map_get_pointer(&size.expr->env->broadcasts, size.expr) : NULL;
+    const broadcast *known = broadcast_of(size);
+    return known ? known->sources : NULL;
+}
+
+/* The number that the size is proven to be unless it is 1, or 0 if there is none. Any sizes of one
+ * width broadcast together, which the solver would find only by trying their combinations. */
+static int64_t width_of(sym size)
+{
+    const broadcast *known = broadcast_of(size);
+    if (known)
+        return known->width;
+    sym_range range = sym_range_of(size);
+    bool has_two_values =
+        range.min == 1 && range.max < INT64_MAX &&
+        sym_prove(sym_or(sym_eq(size, sym_const(1)), sym_eq(size, sym_const(range.max))));
+    return has_two_values ? range.max : 0;
+}
+
+static int64_t common_width(sym a, sym b)
+{
+    int64_t width = width_of(a);
+    return width != 0 && width_of(b) == width ? width : 0;
 }
 
 /* Whether every size that was broadcast into `from` was also broadcast into `to`. The solver would
@@ -41,7 +73,7 @@ sym sym_stretches_to(sym from, sym to)
 
 sym sym_broadcasts_with(sym a, sym b)
 {
-    if (is_among_sources(b, a))
+    if (is_among_sources(b, a) || ((sources_of(a) || sources_of(b)) && common_width(a, b) != 0))
         return sym_const(1);
     return sym_or(sym_stretches_to(a, b), sym_eq(b, sym_const(1)));
 }
@@ -171,8 +203,9 @@ sym sym_broadcast(sym a, sym b)
     /* Record only sources that are smaller expressions than the result, so they form no cycle. */
     if (!sources_of(common) && sym_weight(common) > sym_weight(other)) {
         sym_env *env = common.expr->env;
-        sym *sources = ARENA_COPY(env->arena, sym, ((sym[]){a, b}), 2);
-        *map_at_pointer(env->arena, &env->broadcasts, common.expr) = sources;
+        broadcast made = {{a, b}, common_width(a, b)};
+        *map_at_pointer(env->arena, &env->broadcasts, common.expr) =
+            ARENA_COPY(env->arena, broadcast, &made, 1);
     }
     return common;
 }

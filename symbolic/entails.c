@@ -81,6 +81,18 @@ static sym part_about(split_premise *premise, sym subject)
     return conjunction_at(premise, &places);
 }
 
+sym sym_part_about(sym premise, sym subject)
+{
+    split_premise *groups = split_if_repeated(premise);
+    if (groups) {
+        groups->questions++;
+        return part_about(groups, subject);
+    }
+    sym_vec parts = {0};
+    sym_conjuncts(scratch(), sym_and(premise, sym_const(1)), &parts);
+    return sym_all_related(parts.items, parts.count, subject);
+}
+
 static bool rules_out(split_premise *premise, sym claim)
 {
     CATCH(frame)

@@ -51,7 +51,8 @@ endforeach()
 add_subdirectory(emulated)
 target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
 target_link_options(test_jit_scaling PRIVATE
-                    LINKER:--wrap=sym_groups_of,--wrap=box_propagate,--wrap=sym_assume)
+                    LINKER:--wrap=sym_groups_of,--wrap=box_propagate,--wrap=sym_assume
+                    LINKER:--wrap=sym_solve_first)
 target_link_options(test_base_writes PRIVATE
                     LINKER:--wrap=write,--wrap=fdatasync,--wrap=linkat,--wrap=rename)
 

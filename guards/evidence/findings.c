@@ -6,6 +6,7 @@
 #include "guards/risks/limits.h"
 #include "guards/space/points.h"
 #include "guards/space/simplest.h"
+#include "symbolic/groups.h"
 
 #define MOST_CONDITIONS 2
 #define LONGEST_CONDITION 80
@@ -85,7 +86,8 @@ static void add_conditions(findings *found, guard_vec *list, const guard_vec *mo
 {
     for (int i = 0; i < more->count; i++) {
         guard each = more->items[i];
-        sym filled = sym_and(known, points_nonempty(found->dims, each.condition));
+        sym filled = sym_and(sym_part_about(known, each.condition),
+                             points_nonempty(found->dims, each.condition));
         each.condition = simplest_form(found->dims, filled, each.condition);
         const char *place = list == &found->sides ? arena_format(scratch(), "%s %s", each.why,
                                                                  each.where ? each.where : "")
@@ -100,10 +102,20 @@ static guard_vec without_implied(const guard_vec *limits, sym known)
     guard_vec open = {0};
     guard_vec kept = {0};
     guards_append(scratch(), &open, limits);
+    sym_vec parts = {0};
+    for (int i = 0; i < open.count; i++)
+        VEC_PUSH(scratch(), &parts, open.items[i].condition);
+    sym_conjuncts(scratch(), known, &parts);
+    sym_groups groups = sym_groups_of(parts.items, parts.count);
     for (int i = open.count - 1; i >= 0; i--) {
-        open.items[i].condition = sym_const(1);
-        if (!sym_entails(sym_and(known, guards_all(&open)), limits->items[i].condition))
-            open.items[i] = limits->items[i];
+        const int_vec *linked = &groups.members[groups.group_of[i]];
+        sym *others = ARENA_ARRAY(scratch(), sym, linked->count);
+        parts.items[i] = sym_const(1);
+        for (int k = 0; k < linked->count; k++)
+            others[k] = parts.items[linked->items[k]];
+        if (!sym_entails(sym_all(others, linked->count), open.items[i].condition))
+            parts.items[i] = open.items[i].condition;
+        open.items[i].condition = parts.items[i];
     }
     for (int i = 0; i < open.count; i++) {
         if (!sym_is(open.items[i].condition, 1))

@@ -4,6 +4,7 @@
 #include "guards/risks/element_limits.h"
 #include "guards/space/points.h"
 #include "guards/space/simplest.h"
+#include "symbolic/groups.h"
 
 /* Loose bounds put a limit a little early, so the first few sizes past it are each tried. */
 #define SIZES_TRIED_IN_TURN 12
@@ -147,6 +148,14 @@ static bool fails_at(const int64_t *point, void *context)
     return fails;
 }
 
+/* `beyond` may leave out the conjuncts of the path's subspace that are on unrelated dims. */
+static sym_answer first_beyond(const path_risks *risks, sym beyond, int64_t **point)
+{
+    const space *dims = risks->survey->space;
+    return risks->first ? points_first_from(dims, risks->first, beyond, point)
+                        : points_first(dims, sym_and(risks->subspace, beyond), point);
+}
+
 static int64_t *first_seen_to_fail(trial *t, sym beyond)
 {
     space *dims = t->risks->survey->space;
@@ -156,18 +165,20 @@ static int64_t *first_seen_to_fail(trial *t, sym beyond)
     int64_t *point = NULL;
     sym left = beyond;
     for (int i = 0; i < SIZES_TRIED_IN_TURN; i++) {
-        if (points_first(dims, left, &point) != SYM_POSSIBLE)
+        if (first_beyond(t->risks, left, &point) != SYM_POSSIBLE)
             return NULL;
         if (fails_at(point, t))
             return point;
         t->is_late = true;
         left = sym_and(beyond, points_after(&order, point));
     }
+    left = sym_and(t->risks->subspace, left);
     point = points_last(dims, left, &order);
     if (point && fails_at(point, t))
         return points_descend(dims, left, &order, point, fails_at, t);
     sym certain = sym_not(group_passes(t->subject, 0, &(reading){for_some_data, NULL}));
-    sym_answer answer = points_first(dims, sym_and(beyond, certain), &point);
+    sym_answer answer =
+        points_first(dims, sym_and(t->risks->subspace, sym_and(beyond, certain)), &point);
     return answer == SYM_POSSIBLE && fails_at(point, t) ? point : NULL;
 }
 
@@ -223,12 +234,15 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
     /* Only a trial can show that a limit derived for ordinary inputs was too strict. */
     sym needed =
         t.is_untried ? subject->limit : group_passes(subject, 0, &(reading){unless_ordinary, NULL});
-    bool is_doubted = !point && !sym_entails(beyond, needed);
+    bool is_doubted = !point && !sym_entails(sym_and(risks->subspace, beyond), needed);
     if (is_doubted && !found->doubted.why) {
         const assertion *own = &subject->risks.items[0]->assertion;
+        sym_vec parts = {0};
+        sym_conjuncts(scratch(), points_simplified_if_nonempty(risks->survey->space, needed),
+                      &parts);
+        parts = simplest_needed(risks->subspace, parts);
         found->doubted =
-            (guard){SYM_ASSERTION, points_simplified_if_nonempty(risks->survey->space, needed),
-                    own->where, .why = own->why};
+            (guard){SYM_ASSERTION, sym_all(parts.items, parts.count), own->where, .why = own->why};
     }
     return point || is_doubted;
 }
@@ -320,24 +334,37 @@ static group_vec limited_groups(const path_risks *risks)
     return groups;
 }
 
+/* Each limit is tried where the earlier ones on its dims hold, and the other dims meet theirs. */
 bool limits_are_tight(const path *taken)
 {
     const space *dims = taken->risks->survey->space;
     const guard_vec *limits = &taken->limits->limits;
     sym all = guards_all(limits);
-    sym beyond = sym_and(taken->risks->subspace, points_nonempty(dims, all));
+    sym filled = sym_and(taken->risks->subspace, points_nonempty(dims, all));
+    int64_t *start = NULL;
+    if (limits->count == 0 || points_first(dims, sym_and(filled, all), &start) != SYM_POSSIBLE)
+        return limits->count == 0;
+    sym_vec parts = {0};
+    for (int i = 0; i < limits->count; i++)
+        VEC_PUSH(scratch(), &parts, limits->items[i].condition);
+    sym_conjuncts(scratch(), filled, &parts);
+    sym_groups linked = sym_groups_of(parts.items, parts.count);
+    sym_vec *known = ARENA_ARRAY(scratch(), sym_vec, linked.count);
+    for (int i = limits->count; i < parts.count; i++)
+        VEC_PUSH(scratch(), &known[linked.group_of[i]], parts.items[i]);
     group_vec groups = limited_groups(taken->risks);
     for (int i = 0, next = 0; i < groups.count && next < limits->count; i++) {
         const group *each = &groups.items[i];
         if (!sym_same(each->limit, limits->items[next].condition))
             continue;
-        next++;
+        sym_vec *own = &known[linked.group_of[next++]];
+        sym beyond = sym_and(sym_all(own->items, own->count), sym_not(each->limit));
         int64_t *point = NULL;
-        sym_answer answer = points_first(dims, sym_and(beyond, sym_not(each->limit)), &point);
+        sym_answer answer = points_first_from(dims, start, beyond, &point);
         if (answer == SYM_UNKNOWN ||
             (answer == SYM_POSSIBLE && !fails_at(point, &(trial){taken->risks, .subject = each})))
             return false;
-        beyond = sym_and(beyond, each->limit);
+        VEC_PUSH(scratch(), own, each->limit);
     }
     return true;
 }
@@ -348,6 +375,9 @@ static path_limits limits_of_risks(path_risks *risks)
     group_vec groups = limited_groups(risks);
     group_vec limiting = {0};
     path_limits found = {.on_strict_dims = sym_const(1)};
+    int64_t *first = NULL;
+    if (groups.count > 0 && points_first(dims, risks->subspace, &first) == SYM_POSSIBLE)
+        risks->first = first;
     map seen = {0}; /* Each layer of a model repeats the same limits. */
     for (int i = 0; i < groups.count; i++) {
         group each = groups.items[i];
@@ -357,7 +387,8 @@ static path_limits limits_of_risks(path_risks *risks)
         void **slot = map_at(scratch(), &seen, &each.limit, sizeof each.limit);
         if ((*slot && found.failing) || sym_entails(risks->subspace, each.limit))
             continue;
-        sym subspace = sym_and(risks->subspace, points_nonempty(dims, each.limit));
+        sym subspace =
+            sym_and(sym_part_about(risks->subspace, each.limit), points_nonempty(dims, each.limit));
         sym strict = strict_part(dims, each.limit);
         sym beyond = sym_and(subspace, sym_not(strict));
         bool stands = judge_beyond(risks, &each, beyond, &found);
@@ -376,6 +407,7 @@ static path_limits limits_of_risks(path_risks *risks)
     }
     if (space_has_strict_dims(dims))
         judge_together(risks, &limiting, &found);
+    risks->first = NULL;
     return found;
 }
 

@@ -121,8 +121,8 @@ static sym safe_for(const risk *subject, const ir_graph *graph, const assertion 
 /* Whether all data passes at some sizes. If so, failures at other sizes are due to the sizes. */
 static bool is_safe_somewhere(sym subspace, sym reached, sym safe)
 {
-    return sym_solve(sym_and(sym_and(subspace, reached), sym_and(safe, points_at_least_two(safe))),
-                     NULL) == SYM_POSSIBLE;
+    sym wanted = sym_and(reached, sym_and(safe, points_at_least_two(safe)));
+    return sym_solve(sym_and(sym_part_about(subspace, wanted), wanted), NULL) == SYM_POSSIBLE;
 }
 
 static bare_trace trace_bare(const classifier *s, const int64_t *example)

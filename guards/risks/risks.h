@@ -26,7 +26,8 @@ typedef VEC(risk) risk_vec;
 typedef struct path_risks {
     survey *survey;
     const path *path;
-    sym subspace; /* The declared sizes that take the path and meet its requirements. */
+    sym subspace;         /* The declared sizes that take the path and meet its requirements. */
+    const int64_t *first; /* Its first point while limits are judged, if the solver found it. */
     risk_vec list;
     int64_t work; /* The remaining budget for trials, in elements. */
 } path_risks;

@@ -61,6 +61,17 @@ sym_answer points_first(const space *dims, sym subspace, int64_t **point)
     return sym_solve_first(subspace, &order, *point);
 }
 
+sym_answer points_first_from(const space *dims, const int64_t *start, sym narrower, int64_t **point)
+{
+    sym_symbol_vec order = {0};
+    sym_collect(scratch(), narrower, &order);
+    *point = ARENA_COPY(scratch(), int64_t, start, dims->dims.count);
+    sym usual = sym_and(narrower, points_nonempty(dims, narrower));
+    if (sym_solve_first(usual, &order, *point) == SYM_POSSIBLE)
+        return SYM_POSSIBLE;
+    return sym_solve_first(narrower, &order, *point);
+}
+
 int64_t *points_last(const space *dims, sym subspace, const sym_symbol_vec *large)
 {
     int64_t *point = NULL;

@@ -19,6 +19,11 @@ sym points_simplified_if_nonempty(space *dims, sym condition);
 /* The lexicographically first point, preferring points where no non-strict dim is 0. */
 sym_answer points_first(const space *dims, sym subspace, int64_t **point);
 
+/* As points_first, where `start` is the first point of a subspace that `narrower` was cut from.
+ * `narrower` holds just the conjuncts on some dims, and the other dims keep their sizes. */
+sym_answer points_first_from(const space *dims, const int64_t *start, sym narrower,
+                             int64_t **point);
+
 /* A point that maximises the dims in `large`, or NULL. An unbounded dim is capped at a size that a
  * trial can run. */
 int64_t *points_last(const space *dims, sym subspace, const sym_symbol_vec *large);

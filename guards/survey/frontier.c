@@ -1,6 +1,7 @@
 #include "guards/survey/frontier.h"
 
 #include "base/error.h"
+#include "base/map.h"
 #include "guards/space/simplest.h"
 
 /* Subspaces cost a query for each branch of each path, which pays only with many paths. */
@@ -18,6 +19,7 @@ typedef struct subspace {
     sym condition;
     const struct subspace *whole; /* The subspace that this was split from, by cut number `cut`. */
     int cut;
+    sym choice; /* The one of that cut's choices that this satisfies. */
     int gained; /* Cuts since its condition was last shortened. */
     sym_answer answer;
     int64_t *point;
@@ -53,7 +55,7 @@ static sym shortened(sym condition, sym latest)
 /* Adds the part of `whole` that satisfies the condition. `whole` may be NULL. */
 static void add_subspace(frontier *subject, sym condition, const subspace *whole, int by)
 {
-    subspace added = {condition, whole, by, .dim_count = -1};
+    subspace added = {condition, whole, by, condition, .dim_count = -1};
     if (whole) {
         added.condition = sym_and(whole->condition, condition);
         added.gained = (whole->gained + 1) % MOST_GAINED;
@@ -157,6 +159,32 @@ static sym_answer pick_with_every_cut(const frontier *subject, const subspace *p
     return subject->pick(subject->dims, all, point);
 }
 
+/* Paths that start alike have the same first choices. A part that took one choice of a cut has no
+ * size in the others, so they need no query when a later cut repeats them. */
+static void split_subspace(frontier *subject, const subspace *part, int by)
+{
+    map excluded = {0};
+    const sym_vec *rivals = part->whole ? &subject->cuts.items[part->cut].choices : &(sym_vec){0};
+    for (int i = 0; i < rivals->count; i++) {
+        if (!sym_same(rivals->items[i], part->choice))
+            map_add(scratch(), &excluded, &rivals->items[i], sizeof(sym));
+    }
+    const sym_vec *choices = &subject->cuts.items[by].choices;
+    for (int i = 0; i < choices->count; i++) {
+        if (!map_get(&excluded, &choices->items[i], sizeof(sym)))
+            add_subspace(subject, choices->items[i], part, by);
+    }
+}
+
+bool frontier_has(const frontier *subject, const int64_t *point)
+{
+    for (int i = 0; i < subject->cuts.count; i++) {
+        if (!keeps(&subject->cuts.items[i], point))
+            return false;
+    }
+    return condition_holds(subject->domain, point);
+}
+
 sym_answer frontier_next(frontier *subject, int64_t **point)
 {
     for (int place = first_subspace(subject); place >= 0; place = first_subspace(subject)) {
@@ -170,8 +198,8 @@ sym_answer frontier_next(frontier *subject, int64_t **point)
         if (by < 0 && answer != SYM_NEVER)
             return answer;
         subject->subspaces.items[place] = subject->subspaces.items[--subject->subspaces.count];
-        for (int i = 0; by >= 0 && i < subject->cuts.items[by].choices.count; i++)
-            add_subspace(subject, subject->cuts.items[by].choices.items[i], first, by);
+        if (by >= 0)
+            split_subspace(subject, first, by);
     }
     return SYM_NEVER;
 }

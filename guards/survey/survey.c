@@ -1,10 +1,14 @@
 #include "guards/survey/survey.h"
 
 #include "base/error.h"
+#include "base/integer.h"
 #include "guards/survey/frontier.h"
 
 /* The limit on refused traces. Each way to fail takes one, on top of the complete paths. */
 #define MOST_REFUSALS 64
+/* After this many refusals in a row, all dims are raised together. */
+#define MOST_TIMID_REFUSALS 8
+#define LARGEST_RAISED_SIZE 4096
 
 bool survey_follows(const survey *subject, const guard *event)
 {
@@ -47,12 +51,41 @@ static sym_answer pick_sizes(const space *dims, sym among, int64_t **point)
     return answer;
 }
 
-static sym_answer pick_example(const survey *subject, frontier *remaining)
+/* A trace stops at the first dim that is too small, so mending one at a time would take a trace for
+ * each. This raises them all to the power of 2 that the latest one needed, within their bounds. */
+static int64_t *raised_together(const survey *subject, const int64_t *point)
+{
+    const space *dims = subject->space;
+    const guard_vec *events = &subject->refused->events;
+    sym_symbol_vec blamed = {0};
+    sym_collect(scratch(), events->items[events->count - 1].condition, &blamed);
+    int64_t size = 1;
+    for (int i = 0; i < blamed.count; i++) {
+        while (size < int_min(point[blamed.items[i]->id], LARGEST_RAISED_SIZE))
+            size *= 2;
+    }
+    int64_t *raised = ARENA_COPY(scratch(), int64_t, point, dims->dims.count);
+    for (int id = 0; id < dims->dims.count; id++) {
+        const dim *each = &dims->dims.items[id];
+        const declaration *own = declarations_find(&dims->declarations, each->name);
+        int64_t most = own && declaration_has_bounds(own) ? own->max : DG_UNBOUNDED;
+        if (each->mode != DIM_STATIC && each->mode != DIM_ELEMENT)
+            raised[id] = int_max(point[id], int_min(size, most));
+    }
+    return raised;
+}
+
+static sym_answer pick_example(const survey *subject, frontier *remaining, int refusals_in_a_row)
 {
     int64_t *point = NULL;
     sym_answer answer = frontier_next(remaining, &point);
-    if (answer == SYM_POSSIBLE)
-        space_set_example(subject->space, point, subject->space->dims.count);
+    if (answer != SYM_POSSIBLE)
+        return answer;
+    if (refusals_in_a_row >= MOST_TIMID_REFUSALS) {
+        int64_t *raised = raised_together(subject, point);
+        point = frontier_has(remaining, raised) ? raised : point;
+    }
+    space_set_example(subject->space, point, subject->space->dims.count);
     return answer;
 }
 
@@ -162,9 +195,10 @@ _Noreturn static void raise_refusal(const survey *subject, const path *refused)
 static survey_end trace_until_done(survey *subject)
 {
     frontier *remaining = frontier_new(subject->space, pick_sizes);
-    for (int traces = 0;; traces++) {
+    for (int traces = 0, refusals_in_a_row = 0;; traces++) {
         bool is_call = traces == 0 && subject->has_example;
-        sym_answer answer = is_call ? SYM_POSSIBLE : pick_example(subject, remaining);
+        sym_answer answer =
+            is_call ? SYM_POSSIBLE : pick_example(subject, remaining, refusals_in_a_row);
         if (answer != SYM_POSSIBLE)
             return answer == SYM_NEVER ? SURVEY_COMPLETE : SURVEY_UNDECIDED;
         if (traces - subject->paths.count > MOST_REFUSALS)
@@ -173,6 +207,7 @@ static survey_end trace_until_done(survey *subject)
         bool ends_in_hazard = account_for(subject, traced, remaining);
         if (traced->error && is_call && !ends_in_hazard)
             raise_refusal(subject, traced);
+        refusals_in_a_row = traced->error ? refusals_in_a_row + 1 : 0;
         if (traced->error)
             subject->refused = traced;
         else

@@ -32,13 +32,32 @@ static int by_last_dim(const void *left, const void *right)
     return a->last_dim != b->last_dim ? b->last_dim - a->last_dim : (int)(a->hazard - b->hazard);
 }
 
-static const candidate *in_order_of_trial(const survey *subject)
+/* The hazard that the first declared sizes fail, or -1. */
+static int failed_at_least_sizes(const survey *subject, sym domain)
+{
+    int64_t *least = NULL;
+    if (subject->hazards.count < 2 || space_first(subject->space, domain, &least) != SYM_POSSIBLE)
+        return -1;
+    for (int i = 0; i < subject->hazards.count; i++) {
+        const hazard *each = &subject->hazards.items[i];
+        if (!condition_holds(each->requirement.condition, least) &&
+            condition_holds(each->reached, least))
+            return i;
+    }
+    return -1;
+}
+
+static const candidate *in_order_of_trial(const survey *subject, sym domain)
 {
     candidate *all = ARENA_ARRAY(scratch(), candidate, subject->hazards.count);
     for (int i = 0; i < subject->hazards.count; i++) {
         const hazard *each = &subject->hazards.items[i];
         all[i] = (candidate){each, last_strict_dim(subject->space, each->requirement.condition)};
     }
+    /* Nothing comes before such a failure, so it spares every other search. */
+    int earliest = failed_at_least_sizes(subject, domain);
+    if (earliest >= 0)
+        all[earliest].last_dim = subject->space->dims.count;
     if (subject->hazards.count > 1)
         qsort(all, (size_t)subject->hazards.count, sizeof *all, by_last_dim);
     return all;
@@ -69,7 +88,7 @@ hazard_outcome hazards_first_failure(const survey *subject)
 {
     const space *dims = subject->space;
     sym domain = space_domain(dims);
-    const candidate *order = in_order_of_trial(subject);
+    const candidate *order = in_order_of_trial(subject, domain);
     const hazard *failed = NULL;
     const hazard *undecided = NULL;
     int64_t *first = NULL;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "symbolic/groups.h"
 #include "symbolic/internal.h"
+#include "symbolic/solve.h"
 #include "tests/jit/harness.h"
 
 static int64_t work;
@@ -24,6 +25,15 @@ WRAPPED(void, sym_assume, sym condition)
 {
     work += sym_weight(condition);
     real_sym_assume(condition);
+}
+
+/* Counted apart, since at small counts each dim's own queries would hide it. */
+static int64_t dims_searched;
+
+WRAPPED(sym_answer, sym_solve_first, sym condition, const sym_symbol_vec *order, int64_t *point)
+{
+    dims_searched += order->count;
+    return real_sym_solve_first(condition, order, point);
 }
 
 typedef dg_tensor *(*combiner)(dg_tensor *const *inputs, int index);
@@ -114,6 +124,60 @@ TEST(sizes_for_independent_dims_are_suggested_in_linear_work)
     assert_linear(suggest_for_each, 20);
 }
 
+static int64_t refute_each(int count)
+{
+    const dg_proof *proof = NULL;
+    assert_status(prove((row_model){third, count, count}, "1:64", OPTIONS(), &proof),
+                  DG_ERROR_CONSTRAINT_VIOLATION);
+    const dg_error *error = dg_last_error();
+    assert_int_equal(error->counterexample_count, count);
+    for (int i = 0; i < count; i++)
+        assert_int_equal(error->counterexample_sizes[i], 1);
+    return work;
+}
+
+TEST(a_violation_by_each_of_many_dims_is_found_in_linear_work)
+{
+    assert_linear(refute_each, 15);
+}
+
+static dg_tensor *look_up_counts(dg_tensor *const *inputs, int index)
+{
+    dg_tensor *counts = dg_cumsum(dg_to(dg_gt(inputs[index], dg_float(0)), DG_INT64), 0);
+    return dg_index_select(dg_arange(0, 16, 1), 0, counts);
+}
+
+static int64_t limit_each(int count)
+{
+    const dg_proof *proof = NULL;
+    dims_searched = 0;
+    assert_ok(prove((row_model){look_up_counts, count, count}, NULL, OPTIONS(), &proof));
+    assert_string_equal(proof->suggestion[2 * count - 1],
+                        arena_format(scratch(), "x%d[0]=0:15", count - 1));
+    assert_status(prove((row_model){look_up_counts, count, count}, "1:64", OPTIONS(), &proof),
+                  DG_ERROR_CONSTRAINT_VIOLATION);
+    assert_int_equal(dg_last_error()->counterexample_sizes[count - 1], 16);
+    return dims_searched;
+}
+
+TEST(dims_that_each_limit_a_check_on_data_are_judged_in_linear_work)
+{
+    assert_linear(limit_each, 6);
+}
+
+static dg_tensor *sum_so_far(dg_tensor *const *inputs, int index)
+{
+    static dg_tensor *sum;
+    return sum = index ? dg_add(sum, inputs[index]) : dg_neg(inputs[0]);
+}
+
+TEST(a_chain_of_broadcasts_between_1_and_one_size_needs_no_search)
+{
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){sum_so_far, 30, 30}, "1,4", OPTIONS(), &proof));
+    assert_in_range(work, 1, 100000);
+}
+
 static dg_tensor *scale_by_size(dg_tensor *const *inputs, int index)
 {
     return dg_add(inputs[index], dg_integer(dg_int_value(dg_size(inputs[index], 0))));
@@ -161,6 +225,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_violation_over_linked_dims_is_found_in_linear_work),
         cmocka_unit_test(sizes_for_independent_dims_are_suggested_in_linear_work),
+        cmocka_unit_test(a_violation_by_each_of_many_dims_is_found_in_linear_work),
+        cmocka_unit_test(dims_that_each_limit_a_check_on_data_are_judged_in_linear_work),
+        cmocka_unit_test(a_chain_of_broadcasts_between_1_and_one_size_needs_no_search),
         cmocka_unit_test(a_list_with_a_variant_for_each_size_is_covered_in_linear_work),
         cmocka_unit_test(outputs_of_more_dims_than_a_sum_has_terms_are_bounded),
     };

@@ -195,3 +195,13 @@ def test_a_fix_derives_many_dims_that_must_be_equal():
     bounds = [word for k in range(8) for word in ("--dim", f"d{k}=1:{20 - k}")]
     fix = refusal("check", path, *bounds, status=1)["fix"]
     assert fix[1::2] == ["d0=1:13", *(f"d{k}=d0" for k in range(1, 8))]
+
+
+def test_sizes_are_suggested_for_a_hundred_dims_that_each_need_a_least_size():
+    names = range(100)
+    inputs = ", ".join(f"float[n{k}] x{k}" for k in names)
+    nodes = " ".join(
+        f"i{k} = Constant<value_int = {k + 2}>() y{k} = Gather(x{k}, i{k})" for k in names
+    )
+    path = graph(inputs, nodes, ", ".join(f"float y{k}" for k in names))
+    assert report("check", path)["suggestion"][1::2] == [f"n{k}={k + 3}:" for k in names]
