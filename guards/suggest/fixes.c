@@ -6,13 +6,14 @@
 #include "base/integer.h"
 #include "guards/risks/limits.h"
 #include "guards/space/simplest.h"
+#include "symbolic/broadcast.h"
 #include "symbolic/ends.h"
 #include "symbolic/groups.h"
 
 /* Nobody would paste a longer assumption. */
 #define MAX_ASSUMPTION_WEIGHT 400
-/* In characters. A declaration that leaves sizes out is a better fix than a longer assumption. */
-#define LONGEST_READABLE 160
+/* In characters. A fix that leaves sizes out is better than one that assumes more than this. */
+#define LONGEST_READABLE 100
 #define MOST_LISTED 24
 #define MOST_ASSUMED_EQUAL 4
 #define MOST_STEP_REFINEMENTS 64
@@ -300,13 +301,12 @@ static bool declare_plainly(space *dims, sym wanted, declarations *fix)
     return true;
 }
 
-static bool is_readable(const declarations *fix, int first_added)
+static bool is_readable(const space *dims, const declarations *fix)
 {
-    for (int i = 0; i < fix->assumptions.count; i++) {
-        if (i >= first_added && strlen(fix->assumptions.items[i]) > LONGEST_READABLE)
-            return false;
-    }
-    return true;
+    size_t length = 0;
+    for (int i = 0; i < fix->assumptions.count; i++)
+        length += i < dims->declarations.assumptions.count ? 0 : strlen(fix->assumptions.items[i]);
+    return length <= LONGEST_READABLE;
 }
 
 static void propose(const survey *subject, sym wanted, bool cover, declarations_vec *fixes)
@@ -315,8 +315,7 @@ static void propose(const survey *subject, sym wanted, bool cover, declarations_
     declarations fix = {0};
     bool is_found = declare_exactly(dims, wanted, &fix);
     declarations plainer;
-    if (!is_readable(&fix, dims->declarations.assumptions.count) &&
-        declare_plainly(dims, wanted, &plainer)) {
+    if (!is_readable(dims, &fix) && declare_plainly(dims, wanted, &plainer)) {
         plainer.cover = cover;
         VEC_PUSH(scratch(), fixes, plainer);
     }
@@ -384,6 +383,47 @@ static declarations with_dim_fixed(const survey *subject, const verdict *failed)
     return fix;
 }
 
+/* For a broadcast, that the sizes are equal. Further down a chain one size is the result of the
+ * earlier links, so it is the dims that are made equal. */
+static sym without_broadcasts(sym requirement)
+{
+    sym sizes[2];
+    if (!sym_as_broadcast(requirement, sizes))
+        return requirement;
+    sym_symbol_vec named = {0};
+    sym_collect(scratch(), requirement, &named);
+    if (named.count <= 2)
+        return sym_eq(sizes[0], sizes[1]);
+    return sym_eq(named.items[0]->self, named.items[named.count - 1]->self);
+}
+
+/* Where the fix that admits every valid size is hard to read, proposes before it to meet each
+ * requirement whichever branches are taken, and with equal sizes in place of broadcasts. */
+static void propose_simpler(const survey *subject, sym valid, declarations_vec *fixes)
+{
+    space *dims = subject->space;
+    sym always = sym_const(1);
+    for (int i = 0; i < subject->hazards.count; i++)
+        always =
+            sym_and(always, without_broadcasts(subject->hazards.items[i].requirement.condition));
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path_limits *limits = subject->paths.items[i]->limits;
+        always = sym_and(always, limits ? limits->on_strict_dims : sym_const(1));
+    }
+    declarations fix;
+    if (sym_same(always, valid) || (fixes->count > 0 && is_readable(dims, &fixes->items[0])) ||
+        !declare_exactly(dims, always, &fix) || !is_readable(dims, &fix))
+        return;
+    declarations_vec all = {0};
+    for (int cover = 0; cover < 2; cover++) {
+        fix.cover = cover;
+        VEC_PUSH(scratch(), &all, fix);
+    }
+    for (int i = 0; i < fixes->count; i++)
+        VEC_PUSH(scratch(), &all, fixes->items[i]);
+    *fixes = all;
+}
+
 declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
 {
     declarations_vec fixes = {0};
@@ -408,6 +448,8 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
     }
     if (subject->end == SURVEY_COMPLETE)
         propose(subject, valid, subject->paths.count > 1, &fixes);
+    if (subject->end == SURVEY_COMPLETE && subject->hazards.count > 0)
+        propose_simpler(subject, valid, &fixes);
     if (subject->end != SURVEY_COMPLETE || subject->paths.count > 1)
         propose_some_paths(subject, &fixes);
     return fixes;

@@ -56,3 +56,28 @@ def test_an_error_on_a_table_is_short_and_so_is_its_fix(nodes, fix):
     line = ["check", graph(nodes), "--dim", "n=1:9000"]
     assert refusal(*line, status=1)["fix"] == ["--dim", fix]
     assert max(map(len, dimguard(*line, status=1).stderr.splitlines())) < 160
+
+
+def test_the_size_after_slices_at_computed_bounds_grows_linearly():
+    def size_after(count):
+        inputs = "float[n] v0, " + ", ".join(f"int64[1] a{k}" for k in range(count))
+        nodes = " ".join(f"v{k + 1} = Slice(v{k}, a{k}, end)" for k in range(count))
+        end = f"end = Constant<value_ints = [{2**63 - 1}]>()"
+        path = graph(f"{end} {nodes} y = Neg(v{count})", inputs)
+        return report("check", path, "--dim", "n=1:99")["outputs"][0]["shape"][0]
+
+    short, long = size_after(6), size_after(60)
+    assert len(long) < 15 * len(short)
+    starts = {f"a{k}": [1, -80, 0, -(2**63), 2][k % 5] for k in range(60)}
+    left = range(99)
+    for start in starts.values():
+        left = left[start:]
+    assert evaluate(re.sub(r"`(\w+)\.value\[0\]`", r"\1", long), {"n": 99, **starts}) == len(left)
+
+
+def test_the_fix_for_a_chain_of_broadcasts_asks_for_equal_sizes():
+    names = "abcdef"
+    path = graph("y = Sum(xa, xb, xc, xd, xe, xf)", ", ".join(f"float[{n}] x{n}" for n in names))
+    words = [word for n in names for word in ("--dim", f"{n}=0:9")]
+    fix = report("check", path, *words, status=1)["error"]["fix"]
+    assert fix[1::2] == ["a=0:9", "b=a", "c=a", "d=a", "e=a", "f=a"]

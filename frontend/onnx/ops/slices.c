@@ -84,7 +84,9 @@ static sym place_on_axis(sym place, sym size)
 {
     if (is_beyond_any_axis(place))
         return place.value > 0 ? size : sym_const(0);
-    return sym_min(sym_max(wrapped_index(clamped_to_far(place), size), sym_const(0)), size);
+    sym zero = sym_const(0);
+    /* The outer clamp folds away, unless only the solver could tell that the size is a size. */
+    return sym_max(sym_min(sym_max(wrapped_index(clamped_to_far(place), size), zero), size), zero);
 }
 
 static sym forward_bound(slice_value given, sym size)
@@ -136,6 +138,8 @@ static sym backward_start(slice_value start, sym size, sym low)
 static sym is_far_end(sym end, sym size)
 {
     (void)size;
+    if (sym_as_symbol(end))
+        return sym_or(sym_eq(end, sym_const(INT32_MAX)), sym_eq(end, sym_const(INT64_MAX)));
     sym high = far_offset(end) > 0 ? end : clamped_to_far(end);
     return sym_or(sym_eq(clamped_to_far(end), sym_const(INT32_MAX)),
                   sym_ge(sym_max(high, sym_const(0)), sym_const(INT64_MAX)));
