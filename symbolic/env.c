@@ -48,6 +48,25 @@ sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t exam
     return state->symbol.self;
 }
 
+void sym_mark_strict(sym symbol)
+{
+    state_of_symbol(sym_as_symbol(symbol))->is_strict = true;
+}
+
+bool sym_is_strict(sym a)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), a, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        while (symbol->outer)
+            symbol = symbol->outer;
+        if (!state_of_symbol(symbol)->is_strict)
+            return false;
+    }
+    return true;
+}
+
 sym sym_new_unbacked(sym_env *env, sym_range range)
 {
     const char *name = NULL;

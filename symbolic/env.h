@@ -12,6 +12,11 @@ sym_env *sym_env_new(arena *owner);
 /* A new backed symbol: one whose value is known when a call starts. The name must be unused. */
 sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t example);
 
+/* A strict symbol is one for all of whose values a verdict must hold. An expression is strict if
+ * all its symbols are. An op that can refuse a rare case or branch on it may decide by this. */
+void sym_mark_strict(sym symbol);
+bool sym_is_strict(sym a);
+
 /* A new unbacked (data-dependent) symbol, named u0, u1, ... Its origin is current_where(). */
 sym sym_new_unbacked(sym_env *env, sym_range range);
 

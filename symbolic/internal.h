@@ -18,6 +18,7 @@ typedef struct symbol_state {
     sym_range range;
     congruence steps;
     int64_t example;
+    bool is_strict;
     bool is_replaced;
     sym replacement;
     int_vec facts; /* Indices of the facts that mention this symbol. */

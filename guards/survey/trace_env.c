@@ -9,7 +9,10 @@ sym trace_env_symbol(sym_env *env, const dim *subject)
     const sym_symbol *known = sym_find_symbol(env, subject->name);
     if (known)
         return known->self;
-    return sym_new_backed(env, subject->name, sym_range_of(subject->symbol), subject->example);
+    sym made = sym_new_backed(env, subject->name, sym_range_of(subject->symbol), subject->example);
+    if (subject->mode == DIM_STRICT || subject->mode == DIM_STATIC)
+        sym_mark_strict(made);
+    return made;
 }
 
 static sym same_named(const sym_symbol *symbol, void *env)

@@ -1,5 +1,6 @@
 /* Normalisations. */
 #include "frontend/onnx/translate.h"
+#include "symbolic/broadcast.h"
 
 #include <math.h>
 
@@ -123,17 +124,28 @@ static void batch_norm(onnx_call *call)
     call->outputs[0] = converted(y, input(call, 0)->dtype);
 }
 
-static dg_tensor *with_channel_parameters(const onnx_call *call, dg_tensor *x)
-{
-    dg_tensor *scale = per_channel(call, 1, x);
-    return scaled_and_shifted(x, scale, per_channel(call, 2, x));
-}
-
 static void instance_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
     x = standardise(call, x, axes_between(2, rank_of(x)), true).values;
-    call->outputs[0] = with_channel_parameters(call, x);
+    dg_tensor *scale = per_channel(call, 1, x);
+    call->outputs[0] = scaled_and_shifted(x, scale, per_channel(call, 2, x));
+}
+
+/* As per_channel, but as in ONNX Runtime, one value may serve all channels. */
+static dg_tensor *per_channel_or_shared(const onnx_call *call, int index, const dg_tensor *x)
+{
+    dg_tensor *values = dg_flatten(converted(input(call, index), x->dtype), 0, -1);
+    SYM_REQUIRE(sym_stretches_to(size_of(values, 0), size_of(x, 1)),
+                "input %d must have 1 or %s values, not %s", index, sym_text(size_of(x, 1)),
+                sym_text(size_of(values, 0)));
+    return aligned_to_axis(dg_expand(values, DG_SHAPE(size_of(x, 1))), 1, rank_of(x));
+}
+
+static dg_tensor *with_channel_parameters(const onnx_call *call, dg_tensor *x)
+{
+    dg_tensor *scale = per_channel_or_shared(call, 1, x);
+    return scaled_and_shifted(x, scale, per_channel_or_shared(call, 2, x));
 }
 
 /* Before opset 21 the scale and bias belong to the groups, and since then to the channels. */

@@ -116,20 +116,43 @@ static void tile(onnx_call *call)
     call->outputs[0] = dg_repeat(x, shape_of(repeats.count, repeats.items));
 }
 
+/* Whether `x` differs from `leading` off the axis, and `excuse` allows it. Undeclared sizes must
+ * always match: a guard on them would double the variants at each cache of a decoder. */
+static bool ignores_mismatch(const dg_tensor *leading, const dg_tensor *x, int axis, sym excuse)
+{
+    sym differs = sym_const(0);
+    for (int other = 0; other < rank_of(x) && !sym_is(excuse, 0); other++) {
+        sym a = size_of(leading, other);
+        sym b = size_of(x, other);
+        if (other != axis && sym_is_strict(a) && sym_is_strict(b))
+            differs = sym_or(differs, sym_ne(a, b));
+    }
+    sym ignores = sym_and(excuse, differs);
+    return !sym_newest_unbacked(ignores) &&
+           sym_branch(ignores, "an empty input need not match the others");
+}
+
+/* As in ONNX Runtime, an input of length 0 need not match the others' sizes. */
 static void concat(onnx_call *call)
 {
     expect_one_dtype(call, 0);
-    int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank_of(input(call, 0)));
-    /* As in ONNX Runtime, an input whose size along the axis is the constant 0 need not match the
-     * others' sizes. */
     int rank = rank_of(input(call, 0));
+    int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank);
+    dg_tensor **kept = call->inputs;
     int count = 0;
+    sym all_empty = sym_const(1);
     for (int i = 0; i < call->input_count; i++) {
-        if (!sym_is(size_of(input_of_rank(call, i, rank, rank), axis), 0))
-            call->inputs[count++] = input(call, i);
+        dg_tensor *x = input_of_rank(call, i, rank, rank);
+        sym is_empty = sym_eq(size_of(x, axis), sym_const(0));
+        if (count && (sym_is(is_empty, 1) || ignores_mismatch(kept[0], x, axis, is_empty)))
+            continue;
+        if (count && (ignores_mismatch(kept[0], x, axis, sym_and(all_empty, sym_not(is_empty))) ||
+                      sym_is(all_empty, 1)))
+            count = 0;
+        all_empty = sym_and(all_empty, is_empty);
+        kept[count++] = x;
     }
-    call->outputs[0] =
-        dg_cat(((dg_tensors){count ? count : call->input_count, call->inputs}), axis);
+    call->outputs[0] = dg_cat(((dg_tensors){count, kept}), axis);
 }
 
 static void triangle(onnx_call *call)

@@ -1,0 +1,75 @@
+"""Sizes that the specification forbids but ONNX Runtime takes."""
+
+import numpy as np
+import pytest
+from command import refusal, report, save_model
+from onnx_models import assert_same_outputs, model_of, reference_for, run_all
+
+JOINED = model_of("""(float[a,b] x, float[c,d] z, float[e,f] w) => (float[] y) {
+    y = Concat<axis = 0>(x, z, w) }""")
+
+
+def counting(*sizes):
+    return np.arange(np.prod(sizes), dtype=np.float32).reshape(sizes)
+
+
+def test_an_empty_input_of_concat_need_not_match():
+    cases = [
+        [(2, 4), (1, 4), (3, 4)],
+        [(2, 4), (0, 3), (3, 4)],
+        [(0, 3), (0, 5), (3, 4)],
+        [(0, 3), (0, 5), (0, 4)],
+    ]
+    calls = [{k: counting(*each) for k, each in zip("xzw", case, strict=True)} for case in cases]
+    reference = reference_for(JOINED)
+    bounds = ["--dim", "b=3:4", "--dim", "d=3:5", "--dim", "f=4"]
+    bounds += ["--assume", "a == 0 or b == 4", "--assume", "c == 0 or d == 4"]
+    for got, inputs in zip(run_all(save_model(JOINED), calls, *bounds)[1], calls, strict=True):
+        assert_same_outputs(got, reference(inputs))
+
+
+@pytest.mark.parametrize(
+    ("dims", "first"),
+    [
+        ("a=0:3 b=3 c=1:2 d=4 e=1 f=4", [1, 3, 1, 4, 1, 4]),
+        ("a=0: b=3: c=1:2 d=4 e=1 f=4", [1, 3, 1, 4, 1, 4]),
+        ("a=1:2 b=3 c=0 d=2:3 e=0:1 f=2", [1, 3, 0, 2, 1, 2]),
+    ],
+)
+def test_concat_is_refuted_only_at_an_input_that_is_not_empty(dims, first):
+    words = [word for each in dims.split() for word in ("--dim", each)]
+    point = refusal("check", save_model(JOINED), *words, status=1)["counterexample"]
+    assert [point[name] for name in "abcdef"] == first
+
+
+def test_a_concat_of_empty_inputs_has_the_sizes_of_the_first():
+    model = model_of("(float[0,k] x, float[n,4] z) => (float[] y) { y = Concat<axis = 0>(x, z) }")
+    calls = [{"x": counting(0, 3), "z": counting(n, 4)} for n in (2, 0)]
+    results = run_all(save_model(model), calls, "--dim", "k=3")[1]
+    for got, inputs in zip(results, calls, strict=True):
+        assert_same_outputs(got, reference_for(model)(inputs))
+
+
+def test_the_fix_for_a_concat_does_not_spell_out_every_empty_case():
+    words = [w for each in "ace" for w in ("--dim", f"{each}=0:2")]
+    words += [w for each in "bdf" for w in ("--dim", f"{each}=1:3")]
+    fix = report("check", save_model(JOINED), *words, status=1)["error"]["fix"]
+    assert fix == [*words, "--assume", "b == f", "--assume", "d == f"]
+
+
+@pytest.mark.parametrize(("opset", "count"), [(18, 2), (21, 4)])
+def test_one_scale_or_bias_serves_all_groups(opset, count):
+    text = """(float[1,4,3] x, float[k] scale, float[j] bias) => (float[] y) {
+        y = GroupNormalization<num_groups = 2>(x, scale, bias) }"""
+    model = model_of(text, opset)
+    path = save_model(model)
+    bounds = ["--dim", f"k=1,{count}", "--dim", f"j=1,{count}"]
+    calls = [
+        {"x": counting(1, 4, 3), "scale": counting(k) + 2, "bias": counting(j) + 1}
+        for k, j in [(1, count), (count, 1)]
+    ]
+    for got, inputs in zip(run_all(path, calls, *bounds)[1], calls, strict=True):
+        assert_same_outputs(got, reference_for(model)(inputs))
+    assert report("check", path, "--dim", "k=1:4", status=1)["error"]["counterexample"] == {
+        "k": 3 if count == 2 else 2
+    }
