@@ -103,6 +103,8 @@ static int source_lane(const loop_value *shuffle, int lane)
     int bits = (int)shuffle->bits;
     if (shuffle->op == LOOP_SPLAT)
         return 0;
+    if (shuffle->op == LOOP_ALTERNATE)
+        return 2 * lane + (2 * lane >= shuffle->lanes);
     if (shuffle->op == LOOP_DEINTERLEAVE)
         return lane - lane % (4 * bits) + lane % 4 * bits + lane / 4 % bits;
     if (shuffle->op != LOOP_INTERLEAVE)
@@ -265,6 +267,7 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
     case LOOP_PART:
     case LOOP_DEINTERLEAVE:
     case LOOP_INTERLEAVE:
+    case LOOP_ALTERNATE:
         return emit_shuffle(out, value, first);
     case LOOP_EXTRACT:
         return emit_lane_of(out, value->operands[0], (int)value->bits);

@@ -185,6 +185,14 @@ loop_value *loop_deinterleave(loop_function *fn, loop_value *x, int ways)
     return ways == 1 ? x : loop_shuffle(fn, LOOP_DEINTERLEAVE, x, ways);
 }
 
+loop_value *loop_load_alternate(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes)
+{
+    loop_value *low = loop_load(fn, pointer, dtype, lanes, NULL);
+    loop_value *high = loop_load(fn, loop_address(fn, pointer, dtype, loop_index(fn, lanes - 1)),
+                                 dtype, lanes, NULL);
+    return add_with_bits(fn, form_of(LOOP_ALTERNATE, dtype, lanes, low, high, NULL), 0);
+}
+
 loop_value *loop_any(loop_function *fn, loop_value *mask)
 {
     if (mask->lanes == 1)

@@ -33,6 +33,7 @@ typedef enum loop_op {
     LOOP_PART,         /* The lanes from number `bits` on. */
     LOOP_DEINTERLEAVE, /* See loop_deinterleave. */
     LOOP_INTERLEAVE,   /* See loop_interleave. */
+    LOOP_ALTERNATE,    /* The even lanes of one operand, then the odd lanes of the other. */
     LOOP_ANY,
 
     /* The machine's own arithmetic, signed or not as the dtype is. Integers wrap. */
@@ -190,6 +191,9 @@ loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int
 /* Deinterleaves each group of 4 * `ways` lanes: lane i goes to part i % `ways`, and the parts
  * follow one another. */
 loop_value *loop_deinterleave(loop_function *fn, loop_value *x, int ways);
+
+/* Loads every other element, and reads nothing past the last of them. Hoisted as loop_load is. */
+loop_value *loop_load_alternate(loop_function *fn, loop_value *pointer, dg_dtype dtype, int lanes);
 
 loop_value *loop_any(loop_function *fn, loop_value *mask);
 

@@ -3,9 +3,10 @@
 
 #include "base/error.h"
 #include "codegen/loop/primitive.h"
-#include "codegen/lower/lower.h"
+#include "codegen/lower/lanes.h"
 
 #define MOST_BORDER_TERMS 3
+#define MAX_UNROLLED_TERMS 7
 
 typedef struct known_element {
     loop_value *value;
@@ -124,26 +125,74 @@ static loop_value *compute_concat(lowering *lower, const fused_node *node, const
     return loop_get(fn, result);
 }
 
+/* Whether the position in a pad's source is in range, for each lane. */
+static loop_value *is_in_source(lowering *lower, const fused_node *pad, const position *inside)
+{
+    loop_function *fn = lower->fn;
+    loop_value *holds = loop_int(fn, DG_BOOL, 1);
+    for (int axis = 0; axis < pad->shape.rank; axis++) {
+        if (!fused_pads_axis(pad, axis))
+            continue;
+        sym size = pad->operands[0]->shape.sizes[axis];
+        loop_value *from = lower_condition(lower, sym_ge(inside->at[axis], sym_const(0)));
+        loop_value *to = lower_condition(lower, sym_lt(inside->at[axis], size));
+        holds = loop_binary(fn, LOOP_AND, holds, loop_binary(fn, LOOP_AND, from, to));
+    }
+    return holds;
+}
+
+/* A scalar test that every lane is in the source, or NULL if there is no cheap one. */
+static loop_value *all_are_in_source(lowering *lower, const fused_node *pad, const position *inside)
+{
+    loop_function *fn = lower->fn;
+    loop_value *holds = loop_int(fn, DG_BOOL, 1);
+    bool lanes_differ = false;
+    for (int axis = 0; axis < pad->shape.rank; axis++) {
+        if (!fused_pads_axis(pad, axis))
+            continue;
+        lane_pattern form = lane_pattern_of(lower, inside->at[axis]);
+        if (!lane_pattern_is_uniform(form) && !(form.is_linear && sym_is(form.stride, 1)))
+            return NULL;
+        lanes_differ |= !lane_pattern_is_uniform(form);
+        loop_value *first = lower_scalar(lower, inside->at[axis]);
+        loop_value *end =
+            loop_with_int(fn, LOOP_ADD, first, lane_pattern_is_uniform(form) ? 1 : lower->lanes);
+        loop_value *size = lower_scalar(lower, pad->operands[0]->shape.sizes[axis]);
+        holds = loop_binary(fn, LOOP_AND, holds,
+                            loop_binary(fn, LOOP_AND,
+                                        loop_binary(fn, LOOP_LE, loop_index(fn, 0), first),
+                                        loop_binary(fn, LOOP_LE, end, size)));
+    }
+    return lanes_differ ? holds : NULL;
+}
+
 static loop_value *compute_pad(lowering *lower, const fused_node *node, const position *place)
 {
     loop_function *fn = lower->fn;
     const fused_node *source = node->operands[0];
-    position inside = {0};
-    loop_value *is_inside = loop_int(fn, DG_BOOL, 1);
-    for (int axis = 0; axis < node->shape.rank; axis++) {
-        inside.at[axis] = place->at[axis];
-        if (!fused_pads_axis(node, axis))
-            continue;
-        inside.at[axis] = sym_sub(place->at[axis], sym_simplify(node->ir->pad_before[axis]));
-        loop_value *from = lower_condition(lower, sym_ge(inside.at[axis], sym_const(0)));
-        loop_value *to = lower_condition(lower, sym_lt(inside.at[axis], source->shape.sizes[axis]));
-        is_inside = loop_binary(fn, LOOP_AND, is_inside, loop_binary(fn, LOOP_AND, from, to));
-    }
+    position inside = *place;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (fused_pads_axis(node, axis))
+            inside.at[axis] = sym_sub(place->at[axis], sym_simplify(node->ir->pad_before[axis]));
     loop_value *fill = lower_element(lower, node->operands[1], &inside);
     loop_value *result = loop_variable(fn, loop_splat(fn, fill, lower->lanes));
+    /* Most vectors are far from the border, and an array's are then plain loads. */
+    loop_value *is_interior =
+        fused_is_array(source) && !lower->mask && !lower->target->gpu_architecture
+            ? all_are_in_source(lower, node, &inside)
+            : NULL;
+    if (is_interior) {
+        loop_if(fn, is_interior);
+        set_active_lanes(lower, result, lower_element(lower, source, &inside));
+        loop_end(fn);
+        loop_if(fn, primitive_unary(fn, IR_NOT, is_interior));
+    }
+    loop_value *is_inside = is_in_source(lower, node, &inside);
     loop_value *outer_mask = branch_begin(lower, is_inside);
     set_active_lanes(lower, result, lower_element(lower, source, &inside));
     branch_end(lower, outer_mask);
+    if (is_interior)
+        loop_end(fn);
     return loop_get(fn, result);
 }
 
@@ -166,19 +215,40 @@ static loop_value *compute_overwrite(lowering *lower, const fused_node *node, co
 }
 
 /* Each lane reduces its own elements, one after the other. */
+/* The last axis of a window whose terms are too cheap to pay for a loop, or -1. */
+static int unrolled_axis(const lowering *lower, const fused_node *node, const shape *window)
+{
+    const fused_node *source = node->operands[0];
+    bool is_cheap =
+        fused_is_view(source) || (source->op == IR_MUL && fused_is_view(source->operands[0]) &&
+                                  fused_is_view(source->operands[1]));
+    int axis = shape_previous_axis(window, window->rank);
+    return is_cheap && lower->lanes > 1 && !lower->mask && axis >= 0 &&
+                   sym_is_const(window->sizes[axis]) &&
+                   window->sizes[axis].value <= MAX_UNROLLED_TERMS
+               ? axis
+               : -1;
+}
+
 static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *place)
 {
     const fused_node *source = node->operands[0];
     shape window = fused_window(node);
     accumulator total = accumulator_new(
         lower, node->ir->combine, fused_total_dtype(node, shape_numel(&window)), lower->lanes);
+    int unrolled = unrolled_axis(lower, node, &window);
     position inside = *place;
     for (int axis = 0; axis < window.rank; axis++)
-        if (fused_reduces_axis(node, axis))
+        if (fused_reduces_axis(node, axis) && axis != unrolled)
             inside.at[axis] = lower_loop(lower, "reduced", window.sizes[axis]);
-    accumulator_add(lower, &total, lower_element(lower, source, &inside), NULL);
+    for (int64_t term = 0; term < (unrolled < 0 ? 1 : window.sizes[unrolled].value); term++) {
+        if (unrolled >= 0)
+            inside.at[unrolled] = sym_const(term);
+        accumulator_add(lower, &total, lower_element(lower, source, &inside), NULL);
+    }
     for (int axis = 0; axis < window.rank; axis++)
-        lower_loop_end(lower, window.sizes[axis]);
+        if (axis != unrolled)
+            lower_loop_end(lower, window.sizes[axis]);
     return loop_convert(lower->fn, loop_get(lower->fn, total.variable), node->dtype);
 }
 

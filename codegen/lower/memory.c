@@ -83,6 +83,10 @@ loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym of
     if (form.is_linear && strides.min >= 0 && strides.max <= 1)
         return load_either_way(lower, lower_address(lower, base, dtype, offset), dtype,
                                form.stride);
+    if (form.is_linear && !lower->mask && sym_is(form.stride, 2) &&
+        !lower->target->gpu_architecture)
+        return loop_load_alternate(fn, lower_address(lower, base, dtype, offset), dtype,
+                                   lower->lanes);
     if (form.is_linear && !lower->mask)
         return loop_gather(fn, lower_address(lower, base, dtype, offset), dtype,
                            lower_lane_steps(lower, form.stride, DG_INT64));

@@ -11,6 +11,12 @@
 /* The pixels that an image needs, to pay for packing the filters in every call. */
 #define FEWEST_PLACES 16
 
+/* From this many taps on, a lone depthwise layer has enough work to pay for moving its channels. */
+#define MIN_WIDE_TAPS 25
+
+/* A longer sum is better done as a matmul. */
+#define MAX_SHIFTED_TAPS 49
+
 /* The same windows, of a source whose channels have been made its last axis. */
 static ir_node *with_channels_last(const window_parts *parts)
 {
@@ -78,8 +84,29 @@ bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, boo
         sym_range_of(places).max < int_max(taps, FEWEST_PLACES))
         return false;
     window_parts parts = windows_take_apart(windows);
-    bool is_light = taps == 1 || (groups > 1 && inputs == 1);
+    bool has_wide_window = bank->rank > 4 && groups >= FEW_CHANNELS && taps >= MIN_WIDE_TAPS;
+    bool is_light = taps == 1 || (groups > 1 && inputs == 1 && !has_wide_window);
     return !is_light || feeds_another || windows_are_adjacent(&parts, parts.sizes.rank - 1);
+}
+
+/* A depthwise layer as a weighted sum of shifted images, which runs along their lines. The patches
+ * are [batch, channels, taps..., pixels...]. */
+static ir_node *sum_shifted_images(ir_node *patches, ir_node *filters)
+{
+    int tap_axes = filters->shape.rank - 3;
+    ir_view_map mapping = ir_identity_map(patches->shape.rank);
+    for (int axis = 0; axis < patches->shape.rank; axis++)
+        mapping.axes[axis] = axis <= 1 + tap_axes ? axis - 1 : -1;
+    ir_node *terms = ir_binary(IR_MUL, patches, ir_view(filters, &patches->shape, &mapping));
+    uint32_t taps = ((1U << tap_axes) - 1) << 2;
+    return ir_squeeze(ir_reduce(IR_ADD, terms, taps), taps);
+}
+
+static bool is_small_depthwise(const ir_node *filters)
+{
+    const shape *bank = &filters->shape;
+    return bank->rank > 3 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1) &&
+           sym_range_of(shape_span(bank, 1, bank->rank - 2)).max <= MAX_SHIFTED_TAPS;
 }
 
 /* im2col: the filters times [batch, groups, a group's inputs and taps, pixels]. */
@@ -91,6 +118,8 @@ ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
     for (int axis = row_axes; axis < windows->shape.rank; axis++)
         patches =
             ir_move_axis(patches, axis, axis == windows->shape.rank - 1 ? 1 : 1 + axis - row_axes);
+    if (is_small_depthwise(filters))
+        return ir_move_axis(sum_shifted_images(patches, filters), 1, row_axes);
     filters = ir_move_axis(ir_move_axis(filters, 1 + tap_axes, 1), 2 + tap_axes, 1);
 
     sym batch = windows->shape.sizes[0];

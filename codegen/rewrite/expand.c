@@ -3,7 +3,7 @@
 #include "codegen/rewrite/rewrite.h"
 #include "ir/axes.h"
 
-/* Enough for the window of a depthwise convolution. */
+/* Enough for the window of a convolution with one output for each group. */
 #define MOST_THIN_DEPTH 49
 
 #define SHORTEST_SPLIT_ROW 32

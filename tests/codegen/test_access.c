@@ -24,7 +24,7 @@ TEST(transposes_turn_blocks_in_registers)
         ir_node *turned = ir_permute(x, (int[]){2, 1, 0});
         trial_output(test, ir_permute(x, (int[]){1, 2, 0}));
         trial_output(test, ir_binary(IR_MAX, turned, other));
-        assert_contains(trial_listing(test, "loops.txt"), "weave");
+        assert_contains(trial_listing(test, "loops.txt"), "interleave");
         trial_check(test, VALUES(1, 1, 1));
         trial_check(test, VALUES(2, 0, 5));
         trial_check(test, VALUES(2, 67, 130));

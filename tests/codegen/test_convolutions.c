@@ -135,6 +135,26 @@ TEST(light_or_thin_convolutions_leave_their_channels_where_they_are)
     }
 }
 
+TEST(lone_strided_layers_load_whole_vectors_and_nothing_past_their_input)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = images(test, DG_FLOAT32, 3);
+    sliding halves = {*SIZES(N(2), N(2)), *SIZES(N(2), N(2)), *SIZES(N(1), N(1)),
+                      *SIZES(N(0), N(0)), .after = *SIZES(N(1), N(1))};
+    sliding_place_inside(&halves, &x->shape);
+    trial_output(test, ir_reduce(IR_ADD, node_windows(x, &halves, node_like(x, 0)), 3U << 4));
+    trial_output(test, max_pool(x));
+    trial_output(
+        test,
+        convolve(x, trial_constant(test, DG_FLOAT32, SIZES(N(3), N(3), N(3), N(1), N(1))), 2));
+    trial_output(test, ir_slice(x, 3, N(0), sym_ceil_div(x->shape.sizes[3], N(2)), N(2)));
+    const char *listing = trial_listing(test, "loops.txt");
+    assert_contains(listing, "alternate");
+    assert_null(strstr(listing, "matmul"));
+    for (int64_t width = 29; width <= 34; width++)
+        trial_check(test, VALUES(1, 3, width));
+}
+
 TEST(large_filters_are_right_across_blocks)
 {
     trial *test = trial_new(NULL);
@@ -325,6 +345,7 @@ int main(void)
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
         cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),
+        cmocka_unit_test(lone_strided_layers_load_whole_vectors_and_nothing_past_their_input),
         cmocka_unit_test(large_filters_are_right_across_blocks),
         cmocka_unit_test(panels_of_three_vectors_are_right_in_groups_and_across_bands),
         cmocka_unit_test(filters_may_be_a_thin_product_of_constants),
