@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Installs what a command of ./dev lacks: system packages, Python environments and PyTorch.
 
-llvm_versions=(22 21 20 19 18)
+llvm_versions=(22 21 20 19)
 build_packages=(build-essential cmake ninja-build pkg-config
     libcmocka-dev libcsv-dev libjansson-dev libnanopb-dev libxxhash-dev libz3-dev libzip-dev z3)
 pytorch_packages=(python=3.13 pytorch-cpu=2.14.1 pip)
@@ -65,7 +65,7 @@ newest_llvm_offered() {
             return
         fi
     done
-    die "apt offers no LLVM from 18 to 22; https://apt.llvm.org has them"
+    die "apt offers no LLVM from 19 to 22; https://apt.llvm.org has them"
 }
 
 # All that building, the demo and the everyday tests need, at once, so that root is needed once.
@@ -88,7 +88,7 @@ need_toolchain() {
 
 say_what_to_get() {
     has_apt || say "without apt nothing was installed. Get a C and a C++ compiler, CMake 3.20," \
-        "Ninja, pkg-config, LLVM 18 to 22, Z3, Jansson, nanopb, xxHash, libzip, libcsv and CMocka," \
+        "Ninja, pkg-config, LLVM 19 to 22, Z3, Jansson, nanopb, xxHash, libzip, libcsv and CMocka," \
         "each with its headers"
     exit 1
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "base/memory.h"
 #include "codegen/llvm/emitter.h"
 #include "runtime/abi.h"
 
@@ -16,9 +17,18 @@ static unsigned attribute_kind(const char *name)
     return LLVMGetEnumAttributeKindForName(name, strlen(name));
 }
 
-static void add_launch_bound(const emitter *out, const char *name, int bound)
+/* LLVM reads a bound from an attribute since version 21, and before that from an annotation. */
+static void add_launch_bound(const emitter *out, const char *attribute, const char *annotation,
+                             int bound)
 {
-    LLVMAddTargetDependentFunctionAttr(out->function, name, arena_format(scratch(), "%d", bound));
+    LLVMAddTargetDependentFunctionAttr(out->function, attribute,
+                                       arena_format(scratch(), "%d", bound));
+    LLVMMetadataRef parts[] = {LLVMValueAsMetadata(out->function),
+                               LLVMMDStringInContext2(out->context, annotation, strlen(annotation)),
+                               LLVMValueAsMetadata(emit_integer(out, DG_INT32, bound))};
+    LLVMMetadataRef node = LLVMMDNodeInContext2(out->context, parts, COUNT_OF(parts));
+    LLVMAddNamedMetadataOperand(out->module, "nvvm.annotations",
+                                LLVMMetadataAsValue(out->context, node));
 }
 
 void emit_gpu_signature(const emitter *out, const loop_function *fn)
@@ -32,12 +42,12 @@ void emit_gpu_signature(const emitter *out, const loop_function *fn)
     LLVMAddAttributeAtIndex(
         out->function, 1,
         LLVMCreateEnumAttribute(out->context, attribute_kind("align"), sizeof(int64_t)));
-    add_launch_bound(out, "nvvm.maxntid", fn->threads);
+    add_launch_bound(out, "nvvm.maxntid", "maxntidx", fn->threads);
     const char *needs =
         arena_format(scratch(), RT_GPU_NEEDS, fn->threads, fn->shared_bytes, fn->uses_partials);
     LLVMAppendModuleInlineAsm(out->module, needs, strlen(needs));
     /* Otherwise the assembler may spill registers, to fit more blocks on a multiprocessor. */
-    add_launch_bound(out, "nvvm.minctasm", 1);
+    add_launch_bound(out, "nvvm.minctasm", "minctasm", 1);
 }
 
 static LLVMValueRef word(const emitter *out, uint32_t value)

@@ -48,6 +48,8 @@ static void expect_small_workspace(bool is_causal)
     for (int i = 0; i < kernels.count; i++) {
         assert_contains(kernels.items[i], "ldmatrix.sync.aligned.m8n8.x4.trans");
         assert_contains(kernels.items[i], "cp.async");
+        assert_contains(kernels.items[i], ".maxntid");
+        assert_contains(kernels.items[i], ".minnctapersm 1");
     }
 }
 

@@ -159,6 +159,8 @@ static void read_opcode(parser *in, ptx_instruction *made)
 {
     static const char *const ops[] = {PTX_OPS(AS_STRING)};
     static const char *const modifiers[] = {PTX_MODIFIERS(AS_STRING)};
+    /* Other names of lt, le, gt and ge, for unsigned operands. */
+    static const char *const unsigned_tests[] = {"lo", "ls", "hi", "hs"};
     char *rest = in->word;
     int op = find_word(ops, OP_COUNT, strsep(&rest, "."));
     if (op < 0)
@@ -167,6 +169,9 @@ static void read_opcode(parser *in, ptx_instruction *made)
     for (int types = 0; rest;) {
         const char *word = strsep(&rest, ".");
         int modifier = find_word(modifiers, MOD_COUNT, word);
+        int unsigned_test = find_word(unsigned_tests, COUNT_OF(unsigned_tests), word);
+        if (op == OP_setp && unsigned_test >= 0)
+            modifier = MOD_lt + unsigned_test;
         ptx_type type;
         if (modifier >= 0)
             made->modifiers |= UINT64_C(1) << modifier;
