@@ -72,7 +72,7 @@ archive *archive_for_writing(arena *owner)
     return io;
 }
 
-void archive_save_as(archive *io, const char *path, file_manner manner)
+void archive_save_as(archive *io, const char *path, file_write_mode write_mode)
 {
     header *head = ARENA_NEW(io->owner, header);
     memcpy(head->signature, ARCHIVE_SIGNATURE, sizeof head->signature);
@@ -83,7 +83,7 @@ void archive_save_as(archive *io, const char *path, file_manner manner)
     VEC_PUSH(io->owner, &io->parts,
              (file_bytes){(const unsigned char *)text_string(&io->fields), io->fields.length});
     head->checksum = checksum_of(io->parts.items, io->parts.count);
-    file_write_as(path, io->parts.items, io->parts.count, manner);
+    file_write_as(path, io->parts.items, io->parts.count, write_mode);
 }
 
 void archive_save(archive *io, const char *path)
@@ -198,11 +198,11 @@ void *archive_array(archive *io, void *items, int *count, size_t item_size)
     return *(void **)items;
 }
 
-void *archive_pointee(archive *io, void *place, size_t size)
+void *archive_pointee(archive *io, void *address, size_t size)
 {
     if (archive_is_reading(io))
-        *(void **)place = arena_alloc(io->owner, 1, size);
-    return *(void **)place;
+        *(void **)address = arena_alloc(io->owner, 1, size);
+    return *(void **)address;
 }
 
 void archive_expect(const archive *io, bool holds)

@@ -20,7 +20,7 @@ typedef struct archive archive;
 /* Blobs are not copied, so they must stay valid until archive_save. */
 archive *archive_for_writing(arena *owner);
 void archive_save(archive *io, const char *path);
-void archive_save_as(archive *io, const char *path, file_manner manner);
+void archive_save_as(archive *io, const char *path, file_write_mode write_mode);
 
 /* The arena owns what is read, and blobs point into `contents`. A truncated or corrupt file raises
  * DG_ERROR_DAMAGED, and one of a newer version DG_ERROR_UNSUPPORTED. */
@@ -68,9 +68,9 @@ void *archive_array(archive *io, void *items, int *count, size_t item_size);
 #define ARCHIVE_VEC(io, type, vec) ARCHIVE_ARRAY(io, type, (vec).items, (vec).count)
 
 /* When reading, sets the pointer to a new zeroed struct. */
-#define ARCHIVE_POINTEE(io, type, place)                                                           \
-    ((type *)archive_pointee(io, (void *)&(place), sizeof(type)))
-void *archive_pointee(archive *io, void *place, size_t size);
+#define ARCHIVE_POINTEE(io, type, address)                                                         \
+    ((type *)archive_pointee(io, (void *)&(address), sizeof(type)))
+void *archive_pointee(archive *io, void *address, size_t size);
 
 /* When reading, raises DG_ERROR_DAMAGED unless the condition holds. */
 void archive_expect(const archive *io, bool holds);

@@ -31,10 +31,10 @@ typedef struct arena_cleanup {
 static void *try_alloc(arena *owner, size_t bytes)
 {
     size_t rounded = (bytes + alignof(max_align_t)) & ~(alignof(max_align_t) - 1);
-    if (rounded <= owner->room) {
+    if (rounded <= owner->bytes_left) {
         void *memory = owner->next;
         owner->next += rounded;
-        owner->room -= rounded;
+        owner->bytes_left -= rounded;
         return memory;
     }
     size_t planned = owner->blocks ? 2 * owner->blocks->planned_bytes : FIRST_BLOCK_BYTES;
@@ -48,7 +48,7 @@ static void *try_alloc(arena *owner, size_t bytes)
     owner->blocks = block;
     if (rounded <= planned) {
         owner->next = block->data + rounded;
-        owner->room = planned - rounded;
+        owner->bytes_left = planned - rounded;
     }
     return block->data;
 }

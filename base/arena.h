@@ -10,7 +10,7 @@ typedef struct arena {
     struct arena_block *blocks;
     struct arena_cleanup *cleanups;
     char *next;
-    size_t room;
+    size_t bytes_left;
 } arena;
 
 /* Zeroed. */

@@ -24,15 +24,15 @@ static size_t padded(size_t bytes, size_t alignment)
 
 static bool find_in_notes(file_bytes notes, size_t alignment, digest *found)
 {
-    for (size_t place = 0; place + sizeof(Elf64_Nhdr) <= notes.size;) {
+    for (size_t offset = 0; offset + sizeof(Elf64_Nhdr) <= notes.size;) {
         Elf64_Nhdr note;
-        memcpy(&note, notes.data + place, sizeof note);
-        size_t contents = padded(place + sizeof note + note.n_namesz, alignment);
+        memcpy(&note, notes.data + offset, sizeof note);
+        size_t contents = padded(offset + sizeof note + note.n_namesz, alignment);
         if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof "GNU") {
             *found = hash_of(notes.data + contents, note.n_descsz);
             return true;
         }
-        place = padded(contents + note.n_descsz, alignment);
+        offset = padded(contents + note.n_descsz, alignment);
     }
     return false;
 }

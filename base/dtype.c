@@ -69,21 +69,21 @@ int64_t dtype_min(dg_dtype dtype)
     return dtype_is_signed(dtype) ? -dtype_max(dtype) - 1 : 0;
 }
 
-int64_t element_load_int(dg_dtype dtype, const void *place)
+int64_t element_load_int(dg_dtype dtype, const void *address)
 {
     uint64_t bits = 0;
-    memcpy(&bits, place, dtypes[dtype].size);
+    memcpy(&bits, address, dtypes[dtype].size);
     if (dtype == DG_BOOL)
         return bits != 0;
     uint64_t sign = dtype_is_signed(dtype) ? (uint64_t)dtype_max(dtype) + 1 : 0;
     return (int64_t)((bits ^ sign) - sign);
 }
 
-void element_store_int(dg_dtype dtype, void *place, int64_t value)
+void element_store_int(dg_dtype dtype, void *address, int64_t value)
 {
     if (dtype == DG_BOOL)
         value = value != 0;
-    memcpy(place, &value, dtypes[dtype].size);
+    memcpy(address, &value, dtypes[dtype].size);
 }
 
 static float float16_value(uint16_t bits)
@@ -115,10 +115,10 @@ static uint16_t bfloat16_bits(float value)
     return (uint16_t)(isnan(value) ? 0x7fc0 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
 
-double element_load_float(dg_dtype dtype, const void *place)
+double element_load_float(dg_dtype dtype, const void *address)
 {
     if (!dtype_is_float(dtype)) {
-        int64_t value = element_load_int(dtype, place);
+        int64_t value = element_load_int(dtype, address);
         return dtype == DG_UINT64 ? (double)(uint64_t)value : (double)value;
     }
     union {
@@ -127,7 +127,7 @@ double element_load_float(dg_dtype dtype, const void *place)
         uint32_t word;
         uint16_t half;
     } element = {0};
-    memcpy(&element, place, dtypes[dtype].size);
+    memcpy(&element, address, dtypes[dtype].size);
     if (dtype == DG_FLOAT16)
         return float16_value(element.half);
     if (dtype == DG_BFLOAT16)
@@ -146,30 +146,30 @@ static int64_t saturated(dg_dtype dtype, double value)
     return value >= (double)dtype_max(dtype) ? dtype_max(dtype) : (int64_t)value;
 }
 
-void element_store_float(dg_dtype dtype, void *place, double value)
+void element_store_float(dg_dtype dtype, void *address, double value)
 {
     float single = (float)value;
     if (dtype == DG_FLOAT64) {
-        memcpy(place, &value, sizeof value);
+        memcpy(address, &value, sizeof value);
     } else if (dtype == DG_FLOAT32) {
-        memcpy(place, &single, sizeof single);
+        memcpy(address, &single, sizeof single);
     } else if (dtype_is_half(dtype)) {
         uint16_t bits = dtype == DG_FLOAT16 ? float16_bits(single) : bfloat16_bits(single);
-        memcpy(place, &bits, sizeof bits);
+        memcpy(address, &bits, sizeof bits);
     } else {
-        element_store_int(dtype, place, dtype == DG_BOOL ? value != 0 : saturated(dtype, value));
+        element_store_int(dtype, address, dtype == DG_BOOL ? value != 0 : saturated(dtype, value));
     }
 }
 
-void element_convert(dg_dtype to, void *place, dg_dtype from, const void *source)
+void element_convert(dg_dtype to, void *address, dg_dtype from, const void *source)
 {
     if (dtype_is_float(from) || to == DG_FLOAT64) {
-        element_store_float(to, place, element_load_float(from, source));
+        element_store_float(to, address, element_load_float(from, source));
         return;
     }
     int64_t value = element_load_int(from, source);
     if (dtype_is_float(to)) /* Going through a double would round twice. */
-        element_store_float(to, place, from == DG_UINT64 ? (float)(uint64_t)value : (float)value);
+        element_store_float(to, address, from == DG_UINT64 ? (float)(uint64_t)value : (float)value);
     else
-        element_store_int(to, place, value);
+        element_store_int(to, address, value);
 }

@@ -22,15 +22,15 @@ static inline const void *element_at(dg_dtype dtype, const void *packed, int64_t
 
 /* Integer and bool dtypes. Storing wraps; a bool is stored as 0 or 1, and any other byte loads as
  * 1; a uint64 loads as its bits. */
-int64_t element_load_int(dg_dtype dtype, const void *place);
-void element_store_int(dg_dtype dtype, void *place, int64_t value);
+int64_t element_load_int(dg_dtype dtype, const void *address);
+void element_store_int(dg_dtype dtype, void *address, int64_t value);
 
 /* Any dtype. Storing rounds to the nearest even, a half through float32. To an integer it truncates
  * and saturates, with NaN as 0. */
-double element_load_float(dg_dtype dtype, const void *place);
-void element_store_float(dg_dtype dtype, void *place, double value);
+double element_load_float(dg_dtype dtype, const void *address);
+void element_store_float(dg_dtype dtype, void *address, double value);
 
 /* One element, converted as the cast primitive defines it. */
-void element_convert(dg_dtype to, void *place, dg_dtype from, const void *source);
+void element_convert(dg_dtype to, void *address, dg_dtype from, const void *source);
 
 #endif

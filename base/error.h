@@ -62,7 +62,7 @@ void raise_unless_too_large(void);
                                __LINE__, #condition))
 
 /* Null-checks an argument of a public function. */
-#define EXPECT_GIVEN(argument)                                                                     \
+#define EXPECT_NOT_NULL(argument)                                                                  \
     ((argument) ? (void)0 : raise_error(DG_ERROR_ARGUMENT, "`%s` must not be NULL", #argument))
 
 /* The kind of this thread's latest error. */

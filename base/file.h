@@ -48,13 +48,14 @@ void file_make_folders(const char *path);
  * A file that a loaded model was read from is refused. */
 void file_write(const char *path, const file_bytes *parts, int count);
 
-typedef enum file_manner {
+typedef enum file_write_mode {
     FILE_ORDINARY,
     FILE_DURABLE, /* Synced to disk before it replaces the old file. For artifacts. */
     FILE_PRIVATE, /* The file and any new folders are owner-only. Links are not followed. */
-} file_manner;
+} file_write_mode;
 
-void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner);
+void file_write_as(const char *path, const file_bytes *parts, int count,
+                   file_write_mode write_mode);
 
 /* The name prefix of a temporary file that is still being written. */
 #define FILE_DRAFT_PREFIX ".dimguard-draft-"

@@ -58,8 +58,8 @@ static bool fill(int source, int clone, off_t size)
 bool file_clone(int source, off_t size, int *clone)
 {
     /* Writing past this limit raises a fatal signal. */
-    struct rlimit most;
-    if (getrlimit(RLIMIT_FSIZE, &most) != 0 || most.rlim_cur < (rlim_t)size)
+    struct rlimit max;
+    if (getrlimit(RLIMIT_FSIZE, &max) != 0 || max.rlim_cur < (rlim_t)size)
         return false;
     const char *folders[] = {secure_getenv("TMPDIR"), "/var/tmp", "/tmp"};
     for (int i = folders[0] ? 0 : 1; i < COUNT_OF(folders); i++) {

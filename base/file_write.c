@@ -118,24 +118,24 @@ typedef struct draft {
 
 /* Where the system allows, the temporary file is anonymous until it is complete, so a killed
  * process leaves nothing. */
-static int draft_open(draft *made)
+static int draft_open(draft *file)
 {
     if (access("/proc/self/fd", X_OK) == 0)
-        made->descriptor = open(made->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, made->mode);
-    if (made->descriptor < 0) {
-        made->descriptor = open(made->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, made->mode);
-        made->is_named = made->descriptor >= 0;
+        file->descriptor = open(file->folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, file->mode);
+    if (file->descriptor < 0) {
+        file->descriptor = open(file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+        file->is_named = file->descriptor >= 0;
     }
-    return made->descriptor < 0 ? errno : 0;
+    return file->descriptor < 0 ? errno : 0;
 }
 
-static int draft_name(draft *made)
+static int draft_name(draft *file)
 {
     char own[sizeof "/proc/self/fd/2147483647"];
-    (void)snprintf(own, sizeof own, "/proc/self/fd/%d", made->descriptor);
-    made->is_named =
-        made->is_named || linkat(AT_FDCWD, own, AT_FDCWD, made->name, AT_SYMLINK_FOLLOW) == 0;
-    return made->is_named ? 0 : errno;
+    (void)snprintf(own, sizeof own, "/proc/self/fd/%d", file->descriptor);
+    file->is_named =
+        file->is_named || linkat(AT_FDCWD, own, AT_FDCWD, file->name, AT_SYMLINK_FOLLOW) == 0;
+    return file->is_named ? 0 : errno;
 }
 
 /* The name includes the time, since processes in different containers can share a process id. */
@@ -148,36 +148,37 @@ static const char *draft_path(const char *folder)
                         (unsigned long)now.tv_nsec, serial++);
 }
 
-static int replace(const char *path, const file_bytes *parts, int count, file_manner manner)
+static int replace(const char *path, const file_bytes *parts, int count, file_write_mode write_mode)
 {
     const char *folder = folder_of(path);
-    draft made = {*folder ? folder : ".", draft_path(folder), manner == FILE_PRIVATE ? 0600 : 0666,
-                  .descriptor = -1};
-    int failure = draft_open(&made);
+    draft file = {*folder ? folder : ".", draft_path(folder),
+                  write_mode == FILE_PRIVATE ? 0600 : 0666, .descriptor = -1};
+    int failure = draft_open(&file);
     if (failure)
         return failure;
     struct stat old;
-    if (manner != FILE_PRIVATE && stat(path, &old) == 0)
-        (void)fchmod(made.descriptor, old.st_mode & 0777);
-    failure = write_parts(made.descriptor, parts, count);
-    if (!failure && manner == FILE_DURABLE && fdatasync(made.descriptor) != 0 && errno != EINVAL)
+    if (write_mode != FILE_PRIVATE && stat(path, &old) == 0)
+        (void)fchmod(file.descriptor, old.st_mode & 0777);
+    failure = write_parts(file.descriptor, parts, count);
+    if (!failure && write_mode == FILE_DURABLE && fdatasync(file.descriptor) != 0 &&
+        errno != EINVAL)
         failure = errno;
-    failure = close_after(made.descriptor, failure ? failure : draft_name(&made));
-    if (!failure && rename(made.name, path) != 0)
+    failure = close_after(file.descriptor, failure ? failure : draft_name(&file));
+    if (!failure && rename(file.name, path) != 0)
         failure = errno;
-    if (failure && made.is_named)
-        unlink(made.name);
+    if (failure && file.is_named)
+        unlink(file.name);
     return failure;
 }
 
-void file_write_as(const char *path, const file_bytes *parts, int count, file_manner manner)
+void file_write_as(const char *path, const file_bytes *parts, int count, file_write_mode write_mode)
 {
-    model_files_expect_not_loaded(path, manner == FILE_DURABLE);
-    if (manner == FILE_PRIVATE && *folder_of(path))
+    model_files_expect_not_loaded(path, write_mode == FILE_DURABLE);
+    if (write_mode == FILE_PRIVATE && *folder_of(path))
         make_folders(folder_of(path), 0700);
-    const char *target = manner == FILE_PRIVATE ? path : replaceable_path(path);
+    const char *target = write_mode == FILE_PRIVATE ? path : replaceable_path(path);
     int failure =
-        target ? replace(target, parts, count, manner) : write_through(path, parts, count);
+        target ? replace(target, parts, count, write_mode) : write_through(path, parts, count);
     if (failure)
         raise_at(NULL, DG_ERROR_UNWRITABLE, "cannot write %s: %s", path, strerror(failure));
 }

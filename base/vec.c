@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-void *vec_make_room(arena *owner, void *items, int count, int *capacity, size_t item_size)
+void *vec_reserve_one(arena *owner, void *items, int count, int *capacity, size_t item_size)
 {
     if (count < *capacity)
         return items;

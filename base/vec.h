@@ -15,13 +15,13 @@
 #define VEC_PUSH(owner, vec, ...)                                                                  \
     do {                                                                                           \
         __typeof__(*(vec)->items) pushed_ = __VA_ARGS__;                                           \
-        (vec)->items = (__typeof__((vec)->items))vec_make_room(                                    \
+        (vec)->items = (__typeof__((vec)->items))vec_reserve_one(                                  \
             owner, (void *)(vec)->items, (vec)->count, &(vec)->capacity, sizeof pushed_);          \
         (vec)->items[(vec)->count++] = pushed_;                                                    \
     } while (0)
 
-__attribute__((returns_nonnull)) void *vec_make_room(arena *owner, void *items, int count,
-                                                     int *capacity, size_t item_size);
+__attribute__((returns_nonnull)) void *vec_reserve_one(arena *owner, void *items, int count,
+                                                       int *capacity, size_t item_size);
 
 typedef VEC(const char *) string_vec;
 typedef VEC(int) int_vec;

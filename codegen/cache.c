@@ -18,7 +18,7 @@
 #include "codegen/llvm/llvm.h"
 
 #define DEFAULT_BYTES (256 << 20)
-#define MOST_ENTRIES 2048 /* Limited because each store lists them all. */
+#define MAX_ENTRIES 2048 /* Limited because each store lists them all. */
 #define KEY_DIGITS 32
 #define SUFFIX ".code"
 #define ABANDONED_SECONDS 3600
@@ -40,13 +40,13 @@ static const char *absolute(arena *owner, const char *path)
                                                   : arena_strdup(owner, path);
 }
 
-code_cache *code_cache_new(arena *owner, const char *folder, int64_t most_bytes)
+code_cache *code_cache_new(arena *owner, const char *folder, int64_t max_bytes)
 {
     folder = folder ? folder : default_folder();
     if (!folder)
         return NULL;
     digest builds[] = {build_id_of((any_function)code_cache_new), llvm_build_id()};
-    code_cache cache = {absolute(owner, folder), most_bytes ? most_bytes : DEFAULT_BYTES,
+    code_cache cache = {absolute(owner, folder), max_bytes ? max_bytes : DEFAULT_BYTES,
                         .build = hash_of(builds, sizeof builds)};
     return ARENA_COPY(owner, code_cache, &cache, 1);
 }
@@ -64,7 +64,7 @@ static const char *path_of(const code_cache *cache, digest key)
 }
 
 /* An entry contains its own key, so that a renamed file is not taken for another entry. */
-static void pass_entry(archive *io, digest key, const file_bytes **items, int count)
+static void serialize_entry(archive *io, digest key, const file_bytes **items, int count)
 {
     digest stored = key;
     int stored_count = count;
@@ -84,8 +84,8 @@ static const file_bytes *read_entry(arena *owner, const code_cache *cache, diges
     }
     const char *path = path_of(cache, key);
     const file_bytes *objects = NULL;
-    pass_entry(archive_for_reading(owner, file_read_private(owner, path), path), key, &objects,
-               count);
+    serialize_entry(archive_for_reading(owner, file_read_private(owner, path), path), key, &objects,
+                    count);
     (void)utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
     log_line(LOG_CACHE, "hit: %s", path);
     return objects;
@@ -154,7 +154,7 @@ static void trim(const code_cache *cache)
         qsort(entries.items, (size_t)entries.count, sizeof *entries.items, newest_first);
     int64_t kept = 0;
     for (int i = 0; i < entries.count; i++) {
-        if (i < MOST_ENTRIES && entries.items[i].bytes <= cache->most_bytes - kept)
+        if (i < MAX_ENTRIES && entries.items[i].bytes <= cache->max_bytes - kept)
             kept += entries.items[i].bytes;
         else
             (void)unlinkat(descriptor, entries.items[i].name, 0);
@@ -169,7 +169,7 @@ void code_cache_store(const code_cache *cache, digest source, const file_bytes *
     }
     digest key = key_of(cache, source);
     archive *io = archive_for_writing(scratch());
-    pass_entry(io, key, &objects, count);
+    serialize_entry(io, key, &objects, count);
     archive_save_as(io, path_of(cache, key), FILE_PRIVATE);
     trim(cache);
 }

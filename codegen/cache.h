@@ -7,7 +7,7 @@
 
 typedef struct code_cache {
     const char *folder;
-    int64_t most_bytes;
+    int64_t max_bytes;
     digest build;   /* Identifies this library and LLVM. */
     digest subject; /* Identifies what is being compiled. Set it before a lookup. */
     int64_t misses; /* Lookups that have found nothing. */
@@ -15,7 +15,7 @@ typedef struct code_cache {
 
 /* A NULL folder means "dimguard" under XDG_CACHE_HOME, and 0 bytes means the default cap. Touches
  * no file yet. Returns NULL if the user has no home. */
-code_cache *code_cache_new(arena *owner, const char *folder, int64_t most_bytes);
+code_cache *code_cache_new(arena *owner, const char *folder, int64_t max_bytes);
 
 /* An entry's key is the build, the subject, and `source`: a hash of all that LLVM is given. */
 

@@ -9,10 +9,10 @@
 #include "runtime/loader.h"
 #include "runtime/parallel.h"
 
-#define FEWEST_FOR_WORKERS 2
+#define MIN_FUNCTIONS_FOR_WORKERS 2
 
 /* Each thread needs its own compiler, and few models have more long functions than this. */
-#define MOST_EARLY_THREADS 8
+#define MAX_EARLY_THREADS 8
 
 static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry)
 {
@@ -152,18 +152,18 @@ const code_entry *code_request_function(code_request *request, const char *kind,
         return entry;
     arena_defer(scratch(), release_fresh, entry);
     enqueue(&request->queue, entry);
-    if (++request->missing_count == FEWEST_FOR_WORKERS && compiles_at_once(request))
-        start_workers(request, (int)int_min(session->threads, MOST_EARLY_THREADS));
+    if (++request->missing_count == MIN_FUNCTIONS_FOR_WORKERS && compiles_at_once(request))
+        start_workers(request, (int)int_min(session->threads, MAX_EARLY_THREADS));
     return entry;
 }
 
-static void load_missing(code_request *request, int most_threads)
+static void load_missing(code_request *request, int max_threads)
 {
     codegen_session *session = request->session;
     code_queue *queue = &request->queue;
     close_queue(queue, NULL);
     if (request->missing_count > 0 && !queue->has_workers)
-        start_workers(request, (int)int_min(most_threads, request->missing_count));
+        start_workers(request, (int)int_min(max_threads, request->missing_count));
     work_through_queue(request, 0, 0);
     join_workers(queue);
     if (queue->error)

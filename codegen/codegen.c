@@ -23,12 +23,12 @@ typedef struct requests {
     map microkernels; /* Keyed by microkernel_config. */
 } requests;
 
-static const resource *request_microkernel(requests *needs, const microkernel_config *form)
+static const resource *request_microkernel(requests *needs, const microkernel_config *config)
 {
-    void **known = map_at(scratch(), &needs->microkernels, form, sizeof *form);
+    void **known = map_at(scratch(), &needs->microkernels, config, sizeof *config);
     if (!*known) {
         loop_function *fn = target_new_function(scratch(), &needs->code.session->target);
-        form->build(fn, form);
+        config->build(fn, config);
         *known = code_request_function(&needs->code, "microkernel", fn, "")->code;
     }
     return *known;

@@ -12,7 +12,7 @@
 
 /* LLVM's time is superlinear in the number of branches and of live values. So past this many
  * conditions, they are evaluated in batches, each with one branch and its own loads. */
-#define MOST_BRANCHES 200
+#define MAX_BRANCHES 200
 #define BATCH 32
 
 typedef struct checked {
@@ -287,7 +287,7 @@ static llvm_source build_guards(const codegen_guards *guards)
     int total = common.count;
     for (int v = 0; v < guards->variant_count; v++)
         total += own[v].count;
-    build.is_batched = total > MOST_BRANCHES;
+    build.is_batched = total > MAX_BRANCHES;
     for (int first = 0, batch = build.is_batched ? BATCH : 1; first < common.count;
          first += batch) {
         loop_value *all =
@@ -302,13 +302,13 @@ static llvm_source build_guards(const codegen_guards *guards)
 }
 
 /* A call with more inputs takes far longer than its guards, so those need no optimising. */
-#define MOST_OPTIMISED_INPUTS 16
+#define MAX_OPTIMISED_INPUTS 16
 
 static llvm_compiler *baseline_compiler(const codegen_guards *guards, const char *architecture)
 {
     const char *name = strcmp(architecture, "x86_64") == 0 ? "x86-64" : architecture;
     codegen_target target = cpu_target_find(scratch(), name);
-    target.machine.skips_optimization = guards->input_count > MOST_OPTIMISED_INPUTS;
+    target.machine.skips_optimization = guards->input_count > MAX_OPTIMISED_INPUTS;
     return llvm_compiler_new(scratch(), &target.machine);
 }
 

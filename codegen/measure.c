@@ -32,11 +32,11 @@ static sym for_largest_group(const codegen_session *session, const enclosing_loo
     sym budget = sym_max(sym_scale(integers[RT_ROWS_BUDGET], rt_budget_factor(session->threads)),
                          sym_const(1));
     sym length = integers[RT_ROWS_LENGTH];
-    sym places =
+    sym positions =
         sym_min(sym_add(budget, sym_offset(length, -1)), sym_mul(integers[RT_ROWS_COUNT], length));
     bytes = sym_substitute(bytes, group[RT_GROUP_ROWS], sym_min(budget, integers[RT_ROWS_COUNT]));
     return for_largest_group(session, loop->outer,
-                             sym_substitute(bytes, group[RT_GROUP_PLACES], places));
+                             sym_substitute(bytes, group[RT_GROUP_POSITIONS], positions));
 }
 
 /* A size in a body's local symbols is replaced by its upper bound, or by its lower one if it has
@@ -45,7 +45,7 @@ static sym outside_body(sym inner)
 {
     sym_range range = sym_range_of(inner);
     sym bytes = sym_const(range.max == INT64_MAX ? range.min : range.max);
-    (void)sym_outward(inner, NULL, sym_const(0), &bytes);
+    (void)sym_to_outer(inner, NULL, sym_const(0), &bytes);
     return bytes;
 }
 
@@ -53,20 +53,20 @@ static sym outside_body(sym inner)
 static sym body_bytes(const codegen_session *session, const host_graph *work,
                       const enclosing_loop *loop)
 {
-    sym most = sym_const(0);
+    sym max = sym_const(0);
     map seen = {0};
     for (int i = 0; i < work->fused->kernels.count; i++) {
-        for (int body = 0; body < RT_MOST_BODIES && work->jobs[i].bodies[body]; body++) {
+        for (int body = 0; body < RT_MAX_BODIES && work->jobs[i].bodies[body]; body++) {
             const host_graph *inner = work->jobs[i].bodies[body];
             const ir_node *node = host_effect(&work->jobs[i])->ir;
             sym bytes = ir_is_row_loop(node)
                             ? workspace_bytes(session, inner, &(enclosing_loop){node->region, loop})
                             : outside_body(workspace_bytes(session, inner, NULL));
             if (map_add(scratch(), &seen, &bytes, sizeof bytes))
-                most = sym_max(most, bytes);
+                max = sym_max(max, bytes);
         }
     }
-    return most;
+    return max;
 }
 
 /* Scratch is small compared with the workspace regions, so an interval bound will do. */
@@ -84,8 +84,8 @@ static sym workspace_bytes(const codegen_session *session, const host_graph *wor
             if (!map_add(scratch(), &seen, &job->kernel->scratch_bytes, sizeof(sym)))
                 continue;
             sym bytes = for_largest_group(session, loop, job->kernel->scratch_bytes);
-            int64_t most = sym_range_of(bytes).max;
-            scratch_bytes = sym_max(scratch_bytes, most <= INT32_MAX ? sym_const(most) : bytes);
+            int64_t max = sym_range_of(bytes).max;
+            scratch_bytes = sym_max(scratch_bytes, max <= INT32_MAX ? sym_const(max) : bytes);
         }
     }
     sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
@@ -119,7 +119,7 @@ static int64_t weight_bytes(const host_graph *work, map *counted)
     int64_t total = 0;
     for (int i = 0; i < fused->nodes.count; i++) {
         const fused_node *node = fused->nodes.items[i];
-        if (node->is_live && node->op == IR_CONSTANT && !node->holder) {
+        if (node->is_live && node->op == IR_CONSTANT && !node->tied_product) {
             int64_t bytes = shape_numel(&node->shape).value * (int64_t)dg_dtype_size(node->dtype);
             int64_t key[] = {(intptr_t)identity_of(node->ir, NULL), bytes};
             total = int_checked_add(total, counted_once(counted, key, sizeof key, bytes));

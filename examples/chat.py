@@ -58,14 +58,14 @@ class Chat:
         [logits] = self.session.run([np.array([self.unread]), mask], last_only=True)
         return int(logits.argmax())
 
-    def answer(self, question: str, most_tokens: int) -> Iterator[str]:
+    def answer(self, question: str, max_tokens: int) -> Iterator[str]:
         """The text that each token adds."""
         asked = self.opening("user", question) + self.closing() + self.opening("assistant")
-        if self.session.length + len(self.unread) + len(asked) + most_tokens > CONTEXT:
+        if self.session.length + len(self.unread) + len(asked) + max_tokens > CONTEXT:
             raise SystemExit(f"The model reads at most {CONTEXT} tokens, and the talk is too long.")
         self.unread += asked
         text = DecodeStream(skip_special_tokens=True)
-        for _ in range(most_tokens):
+        for _ in range(max_tokens):
             token = self.next_token()
             self.unread = []
             if token == self.special(END_OF_TURN):

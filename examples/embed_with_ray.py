@@ -20,8 +20,8 @@ from tokenizers import Tokenizer
 
 import dimguard
 
-MOST_TEXTS = 64
-MOST_TOKENS = 256
+MAX_TEXTS = 64
+MAX_TOKENS = 256
 
 Batch = dict[str, NDArray[Any]]
 
@@ -29,7 +29,7 @@ Batch = dict[str, NDArray[Any]]
 def compile_encoder(path: Path, threads: int, target: str) -> dimguard.Model:
     """Compiles ahead of time for all declared sizes, so that the model pickles as an artifact."""
     batch, length = dimguard.load(path).info()["inputs"][0]["shape"]
-    dims = {batch: (1, MOST_TEXTS), length: (1, MOST_TOKENS)}
+    dims = {batch: (1, MAX_TEXTS), length: (1, MAX_TOKENS)}
     model = dimguard.load(path, dims=dims, cover=True, threads=threads, target=target)
     model.prepare()
     return model
@@ -37,7 +37,7 @@ def compile_encoder(path: Path, threads: int, target: str) -> dimguard.Model:
 
 def load_tokenizer(path: Path) -> Tokenizer:
     tokenizer = Tokenizer.from_file(str(path))
-    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.enable_truncation(MAX_TOKENS)
     tokenizer.enable_padding()
     return tokenizer
 
@@ -88,10 +88,10 @@ def main() -> None:
     model = compile_encoder(args.model, args.threads, args.target)
     shipped = ray.put((model, load_tokenizer(args.tokenizer)))
     texts = ray.data.read_text(str(args.corpus.absolute()))
-    embedded = texts.repartition(target_num_rows_per_block=MOST_TEXTS).map_batches(
+    embedded = texts.repartition(target_num_rows_per_block=MAX_TEXTS).map_batches(
         Worker,
         fn_constructor_args=[shipped],
-        batch_size=MOST_TEXTS,
+        batch_size=MAX_TEXTS,
         compute=ray.data.ActorPoolStrategy(size=args.workers),
         num_cpus=args.threads,
     )

@@ -14,7 +14,7 @@
 
 #define WORKERS 4
 #define LINE_BYTES 1024
-#define MOST_ELEMENTS (1 << 24)
+#define MAX_ELEMENTS (1 << 24)
 
 /* Returns SIZE from the request's NAME=SIZE field, or -1 if the request has no such field. */
 static int64_t size_of(const char *request, const char *name)
@@ -40,7 +40,7 @@ static const char *make_input(const dg_tensor_info *info, const char *request, d
         int64_t size = info->dims[axis] ? size_of(request, info->dims[axis]) : info->sizes[axis];
         if (size < 0)
             return "a dim has no size";
-        if (size > MOST_ELEMENTS || count * size > MOST_ELEMENTS)
+        if (size > MAX_ELEMENTS || count * size > MAX_ELEMENTS)
             return "an input is too large";
         input->sizes[axis] = size;
         count *= size;

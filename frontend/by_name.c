@@ -63,7 +63,7 @@ dg_tensors dg_op_call_at(const char *where, const dg_op *op, const dg_value *arg
     /* In dg_op_call(dg_op_find(name), ...), keep the lookup's error, since it has the name. */
     if (!op && dg_last_error() && error_status() == DG_ERROR_UNKNOWN_OP)
         raise_again();
-    EXPECT_GIVEN(op);
+    EXPECT_NOT_NULL(op);
     value_vec bound = bind_arguments(op, args, count);
     return op->built_in ? call_built_in(op, &bound) : custom_dispatch(op, &bound);
 }

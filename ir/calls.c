@@ -5,38 +5,39 @@
 
 static const shape no_elements = {.rank = 1};
 
-static void bind_if_size(ir_node *maker, const ir_type *types, int count, const sym_symbol *symbol)
+static void bind_if_size(ir_node *producer, const ir_type *types, int count,
+                         const sym_symbol *symbol)
 {
     for (int i = 0; i < count; i++) {
         for (int axis = 0; axis < types[i].shape.rank; axis++) {
             if (!sym_same(types[i].shape.sizes[axis], symbol->self))
                 continue;
             ir_node draft = {.op = IR_BIND, .dtype = DG_INT64, .shape = no_elements, .axis = axis};
-            draft.operands = &maker;
+            draft.operands = &producer;
             draft.operand_count = 1;
             draft.result = i;
             draft.bind.symbol = symbol;
-            graph_add(maker->graph, &draft);
+            graph_add(producer->graph, &draft);
             return;
         }
     }
 }
 
-ir_node **ir_add_results(ir_node *maker, const ir_type *types, int count, int first_symbol)
+ir_node **ir_add_results(ir_node *producer, const ir_type *types, int count, int first_symbol)
 {
-    const sym_env *env = maker->graph->env;
+    const sym_env *env = producer->graph->env;
     /* Oldest first: an assertion runs where its newest symbol is bound. */
     for (int id = first_symbol; id < sym_symbol_count(env); id++) {
         if (sym_symbol_at(env, id)->role == SYM_UNBACKED)
-            bind_if_size(maker, types, count, sym_symbol_at(env, id));
+            bind_if_size(producer, types, count, sym_symbol_at(env, id));
     }
     ir_node **results = ARENA_ARRAY(scratch(), ir_node *, count);
     for (int i = 0; i < count; i++) {
         ir_node draft = {.op = IR_RESULT, .dtype = types[i].dtype, .shape = types[i].shape};
-        draft.operands = &maker;
+        draft.operands = &producer;
         draft.operand_count = 1;
         draft.result = i;
-        results[i] = graph_add(maker->graph, &draft);
+        results[i] = graph_add(producer->graph, &draft);
     }
     return results;
 }

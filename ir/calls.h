@@ -14,7 +14,7 @@ typedef struct ir_type {
  * An unbacked symbol with an id from `first_symbol` on that appears as a whole size in `types` is
  * bound to that size of the actual result. Every other size is checked, so it may use only bound
  * symbols. */
-ir_node **ir_add_results(ir_node *maker, const ir_type *types, int count, int first_symbol);
+ir_node **ir_add_results(ir_node *producer, const ir_type *types, int count, int first_symbol);
 
 /* The operands are the tensors among the arguments, in order. A call is reused, and dropped if its
  * results are not needed, unless the op mutates, is nondeterministic or returns nothing. */

@@ -20,7 +20,7 @@ static bool bounds_exclude_zero(const ir_node *divisor)
     if (divisor->dtype == DG_UINT64) /* Bounds are signed. */
         return false;
     interval known = ir_bounds(divisor);
-    return has_sign(known.least, 1) || has_sign(known.most, -1);
+    return has_sign(known.min, 1) || has_sign(known.max, -1);
 }
 
 /* Whether the check became requirements on the sizes that the divisor is computed from. */

@@ -5,7 +5,7 @@
 #include "ir/internal.h"
 
 typedef struct index_rule {
-    sym least;
+    sym min;
     sym limit;
     sym is_empty; /* The condition that there are no indices to check. */
     const char *why;
@@ -13,13 +13,13 @@ typedef struct index_rule {
 
 static sym admits(const index_rule *rule, sym value, bool upper)
 {
-    return sym_or(rule->is_empty, upper ? sym_lt(value, rule->limit) : sym_ge(value, rule->least));
+    return sym_or(rule->is_empty, upper ? sym_lt(value, rule->limit) : sym_ge(value, rule->min));
 }
 
 static void require_bounds(const index_rule *rule, interval exact)
 {
-    SYM_REQUIRE(admits(rule, exact.most, true), "%s", rule->why);
-    SYM_REQUIRE(admits(rule, exact.least, false), "%s", rule->why);
+    SYM_REQUIRE(admits(rule, exact.max, true), "%s", rule->why);
+    SYM_REQUIRE(admits(rule, exact.min, false), "%s", rule->why);
 }
 
 static bool require_side(const index_rule *rule, sym value, const shape *at, bool upper)
@@ -47,7 +47,7 @@ static bool require_of_ends(const ir_node *index, const index_rule *rule)
 {
     shape at = any_place(index);
     sym holds;
-    if (!ir_elements_within(index, at.sizes, rule->least, rule->limit, &holds))
+    if (!ir_elements_within(index, at.sizes, rule->min, rule->limit, &holds))
         return false;
     SYM_REQUIRE(sym_or(rule->is_empty, holds), "%s", rule->why);
     return true;
@@ -81,8 +81,8 @@ static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_ta
 static bool is_moderate(interval a)
 {
     const int64_t far = (int64_t)1 << 60;
-    return (a.least.expr || (a.least.value > -far && a.least.value < far)) &&
-           (a.most.expr || (a.most.value > -far && a.most.value < far));
+    return (a.min.expr || (a.min.value > -far && a.min.value < far)) &&
+           (a.max.expr || (a.max.value > -far && a.max.value < far));
 }
 
 /* A broadcast index is checked before the broadcast, which stays visible to later passes. */
@@ -109,15 +109,15 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
     ir_graph *graph = index->graph;
     index = ir_cast(index, DG_INT64);
     index_rule rule = {
-        .least = wraps ? sym_neg(limit) : sym_const(0),
+        .min = wraps ? sym_neg(limit) : sym_const(0),
         .limit = limit,
         .is_empty = sym_eq(shape_numel(&index->shape), sym_const(0)),
         .why = arena_format(scratch(), "each index must lie within a size of %s", sym_text(limit)),
     };
     interval known = graph->folds ? ir_bounds(index) : interval_all();
-    bool is_forward = sym_prove(sym_ge(known.least, sym_const(0)));
-    bool is_safe = is_moderate(known) && sym_prove(admits(&rule, known.most, true)) &&
-                   sym_prove(admits(&rule, known.least, false));
+    bool is_forward = sym_prove(sym_ge(known.min, sym_const(0)));
+    bool is_safe = is_moderate(known) && sym_prove(admits(&rule, known.max, true)) &&
+                   sym_prove(admits(&rule, known.min, false));
     if (!is_safe && graph->folds && index->origin == IR_FROM_CONSTANTS) {
         if (!sym_is(rule.is_empty, 1))
             require_bounds(&rule, facts_of_constant(index));

@@ -12,7 +12,7 @@
 #define MAX_DEPTH 400
 /* A table that is not an arithmetic progression needs a term for each entry that breaks the
  * step. */
-#define LONGEST_TABLE 1024
+#define MAX_TABLE_LENGTH 1024
 
 typedef struct search {
     const ir_element_rules *rules;
@@ -78,7 +78,7 @@ static bool table_element(const ir_node *node, sym position, exact *out)
     sym previous = sym_const(0);
     for (int64_t i = 0; i < count; i++) {
         exact entry;
-        if (!table_entry(node, i, &entry) || sym_weight(corrections) > 4 * LONGEST_TABLE)
+        if (!table_entry(node, i, &entry) || sym_weight(corrections) > 4 * MAX_TABLE_LENGTH)
             return false;
         sym numerator = sym_scale(entry.numerator, denominator / entry.denominator);
         sym change = sym_sub(numerator, previous);
@@ -185,10 +185,10 @@ static bool pad_element(search *s, const ir_node *node, const sym *index, exact 
 static bool gather_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
     shape source = shape_of(node->shape.rank, index);
-    exact place;
-    if (!element(s, node->operands[1], index, &place) || place.formula)
+    exact position;
+    if (!element(s, node->operands[1], index, &position) || position.formula)
         return false;
-    source.sizes[node->axis] = place.numerator;
+    source.sizes[node->axis] = position.numerator;
     return element(s, node->operands[0], source.sizes, out);
 }
 
@@ -201,9 +201,9 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
     shape update = shape_of(node->shape.rank, index);
     for (int64_t i = 0; i < count.value; i++) {
         update.sizes[node->axis] = sym_const(i);
-        exact place;
-        if (!element(s, node->operands[1], update.sizes, &place) || place.formula ||
-            !override(s, sym_eq(place.numerator, index[node->axis]), node->operands[2],
+        exact position;
+        if (!element(s, node->operands[1], update.sizes, &position) || position.formula ||
+            !override(s, sym_eq(position.numerator, index[node->axis]), node->operands[2],
                       update.sizes, out))
             return false;
     }
@@ -300,7 +300,7 @@ static bool rounded_element(const search *s, const ir_node *node, const sym *ind
     int64_t fixed[DG_MAX_RANK] = {0};
     if (!s->rules->rounded || node->op != IR_CAST || !dtype_is_float(node->operands[0]->dtype) ||
         (node->dtype != DG_INT64 && node->dtype != DG_INT32) || !operand.formula ||
-        operand.formula->size > MOST_FORMULA_NODES || !formula_is_narrow(operand.formula) ||
+        operand.formula->size > MAX_FORMULA_NODES || !formula_is_narrow(operand.formula) ||
         !is_fixed_index(node, index, fixed))
         return false;
     bool is_float16 = formula_rounds_to(operand.formula, DG_FLOAT16);
@@ -418,7 +418,7 @@ bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *r
     return sym_prove(sym_fits(*out));
 }
 
-bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out)
+bool ir_elements_within(const ir_node *node, const sym *index, sym min, sym limit, sym *out)
 {
     CATCH(frame) {
         raise_unless_too_large();
@@ -427,7 +427,7 @@ bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym li
     search s = {.rules = &(ir_element_rules){.tables = IR_TABLES_LATER}};
     exact value;
     return element(&s, node, index, &value) && value.formula &&
-           tabulate_within(value.formula, least, limit, out);
+           tabulate_within(value.formula, min, limit, out);
 }
 
 const sym *ir_elements(const ir_node *node, const ir_element_rules *rules)

@@ -36,7 +36,7 @@ void ir_source_index(const ir_node *node, const sym *index, sym source[DG_MAX_RA
 
 /* The condition on the dims under which least <= element < limit for all values of a symbolic
  * index. Only for int64 elements that have no expression but are monotonic in that index. */
-bool ir_elements_within(const ir_node *node, const sym *index, sym least, sym limit, sym *out);
+bool ir_elements_within(const ir_node *node, const sym *index, sym min, sym limit, sym *out);
 
 #define IR_LISTED_WHY "the elements are read one by one, so their number must be fixed"
 

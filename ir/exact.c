@@ -7,17 +7,17 @@
 #include "base/integer.h"
 
 #define FINEST_DENOMINATOR 1024
-#define LEAST_INFINITE_FLOAT16 65520
+#define MIN_INFINITE_FLOAT16 65520
 /* The size assumed for an unbounded dim when deciding whether arithmetic may wrap. */
 #define LARGEST_USUAL_DIM ((int64_t)1 << 31)
 
-bool exact_load(dg_dtype dtype, const void *place, exact *out)
+bool exact_load(dg_dtype dtype, const void *address, exact *out)
 {
     if (!dtype_is_float(dtype)) {
-        *out = exact_integer(sym_const(element_load_int(dtype, place)));
+        *out = exact_integer(sym_const(element_load_int(dtype, address)));
         return dtype != DG_UINT64 || out->numerator.value >= 0;
     }
-    double value = element_load_float(dtype, place);
+    double value = element_load_float(dtype, address);
     for (int64_t denominator = 1; denominator <= FINEST_DENOMINATOR; denominator *= 2) {
         double scaled = value * (double)denominator;
         /* A fraction has no negative zero. */
@@ -83,9 +83,9 @@ static bool fits_dtype(exact value, dg_dtype dtype, bool may_guard)
     if (!dtype_is_float(dtype))
         return dtype == DG_INT64 || dtype == DG_BOOL ||
                is_within(value.numerator, dtype_min(dtype), dtype_max(dtype), may_guard);
-    int64_t most = (int64_t)1 << (dtype == DG_FLOAT64 ? 53 : 24);
+    int64_t max = (int64_t)1 << (dtype == DG_FLOAT64 ? 53 : 24);
     return !dtype_is_half(dtype) && value.denominator <= FINEST_DENOMINATOR &&
-           is_within(value.numerator, 1 - most, most - 1, may_guard);
+           is_within(value.numerator, 1 - max, max - 1, may_guard);
 }
 
 static sym absolute(sym a)
@@ -220,7 +220,7 @@ static bool apply_by_formula(ir_op op, const dg_dtype types[2], const exact oper
     exact first = operands[0];
     /* All larger sizes give the same infinity, so a table over any bounds stays finite. */
     if (op == IR_CAST && types[1] == DG_FLOAT16 && !first.formula && first.denominator == 1)
-        first.numerator = sym_min(first.numerator, sym_const(LEAST_INFINITE_FLOAT16));
+        first.numerator = sym_min(first.numerator, sym_const(MIN_INFINITE_FLOAT16));
     formula step = {op, types[1], .operands[0] = formula_of(first, types[0])};
     step.operands[1] = ir_is_binary(op) ? formula_of(operands[1], types[0]) : NULL;
     step.size = (int)int_min(INT32_MAX / 4, 1 + step.operands[0]->size +

@@ -20,7 +20,7 @@ static inline exact exact_integer(sym value)
 }
 
 /* These return false where no expression is exact. */
-bool exact_load(dg_dtype dtype, const void *place, exact *out);
+bool exact_load(dg_dtype dtype, const void *address, exact *out);
 bool exact_select(sym condition, exact yes, exact no, exact *out);
 
 /* `types` are those of the operands and of the result. A unary primitive has its operand twice. */

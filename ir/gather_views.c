@@ -101,7 +101,7 @@ static bool run_along(ir_view_map *mapping, int axis, int along, sym step)
 
 static bool lies_below(interval values, sym limit)
 {
-    return sym_prove(sym_ge(values.least, sym_const(0))) && sym_prove(sym_lt(values.most, limit));
+    return sym_prove(sym_ge(values.min, sym_const(0))) && sym_prove(sym_lt(values.max, limit));
 }
 
 static ir_node *as_view(gathered_table table, const shape *sizes, int gathered, affine_index flat)
@@ -118,7 +118,7 @@ static ir_node *as_view(gathered_table table, const shape *sizes, int gathered, 
             sym_range_of(step).min < 0)
             return NULL;
         if (axis != outer)
-            within.most = sym_add(within.most, sym_mul(step, sym_offset(sizes->sizes[axis], -1)));
+            within.max = sym_add(within.max, sym_mul(step, sym_offset(sizes->sizes[axis], -1)));
     }
     return lies_below(within, inner) ? ir_view(table.base, sizes, &table.mapping) : NULL;
 }
@@ -130,15 +130,15 @@ static ir_node *same_view_of(const ir_node *index, ir_node *term)
 
 /* For an index of `row * length + position`, where only the position depends on data. */
 static ir_node *within_rows(gathered_table table, int gathered, const ir_node *starts,
-                            ir_node *places)
+                            ir_node *positions)
 {
     affine_index flat;
-    shape sizes = places->shape;
+    shape sizes = positions->shape;
     int outer = find_affine(starts, &flat) ? find_outer_axis(&table, &sizes, &flat) : -1;
     for (int axis = 0; outer >= 0 && axis < sizes.rank; axis++)
         if (axis != outer && !sym_is(flat.steps[axis], 0))
             return NULL;
-    if (outer < 0 || !sym_is(flat.start, 0) || !lies_below(ir_bounds(places), flat.steps[outer]))
+    if (outer < 0 || !sym_is(flat.start, 0) || !lies_below(ir_bounds(positions), flat.steps[outer]))
         return NULL;
     split_table(&table, sizes.rank, gathered, sizes.sizes[outer], flat.steps[outer]);
     if (!run_along(&table.mapping, outer, table.merged, sym_const(1)))
@@ -150,10 +150,10 @@ static ir_node *within_rows(gathered_table table, int gathered, const ir_node *s
     }
     table.mapping.axes[axis] = table.merged + 1;
     table.mapping.steps[axis] = sym_const(1);
-    places = ir_unsqueeze(places, axis);
-    sizes = places->shape;
+    positions = ir_unsqueeze(positions, axis);
+    sizes = positions->shape;
     sizes.sizes[axis] = flat.steps[outer];
-    return ir_squeeze(ir_gather(ir_view(table.base, &sizes, &table.mapping), places, axis),
+    return ir_squeeze(ir_gather(ir_view(table.base, &sizes, &table.mapping), positions, axis),
                       1U << axis);
 }
 

@@ -7,7 +7,7 @@
 #include "ir/fold.h"
 #include "ir/internal.h"
 
-#define MOST_NODES 1000000
+#define MAX_NODES 1000000
 
 ir_graph *ir_graph_new(arena *owner, sym_env *env, bool folds)
 {
@@ -122,8 +122,8 @@ static ir_node *keep_node(ir_graph *graph, const ir_node *draft)
     ir_node *node = ARENA_COPY(owner, ir_node, draft, 1);
     node->graph = graph;
     node->id = graph->nodes.count;
-    if (node->id == MOST_NODES)
-        raise_error(DG_ERROR_LIMIT, "the model has more than %d primitives", MOST_NODES);
+    if (node->id == MAX_NODES)
+        raise_error(DG_ERROR_LIMIT, "the model has more than %d primitives", MAX_NODES);
     node->where = arena_strdup(owner, current_where());
     node->operands = ARENA_COPY(owner, ir_node *, draft->operands, draft->operand_count);
     if (node->op == IR_CONSTANT)

@@ -147,7 +147,7 @@ typedef struct ir_call {
  * except that a loop over rows, which only rewrites create, shares its graph's environment. */
 typedef struct ir_region {
     rt_control form;
-    struct ir_graph *bodies[RT_MOST_BODIES];
+    struct ir_graph *bodies[RT_MAX_BODIES];
     sym_vec integers;
 } ir_region;
 

@@ -183,9 +183,9 @@ static void print_checks(text *out, const char *verb, const ir_check_vec *checks
 
 static void print_bodies(text *out, const ir_region *region)
 {
-    static const char *const sides[RT_MOST_BODIES] = {"then:\n", "else:\n"};
+    static const char *const sides[RT_MAX_BODIES] = {"then:\n", "else:\n"};
     for (int i = 0; i < rt_control_body_count(&region->form); i++) {
-        text_add(out, region->form.is_loop ? "each turn:\n" : sides[i]);
+        text_add(out, region->form.is_loop ? "each iteration:\n" : sides[i]);
         for (const char *line = ir_graph_text(region->bodies[i]); *line;) {
             size_t length = strcspn(line, "\n") + 1;
             text_add(out, "    ");

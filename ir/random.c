@@ -20,8 +20,8 @@ ir_node *ir_random_key(ir_graph *graph, const int64_t *seed)
     /* A backward pass reads this list to find the ops that it must not rerun. */
     VEC_PUSH(graph->arena, &graph->custom_ops, (ir_custom_op){&rt_random_key_op, NULL});
     ir_type type = {DG_UINT64, {1, {sym_const(RT_KEY_LENGTH)}}};
-    ir_node *maker = ir_call_op(graph, &call, NULL, 0);
-    maker->is_optional = true;
-    ir_node *drawn = ir_add_results(maker, &type, 1, sym_symbol_count(graph->env))[0];
+    ir_node *producer = ir_call_op(graph, &call, NULL, 0);
+    producer->is_optional = true;
+    ir_node *drawn = ir_add_results(producer, &type, 1, sym_symbol_count(graph->env))[0];
     return ir_binary(IR_RANDOM, element_of(drawn, 0), element_of(drawn, 1));
 }

@@ -10,7 +10,7 @@
 /* A body under construction. */
 typedef struct ir_body {
     ir_graph *graph;
-    sym turn;          /* In a loop: the iteration number, from 0. */
+    sym iteration;     /* In a loop: the iteration number, from 0. */
     ir_node_vec state; /* In a loop: the loop-carried values at the start of an iteration. */
     ir_node_vec outputs;
 

@@ -7,19 +7,19 @@
 #include "base/integer.h"
 #include "ir/threefry.h"
 
-scalar scalar_load(dg_dtype dtype, const void *place)
+scalar scalar_load(dg_dtype dtype, const void *address)
 {
     if (dtype_is_float(dtype))
-        return (scalar){.real = element_load_float(dtype, place)};
-    return (scalar){.whole = element_load_int(dtype, place)};
+        return (scalar){.real = element_load_float(dtype, address)};
+    return (scalar){.whole = element_load_int(dtype, address)};
 }
 
-void scalar_store(dg_dtype dtype, void *place, scalar value)
+void scalar_store(dg_dtype dtype, void *address, scalar value)
 {
     if (dtype_is_float(dtype))
-        element_store_float(dtype, place, value.real);
+        element_store_float(dtype, address, value.real);
     else
-        element_store_int(dtype, place, value.whole);
+        element_store_int(dtype, address, value.whole);
 }
 
 static double apply_real(ir_op op, double a, double b)

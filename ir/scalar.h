@@ -10,8 +10,8 @@ typedef union scalar {
     int64_t whole;
 } scalar;
 
-scalar scalar_load(dg_dtype dtype, const void *place);
-void scalar_store(dg_dtype dtype, void *place, scalar value);
+scalar scalar_load(dg_dtype dtype, const void *address);
+void scalar_store(dg_dtype dtype, void *address, scalar value);
 
 /* A unary or binary primitive other than the cast. `dtype` is that of the operands. */
 scalar scalar_apply(ir_op op, dg_dtype dtype, scalar a, scalar b);

@@ -131,17 +131,17 @@ static void run_indexed(const step *s)
     if (node->op == IR_SCATTER)
         rt_tensor_copy(s->out, s->in[0]);
     FOR_EACH_INDEX(i, s->in[1]) {
-        int64_t place[DG_MAX_RANK];
-        memcpy(place, i, sizeof place);
-        place[node->axis] = load(s->in[1], i).whole;
-        ENSURE(place[node->axis] >= 0 && place[node->axis] < s->in[0]->sizes[node->axis]);
+        int64_t index[DG_MAX_RANK];
+        memcpy(index, i, sizeof index);
+        index[node->axis] = load(s->in[1], i).whole;
+        ENSURE(index[node->axis] >= 0 && index[node->axis] < s->in[0]->sizes[node->axis]);
         if (node->op == IR_GATHER)
-            move(s->out, i, s->in[0], place);
+            move(s->out, i, s->in[0], index);
         else if (node->combine == IR_SELECT)
-            move(s->out, place, s->in[2], i);
+            move(s->out, index, s->in[2], i);
         else
-            store(s->out, place,
-                  scalar_apply(node->combine, node->dtype, load(s->out, place), load(s->in[2], i)));
+            store(s->out, index,
+                  scalar_apply(node->combine, node->dtype, load(s->out, index), load(s->in[2], i)));
     }
 }
 
@@ -183,7 +183,7 @@ static void scan_lane(const ir_node *node, const rt_tensor *in, const rt_tensor 
 
 typedef struct sort_entry {
     scalar key;
-    int64_t place;
+    int64_t position;
 } sort_entry;
 
 static bool sorts_before(dg_dtype dtype, scalar a, scalar b)
@@ -201,7 +201,7 @@ static int compare_entries(const void *left, const void *right, void *context)
     dg_dtype dtype = node->operands[0]->dtype;
     int order = sorts_before(dtype, b->key, a->key) - sorts_before(dtype, a->key, b->key);
     if (order == 0)
-        return a->place < b->place ? -1 : 1;
+        return a->position < b->position ? -1 : 1;
     return node->descending ? -order : order;
 }
 
@@ -214,7 +214,7 @@ static void sort_lane(const ir_node *node, const rt_tensor *in, const rt_tensor 
         entries[j] = (sort_entry){load(in, &j), j};
     qsort_r(entries, (size_t)in->sizes[0], sizeof *entries, compare_entries, (void *)node);
     for (int64_t j = 0; j < in->sizes[0]; j++)
-        store(out, &j, (scalar){.whole = entries[j].place});
+        store(out, &j, (scalar){.whole = entries[j].position});
 }
 
 static void run_lanes(const step *s)
@@ -283,10 +283,10 @@ static void run_convolution(const step *s)
 void step_check_index(const step *s)
 {
     int64_t limit = step_evaluate(s->node->check.limit, s->symbols);
-    int64_t least = s->node->check.wraps ? -limit : 0;
+    int64_t min = s->node->check.wraps ? -limit : 0;
     FOR_EACH_INDEX(i, s->in[0]) {
         int64_t index = load(s->in[0], i).whole;
-        if (index < least || index >= limit)
+        if (index < min || index >= limit)
             raise_at(s->node->where, DG_ERROR_INDEX,
                      "the index %" PRId64 " is out of range for a size of %" PRId64, index, limit);
     }

@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "base/integer.h"
 
-#define MOST_STEPS 100
-#define MOST_ROUGH_STEPS 4096
+#define MAX_STEPS 100
+#define MAX_ROUGH_STEPS 4096
 /* Products of longer sums would have too many terms. */
-#define MOST_OPEN_TERMS 16
+#define MAX_OPEN_TERMS 16
 #define LARGEST_DIVISOR 100
-#define STEEPEST_SLOPE 20000
-#define LONGEST_PERIOD 1024
+#define MAX_SLOPE 20000
+#define MAX_PERIOD 1024
 
 typedef struct points {
     sym variable;
@@ -49,30 +49,30 @@ static int64_t residue(const points *table, line fit, int64_t x)
     return value_at(table, x) - int_floor_div(fit.p * x, fit.q);
 }
 
-static int64_t count_steps(const points *table, line fit, int64_t most)
+static int64_t count_steps(const points *table, line fit, int64_t max)
 {
     int64_t steps = 0;
-    for (int64_t x = table->range.min + 1; x <= table->range.max && steps <= most; x++)
+    for (int64_t x = table->range.min + 1; x <= table->range.max && steps <= max; x++)
         steps += residue(table, fit, x) != residue(table, fit, x - 1);
     return steps;
 }
 
-static bool fit_line_with_steps(const points *table, int64_t most_steps, sym *out)
+static bool fit_line_with_steps(const points *table, int64_t max_steps, sym *out)
 {
     sym_range range = table->range;
     double slope = (double)(value_at(table, range.max) - value_at(table, range.min)) /
                    (double)int_max(range.max - range.min, 1);
     line best = {0, 1};
-    int64_t fewest = count_steps(table, best, most_steps);
-    for (int64_t q = 1; q <= LARGEST_DIVISOR && fabs(slope) < STEEPEST_SLOPE; q++) {
+    int64_t min_count = count_steps(table, best, max_steps);
+    for (int64_t q = 1; q <= LARGEST_DIVISOR && fabs(slope) < MAX_SLOPE; q++) {
         line fit = {llround(slope * (double)q), q};
-        int64_t steps = count_steps(table, fit, fewest);
-        if (steps + 1 < fewest) {
+        int64_t steps = count_steps(table, fit, min_count);
+        if (steps + 1 < min_count) {
             best = fit;
-            fewest = steps;
+            min_count = steps;
         }
     }
-    if (fewest > most_steps)
+    if (min_count > max_steps)
         return false;
     sym_vec terms = {0};
     VEC_PUSH(scratch(), &terms, sym_div(sym_scale(table->variable, best.p), sym_const(best.q)));
@@ -98,8 +98,8 @@ static staircase staircase_from(const points *table, int64_t first, int64_t *ste
 {
     staircase best = {first, first, 1, 0};
     *steps = 1;
-    for (int64_t period = 1, needed = 1;
-         period <= LONGEST_PERIOD && first + period <= table->range.max; period++) {
+    for (int64_t period = 1, needed = 1; period <= MAX_PERIOD && first + period <= table->range.max;
+         period++) {
         staircase next = {first, first + period, period,
                           value_at(table, first + period) - value_at(table, first)};
         while (next.last < table->range.max &&
@@ -139,7 +139,7 @@ static bool fit_staircases(const points *table, sym *out)
         int64_t steps = 0;
         VEC_PUSH(scratch(), &parts, staircase_from(table, x, &steps));
         total += steps;
-        if (total > MOST_STEPS)
+        if (total > MAX_STEPS)
             return false;
     }
     sym_vec terms = {0};
@@ -155,23 +155,23 @@ static bool fit_staircases(const points *table, sym *out)
  * away. */
 static sym as_one_atom(const points *table, sym fitted)
 {
-    int64_t least = INT64_MAX;
+    int64_t min = INT64_MAX;
     int64_t peak = table->range.min;
     for (int64_t x = table->range.min; x <= table->range.max; x++) {
-        least = int_min(least, value_at(table, x));
+        min = int_min(min, value_at(table, x));
         peak = value_at(table, x) > value_at(table, peak) ? x : peak;
     }
     sym raised = sym_add(fitted, sym_eq(table->variable, sym_const(peak)));
-    return sym_max(sym_min(raised, sym_const(value_at(table, peak))), sym_const(least));
+    return sym_max(sym_min(raised, sym_const(value_at(table, peak))), sym_const(min));
 }
 
 bool table_fit(sym variable, const int64_t *values, sym_range range, bool is_rough, sym *out)
 {
     points table = {variable, values, range};
-    if (!fit_line_with_steps(&table, MOST_STEPS, out) && !fit_staircases(&table, out) &&
-        !(is_rough && fit_line_with_steps(&table, MOST_ROUGH_STEPS, out)))
+    if (!fit_line_with_steps(&table, MAX_STEPS, out) && !fit_staircases(&table, out) &&
+        !(is_rough && fit_line_with_steps(&table, MAX_ROUGH_STEPS, out)))
         return false;
-    if (out->expr && out->expr->term_count > MOST_OPEN_TERMS)
+    if (out->expr && out->expr->term_count > MAX_OPEN_TERMS)
         *out = as_one_atom(&table, *out);
     return true;
 }

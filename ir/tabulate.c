@@ -8,9 +8,9 @@
 #include "ir/scalar.h"
 #include "ir/table_fit.h"
 
-#define MOST_POINTS 70000 /* Enough for every finite float16. */
-#define MOST_CONDITION_POINTS 300000
-#define MOST_VARIABLES 2
+#define MAX_POINTS 70000 /* Enough for every finite float16. */
+#define MAX_CONDITION_POINTS 300000
+#define MAX_VARIABLES 2
 #define MAX_PAIR_WEIGHT 2000
 #define HUGE_VALUE ((int64_t)1 << 32)
 
@@ -18,16 +18,16 @@ typedef struct table {
     const formula *root;
     bool clamps;
     sym_vec variables;
-    int64_t at[MOST_VARIABLES];
+    int64_t at[MAX_VARIABLES];
     int64_t *by_symbol; /* If set, the variables are symbols, and this stores their values by id. */
 } table;
 
 static int place_of(const table *t, sym variable)
 {
-    int place = 0;
-    while (place < t->variables.count && !sym_same(t->variables.items[place], variable))
-        place++;
-    return place;
+    int index = 0;
+    while (index < t->variables.count && !sym_same(t->variables.items[index], variable))
+        index++;
+    return index;
 }
 
 static void find_variables(table *t, const formula *node)
@@ -121,7 +121,7 @@ static bool tabulate_pair(table *t, sym *out)
     return true;
 }
 
-static bool fill(table *t, double most_points, sym *out)
+static bool fill(table *t, double max_points, sym *out)
 {
     if (t->variables.count == 0)
         VEC_PUSH(scratch(), &t->variables, sym_const(0));
@@ -131,18 +131,18 @@ static bool fill(table *t, double most_points, sym *out)
         bool is_far = range.max > HUGE_VALUE || range.min < -HUGE_VALUE;
         points *= is_far ? INFINITY : (double)(range.max - range.min + 1);
     }
-    if (t->variables.count > MOST_VARIABLES || points > most_points)
+    if (t->variables.count > MAX_VARIABLES || points > max_points)
         return false;
     return t->variables.count == 1 ? tabulate_last(t, out) : tabulate_pair(t, out);
 }
 
 bool tabulate(const formula *root, bool clamps, sym *out)
 {
-    if (root->size > MOST_FORMULA_NODES)
+    if (root->size > MAX_FORMULA_NODES)
         return false;
     table t = {root, .clamps = clamps};
     find_variables(&t, root);
-    return fill(&t, MOST_POINTS, out);
+    return fill(&t, MAX_POINTS, out);
 }
 
 static void find_symbols(const formula *node, sym_symbol_vec *symbols)
@@ -210,9 +210,9 @@ static const formula *test_of(ir_op op, const formula *a, const formula *b)
     return ARENA_COPY(scratch(), formula, &step, 1);
 }
 
-static const formula *is_between(const formula *value, sym least, sym limit)
+static const formula *is_between(const formula *value, sym min, sym limit)
 {
-    formula ends[] = {{IR_INTS, DG_INT64, .size = 1, .numerator = least, .denominator = 1},
+    formula ends[] = {{IR_INTS, DG_INT64, .size = 1, .numerator = min, .denominator = 1},
                       {IR_INTS, DG_INT64, .size = 1, .numerator = limit, .denominator = 1}};
     const formula *kept = ARENA_COPY(scratch(), formula, ends, 2);
     return test_of(IR_AND, test_of(IR_LE, &kept[0], value), test_of(IR_LT, value, &kept[1]));
@@ -229,19 +229,18 @@ static bool tabulate_over_dims(const formula *condition, sym *out)
             return false;
         VEC_PUSH(scratch(), &t.variables, symbols.items[i]->self);
     }
-    return fill(&t, MOST_CONDITION_POINTS, out);
+    return fill(&t, MAX_CONDITION_POINTS, out);
 }
 
-bool tabulate_within(const formula *root, sym least, sym limit, sym *out)
+bool tabulate_within(const formula *root, sym min, sym limit, sym *out)
 {
-    const sym_symbol *index = root->size <= MOST_FORMULA_NODES ? index_in(root) : NULL;
+    const sym_symbol *index = root->size <= MAX_FORMULA_NODES ? index_in(root) : NULL;
     const formula *first = index ? at_end(root, index, false) : NULL;
     const formula *last = index ? at_end(root, index, true) : NULL;
     sym holds;
     if (!first || !last ||
         !tabulate_over_dims(
-            test_of(IR_AND, is_between(first, least, limit), is_between(last, least, limit)),
-            &holds))
+            test_of(IR_AND, is_between(first, min, limit), is_between(last, min, limit)), &holds))
         return false;
     *out = sym_ne(holds, sym_const(0));
     return true;

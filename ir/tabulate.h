@@ -7,7 +7,7 @@
 #include "ir/graph.h"
 
 /* Steps may be shared, so walking a larger formula could take exponential time. */
-#define MOST_FORMULA_NODES 200
+#define MAX_FORMULA_NODES 200
 
 /* A scalar, as the tree of primitives that computes it. */
 typedef struct formula {
@@ -35,6 +35,6 @@ bool tabulate(const formula *root, bool clamps, sym *out);
 
 /* The condition on the dims under which least <= root < limit at every value of the index in it.
  * False unless the formula is monotonic in one index, and the dims have few enough values. */
-bool tabulate_within(const formula *root, sym least, sym limit, sym *out);
+bool tabulate_within(const formula *root, sym min, sym limit, sym *out);
 
 #endif

@@ -36,8 +36,8 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(model);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(model);
+    EXPECT_NOT_NULL(out);
     rt_recount_cores();
     dg_function *function = function_open(scratch(), model, options);
     record_open(function);

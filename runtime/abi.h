@@ -33,7 +33,7 @@ typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scrat
 #define RT_GPU_ALIGNMENT 16 /* Of every buffer. */
 #define RT_GPU_SHARED_SCRATCH_BYTES (48 << 10)
 #define RT_GPU_SCRATCH_BYTES (64 << 20) /* Blocks that need more in total run in batches. */
-#define RT_GPU_MOST_ARGUMENTS 509       /* The parameters may fill 4 KiB. */
+#define RT_GPU_MAX_ARGUMENTS 509        /* The parameters may fill 4 KiB. */
 
 /* From format 3 on, a kernel's PTX has a line that gives its threads per block, the dynamic shared
  * memory that it needs in place of scratch, and whether it uses partial results. Such a kernel has
@@ -67,8 +67,8 @@ typedef enum rt_opcode {
     RT_CHECK_INDEX, /* address, count, lowest, limit. As RT_CHECK, if an int64 is outside. */
     RT_READ,        /* address. Loads an int64. */
 
-    RT_REGION, /* bytes. The address of workspace region number `immediate`. */
-    RT_PLACE,  /* region, offset, bytes. The address of a buffer in it. */
+    RT_REGION,      /* bytes. The address of workspace region number `immediate`. */
+    RT_SUBALLOCATE, /* region, offset, bytes. The address of a buffer in it. */
     RT_OUTPUT, /* dtype, sizes... Allocates output number `immediate`, and yields its address. */
     RT_LAUNCH, /* code, tasks, scratch bytes, arguments... Launch number `immediate`. */
 
@@ -86,7 +86,7 @@ typedef enum rt_opcode {
      * output of those sizes that starts with the input, and yields its address. Kernels then write
      * only from `first` up to `end` along the axis. */
     RT_APPEND,
-    RT_ROOM, /* Yields the capacity, along its axis, of the last RT_APPEND's memory. */
+    RT_CAPACITY, /* Yields the capacity, along its axis, of the last RT_APPEND's memory. */
     /* positions. How many trailing positions of output number `immediate` the caller wants. */
     RT_WANTED,
 
@@ -168,26 +168,26 @@ typedef enum rt_row_loop {
 typedef enum rt_row_group {
     RT_GROUP_FIRST_ROW,
     RT_GROUP_ROWS,
-    RT_GROUP_EARLIER_PLACES, /* The total positions of earlier groups. */
-    RT_GROUP_PLACES,
-    RT_GROUP_FIRST_PLACE, /* Of its first row. */
+    RT_GROUP_EARLIER_POSITIONS, /* The total positions of earlier groups. */
+    RT_GROUP_POSITIONS,
+    RT_GROUP_FIRST_POSITION, /* Of its first row. */
     RT_GROUP_SYMBOLS,
 } rt_row_group;
 
 /* RT_ROWS_BUDGET is for this many threads, and is multiplied for more. */
 #define RT_BUDGET_THREADS 4
 
-#define RT_MOST_BODIES 2
+#define RT_MAX_BODIES 2
 
 static inline int rt_control_body_count(const rt_control *control)
 {
-    return control->is_loop ? 1 : RT_MOST_BODIES;
+    return control->is_loop ? 1 : RT_MAX_BODIES;
 }
 
 typedef enum rt_append_kind {
     RT_GROWS,      /* The output is longer than the input, or may be. */
     RT_OVERWRITES, /* It has the input's sizes. */
-    RT_PASSES_ON,  /* The output is the input, unchanged. */
+    RT_UNCHANGED,  /* The output is the input, unchanged. */
 } rt_append_kind;
 
 /* An output that is proven to equal an input except in a range of one axis, such as a KV cache. A
@@ -197,7 +197,7 @@ typedef struct rt_append {
     int input;
     int output;
     int axis;
-    int64_t most_length; /* The output's maximum size along the axis, or -1 if unbounded. */
+    int64_t max_length; /* The output's maximum size along the axis, or -1 if unbounded. */
     int64_t fixed_sizes[DG_MAX_RANK]; /* The output's, with -1 for one that varies. */
 } rt_append;
 
@@ -220,7 +220,7 @@ typedef struct rt_host_program {
     int step_count;
     const rt_step *steps;
     const int *operands;
-    int most_operands; /* The maximum over all steps. */
+    int max_operands; /* The maximum over all steps. */
     int check_count;
     const rt_check *checks;
     int symbol_count;

@@ -86,8 +86,8 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(path);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(path);
+    EXPECT_NOT_NULL(out);
     dg_artifact_options given;
     options_read(&given, sizeof given, options, "dg_artifact_options");
     if (given.threads < 0)
@@ -98,7 +98,7 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
     artifact->arena = owner;
     model_files files = {owner, .is_artifact = true, .are_shared = given.share_weights};
     archive *io = archive_for_reading(owner, model_files_read(&files, owner, path), path);
-    rt_pass_model_info(io, &artifact->model);
+    rt_serialize_model_info(io, &artifact->model);
     artifact->dispatcher = rt_dispatcher_read(io, owner, &artifact->model);
     artifact->settings = (rt_settings){rt_saved_device(artifact->dispatcher, given.device),
                                        .threads = given.threads};
@@ -131,7 +131,7 @@ dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(artifact);
+    EXPECT_NOT_NULL(artifact);
     rt_generator_seed(rt_program_generator(artifact->dispatcher->routes.items[0].program), seed);
     return DG_OK;
 }
@@ -185,11 +185,11 @@ static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
     RT_FRAME(frame, artifact ? artifact->frame_pool : NULL);
     CATCH(failure)
         return error_status();
-    EXPECT_GIVEN(artifact);
+    EXPECT_NOT_NULL(artifact);
     if (artifact->info.input_count > 0)
-        EXPECT_GIVEN(inputs);
+        EXPECT_NOT_NULL(inputs);
     if (artifact->info.output_count > 0)
-        EXPECT_GIVEN(outputs);
+        EXPECT_NOT_NULL(outputs);
     bind_inputs(&frame, artifact, inputs);
     const rt_route *route = rt_frame_select(&frame);
     if (!route)
@@ -215,8 +215,8 @@ dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *o
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(artifact);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(artifact);
+    EXPECT_NOT_NULL(out);
     const dg_artifact_info *info = &artifact->info;
     *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count,
                                               info->outputs, artifact, call, list_appends},

@@ -48,15 +48,15 @@ static void collect(const loop_run *run, rt_tensor *all, const rt_tensor *one, i
         memcpy(all->sizes + 1, one->sizes, size_bytes);
     if (memcmp(all->sizes + 1, one->sizes, size_bytes) != 0)
         raise_at(run->control->where, DG_ERROR_ASSERTION,
-                 "what a loop collects must have the same sizes in every turn");
+                 "what a loop collects must have the same sizes in every iteration");
     int64_t bytes = (int64_t)rt_tensor_bytes(one);
     if (iteration == 0 || all->buffer->bytes < (size_t)int_checked_mul(bytes, iteration + 1)) {
-        int64_t room = run->control->may_stop ? 2 * (iteration + 1) : run->call->integers[0];
-        reallocate(all, (size_t)int_checked_mul(bytes, room), run->call->device);
+        int64_t capacity = run->control->may_stop ? 2 * (iteration + 1) : run->call->integers[0];
+        reallocate(all, (size_t)int_checked_mul(bytes, capacity), run->call->device);
     }
-    rt_tensor place = *one;
-    place.data = (char *)all->data + bytes * iteration;
-    rt_device_copy(&place, one);
+    rt_tensor destination = *one;
+    destination.data = (char *)all->data + bytes * iteration;
+    rt_device_copy(&destination, one);
     all->sizes[0] = iteration + 1;
 }
 

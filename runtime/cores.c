@@ -11,7 +11,7 @@
 #include "base/integer.h"
 #include "runtime/quota.h"
 
-#define MOST_OPENMP_RUNTIMES 4
+#define MAX_OPENMP_RUNTIMES 4
 
 typedef struct openmp {
     int (*binding)(void);
@@ -64,7 +64,7 @@ static void widen_to_places(void *library, cpu_set_t *cores)
 
 typedef struct library_list {
     int count;
-    char paths[MOST_OPENMP_RUNTIMES][PATH_MAX];
+    char paths[MAX_OPENMP_RUNTIMES][PATH_MAX];
 } library_list;
 
 /* Python wheels bundle OpenMP runtimes, under names such as libgomp-a34b3233.so.1. */
@@ -75,7 +75,7 @@ static int list_openmp(struct dl_phdr_info *loaded, size_t size, void *context)
     const char *path = loaded->dlpi_name;
     if (strstr(path, "/libgomp") || strstr(path, "/libomp") || strstr(path, "/libiomp"))
         (void)snprintf(list->paths[list->count++], PATH_MAX, "%s", path);
-    return list->count == MOST_OPENMP_RUNTIMES;
+    return list->count == MAX_OPENMP_RUNTIMES;
 }
 
 static void undo_openmp_binding(cpu_set_t *cores)

@@ -11,7 +11,7 @@
 #define RT_DEMAND_SECONDS 1.0
 
 /* A smaller block is not worth reading the clock for. */
-#define RT_DEMAND_FEWEST_BYTES ((size_t)1 << 20)
+#define RT_DEMAND_MIN_BYTES ((size_t)1 << 20)
 
 /* All zeros for a new block. */
 typedef struct rt_demand {

@@ -82,7 +82,7 @@ void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *descr
                     bytes, output->capacity);
     if (!output->data || bytes > output->capacity)
         grow(output, bytes, buffer_pool);
-    if (is_ours && output->capacity >= RT_DEMAND_FEWEST_BYTES)
+    if (is_ours && output->capacity >= RT_DEMAND_MIN_BYTES)
         note_demand(output->allocation, bytes);
     return output->data;
 }

@@ -19,11 +19,11 @@ int64_t rt_device_parse(const char *name)
     if (strncmp(name, prefix, strlen(prefix)) == 0) {
         const char *digits = name + strlen(prefix);
         long number = strtol(digits, NULL, 10);
-        if (*digits && !digits[strspn(digits, "0123456789")] && number < RT_MOST_GPUS)
+        if (*digits && !digits[strspn(digits, "0123456789")] && number < RT_MAX_GPUS)
             return RT_FIRST_GPU + number;
     }
     raise_error(DG_ERROR_ARGUMENT, "the device \"%s\" is not cpu, cuda, or cuda:0 to cuda:%d", name,
-                RT_MOST_GPUS - 1);
+                RT_MAX_GPUS - 1);
 }
 
 const char *rt_device_name(int64_t device)
@@ -39,11 +39,12 @@ rt_buffer *rt_device_allocate(int64_t device, size_t bytes)
 
 rt_tensor rt_device_allocate_like(const rt_tensor *tensor, int64_t device)
 {
-    rt_tensor made = rt_tensor_describe((dg_dtype)tensor->dtype, (int)tensor->rank, tensor->sizes);
-    made.device = device;
-    made.buffer = rt_device_allocate(device, rt_tensor_bytes(&made));
-    made.data = made.buffer->data;
-    return made;
+    rt_tensor result =
+        rt_tensor_describe((dg_dtype)tensor->dtype, (int)tensor->rank, tensor->sizes);
+    result.device = device;
+    result.buffer = rt_device_allocate(device, rt_tensor_bytes(&result));
+    result.data = result.buffer->data;
+    return result;
 }
 
 /* On one device, between tensors that do not overlap. */

@@ -7,7 +7,7 @@
 
 #define RT_CPU 0
 #define RT_FIRST_GPU 1
-#define RT_MOST_GPUS 64
+#define RT_MAX_GPUS 64
 
 /* From NULL, "cpu", "cuda" or "cuda:N". Raises DG_ERROR_ARGUMENT, and touches no driver. */
 int64_t rt_device_parse(const char *name);

@@ -333,7 +333,7 @@ static void run_rows(const machine *run, const rt_step *step)
         rt_row_groups_begin(run->operands, control->split ? addresses[0] : NULL, run->threads);
     if (control->split && groups.budget > 0)
         run->program->skipped_places +=
-            run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.places_left;
+            run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.positions_left;
     rt_workspace *nested =
         rt_workspace_nested(run->workspace, BLOCK_FIRST_REGION + body->host->region_count);
     while (rt_row_groups_next(&groups)) {
@@ -389,7 +389,7 @@ static int64_t execute(const machine *run, const rt_step *step)
         return read_int64(readable(run, operands[0], 1), 0);
     case RT_REGION:
         return from_address(allocate_region(run, (int)step->immediate, operands[0]));
-    case RT_PLACE:
+    case RT_SUBALLOCATE:
         return run->call->allocate ? from_address(allocate_separately(run, operands[2]))
                                    : operands[0] + operands[1];
     case RT_OUTPUT:
@@ -397,7 +397,7 @@ static int64_t execute(const machine *run, const rt_step *step)
             allocate_output(run, (int)step->immediate, operands, step->operand_count - 1));
     case RT_APPEND:
         return from_address(append(run, step));
-    case RT_ROOM:
+    case RT_CAPACITY:
         return *run->capacity;
     case RT_WANTED:
         return run->call->session && run->call->session->trimmed_output == step->immediate
@@ -453,7 +453,7 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
     run.waiting = &waiting;
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
-                           (int64_t)sizeof(int64_t) * (host->step_count + host->most_operands));
+                           (int64_t)sizeof(int64_t) * (host->step_count + host->max_operands));
     run.operands = run.values + host->step_count;
     if (program->gpu)
         run.gpu = cuda_run_begin(program->gpu, call);

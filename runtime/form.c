@@ -41,9 +41,9 @@ int64_t dim_source_read(dim_source source, const rt_tensor *tensor)
 bool is_packed_in_order(const rt_tensor *tensor, const int *order)
 {
     rt_tensor ordered = *tensor;
-    for (int place = 0; place < tensor->rank; place++) {
-        ordered.sizes[place] = tensor->sizes[order[place]];
-        ordered.strides[place] = tensor->strides[order[place]];
+    for (int index = 0; index < tensor->rank; index++) {
+        ordered.sizes[index] = tensor->sizes[order[index]];
+        ordered.strides[index] = tensor->strides[order[index]];
     }
     return rt_tensor_is_contiguous(&ordered);
 }
@@ -55,7 +55,7 @@ const char *form_layout_text(arena *owner, const input_form *form)
     if (form->layout == LAYOUT_COPIED)
         return "any";
     text out = {.owner = owner};
-    for (int place = 0; place < form->rank; place++)
-        text_format(&out, "%s%d", place ? "," : "order ", form->order[place]);
+    for (int index = 0; index < form->rank; index++)
+        text_format(&out, "%s%d", index ? "," : "order ", form->order[index]);
     return text_string(&out);
 }

@@ -10,7 +10,7 @@
 /* Deeper than any importer nests, and shallow enough for the stack. */
 #define DEEPEST_BODY 256
 
-void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **operands)
+void rt_serialize_steps(archive *io, const rt_step **items, int *count, const int **operands)
 {
     rt_step *steps = archive_array(io, (void *)items, count, sizeof *steps);
     int64_t needed = 0;
@@ -26,7 +26,7 @@ void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **o
     archive_expect(io, operand_count == needed);
 }
 
-static void pass_descriptions(archive *io, rt_host_program *host)
+static void serialize_descriptions(archive *io, rt_host_program *host)
 {
     rt_check *checks = ARCHIVE_ARRAY(io, rt_check, host->checks, host->check_count);
     for (int i = 0; i < host->check_count; i++) {
@@ -47,7 +47,8 @@ static void pass_descriptions(archive *io, rt_host_program *host)
     }
 }
 
-static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count, bool are_items)
+static void serialize_arguments(archive *io, const dg_kernel_arg **items, int *count,
+                                bool are_items)
 {
     dg_kernel_arg *values = archive_array(io, (void *)items, count, sizeof *values);
     for (int i = 0; i < *count; i++) {
@@ -60,7 +61,7 @@ static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count,
         bits = archive_number(io, bits);
         int length = (int)values[i].count;
         if (values[i].kind == DG_VALUE_LIST && !are_items)
-            pass_arguments(io, &values[i].items, &length, true);
+            serialize_arguments(io, &values[i].items, &length, true);
         if (archive_is_reading(io)) {
             memcpy(&values[i].real, &bits, sizeof bits);
             values[i].count = length;
@@ -68,18 +69,18 @@ static void pass_arguments(archive *io, const dg_kernel_arg **items, int *count,
     }
 }
 
-static void pass_op_calls(archive *io, rt_host_program *host)
+static void serialize_op_calls(archive *io, rt_host_program *host)
 {
     rt_op_call *calls = ARCHIVE_ARRAY(io, rt_op_call, host->op_calls, host->op_call_count);
     for (int i = 0; i < host->op_call_count; i++) {
         archive_name(io, &calls[i].schema);
         archive_string(io, &calls[i].where);
-        pass_arguments(io, &calls[i].arguments, &calls[i].argument_count, false);
+        serialize_arguments(io, &calls[i].arguments, &calls[i].argument_count, false);
         ARCHIVE_NUMBER(io, calls[i].result_count);
     }
 }
 
-static void pass_controls(archive *io, rt_host_program *host)
+static void serialize_controls(archive *io, rt_host_program *host)
 {
     rt_control *controls = ARCHIVE_ARRAY(io, rt_control, host->controls, host->control_count);
     for (int i = 0; i < host->control_count; i++) {
@@ -95,33 +96,33 @@ static void pass_controls(archive *io, rt_host_program *host)
     }
 }
 
-static void pass_appends(archive *io, rt_host_program *host)
+static void serialize_appends(archive *io, rt_host_program *host)
 {
     rt_append *appends = ARCHIVE_ARRAY(io, rt_append, host->appends, host->append_count);
     for (int i = 0; i < host->append_count; i++) {
-        ARCHIVE_INDEX(io, appends[i].kind, RT_PASSES_ON + 1);
+        ARCHIVE_INDEX(io, appends[i].kind, RT_UNCHANGED + 1);
         ARCHIVE_INDEX(io, appends[i].input, INT32_MAX);
         ARCHIVE_INDEX(io, appends[i].output, host->output_count);
         ARCHIVE_INDEX(io, appends[i].axis, DG_MAX_RANK);
-        ARCHIVE_NUMBER(io, appends[i].most_length);
+        ARCHIVE_NUMBER(io, appends[i].max_length);
         for (int axis = 0; axis < DG_MAX_RANK; axis++)
             ARCHIVE_NUMBER(io, appends[i].fixed_sizes[axis]);
     }
 }
 
-static void pass_plan(archive *io, rt_host_program *host)
+static void serialize_plan(archive *io, rt_host_program *host)
 {
     archive_name(io, &host->cpu_needs);
     ARCHIVE_NUMBER(io, host->gpu_architecture);
     ARCHIVE_NUMBER(io, host->output_count);
     ARCHIVE_NUMBER(io, host->region_count);
-    rt_pass_steps(io, &host->steps, &host->step_count, &host->operands);
-    ARCHIVE_NUMBER(io, host->most_operands);
-    pass_descriptions(io, host);
-    pass_op_calls(io, host);
-    pass_controls(io, host);
+    rt_serialize_steps(io, &host->steps, &host->step_count, &host->operands);
+    ARCHIVE_NUMBER(io, host->max_operands);
+    serialize_descriptions(io, host);
+    serialize_op_calls(io, host);
+    serialize_controls(io, host);
     if (archive_version(io) >= 2)
-        pass_appends(io, host);
+        serialize_appends(io, host);
     rt_resource *resources = ARCHIVE_ARRAY(io, rt_resource, host->resources, host->resource_count);
     for (int i = 0; i < host->resource_count; i++) {
         ARCHIVE_INDEX(io, resources[i].kind, RT_GPU_CODE + 1);
@@ -132,7 +133,7 @@ static void pass_plan(archive *io, rt_host_program *host)
 void rt_program_write(archive *io, const rt_program *program)
 {
     rt_host_program host = *rt_program_host(program);
-    pass_plan(io, &host);
+    serialize_plan(io, &host);
     for (int i = 0; i < host.control_count; i++)
         for (int body = 0; body < rt_control_body_count(&host.controls[i]); body++)
             rt_program_write(io, rt_program_bodies(program)[i].programs[body]);
@@ -151,7 +152,7 @@ static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
     archive_expect(io, depth <= DEEPEST_BODY);
     arena *own = arena_new_child(scratch());
     rt_host_program *host = ARENA_NEW(own, rt_host_program);
-    pass_plan(io, host);
+    serialize_plan(io, host);
     /* A program for another CPU still loads, so that it can be described, but refuses to run. */
     bool runs_here = !rt_cpu_missing_feature(host->cpu_needs);
     const void **addresses = ARENA_ARRAY(own, const void *, host->resource_count);

@@ -7,7 +7,7 @@
 #include "runtime/program.h"
 
 /* Writes or reads steps with their operands. */
-void rt_pass_steps(archive *io, const rt_step **items, int *count, const int **operands);
+void rt_serialize_steps(archive *io, const rt_step **items, int *count, const int **operands);
 
 void rt_program_write(archive *io, const rt_program *program);
 

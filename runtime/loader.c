@@ -146,8 +146,8 @@ static void relocate_section(const loader *load, const Elf64_Shdr *table)
                    entry.r_offset <= section->sh_size - sizeof(uint32_t),
                "a relocation lies outside its section");
         char *symbol = symbol_address(load, symbol_at(load, ELF64_R_SYM(entry.r_info)));
-        char *place = load->image->start + load->offsets[table->sh_info] + entry.r_offset;
-        expect(rt_relocate(ELF64_R_TYPE(entry.r_info), place,
+        char *address = load->image->start + load->offsets[table->sh_info] + entry.r_offset;
+        expect(rt_relocate(ELF64_R_TYPE(entry.r_info), address,
                            (uintptr_t)symbol + (uintptr_t)entry.r_addend),
                "a relocation is of an unknown kind");
     }

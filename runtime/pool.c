@@ -19,7 +19,7 @@
 #define SPIN_SECONDS 300e-6
 #define SPINS_BETWEEN_YIELDS 256
 #define SECONDS_BETWEEN_MOVES 2e-3
-#define MOST_CLAIMS_A_SHARE 256
+#define MAX_CLAIMS_PER_SHARE 256
 
 /* The caller offers a job to each worker, and withdraws the offer if the worker has not accepted by
  * the end. So it never waits for a thread that is asleep or has no core. */
@@ -224,7 +224,7 @@ static void start_workers(int count)
 static void share_out(int threads, int64_t tasks)
 {
     pool.threads = threads;
-    pool.claim_size = 1 + tasks / threads / MOST_CLAIMS_A_SHARE;
+    pool.claim_size = 1 + tasks / threads / MAX_CLAIMS_PER_SHARE;
     int64_t begin = 0;
     for (int i = 0; i < threads; i++) {
         atomic_store_explicit(&pool.members[i].next_task, begin, memory_order_relaxed);

@@ -95,7 +95,7 @@ dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
                             .seconds = 1e-9 * (double)atomic_load(&timer->nanoseconds)};
 }
 
-int64_t rt_program_skipped_places(const rt_program *program)
+int64_t rt_program_skipped_positions(const rt_program *program)
 {
     return program->skipped_places;
 }

@@ -41,7 +41,7 @@ typedef struct rt_call {
 
 /* The bodies of one rt_control. */
 typedef struct rt_bodies {
-    rt_program *programs[RT_MOST_BODIES];
+    rt_program *programs[RT_MAX_BODIES];
 } rt_bodies;
 
 /* The program takes `owner` over from its parent arena `parent`. `owner` holds the host program,
@@ -73,6 +73,6 @@ int rt_program_launch_count(const rt_program *program);
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch);
 
 /* How many padded positions the program's calls have skipped. */
-int64_t rt_program_skipped_places(const rt_program *program);
+int64_t rt_program_skipped_positions(const rt_program *program);
 
 #endif

@@ -18,8 +18,8 @@ static FILE *open_in(const char *folder, const char *name)
     return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX ? fopen(path, "re") : NULL;
 }
 
-/* The number at index `place` in the file's first line, or 0. */
-static int64_t read_number(const char *folder, const char *name, int place)
+/* The number at index `index` in the file's first line, or 0. */
+static int64_t read_number(const char *folder, const char *name, int index)
 {
     FILE *file = open_in(folder, name);
     if (!file)
@@ -28,7 +28,7 @@ static int64_t read_number(const char *folder, const char *name, int place)
     char *next = fgets(line, sizeof line, file);
     (void)fclose(file);
     int64_t number = 0;
-    for (int i = 0; next && i <= place; i++)
+    for (int i = 0; next && i <= index; i++)
         number = strtoll(next, &next, 10);
     return number;
 }
@@ -84,12 +84,12 @@ static int64_t quota_under_mount(char *line, const void *context)
     if (strncmp(group, root, shared) != 0 || (group[shared] && group[shared] != '/') ||
         snprintf(folder, sizeof folder, "%s%s", point, group + shared) >= PATH_MAX)
         return INT_MAX;
-    int64_t least = quota_of_group(folder, is_v2);
+    int64_t min = quota_of_group(folder, is_v2);
     for (char *slash = NULL; (slash = strrchr(folder + strlen(point), '/'));) {
         *slash = '\0';
-        least = int_min(least, quota_of_group(folder, is_v2));
+        min = int_min(min, quota_of_group(folder, is_v2));
     }
-    return least;
+    return min;
 }
 
 /* The least that `quota_of` gives for a line of the file. */
@@ -100,13 +100,13 @@ static int64_t least_of_lines(const char *process, const char *name,
     FILE *file = open_in(process, name);
     if (!file)
         return INT_MAX;
-    int64_t least = INT_MAX;
+    int64_t min = INT_MAX;
     char *line = NULL;
-    for (size_t room = 0; getline(&line, &room, file) > 0;)
-        least = int_min(least, quota_of(line, context));
+    for (size_t capacity = 0; getline(&line, &capacity, file) > 0;)
+        min = int_min(min, quota_of(line, context));
     free(line);
     (void)fclose(file);
-    return least;
+    return min;
 }
 
 /* The line is "HIERARCHY:CONTROLLERS:GROUP", with no controllers for version 2. */

@@ -15,9 +15,9 @@
 #define RT_JUMP_BYTES 16
 
 /* Writes code that jumps to any address, for calls that cannot reach that far. */
-void rt_write_jump(char *place, uint64_t target);
+void rt_write_jump(char *address, uint64_t target);
 
-/* Applies a relocation to the four bytes at `place`. False if the type is unknown. */
-bool rt_relocate(uint32_t type, char *place, uint64_t target);
+/* Applies a relocation to the four bytes at `address`. False if the type is unknown. */
+bool rt_relocate(uint32_t type, char *address, uint64_t target);
 
 #endif

@@ -10,8 +10,9 @@
 #include "runtime/program_parts.h"
 #include "runtime/tasks.h"
 
-/* The first turn reads the initial state. The next four give two even turns and two odd ones. */
-#define RECORDED_TURNS 5
+/* The first iteration reads the initial state. The next four give two even iterations and two odd
+ * ones. */
+#define RECORDED_ITERATIONS 5
 
 /* Sharing a launch among threads, and moving its results between their caches, takes about as long
  * as this many of the smallest tasks. */
@@ -26,55 +27,55 @@ struct rt_replay {
     const rt_control *control;
     rt_program *body;
     const rt_tensor *operands;
-    int64_t turns;
+    int64_t iterations;
     rt_results *results;
-    rt_tensor *spare_state; /* By result. The last turn writes the state to `results` itself. */
+    rt_tensor *spare_state; /* By result. The last iteration writes to `results` itself. */
     arena *owner;
     rt_workspace *workspace;
-    int64_t turn; /* The one being recorded. */
+    int64_t iteration; /* The one being recorded. */
 
-    VEC(recorded_launch) launches; /* Those of one turn that have tasks. */
-    VEC(int64_t) words;            /* Their operands, for each recorded turn. */
-    int turn_words;
-    int64_t *current; /* The words of the turn being run. */
+    VEC(recorded_launch) launches; /* Those of one iteration that have tasks. */
+    VEC(int64_t) words;            /* Their operands, for each recorded iteration. */
+    int iteration_words;
+    int64_t *current; /* The words of the iteration being run. */
     char *scratch;
 };
 
-/* How a step's value depends on the turn. */
+/* How a step's value depends on the iteration. */
 typedef enum dependence {
     STEADY,
     AFFINE,
     IRREGULAR
 } dependence;
 
-static dependence most_of(const dependence *steps, const int *operands, int count)
+static dependence max_of(const dependence *steps, const int *operands, int count)
 {
-    dependence most = STEADY;
+    dependence max = STEADY;
     for (int i = 0; i < count; i++)
-        most = steps[operands[i]] > most ? steps[operands[i]] : most;
-    return most;
+        max = steps[operands[i]] > max ? steps[operands[i]] : max;
+    return max;
 }
 
 static dependence dependence_of(const rt_host_program *body, const rt_step *step,
-                                const dependence *steps, int turn_symbol)
+                                const dependence *steps, int iteration_symbol)
 {
     const int *operands = body->operands + step->first_operand;
-    dependence most = most_of(steps, operands, step->operand_count);
+    dependence max = max_of(steps, operands, step->operand_count);
     switch (step->opcode) {
     case RT_PARAMETER:
-        return step->immediate == turn_symbol ? AFFINE : STEADY;
+        return step->immediate == iteration_symbol ? AFFINE : STEADY;
     case RT_ADD:
-        return most;
+        return max;
     case RT_MUL:
-        return steps[operands[0]] && steps[operands[1]] ? IRREGULAR : most;
+        return steps[operands[0]] && steps[operands[1]] ? IRREGULAR : max;
     case RT_LAUNCH:
-        return most_of(steps, operands, RT_LAUNCH_ARGUMENTS) ? IRREGULAR : STEADY;
+        return max_of(steps, operands, RT_LAUNCH_ARGUMENTS) ? IRREGULAR : STEADY;
     case RT_REGION:
-    case RT_PLACE:
+    case RT_SUBALLOCATE:
     case RT_OUTPUT:
-        return most ? IRREGULAR : STEADY;
+        return max ? IRREGULAR : STEADY;
     default: /* The opcodes after RT_CHECK read memory, or make results of their own. */
-        return most || step->opcode > RT_CHECK ? IRREGULAR : STEADY;
+        return max || step->opcode > RT_CHECK ? IRREGULAR : STEADY;
     }
 }
 
@@ -82,7 +83,7 @@ bool rt_replay_suits(const rt_control *control, const rt_host_program *body,
                      const rt_control_call *call)
 {
     if (!control->is_loop || control->may_stop || control->varying_count > 0 ||
-        body->gpu_architecture || call->integers[0] <= RECORDED_TURNS)
+        body->gpu_architecture || call->integers[0] <= RECORDED_ITERATIONS)
         return false;
     dependence *steps = ARENA_ARRAY(scratch(), dependence, body->step_count);
     for (int i = 0; i < body->step_count; i++) {
@@ -103,7 +104,7 @@ static void allocate_result(rt_replay *loop, int number, const rt_tensor *one)
 {
     rt_tensor *result = &loop->results->tensors.items[number];
     if (number < loop->control->split) {
-        int64_t sizes[1 + DG_MAX_RANK] = {loop->turns};
+        int64_t sizes[1 + DG_MAX_RANK] = {loop->iterations};
         memcpy(sizes + 1, one->sizes, (size_t)one->rank * sizeof *sizes);
         *result = rt_tensor_describe((dg_dtype)one->dtype, (int)one->rank + 1, sizes);
     } else {
@@ -114,36 +115,38 @@ static void allocate_result(rt_replay *loop, int number, const rt_tensor *one)
     allocate(loop, result);
 }
 
-static void *state_after(const rt_replay *loop, int number, int64_t turn)
+static void *state_after(const rt_replay *loop, int number, int64_t iteration)
 {
-    return ((loop->turns - turn) % 2 ? loop->results->tensors.items : loop->spare_state)[number]
+    return ((loop->iterations - iteration) % 2 ? loop->results->tensors.items
+                                               : loop->spare_state)[number]
         .data;
 }
 
 void *rt_replay_output(rt_replay *loop, int number, const rt_tensor *described)
 {
-    if (loop->turn == 0)
+    if (loop->iteration == 0)
         allocate_result(loop, number, described);
     if (number >= loop->control->split)
-        return state_after(loop, number, loop->turn);
+        return state_after(loop, number, loop->iteration);
     return (char *)loop->results->tensors.items[number].data +
-           (size_t)loop->turn * rt_tensor_bytes(described);
+           (size_t)loop->iteration * rt_tensor_bytes(described);
 }
 
 void rt_replay_launch(rt_replay *loop, const int64_t *operands, int count, int number)
 {
-    if (operands[RT_LAUNCH_TASKS] == 0 || loop->turn >= RECORDED_TURNS)
+    if (operands[RT_LAUNCH_TASKS] == 0 || loop->iteration >= RECORDED_ITERATIONS)
         return;
-    if (loop->turn == 0) {
-        VEC_PUSH(loop->owner, &loop->launches, (recorded_launch){loop->turn_words, number});
-        loop->turn_words += count;
+    if (loop->iteration == 0) {
+        VEC_PUSH(loop->owner, &loop->launches, (recorded_launch){loop->iteration_words, number});
+        loop->iteration_words += count;
     }
     for (int i = 0; i < count; i++)
         VEC_PUSH(loop->owner, &loop->words, operands[i]);
 }
 
-/* The last turn is executed too: if its sizes do not overflow, no earlier turn's do. */
-static void record_turns(const rt_replays *waiting, rt_replay *loop, const rt_control_call *call)
+/* The last iteration is executed too: if its sizes do not overflow, no earlier iteration's do. */
+static void record_iterations(const rt_replays *waiting, rt_replay *loop,
+                              const rt_control_call *call)
 {
     const rt_control *control = loop->control;
     int64_t *symbols = ARENA_ARRAY(loop->owner, int64_t, call->integer_count);
@@ -154,11 +157,11 @@ static void record_turns(const rt_replays *waiting, rt_replay *loop, const rt_co
     rt_call recording = {symbols, inputs + control->split,
                          ARENA_ARRAY(loop->owner, rt_tensor, control->result_count),
                          .threads = waiting->threads, .recording = loop};
-    for (int turn = 0; turn <= RECORDED_TURNS; turn++) {
-        loop->turn = turn < RECORDED_TURNS ? turn : loop->turns - 1;
-        symbols[call->integer_count - 1] = loop->turn;
-        for (int i = control->split; turn > 0 && i < control->result_count; i++)
-            inputs[i] = state_after(loop, i, loop->turn - 1);
+    for (int iteration = 0; iteration <= RECORDED_ITERATIONS; iteration++) {
+        loop->iteration = iteration < RECORDED_ITERATIONS ? iteration : loop->iterations - 1;
+        symbols[call->integer_count - 1] = loop->iteration;
+        for (int i = control->split; iteration > 0 && i < control->result_count; i++)
+            inputs[i] = state_after(loop, i, loop->iteration - 1);
         waiting->record(loop->body, &recording, loop->workspace);
     }
 }
@@ -204,7 +207,7 @@ rt_results *rt_replays_add(rt_replays *waiting, const rt_control *control, rt_pr
     int count = waiting->loops.count;
     loop->workspace = rt_workspace_nested(
         count ? waiting->loops.items[count - 1]->workspace : waiting->workspace, scratch_block + 1);
-    record_turns(waiting, loop, call);
+    record_iterations(waiting, loop, call);
 
     int64_t scratch_bytes = 0;
     for (int i = 0; i < loop->launches.count; i++) {
@@ -215,18 +218,18 @@ rt_results *rt_replays_add(rt_replays *waiting, const rt_control *control, rt_pr
     }
     loop->scratch = rt_workspace_block(loop->workspace, scratch_block, scratch_bytes);
     /* Padded, so that two loops' threads write no cache line in common. */
-    loop->current = ARENA_ARRAY(owner, int64_t, loop->turn_words + 16) + 8;
+    loop->current = ARENA_ARRAY(owner, int64_t, loop->iteration_words + 16) + 8;
     VEC_PUSH(owner, &waiting->loops, loop);
     return results;
 }
 
-static const int64_t *words_of_turn(const rt_replay *loop, int64_t turn)
+static const int64_t *words_of_iteration(const rt_replay *loop, int64_t iteration)
 {
-    int count = loop->turn_words;
-    if (turn == 0)
+    int count = loop->iteration_words;
+    if (iteration == 0)
         return loop->words.items;
-    const int64_t *first = loop->words.items + (1 + (turn - 1) % 2) * count;
-    uint64_t strides = (uint64_t)(turn - 1) / 2;
+    const int64_t *first = loop->words.items + (1 + (iteration - 1) % 2) * count;
+    uint64_t strides = (uint64_t)(iteration - 1) / 2;
     for (int i = 0; i < count; i++) {
         uint64_t stride = (uint64_t)first[2 * count + i] - (uint64_t)first[i];
         loop->current[i] = (int64_t)((uint64_t)first[i] + strides * stride);
@@ -255,14 +258,15 @@ static bool run_launch(const replay_job *job, const rt_replay *loop, const int64
     return true;
 }
 
-static void run_turns(void *context, int64_t task, int thread)
+static void run_iterations(void *context, int64_t task, int thread)
 {
     const replay_job *job = context;
     /* Last first, so that a missed dependence shows on one thread too. */
     const rt_replay *loop = job->waiting->loops.items[job->waiting->loops.count - 1 - task];
     bool profile = job->waiting->profile;
-    for (int64_t turn = 0; loop->launches.count > 0 && turn < loop->turns; turn++) {
-        const int64_t *words = words_of_turn(loop, turn);
+    for (int64_t iteration = 0; loop->launches.count > 0 && iteration < loop->iterations;
+         iteration++) {
+        const int64_t *words = words_of_iteration(loop, iteration);
         for (int i = 0; i < loop->launches.count; i++) {
             recorded_launch launch = loop->launches.items[i];
             double start = profile ? clock_seconds() : 0;
@@ -283,7 +287,7 @@ static double cost_on(const rt_replay *loop, int threads)
         int64_t rounds = 1 + (tasks - 1) / threads;
         cost += (double)rounds + (rounds < tasks ? SHARING_COST : 0);
     }
-    return cost * (double)loop->turns;
+    return cost * (double)loop->iterations;
 }
 
 static bool gains_side_by_side(const rt_replays *waiting)
@@ -305,9 +309,9 @@ void rt_replays_finish(rt_replays *waiting)
         return;
     replay_job job = {waiting, cancel_is_possible(), gains_side_by_side(waiting)};
     if (job.is_side_by_side)
-        rt_parallel_for(waiting->threads, waiting->loops.count, run_turns, &job);
+        rt_parallel_for(waiting->threads, waiting->loops.count, run_iterations, &job);
     for (int i = 0; !job.is_side_by_side && i < waiting->loops.count; i++)
-        run_turns(&job, i, 0);
+        run_iterations(&job, i, 0);
     cancel_point(); /* A cancelled loop has returned early. */
     arena_cancel(scratch(), waiting->owner);
     arena_free(waiting->owner);

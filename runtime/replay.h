@@ -1,9 +1,9 @@
 /* Runs counted loops without their bodies' host programs.
  *
- * Many bodies only launch kernels, at the same sizes in every turn, with arguments that are affine
- * in the turn's number. The state alternates between two buffers, and a collected value is written
- * in its place, so addresses are affine too over every second turn. The launches of the first few
- * turns are recorded, and give those of all the others.
+ * Many bodies only launch kernels, at the same sizes in every iteration, with arguments that are
+ * affine in the iteration's number. The state alternates between two buffers, and a collected value
+ * is written in its place, so addresses are affine too over every second iteration. The launches of
+ * the first few iterations are recorded, and give those of all the others.
  *
  * A recorded loop cannot fail and allocates nothing, so it can wait, and then run on a worker
  * beside loops that it does not depend on. */

@@ -9,10 +9,10 @@ static void release_deferred(void *results)
     rt_results_release(results);
 }
 
-rt_results *rt_results_new(arena *owner, const char *maker, const char *where)
+rt_results *rt_results_new(arena *owner, const char *producer, const char *where)
 {
     rt_results *results = ARENA_NEW(owner, rt_results);
-    *results = (rt_results){.owner = owner, .maker = maker, .where = where};
+    *results = (rt_results){.owner = owner, .producer = producer, .where = where};
     arena_defer(owner, release_deferred, results);
     return results;
 }
@@ -35,7 +35,7 @@ static _Noreturn void raise_mismatch(const rt_results *results, const char *give
 {
     raise_at(results->where, DG_ERROR_FAKE_RULE,
              "%s gave %s, and its fake rule promised %s; correct the rule or the kernel",
-             results->maker, given, promised);
+             results->producer, given, promised);
 }
 
 static const char *type_text(int64_t dtype, int64_t rank, const int64_t *sizes)

@@ -10,13 +10,13 @@ typedef struct rt_results {
     VEC(rt_tensor) tensors; /* Contiguous. */
 
     /* For the error if the results differ from what was traced. */
-    const char *maker;
+    const char *producer;
     const char *where;
     int hidden_count; /* The number of results before the user's result 0. */
 } rt_results;
 
 /* The results are released with the arena at the latest. The strings must live as long. */
-rt_results *rt_results_new(arena *owner, const char *maker, const char *where);
+rt_results *rt_results_new(arena *owner, const char *producer, const char *where);
 
 /* Takes a reference of its own to the tensor's buffer. */
 void rt_results_add(rt_results *results, const rt_tensor *tensor);

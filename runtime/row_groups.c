@@ -3,14 +3,14 @@
 #include <string.h>
 
 enum {
-    FIRST_PLACE,
-    PLACE_COUNT,
+    FIRST_POSITION,
+    POSITION_COUNT,
     COLUMNS
 };
 
 static int64_t needed_by(const rt_row_groups *groups, int64_t row, int column)
 {
-    int64_t value = column == PLACE_COUNT;
+    int64_t value = column == POSITION_COUNT;
     if (groups->needed)
         memcpy(&value, groups->needed + (row * COLUMNS + column) * (int64_t)sizeof value,
                sizeof value);
@@ -23,9 +23,9 @@ rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed, i
     rt_row_groups groups = {needed, first + integers[RT_ROWS_COUNT],
                             integers[RT_ROWS_BUDGET] * rt_budget_factor(threads),
                             .current[RT_GROUP_FIRST_ROW] = first};
-    groups.places_left = needed ? 0 : integers[RT_ROWS_COUNT];
+    groups.positions_left = needed ? 0 : integers[RT_ROWS_COUNT];
     for (int64_t row = first; needed && row < groups.end; row++)
-        groups.places_left += needed_by(&groups, row, PLACE_COUNT);
+        groups.positions_left += needed_by(&groups, row, POSITION_COUNT);
     return groups;
 }
 
@@ -33,28 +33,28 @@ rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed, i
  * weights. */
 static int64_t fair_share(const rt_row_groups *groups)
 {
-    if (groups->budget == 0 || groups->places_left == 0)
+    if (groups->budget == 0 || groups->positions_left == 0)
         return 0;
-    int64_t count = (groups->places_left - 1) / groups->budget + 1;
-    return (groups->places_left - 1) / count + 1;
+    int64_t count = (groups->positions_left - 1) / groups->budget + 1;
+    return (groups->positions_left - 1) / count + 1;
 }
 
 bool rt_row_groups_next(rt_row_groups *groups)
 {
     int64_t *group = groups->current;
     int64_t row = group[RT_GROUP_FIRST_ROW] += group[RT_GROUP_ROWS];
-    group[RT_GROUP_EARLIER_PLACES] += group[RT_GROUP_PLACES];
+    group[RT_GROUP_EARLIER_POSITIONS] += group[RT_GROUP_POSITIONS];
     if (row == groups->end)
         return false;
     int64_t share = fair_share(groups);
-    int64_t places = groups->needed || share == 0 ? 0 : share - 1;
-    group[RT_GROUP_FIRST_PLACE] = needed_by(groups, row, FIRST_PLACE);
-    row += places;
+    int64_t positions = groups->needed || share == 0 ? 0 : share - 1;
+    group[RT_GROUP_FIRST_POSITION] = needed_by(groups, row, FIRST_POSITION);
+    row += positions;
     do
-        places += needed_by(groups, row++, PLACE_COUNT);
-    while (row < groups->end && places < share);
+        positions += needed_by(groups, row++, POSITION_COUNT);
+    while (row < groups->end && positions < share);
     group[RT_GROUP_ROWS] = row - group[RT_GROUP_FIRST_ROW];
-    group[RT_GROUP_PLACES] = places;
-    groups->places_left -= places;
+    group[RT_GROUP_POSITIONS] = positions;
+    groups->positions_left -= positions;
     return true;
 }

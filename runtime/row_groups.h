@@ -8,7 +8,7 @@ typedef struct rt_row_groups {
     const char *needed; /* The loop's first input, or NULL if each row counts as one position. */
     int64_t end;
     int64_t budget;
-    int64_t places_left;
+    int64_t positions_left;
     int64_t current[RT_GROUP_SYMBOLS];
 } rt_row_groups;
 

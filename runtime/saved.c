@@ -14,7 +14,7 @@ static bool is_below(int64_t index, int64_t count)
     return index >= 0 && index < count;
 }
 
-static void pass_tensor_info(archive *io, dg_tensor_info *info)
+static void serialize_tensor_info(archive *io, dg_tensor_info *info)
 {
     archive_name(io, &info->name);
     ARCHIVE_NUMBER(io, info->has_dtype);
@@ -28,18 +28,18 @@ static void pass_tensor_info(archive *io, dg_tensor_info *info)
     archive_expect(io, counts[0] == axes && counts[1] == axes && dg_dtype_size(info->dtype) > 0);
 }
 
-void rt_pass_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count)
+void rt_serialize_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count)
 {
     const dg_tensor_info **list =
         (const dg_tensor_info **)archive_array(io, (void *)items, count, sizeof *list);
     for (int i = 0; i < *count; i++)
-        pass_tensor_info(io, ARCHIVE_POINTEE(io, dg_tensor_info, list[i]));
+        serialize_tensor_info(io, ARCHIVE_POINTEE(io, dg_tensor_info, list[i]));
 }
 
-void rt_pass_model_info(archive *io, dg_model_info *info)
+void rt_serialize_model_info(archive *io, dg_model_info *info)
 {
-    rt_pass_tensor_infos(io, &info->inputs, &info->input_count);
-    rt_pass_tensor_infos(io, &info->outputs, &info->output_count);
+    rt_serialize_tensor_infos(io, &info->inputs, &info->input_count);
+    rt_serialize_tensor_infos(io, &info->outputs, &info->output_count);
     ARCHIVE_NUMBER(io, info->node_count);
     ARCHIVE_NUMBER(io, info->opset);
     ARCHIVE_NUMBER(io, info->weight_bytes);
@@ -49,7 +49,7 @@ void rt_pass_model_info(archive *io, dg_model_info *info)
     rt_ops_expect_defined(info->custom_ops, info->custom_op_count);
 }
 
-static void pass_key(archive *io, leaf_key *key)
+static void serialize_key(archive *io, leaf_key *key)
 {
     ARCHIVE_NUMBER(io, key->input);
     ARCHIVE_NUMBER(io, key->part);
@@ -57,35 +57,35 @@ static void pass_key(archive *io, leaf_key *key)
         archive_name(io, &key->part_name);
 }
 
-static void pass_dim_id(archive *io, int *id, const rt_route *route)
+static void serialize_dim_id(archive *io, int *id, const rt_route *route)
 {
     ARCHIVE_NUMBER(io, *id);
     archive_expect(io, *id == NO_DIM || is_below(*id, route->dims.count));
 }
 
-static void pass_form(archive *io, input_form *form, const rt_route *route)
+static void serialize_form(archive *io, input_form *form, const rt_route *route)
 {
-    pass_key(io, &form->key);
+    serialize_key(io, &form->key);
     archive_name(io, &form->name);
     ARCHIVE_NUMBER(io, form->dtype);
     ARCHIVE_INDEX(io, form->rank, DG_MAX_RANK + 1);
     ARCHIVE_NUMBER(io, form->is_number);
-    pass_dim_id(io, &form->value_dim, route);
+    serialize_dim_id(io, &form->value_dim, route);
     ARCHIVE_INDEX(io, form->layout, LAYOUT_STRIDED + 1);
     for (int axis = 0; axis < form->rank; axis++) {
-        pass_dim_id(io, &form->size_dims[axis], route);
+        serialize_dim_id(io, &form->size_dims[axis], route);
         ARCHIVE_NUMBER(io, form->fixed_sizes[axis]);
         ARCHIVE_INDEX(io, form->order[axis], form->rank);
-        pass_dim_id(io, &form->stride_dims[axis], route);
+        serialize_dim_id(io, &form->stride_dims[axis], route);
     }
 }
 
-static void pass_inputs(archive *io, rt_route *route, const rt_dispatcher *whole)
+static void serialize_inputs(archive *io, rt_route *route, const rt_dispatcher *whole)
 {
     rt_dim *dims = ARCHIVE_VEC(io, rt_dim, route->dims);
     input_form *forms = ARCHIVE_ARRAY(io, input_form, route->forms, route->form_count);
     for (int i = 0; i < route->form_count; i++)
-        pass_form(io, &forms[i], route);
+        serialize_form(io, &forms[i], route);
     int slot_count = route->form_count;
     archive_indices(io, &route->slots, &slot_count, whole->slots.count);
     archive_expect(io, slot_count == route->form_count);
@@ -100,7 +100,7 @@ static void pass_inputs(archive *io, rt_route *route, const rt_dispatcher *whole
     }
 }
 
-static void pass_conditions(archive *io, rt_condition_vec *list, const rt_route *route)
+static void serialize_conditions(archive *io, rt_condition_vec *list, const rt_route *route)
 {
     rt_condition *conditions = ARCHIVE_VEC(io, rt_condition, *list);
     for (int i = 0; i < list->count; i++) {
@@ -109,12 +109,12 @@ static void pass_conditions(archive *io, rt_condition_vec *list, const rt_route 
         archive_string(io, &each->where);
         archive_string(io, &each->why);
         archive_indices(io, &each->dims, &each->dim_count, route->dims.count);
-        rt_pass_steps(io, &each->steps, &each->step_count, &each->operands);
+        rt_serialize_steps(io, &each->steps, &each->step_count, &each->operands);
         ARCHIVE_INDEX(io, each->result, each->step_count);
     }
 }
 
-static void pass_writes(archive *io, rt_route *route)
+static void serialize_writes(archive *io, rt_route *route)
 {
     ARCHIVE_NUMBER(io, route->output_count);
     rt_write *writes = ARCHIVE_ARRAY(io, rt_write, route->writes, route->write_count);
@@ -129,27 +129,27 @@ static void pass_writes(archive *io, rt_route *route)
 }
 
 /* Everything but the route's program. */
-static void pass_route(archive *io, rt_route *route, const rt_dispatcher *whole)
+static void serialize_route(archive *io, rt_route *route, const rt_dispatcher *whole)
 {
     ARCHIVE_INDEX(io, route->variant, whole->routes.count);
-    pass_inputs(io, route, whole);
-    pass_writes(io, route);
+    serialize_inputs(io, route, whole);
+    serialize_writes(io, route);
     rt_source *parameters = ARCHIVE_VEC(io, rt_source, route->parameters);
     for (int i = 0; i < route->parameters.count; i++) {
         ARCHIVE_NUMBER(io, parameters[i].input);
         ARCHIVE_NUMBER(io, parameters[i].offset);
     }
-    pass_conditions(io, &route->declared, route);
-    pass_conditions(io, &route->guards, route);
+    serialize_conditions(io, &route->declared, route);
+    serialize_conditions(io, &route->guards, route);
 }
 
-static void pass_dispatcher(archive *io, rt_dispatcher *subject)
+static void serialize_dispatcher(archive *io, rt_dispatcher *subject)
 {
     archive_name(io, &subject->architecture);
     archive_blob(io, (const void **)&subject->object.data, &subject->object.size);
     leaf_key *slots = ARCHIVE_VEC(io, leaf_key, subject->slots);
     for (int i = 0; i < subject->slots.count; i++)
-        pass_key(io, &slots[i]);
+        serialize_key(io, &slots[i]);
     rt_extra *extras = ARCHIVE_VEC(io, rt_extra, subject->extras);
     for (int i = 0; i < subject->extras.count; i++) {
         ARCHIVE_INDEX(io, extras[i].kind, RT_EXTRA_AUTOGRAD + 1);
@@ -159,28 +159,28 @@ static void pass_dispatcher(archive *io, rt_dispatcher *subject)
     rt_route *routes = ARCHIVE_VEC(io, rt_route, subject->routes);
     archive_expect(io, subject->routes.count > 0);
     for (int i = 0; i < subject->routes.count; i++)
-        pass_route(io, &routes[i], subject);
+        serialize_route(io, &routes[i], subject);
 }
 
 void rt_dispatcher_write(archive *io, const rt_dispatcher *dispatcher)
 {
     rt_dispatcher copy = *dispatcher;
-    pass_dispatcher(io, &copy);
+    serialize_dispatcher(io, &copy);
     for (int i = 0; i < copy.routes.count; i++)
         rt_program_write(io, copy.routes.items[i].program);
 }
 
 const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_model_info *model)
 {
-    rt_dispatcher *made = ARENA_NEW(owner, rt_dispatcher);
-    pass_dispatcher(io, made);
-    for (int i = 0; i < made->slots.count; i++)
-        archive_expect(io, is_below(made->slots.items[i].input, model->input_count));
+    rt_dispatcher *result = ARENA_NEW(owner, rt_dispatcher);
+    serialize_dispatcher(io, result);
+    for (int i = 0; i < result->slots.count; i++)
+        archive_expect(io, is_below(result->slots.items[i].input, model->input_count));
     rt_image_reader reader = {.owner = owner,
                               .buffer_pool = rt_buffer_defer(owner, rt_buffer_pool_new())};
-    bool *has_route = ARENA_ARRAY(owner, bool, made->routes.count);
-    for (int i = 0; i < made->routes.count; i++) {
-        rt_route *route = &made->routes.items[i];
+    bool *has_route = ARENA_ARRAY(owner, bool, result->routes.count);
+    for (int i = 0; i < result->routes.count; i++) {
+        rt_route *route = &result->routes.items[i];
         archive_expect(io, !has_route[route->variant]);
         has_route[route->variant] = true;
         route->program = rt_program_read(io, &reader);
@@ -193,9 +193,9 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
                 io, is_below(route->writes[k].result, results) &&
                         is_below(route->writes[k].part_count, results - route->writes[k].result));
     }
-    if (strcmp(made->architecture, RT_ARCHITECTURE) == 0)
-        made->select = rt_load_guards(owner, made->object);
-    return made;
+    if (strcmp(result->architecture, RT_ARCHITECTURE) == 0)
+        result->select = rt_load_guards(owner, result->object);
+    return result;
 }
 
 int64_t rt_saved_device(const rt_dispatcher *dispatcher, const char *name)

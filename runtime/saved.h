@@ -1,5 +1,5 @@
-/* Serialises the part of an artifact that running it needs. Each `pass` function both writes and
- * reads. */
+/* Serialises the part of an artifact that running it needs. Each `serialize` function both writes
+ * and reads. */
 #ifndef DIMGUARD_RUNTIME_SAVED_H
 #define DIMGUARD_RUNTIME_SAVED_H
 
@@ -8,8 +8,8 @@
 #include "base/archive.h"
 #include "runtime/dispatch.h"
 
-void rt_pass_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count);
-void rt_pass_model_info(archive *io, dg_model_info *info);
+void rt_serialize_tensor_infos(archive *io, const dg_tensor_info *const **items, int *count);
+void rt_serialize_model_info(archive *io, dg_model_info *info);
 
 /* Also writes the programs of the routes. */
 void rt_dispatcher_write(archive *io, const rt_dispatcher *dispatcher);

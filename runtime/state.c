@@ -9,10 +9,10 @@
 
 /* Reserving address space is free, up to a point. Past this, a state is copied each time that it
  * outgrows its capacity. */
-#define MOST_RESERVED_BYTES (INT64_C(1) << 30)
+#define MAX_RESERVED_BYTES (INT64_C(1) << 30)
 #define MIN_UNBOUNDED_CAPACITY 4096
 #define GROWTH 4
-#define LEAST_RESERVED_BYTES (64 << 10)
+#define MIN_RESERVED_BYTES (64 << 10)
 
 /* GPU memory is committed on allocation, so there the capacity only doubles. */
 #define MIN_GPU_CAPACITY 256
@@ -49,10 +49,11 @@ static int64_t element_bytes(const rt_tensor *tensor)
 }
 
 /* False if the system has no address space for that capacity. */
-static bool try_to_allocate(rt_state *state, rt_stored *made)
+static bool try_to_allocate(rt_state *state, rt_stored *result)
 {
-    rt_tensor *tensor = &made->tensor;
-    rt_tensor whole = made->capacity ? with_size(tensor, made->axis, made->capacity) : *tensor;
+    rt_tensor *tensor = &result->tensor;
+    rt_tensor whole =
+        result->capacity ? with_size(tensor, result->axis, result->capacity) : *tensor;
     whole = rt_tensor_describe((dg_dtype)whole.dtype, (int)whole.rank, whole.sizes);
     memcpy(tensor->strides, whole.strides, sizeof whole.strides);
     size_t bytes = (size_t)(rt_tensor_numel(&whole) * element_bytes(tensor));
@@ -63,7 +64,7 @@ static bool try_to_allocate(rt_state *state, rt_stored *made)
         tensor->buffer = state->spare;
         state->spare = NULL;
     } else {
-        tensor->buffer = bytes > needed && bytes >= LEAST_RESERVED_BYTES
+        tensor->buffer = bytes > needed && bytes >= MIN_RESERVED_BYTES
                              ? rt_buffer_try_reserve(bytes)
                              : rt_buffer_new(bytes);
     }
@@ -73,10 +74,10 @@ static bool try_to_allocate(rt_state *state, rt_stored *made)
 
 rt_stored rt_state_allocate(rt_state *state, const rt_tensor *described, const rt_stored *like)
 {
-    rt_stored made = {*described, like->axis, like->capacity};
-    while (!try_to_allocate(state, &made))
-        made.capacity = int_max(made.capacity / GROWTH, described->sizes[made.axis]);
-    return made;
+    rt_stored result = {*described, like->axis, like->capacity};
+    while (!try_to_allocate(state, &result))
+        result.capacity = int_max(result.capacity / GROWTH, described->sizes[result.axis]);
+    return result;
 }
 
 void rt_state_replace(rt_state *state, rt_stored *next, bool keeps_spare)
@@ -119,17 +120,17 @@ static int64_t capacity_for(const rt_append *append, const rt_tensor *described)
 {
     int64_t length = described->sizes[append->axis];
     rt_tensor slice = with_size(described, append->axis, 1);
-    int64_t fitting = MOST_RESERVED_BYTES / int_max((int64_t)rt_tensor_bytes(&slice), 1);
+    int64_t fitting = MAX_RESERVED_BYTES / int_max((int64_t)rt_tensor_bytes(&slice), 1);
     if (append->kind != RT_GROWS)
         return length;
     bool is_on_gpu = described->device != RT_CPU;
-    if (!is_on_gpu && append->most_length >= length && append->most_length <= fitting)
-        return append->most_length;
+    if (!is_on_gpu && append->max_length >= length && append->max_length <= fitting)
+        return append->max_length;
     int64_t capacity = int_max(int_min(length, INT64_MAX / GROWTH) * GROWTH,
                                int_min(MIN_UNBOUNDED_CAPACITY, fitting));
     if (is_on_gpu)
         capacity = int_max(int_min(length, INT64_MAX / 2) * 2, int_min(MIN_GPU_CAPACITY, fitting));
-    return append->most_length >= length ? int_min(capacity, append->most_length) : capacity;
+    return append->max_length >= length ? int_min(capacity, append->max_length) : capacity;
 }
 
 void rt_state_append(rt_state *state, const rt_tensor *described, int64_t first, int64_t end,

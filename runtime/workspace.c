@@ -57,25 +57,25 @@ static bool holds_large_block(const rt_workspace *workspace)
 
 static void empty_pool(void *context)
 {
-    pool_slots *places = context;
+    pool_slots *slots = context;
     for (int i = 0; i < POOL_SLOTS; i++) {
-        free_workspace(atomic_load(&places->idle[i]));
-        rt_buffer_release(atomic_load(&places->spares[i]));
+        free_workspace(atomic_load(&slots->idle[i]));
+        rt_buffer_release(atomic_load(&slots->spares[i]));
     }
 }
 
 rt_buffer *rt_buffer_pool_new(void)
 {
     rt_buffer *buffer_pool = rt_buffer_new(sizeof(pool_slots));
-    pool_slots *places = buffer_pool->data;
-    places->generator = (rt_generator){0};
+    pool_slots *slots = buffer_pool->data;
+    slots->generator = (rt_generator){0};
     for (int i = 0; i < POOL_SLOTS; i++) {
-        atomic_init(&places->idle[i], NULL);
-        atomic_init(&places->spares[i], NULL);
+        atomic_init(&slots->idle[i], NULL);
+        atomic_init(&slots->spares[i], NULL);
     }
-    atomic_init(&places->next_sweep, 0);
+    atomic_init(&slots->next_sweep, 0);
     buffer_pool->release = empty_pool;
-    buffer_pool->context = places;
+    buffer_pool->context = slots;
     return buffer_pool;
 }
 
@@ -86,11 +86,11 @@ rt_generator *rt_buffer_pool_generator(rt_buffer *buffer_pool)
 
 rt_workspace *rt_buffer_pool_take_workspace(rt_buffer *buffer_pool, int block_count)
 {
-    pool_slots *places = buffer_pool->data;
+    pool_slots *slots = buffer_pool->data;
     rt_workspace *workspace = NULL;
     for (int i = 0; i < POOL_SLOTS && !workspace; i++)
-        if (atomic_load_explicit(&places->idle[i], memory_order_relaxed))
-            workspace = atomic_exchange(&places->idle[i], NULL);
+        if (atomic_load_explicit(&slots->idle[i], memory_order_relaxed))
+            workspace = atomic_exchange(&slots->idle[i], NULL);
     return with_blocks(workspace, block_count);
 }
 
@@ -101,21 +101,21 @@ rt_workspace *rt_workspace_nested(rt_workspace *workspace, int block_count)
     return workspace->nested = with_blocks(nested, block_count);
 }
 
-static void put_workspace(pool_slots *places, rt_workspace *workspace)
+static void put_workspace(pool_slots *slots, rt_workspace *workspace)
 {
     for (int i = 0; i < POOL_SLOTS; i++) {
         rt_workspace *vacant = NULL;
-        if (atomic_compare_exchange_strong(&places->idle[i], &vacant, workspace))
+        if (atomic_compare_exchange_strong(&slots->idle[i], &vacant, workspace))
             return;
     }
     free_workspace(workspace);
 }
 
-static void put_spare(pool_slots *places, rt_buffer *spare)
+static void put_spare(pool_slots *slots, rt_buffer *spare)
 {
     for (int i = 0; i < POOL_SLOTS; i++) {
         rt_buffer *vacant = NULL;
-        if (atomic_compare_exchange_strong(&places->spares[i], &vacant, spare))
+        if (atomic_compare_exchange_strong(&slots->spares[i], &vacant, spare))
             return;
     }
     rt_buffer_release(spare);
@@ -136,62 +136,62 @@ static void settle_blocks(rt_workspace *workspace, double now)
 }
 
 /* Trims idle memory, since what a burst of calls has left in the pool may never be taken again. */
-static void sweep(pool_slots *places, double now)
+static void sweep(pool_slots *slots, double now)
 {
     for (int i = 0; i < POOL_SLOTS; i++) {
-        rt_workspace *workspace = atomic_exchange(&places->idle[i], NULL);
+        rt_workspace *workspace = atomic_exchange(&slots->idle[i], NULL);
         if (workspace) {
             settle_blocks(workspace, now);
-            put_workspace(places, workspace);
+            put_workspace(slots, workspace);
         }
-        rt_buffer *spare = atomic_exchange(&places->spares[i], NULL);
+        rt_buffer *spare = atomic_exchange(&slots->spares[i], NULL);
         if (spare) {
             settle(spare, now);
-            put_spare(places, spare);
+            put_spare(slots, spare);
         }
     }
 }
 
-static void start_sweeping(pool_slots *places)
+static void start_sweeping(pool_slots *slots)
 {
-    if (atomic_load_explicit(&places->next_sweep, memory_order_relaxed) == 0)
-        places->next_sweep = clock_coarse_seconds() + RT_DEMAND_SECONDS;
+    if (atomic_load_explicit(&slots->next_sweep, memory_order_relaxed) == 0)
+        slots->next_sweep = clock_coarse_seconds() + RT_DEMAND_SECONDS;
 }
 
 void rt_buffer_pool_put_workspace(rt_buffer *buffer_pool, rt_workspace *workspace)
 {
-    pool_slots *places = buffer_pool->data;
+    pool_slots *slots = buffer_pool->data;
     if (holds_large_block(workspace))
-        start_sweeping(places);
-    double due = atomic_load_explicit(&places->next_sweep, memory_order_relaxed);
+        start_sweeping(slots);
+    double due = atomic_load_explicit(&slots->next_sweep, memory_order_relaxed);
     double now = due == 0 ? 0 : clock_coarse_seconds();
     settle_blocks(workspace, now);
-    put_workspace(places, workspace);
+    put_workspace(slots, workspace);
     if (now > due &&
-        atomic_compare_exchange_strong(&places->next_sweep, &due, now + RT_DEMAND_SECONDS))
-        sweep(places, now);
+        atomic_compare_exchange_strong(&slots->next_sweep, &due, now + RT_DEMAND_SECONDS))
+        sweep(slots, now);
 }
 
 /* Discards the pages first, since malloc could keep them for the life of the process. */
 static void release_outgrown(rt_buffer *buffer)
 {
-    if (buffer && buffer->bytes >= RT_DEMAND_FEWEST_BYTES)
+    if (buffer && buffer->bytes >= RT_DEMAND_MIN_BYTES)
         memory_discard(buffer->data, buffer->bytes);
     rt_buffer_release(buffer);
 }
 
 void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes)
 {
-    rt_buffer **place = &workspace->blocks[block];
-    if (!*place || (*place)->bytes < (size_t)bytes) {
-        size_t headroom = *place ? (*place)->bytes / HEADROOM_SHARE : 0;
-        release_outgrown(*place);
-        *place = NULL;
-        *place = rt_buffer_new_resident((size_t)bytes + headroom);
-        workspace->is_large |= (*place)->bytes >= RT_DEMAND_FEWEST_BYTES;
+    rt_buffer **slot = &workspace->blocks[block];
+    if (!*slot || (*slot)->bytes < (size_t)bytes) {
+        size_t headroom = *slot ? (*slot)->bytes / HEADROOM_SHARE : 0;
+        release_outgrown(*slot);
+        *slot = NULL;
+        *slot = rt_buffer_new_resident((size_t)bytes + headroom);
+        workspace->is_large |= (*slot)->bytes >= RT_DEMAND_MIN_BYTES;
     }
-    rt_demand_note(&(*place)->demand, (size_t)bytes);
-    return (*place)->data;
+    rt_demand_note(&(*slot)->demand, (size_t)bytes);
+    return (*slot)->data;
 }
 
 /* An output backed by a spare buffer, which returns to the pool with the output's last
@@ -202,22 +202,22 @@ typedef struct loan {
 } loan;
 
 /* If no spare fits, one is freed, so that spares never outnumber the peak of live outputs. */
-static rt_buffer *take_spare(pool_slots *places, size_t bytes)
+static rt_buffer *take_spare(pool_slots *slots, size_t bytes)
 {
-    int misfit = -1;
+    int wrong_size = -1;
     for (int i = 0; i < POOL_SLOTS; i++) {
-        if (!atomic_load_explicit(&places->spares[i], memory_order_relaxed))
+        if (!atomic_load_explicit(&slots->spares[i], memory_order_relaxed))
             continue;
-        rt_buffer *spare = atomic_exchange(&places->spares[i], NULL);
+        rt_buffer *spare = atomic_exchange(&slots->spares[i], NULL);
         if (spare && spare->bytes >= bytes && spare->bytes / 2 < bytes)
             return spare;
         if (spare) {
-            put_spare(places, spare);
-            misfit = i;
+            put_spare(slots, spare);
+            wrong_size = i;
         }
     }
-    if (misfit >= 0)
-        release_outgrown(atomic_exchange(&places->spares[misfit], NULL));
+    if (wrong_size >= 0)
+        release_outgrown(atomic_exchange(&slots->spares[wrong_size], NULL));
     return rt_buffer_new_resident(bytes + bytes / HEADROOM_SHARE);
 }
 
@@ -240,7 +240,7 @@ rt_buffer *rt_buffer_pool_acquire(rt_buffer *buffer_pool, size_t bytes)
     loan *lent = output->data;
     lent->spare = take_spare(buffer_pool->data, bytes);
     rt_demand_note(&lent->spare->demand, bytes);
-    if (lent->spare->bytes >= RT_DEMAND_FEWEST_BYTES)
+    if (lent->spare->bytes >= RT_DEMAND_MIN_BYTES)
         start_sweeping(buffer_pool->data);
     lent->buffer_pool = rt_buffer_retain(buffer_pool);
     *output = (rt_buffer){1, lent->spare->data, bytes, end_loan, .context = lent};

@@ -70,8 +70,8 @@ void rt_expect_writable(const rt_frame *frame, const rt_route *route)
 }
 
 /* Where in the operand's memory the part goes. Moves `position` on to the next part's. */
-static rt_tensor place_of_part(const rt_frame *frame, const rt_route *route, int index, int part,
-                               int *position)
+static rt_tensor destination_of_part(const rt_frame *frame, const rt_route *route, int index,
+                                     int part, int *position)
 {
     const rt_write *write = &route->writes[index];
     const rt_tensor *operand = rt_operand(frame, route, index);
@@ -84,23 +84,23 @@ static rt_tensor place_of_part(const rt_frame *frame, const rt_route *route, int
         raise_at(route->forms[index].name, DG_ERROR_UNSUPPORTED,
                  "the model changes a view that the input '%s' has only if it is contiguous",
                  route->forms[index].name);
-    rt_tensor place = *operand;
-    place.rank = elements->rank;
-    memcpy(place.sizes, elements->sizes, sizeof place.sizes);
-    memcpy(place.strides, view.strides, sizeof place.strides);
+    rt_tensor destination = *operand;
+    destination.rank = elements->rank;
+    memcpy(destination.sizes, elements->sizes, sizeof destination.sizes);
+    memcpy(destination.strides, view.strides, sizeof destination.strides);
     if (rt_tensor_numel(elements) > 0)
-        place.data = (char *)operand->data - write->distance +
-                     view.offset * (int64_t)dg_dtype_size((dg_dtype)operand->dtype);
-    return place;
+        destination.data = (char *)operand->data - write->distance +
+                           view.offset * (int64_t)dg_dtype_size((dg_dtype)operand->dtype);
+    return destination;
 }
 
 static void write_parts(const rt_frame *frame, const rt_route *route, int index, bool stores)
 {
     const rt_write *write = &route->writes[index];
     for (int part = 0, position = 0; part < write->part_count; part++) {
-        rt_tensor place = place_of_part(frame, route, index, part, &position);
+        rt_tensor destination = destination_of_part(frame, route, index, part, &position);
         if (stores)
-            rt_device_copy(&place, &frame->results[write->result + part]);
+            rt_device_copy(&destination, &frame->results[write->result + part]);
     }
 }
 

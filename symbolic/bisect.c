@@ -67,7 +67,7 @@ static bool is_refuted(const search *s)
 static sym_range *choose_side(const search *s, bool *all_hold)
 {
     sym_range *chosen = NULL;
-    double fewest = INFINITY;
+    double min_count = INFINITY;
     *all_hold = true;
     for (int i = 0; i < s->parts.count; i++) {
         if (range_of_polynomial(s->parts.items[i].condition, s->box).min > 0)
@@ -81,9 +81,9 @@ static sym_range *choose_side(const search *s, bool *all_hold)
             if (width(*side) > (widest ? width(*widest) : 0))
                 widest = side;
         }
-        if (widest && (!chosen || points < fewest)) {
+        if (widest && (!chosen || points < min_count)) {
             chosen = widest;
-            fewest = points;
+            min_count = points;
         }
     }
     return chosen;
@@ -98,13 +98,13 @@ static int64_t midpoint(int64_t low, int64_t high)
  * most answers lie. */
 static int64_t cut_of(sym_range side)
 {
-    const int64_t vast = (int64_t)1 << 20;
+    const int64_t max_ratio = (int64_t)1 << 20;
     int64_t cut = midpoint(side.min, side.max);
     if (side.min < 0 && side.max >= 0)
         cut = -1;
-    else if (side.min >= 0 && cut / vast > side.min)
+    else if (side.min >= 0 && cut / max_ratio > side.min)
         cut = 16 * side.min + 15;
-    else if (side.max < 0 && cut / vast < side.max)
+    else if (side.max < 0 && cut / max_ratio < side.max)
         cut = 16 * side.max;
     return cut;
 }

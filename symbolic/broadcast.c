@@ -64,7 +64,7 @@ static bool is_among_sources(sym from, sym to)
     return true;
 }
 
-sym sym_stretches_to(sym from, sym to)
+sym sym_broadcasts_to(sym from, sym to)
 {
     if (sym_same(from, to) || sym_is(from, 1) || is_among_sources(from, to))
         return sym_const(1);
@@ -75,7 +75,7 @@ sym sym_broadcasts_with(sym a, sym b)
 {
     if (is_among_sources(b, a) || ((sources_of(a) || sources_of(b)) && common_width(a, b) != 0))
         return sym_const(1);
-    return sym_or(sym_stretches_to(a, b), sym_eq(b, sym_const(1)));
+    return sym_or(sym_broadcasts_to(a, b), sym_eq(b, sym_const(1)));
 }
 
 bool sym_as_broadcast(sym condition, sym sizes[2])
@@ -159,9 +159,9 @@ static extremes extremes_of(sym size)
     if (!term || size.expr->constant != 0 || size.expr->term_count != 1 || term->coefficient != 1 ||
         term->factor_count != 2)
         return (extremes){size, size};
-    int place = term->factors[0]->kind == SYM_NE ? 0 : 1;
-    extremes found = {sym_from_atom(term->factors[1 - place]), term->factors[place]->a};
-    if (term->factors[place]->kind != SYM_NE || sym_range_of(found.smallest).min < 0)
+    int index = term->factors[0]->kind == SYM_NE ? 0 : 1;
+    extremes found = {sym_from_atom(term->factors[1 - index]), term->factors[index]->a};
+    if (term->factors[index]->kind != SYM_NE || sym_range_of(found.smallest).min < 0)
         return (extremes){size, size};
     /* An operand that is in both the maximum and the minimum proves smallest <= largest. */
     map larger = operands_of(SYM_MAX, found.largest);
@@ -195,17 +195,17 @@ sym sym_broadcast(sym a, sym b)
         return b;
     sym simpler = sym_weight(a) <= sym_weight(b) ? a : b;
     sym other = sym_same(simpler, a) ? b : a;
-    if (sym_is_const(simpler) || sym_prove(sym_stretches_to(other, simpler)))
+    if (sym_is_const(simpler) || sym_prove(sym_broadcasts_to(other, simpler)))
         return simpler;
-    if (sym_prove(sym_stretches_to(simpler, other)))
+    if (sym_prove(sym_broadcasts_to(simpler, other)))
         return other;
     sym common = larger_unless_empty(a, b);
     /* Record only sources that are smaller expressions than the result, so they form no cycle. */
     if (!sources_of(common) && sym_weight(common) > sym_weight(other)) {
         sym_env *env = common.expr->env;
-        broadcast made = {{a, b}, common_width(a, b)};
+        broadcast result = {{a, b}, common_width(a, b)};
         *map_at_pointer(env->arena, &env->broadcasts, common.expr) =
-            ARENA_COPY(env->arena, broadcast, &made, 1);
+            ARENA_COPY(env->arena, broadcast, &result, 1);
     }
     return common;
 }

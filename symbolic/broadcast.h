@@ -5,7 +5,7 @@
 #include "symbolic/sym.h"
 
 /* The condition that `from` is `to` or 1. */
-sym sym_stretches_to(sym from, sym to);
+sym sym_broadcasts_to(sym from, sym to);
 
 /* The condition that `a` and `b` are equal, or that one of them is 1. */
 sym sym_broadcasts_with(sym a, sym b);

@@ -356,8 +356,9 @@ static sym join(sym_kind kind, sym a, sym b)
         return a;
     /* Append to the shallower operand of a long chain, to keep its depth logarithmic. */
     const sym_atom *chain = sym_as_atom(a);
-    int room = chain->kind == kind ? chain->a.expr->depth : 0;
-    if (room > SHORT_CHAIN && chain->b.expr->depth < room && b.expr->depth < room) {
+    int chain_depth = chain->kind == kind ? chain->a.expr->depth : 0;
+    if (chain_depth > SHORT_CHAIN && chain->b.expr->depth < chain_depth &&
+        b.expr->depth < chain_depth) {
         b = join(kind, chain->b, b);
         return b.expr ? make_atom(kind, chain->a, b) : join(kind, chain->a, b);
     }

@@ -52,12 +52,13 @@ static const sym_atom *nested_division(sym a, sym_kind kind)
  * two divisions merge. Likewise for a minimum. */
 static bool divide_inside_clamp(sym a, sym divisor, sym *quotient)
 {
-    const int64_t modest = (int64_t)1 << 30;
+    const int64_t safe_magnitude = (int64_t)1 << 30;
     int64_t shift = a.expr->constant;
     const sym_atom *clamp = sym_as_atom(sym_offset(a, -shift));
     if (!clamp || (clamp->kind != SYM_MIN && clamp->kind != SYM_MAX) || clamp->b.expr ||
-        shift > modest || clamp->b.value > modest || constant_part(clamp->a) > modest ||
-        constant_part(clamp->a) < -modest || !nested_division(clamp->a, SYM_DIV))
+        shift > safe_magnitude || clamp->b.value > safe_magnitude ||
+        constant_part(clamp->a) > safe_magnitude || constant_part(clamp->a) < -safe_magnitude ||
+        !nested_division(clamp->a, SYM_DIV))
         return false;
     sym inside = sym_div(sym_offset(clamp->a, shift), divisor);
     sym limit = sym_div(sym_offset(clamp->b, shift), divisor);
@@ -68,14 +69,14 @@ static bool divide_inside_clamp(sym a, sym divisor, sym *quotient)
 /* The constant term of `a` must be in [0, b). */
 static division divide_by_constant(sym a, int64_t b)
 {
-    const int64_t modest = (int64_t)1 << 30;
+    const int64_t safe_magnitude = (int64_t)1 << 30;
     sym divisor = sym_const(b);
     division result = {make_atom(SYM_DIV, a, divisor), make_atom(SYM_MOD, a, divisor)};
     if (sym_is_const(result.quotient))
         result.remainder = sym_sub(a, sym_scale(result.quotient, b));
 
     const sym_atom *inner = nested_division(a, SYM_DIV);
-    if (inner && result.quotient.expr && inner->b.value < modest && b < modest) {
+    if (inner && result.quotient.expr && inner->b.value < safe_magnitude && b < safe_magnitude) {
         sym shifted = sym_offset(inner->a, a.expr->constant * inner->b.value);
         result.quotient = sym_div(shifted, sym_scale(inner->b, b));
     }

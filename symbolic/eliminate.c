@@ -6,7 +6,7 @@
 #define MAX_WEIGHT 2000
 /* A symbol with at most this many values, such as a flag, is enumerated. */
 #define FEW_VALUES 4
-#define MOST_SPLITS 2
+#define MAX_SPLITS 2
 
 typedef struct ranging {
     const sym_symbol *symbol;
@@ -57,7 +57,7 @@ static interval bound_polynomial(sym a, const ranging *over)
 interval interval_over(interval a, const sym_symbol *symbol, interval values)
 {
     ranging over = {symbol, values};
-    return (interval){bound_polynomial(a.least, &over).least, bound_polynomial(a.most, &over).most};
+    return (interval){bound_polynomial(a.min, &over).min, bound_polynomial(a.max, &over).max};
 }
 
 static sym quantify(sym condition, const ranging *over, bool for_all)
@@ -88,10 +88,10 @@ static int few_values(interval values)
 {
     if (interval_is_point(values))
         return 1;
-    bool is_fixed = !values.least.expr && !values.most.expr && interval_is_finite(values);
-    double count = (double)values.most.value - (double)values.least.value + 1;
-    return is_fixed && count >= 1 && count <= FEW_VALUES && values.least.value < INT32_MAX &&
-                   values.least.value > INT32_MIN
+    bool is_fixed = !values.min.expr && !values.max.expr && interval_is_finite(values);
+    double count = (double)values.max.value - (double)values.min.value + 1;
+    return is_fixed && count >= 1 && count <= FEW_VALUES && values.min.value < INT32_MAX &&
+                   values.min.value > INT32_MIN
                ? (int)count
                : 0;
 }
@@ -103,7 +103,7 @@ sym sym_for_all(sym condition, const sym_symbol *symbol, interval values)
         return quantify(condition, &(ranging){symbol, values}, true);
     sym all = sym_const(1);
     for (int i = 0; i < count; i++)
-        all = sym_and(all, sym_substitute(condition, symbol, sym_offset(values.least, i)));
+        all = sym_and(all, sym_substitute(condition, symbol, sym_offset(values.min, i)));
     return all;
 }
 
@@ -121,9 +121,9 @@ static interval solved(sym condition, const sym_symbol *symbol)
     sym divisor = rises ? coefficient : sym_neg(coefficient);
     interval out = interval_all();
     if (rises || atom->kind == SYM_EQ)
-        out.least = sym_ceil_div(dividend, divisor);
+        out.min = sym_ceil_div(dividend, divisor);
     if (!rises || atom->kind == SYM_EQ)
-        out.most = sym_div(dividend, divisor);
+        out.max = sym_div(dividend, divisor);
     return out;
 }
 
@@ -150,15 +150,15 @@ void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values)
     }
     int count = few_values(values);
     if (count > 0) {
-        VEC_PUSH(scratch(), &kept, holds_at_one_of(&own, symbol, values.least, count));
+        VEC_PUSH(scratch(), &kept, holds_at_one_of(&own, symbol, values.min, count));
     } else {
         /* Fourier-Motzkin elimination: each lower bound must be at most each upper bound. */
         for (int i = 0; i < own.count; i++) {
             interval limits =
                 sym_uses(own.items[i], symbol) ? solved(own.items[i], symbol) : interval_all();
-            VEC_PUSH(scratch(), &kept, sym_le(limits.least, limits.most));
-            VEC_PUSH(scratch(), &kept, sym_le(limits.least, values.most));
-            VEC_PUSH(scratch(), &kept, sym_le(values.least, limits.most));
+            VEC_PUSH(scratch(), &kept, sym_le(limits.min, limits.max));
+            VEC_PUSH(scratch(), &kept, sym_le(limits.min, values.max));
+            VEC_PUSH(scratch(), &kept, sym_le(values.min, limits.max));
             values = interval_meet(values, limits);
         }
         for (int i = 0; i < own.count; i++)
@@ -220,5 +220,5 @@ static sym by_cases(sym condition, int splits)
 
 sym sym_by_cases(sym condition)
 {
-    return sym_weight(condition) <= MAX_WEIGHT ? by_cases(condition, MOST_SPLITS) : condition;
+    return sym_weight(condition) <= MAX_WEIGHT ? by_cases(condition, MAX_SPLITS) : condition;
 }

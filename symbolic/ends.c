@@ -12,7 +12,7 @@ static int64_t least_of(sym condition, sym size)
 
 static int64_t greatest_of(sym condition, sym size, int64_t cutoff)
 {
-    if (cutoff < SYM_BOUNDLESS) {
+    if (cutoff < SYM_UNBOUNDED) {
         sym beyond = sym_gt(size, sym_const(cutoff));
         if (sym_solve(sym_and(condition, beyond), NULL) != SYM_NEVER)
             return INT64_MAX;
@@ -23,7 +23,7 @@ static int64_t greatest_of(sym condition, sym size, int64_t cutoff)
 }
 
 /* The range of symbol i is written to ranges[places[i]]. */
-static void find_extremes(sym condition, const sym_symbol_vec *symbols, const int *places,
+static void find_extremes(sym condition, const sym_symbol_vec *symbols, const int *indices,
                           int64_t cutoff, sym_range *ranges)
 {
     CATCH(frame)
@@ -33,7 +33,7 @@ static void find_extremes(sym condition, const sym_symbol_vec *symbols, const in
                                       : ARENA_ARRAY(scratch(), known_extremes, symbols->count);
     for (int i = 0; i < symbols->count; i++) {
         sym size = symbols->items[i]->self;
-        sym_range *range = &ranges[places[i]];
+        sym_range *range = &ranges[indices[i]];
         range->min = known[i].has_min ? known[i].range.min : least_of(condition, size);
         if (known[i].has_max)
             range->max = known[i].range.max > cutoff ? INT64_MAX : known[i].range.max;

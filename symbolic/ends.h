@@ -6,7 +6,7 @@
 
 /* The range of each symbol where the condition holds, in the scratch arena. A bound that the solver
  * does not find is INT64_MIN or INT64_MAX. A maximum above `cutoff` is not searched for, and is
- * reported as INT64_MAX. `cutoff` is at most SYM_BOUNDLESS. */
+ * reported as INT64_MAX. `cutoff` is at most SYM_UNBOUNDED. */
 const sym_range *sym_extremes(sym condition, const sym_symbol_vec *symbols, int64_t cutoff);
 
 #endif

@@ -11,7 +11,7 @@
 #define MANY_CONCLUSIONS 32
 
 typedef struct premise_group {
-    int_vec places;    /* Indices of the group's conjuncts. */
+    int_vec indices;   /* Indices of the group's conjuncts. */
     uint64_t named_in; /* The latest query that mentioned one of the group's symbols. */
 } premise_group;
 
@@ -24,21 +24,21 @@ typedef struct split_premise {
 
 static split_premise *split(arena *owner, sym premise)
 {
-    split_premise *made = ARENA_NEW(owner, split_premise);
-    sym_conjuncts(owner, sym_and(premise, sym_const(1)), &made->parts);
-    sym_groups groups = sym_groups_of(made->parts.items, made->parts.count);
+    split_premise *result = ARENA_NEW(owner, split_premise);
+    sym_conjuncts(owner, sym_and(premise, sym_const(1)), &result->parts);
+    sym_groups groups = sym_groups_of(result->parts.items, result->parts.count);
     premise_group *own = ARENA_ARRAY(owner, premise_group, groups.count);
-    for (int i = 0; i < made->parts.count; i++) {
+    for (int i = 0; i < result->parts.count; i++) {
         premise_group *group = &own[groups.group_of[i]];
-        if (group->places.count == 0)
-            VEC_PUSH(owner, &made->doubtful, group);
-        VEC_PUSH(owner, &group->places, i);
+        if (group->indices.count == 0)
+            VEC_PUSH(owner, &result->doubtful, group);
+        VEC_PUSH(owner, &group->indices, i);
         sym_symbol_vec named = {0};
-        sym_collect(scratch(), made->parts.items[i], &named);
+        sym_collect(scratch(), result->parts.items[i], &named);
         for (int k = 0; k < named.count; k++)
-            *map_at_pointer(owner, &made->by_symbol, named.items[k]) = group;
+            *map_at_pointer(owner, &result->by_symbol, named.items[k]) = group;
     }
-    return made;
+    return result;
 }
 
 /* NULL unless the premise is large and has been seen before. */
@@ -56,29 +56,29 @@ static split_premise *split_if_repeated(sym premise)
     return *slot;
 }
 
-static sym conjunction_at(const split_premise *premise, const int_vec *places)
+static sym conjunction_at(const split_premise *premise, const int_vec *indices)
 {
-    sym *chosen = ARENA_ARRAY(scratch(), sym, places->count);
-    for (int i = 0; i < places->count; i++)
-        chosen[i] = premise->parts.items[places->items[i]];
-    return sym_all(chosen, places->count);
+    sym *chosen = ARENA_ARRAY(scratch(), sym, indices->count);
+    for (int i = 0; i < indices->count; i++)
+        chosen[i] = premise->parts.items[indices->items[i]];
+    return sym_all(chosen, indices->count);
 }
 
 static sym part_about(split_premise *premise, sym subject)
 {
     sym_symbol_vec named = {0};
     sym_collect(scratch(), subject, &named);
-    int_vec places = {0};
+    int_vec indices = {0};
     for (int i = 0; i < named.count; i++) {
         premise_group *group = map_get_pointer(&premise->by_symbol, named.items[i]);
         if (!group || group->named_in == premise->questions)
             continue;
         group->named_in = premise->questions;
-        for (int k = 0; k < group->places.count; k++)
-            VEC_PUSH(scratch(), &places, group->places.items[k]);
+        for (int k = 0; k < group->indices.count; k++)
+            VEC_PUSH(scratch(), &indices, group->indices.items[k]);
     }
-    sort_indices(&places);
-    return conjunction_at(premise, &places);
+    sort_indices(&indices);
+    return conjunction_at(premise, &indices);
 }
 
 sym sym_part_about(sym premise, sym subject)
@@ -104,7 +104,7 @@ static bool rules_out(split_premise *premise, sym claim)
         const premise_group *other = premise->doubtful.items[i];
         if (other->named_in == premise->questions)
             continue;
-        if (sym_solve(conjunction_at(premise, &other->places), NULL) == SYM_NEVER)
+        if (sym_solve(conjunction_at(premise, &other->indices), NULL) == SYM_NEVER)
             return true;
         premise->doubtful.items[i] = premise->doubtful.items[--premise->doubtful.count];
     }

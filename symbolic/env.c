@@ -8,7 +8,7 @@
 #include "symbolic/internal.h"
 
 /* An `or` over more symbols than this rarely narrows a range, and is costly to try. */
-#define MOST_NARROWED_BY_CHOICE 8
+#define MAX_NARROWED_BY_CHOICE 8
 
 sym_env *sym_env_new(arena *owner)
 {
@@ -79,8 +79,8 @@ sym sym_new_unbacked(sym_env *env, sym_range range)
 
 sym sym_new_index(sym_env *env, const char *name, sym extent)
 {
-    int64_t most = sym_range_of(extent).max;
-    sym_range range = {0, most == INT64_MAX ? most : int_max(most, 1) - 1};
+    int64_t max = sym_range_of(extent).max;
+    sym_range range = {0, max == INT64_MAX ? max : int_max(max, 1) - 1};
     symbol_state *state = add_symbol(env, SYM_INDEX, name, range);
     state->symbol.extent = extent;
     return state->symbol.self;
@@ -168,7 +168,7 @@ static void learn(sym fact)
      * only its newest symbol. */
     const sym_symbol *only = sym_newest_unbacked(fact);
     sym_symbol_vec bound = only ? (sym_symbol_vec){&only, 1, 1} : symbols;
-    if (bound.count > MOST_NARROWED_BY_CHOICE && sym_as_atom(fact)->kind == SYM_OR)
+    if (bound.count > MAX_NARROWED_BY_CHOICE && sym_as_atom(fact)->kind == SYM_OR)
         bound.count = 0;
     const sym_range *ranges = bisect_narrow_each(fact, &bound);
     for (int i = bound.count - 1; i >= 0; i--) {

@@ -34,12 +34,13 @@ static bool fits_in_box(sym a, const sym_range *box)
     return true;
 }
 
-/* The condition |term| <= room. It divides `room` by the factors, since multiplying could
+/* The condition |term| <= room. It divides `limit` by the factors, since multiplying could
  * overflow. */
-static sym term_is_within(const sym_term *term, int64_t room)
+static sym term_is_within(const sym_term *term, int64_t limit)
 {
-    sym left = sym_const(
-        term->coefficient == INT64_MIN ? 0 : room / int_max(term->coefficient, -term->coefficient));
+    sym left = sym_const(term->coefficient == INT64_MIN
+                             ? 0
+                             : limit / int_max(term->coefficient, -term->coefficient));
     for (int f = 1; f < term->factor_count; f++) {
         sym factor = sym_from_atom(term->factors[f]);
         left = sym_div(left, sym_max(sym_max(factor, sym_neg(factor)), sym_const(1)));
@@ -49,7 +50,7 @@ static sym term_is_within(const sym_term *term, int64_t room)
 }
 
 /* The largest magnitude that each term may have without the sum overflowing. */
-static int64_t room_in(const sym_expr *sum)
+static int64_t term_limit_of(const sym_expr *sum)
 {
     /* Ranges treat INT64_MAX as infinity, so stay below it. */
     int64_t used = sum->constant < 0 ? -(sum->constant + 1) : int_max(sum->constant, 1);
@@ -58,17 +59,17 @@ static int64_t room_in(const sym_expr *sum)
 
 static sym sum_fits(const sym_expr *sum)
 {
-    int64_t room = room_in(sum);
+    int64_t limit = term_limit_of(sum);
     sym all = sym_const(1);
     for (int t = 0; t < sum->term_count; t++)
-        all = sym_and(all, term_is_within(&sum->terms[t], room));
+        all = sym_and(all, term_is_within(&sum->terms[t], limit));
     return all;
 }
 
-static sym_range capped(sym_range range, int64_t most)
+static sym_range capped(sym_range range, int64_t max)
 {
-    return (sym_range){range.min == INT64_MIN ? int_min(range.max, -most) : range.min,
-                       range.max == INT64_MAX ? int_max(range.min, most) : range.max};
+    return (sym_range){range.min == INT64_MIN ? int_min(range.max, -max) : range.min,
+                       range.max == INT64_MAX ? int_max(range.min, max) : range.max};
 }
 
 /* The sums in `a` that interval arithmetic cannot prove free of overflow, innermost first. */
@@ -104,7 +105,7 @@ sym sym_may_overflow(sym a, int64_t unbounded)
         const sym_expr *sum = doubtful.items[i].expr;
         for (int t = 0; t < sum->term_count; t++) {
             sym term = term_value(sum->env, &sum->terms[t]);
-            any = sym_or(any, sym_gt(sym_max(term, sym_neg(term)), sym_const(room_in(sum))));
+            any = sym_or(any, sym_gt(sym_max(term, sym_neg(term)), sym_const(term_limit_of(sum))));
         }
     }
     return any;

@@ -9,37 +9,37 @@ static int by_value(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-void sort_indices(int_vec *places)
+void sort_indices(int_vec *indices)
 {
-    if (places->count > 1)
-        qsort(places->items, (size_t)places->count, sizeof(int), by_value);
+    if (indices->count > 1)
+        qsort(indices->items, (size_t)indices->count, sizeof(int), by_value);
 }
 
 /* Union-find, in which a root is the first member of its set. */
-static int root_of(int *parents, int place)
+static int root_of(int *parents, int index)
 {
-    while (parents[place] != place) {
-        parents[place] = parents[parents[place]];
-        place = parents[place];
+    while (parents[index] != index) {
+        parents[index] = parents[parents[index]];
+        index = parents[index];
     }
-    return place;
+    return index;
 }
 
 /* Each atom's memo is the index of the first expression that contains it. Every atom contains a
  * symbol, so sharing an atom means sharing a symbol. */
-static void link_through(sym a, int place, int *parents, uint64_t walk)
+static void link_through(sym a, int index, int *parents, uint64_t walk)
 {
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
             const sym_atom *atom = a.expr->terms[t].factors[f];
             if (first_visit(atom, walk)) {
-                state_of_atom(atom)->memo = sym_const(place);
+                state_of_atom(atom)->memo = sym_const(index);
                 const sym_atom *listed = state_of_atom(atom)->list.variable;
-                link_through(listed ? sym_from_atom(listed) : atom->a, place, parents, walk);
-                link_through(listed ? sym_const(0) : atom->b, place, parents, walk);
+                link_through(listed ? sym_from_atom(listed) : atom->a, index, parents, walk);
+                link_through(listed ? sym_const(0) : atom->b, index, parents, walk);
                 continue;
             }
-            int own = root_of(parents, place);
+            int own = root_of(parents, index);
             int other = root_of(parents, (int)state_of_atom(atom)->memo.value);
             parents[int_max(own, other)] = (int)int_min(own, other);
         }

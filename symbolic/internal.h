@@ -130,7 +130,7 @@ symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_rang
 
 /* groups.c */
 
-void sort_indices(int_vec *places);
+void sort_indices(int_vec *indices);
 
 /* polynomial.c */
 

@@ -2,7 +2,7 @@
 
 sym_range interval_range(interval a)
 {
-    return (sym_range){sym_range_of(a.least).min, sym_range_of(a.most).max};
+    return (sym_range){sym_range_of(a.min).min, sym_range_of(a.max).max};
 }
 
 static bool never_negative(sym bound)
@@ -17,22 +17,22 @@ static bool never_positive(sym bound)
 
 interval interval_hull(interval a, interval b)
 {
-    return (interval){sym_min(a.least, b.least), sym_max(a.most, b.most)};
+    return (interval){sym_min(a.min, b.min), sym_max(a.max, b.max)};
 }
 
 interval interval_meet(interval a, interval b)
 {
-    return (interval){sym_max(a.least, b.least), sym_min(a.most, b.most)};
+    return (interval){sym_max(a.min, b.min), sym_min(a.max, b.max)};
 }
 
 interval interval_min(interval a, interval b)
 {
-    return (interval){sym_min(a.least, b.least), sym_min(a.most, b.most)};
+    return (interval){sym_min(a.min, b.min), sym_min(a.max, b.max)};
 }
 
 interval interval_max(interval a, interval b)
 {
-    return (interval){sym_max(a.least, b.least), sym_max(a.most, b.most)};
+    return (interval){sym_max(a.min, b.min), sym_max(a.max, b.max)};
 }
 
 static sym negated(sym bound)
@@ -43,13 +43,13 @@ static sym negated(sym bound)
 
 interval interval_neg(interval a)
 {
-    return (interval){negated(a.most), negated(a.least)};
+    return (interval){negated(a.max), negated(a.min)};
 }
 
 interval interval_abs(interval a)
 {
     interval larger = interval_max(a, interval_neg(a));
-    return (interval){sym_max(larger.least, sym_const(0)), larger.most};
+    return (interval){sym_max(larger.min, sym_const(0)), larger.max};
 }
 
 static sym sum_of_bounds(sym a, sym b, int64_t if_unbounded)
@@ -60,8 +60,8 @@ static sym sum_of_bounds(sym a, sym b, int64_t if_unbounded)
 
 interval interval_add(interval a, interval b)
 {
-    return (interval){sum_of_bounds(a.least, b.least, INT64_MIN),
-                      sum_of_bounds(a.most, b.most, INT64_MAX)};
+    return (interval){sum_of_bounds(a.min, b.min, INT64_MIN),
+                      sum_of_bounds(a.max, b.max, INT64_MAX)};
 }
 
 interval interval_sub(interval a, interval b)
@@ -80,33 +80,32 @@ static sym product_of_bounds(sym a, sym b, int64_t if_unbounded)
 /* `factor` must never be negative. */
 static interval scaled(interval a, interval factor)
 {
-    interval out = {product_of_bounds(a.least, factor.least, INT64_MIN),
-                    product_of_bounds(a.most, factor.least, INT64_MAX)};
-    sym low = product_of_bounds(a.least, factor.most, INT64_MIN);
-    sym high = product_of_bounds(a.most, factor.most, INT64_MAX);
-    if (!never_negative(a.least))
-        out.least = never_positive(a.least) ? low : sym_min(out.least, low);
-    if (!never_positive(a.most))
-        out.most = never_negative(a.most) ? high : sym_max(out.most, high);
+    interval out = {product_of_bounds(a.min, factor.min, INT64_MIN),
+                    product_of_bounds(a.max, factor.min, INT64_MAX)};
+    sym low = product_of_bounds(a.min, factor.max, INT64_MIN);
+    sym high = product_of_bounds(a.max, factor.max, INT64_MAX);
+    if (!never_negative(a.min))
+        out.min = never_positive(a.min) ? low : sym_min(out.min, low);
+    if (!never_positive(a.max))
+        out.max = never_negative(a.max) ? high : sym_max(out.max, high);
     return out;
 }
 
 interval interval_mul(interval a, interval b)
 {
-    if (never_negative(b.least))
+    if (never_negative(b.min))
         return scaled(a, b);
-    if (never_negative(a.least))
+    if (never_negative(a.min))
         return scaled(b, a);
-    if (never_positive(b.most))
+    if (never_positive(b.max))
         return interval_neg(scaled(a, interval_neg(b)));
-    if (never_positive(a.most))
+    if (never_positive(a.max))
         return interval_neg(scaled(b, interval_neg(a)));
     if (!interval_is_finite(a) || !interval_is_finite(b))
         return interval_all();
     return interval_hull(
-        interval_hull(interval_at(sym_mul(a.least, b.least)),
-                      interval_at(sym_mul(a.least, b.most))),
-        interval_hull(interval_at(sym_mul(a.most, b.least)), interval_at(sym_mul(a.most, b.most))));
+        interval_hull(interval_at(sym_mul(a.min, b.min)), interval_at(sym_mul(a.min, b.max))),
+        interval_hull(interval_at(sym_mul(a.max, b.min)), interval_at(sym_mul(a.max, b.max))));
 }
 
 /* The interval of dividend / d, for every d in `divisor`, which must be positive. */
@@ -114,48 +113,48 @@ static interval quotients(sym dividend, interval divisor)
 {
     if (interval_is_unbounded(dividend))
         return interval_at(dividend);
-    sym by_least = sym_div(dividend, divisor.least);
+    sym by_min = sym_div(dividend, divisor.min);
     /* As the divisor grows without bound, the quotient tends to 0 or -1. */
-    sym by_most = interval_is_unbounded(divisor.most) ? sym_neg(sym_lt(dividend, sym_const(0)))
-                                                      : sym_div(dividend, divisor.most);
+    sym by_max = interval_is_unbounded(divisor.max) ? sym_neg(sym_lt(dividend, sym_const(0)))
+                                                    : sym_div(dividend, divisor.max);
     if (never_negative(dividend))
-        return (interval){by_most, by_least};
-    return interval_hull(interval_at(by_least), interval_at(by_most));
+        return (interval){by_max, by_min};
+    return interval_hull(interval_at(by_min), interval_at(by_max));
 }
 
 interval interval_div(interval a, interval b)
 {
     if (interval_is_point(a) && interval_is_point(b))
-        return interval_at(sym_div(a.least, b.least));
-    if (interval_is_point(b) && interval_is_finite(a) && never_negative(b.least))
-        return (interval){sym_div(a.least, b.least), sym_div(a.most, b.least)};
-    if (sym_range_of(b.least).min > 0)
-        return (interval){quotients(a.least, b).least, quotients(a.most, b).most};
-    if (sym_range_of(b.most).max < 0)
+        return interval_at(sym_div(a.min, b.min));
+    if (interval_is_point(b) && interval_is_finite(a) && never_negative(b.min))
+        return (interval){sym_div(a.min, b.min), sym_div(a.max, b.min)};
+    if (sym_range_of(b.min).min > 0)
+        return (interval){quotients(a.min, b).min, quotients(a.max, b).max};
+    if (sym_range_of(b.max).max < 0)
         return interval_div(interval_neg(a), interval_neg(b));
     interval towards_zero = interval_hull(a, interval_at(sym_const(0)));
-    return never_negative(b.least) ? towards_zero
-                                   : interval_hull(towards_zero, interval_neg(towards_zero));
+    return never_negative(b.min) ? towards_zero
+                                 : interval_hull(towards_zero, interval_neg(towards_zero));
 }
 
 interval interval_mod(interval a, interval b)
 {
     if (interval_is_point(a) && interval_is_point(b))
-        return interval_at(sym_mod(a.least, b.least));
+        return interval_at(sym_mod(a.min, b.min));
     sym zero = sym_const(0);
-    interval out = {sym_min(sum_of_bounds(b.least, sym_const(1), INT64_MIN), zero),
-                    sym_max(sum_of_bounds(b.most, sym_const(-1), INT64_MAX), zero)};
+    interval out = {sym_min(sum_of_bounds(b.min, sym_const(1), INT64_MIN), zero),
+                    sym_max(sum_of_bounds(b.max, sym_const(-1), INT64_MAX), zero)};
     sym_range divisors = interval_range(b);
     if (divisors.min <= 0 && divisors.max >= 0)
         out = interval_hull(out, a);
-    if (never_negative(a.least))
-        out.most = sym_min(out.most, a.most);
+    if (never_negative(a.min))
+        out.max = sym_min(out.max, a.max);
     return out;
 }
 
 sym interval_at_most(interval a, interval b)
 {
-    if (interval_is_unbounded(a.most) || interval_is_unbounded(b.least))
+    if (interval_is_unbounded(a.max) || interval_is_unbounded(b.min))
         return sym_const(0);
-    return sym_le(a.most, b.least);
+    return sym_le(a.max, b.min);
 }

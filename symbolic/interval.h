@@ -7,8 +7,8 @@
 /* Inclusive. The constants INT64_MIN and INT64_MAX mean unbounded. Arithmetic is on mathematical
  * integers, so nothing wraps. */
 typedef struct interval {
-    sym least;
-    sym most;
+    sym min;
+    sym max;
 } interval;
 
 static inline interval interval_at(sym value)
@@ -33,12 +33,12 @@ static inline bool interval_is_unbounded(sym end)
 
 static inline bool interval_is_finite(interval a)
 {
-    return !interval_is_unbounded(a.least) && !interval_is_unbounded(a.most);
+    return !interval_is_unbounded(a.min) && !interval_is_unbounded(a.max);
 }
 
 static inline bool interval_is_point(interval a)
 {
-    return sym_same(a.least, a.most) && interval_is_finite(a);
+    return sym_same(a.min, a.max) && interval_is_finite(a);
 }
 
 /* A constant range that contains the interval for all values of its symbols. */

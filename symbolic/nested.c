@@ -19,9 +19,9 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
         copy->symbol.outer = &source->symbol;
     }
     for (int i = 0; i < outer->facts.count; i++)
-        sym_assume(sym_inward(env, outer->facts.items[i]));
+        sym_assume(sym_to_nested(env, outer->facts.items[i]));
     sym_vec parts = {0};
-    sym_conjuncts(scratch(), sym_inward(env, entered), &parts);
+    sym_conjuncts(scratch(), sym_to_nested(env, entered), &parts);
     for (int i = 0; i < parts.count; i++) {
         env->example_violates_facts |= !sym_newest_unbacked(parts.items[i]);
         sym_assume(parts.items[i]);
@@ -47,7 +47,7 @@ static sym same_named(const sym_symbol *symbol, void *nested)
     return inner->self;
 }
 
-sym sym_inward(sym_env *nested, sym a)
+sym sym_to_nested(sym_env *nested, sym a)
 {
     return sym_map(a, same_named, nested);
 }
@@ -57,7 +57,7 @@ static sym outer_value(const sym_symbol *symbol, void *own_value)
     return symbol->outer ? symbol->outer->self : *(const sym *)own_value;
 }
 
-bool sym_outward(sym a, const sym_symbol *own, sym own_value, sym *out)
+bool sym_to_outer(sym a, const sym_symbol *own, sym own_value, sym *out)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), a, &symbols);
@@ -75,11 +75,11 @@ static void pass_out(const sym_event *guard)
         raise_again();
     frame.where = guard->where;
     sym condition;
-    ENSURE(sym_outward(guard->condition, NULL, sym_const(0), &condition) &&
+    ENSURE(sym_to_outer(guard->condition, NULL, sym_const(0), &condition) &&
            sym_branch(condition, guard->why));
 }
 
-void sym_pass_guards_out(const sym_env *nested)
+void sym_hoist_guards(const sym_env *nested)
 {
     for (int i = 0; i < nested->events.count; i++) {
         if (nested->events.items[i].kind == SYM_GUARD)

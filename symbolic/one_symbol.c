@@ -5,8 +5,8 @@
 /* The search for thresholds stays within this distance of 0, so that it cannot overflow. */
 #define FARTHEST ((int64_t)1 << 61)
 /* Special cases are tried one by one, and only among this many sizes. */
-#define MOST_SPECIAL_SIZES 4096
-#define MOST_STEPS 3
+#define MAX_SPECIAL_SIZES 4096
+#define MAX_STEPS 3
 #define MAX_WEIGHT 400
 
 typedef struct curve {
@@ -169,7 +169,7 @@ static bool staircase(const curve *f, int64_t divisor, int64_t last, sym *out)
         if (size == f->domain.min) {
             *out = sym_const(value);
         } else if (value != level) {
-            if (value < level || ++steps > MOST_STEPS)
+            if (value < level || ++steps > MAX_STEPS)
                 return false;
             sym reached = sym_ge(sym_from_atom(f->variable), sym_const(size));
             *out = sym_add(*out, sym_scale(reached, value - level));
@@ -205,7 +205,7 @@ bool flatten_quotient(sym a, int64_t divisor, sym *out)
     sym usual;
     int64_t count = 1;
     for (; !usual_form(&f, int_min(f.domain.min + count, f.domain.max), &usual); count *= 2) {
-        if (count == MOST_SPECIAL_SIZES || f.domain.min + count >= f.domain.max)
+        if (count == MAX_SPECIAL_SIZES || f.domain.min + count >= f.domain.max)
             return false;
     }
     int64_t from = int_min(f.domain.min + count, f.domain.max);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 /* Lengths are rough counts of characters. */
-#define LONGEST_PLAIN 200
-#define LONGEST_REPEATED 24
+#define MAX_PLAIN_LENGTH 200
+#define MAX_REPEATED_LENGTH 24
 #define DEEPEST 6
 #define VAST 1000000
 
@@ -95,13 +95,13 @@ named_parts name_parts(sym a)
     count_use(&all, NULL, a, 1);
     for (int i = 0; i < all.listed.count; i++)
         measure(&all, all.listed.items[i]);
-    if (all.listed.items[all.listed.count - 1]->length <= LONGEST_PLAIN)
+    if (all.listed.items[all.listed.count - 1]->length <= MAX_PLAIN_LENGTH)
         return named;
     named.guards_divisions = all.guards_divisions;
     for (int i = 0, number = 0; i < all.listed.count - 1; i++) {
         part *each = all.listed.items[i];
         measure(&all, each);
-        bool is_repeated = each->uses > 1 && each->length > LONGEST_REPEATED;
+        bool is_repeated = each->uses > 1 && each->length > MAX_REPEATED_LENGTH;
         if (sym_as_symbol(each->value) ||
             !(is_repeated || (each->depth >= DEEPEST && !each->is_listed)))
             continue;

@@ -8,7 +8,7 @@
 #include "symbolic/parts.h"
 
 /* INT64_MIN, whose digits without the sign would overflow in the parser. */
-#define LEAST_INTEGER "(-9223372036854775807 - 1)"
+#define INT64_MIN_TEXT "(-9223372036854775807 - 1)"
 
 typedef enum binding {
     BINDS_OR,
@@ -216,7 +216,7 @@ static void print_sum(printer *out, const sym_expr *sum)
 static void print_expanded(printer *out, sym a, binding context)
 {
     if (sym_is(a, INT64_MIN)) {
-        put(out, LEAST_INTEGER);
+        put(out, INT64_MIN_TEXT);
     } else if (!a.expr) {
         text_format(&out->text, a.value < 0 && context > BINDS_SUM ? "(%" PRId64 ")" : "%" PRId64,
                     a.value);

@@ -4,7 +4,7 @@
 #include "symbolic/internal.h"
 
 /* A conjunct is skipped while more than this many of its symbols are unfixed. */
-#define MOST_OPEN 3
+#define MAX_UNFIXED_SYMBOLS 3
 /* Limits revisions, because ranges can shrink slowly for ever, as with a < b and b < a. */
 #define REVISIONS_PER_CONJUNCT 24
 
@@ -44,10 +44,10 @@ static variable *variable_of(network *net, const sym_symbol *symbol)
     return *slot;
 }
 
-static void enqueue(network *net, int place)
+static void enqueue(network *net, int index)
 {
-    net->constraints.items[place].waiting++;
-    VEC_PUSH(scratch(), &net->queue, place);
+    net->constraints.items[index].waiting++;
+    VEC_PUSH(scratch(), &net->queue, index);
 }
 
 /* The network uses the environment's box, so nothing may build an expression while it is in use. */
@@ -83,7 +83,7 @@ static void enqueue_users(network *net, const variable *narrowed)
     for (int i = 0; i < narrowed->users.count; i++) {
         constraint *user = &net->constraints.items[narrowed->users.items[i]];
         user->open -= is_point(*narrowed->range);
-        if (user->waiting == 0 && user->open <= MOST_OPEN)
+        if (user->waiting == 0 && user->open <= MAX_UNFIXED_SYMBOLS)
             enqueue(net, narrowed->users.items[i]);
     }
 }
@@ -116,7 +116,7 @@ static sym_answer settle(network *net)
             return SYM_UNKNOWN;
         constraint *each = &net->constraints.items[net->queue.items[net->next++]];
         each->waiting--;
-        if (each->open <= MOST_OPEN && !revise(net, each))
+        if (each->open <= MAX_UNFIXED_SYMBOLS && !revise(net, each))
             return SYM_NEVER;
     }
     return SYM_POSSIBLE;

@@ -6,7 +6,7 @@
 
 #define MAX_INSTANCES 32
 /* Well within the limit on the terms of one expression. */
-#define MOST_TERMS_BOUNDED 512
+#define MAX_TERMS_BOUNDED 512
 
 typedef struct verdict {
     bool proven;
@@ -34,7 +34,7 @@ static bool example_value(sym a, int64_t *value)
  * facts on an unbacked symbol newer than `newest`. The cost does not depend on unrelated facts. */
 static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sym_symbol *newest)
 {
-    int_vec places = {0};
+    int_vec indices = {0};
     map seen = {0};
     while (pending.count > 0) {
         const symbol_state *state = state_of_symbol(pending.items[--pending.count]);
@@ -46,15 +46,15 @@ static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sy
             if ((needed && (!newest || needed->id > newest->id)) ||
                 !map_add_pointer(scratch(), &seen, fact))
                 continue;
-            VEC_PUSH(scratch(), &places, state->facts.items[i]);
+            VEC_PUSH(scratch(), &indices, state->facts.items[i]);
             sym_symbol_vec named = {0};
             sym_collect(scratch(), *fact, &named);
             for (int k = 0; k < named.count; k++)
                 VEC_PUSH(scratch(), &pending, named.items[k]);
         }
     }
-    sort_indices(&places);
-    return places;
+    sort_indices(&indices);
+    return indices;
 }
 
 /* The facts that are relevant to `subject` and have been checked by the time that it has a
@@ -76,14 +76,14 @@ static sym facts_about(sym subject)
             sym_collect(scratch(), symbol->extent, &symbols);
             i += symbols.count - before;
             /* Use make_atom: sym_ge would fold this fact to true, as it knows an index's extent. */
-            sym room = sym_offset(sym_sub(symbol->extent, symbol->self), -1);
-            VEC_PUSH(scratch(), &known, make_atom(SYM_GE, room, sym_const(0)));
+            sym slack = sym_offset(sym_sub(symbol->extent, symbol->self), -1);
+            VEC_PUSH(scratch(), &known, make_atom(SYM_GE, slack, sym_const(0)));
         }
     }
     const sym_env *env = subject.expr->env;
-    int_vec places = linked_facts(env, symbols, newest);
-    for (int i = 0; i < places.count; i++)
-        VEC_PUSH(scratch(), &known, env->facts.items[places.items[i]]);
+    int_vec indices = linked_facts(env, symbols, newest);
+    for (int i = 0; i < indices.count; i++)
+        VEC_PUSH(scratch(), &known, env->facts.items[indices.items[i]]);
     return sym_all_related(known.items, known.count, subject);
 }
 
@@ -291,8 +291,8 @@ int64_t sym_upper_bound(sym a)
 
 static int64_t add_upper_bound(int64_t total, const sym_vec *sizes)
 {
-    int64_t most = sym_upper_bound(sym_sum(sizes->items, sizes->count));
-    return most == INT64_MAX || __builtin_add_overflow(total, most, &total) ? INT64_MAX : total;
+    int64_t max = sym_upper_bound(sym_sum(sizes->items, sizes->count));
+    return max == INT64_MAX || __builtin_add_overflow(total, max, &total) ? INT64_MAX : total;
 }
 
 /* Sizes that no symbol or fact links can reach their maxima together, so bounding them separately
@@ -318,7 +318,7 @@ int64_t sym_upper_bound_of_sum(const sym *sizes, int count)
         for (int i = 0; i < members->count && members->items[i] < count; i++) {
             sym size = sizes[members->items[i]];
             int own = size.expr ? size.expr->term_count : 0;
-            if (terms + own > MOST_TERMS_BOUNDED) {
+            if (terms + own > MAX_TERMS_BOUNDED) {
                 total = add_upper_bound(total, &linked);
                 linked.count = terms = 0;
             }

@@ -78,12 +78,12 @@ static sym_range range_div(sym_range a, sym_range b)
     for (int side = 0; side < 2; side++, a = range_neg(a), b = range_neg(b)) {
         if (b.max < 1)
             continue;
-        int64_t least = int_max(b.min, 1);
+        int64_t min = int_max(b.min, 1);
         /* As the divisor grows without bound, the quotient tends to 0 or -1. */
         wide far_low = b.max == INT64_MAX ? -(a.min < 0) : bound_div(lower(a), b.max);
         wide far_high = b.max == INT64_MAX ? -(a.max < 0) : bound_div(upper(a), b.max);
-        sym_range part = hull(
-            (wide[]){bound_div(lower(a), least), bound_div(upper(a), least), far_low, far_high});
+        sym_range part =
+            hull((wide[]){bound_div(lower(a), min), bound_div(upper(a), min), far_low, far_high});
         range = (sym_range){int_min(range.min, part.min), int_max(range.max, part.max)};
     }
     return range;
@@ -271,10 +271,10 @@ int64_t sym_known_divisor(sym a)
 
 bool has_small_coefficients(sym a)
 {
-    const int64_t most = (int64_t)1 << 30;
-    bool modest = constant_part(a) > -most && constant_part(a) < most;
+    const int64_t max = (int64_t)1 << 30;
+    bool modest = constant_part(a) > -max && constant_part(a) < max;
     for (int t = 0; modest && a.expr && t < a.expr->term_count; t++)
-        modest = a.expr->terms[t].coefficient > -most && a.expr->terms[t].coefficient < most;
+        modest = a.expr->terms[t].coefficient > -max && a.expr->terms[t].coefficient < max;
     return modest && sym_weight(a) < 200;
 }
 

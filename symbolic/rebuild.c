@@ -16,7 +16,7 @@ typedef struct rebuild {
     uint64_t walk;
     sym (*replace)(const sym_symbol *symbol, void *context);
     void *context;
-    sym (*polish)(sym); /* Applied to each rebuilt polynomial; may be NULL. */
+    sym (*postprocess)(sym); /* Applied to each rebuilt polynomial; may be NULL. */
 } rebuild;
 
 static sym rebuild_polynomial(sym a, const rebuild *how);
@@ -53,7 +53,7 @@ static sym rebuild_polynomial(sym a, const rebuild *how)
     }
     addends[count] = sym_const(a.expr->constant);
     sym sum = sym_sum(addends, count + 1);
-    return how->polish ? how->polish(sum) : sum;
+    return how->postprocess ? how->postprocess(sum) : sum;
 }
 
 sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context)

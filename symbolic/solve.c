@@ -94,7 +94,7 @@ typedef struct solution {
     int64_t *values; /* Of those symbols. */
 } solution;
 
-static void solve_anew(sym_answer (*method)(sym, int64_t *), sym condition, solution *out)
+static void solve_uncached(sym_answer (*method)(sym, int64_t *), sym condition, solution *out)
 {
     CATCH(frame)
         raise_again();
@@ -109,10 +109,10 @@ static void solve_anew(sym_answer (*method)(sym, int64_t *), sym condition, solu
 
 static solution *solution_new(arena *owner, sym condition)
 {
-    solution *made = ARENA_NEW(owner, solution);
-    sym_collect(owner, condition, &made->symbols);
-    made->values = ARENA_ARRAY(owner, int64_t, made->symbols.count);
-    return made;
+    solution *result = ARENA_NEW(owner, solution);
+    sym_collect(owner, condition, &result->symbols);
+    result->values = ARENA_ARRAY(owner, int64_t, result->symbols.count);
+    return result;
 }
 
 static sym_answer deliver(const solution *found, int64_t *point)
@@ -133,7 +133,7 @@ static const solution *solve_group(sym condition)
         *slot = solution_new(env->arena, condition);
     solution *known = *slot;
     if (known->epoch != env->epoch)
-        solve_anew(ask_each_method, condition, known);
+        solve_uncached(ask_each_method, condition, known);
     return known;
 }
 
@@ -195,7 +195,7 @@ sym_answer sym_solve_by_z3(sym condition, int64_t *point)
     if (!condition.expr)
         return solve_group(condition)->answer;
     solution *found = solution_new(scratch(), condition);
-    solve_anew(ask_z3, condition, found);
+    solve_uncached(ask_z3, condition, found);
     return deliver(found, point);
 }
 
@@ -204,14 +204,14 @@ sym_answer sym_solve_by_z3(sym condition, int64_t *point)
 static int64_t descend(sym condition, sym objective, int64_t *point)
 {
     int64_t proven = sym_range_of(objective).min;
-    int64_t best = SYM_BOUNDLESS;
-    if (!sym_evaluate(objective, point, &best) || best > SYM_BOUNDLESS)
-        best = SYM_BOUNDLESS;
-    if (proven < -SYM_BOUNDLESS) {
-        if (sym_solve(sym_and(condition, sym_le(objective, sym_const(-SYM_BOUNDLESS))), NULL) !=
+    int64_t best = SYM_UNBOUNDED;
+    if (!sym_evaluate(objective, point, &best) || best > SYM_UNBOUNDED)
+        best = SYM_UNBOUNDED;
+    if (proven < -SYM_UNBOUNDED) {
+        if (sym_solve(sym_and(condition, sym_le(objective, sym_const(-SYM_UNBOUNDED))), NULL) !=
             SYM_NEVER)
             return INT64_MIN;
-        proven = -SYM_BOUNDLESS + 1;
+        proven = -SYM_UNBOUNDED + 1;
     }
     /* The current point is often optimal already, so the first probe is just below it. */
     for (bool is_first = true; proven < best; is_first = false) {
@@ -236,9 +236,9 @@ static sym related_part(sym condition, sym objective)
     return sym_all_related(parts.items, parts.count, objective);
 }
 
-sym_answer sym_minimum(sym condition, sym objective, int64_t *least)
+sym_answer sym_minimum(sym condition, sym objective, int64_t *min)
 {
-    *least = sym_range_of(objective).min;
+    *min = sym_range_of(objective).min;
     if (!objective.expr)
         return sym_solve(condition, NULL);
     sym_symbol_vec symbols = {0};
@@ -248,16 +248,16 @@ sym_answer sym_minimum(sym condition, sym objective, int64_t *least)
     sym_answer answer = sym_solve(condition, point);
     if (answer != SYM_POSSIBLE)
         return answer;
-    *least = descend(related_part(condition, objective), objective, point);
+    *min = descend(related_part(condition, objective), objective, point);
     int64_t best = 0;
-    bool attained = sym_evaluate(objective, point, &best) && best == *least;
-    return attained || *least == INT64_MIN ? SYM_POSSIBLE : SYM_UNKNOWN;
+    bool attained = sym_evaluate(objective, point, &best) && best == *min;
+    return attained || *min == INT64_MIN ? SYM_POSSIBLE : SYM_UNKNOWN;
 }
 
-sym_answer sym_maximum(sym condition, sym objective, int64_t *most)
+sym_answer sym_maximum(sym condition, sym objective, int64_t *max)
 {
-    sym_answer answer = sym_minimum(condition, sym_neg(objective), most);
-    *most = *most == INT64_MIN ? INT64_MAX : -*most;
+    sym_answer answer = sym_minimum(condition, sym_neg(objective), max);
+    *max = *max == INT64_MIN ? INT64_MAX : -*max;
     return answer;
 }
 

@@ -13,7 +13,7 @@ typedef enum sym_answer {
 } sym_answer;
 
 /* An objective that can exceed this is treated as unbounded. */
-#define SYM_BOUNDLESS ((int64_t)1 << 60)
+#define SYM_UNBOUNDED ((int64_t)1 << 60)
 
 /* A point: one value for each of the environment's current symbols, by id, in the scratch arena. */
 int64_t *sym_point_new(const sym_env *env);
@@ -37,8 +37,8 @@ sym sym_part_about(sym premise, sym subject);
 /* The minimum of `objective` where the condition holds, or INT64_MIN if it is unbounded. If the
  * solver cannot find the exact minimum, the answer is SYM_UNKNOWN and `*least` is still a lower
  * bound. */
-sym_answer sym_minimum(sym condition, sym objective, int64_t *least);
-sym_answer sym_maximum(sym condition, sym objective, int64_t *most);
+sym_answer sym_minimum(sym condition, sym objective, int64_t *min);
+sym_answer sym_maximum(sym condition, sym objective, int64_t *max);
 
 /* As sym_solve, but the point is the first in the lexicographic order of the symbols, as far as the
  * solver can tell. A symbol with no least value is taken near 0. */

@@ -6,7 +6,7 @@
 #include "symbolic/internal.h"
 
 /* How many of a condition's symbols are moved, one at a time. */
-#define MOST_MOVED 3
+#define MAX_MOVED_SYMBOLS 3
 
 /* The first witness starts at the example, and the others with every symbol at 1 and at 2. */
 static void place_new_symbols(sym_env *env)
@@ -68,17 +68,17 @@ static bool reaches(witness *at, const sym_symbol_vec *symbols, sym condition, b
     if (has_value(condition, at, wanted))
         return true;
     /* Symbols with the fewest facts are the least constrained, and the quickest to check. */
-    const symbol_state *freest[MOST_MOVED + 1] = {0};
+    const symbol_state *freest[MAX_MOVED_SYMBOLS + 1] = {0};
     for (int i = symbols->count - 1; i >= 0; i--) {
         const symbol_state *state = state_of_symbol(symbols->items[i]);
-        int place = MOST_MOVED;
-        for (; place > 0 &&
-               (!freest[place - 1] || freest[place - 1]->facts.count > state->facts.count);
-             place--)
-            freest[place] = freest[place - 1];
-        freest[place] = state;
+        int index = MAX_MOVED_SYMBOLS;
+        for (; index > 0 &&
+               (!freest[index - 1] || freest[index - 1]->facts.count > state->facts.count);
+             index--)
+            freest[index] = freest[index - 1];
+        freest[index] = state;
     }
-    for (int i = 0; i < MOST_MOVED && freest[i]; i++) {
+    for (int i = 0; i < MAX_MOVED_SYMBOLS && freest[i]; i++) {
         if (move_symbol(at, freest[i], condition, wanted, stays))
             return true;
     }

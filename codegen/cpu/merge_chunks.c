@@ -24,12 +24,12 @@ static loop_value *half_at(loop_nest *nest, loop_value *depth, loop_value *half)
 }
 
 /* Past the run's end, this gives some other index of the line. */
-static loop_value *index_at(const run_pair *pair, int run, loop_value *place)
+static loop_value *index_at(const run_pair *pair, int run, loop_value *address)
 {
     loop_function *fn = pair->sort.fn;
     loop_value *depth =
-        loop_select(fn, loop_binary(fn, LOOP_LT, place, pair->lengths[run]),
-                    loop_binary(fn, LOOP_ADD, pair->starts[run], place), pair->starts[0]);
+        loop_select(fn, loop_binary(fn, LOOP_LT, address, pair->lengths[run]),
+                    loop_binary(fn, LOOP_ADD, pair->starts[run], address), pair->starts[0]);
     return loop_load_ordered(fn, half_at(pair->sort.nest, depth, pair->half), DG_UINT32);
 }
 
@@ -37,10 +37,10 @@ static loop_value *key_of(const run_pair *pair, loop_value *index)
 {
     lowering *lower = &pair->sort.nest->lower;
     const kernel_stage *stage = pair->sort.nest->stage;
-    position place = stage->place;
-    place.at[stage->result.node->ir->axis] = lower_bind(
+    position pos = stage->pos;
+    pos.at[stage->result.node->ir->axis] = lower_bind(
         lower, "picked", loop_convert(lower->fn, index, DG_INT64), stage_extent(stage, ROLE_DEPTH));
-    return lower_element(lower, stage->operands[0].node, &place);
+    return lower_element(lower, stage->operands[0].node, &pos);
 }
 
 static loop_value *precedes(const run_pair *pair, loop_value *a, loop_value *b)
@@ -58,27 +58,27 @@ static loop_value *taken_from_left(const run_pair *pair, loop_value *count)
         loop_variable(fn, loop_max(fn, loop_binary(fn, LOOP_SUB, count, pair->lengths[1]), zero));
     loop_value *high = loop_variable(fn, loop_min(fn, count, pair->lengths[0]));
     (void)loop_for(fn, LOOP_SERIAL, zero, loop_index(fn, INDEX_BITS), 1);
-    loop_value *least = loop_get(fn, low);
-    loop_value *most = loop_get(fn, high);
-    loop_if(fn, loop_binary(fn, LOOP_LT, least, most));
-    loop_value *middle = loop_with_int(fn, LOOP_SHR, loop_binary(fn, LOOP_ADD, least, most), 1);
+    loop_value *min = loop_get(fn, low);
+    loop_value *max = loop_get(fn, high);
+    loop_if(fn, loop_binary(fn, LOOP_LT, min, max));
+    loop_value *middle = loop_with_int(fn, LOOP_SHR, loop_binary(fn, LOOP_ADD, min, max), 1);
     loop_value *next = loop_with_int(fn, LOOP_ADD, middle, 1);
     loop_value *left = index_at(pair, 0, middle);
     loop_value *is_too_many =
         precedes(pair, index_at(pair, 1, loop_binary(fn, LOOP_SUB, count, next)), left);
-    loop_set(fn, high, loop_select(fn, is_too_many, middle, most));
-    loop_set(fn, low, loop_select(fn, is_too_many, least, next));
+    loop_set(fn, high, loop_select(fn, is_too_many, middle, max));
+    loop_set(fn, low, loop_select(fn, is_too_many, min, next));
     loop_end(fn);
     loop_end(fn);
     return loop_get(fn, low);
 }
 
-static void merge_part(const run_pair *pair, loop_value *first, loop_value *end, sym most)
+static void merge_part(const run_pair *pair, loop_value *first, loop_value *end, sym max)
 {
     loop_nest *nest = pair->sort.nest;
     loop_function *fn = pair->sort.fn;
     loop_value *taken = loop_variable(fn, taken_from_left(pair, first));
-    loop_value *progress = checkpoint_begin(&nest->lower, most);
+    loop_value *progress = checkpoint_begin(&nest->lower, max);
     loop_value *next = loop_for(fn, LOOP_SERIAL, first, end, 1);
     loop_value *left = loop_get(fn, taken);
     loop_value *right = loop_binary(fn, LOOP_SUB, next, left);
@@ -89,9 +89,9 @@ static void merge_part(const run_pair *pair, loop_value *first, loop_value *end,
         loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, pair->lengths[1]), right_wins);
     right_wins =
         loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LE, pair->lengths[0], left), right_wins);
-    loop_value *place = half_at(nest, loop_binary(fn, LOOP_ADD, pair->starts[0], next),
-                                loop_with_int(fn, LOOP_XOR, pair->half, 1));
-    loop_store(fn, place, loop_select(fn, right_wins, b, a), NULL);
+    loop_value *address = half_at(nest, loop_binary(fn, LOOP_ADD, pair->starts[0], next),
+                                  loop_with_int(fn, LOOP_XOR, pair->half, 1));
+    loop_store(fn, address, loop_select(fn, right_wins, b, a), NULL);
     loop_set(fn, taken, loop_select(fn, right_wins, left, loop_with_int(fn, LOOP_ADD, left, 1)));
     checkpoint_after(&nest->lower, progress, sym_const(1));
     loop_end(fn);
@@ -123,7 +123,7 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     /* No chunk ends past the two whole runs, and if either is cut short it has `wanted`. */
     loop_value *end = loop_min(fn, loop_binary(fn, LOOP_SUB, chunk.end, pair.starts[0]), wanted);
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
-    merge_part(&pair, first, end, span_most(chunk));
+    merge_part(&pair, first, end, span_max_length(chunk));
     loop_end(fn);
 }
 

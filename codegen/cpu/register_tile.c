@@ -8,13 +8,13 @@ register_tile register_tile_of(const codegen_target *target, dg_dtype dtype)
     int vectors = target_tile_vectors(target);
     /* Beside the sums, registers hold a row of the panel, a left element and a temporary. */
     int rows = (target->vector_registers - vectors - 2) / vectors;
-    return (register_tile){(int)int_min(rows, TILE_MOST_ROWS), lanes, lanes * vectors};
+    return (register_tile){(int)int_min(rows, TILE_MAX_ROWS), lanes, lanes * vectors};
 }
 
-sym tiling_even_block(sym extent, sym unit, sym most)
+sym tiling_even_block(sym extent, sym unit, sym max)
 {
     sym units = sym_max(sym_ceil_div(extent, unit), sym_const(1));
-    sym blocks = sym_max(sym_ceil_div(units, most), sym_const(1));
+    sym blocks = sym_max(sym_ceil_div(units, max), sym_const(1));
     return sym_mul(sym_max(sym_ceil_div(units, blocks), sym_const(1)), unit);
 }
 
@@ -26,11 +26,11 @@ static loop_value *divide(loop_function *fn, loop_value *a, loop_value *b)
         DG_INT64);
 }
 
-row_tiles row_tiles_new(loop_function *fn, loop_value *rows, int most_rows)
+row_tiles row_tiles_new(loop_function *fn, loop_value *rows, int max_rows)
 {
-    row_tiles tiles = {fn, .most_rows = most_rows};
+    row_tiles tiles = {fn, .max_rows = max_rows};
     tiles.count =
-        divide(fn, loop_with_int(fn, LOOP_ADD, rows, most_rows - 1), loop_index(fn, most_rows));
+        divide(fn, loop_with_int(fn, LOOP_ADD, rows, max_rows - 1), loop_index(fn, max_rows));
     tiles.low_height = divide(fn, rows, tiles.count);
     tiles.high_count =
         loop_binary(fn, LOOP_SUB, rows, loop_binary(fn, LOOP_MUL, tiles.low_height, tiles.count));
@@ -57,7 +57,7 @@ void row_tiles_open(row_tiles *tiles)
 
 void row_tiles_close(const row_tiles *tiles, void (*emit)(void *context, int height), void *context)
 {
-    for (int height = tiles->most_rows; height > 0; height--) {
+    for (int height = tiles->max_rows; height > 0; height--) {
         loop_if(tiles->fn, loop_with_int(tiles->fn, LOOP_EQ, tiles->height, height));
         emit(context, height);
         loop_end(tiles->fn);

@@ -6,8 +6,8 @@
 #include "codegen/formats/formats.h"
 
 /* Each row takes a general register for its address. */
-#define TILE_MOST_ROWS 8
-#define TILE_MOST_VECTORS 4
+#define TILE_MAX_ROWS 8
+#define TILE_MAX_VECTORS 4
 #define TILE_UNROLL 4
 
 /* A loop that takes this many vectors at a time hides the latency of dependent instructions. */
@@ -19,7 +19,7 @@
 /* All parameters that decide a microkernel's code. Compared bytewise, so it must have no
  * padding. */
 typedef struct microkernel_config {
-    void (*build)(loop_function *fn, const struct microkernel_config *form);
+    void (*build)(loop_function *fn, const struct microkernel_config *config);
     const weight_format *format; /* NULL for pooling, which combines the inputs themselves. */
     dg_dtype source;
     dg_dtype weight;
@@ -48,14 +48,14 @@ typedef struct register_tile {
 
 register_tile register_tile_of(const codegen_target *target, dg_dtype dtype);
 
-/* A block size of at most `most` units that splits the extent evenly, so no block is a sliver. */
-sym tiling_even_block(sym extent, sym unit, sym most);
+/* A block size of at most `max` units that splits the extent evenly, so no block is a sliver. */
+sym tiling_even_block(sym extent, sym unit, sym max);
 
 /* Rows are shared evenly among the tiles, so 8 rows become 4 and 4, because a short tile stalls on
  * the latency of its own sums. */
 typedef struct row_tiles {
     loop_function *fn;
-    int most_rows;
+    int max_rows;
     loop_value *count;
     loop_value *low_height;
     loop_value *high_count; /* This many leading tiles have one more row. */
@@ -67,7 +67,7 @@ typedef struct row_tiles {
 } row_tiles;
 
 /* `rows` must be at least 1, and fit 32 bits. */
-row_tiles row_tiles_new(loop_function *fn, loop_value *rows, int most_rows);
+row_tiles row_tiles_new(loop_function *fn, loop_value *rows, int max_rows);
 
 /* `amount` divided by the number of tiles, rounded up. */
 loop_value *row_tiles_share(const row_tiles *tiles, int64_t amount);
@@ -81,9 +81,9 @@ void row_tiles_close(const row_tiles *tiles, void (*emit)(void *context, int hei
 /* Unrolling matters when another thread shares the core's front end. It costs compile time, so only
  * the two heights that large products use are unrolled. Integer sums are not, because LLVM would
  * reorder them and run out of registers. */
-static inline bool tile_is_unrolled(int height, int most_rows, dg_dtype sums)
+static inline bool tile_is_unrolled(int height, int max_rows, dg_dtype sums)
 {
-    return height >= most_rows - 1 && loop_is_float(sums);
+    return height >= max_rows - 1 && loop_is_float(sums);
 }
 
 #endif

@@ -8,7 +8,7 @@ static void add_element(void *context)
     loop_nest *nest = context;
     lowering *lower = &nest->lower;
     const kernel_operand *source = &nest->stage->operands[0];
-    accumulator_add(lower, &nest->total, lower_element(lower, source->node, &source->place),
+    accumulator_add(lower, &nest->total, lower_element(lower, source->node, &source->pos),
                     lower->mask);
 }
 

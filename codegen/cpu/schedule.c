@@ -6,31 +6,31 @@
 #include "codegen/cpu/transpose.h"
 
 #define TASK_ELEMENTS 8192
-#define MOST_TASK_ROWS 64
-#define MOST_STREAM_TILES 16
-#define FEWEST_VECTOR_COLUMNS 4
+#define MAX_TASK_ROWS 64
+#define MAX_STREAM_TILES 16
+#define MIN_VECTOR_COLUMNS 4
 
 /* The range of `code_size` that gains from several vectors at a time. Smaller code is bound by
  * memory, and larger code runs out of registers. */
-#define LEAST_WIDE_CODE 10
-#define MOST_WIDE_CODE 48
+#define MIN_WIDE_CODE 10
+#define MAX_WIDE_CODE 48
 
 #define FURTHEST_PREFETCH 8192
 
 /* A vector's lanes, or 1 for so few columns that most would be idle. */
 static int column_lanes(const schedule *sched)
 {
-    bool has_few = sym_range_of(schedule_extent(sched, ROLE_COLUMN)).max < FEWEST_VECTOR_COLUMNS;
+    bool has_few = sym_range_of(schedule_extent(sched, ROLE_COLUMN)).max < MIN_VECTOR_COLUMNS;
     return has_few ? 1 : target_lanes(sched->target);
 }
 
 /* Adds parallel steps for tasks of about `elements` elements. */
-static void add_tiles(schedule *sched, int64_t elements, int64_t most_columns)
+static void add_tiles(schedule *sched, int64_t elements, int64_t max_columns)
 {
     sym one = sym_const(1);
-    sym width = sym_max(sym_min(schedule_extent(sched, ROLE_COLUMN), sym_const(most_columns)), one);
+    sym width = sym_max(sym_min(schedule_extent(sched, ROLE_COLUMN), sym_const(max_columns)), one);
     sym rows = sym_div(sym_const(elements), width);
-    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(most_columns));
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(max_columns));
     ADD_STEP(sched, PARALLEL, ROLE_ROW,
              .amount = sym_max(sym_div(rows, schedule_extent(sched, ROLE_DEPTH)), one));
 }
@@ -39,11 +39,11 @@ static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
 {
     bool is_lone_map = kernel->source->stages.count == 1 && stage->op == KERNEL_MAP;
     /* Next to attention's products, a short map is not worth the extra compile time. */
-    if (kernel->stream.keys && stage->op != KERNEL_REDUCE && stage->code_size < LEAST_WIDE_CODE)
+    if (kernel->stream.keys && stage->op != KERNEL_REDUCE && stage->code_size < MIN_WIDE_CODE)
         return false;
-    return stage->is_plain && stage->code_size <= MOST_WIDE_CODE &&
+    return stage->is_plain && stage->code_size <= MAX_WIDE_CODE &&
            (!is_lone_map ||
-            (stage->code_size >= LEAST_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
+            (stage->code_size >= MIN_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
 }
 
 void cpu_add_pass(schedule *sched, int number)
@@ -67,9 +67,9 @@ void cpu_add_pass(schedule *sched, int number)
 static bool scatters_slices(const kernel_stage *stage)
 {
     const fused_node *node = stage->result.node;
-    const fused_node *places = stage->operands[0].node;
-    return node->ir->combine == IR_SELECT && fused_is_inline_view(places) &&
-           node_repeats_along(places->ir, node->ir->axis + 1, node->shape.rank);
+    const fused_node *indices = stage->operands[0].node;
+    return node->ir->combine == IR_SELECT && fused_is_inline_view(indices) &&
+           node_repeats_along(indices->ir, node->ir->axis + 1, node->shape.rank);
 }
 
 /* Scans, sorts and scatters. A scan takes adjacent lines in the lanes of a vector. */
@@ -86,7 +86,7 @@ static bool choose_ordered(schedule *first)
         ADD_STEP(sched, PARALLEL, ROLE_DEPTH, .amount = chunks.length);
     add_tiles(sched, TASK_ELEMENTS / 2, 64);
     schedule_begin_stage(sched, 0);
-    sym columns = schedule_most(sched, ROLE_COLUMN);
+    sym columns = schedule_max_extent(sched, ROLE_COLUMN);
     ADD_STEP(sched, LOOP, ROLE_ROW);
     if (stage->op == KERNEL_SCAN) {
         int lanes = column_lanes(sched);
@@ -197,7 +197,7 @@ static sym count_fitting_rows(const kernel_ir *kernel)
             row_bytes = sym_add(row_bytes, sym_scale(length, (int64_t)dg_dtype_size(node->dtype)));
     }
     return sym_min(sym_div(sym_const(kernel->target->l1_bytes), row_bytes),
-                   sym_const(MOST_TASK_ROWS));
+                   sym_const(MAX_TASK_ROWS));
 }
 
 /* Rounds the visible keys up to a whole iteration of the widest loop over them. */
@@ -216,9 +216,9 @@ static void add_stream(schedule *sched, sym rows)
     const kernel_ir *kernel = sched->kernel;
     sym block = sym_const(sched->target->key_block);
     sym has_blocks = sym_gt(kernel->stream.keys->extent, block);
-    sym most = sym_const(MOST_STREAM_TILES);
-    sym many = sym_min(tiling_even_block(schedule_extent(sched, ROLE_ROW), rows, most),
-                       sym_mul(rows, most));
+    sym max = sym_const(MAX_STREAM_TILES);
+    sym many =
+        sym_min(tiling_even_block(schedule_extent(sched, ROLE_ROW), rows, max), sym_mul(rows, max));
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_max(rows, sym_mul(has_blocks, many)));
     ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     sched->stage = kernel->stages.count - 2;
@@ -288,12 +288,12 @@ static void add_prefetches(schedule *sched, sym rows)
 static int find_busiest_stage(const kernel_ir *kernel)
 {
     int busiest = -1;
-    int most = LEAST_WIDE_CODE;
+    int max = MIN_WIDE_CODE;
     for (int i = 0; i < kernel->stages.count; i++) {
         const fused_node *node = kernel->stages.items[i]->mapped.node;
-        if (node && !node->is_statistic && node->stage_code >= most) {
+        if (node && !node->is_statistic && node->stage_code >= max) {
             busiest = i;
-            most = node->stage_code;
+            max = node->stage_code;
         }
     }
     return busiest;

@@ -129,9 +129,9 @@ static void list_indices(sorter *sort)
     sym wanted = sort->nest->stage->result.node->wanted;
     loop_value *kept = loop_variable(fn, sort->length);
     loop_value *selects = loop_int(fn, DG_BOOL, 0);
-    sym fewest = sym_scale(sym_max(wanted, sym_const(1)), SORT_KEY_LANES);
-    if (!sym_same(wanted, length) && !sym_is(sym_le(fewest, length), 0)) {
-        selects = loop_binary(fn, LOOP_LE, lower_scalar(lower, fewest), sort->length);
+    sym min_count = sym_scale(sym_max(wanted, sym_const(1)), SORT_KEY_LANES);
+    if (!sym_same(wanted, length) && !sym_is(sym_le(min_count, length), 0)) {
+        selects = loop_binary(fn, LOOP_LE, lower_scalar(lower, min_count), sort->length);
         loop_if(fn, selects);
         select_candidates(sort, lower_scalar(lower, wanted), kept);
         loop_end(fn);
@@ -150,7 +150,7 @@ static void copy_keys(void *context)
     lowering *lower = &sort->nest->lower;
     const kernel_stage *stage = sort->nest->stage;
     lower_store(lower, sort->keys, span_offset(nest_span(sort->nest, ROLE_DEPTH)),
-                lower_element(lower, stage->operands[0].node, &stage->place));
+                lower_element(lower, stage->operands[0].node, &stage->pos));
 }
 
 static void emit_sort(loop_nest *nest, const schedule_step *step)
@@ -162,7 +162,8 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
                      1, copy_keys, &sort);
     list_indices(&sort);
     loop_value *sorted = sorter_merge_all(&sort, merge_pairs);
-    sorter_give_place(&sort, sorted, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
+    sorter_store_result(&sort, sorted,
+                        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
     loop_end(fn);
 }
 

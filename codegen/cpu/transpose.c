@@ -1,6 +1,6 @@
 #include "codegen/cpu/transpose.h"
 
-#define MOST_LANES 16
+#define MAX_LANES 16
 
 typedef struct strip {
     loop_nest *nest;
@@ -16,7 +16,7 @@ static void read_vector(void *context)
     const kernel_operand *source = &reading->source;
     bool is_result = source->node == reading->nest->stage->mapped.node;
     lower_store(lower, reading->line, reading->row,
-                (is_result ? lower_compute : lower_element)(lower, source->node, &source->place));
+                (is_result ? lower_compute : lower_element)(lower, source->node, &source->pos));
 }
 
 /* A span of the same length that begins at 0, since vectors must be aligned and a block may not
@@ -25,8 +25,8 @@ static span from_zero(lowering *lower, span over)
 {
     if (sym_is(over.block, 0))
         return over;
-    sym length =
-        lower_bind(lower, "length", span_length(lower->fn, over), sym_offset(span_most(over), 1));
+    sym length = lower_bind(lower, "length", span_length(lower->fn, over),
+                            sym_offset(span_max_length(over), 1));
     return span_whole(lower, position_new_index(lower->env, "along", length), length);
 }
 
@@ -63,11 +63,11 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
                           : nest_span_of(nest, source.contiguous_axis);
     span columns = (is_panel ? nest_unskipped_span : nest_span)(nest, step->role);
     /* One vector of padding avoids cache set conflicts between the lines. */
-    sym length = sym_offset(lower_round_up(span_most(block), lanes), lanes);
+    sym length = sym_offset(lower_round_up(span_max_length(block), lanes), lanes);
     loop_value *lines = lower_scratch(lower, dtype, sym_scale(length, lanes));
     loop_value *pitch = lower_scalar(lower, length);
     span rows = from_zero(lower, block);
-    source.place = position_substitute(source.place, block.index, sym_add(block.first, rows.index));
+    source.pos = position_substitute(source.pos, block.index, sym_add(block.first, rows.index));
 
     loop_value *line = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, lanes), 1);
     loop_value *column =
@@ -80,7 +80,7 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
 
     lower_open_scope(lower);
     loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, lanes);
-    loop_value *vectors[MOST_LANES];
+    loop_value *vectors[MAX_LANES];
     for (int i = 0; i < lanes; i++) {
         loop_value *from = row_at(fn, lines, dtype, loop_index(fn, i), pitch);
         vectors[i] = loop_load(fn, loop_address(fn, from, dtype, row), dtype, lanes, NULL);
@@ -101,9 +101,9 @@ static void stage_transposed(loop_nest *nest, const schedule_step *step)
     dg_dtype dtype = source->node->dtype;
     span rows = nest_span_of(nest, source->contiguous_axis);
     span columns = nest_span(nest, step->role);
-    memory_place block = {
+    memory_ref block = {
         lower_scratch(lower, dtype,
-                      sym_mul(lower_round_up(span_most(rows), step->lanes), step->amount)),
+                      sym_mul(lower_round_up(span_max_length(rows), step->lanes), step->amount)),
         sym_add(sym_mul(span_offset(rows), step->amount), span_offset(columns))};
     nest->staged[step->operand] = (memory_block){block, dtype, step->amount};
     loop_value *first =

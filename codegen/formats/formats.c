@@ -104,17 +104,18 @@ int64_t panel_elements(const panel_layout *layout)
 
 block_layout block_layout_of(const packed_weights *weights)
 {
-    const block_quantization *form = &weights->from.blocks;
+    const block_quantization *quantization = &weights->from.blocks;
     const panel_layout *panels = &weights->layout;
-    block_layout layout = {.unit = block_unit(form)};
+    block_layout layout = {.unit = block_unit(quantization)};
     layout.units = (panels->inputs + layout.unit - 1) / layout.unit;
-    layout.blocks = (panels->inputs + form->size - 1) / form->size;
+    layout.blocks = (panels->inputs + quantization->size - 1) / quantization->size;
     int64_t count = layout.blocks * panels->width;
-    layout.starts[PART_SCALES] = layout.units * layout.unit * panels->width * form->bits / CHAR_BIT;
+    layout.starts[PART_SCALES] =
+        layout.units * layout.unit * panels->width * quantization->bits / CHAR_BIT;
     layout.starts[PART_ZEROS] =
-        layout.starts[PART_SCALES] + count * (int64_t)dg_dtype_size(form->scale_dtype);
-    int64_t end = layout.starts[PART_ZEROS] +
-                  form->has_zeros * count * (int64_t)dg_dtype_size(form->zero_dtype);
+        layout.starts[PART_SCALES] + count * (int64_t)dg_dtype_size(quantization->scale_dtype);
+    int64_t end = layout.starts[PART_ZEROS] + quantization->has_zeros * count *
+                                                  (int64_t)dg_dtype_size(quantization->zero_dtype);
     layout.panel_bytes = (end + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES * CACHE_LINE_BYTES;
     return layout;
 }

@@ -71,9 +71,9 @@ typedef struct block_layout {
     int64_t panel_bytes;
 } block_layout;
 
-static inline int block_unit(const block_quantization *form)
+static inline int block_unit(const block_quantization *quantization)
 {
-    return form->size % USUAL_BLOCK ? LEAST_BLOCK : USUAL_BLOCK;
+    return quantization->size % DEFAULT_BLOCK_SIZE ? MIN_BLOCK_SIZE : DEFAULT_BLOCK_SIZE;
 }
 
 block_layout block_layout_of(const packed_weights *weights);

@@ -4,22 +4,22 @@
 
 /* A multiple of every target's lanes. With fewer channels the transforms cost what is saved. */
 #define CHANNEL_UNIT 16
-#define FEWEST_CHANNELS 16
+#define MIN_CHANNELS 16
 
 /* With more channels, 4 by 4 tiles lose too much accuracy, and their filters are too large to read
  * for the small images that wide layers have. */
-#define MOST_INPUTS_FOR_FOUR 64
-#define MOST_OUTPUTS_FOR_FOUR 256
+#define MAX_INPUTS_FOR_TILE_4 64
+#define MAX_OUTPUTS_FOR_TILE_4 256
 
 /* The coefficients of the product of (x - point), over all points but one. */
 static void multiply_out(const double *points, int count, int left_out, double *coefficients)
 {
     coefficients[0] = 1;
     for (int i = 0; i < count; i++)
-        for (int power = WINOGRAD_MOST_SIDE - 1; i != left_out && power >= 0; power--)
+        for (int power = WINOGRAD_MAX_SIDE - 1; i != left_out && power >= 0; power--)
             coefficients[power] =
                 (power ? coefficients[power - 1] : 0) - points[i] * coefficients[power];
-    for (int power = 0; power < WINOGRAD_MOST_SIDE; power++)
+    for (int power = 0; power < WINOGRAD_MAX_SIDE; power++)
         if (fabs(coefficients[power]) < 1e-9)
             coefficients[power] = 0;
 }
@@ -32,20 +32,20 @@ winograd_matrices winograd_matrices_of(int tile)
     static const double for_four[] = {0, M_SQRT1_2, -M_SQRT1_2, M_SQRT2, -M_SQRT2};
     const double *points = tile == 2 ? for_two : for_four;
     int count = tile + 1;
-    winograd_matrices made = {tile, .side = tile + WINOGRAD_TAPS - 1};
+    winograd_matrices result = {tile, .side = tile + WINOGRAD_TAPS - 1};
     for (int i = 0; i < count; i++) {
-        multiply_out(points, count, i, made.inputs[i]);
+        multiply_out(points, count, i, result.inputs[i]);
         double at_own_point = 1;
         for (int other = 0; other < count; other++)
             at_own_point *= other == i ? 1 : points[i] - points[other];
         for (int tap = 0; tap < WINOGRAD_TAPS; tap++)
-            made.filters[i][tap] = pow(points[i], tap) / at_own_point;
+            result.filters[i][tap] = pow(points[i], tap) / at_own_point;
         for (int output = 0; output < tile; output++)
-            made.outputs[output][i] = pow(points[i], output);
+            result.outputs[output][i] = pow(points[i], output);
     }
-    multiply_out(points, count, -1, made.inputs[count]);
-    made.filters[count][WINOGRAD_TAPS - 1] = made.outputs[tile - 1][count] = 1;
-    return made;
+    multiply_out(points, count, -1, result.inputs[count]);
+    result.filters[count][WINOGRAD_TAPS - 1] = result.outputs[tile - 1][count] = 1;
+    return result;
 }
 
 /* Whether an axis of the image and its taps both step to the next pixel. */
@@ -62,17 +62,17 @@ int winograd_tile_for(const fused_node *product)
     const windowed_product *windows = product->windows;
     if (product->op != IR_CONVOLUTION || product->dtype != DG_FLOAT32 || product->shape.rank != 4 ||
         windows->taps.rank != 2 || windows->groups != 1 || windows->inputs % CHANNEL_UNIT != 0 ||
-        windows->inputs < FEWEST_CHANNELS || windows->outputs < FEWEST_CHANNELS ||
+        windows->inputs < MIN_CHANNELS || windows->outputs < MIN_CHANNELS ||
         windows->parts.view.axes[1] == windows->parts.view.axes[2])
         return 0;
-    int tile = windows->inputs <= MOST_INPUTS_FOR_FOUR && windows->outputs <= MOST_OUTPUTS_FOR_FOUR
-                   ? 4
-                   : 2;
+    int tile =
+        windows->inputs <= MAX_INPUTS_FOR_TILE_4 && windows->outputs <= MAX_OUTPUTS_FOR_TILE_4 ? 4
+                                                                                               : 2;
     sym tiles = sym_const(1);
     for (int axis = 1; axis <= 2; axis++) {
         if (!slides_by_one(&windows->parts, axis))
             return 0;
         tiles = sym_mul(tiles, sym_ceil_div(product->shape.sizes[axis], sym_const(tile)));
     }
-    return sym_range_of(tiles).max >= FEWEST_IMAGE_TILES ? tile : 0;
+    return sym_range_of(tiles).max >= MIN_IMAGE_TILES ? tile : 0;
 }

@@ -7,19 +7,19 @@
 #include "codegen/formats/formats.h"
 
 #define WINOGRAD_TAPS 3
-#define WINOGRAD_MOST_SIDE 6
+#define WINOGRAD_MAX_SIDE 6
 
 /* An image with fewer tiles is computed directly, since the larger filters would take longer to
  * read. */
-#define FEWEST_IMAGE_TILES 8
+#define MIN_IMAGE_TILES 8
 
 /* The transform matrices. Each is applied along both axes, and each row gives one result. */
 typedef struct winograd_matrices {
     int tile; /* The side of an output tile. */
     int side; /* The side of an input tile, and of its products. */
-    double inputs[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
-    double filters[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
-    double outputs[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
+    double inputs[WINOGRAD_MAX_SIDE][WINOGRAD_MAX_SIDE];
+    double filters[WINOGRAD_MAX_SIDE][WINOGRAD_MAX_SIDE];
+    double outputs[WINOGRAD_MAX_SIDE][WINOGRAD_MAX_SIDE];
 } winograd_matrices;
 
 /* The tile is 2 or 4. */

@@ -134,20 +134,20 @@ void fusion_describe_access(fused_node *node)
     }
 }
 
-const fused_node *fused_array_under(const fused_node *node, position *place)
+const fused_node *fused_array_under(const fused_node *node, position *pos)
 {
-    node = position_follow(node, place);
+    node = position_follow(node, pos);
     while (node->is_live && node->storage == STORAGE_NONE && fused_converted_view(node))
-        node = position_follow(fused_converted_view(node), place);
+        node = position_follow(fused_converted_view(node), pos);
     return fused_is_array(node) ? node : NULL;
 }
 
-bool fused_is_contiguous_along(const fused_node *node, position place, sym index)
+bool fused_is_contiguous_along(const fused_node *node, position pos, sym index)
 {
-    node = fused_array_under(node, &place);
+    node = fused_array_under(node, &pos);
     if (!node)
         return false;
-    sym offset = position_flatten(&place, &node->shape, 0, node->shape.rank);
+    sym offset = position_flatten(&pos, &node->shape, 0, node->shape.rank);
     return position_take_unit_step(&offset, index);
 }
 

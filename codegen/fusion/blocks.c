@@ -15,7 +15,7 @@
 /* A node's element, at a position expressed in the matrix's indices. */
 typedef struct element {
     const fused_node *node; /* NULL if it could not be followed. */
-    position place;
+    position pos;
     int divisions;
     bool may_have_rounded; /* A cast on the way is exact for bytes, but not for every value. */
 } element;
@@ -36,9 +36,9 @@ static element beneath_views(element at)
 {
     while (at.node && fused_is_view(at.node)) {
         at.divisions += fused_divides_indices(at.node);
-        if (at.divisions > MOST_DIVIDING_RESHAPES)
+        if (at.divisions > MAX_DIVIDING_RESHAPES)
             return (element){0};
-        at.place = position_in_source(at.node, &at.place);
+        at.pos = position_in_source(at.node, &at.pos);
         at = operand_of(at, 0);
     }
     return at;
@@ -64,31 +64,31 @@ static bool is_op(element at, ir_op op)
     return at.node && at.node->op == op;
 }
 
-static sym flat_place(element at)
+static sym flat_offset(element at)
 {
-    return position_flatten(&at.place, &at.node->shape, 0, at.node->shape.rank);
+    return position_flatten(&at.pos, &at.node->shape, 0, at.node->shape.rank);
 }
 
-static bool take_step(sym *place, sym index, int64_t *step)
+static bool take_step(sym *offset, sym index, int64_t *step)
 {
     sym coefficient = sym_const(0);
-    bool is_linear = position_take_step(place, index, &coefficient);
+    bool is_linear = position_take_step(offset, index, &coefficient);
     *step = coefficient.value;
     return is_linear && sym_is_const(coefficient);
 }
 
-static bool find_numbers(element at, sym place, sym depth, sym column, stored_numbers *numbers)
+static bool find_numbers(element at, sym index, sym depth, sym column, stored_numbers *numbers)
 {
     ir_bit_fields fields = ir_as_bit_fields(at.node->ir);
     bool is_packed = fields.bytes && fields.bytes->op == IR_CONSTANT;
     *numbers = (stored_numbers){is_packed ? fields.bytes : at.node->ir,
                                 .field_bits = is_packed ? fields.bits : 0,
                                 .is_signed = is_packed && fields.is_signed};
-    place = sym_simplify(place);
-    bool is_linear = take_step(&place, depth, &numbers->depth_step) &&
-                     take_step(&place, column, &numbers->column_step);
-    numbers->start = place.value;
-    return is_linear && sym_is_const(place);
+    index = sym_simplify(index);
+    bool is_linear = take_step(&index, depth, &numbers->depth_step) &&
+                     take_step(&index, column, &numbers->column_step);
+    numbers->start = index.value;
+    return is_linear && sym_is_const(index);
 }
 
 /* Sets how many bits the codes need. */
@@ -96,12 +96,12 @@ static bool find_codes(element at, const matrix *whole, fused_weights *weights)
 {
     stored_numbers *codes = &weights->parts[PART_CODES];
     if (!at.node || !dtype_is_integer(at.node->dtype) ||
-        !find_numbers(at, flat_place(at), whole->depth_index, whole->column_index, codes))
+        !find_numbers(at, flat_offset(at), whole->depth_index, whole->column_index, codes))
         return false;
     sym_range range = {dtype_min(at.node->dtype), dtype_max(at.node->dtype)};
     if (codes->field_bits) {
-        int64_t least = -((int64_t)codes->is_signed << (codes->field_bits - 1));
-        range = (sym_range){least, least + (1 << codes->field_bits) - 1};
+        int64_t min = -((int64_t)codes->is_signed << (codes->field_bits - 1));
+        range = (sym_range){min, min + (1 << codes->field_bits) - 1};
     } else if (codes->source->op != IR_CONSTANT) {
         sym_range known = interval_range(ir_bounds(codes->source));
         range = (sym_range){int_max(range.min, known.min), int_min(range.max, known.max)};
@@ -118,22 +118,22 @@ static bool find_codes(element at, const matrix *whole, fused_weights *weights)
     return false;
 }
 
-static sym at_depth(sym place, const matrix *whole, sym depth)
+static sym at_depth(sym offset, const matrix *whole, sym depth)
 {
     const sym_symbol *index = sym_as_symbol(whole->depth_index);
-    return sym_simplify(index ? sym_substitute(place, index, depth) : place);
+    return sym_simplify(index ? sym_substitute(offset, index, depth) : offset);
 }
 
 /* Guesses the block size: the first sampled depth at which the element changes. */
 static int64_t guess_block(element at, const matrix *whole)
 {
-    sym place = flat_place(at);
-    sym first = at_depth(place, whole, sym_const(0));
-    for (int64_t size = LEAST_BLOCK; size < whole->depth && !sym_same(place, first);
-         size += LEAST_BLOCK)
-        if (!sym_same(first, at_depth(place, whole, sym_const(size))))
+    sym index = flat_offset(at);
+    sym first = at_depth(index, whole, sym_const(0));
+    for (int64_t size = MIN_BLOCK_SIZE; size < whole->depth && !sym_same(index, first);
+         size += MIN_BLOCK_SIZE)
+        if (!sym_same(first, at_depth(index, whole, sym_const(size))))
             return size;
-    return (whole->depth + USUAL_BLOCK - 1) / USUAL_BLOCK * USUAL_BLOCK;
+    return (whole->depth + DEFAULT_BLOCK_SIZE - 1) / DEFAULT_BLOCK_SIZE * DEFAULT_BLOCK_SIZE;
 }
 
 /* Succeeds if the element is a constant's, and the same throughout each block. */
@@ -142,8 +142,8 @@ static bool find_by_block(element at, const matrix *whole, int64_t size, stored_
     sym_env *env = at.node->ir->graph->env;
     sym block = position_new_index(env, "block", sym_const((whole->depth + size - 1) / size));
     sym within = position_new_index(env, "within", sym_const(int_min(size, whole->depth)));
-    sym place = at_depth(flat_place(at), whole, sym_add(sym_scale(block, size), within));
-    return find_numbers(at, place, block, whole->column_index, numbers) &&
+    sym index = at_depth(flat_offset(at), whole, sym_add(sym_scale(block, size), within));
+    return find_numbers(at, index, block, whole->column_index, numbers) &&
            numbers->source->op == IR_CONSTANT;
 }
 
@@ -189,21 +189,22 @@ static bool are_bytes(const stored_numbers *zeros, int offset)
 
 static bool find_zeros(element difference, element at, const matrix *whole, fused_weights *weights)
 {
-    block_quantization *form = &weights->blocks;
+    block_quantization *quantization = &weights->blocks;
     stored_numbers *zeros = &weights->parts[PART_ZEROS];
-    if (!find_by_block(at, whole, form->size, zeros))
+    if (!find_by_block(at, whole, quantization->size, zeros))
         return false;
-    bool is_byte = are_bytes(zeros, form->offset);
+    bool is_byte = are_bytes(zeros, quantization->offset);
     if (is_byte && zeros->depth_step == 0 && zeros->column_step == 0) {
-        form->zero += (int)stored_number_at(zeros, zeros->source->constant.data, zeros->start);
+        quantization->zero +=
+            (int)stored_number_at(zeros, zeros->source->constant.data, zeros->start);
         *zeros = (stored_numbers){0};
         return true;
     }
-    form->zero = 0;
-    form->has_zeros = true;
-    form->zero_dtype = is_byte ? DG_UINT8 : DG_FLOAT32;
+    quantization->zero = 0;
+    quantization->has_zeros = true;
+    quantization->zero_dtype = is_byte ? DG_UINT8 : DG_FLOAT32;
     /* Adding an offset to a fraction would round it. */
-    return is_byte || (difference.node->dtype == DG_FLOAT32 && form->offset == 0 &&
+    return is_byte || (difference.node->dtype == DG_FLOAT32 && quantization->offset == 0 &&
                        !difference.may_have_rounded && !at.may_have_rounded);
 }
 
@@ -226,13 +227,13 @@ static bool match_factors(element centred, element scale, const matrix *whole,
     return true;
 }
 
-bool fusion_match_blocks(const fused_node *node, const position *place, sym depth, sym column,
+bool fusion_match_blocks(const fused_node *node, const position *pos, sym depth, sym column,
                          const fused_node *product, fused_weights *weights)
 {
     const shape *right = &product->operands[1]->shape;
     matrix whole = {depth, column, right->sizes[right->rank - 2].value};
     dg_dtype precision = DG_FLOAT32;
-    element at = beneath_views((element){node, .place = *place});
+    element at = beneath_views((element){node, .pos = *pos});
     if (at.node && fused_widens(at.node)) {
         precision = at.node->operands[0]->dtype;
         at = beneath_views(operand_of(at, 0));

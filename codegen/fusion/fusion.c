@@ -53,7 +53,8 @@ static fused_node *split_into_chunks(fused_graph *fused, fused_node *totals)
 {
     const shape *source = &totals->operands[0]->shape;
     sym count = shape_numel(source);
-    if (!sym_is(shape_numel(&totals->shape), 1) || sym_range_of(count).max <= LONGEST_LONE_ROW)
+    if (!sym_is(shape_numel(&totals->shape), 1) ||
+        sym_range_of(count).max <= MAX_UNSPLIT_ROW_LENGTH)
         return totals;
     totals->is_partial = totals->is_derived = true;
     totals->dtype = fused_total_dtype(totals, count);
@@ -131,7 +132,7 @@ fused_graph *fuse_graph(arena *owner, const ir_graph *graph, const codegen_targe
     for (int i = 0; i < fused->nodes.count; i++)
         if (fused->nodes.items[i]->is_live)
             fusion_describe_access(fused->nodes.items[i]);
-    fusion_find_holders(fused);
+    fusion_find_tied_weights(fused);
     fusion_group_stages(fused);
     fusion_find_aliases(fused);
     return fused;
@@ -161,7 +162,7 @@ typedef struct location_list {
     arena *owner;
     map seen; /* Nodes, by address. */
     map named;
-    string_vec places;
+    string_vec locations;
 } location_list;
 
 static void list_locations(location_list *list, const fused_node *node)
@@ -179,7 +180,7 @@ static void list_locations(location_list *list, const fused_node *node)
         return;
     void **named = map_at_string(list->owner, &list->named, node->ir->where);
     if (!*named)
-        VEC_PUSH(list->owner, &list->places, node->ir->where);
+        VEC_PUSH(list->owner, &list->locations, node->ir->where);
     *named = list;
 }
 
@@ -188,5 +189,5 @@ string_vec fused_kernel_locations(arena *owner, const fused_kernel *kernel)
     location_list list = {.owner = owner};
     for (int i = 0; i < kernel->stages.count; i++)
         list_locations(&list, kernel->stages.items[i]->node);
-    return list.places;
+    return list.locations;
 }

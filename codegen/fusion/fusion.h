@@ -36,9 +36,10 @@ typedef struct block_quantization {
     dg_dtype precision; /* The dtype that a dequantised weight is rounded to. */
 } block_quantization;
 
-/* A block's size is a multiple of LEAST_BLOCK. Kernels take USUAL_BLOCK at a time if they can. */
-#define LEAST_BLOCK 16
-#define USUAL_BLOCK 32
+/* A block's size is a multiple of MIN_BLOCK_SIZE. Kernels take DEFAULT_BLOCK_SIZE at a time if they
+ * can. */
+#define MIN_BLOCK_SIZE 16
+#define DEFAULT_BLOCK_SIZE 32
 
 enum {
     PART_CODES,
@@ -85,7 +86,7 @@ struct fused_node {
 
     /* For a constant that is only gathered from: a product whose packed weights contain all of it,
      * or NULL. The gather then reads those weights. */
-    const fused_node *holder;
+    const fused_node *tied_product;
 
     sym wanted;      /* IR_ARGSORT: how many leading positions of each line are read. */
     bool is_partial; /* IR_REDUCE: it has a result for each chunk of its source. */
@@ -226,8 +227,9 @@ fused_node *fused_effect_source(const fused_node *effect, int operand);
 /* A reduction's source's sizes along the reduced axes, and 1 along the others. */
 shape fused_window(const fused_node *reduction);
 
-/* A single row longer than LONGEST_LONE_ROW is spread over threads, in chunks of CHUNK_ELEMENTS. */
-#define LONGEST_LONE_ROW 65536
+/* A single row longer than MAX_UNSPLIT_ROW_LENGTH is spread over threads, in chunks of
+ * CHUNK_ELEMENTS. */
+#define MAX_UNSPLIT_ROW_LENGTH 65536
 #define CHUNK_ELEMENTS 16384
 
 /* The accumulator dtype for a reduction or scan of up to `count` elements. */
@@ -244,13 +246,13 @@ double fused_number(const fused_node *node);
 
 /* Which part of a product's packed weights (codes or scales) a constant is, and its column
  * length. */
-typedef struct held_part {
+typedef struct tied_part {
     int part; /* -1 if the weights do not contain all of the constant. */
     int64_t column_length;
     bool is_transposed; /* The constant is [depth, columns], and not [columns, depth]. */
-} held_part;
+} tied_part;
 
-held_part fused_held_part(const fused_node *product, const ir_node *constant);
+tied_part fused_tied_part(const fused_node *product, const ir_node *constant);
 
 /* If the node widens a view, or multiplies one by something cheap, that view. Otherwise NULL. */
 const fused_node *fused_converted_view(const fused_node *node);
@@ -262,15 +264,15 @@ string_vec fused_kernel_locations(arena *owner, const fused_kernel *kernel);
 
 void fusion_choose_storage(fused_graph *fused);
 void fusion_describe_right(const fused_graph *fused, fused_node *product);
-void fusion_find_holders(fused_graph *fused);
+void fusion_find_tied_weights(fused_graph *fused);
 void fusion_describe_access(fused_node *node);
 void fusion_group_stages(fused_graph *fused);
 void fusion_find_aliases(fused_graph *fused);
 
-/* Fills in `weights` if the constant `node` is block-quantised. `place` is a position in it,
+/* Fills in `weights` if the constant `node` is block-quantised. `pos` is a position in it,
  * expressed in the indices `depth` and `column`. */
-bool fusion_match_blocks(const fused_node *node, const struct position *place, sym depth,
-                         sym column, const fused_node *product, fused_weights *weights);
+bool fusion_match_blocks(const fused_node *node, const struct position *pos, sym depth, sym column,
+                         const fused_node *product, fused_weights *weights);
 
 bool fused_reduces_rows(const fused_node *node);
 

@@ -4,8 +4,8 @@
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
 
-#define MOST_STAGES 16
-#define MOST_PRODUCTS 2
+#define MAX_STAGES 16
+#define MAX_PRODUCTS 2
 
 /* A chain's tasks split only its rows. Layers with filters this small have large images. */
 #define MAX_CHAIN_WEIGHTS 16384
@@ -120,7 +120,7 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
     }
     if (last->shares_right || !(reduces || involves_reduction(fused, stage, kernel->rows)))
         return false;
-    return !own || (!own->shares_right && products < MOST_PRODUCTS &&
+    return !own || (!own->shares_right && products < MAX_PRODUCTS &&
                     sym_same(rows_of_a_batch(own), rows_of_a_batch(last)));
 }
 
@@ -133,7 +133,7 @@ static bool works_by_row(const fused_stage *stage)
 
 static bool is_long(const fused_stage *stage)
 {
-    return sym_range_of(shape_numel(stage->domain)).max > LONGEST_LONE_ROW;
+    return sym_range_of(shape_numel(stage->domain)).max > MAX_UNSPLIT_ROW_LENGTH;
 }
 
 static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kernel *kernel)
@@ -145,7 +145,7 @@ static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kern
         has_own = true;
     }
     if (!works_by_row(stage) || !works_by_row(kernel->stages.items[0]) ||
-        kernel->stages.count >= MOST_STAGES || !(kernel->has_rows || has_own) ||
+        kernel->stages.count >= MAX_STAGES || !(kernel->has_rows || has_own) ||
         (kernel->has_rows && !sym_same(rows, kernel->rows)))
         return false;
     if (sym_is(rows, 1) && (is_long(stage) || is_long(kernel->stages.items[0])))

@@ -7,10 +7,10 @@ sym position_new_index(sym_env *env, const char *name, sym extent)
 
 position position_of_any(sym_env *env, const shape *sizes)
 {
-    position place = {0};
+    position pos = {0};
     for (int axis = 0; axis < sizes->rank; axis++)
-        place.at[axis] = position_new_index(env, "axis", sizes->sizes[axis]);
-    return place;
+        pos.at[axis] = position_new_index(env, "axis", sizes->sizes[axis]);
+    return pos;
 }
 
 bool position_take_step(sym *sum, sym index, sym *step)
@@ -28,38 +28,38 @@ bool position_take_unit_step(sym *sum, sym index)
     return true;
 }
 
-position position_substitute(position place, sym index, sym value)
+position position_substitute(position pos, sym index, sym value)
 {
     for (int axis = 0; axis < DG_MAX_RANK && !sym_is_const(index); axis++)
-        place.at[axis] = sym_substitute(place.at[axis], sym_as_symbol(index), value);
-    return place;
+        pos.at[axis] = sym_substitute(pos.at[axis], sym_as_symbol(index), value);
+    return pos;
 }
 
-sym position_flatten(const position *place, const shape *sizes, int first, int end)
+sym position_flatten(const position *pos, const shape *sizes, int first, int end)
 {
     sym offset = sym_const(0);
     for (int axis = first; axis < end; axis++)
         if (!sym_is(sizes->sizes[axis], 1))
-            offset = sym_simplify(sym_add(sym_mul(offset, sizes->sizes[axis]), place->at[axis]));
+            offset = sym_simplify(sym_add(sym_mul(offset, sizes->sizes[axis]), pos->at[axis]));
     return offset;
 }
 
-void position_unflatten(position *place, const shape *sizes, int first, int end, sym offset)
+void position_unflatten(position *pos, const shape *sizes, int first, int end, sym offset)
 {
     for (int axis = end - 1; axis >= first; axis--) {
         if (sym_is(sizes->sizes[axis], 1)) {
-            place->at[axis] = sym_const(0);
+            pos->at[axis] = sym_const(0);
         } else if (shape_previous_axis(sizes, axis) < first) {
-            place->at[axis] = offset;
+            pos->at[axis] = offset;
         } else {
-            place->at[axis] = sym_mod_positive(offset, sizes->sizes[axis]);
+            pos->at[axis] = sym_mod_positive(offset, sizes->sizes[axis]);
             offset = sym_div_positive(offset, sizes->sizes[axis]);
         }
     }
 }
 
 /* Works on the smallest groups of axes that match, so that the other indices stay simple. */
-position position_reshape(const position *place, const shape *from, const shape *to)
+position position_reshape(const position *pos, const shape *from, const shape *to)
 {
     position result = {0};
     int from_first = 0;
@@ -70,7 +70,7 @@ position position_reshape(const position *place, const shape *from, const shape 
         if (to_end < to_first)
             continue;
         position_unflatten(&result, to, to_first, to_end,
-                           position_flatten(place, from, from_first, from_end));
+                           position_flatten(pos, from, from_first, from_end));
         from_first = from_end;
         to_first = to_end;
     }
@@ -78,7 +78,7 @@ position position_reshape(const position *place, const shape *from, const shape 
 }
 
 position position_through(const ir_view_map *mapping, int rank, int source_rank,
-                          const position *place)
+                          const position *pos)
 {
     position result = {0};
     for (int axis = 0; axis < source_rank; axis++)
@@ -87,7 +87,7 @@ position position_through(const ir_view_map *mapping, int rank, int source_rank,
         if (mapping->axes[axis] < 0)
             continue;
         sym *index = &result.at[mapping->axes[axis]];
-        *index = sym_add(*index, sym_mul(place->at[axis], sym_simplify(mapping->steps[axis])));
+        *index = sym_add(*index, sym_mul(pos->at[axis], sym_simplify(mapping->steps[axis])));
     }
     return result;
 }
@@ -103,17 +103,17 @@ bool fused_divides_indices(const fused_node *node)
     return false;
 }
 
-position position_in_source(const fused_node *view, const position *place)
+position position_in_source(const fused_node *view, const position *pos)
 {
     const shape *source = &view->operands[0]->shape;
     if (view->op == IR_RESHAPE)
-        return position_reshape(place, &view->shape, source);
-    return position_through(view->ir->view, view->shape.rank, source->rank, place);
+        return position_reshape(pos, &view->shape, source);
+    return position_through(view->ir->view, view->shape.rank, source->rank, pos);
 }
 
-const fused_node *position_follow(const fused_node *node, position *place)
+const fused_node *position_follow(const fused_node *node, position *pos)
 {
     for (; fused_is_inline_view(node); node = node->operands[0])
-        *place = position_in_source(node, place);
+        *pos = position_in_source(node, pos);
     return node;
 }

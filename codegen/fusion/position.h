@@ -26,16 +26,16 @@ bool position_take_step(sym *sum, sym index, sym *step);
 bool position_take_unit_step(sym *sum, sym index);
 
 /* The position with `value` substituted for the index. */
-position position_substitute(position place, sym index, sym value);
+position position_substitute(position pos, sym index, sym value);
 
 /* The row-major offset within those axes, and back. */
-sym position_flatten(const position *place, const shape *sizes, int first, int end);
-void position_unflatten(position *place, const shape *sizes, int first, int end, sym offset);
+sym position_flatten(const position *pos, const shape *sizes, int first, int end);
+void position_unflatten(position *pos, const shape *sizes, int first, int end, sym offset);
 
-position position_reshape(const position *place, const shape *from, const shape *to);
+position position_reshape(const position *pos, const shape *from, const shape *to);
 
 position position_through(const ir_view_map *mapping, int rank, int source_rank,
-                          const position *place);
+                          const position *pos);
 
 static inline bool fused_is_view(const fused_node *node)
 {
@@ -51,18 +51,18 @@ static inline bool fused_is_inline_view(const fused_node *node)
 bool fused_divides_indices(const fused_node *node);
 
 /* Each such reshape uses an index several times, so a position grows exponentially through them. */
-#define MOST_DIVIDING_RESHAPES 4
+#define MAX_DIVIDING_RESHAPES 4
 
 /* The position of the same element in the operand of a view or reshape. */
-position position_in_source(const fused_node *view, const position *place);
+position position_in_source(const fused_node *view, const position *pos);
 
-/* Follows the views and reshapes that are not stored, updating `place`. Returns their source. */
-const fused_node *position_follow(const fused_node *node, position *place);
+/* Follows the views and reshapes that are not stored, updating `pos`. Returns their source. */
+const fused_node *position_follow(const fused_node *node, position *pos);
 
 /* As position_follow, but also through fused_converted_view. NULL unless that reaches an array. */
-const fused_node *fused_array_under(const fused_node *node, position *place);
+const fused_node *fused_array_under(const fused_node *node, position *pos);
 
 /* Whether incrementing the index reads the next element of one array, perhaps scaled or widened. */
-bool fused_is_contiguous_along(const fused_node *node, position place, sym index);
+bool fused_is_contiguous_along(const fused_node *node, position pos, sym index);
 
 #endif

@@ -6,11 +6,11 @@
 #define SHORTEST_COLUMN 64
 
 /* Beyond this many terms, a float32 sum is kept in float64. */
-#define LONGEST_FLOAT32_SUM 1024
+#define MAX_FLOAT32_SUM_TERMS 1024
 
 dg_dtype fused_total_dtype(const fused_node *node, sym count)
 {
-    bool is_long = sym_range_of(count).max > LONGEST_FLOAT32_SUM || node->operands[0]->is_partial;
+    bool is_long = sym_range_of(count).max > MAX_FLOAT32_SUM_TERMS || node->operands[0]->is_partial;
     bool widens = node->dtype == DG_FLOAT32 && node->ir->combine == IR_ADD && is_long;
     return widens ? DG_FLOAT64 : node->dtype;
 }

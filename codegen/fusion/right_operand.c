@@ -3,11 +3,11 @@
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
 
-static bool uses_any(const position *place, int rank, const position *symbols, int count)
+static bool uses_any(const position *pos, int rank, const position *symbols, int count)
 {
     for (int i = 0; i < count; i++)
         for (int axis = 0; axis < rank && !sym_is_const(symbols->at[i]); axis++)
-            if (sym_uses(place->at[axis], sym_as_symbol(symbols->at[i])))
+            if (sym_uses(pos->at[axis], sym_as_symbol(symbols->at[i])))
                 return true;
     return false;
 }
@@ -22,10 +22,10 @@ static bool take_step(sym *sum, sym index, int64_t *step)
     return sym_is_const(coefficient);
 }
 
-static bool match_steps(fused_weights *weights, const position *place, sym depth, sym column)
+static bool match_steps(fused_weights *weights, const position *pos, sym depth, sym column)
 {
     for (int axis = 0; axis < weights->source->shape.rank; axis++) {
-        sym rest = sym_simplify(place->at[axis]);
+        sym rest = sym_simplify(pos->at[axis]);
         if (!take_step(&rest, depth, &weights->depth_step[axis]) ||
             !take_step(&rest, column, &weights->column_step[axis]) || !sym_is_const(rest))
             return false;
@@ -47,14 +47,14 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
 
     int divisions = 0;
     bool was_known = false;
-    for (position place = indices;; node = node->operands[0]) {
-        product->shares_right |= !uses_any(&place, node->shape.rank, &indices, batch_rank);
+    for (position pos = indices;; node = node->operands[0]) {
+        product->shares_right |= !uses_any(&pos, node->shape.rank, &indices, batch_rank);
         fused_weights weights = {.source = node->ir};
         /* Small integers must be packed, however long it takes to compute them. */
         bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS : node->is_frozen;
         if (fused->target->packs_blocks && is_fixed && is_known && !product->windows &&
             !was_known &&
-            fusion_match_blocks(node, &place, indices.at[batch_rank], indices.at[batch_rank + 1],
+            fusion_match_blocks(node, &pos, indices.at[batch_rank], indices.at[batch_rank + 1],
                                 product, &weights)) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
@@ -62,13 +62,13 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
         }
         was_known = is_known;
         if (fused->target->packs_operands && is_fixed && is_known &&
-            match_steps(&weights, &place, indices.at[batch_rank], indices.at[batch_rank + 1])) {
+            match_steps(&weights, &pos, indices.at[batch_rank], indices.at[batch_rank + 1])) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
         }
         divisions += fused_divides_indices(node);
-        if (!fused_is_view(node) || divisions > MOST_DIVIDING_RESHAPES)
+        if (!fused_is_view(node) || divisions > MAX_DIVIDING_RESHAPES)
             return;
-        place = position_in_source(node, &place);
+        pos = position_in_source(node, &pos);
     }
 }

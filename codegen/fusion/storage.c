@@ -4,10 +4,10 @@
 #include "codegen/fusion/position.h"
 #include "codegen/rewrite/rewrite.h"
 
-#define MOST_FREE_COST 12
+#define MAX_FREE_COST 12
 
 /* LLVM's time is superlinear in a function's size. Stages of this size also tend to repeat. */
-#define MOST_STAGE_CODE 128
+#define MAX_STAGE_CODE 128
 
 static bool is_cheap(const fused_node *node)
 {
@@ -30,7 +30,7 @@ static int free_cost(const fused_node *node)
             return 0;
         cost += node->operands[i]->free_cost;
     }
-    return cost <= MOST_FREE_COST ? cost : 0;
+    return cost <= MAX_FREE_COST ? cost : 0;
 }
 
 static bool is_fixed_view(const ir_node *view)
@@ -99,7 +99,7 @@ static bool reads_repeatedly(const fused_node *node, int operand)
     case IR_VIEW:
         return repeats_elements(node);
     case IR_CONCAT: /* Many parts are better computed apart, where equal ones share a kernel. */
-        return node->operand_count == MOST_CONCAT_PARTS;
+        return node->operand_count == MAX_CONCAT_PARTS;
     case IR_PAD:
         return operand == 1;
     case IR_GATHER: /* A cast or dequantised table is computed only where it is gathered. */
@@ -175,11 +175,11 @@ static int code_size(const fused_node *node)
 /* A view straight onto memory adds next to no code. */
 static bool overfills_stage(const fused_node *node)
 {
-    if (node->divisions >= MOST_DIVIDING_RESHAPES && fused_divides_indices(node))
+    if (node->divisions >= MAX_DIVIDING_RESHAPES && fused_divides_indices(node))
         return true;
     if (fused_is_view(node) && !fused_is_view(node->operands[0]))
         return false;
-    return node->root->stage_code + code_size(node) > MOST_STAGE_CODE;
+    return node->root->stage_code + code_size(node) > MAX_STAGE_CODE;
 }
 
 static bool must_be_stored(const fused_graph *fused, const fused_node *node)

@@ -18,18 +18,18 @@ typedef struct stored_numbers {
 
 /* `data` is the source's. */
 static inline double stored_number_at(const stored_numbers *numbers, const void *data,
-                                      int64_t place)
+                                      int64_t index)
 {
     int bits = numbers->field_bits;
     if (bits == 0)
         return element_load_float(numbers->source->dtype,
-                                  element_at(numbers->source->dtype, data, place));
+                                  element_at(numbers->source->dtype, data, index));
     int sign = numbers->is_signed << (bits - 1);
-    int field = ((const uint8_t *)data)[place * bits / 8] >> (place * bits % 8) & ((1 << bits) - 1);
+    int field = ((const uint8_t *)data)[index * bits / 8] >> (index * bits % 8) & ((1 << bits) - 1);
     return (field ^ sign) - sign;
 }
 
-static inline int64_t stored_place(const stored_numbers *numbers, int64_t depth, int64_t column)
+static inline int64_t stored_offset(const stored_numbers *numbers, int64_t depth, int64_t column)
 {
     return numbers->start + depth * numbers->depth_step + column * numbers->column_step;
 }

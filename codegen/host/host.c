@@ -101,16 +101,16 @@ static int allocate_output(writer *out, int output)
     return step_add(&out->steps, RT_OUTPUT, output, operands, 1 + node->shape.rank);
 }
 
-static int place_in_workspace(writer *out, const placement *place)
+static int place_in_workspace(writer *out, const placement *slot)
 {
-    int *region = &out->regions[place->region];
+    int *region = &out->regions[slot->region];
     if (*region < 0) {
-        int bytes = step_size(&out->steps, out->memory->region_bytes.items[place->region]);
-        *region = step_add(&out->steps, RT_REGION, place->region, &bytes, 1);
+        int bytes = step_size(&out->steps, out->memory->region_bytes.items[slot->region]);
+        *region = step_add(&out->steps, RT_REGION, slot->region, &bytes, 1);
     }
-    int operands[] = {*region, step_size(&out->steps, place->offset), 0};
-    operands[2] = step_size(&out->steps, place->bytes);
-    return step_add(&out->steps, RT_PLACE, 0, operands, 3);
+    int operands[] = {*region, step_size(&out->steps, slot->offset), 0};
+    operands[2] = step_size(&out->steps, slot->bytes);
+    return step_add(&out->steps, RT_SUBALLOCATE, 0, operands, 3);
 }
 
 static int address_of(writer *out, const fused_node *node)
@@ -260,7 +260,7 @@ static void write_append(writer *out, const fused_node *node)
     out->addresses[node->id] =
         step_add(&out->steps, RT_APPEND, out->appends.count, operands.items, operands.count);
     step_define(&out->steps, sym_as_symbol(node->ir->shape.sizes[axis]),
-                step_add(&out->steps, RT_ROOM, 0, NULL, 0));
+                step_add(&out->steps, RT_CAPACITY, 0, NULL, 0));
     VEC_PUSH(out->kept, &out->appends, append->form);
 }
 
@@ -302,11 +302,11 @@ static void write_effect(writer *out, const fused_node *node, int job)
 
 static rt_launch describe_launch(const writer *out, const host_job *job)
 {
-    string_vec places = fused_kernel_locations(out->temporary, job->source);
-    const char **nodes = ARENA_ARRAY(out->kept, const char *, places.count);
-    for (int i = 0; i < places.count; i++)
-        nodes[i] = arena_strdup(out->kept, places.items[i]);
-    return (rt_launch){arena_strdup(out->kept, job->name), places.count, nodes};
+    string_vec locations = fused_kernel_locations(out->temporary, job->source);
+    const char **nodes = ARENA_ARRAY(out->kept, const char *, locations.count);
+    for (int i = 0; i < locations.count; i++)
+        nodes[i] = arena_strdup(out->kept, locations.items[i]);
+    return (rt_launch){arena_strdup(out->kept, job->name), locations.count, nodes};
 }
 
 static void write_launch(writer *out, const host_job *job)
@@ -336,16 +336,16 @@ static void write_launch(writer *out, const host_job *job)
 static void check_size(writer *out, const fused_node *node)
 {
     sym elements = shape_numel(&node->shape);
-    int64_t most = LIMIT_BYTES / (int64_t)dg_dtype_size(node->dtype);
-    if (sym_range_of(elements).max <= most)
+    int64_t max = LIMIT_BYTES / (int64_t)dg_dtype_size(node->dtype);
+    if (sym_range_of(elements).max <= max)
         return;
     int count = step_size(&out->steps, elements);
-    int64_t key[] = {count, most};
+    int64_t key[] = {count, max};
     void **is_checked = map_at(out->temporary, &out->checked_sizes, key, sizeof key);
     if (*is_checked)
         return;
     *is_checked = out;
-    int operands[] = {step_leaf(&out->steps, RT_NUMBER, most), count};
+    int operands[] = {step_leaf(&out->steps, RT_NUMBER, max), count};
     int holds = step_add(&out->steps, RT_GE, 0, operands, 2);
     const char *message = arena_format(
         out->temporary, "a tensor of %s with the sizes %s is above the limit of %d GiB",
@@ -400,7 +400,7 @@ static const rt_bodies *write_bodies(const writer *out, const host_job *jobs,
 {
     rt_bodies *bodies = ARENA_ARRAY(out->kept, rt_bodies, host->control_count);
     for (int i = 0, control = 0; control < host->control_count; i++) {
-        for (int body = 0; body < RT_MOST_BODIES && jobs[i].bodies[body]; body++) {
+        for (int body = 0; body < RT_MAX_BODIES && jobs[i].bodies[body]; body++) {
             bodies[control].programs[body] = host_write_program(
                 jobs[i].bodies[body], buffer_pool, host->cpu_needs, host->gpu_architecture);
             rt_program_defer(out->kept, bodies[control].programs[body]);
@@ -429,7 +429,7 @@ rt_program *host_write_program(const host_graph *work, rt_buffer *buffer_pool,
         .step_count = list->steps.count,
         .steps = ARENA_COPY(out.kept, rt_step, list->steps.items, list->steps.count),
         .operands = ARENA_COPY(out.kept, int, list->operands.items, list->operands.count),
-        .most_operands = list->most_operands,
+        .max_operands = list->max_operands,
         .check_count = out.checks.count,
         .checks = out.checks.items,
         .symbol_count = out.symbols.count,

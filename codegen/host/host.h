@@ -16,8 +16,8 @@ typedef struct resource {
 /* What the host does for one of fusion's kernels. */
 typedef struct host_job {
     const fused_kernel *source;
-    const lowered_kernel *kernel;                    /* NULL for an effect. */
-    const struct host_graph *bodies[RT_MOST_BODIES]; /* Of a region. */
+    const lowered_kernel *kernel;                   /* NULL for an effect. */
+    const struct host_graph *bodies[RT_MAX_BODIES]; /* Of a region. */
     struct host_job *next; /* A later launch for the same kernel, or NULL. */
 
     /* Set once it is compiled. */

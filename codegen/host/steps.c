@@ -7,8 +7,8 @@ int step_add(step_list *list, rt_opcode opcode, int64_t immediate, const int *op
     VEC_PUSH(list->owner, &list->steps, (rt_step){opcode, count, list->operands.count, immediate});
     for (int i = 0; i < count; i++)
         VEC_PUSH(list->owner, &list->operands, operands[i]);
-    if (count > list->most_operands)
-        list->most_operands = count;
+    if (count > list->max_operands)
+        list->max_operands = count;
     return list->steps.count - 1;
 }
 

@@ -11,7 +11,7 @@ typedef struct step_list {
     arena *owner;
     VEC(rt_step) steps;
     int_vec operands;
-    int most_operands;
+    int max_operands;
     map known;
 } step_list;
 

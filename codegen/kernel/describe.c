@@ -72,11 +72,11 @@ static kernel_stage *add_stage(describer *out, stage_op op, const shape *domain,
         sym index = stage->axes[role]->index;
         if (role == ROLE_ROW)
             index = sym_add(sym_mul(out->batch->index, stage_extent(stage, ROLE_ROW)), index);
-        position place = {0};
-        position_unflatten(&place, &part, 0, part.rank, index);
+        position pos = {0};
+        position_unflatten(&pos, &part, 0, part.rank, index);
         for (int axis = 0; axis < part.rank; axis++)
             if (parts[role] >> axis & 1)
-                stage->place.at[axis] = place.at[axis];
+                stage->pos.at[axis] = pos.at[axis];
     }
     VEC_PUSH(kernel->arena, &kernel->stages, stage);
     return stage;
@@ -84,16 +84,16 @@ static kernel_stage *add_stage(describer *out, stage_op op, const shape *domain,
 
 static kernel_operand *add_operand(kernel_stage *stage, const fused_node *node)
 {
-    stage->operands[stage->operand_count] = (kernel_operand){node, .place = stage->place};
+    stage->operands[stage->operand_count] = (kernel_operand){node, .pos = stage->pos};
     return &stage->operands[stage->operand_count++];
 }
 
 static const kernel_axis *find_unit_axis(const kernel_operand *operand, const kernel_axis *last,
                                          const kernel_axis *other)
 {
-    if (fused_is_contiguous_along(operand->node, operand->place, last->index))
+    if (fused_is_contiguous_along(operand->node, operand->pos, last->index))
         return last;
-    return fused_is_contiguous_along(operand->node, operand->place, other->index) ? other : NULL;
+    return fused_is_contiguous_along(operand->node, operand->pos, other->index) ? other : NULL;
 }
 
 static void add_factors(const describer *out, kernel_stage *stage, const fused_node *product)
@@ -102,13 +102,13 @@ static void add_factors(const describer *out, kernel_stage *stage, const fused_n
     const kernel_axis *depth = stage->axes[ROLE_DEPTH];
     kernel_operand *left = add_operand(stage, product->operands[0]);
     kernel_operand *right = add_operand(stage, product->operands[1]);
-    left->place.at[last] = depth->index;
-    right->place = (position){0};
+    left->pos.at[last] = depth->index;
+    right->pos = (position){0};
     if (!product->shares_right)
-        position_unflatten(&right->place, &product->shape, 0, last - 1,
+        position_unflatten(&right->pos, &product->shape, 0, last - 1,
                            sym_scale(out->batch->index, out->group));
-    right->place.at[last - 1] = depth->index;
-    right->place.at[last] = stage->axes[ROLE_COLUMN]->index;
+    right->pos.at[last - 1] = depth->index;
+    right->pos.at[last] = stage->axes[ROLE_COLUMN]->index;
     left->contiguous_axis = find_unit_axis(left, depth, out->row);
     if (!product->weights)
         right->contiguous_axis = find_unit_axis(right, stage->axes[ROLE_COLUMN], depth);
@@ -122,7 +122,7 @@ static void add_product(describer *out, const fused_node *product)
     bool takes_keys = out->keys && product == out->last_product;
     uint32_t parts[ROLE_COUNT] = {[ROLE_ROW] = AXES_BEFORE(last), [ROLE_COLUMN] = AXES_FROM(last)};
     kernel_stage *stage = add_stage(out, KERNEL_PRODUCT, &product->shape, parts, !takes_keys);
-    stage->result = (kernel_operand){product, .place = stage->place};
+    stage->result = (kernel_operand){product, .pos = stage->pos};
     sym depth = windows ? sym_const(windows->inputs) : product->operands[0]->shape.sizes[last];
     stage->axes[ROLE_DEPTH] = shared_axis(kernel, takes_keys ? "key" : "depth", depth);
     if (windows) /* The microkernel computes the windows' positions itself. */
@@ -130,7 +130,7 @@ static void add_product(describer *out, const fused_node *product)
     else
         add_factors(out, stage, product);
     for (int i = 0; windows && i < product->operand_count; i++)
-        add_operand(stage, product->operands[i])->place = (position){0};
+        add_operand(stage, product->operands[i])->pos = (position){0};
     if (product->weights)
         stage->operands[1].weights = weights_in_format(kernel->target, product);
 }
@@ -152,7 +152,7 @@ typedef struct transposes {
     int last;
     int axis;
     int count;
-    const fused_node *views[MOST_STAGE_OPERANDS];
+    const fused_node *views[MAX_STAGE_OPERANDS];
     map seen;
 } transposes;
 
@@ -172,7 +172,7 @@ static void find_transposes(const kernel_ir *kernel, transposes *found, const fu
     int axis = node->shape.rank - 1;
     while (axis >= 0 && !fused_is_contiguous_along(node->operands[0], in_source, own.at[axis]))
         axis--;
-    if (axis < 0 || axis == found->last || found->count == MOST_STAGE_OPERANDS ||
+    if (axis < 0 || axis == found->last || found->count == MAX_STAGE_OPERANDS ||
         (found->count > 0 && axis != found->axis))
         return;
     found->axis = axis;
@@ -230,19 +230,19 @@ static void add_pass(describer *out, const fused_stage *first, const fused_stage
     stage->code_size = first->node->stage_code + (last == first ? 0 : last->node->stage_code);
     stage->is_plain = first->node->is_plain && last->node->is_plain;
     if (first->kind == STAGE_MAP) {
-        stage->mapped = (kernel_operand){first->node, stage->place, .alias = first->replaces};
+        stage->mapped = (kernel_operand){first->node, stage->pos, .alias = first->replaces};
         const ir_node *ir = first->node->ir;
         if (first->node->op == IR_OVERWRITE)
-            stage->mapped.place.at[ir->axis] =
-                sym_add(stage->place.at[ir->axis], sym_simplify(ir->start));
+            stage->mapped.pos.at[ir->axis] =
+                sym_add(stage->pos.at[ir->axis], sym_simplify(ir->start));
         else if (!shape_same(domain, &first->node->shape))
-            stage->mapped.place = position_reshape(&stage->place, domain, &first->node->shape);
+            stage->mapped.pos = position_reshape(&stage->pos, domain, &first->node->shape);
     }
     if (!reduces)
         return;
     add_operand(stage, last->node->operands[0]);
     stage->result.node = last->node;
-    position_unflatten(&stage->result.place, &last->node->shape, 0, domain->rank,
+    position_unflatten(&stage->result.pos, &last->node->shape, 0, domain->rank,
                        sym_add(sym_mul(out->batch->index, out->row->extent), out->row->index));
     if (last->node->is_partial)
         take_chunks(stage);
@@ -256,9 +256,8 @@ static void add_column_reduction(describer *out, const fused_node *node)
     uint32_t parts[ROLE_COUNT] = {0, rows & ~node->ir->axes, 0, ~rows, rows & node->ir->axes};
     kernel_stage *stage = add_stage(out, KERNEL_REDUCE, &node->operands[0]->shape, parts, false);
     add_operand(stage, node->operands[0]);
-    position total =
-        position_substitute(stage->place, stage->axes[ROLE_DEPTH]->index, sym_const(0));
-    stage->result = (kernel_operand){node, .place = total};
+    position total = position_substitute(stage->pos, stage->axes[ROLE_DEPTH]->index, sym_const(0));
+    stage->result = (kernel_operand){node, .pos = total};
     stage->is_plain = node->is_plain;
 }
 
@@ -271,7 +270,7 @@ static void add_ordered(describer *out, const fused_stage *source, stage_op op)
     kernel_stage *stage = add_stage(out, op, source->domain, parts, false);
     for (int i = op == KERNEL_SCATTER; i < node->operand_count; i++)
         add_operand(stage, node->operands[i]);
-    stage->result = (kernel_operand){node, stage->place, .alias = source->replaces};
+    stage->result = (kernel_operand){node, stage->pos, .alias = source->replaces};
 }
 
 static void add_stages(describer *out, const fused_kernel *source)

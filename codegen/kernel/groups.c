@@ -40,13 +40,13 @@ static bool repeats_in_groups(sym_env *env, const fused_node *product, int64_t g
     sym member = position_new_index(env, "member", sym_const(group));
     sym first =
         sym_scale(position_new_index(env, "group", sym_div(batches, sym_const(group))), group);
-    position place = position_of_any(env, &node->shape);
-    position_unflatten(&place, &product->shape, 0, batch_rank, sym_add(first, member));
+    position pos = position_of_any(env, &node->shape);
+    position_unflatten(&pos, &product->shape, 0, batch_rank, sym_add(first, member));
     for (; next_on_way(node) && (fused_is_view(node) || is_evenly_converted(node));
          node = next_on_way(node))
         if (fused_is_view(node))
-            place = position_in_source(node, &place);
-    return !sym_uses(position_flatten(&place, &node->shape, 0, node->shape.rank),
+            pos = position_in_source(node, &pos);
+    return !sym_uses(position_flatten(&pos, &node->shape, 0, node->shape.rank),
                      sym_as_symbol(member));
 }
 

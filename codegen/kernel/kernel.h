@@ -11,7 +11,7 @@ typedef struct kernel_axis kernel_axis;
 /* A node's element at a position, which is expressed in the axes' indices. */
 typedef struct kernel_operand {
     const fused_node *node;
-    position place;
+    position pos;
     const kernel_axis *contiguous_axis; /* The axis along which it is contiguous, or NULL. */
     packed_weights *weights;            /* Its storage format, if it is packed at compile time. */
     const fused_node *alias;            /* For a result: the value whose memory it overwrites. */
@@ -55,14 +55,14 @@ typedef enum stage_op {
     KERNEL_SCATTER, /* Its operands are the indices and the updates. */
 } stage_op;
 
-#define MOST_STAGE_OPERANDS 4
+#define MAX_STAGE_OPERANDS 4
 
 typedef struct kernel_stage {
     stage_op op;
     const kernel_axis *axes[ROLE_COUNT];
-    position place;
+    position pos;
     int operand_count;
-    kernel_operand operands[MOST_STAGE_OPERANDS];
+    kernel_operand operands[MAX_STAGE_OPERANDS];
     kernel_operand mapped; /* The node of this and of `result` may be NULL. */
     kernel_operand result;
 

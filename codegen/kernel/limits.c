@@ -12,10 +12,10 @@ static bool is_identity(const fused_node *node, ir_op combine)
 }
 
 /* The source of a chain of inline views, and the position in it. */
-static kernel_operand beneath_views(const fused_node *node, position place)
+static kernel_operand beneath_views(const fused_node *node, position pos)
 {
-    node = position_follow(node, &place);
-    return (kernel_operand){node, .place = place};
+    node = position_follow(node, &pos);
+    return (kernel_operand){node, .pos = pos};
 }
 
 static bool is_inline(kernel_operand operand, ir_op op)
@@ -31,25 +31,25 @@ void kernel_find_limit(kernel_ir *kernel, kernel_stage *reduction)
         !is_inline(*source, IR_SELECT))
         return;
     fused_node *const *choices = source->node->operands;
-    kernel_operand test = beneath_views(choices[0], source->place);
+    kernel_operand test = beneath_views(choices[0], source->pos);
     if (!is_inline(test, IR_LT) && !is_inline(test, IR_LE))
         return;
 
     /* Either `column < limit` keeps an element, or `limit < column` drops it. */
     bool keeps = is_identity(choices[2], stage_combine(reduction));
-    kernel_operand counter = beneath_views(test.node->operands[!keeps], test.place);
-    kernel_operand limit = beneath_views(test.node->operands[keeps], test.place);
+    kernel_operand counter = beneath_views(test.node->operands[!keeps], test.pos);
+    kernel_operand limit = beneath_views(test.node->operands[keeps], test.pos);
     if (!is_identity(choices[1 + keeps], stage_combine(reduction)) ||
-        !is_inline(counter, IR_IOTA) || !sym_same(counter.place.at[0], columns->index))
+        !is_inline(counter, IR_IOTA) || !sym_same(counter.pos.at[0], columns->index))
         return;
     for (int axis = 0; axis < limit.node->shape.rank; axis++)
-        if (sym_uses(limit.place.at[axis], sym_as_symbol(columns->index)))
+        if (sym_uses(limit.pos.at[axis], sym_as_symbol(columns->index)))
             return;
 
     kernel_axis *bounded = kernel_new_axis(kernel, "kept", columns->extent);
     bounded->limit = limit;
     bounded->limit_bias = (test.node->op == IR_LE) == keeps;
     reduction->axes[ROLE_COLUMN] = bounded;
-    reduction->place = position_substitute(reduction->place, columns->index, bounded->index);
-    *source = (kernel_operand){choices[2 - keeps], .place = reduction->place};
+    reduction->pos = position_substitute(reduction->pos, columns->index, bounded->index);
+    *source = (kernel_operand){choices[2 - keeps], .pos = reduction->pos};
 }

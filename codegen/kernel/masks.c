@@ -43,14 +43,14 @@ kernel_mask kernel_find_mask(const kernel_stage *maximum)
 {
     const fused_node *node = maximum->operands[0].node;
     fused_node *const *operands = node->operands;
-    position place = maximum->operands[0].place;
+    position pos = maximum->operands[0].pos;
     for (int i = 1; node->op == IR_SELECT && i <= 2; i++)
         if (fused_number(operands[i]) <= hiding_value(operands[3 - i]))
-            return (kernel_mask){{operands[0], .place = place}, .hides_if = i == 1};
+            return (kernel_mask){{operands[0], .pos = pos}, .hides_if = i == 1};
     for (int i = 0; node->op == IR_ADD && i < 2; i++)
         if (reads_product(operands[i], MAX_SEARCH_DEPTH) &&
             !reads_product(operands[1 - i], MAX_SEARCH_DEPTH))
-            return (kernel_mask){{operands[1 - i], .place = place},
+            return (kernel_mask){{operands[1 - i], .pos = pos},
                                  .hiding = hiding_value(operands[i])};
     return (kernel_mask){0};
 }

@@ -37,8 +37,7 @@ static void print_operand(text *out, const char *before, const kernel_operand *o
 {
     text_format(out, "%s%%%d", before, operand->node->id);
     if (has_place)
-        text_add(out,
-                 shape_text((shape[]){shape_of(operand->node->shape.rank, operand->place.at)}));
+        text_add(out, shape_text((shape[]){shape_of(operand->node->shape.rank, operand->pos.at)}));
     const packed_weights *weights = operand->weights;
     if (weights && weights->layout.format->bits)
         text_format(out, " as %s of %d with %s scales", weights->layout.format->name,
@@ -70,9 +69,9 @@ static void print_stage(printer *print, const kernel_stage *stage, int number)
     for (axis_role role = 0; role < ROLE_COUNT; role++)
         if (!sym_is(stage_extent(stage, role), 1))
             text_format(out, " %s", stage->axes[role]->name);
-    bool has_places = !stage->result.node || !stage->result.node->windows;
+    bool has_positions = !stage->result.node || !stage->result.node->windows;
     for (int i = 0; i < stage->operand_count; i++)
-        print_operand(out, "\n    reads ", &stage->operands[i], has_places);
+        print_operand(out, "\n    reads ", &stage->operands[i], has_positions);
     if (stage->mapped.node)
         print_operand(out, "\n    writes ", &stage->mapped, true);
     if (stage->result.node)

@@ -7,9 +7,9 @@
 #include "codegen/kernel/kernel.h"
 
 /* With no more keys than this, looking for hidden ones does not pay. */
-#define FEWEST_SKIPPED_KEYS 64
+#define MIN_SKIPPED_KEYS 64
 
-#define MOST_MASK_STEPS 10
+#define MAX_MASK_STEPS 10
 
 /* The role of a value in the softmax. */
 typedef enum term {
@@ -52,22 +52,22 @@ static bool is_small_factor(const fused_node *node)
     return fabs(fused_number(node)) <= 1;
 }
 
-/* Whether the position is at the current key. Fusion has checked the row. `place` is NULL if
+/* Whether the position is at the current key. Fusion has checked the row. `pos` is NULL if
  * unknown. */
-static bool is_at_key(const analysis *study, const fused_node *node, const position *place)
+static bool is_at_key(const analysis *info, const fused_node *node, const position *pos)
 {
     const shape *sizes = &node->shape;
-    int split = shape_split(sizes, study->kernel->source->rows);
-    return place && split >= 0 &&
-           sym_same(position_flatten(place, sizes, split, sizes->rank), study->stream.keys->index);
+    int split = shape_split(sizes, info->kernel->source->rows);
+    return pos && split >= 0 &&
+           sym_same(position_flatten(pos, sizes, split, sizes->rank), info->stream.keys->index);
 }
 
-static term combined(const analysis *study, const fused_node *node, const position *place,
+static term combined(const analysis *info, const fused_node *node, const position *pos,
                      const term *of)
 {
     fused_node *const *operands = node->operands;
-    if (node->op == IR_SUB && of[1] == TERM_MAXIMUM && is_at_key(study, node, place) &&
-        operands[0] == study->stream.maximum->operands[0].node)
+    if (node->op == IR_SUB && of[1] == TERM_MAXIMUM && is_at_key(info, node, pos) &&
+        operands[0] == info->stream.maximum->operands[0].node)
         return TERM_SHIFTED;
     if (node->op == IR_EXP && of[0] == TERM_SHIFTED)
         return TERM_EXPONENTIAL;
@@ -88,57 +88,57 @@ static term combined(const analysis *study, const fused_node *node, const positi
     return TERM_OTHER;
 }
 
-static term term_read(analysis *study, const fused_node *node, const position *place);
+static term term_read(analysis *info, const fused_node *node, const position *pos);
 
-static term term_computed(analysis *study, const fused_node *node, const position *place)
+static term term_computed(analysis *info, const fused_node *node, const position *pos)
 {
-    if (fused_is_view(node) && place) {
-        position in_source = position_in_source(node, place);
-        return term_read(study, node->operands[0], &in_source);
+    if (fused_is_view(node) && pos) {
+        position in_source = position_in_source(node, pos);
+        return term_read(info, node->operands[0], &in_source);
     }
     bool in_place = ir_is_elementwise(node->op);
     term of[3] = {0};
-    term most = TERM_FREE;
+    term max = TERM_FREE;
     for (int i = 0; i < node->operand_count; i++) {
-        term kind = term_read(study, node->operands[i], in_place ? place : NULL);
+        term kind = term_read(info, node->operands[i], in_place ? pos : NULL);
         if (kind == TERM_OTHER || (!in_place && kind != TERM_FREE))
             return TERM_OTHER;
         of[in_place ? i : 0] = kind;
-        most = kind > most ? kind : most;
+        max = kind > max ? kind : max;
     }
-    return is_plain_score(most) ? most : combined(study, node, place, of);
+    return is_plain_score(max) ? max : combined(info, node, pos, of);
 }
 
-static term term_read(analysis *study, const fused_node *node, const position *place)
+static term term_read(analysis *info, const fused_node *node, const position *pos)
 {
     if (!node->is_live || node->storage != STORAGE_NONE) {
-        const stored_term *own = map_get_pointer(&study->stored, node);
-        if (own && own->has_keys && !fused_is_product(node) && !is_at_key(study, node, place))
+        const stored_term *own = map_get_pointer(&info->stored, node);
+        if (own && own->has_keys && !fused_is_product(node) && !is_at_key(info, node, pos))
             return TERM_OTHER;
         return own ? own->kind : TERM_FREE;
     }
     /* An elementwise expression can reach a node along many paths. */
-    sym key[1 + DG_MAX_RANK] = {sym_const(place ? node->id : -1 - node->id)};
-    for (int axis = 0; place && axis < node->shape.rank; axis++)
-        key[1 + axis] = place->at[axis];
-    arena *owner = study->kernel->arena;
-    void **known = map_at(owner, &study->computed, key, sizeof key);
+    sym key[1 + DG_MAX_RANK] = {sym_const(pos ? node->id : -1 - node->id)};
+    for (int axis = 0; pos && axis < node->shape.rank; axis++)
+        key[1 + axis] = pos->at[axis];
+    arena *owner = info->kernel->arena;
+    void **known = map_at(owner, &info->computed, key, sizeof key);
     if (!*known)
-        *known = ARENA_COPY(owner, term, (term[]){term_computed(study, node, place)}, 1);
+        *known = ARENA_COPY(owner, term, (term[]){term_computed(info, node, pos)}, 1);
     return *(const term *)*known;
 }
 
-static bool note(analysis *study, const fused_node *node, term kind, bool has_keys)
+static bool note(analysis *info, const fused_node *node, term kind, bool has_keys)
 {
-    arena *owner = study->kernel->arena;
+    arena *owner = info->kernel->arena;
     stored_term own = {kind == TERM_FREE && has_keys ? TERM_SCORE : kind, has_keys};
-    *map_at_pointer(owner, &study->stored, node) = ARENA_COPY(owner, stored_term, &own, 1);
+    *map_at_pointer(owner, &info->stored, node) = ARENA_COPY(owner, stored_term, &own, 1);
     return kind != TERM_OTHER && (own.kind == TERM_FREE || node->storage == STORAGE_LOCAL);
 }
 
-static term reduced(analysis *study, const kernel_stage *stage, term source, bool has_keys)
+static term reduced(analysis *info, const kernel_stage *stage, term source, bool has_keys)
 {
-    kernel_stream *stream = &study->stream;
+    kernel_stream *stream = &info->stream;
     if (!has_keys)
         return source == TERM_FREE && !stage->axes[ROLE_COLUMN]->limit.node ? TERM_FREE
                                                                             : TERM_OTHER;
@@ -153,23 +153,23 @@ static term reduced(analysis *study, const kernel_stage *stage, term source, boo
     return TERM_OTHER;
 }
 
-static bool can_stream(analysis *study, const kernel_stage *stage)
+static bool can_stream(analysis *info, const kernel_stage *stage)
 {
-    bool has_keys = stage->axes[ROLE_COLUMN] == study->stream.keys;
+    bool has_keys = stage->axes[ROLE_COLUMN] == info->stream.keys;
     const kernel_operand *mapped = &stage->mapped;
     if (has_keys && !sym_is(stage_extent(stage, ROLE_LINE), 1))
         return false;
     if (mapped->node &&
-        !note(study, mapped->node, term_computed(study, mapped->node, &mapped->place), has_keys))
+        !note(info, mapped->node, term_computed(info, mapped->node, &mapped->pos), has_keys))
         return false;
     if (stage->op == KERNEL_MAP)
         return true;
-    term source = term_read(study, stage->operands[0].node, &stage->operands[0].place);
-    if (stage == study->stream.product)
+    term source = term_read(info, stage->operands[0].node, &stage->operands[0].pos);
+    if (stage == info->stream.product)
         return source == TERM_WEIGHT;
     if (stage->op == KERNEL_PRODUCT)
-        return source == TERM_FREE && note(study, stage->result.node, TERM_FREE, has_keys);
-    return note(study, stage->result.node, reduced(study, stage, source, has_keys), false);
+        return source == TERM_FREE && note(info, stage->result.node, TERM_FREE, has_keys);
+    return note(info, stage->result.node, reduced(info, stage, source, has_keys), false);
 }
 
 /* Whether the node can be computed before any of the kernel's stages has run. */
@@ -188,26 +188,25 @@ void kernel_find_stream(kernel_ir *kernel)
 {
     kernel_stage *epilogue = kernel->stages.items[kernel->stages.count - 1];
     kernel_stage *product = kernel->stages.items[kernel->stages.count - 2];
-    int64_t most_keys = sym_range_of(stage_extent(product, ROLE_DEPTH)).max;
+    int64_t max_keys = sym_range_of(stage_extent(product, ROLE_DEPTH)).max;
     bool streams_few = kernel->target->streams_few_keys;
-    if (most_keys <= (streams_few ? 1 : FEWEST_SKIPPED_KEYS))
+    if (max_keys <= (streams_few ? 1 : MIN_SKIPPED_KEYS))
         return;
-    analysis study = {kernel, .stream = {product->axes[ROLE_DEPTH], .product = product}};
+    analysis info = {kernel, .stream = {product->axes[ROLE_DEPTH], .product = product}};
     for (int i = 0; i < kernel->stages.count; i++)
-        if (!can_stream(&study, kernel->stages.items[i]))
+        if (!can_stream(&info, kernel->stages.items[i]))
             return;
-    kernel_mask mask = kernel_find_mask(study.stream.maximum);
-    const fused_node *hider = mask.operand.node;
-    if (most_keys > FEWEST_SKIPPED_KEYS && hider && is_outside(kernel, hider, MOST_MASK_STEPS))
-        study.stream.mask = mask;
-    int rank = hider ? hider->shape.rank : 0;
-    bool may_be_causal = study.stream.mask.operand.node && rank > 1 &&
-                         !node_repeats_along(hider->ir, rank - 2, rank - 1);
-    if (!streams_few &&
-        most_keys <= (may_be_causal ? FEWEST_SKIPPED_KEYS : kernel->target->key_block))
+    kernel_mask mask = kernel_find_mask(info.stream.maximum);
+    const fused_node *mask_node = mask.operand.node;
+    if (max_keys > MIN_SKIPPED_KEYS && mask_node && is_outside(kernel, mask_node, MAX_MASK_STEPS))
+        info.stream.mask = mask;
+    int rank = mask_node ? mask_node->shape.rank : 0;
+    bool may_be_causal = info.stream.mask.operand.node && rank > 1 &&
+                         !node_repeats_along(mask_node->ir, rank - 2, rank - 1);
+    if (!streams_few && max_keys <= (may_be_causal ? MIN_SKIPPED_KEYS : kernel->target->key_block))
         return;
-    kernel->stream = study.stream;
-    kernel_stage rescale = {KERNEL_RESCALE, .place = product->place, .result = product->result,
+    kernel->stream = info.stream;
+    kernel_stage rescale = {KERNEL_RESCALE, .pos = product->pos, .result = product->result,
                             .is_plain = true};
     for (axis_role role = 0; role < ROLE_COUNT; role++)
         rescale.axes[role] = epilogue->axes[role];

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "codegen/llvm/emitter.h"
 
-#define MOST_PAIRS 32
+#define MAX_PAIRS 32
 
 static unsigned lanes_of(LLVMValueRef vector)
 {
@@ -15,7 +15,7 @@ static unsigned lanes_of(LLVMValueRef vector)
 /* Lane i holds first + i * step. */
 static LLVMValueRef progression(LLVMTypeRef element, unsigned lanes, unsigned first, unsigned step)
 {
-    LLVMValueRef elements[MOST_PAIRS];
+    LLVMValueRef elements[MAX_PAIRS];
     for (unsigned i = 0; i < lanes; i++)
         elements[i] = LLVMConstInt(element, first + i * step, false);
     return LLVMConstVector(elements, lanes);

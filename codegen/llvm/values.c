@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "codegen/llvm/emitter.h"
 
-#define MOST_LANES 64
+#define MAX_LANES 64
 
 static LLVMTypeRef with_lanes(LLVMTypeRef element, int lanes)
 {
@@ -40,7 +40,7 @@ LLVMValueRef emit_integer(const emitter *out, dg_dtype dtype, int64_t value)
 
 static LLVMValueRef lane_numbers(const emitter *out, dg_dtype dtype, int lanes)
 {
-    LLVMValueRef elements[MOST_LANES];
+    LLVMValueRef elements[MAX_LANES];
     for (int i = 0; i < lanes; i++)
         elements[i] = emit_integer(out, dtype, i);
     return LLVMConstVector(elements, (unsigned)lanes);
@@ -48,7 +48,7 @@ static LLVMValueRef lane_numbers(const emitter *out, dg_dtype dtype, int lanes)
 
 static LLVMValueRef emit_constant(const emitter *out, const loop_value *value)
 {
-    LLVMValueRef elements[MOST_LANES];
+    LLVMValueRef elements[MAX_LANES];
     elements[0] = loop_is_float(value->dtype)
                       ? LLVMConstReal(scalar_type(out, value->dtype), loop_const_number(value))
                       : emit_integer(out, value->dtype, value->bits);
@@ -115,7 +115,7 @@ static int source_lane(const loop_value *shuffle, int lane)
 
 static LLVMValueRef emit_shuffle(const emitter *out, const loop_value *value, LLVMValueRef first)
 {
-    LLVMValueRef picked[MOST_LANES];
+    LLVMValueRef picked[MAX_LANES];
     for (int lane = 0; lane < value->lanes; lane++)
         picked[lane] = emit_integer(out, DG_INT32, source_lane(value, lane));
     LLVMValueRef second =

@@ -12,9 +12,9 @@ typedef enum placement {
     PLACE_HERE,
 } placement;
 
-static loop_value *new_value(loop_function *fn, const loop_value *form)
+static loop_value *new_value(loop_function *fn, const loop_value *draft)
 {
-    loop_value *value = ARENA_COPY(fn->arena, loop_value, form, 1);
+    loop_value *value = ARENA_COPY(fn->arena, loop_value, draft, 1);
     value->id = fn->value_count++;
     return value;
 }
@@ -33,29 +33,29 @@ static loop_block *innermost_if(loop_block *block)
     return block;
 }
 
-static loop_value **find_known(loop_function *fn, const loop_value *form)
+static loop_value **find_known(loop_function *fn, const loop_value *draft)
 {
-    int64_t key[4 + LOOP_MAX_OPERANDS] = {form->op, form->dtype, form->lanes, form->bits};
-    for (int i = 0; i < form->operand_count; i++)
-        key[4 + i] = form->operands[i]->id;
+    int64_t key[4 + LOOP_MAX_OPERANDS] = {draft->op, draft->dtype, draft->lanes, draft->bits};
+    for (int i = 0; i < draft->operand_count; i++)
+        key[4 + i] = draft->operands[i]->id;
     return (loop_value **)map_at(fn->arena, &fn->known, key,
-                                 sizeof key[0] * (size_t)(4 + form->operand_count));
+                                 sizeof key[0] * (size_t)(4 + draft->operand_count));
 }
 
-static loop_value *add(loop_function *fn, placement where, loop_value form)
+static loop_value *add(loop_function *fn, placement where, loop_value draft)
 {
-    while (form.operand_count < LOOP_MAX_OPERANDS && form.operands[form.operand_count])
-        ENSURE(!form.operands[form.operand_count++]->block->closed);
+    while (draft.operand_count < LOOP_MAX_OPERANDS && draft.operands[draft.operand_count])
+        ENSURE(!draft.operands[draft.operand_count++]->block->closed);
     if (where == PLACE_HERE)
-        return append(fn, fn->current, new_value(fn, &form));
-    loop_value **known = find_known(fn, &form);
+        return append(fn, fn->current, new_value(fn, &draft));
+    loop_value **known = find_known(fn, &draft);
     if (*known && !(*known)->block->closed)
         return *known;
     loop_block *block = where == PLACE_INSIDE_IF ? innermost_if(fn->current) : fn->body;
-    for (int i = 0; i < form.operand_count; i++)
-        if (form.operands[i]->block->depth > block->depth)
-            block = form.operands[i]->block;
-    return *known = append(fn, block, new_value(fn, &form));
+    for (int i = 0; i < draft.operand_count; i++)
+        if (draft.operands[i]->block->depth > block->depth)
+            block = draft.operands[i]->block;
+    return *known = append(fn, block, new_value(fn, &draft));
 }
 
 static loop_value form_of(loop_op op, dg_dtype dtype, int lanes, loop_value *a, loop_value *b,
@@ -64,23 +64,23 @@ static loop_value form_of(loop_op op, dg_dtype dtype, int lanes, loop_value *a, 
     return (loop_value){.op = op, .dtype = dtype, .lanes = lanes, .operands = {a, b, c}};
 }
 
-static loop_value *add_with_bits(loop_function *fn, loop_value form, int64_t bits)
+static loop_value *add_with_bits(loop_function *fn, loop_value draft, int64_t bits)
 {
-    form.bits = bits;
-    return add(fn, PLACE_OUTERMOST, form);
+    draft.bits = bits;
+    return add(fn, PLACE_OUTERMOST, draft);
 }
 
 /* An op on up to three operands, lane by lane. */
 static loop_value lanewise(loop_function *fn, loop_op op, dg_dtype dtype, loop_value *a,
                            loop_value *b, loop_value *c)
 {
-    loop_value form = form_of(op, dtype, 1, a, b, c);
-    for (int i = 0; form.operands[i]; i++)
-        if (form.operands[i]->lanes > form.lanes)
-            form.lanes = form.operands[i]->lanes;
-    for (int i = 0; form.operands[i]; i++)
-        form.operands[i] = loop_splat(fn, form.operands[i], form.lanes);
-    return form;
+    loop_value draft = form_of(op, dtype, 1, a, b, c);
+    for (int i = 0; draft.operands[i]; i++)
+        if (draft.operands[i]->lanes > draft.lanes)
+            draft.lanes = draft.operands[i]->lanes;
+    for (int i = 0; draft.operands[i]; i++)
+        draft.operands[i] = loop_splat(fn, draft.operands[i], draft.lanes);
+    return draft;
 }
 
 loop_function *loop_function_new(arena *owner, dg_dtype result)
@@ -222,12 +222,12 @@ loop_value *loop_binary(loop_function *fn, loop_op op, loop_value *a, loop_value
 {
     ENSURE(a->dtype == b->dtype);
     bool compares = op >= LOOP_EQ && op <= LOOP_MUL_OVERFLOWS;
-    loop_value form = lanewise(fn, op, compares ? DG_BOOL : a->dtype, a, b, NULL);
+    loop_value draft = lanewise(fn, op, compares ? DG_BOOL : a->dtype, a, b, NULL);
     if (is_identity(op, b))
-        return form.operands[0];
+        return draft.operands[0];
     if (op != LOOP_SUB && op != LOOP_DIV && is_identity(op, a))
-        return form.operands[1];
-    return add(fn, PLACE_OUTERMOST, form);
+        return draft.operands[1];
+    return add(fn, PLACE_OUTERMOST, draft);
 }
 
 loop_value *loop_with_int(loop_function *fn, loop_op op, loop_value *a, int64_t b)
@@ -311,9 +311,9 @@ loop_value *loop_library(loop_function *fn, const char *name, loop_value *a, loo
 {
     if (fn->library)
         return fn->library(fn, name, a, b);
-    loop_value form = lanewise(fn, LOOP_LIBRARY, a->dtype, a, b, NULL);
-    form.name = arena_format(fn->arena, "%s%s", name, a->dtype == DG_FLOAT32 ? "f" : "");
-    return add(fn, PLACE_HERE, form);
+    loop_value draft = lanewise(fn, LOOP_LIBRARY, a->dtype, a, b, NULL);
+    draft.name = arena_format(fn->arena, "%s%s", name, a->dtype == DG_FLOAT32 ? "f" : "");
+    return add(fn, PLACE_HERE, draft);
 }
 
 loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype element,
@@ -397,10 +397,10 @@ void loop_set(loop_function *fn, loop_value *variable, loop_value *value)
 void loop_call(loop_function *fn, loop_value *function, loop_value *const *arguments, int count)
 {
     ENSURE(count < LOOP_MAX_OPERANDS);
-    loop_value form = form_of(LOOP_CALL, LOOP_VOID, 1, function, NULL, NULL);
+    loop_value draft = form_of(LOOP_CALL, LOOP_VOID, 1, function, NULL, NULL);
     for (int i = 0; i < count; i++)
-        form.operands[1 + i] = arguments[i];
-    add(fn, PLACE_HERE, form);
+        draft.operands[1 + i] = arguments[i];
+    add(fn, PLACE_HERE, draft);
 }
 
 void loop_return(loop_function *fn, loop_value *value)
@@ -410,10 +410,10 @@ void loop_return(loop_function *fn, loop_value *value)
 
 /* The header is added to its parent only at loop_end, so that values hoisted meanwhile precede
  * it. */
-static loop_value *open_block(loop_function *fn, loop_value form)
+static loop_value *open_block(loop_function *fn, loop_value draft)
 {
-    form.operand_count = form.operands[1] ? 2 : 1;
-    loop_value *header = new_value(fn, &form);
+    draft.operand_count = draft.operands[1] ? 2 : 1;
+    loop_value *header = new_value(fn, &draft);
     loop_block *body = ARENA_NEW(fn->arena, loop_block);
     *body = (loop_block){.parent = fn->current, .header = header, .depth = fn->current->depth + 1};
     fn->current = header->block = header->body = body;
@@ -422,10 +422,10 @@ static loop_value *open_block(loop_function *fn, loop_value form)
 
 loop_value *loop_for(loop_function *fn, loop_tag tag, loop_value *begin, loop_value *end, int step)
 {
-    loop_value form = form_of(LOOP_FOR, DG_INT64, 1, begin, end, NULL);
-    form.tag = tag;
-    form.bits = step;
-    return open_block(fn, form);
+    loop_value draft = form_of(LOOP_FOR, DG_INT64, 1, begin, end, NULL);
+    draft.tag = tag;
+    draft.bits = step;
+    return open_block(fn, draft);
 }
 
 loop_value *loop_parallel(loop_function *fn, loop_value *task)
@@ -488,17 +488,17 @@ loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low,
 
 loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes)
 {
-    loop_value form = form_of(LOOP_LOAD_MATRICES, DG_UINT32, 4, row, NULL, NULL);
-    form.bits = transposes;
-    return add(fn, PLACE_HERE, form);
+    loop_value draft = form_of(LOOP_LOAD_MATRICES, DG_UINT32, 4, row, NULL, NULL);
+    draft.bits = transposes;
+    return add(fn, PLACE_HERE, draft);
 }
 
 loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *operands)
 {
-    loop_value form =
+    loop_value draft =
         form_of(LOOP_MMA, DG_FLOAT32, LOOP_MMA_OPERANDS - LOOP_MMA_WORDS, NULL, NULL, NULL);
-    form.bits = dtype;
+    draft.bits = dtype;
     for (int i = 0; i < LOOP_MMA_OPERANDS; i++)
-        form.operands[i] = operands[i];
-    return add(fn, PLACE_HERE, form);
+        draft.operands[i] = operands[i];
+    return add(fn, PLACE_HERE, draft);
 }

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-#define MOST_TERMS 16
+#define MAX_TERMS 16
 #define FLOAT64_EXP_TERMS 14
 
 typedef struct float_format {
@@ -45,7 +45,7 @@ static loop_value *polynomial(loop_function *fn, loop_value *x, const double *co
 loop_value *math_factorial_series(loop_function *fn, loop_value *x, int first, int stride,
                                   double sign, int count)
 {
-    double coefficients[MOST_TERMS] = {0};
+    double coefficients[MAX_TERMS] = {0};
     double factorial = 1;
     double signs = 1;
     for (int i = 0, n = 0; i < count; i++) {
@@ -177,7 +177,7 @@ static loop_value *log_with_terms(loop_function *fn, loop_value *x, int terms)
     loop_value *f = loop_with_number(fn, LOOP_SUB, m, 1);
     loop_value *s = loop_binary(fn, LOOP_DIV, f, loop_with_number(fn, LOOP_ADD, m, 1));
     loop_value *square = loop_binary(fn, LOOP_MUL, s, s);
-    double coefficients[MOST_TERMS] = {0};
+    double coefficients[MAX_TERMS] = {0};
     for (int i = 0; i < terms; i++)
         coefficients[i] = 2.0 / (2 * i + 3);
     loop_value *rest = loop_fma(fn, square, polynomial(fn, square, coefficients, terms),

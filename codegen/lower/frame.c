@@ -5,7 +5,7 @@
 #include "runtime/abi.h"
 
 typedef struct local_buffer {
-    memory_place row;
+    memory_ref row;
     int split;
     sym column;
 } local_buffer;
@@ -71,7 +71,7 @@ loop_value *lower_scratch(lowering *lower, dg_dtype dtype, sym count)
     return loop_address(lower->fn, lower->scratch, DG_UINT8, lower_scalar(lower, start));
 }
 
-void lower_declare_local(lowering *lower, const fused_node *node, memory_place row, int split,
+void lower_declare_local(lowering *lower, const fused_node *node, memory_ref row, int split,
                          sym column)
 {
     *map_at_pointer(lower->arena, &lower->locals, node) =
@@ -83,16 +83,16 @@ void lower_replace_local(lowering *lower, const fused_node *node, const fused_no
     *map_at_pointer(lower->arena, &lower->locals, node) = map_get_pointer(&lower->locals, old);
 }
 
-memory_place lower_locate(lowering *lower, const fused_node *node, const position *place)
+memory_ref lower_locate(lowering *lower, const fused_node *node, const position *pos)
 {
     const shape *sizes = &node->shape;
     if (node->storage != STORAGE_LOCAL)
-        return (memory_place){lower_argument(lower, ARGUMENT_BUFFER, node),
-                              position_flatten(place, sizes, 0, sizes->rank)};
+        return (memory_ref){lower_argument(lower, ARGUMENT_BUFFER, node),
+                            position_flatten(pos, sizes, 0, sizes->rank)};
     /* Fusion has made sure that this is the current row, and for a product the current column. */
     const local_buffer *local = map_get_pointer(&lower->locals, node);
     ENSURE(local);
     sym column = fused_is_product(node) ? local->column
-                                        : position_flatten(place, sizes, local->split, sizes->rank);
-    return (memory_place){local->row.base, sym_add(local->row.offset, column)};
+                                        : position_flatten(pos, sizes, local->split, sizes->rank);
+    return (memory_ref){local->row.base, sym_add(local->row.offset, column)};
 }

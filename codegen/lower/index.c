@@ -72,10 +72,10 @@ static void sort_by_depth(loop_value **values, int count)
 {
     for (int i = 1; i < count; i++) {
         loop_value *value = values[i];
-        int place = i;
-        for (; place > 0 && values[place - 1]->block->depth > value->block->depth; place--)
-            values[place] = values[place - 1];
-        values[place] = value;
+        int index = i;
+        for (; index > 0 && values[index - 1]->block->depth > value->block->depth; index--)
+            values[index] = values[index - 1];
+        values[index] = value;
     }
 }
 
@@ -103,13 +103,13 @@ static loop_value **evaluate_terms(lowering *lower, const sym_expr *sum, dg_dtyp
         const sym_term *term = &sum->terms[t];
         loop_value **factors = ARENA_ARRAY(lower->arena, loop_value *, term->factor_count);
         for (int f = 0; f < term->factor_count; f++) {
-            lane_pattern form = all_lanes ? lane_pattern_of_atom(lower, term->factors[f])
-                                          : (lane_pattern){.is_linear = true};
+            lane_pattern pattern = all_lanes ? lane_pattern_of_atom(lower, term->factors[f])
+                                             : (lane_pattern){.is_linear = true};
             factors[f] =
-                loop_convert(fn, evaluate_atom(lower, term->factors[f], !form.is_linear), dtype);
-            if (form.is_aligned)
+                loop_convert(fn, evaluate_atom(lower, term->factors[f], !pattern.is_linear), dtype);
+            if (pattern.is_aligned)
                 factors[f] = loop_binary(fn, LOOP_ADD, factors[f],
-                                         lower_lane_steps(lower, form.stride, dtype));
+                                         lower_lane_steps(lower, pattern.stride, dtype));
         }
         terms[t] = combine_all(lower, LOOP_MUL, loop_int(fn, dtype, term->coefficient), factors,
                                term->factor_count);

@@ -10,9 +10,9 @@ typedef struct lane_pattern {
     bool is_aligned; /* The stride is 1, and the first lane is a multiple of the lanes. */
 } lane_pattern;
 
-static inline bool lane_pattern_is_uniform(lane_pattern form)
+static inline bool lane_pattern_is_uniform(lane_pattern pattern)
 {
-    return form.is_linear && sym_is(form.stride, 0);
+    return pattern.is_linear && sym_is(pattern.stride, 0);
 }
 
 lane_pattern lane_pattern_of(lowering *lower, sym a);

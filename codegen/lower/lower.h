@@ -16,7 +16,7 @@ typedef enum argument_kind {
 typedef struct kernel_argument {
     argument_kind kind;
     sym size;
-    const void *subject; /* By kind: a fused_node, packed_weights or a microkernel_form. */
+    const void *subject; /* By kind: a fused_node, packed_weights or a microkernel_config. */
 } kernel_argument;
 
 /* A kernel's code, and all that the host needs to launch it. */
@@ -66,14 +66,14 @@ sym lower_aligned_bytes(dg_dtype dtype, sym count);
 /* Sets aside scratch memory. */
 loop_value *lower_scratch(lowering *lower, dg_dtype dtype, sym count);
 
-typedef struct memory_place {
+typedef struct memory_ref {
     loop_value *base;
     sym offset;
-} memory_place;
+} memory_ref;
 
 /* Declares where a local node's current row is stored. The node's first `split` axes number the
  * rows. A product is read only at the current column, so `column` is its offset in the row. */
-void lower_declare_local(lowering *lower, const fused_node *node, memory_place row, int split,
+void lower_declare_local(lowering *lower, const fused_node *node, memory_ref row, int split,
                          sym column);
 
 void lower_replace_local(lowering *lower, const fused_node *node, const fused_node *old);
@@ -112,23 +112,22 @@ void lower_loop_end(lowering *lower, sym extent);
 /* Elements. */
 
 /* The address of an element of a stored node. */
-memory_place lower_locate(lowering *lower, const fused_node *node, const position *place);
+memory_ref lower_locate(lowering *lower, const fused_node *node, const position *pos);
 
 /* Reads the element if the node is stored, and otherwise computes it. */
-loop_value *lower_element(lowering *lower, const fused_node *node, const position *place);
+loop_value *lower_element(lowering *lower, const fused_node *node, const position *pos);
 
 /* Computes the element even if the node is stored. */
-loop_value *lower_compute(lowering *lower, const fused_node *node, const position *place);
+loop_value *lower_compute(lowering *lower, const fused_node *node, const position *pos);
 
-/* Reads an element of a constant from the packed weights of its `holder`. */
-loop_value *lower_held(lowering *lower, const fused_node *constant, const position *place);
+/* Reads an element of a constant from the packed weights of its `tied_product`. */
+loop_value *lower_tied_weight(lowering *lower, const fused_node *constant, const position *pos);
 
 /* An elementwise node's element, if what is known of its operands saves work; otherwise NULL. */
-loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const position *place);
+loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const position *pos);
 
 /* Records the value as that element, until the current block ends. */
-void lower_provide(lowering *lower, const fused_node *node, const position *place,
-                   loop_value *value);
+void lower_provide(lowering *lower, const fused_node *node, const position *pos, loop_value *value);
 
 /* For local nodes that get no memory. After lower_hold, every read of the node gives `value`. After
  * lower_inline, the node is recomputed wherever it is read. */
@@ -140,7 +139,7 @@ void lower_inline(lowering *lower, const fused_node *node);
 void lower_forget_elements(lowering *lower);
 
 /* Computes and stores the element of a stored node. */
-void lower_produce(lowering *lower, const fused_node *node, const position *place);
+void lower_produce(lowering *lower, const fused_node *node, const position *pos);
 
 /* A running reduction, separate in each lane. A wider vector is folded before it is added. */
 typedef struct accumulator {

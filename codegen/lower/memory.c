@@ -73,23 +73,23 @@ static loop_value *load_irregular(lowering *lower, loop_value *base, dg_dtype dt
 loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset)
 {
     loop_function *fn = lower->fn;
-    lane_pattern form = lane_pattern_of(lower, offset);
-    if (lane_pattern_is_uniform(form))
+    lane_pattern pattern = lane_pattern_of(lower, offset);
+    if (lane_pattern_is_uniform(pattern))
         return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, 1, NULL);
-    if (form.is_linear && sym_is(form.stride, 1))
+    if (pattern.is_linear && sym_is(pattern.stride, 1))
         return loop_load(fn, lower_address(lower, base, dtype, offset), dtype, lower->lanes,
                          lower->mask);
-    sym_range strides = sym_range_of(form.stride);
-    if (form.is_linear && strides.min >= 0 && strides.max <= 1)
+    sym_range strides = sym_range_of(pattern.stride);
+    if (pattern.is_linear && strides.min >= 0 && strides.max <= 1)
         return load_either_way(lower, lower_address(lower, base, dtype, offset), dtype,
-                               form.stride);
-    if (form.is_linear && !lower->mask && sym_is(form.stride, 2) &&
+                               pattern.stride);
+    if (pattern.is_linear && !lower->mask && sym_is(pattern.stride, 2) &&
         !lower->target->gpu_architecture)
         return loop_load_alternate(fn, lower_address(lower, base, dtype, offset), dtype,
                                    lower->lanes);
-    if (form.is_linear && !lower->mask)
+    if (pattern.is_linear && !lower->mask)
         return loop_gather(fn, lower_address(lower, base, dtype, offset), dtype,
-                           lower_lane_steps(lower, form.stride, DG_INT64));
+                           lower_lane_steps(lower, pattern.stride, DG_INT64));
     return load_irregular(lower, base, dtype, offset);
 }
 

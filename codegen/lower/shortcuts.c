@@ -7,7 +7,7 @@
 #include "codegen/lower/lower.h"
 
 /* Powers of two within this many doublings of 1 have an exact reciprocal in every float type. */
-#define MOST_DOUBLINGS 100
+#define MAX_DOUBLINGS 100
 
 /* If the node is x minus a maximum over elements that include x, that reduction; otherwise NULL. */
 static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node)
@@ -15,13 +15,13 @@ static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node
     if (node->op != IR_SUB)
         return NULL;
     position own = position_of_any(env, &node->shape);
-    position place = own;
-    const fused_node *maximum = position_follow(node->operands[1], &place);
+    position pos = own;
+    const fused_node *maximum = position_follow(node->operands[1], &pos);
     if (maximum->op != IR_REDUCE || maximum->ir->combine != IR_MAX ||
         maximum->operands[0] != node->operands[0])
         return NULL;
     for (int axis = 0; axis < node->shape.rank; axis++)
-        if (!fused_reduces_axis(maximum, axis) && !sym_same(place.at[axis], own.at[axis]))
+        if (!fused_reduces_axis(maximum, axis) && !sym_same(pos.at[axis], own.at[axis]))
             return NULL;
     return maximum;
 }
@@ -37,48 +37,48 @@ static bool is_softmax_sum(sym_env *env, const fused_node *node)
     return maximum && maximum->ir->axes == node->ir->axes;
 }
 
-static loop_value *shorten_division(lowering *lower, const fused_node *node, const position *place)
+static loop_value *shorten_division(lowering *lower, const fused_node *node, const position *pos)
 {
     loop_function *fn = lower->fn;
     double number = fused_number(node->operands[1]);
     int exponent = 0;
     loop_value *divisor = NULL;
-    if (frexp(number, &exponent) == 0.5 && exponent > -MOST_DOUBLINGS && exponent < MOST_DOUBLINGS)
+    if (frexp(number, &exponent) == 0.5 && exponent > -MAX_DOUBLINGS && exponent < MAX_DOUBLINGS)
         divisor = loop_number(fn, node->dtype, number);
     else if (is_softmax_sum(lower->env, node->operands[1]))
-        divisor = lower_element(lower, node->operands[1], place);
+        divisor = lower_element(lower, node->operands[1], pos);
     else
         return NULL;
-    return loop_binary(fn, LOOP_MUL, lower_element(lower, node->operands[0], place),
+    return loop_binary(fn, LOOP_MUL, lower_element(lower, node->operands[0], pos),
                        loop_binary(fn, LOOP_DIV, loop_number(fn, node->dtype, 1), divisor));
 }
 
-static loop_value *shorten_sum(lowering *lower, const fused_node *node, const position *place)
+static loop_value *shorten_sum(lowering *lower, const fused_node *node, const position *pos)
 {
     for (int i = 0; i < 2; i++) {
         const fused_node *term = node->operands[i];
         if (term->op == IR_EXP && term->storage == STORAGE_NONE &&
             fused_number(node->operands[1 - i]) == 1)
-            return math_one_plus_exp(lower->fn, lower_element(lower, term->operands[0], place));
+            return math_one_plus_exp(lower->fn, lower_element(lower, term->operands[0], pos));
     }
     return NULL;
 }
 
-loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const position *place)
+loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const position *pos)
 {
     loop_function *fn = lower->fn;
     const fused_node *first = node->operands[0];
     if (!loop_is_float(node->dtype))
         return NULL;
     if (node->op == IR_POW && fused_scalar(node->operands[1]))
-        return math_pow(fn, lower_element(lower, first, place),
+        return math_pow(fn, lower_element(lower, first, pos),
                         loop_number(fn, node->dtype, fused_number(node->operands[1])));
     if ((node->op == IR_MIN || node->op == IR_MAX) && !isnan(fused_number(node->operands[1])))
         return (node->op == IR_MIN ? loop_min : loop_max)(
-            fn, lower_element(lower, first, place), lower_element(lower, node->operands[1], place));
+            fn, lower_element(lower, first, pos), lower_element(lower, node->operands[1], pos));
     if (node->op == IR_EXP && subtracted_maximum(lower->env, first))
-        return math_exp_of_nonpositive(fn, lower_element(lower, first, place));
+        return math_exp_of_nonpositive(fn, lower_element(lower, first, pos));
     if (node->op == IR_DIV)
-        return shorten_division(lower, node, place);
-    return node->op == IR_ADD ? shorten_sum(lower, node, place) : NULL;
+        return shorten_division(lower, node, pos);
+    return node->op == IR_ADD ? shorten_sum(lower, node, pos) : NULL;
 }

@@ -20,7 +20,7 @@ span span_whole(lowering *lower, sym index, sym extent);
 span span_block(lowering *lower, span over, loop_value *number, sym block);
 
 /* An upper bound on the span's length. */
-static inline sym span_most(span over)
+static inline sym span_max_length(span over)
 {
     return sym_is(over.block, 0) ? over.extent : sym_min(over.block, over.extent);
 }

@@ -9,7 +9,7 @@
 
 typedef struct attention {
     attention_rows own;
-    const attention_config *form;
+    const attention_config *config;
     loop_function *fn;
     staged_operand queries;
     staged_operand keys;
@@ -21,9 +21,9 @@ typedef struct attention {
     double weight_scale;
 } attention;
 
-static int power_of_two_from(int least)
+static int power_of_two_from(int min)
 {
-    return 2 << (31 - __builtin_clz((unsigned)least - 1));
+    return 2 << (31 - __builtin_clz((unsigned)min - 1));
 }
 
 static void set_aside(panel *each, int count)
@@ -35,14 +35,14 @@ static void set_aside(panel *each, int count)
 
 static void plan_panels(attention *work, const kernel_stage *product)
 {
-    const attention_config *form = work->form;
+    const attention_config *config = work->config;
     loop_nest *nest = work->own.nest;
-    int depth = power_of_two_from(form->key_width);
+    int depth = power_of_two_from(config->key_width);
     work->queries =
-        staging_layout(nest, form->scores, false, form->key_dtype, BLOCK_QUERIES, depth);
-    work->keys = staging_layout(nest, form->scores, true, form->key_dtype, form->keys, depth);
-    work->values = staging_layout(nest, product, true, form->value_dtype,
-                                  power_of_two_from(form->value_width), form->keys);
+        staging_layout(nest, config->scores, false, config->key_dtype, BLOCK_QUERIES, depth);
+    work->keys = staging_layout(nest, config->scores, true, config->key_dtype, config->keys, depth);
+    work->values = staging_layout(nest, product, true, config->value_dtype,
+                                  power_of_two_from(config->value_width), config->keys);
     work->weights = (panel){work->fn,
                             NULL,
                             DG_FLOAT32,
@@ -53,24 +53,24 @@ static void plan_panels(attention *work, const kernel_stage *product)
     set_aside(&work->queries.panel, 1);
     set_aside(&work->keys.panel, 1);
     set_aside(&work->values.panel, 1);
-    set_aside(&work->weights, dtype_is_half(form->value_dtype) ? 0 : form->keys / PIECE);
+    set_aside(&work->weights, dtype_is_half(config->value_dtype) ? 0 : config->keys / PIECE);
 }
 
-static attention begin(loop_nest *nest, const attention_config *form)
+static attention begin(loop_nest *nest, const attention_config *config)
 {
     loop_function *fn = nest->lower.fn;
     const kernel_ir *kernel = nest->sched->kernel;
     const kernel_stage *product = kernel->stream.product;
-    attention work = {{nest, .rows = nest_span(nest, ROLE_ROW)}, form, .fn = fn};
+    attention work = {{nest, .rows = nest_span(nest, ROLE_ROW)}, config, .fn = fn};
     for (int i = 0; kernel->stages.items[i]->op != KERNEL_RESCALE; i++)
         if (kernel->stages.items[i]->axes[ROLE_COLUMN] != kernel->stream.keys)
             lower_inline(&nest->lower, kernel->stages.items[i]->mapped.node);
     plan_panels(&work, product);
-    fn->has_approx_exp = dtype_is_half(form->value_dtype);
-    bool scales = form->value_dtype == DG_FLOAT16 && staging_dtype(product) != DG_FLOAT16;
+    fn->has_approx_exp = dtype_is_half(config->value_dtype);
+    bool scales = config->value_dtype == DG_FLOAT16 && staging_dtype(product) != DG_FLOAT16;
     work.weight_scale = scales ? FLOAT16_WEIGHT_SCALE : 1;
     work.own.results =
-        tile_new(fn, work.values.panel.on_tensor_cores, DG_FLOAT32, PIECE, form->value_width, 1);
+        tile_new(fn, work.values.panel.on_tensor_cores, DG_FLOAT32, PIECE, config->value_width, 1);
     for (int slot = 0; slot < QUERY_SLOTS; slot++) {
         work.own.maxima[slot] = loop_variable(fn, loop_number(fn, DG_FLOAT32, -INFINITY));
         work.own.sums[slot] = loop_variable(fn, loop_number(fn, DG_FLOAT32, 0));
@@ -78,18 +78,18 @@ static attention begin(loop_nest *nest, const attention_config *form)
     work.is_active =
         loop_binary(fn, LOOP_LT, work.own.results.first_row, span_length(fn, work.own.rows));
     work.end = attention_visible_end(&work.own);
-    work.blocks = loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, work.end, form->keys - 1),
-                                form->keys);
+    work.blocks = loop_with_int(
+        fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, work.end, config->keys - 1), config->keys);
     return work;
 }
 
 static span keys_of(const attention *work, loop_value *block)
 {
     loop_function *fn = work->fn;
-    loop_value *begin = loop_with_int(fn, LOOP_MUL, block, work->form->keys);
+    loop_value *begin = loop_with_int(fn, LOOP_MUL, block, work->config->keys);
     return (span){
         .begin = begin,
-        .end = loop_min(fn, loop_with_int(fn, LOOP_ADD, begin, work->form->keys), work->end)};
+        .end = loop_min(fn, loop_with_int(fn, LOOP_ADD, begin, work->config->keys), work->end)};
 }
 
 static void fetch_keys(const attention *work, loop_value *block)
@@ -135,14 +135,14 @@ static loop_value *packed_pair(const attention *work, loop_value *const *weights
     loop_value *scaled[2];
     for (int i = 0; i < 2; i++)
         scaled[i] = loop_with_number(fn, LOOP_MUL, loop_get(fn, weights[i]), work->weight_scale);
-    return loop_pack_halves(fn, work->form->value_dtype, scaled[0], scaled[1]);
+    return loop_pack_halves(fn, work->config->value_dtype, scaled[0], scaled[1]);
 }
 
 /* The result layout of one mma is already the left operand layout of the next. */
 static void add_values(const attention *work, const warp_tile *weights)
 {
-    for (int key = 0; key < work->form->keys; key += PIECE) {
-        if (dtype_is_half(work->form->value_dtype)) {
+    for (int key = 0; key < work->config->keys; key += PIECE) {
+        if (dtype_is_half(work->config->value_dtype)) {
             loop_value *words[4];
             for (int i = 0; i < 4; i++)
                 words[i] = packed_pair(work, &weights->sums[i % 2][key / QUAD_THREADS + i / 2 * 2]);
@@ -158,7 +158,7 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
 {
     loop_function *fn = work->fn;
     loop_nest *nest = work->own.nest;
-    const attention_config *form = work->form;
+    const attention_config *config = work->config;
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
     staging_fill(&work->queries, work->own.rows, nest_span_of(nest, work->queries.depth_axis));
     fetch_keys(work, first);
@@ -167,12 +167,12 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
     await_panels(fn);
     staging_fill(&work->values, nest_span_of(nest, work->values.line_axis), keys_of(work, block));
     warp_tile scores =
-        tile_new(fn, work->keys.panel.on_tensor_cores, DG_FLOAT32, PIECE, form->keys, 1);
+        tile_new(fn, work->keys.panel.on_tensor_cores, DG_FLOAT32, PIECE, config->keys, 1);
     loop_if(fn, work->is_active);
-    tile_multiply(&scores, &work->queries.panel, &work->keys.panel, form->key_width, 0);
-    attention_weigh(&work->own, form, &scores, keys_of(work, block),
+    tile_multiply(&scores, &work->queries.panel, &work->keys.panel, config->key_width, 0);
+    attention_weigh(&work->own, config, &scores, keys_of(work, block),
                     loop_binary(fn, LOOP_EQ, next, work->blocks));
-    if (!dtype_is_half(form->value_dtype))
+    if (!dtype_is_half(config->value_dtype))
         store_weights(work, &scores);
     loop_end(fn);
 
@@ -191,7 +191,7 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
  * sum. */
 static loop_value *recorded(const attention *work, loop_value *record, int slot, int value)
 {
-    int count = attention_record(work->form);
+    int count = attention_record(work->config);
     return partial_address(work->fn, DG_FLOAT32, record, count, slot * count / QUERY_SLOTS + value);
 }
 
@@ -204,7 +204,7 @@ static loop_value *last_block(const attention *work)
 static void emit_part(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    attention work = begin(nest, step->form);
+    attention work = begin(nest, step->config);
     loop_value *parts = lower_scalar(&nest->lower, step->amount);
     loop_value *part = loop_binary(fn, LOOP_REM, nest->lower.task, parts);
     loop_value *ends[2];
@@ -271,7 +271,7 @@ static loop_value *join_parts(const attention *work, loop_value *parts)
 static void emit_whole(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    attention work = begin(nest, step->form);
+    attention work = begin(nest, step->config);
     attend(&work,
            sym_is(step->amount, 0) ? loop_index(fn, 0)
                                    : join_parts(&work, lower_scalar(&nest->lower, step->amount)),

@@ -7,7 +7,7 @@
 /* A warp takes one PIECE of queries, so a thread has two slots. */
 #define QUERY_SLOTS (PIECE / SLOT_ROWS)
 #define BLOCK_QUERIES (RT_GPU_THREADS / WARP_THREADS * PIECE)
-#define WIDEST_HEAD (MOST_IN_SLOT * QUAD_THREADS)
+#define MAX_HEAD_WIDTH (MAX_IN_SLOT * QUAD_THREADS)
 
 typedef struct attention_config {
     const kernel_stage *scores;
@@ -19,13 +19,13 @@ typedef struct attention_config {
 } attention_config;
 
 /* How many float32 values each thread writes as partial results. */
-static inline int attention_record(const attention_config *form)
+static inline int attention_record(const attention_config *config)
 {
-    return QUERY_SLOTS * (form->value_width / QUAD_THREADS + 2);
+    return QUERY_SLOTS * (config->value_width / QUAD_THREADS + 2);
 }
 
-/* Both routines take an attention_config as their step's `form`, and do all stages. If `amount` is
- * above 1, that many gpu_partial_attention tasks have split all blocks of keys but the last. */
+/* Both routines take an attention_config as their step's `config`, and do all stages. If `amount`
+ * is above 1, that many gpu_partial_attention tasks have split all blocks of keys but the last. */
 extern const step_routine gpu_partial_attention;
 extern const step_routine gpu_attention;
 
@@ -43,7 +43,7 @@ typedef struct attention_rows {
 /* Runs the stages between the two products on one block of keys, and rescales the results. The
  * accumulators of `scores` are replaced by the weights, in the form that the second product
  * takes. */
-void attention_weigh(const attention_rows *own, const attention_config *form,
+void attention_weigh(const attention_rows *own, const attention_config *config,
                      const warp_tile *scores, span keys, loop_value *is_last);
 
 /* One past the last key that some row of the thread block sees. */

@@ -3,17 +3,17 @@
 #include "base/integer.h"
 #include "codegen/nvptx/attention.h"
 
-#define FEWEST_KEYS_OF_PART 256
-#define MOST_PARTS 32
+#define MIN_KEYS_PER_PART 256
+#define MAX_PARTS 32
 
-_Static_assert(sizeof(float) * MOST_PARTIAL_TASKS * RT_GPU_THREADS * QUERY_SLOTS *
-                       (MOST_IN_SLOT + 2) <=
+_Static_assert(sizeof(float) * MAX_PARTIAL_TASKS * RT_GPU_THREADS * QUERY_SLOTS *
+                       (MAX_IN_SLOT + 2) <=
                    RT_GPU_PARTIAL_BYTES,
                "the records of the widest heads must fit");
 
 static bool is_narrow(sym width)
 {
-    return sym_range_of(width).max <= WIDEST_HEAD;
+    return sym_range_of(width).max <= MAX_HEAD_WIDTH;
 }
 
 static int in_pieces(sym width)
@@ -49,12 +49,12 @@ static dg_dtype choose_value_dtype(const kernel_ir *kernel, dg_dtype key_dtype)
     return dtype_is_half(key_dtype) && dtype_is_half(values) && takes_halves ? values : DG_FLOAT32;
 }
 
-static void add_queries(schedule *sched, const attention_config *form, const step_routine *routine,
-                        sym parts)
+static void add_queries(schedule *sched, const attention_config *config,
+                        const step_routine *routine, sym parts)
 {
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(BLOCK_QUERIES));
     ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
-    ADD_STEP(sched, MICROKERNEL, .routine = routine, .form = form, .amount = parts);
+    ADD_STEP(sched, MICROKERNEL, .routine = routine, .config = config, .amount = parts);
 }
 
 bool gpu_choose_attention(schedule *sched)
@@ -65,25 +65,25 @@ bool gpu_choose_attention(schedule *sched)
         !is_narrow(stage_extent(scores, ROLE_DEPTH)) ||
         !is_narrow(schedule_extent(sched, ROLE_COLUMN)))
         return false;
-    attention_config *form = ARENA_NEW(kernel->arena, attention_config);
-    *form = (attention_config){scores, staging_dtype(scores),
-                               choose_value_dtype(kernel, staging_dtype(scores)),
-                               in_pieces(stage_extent(scores, ROLE_DEPTH)),
-                               .value_width = in_pieces(schedule_extent(sched, ROLE_COLUMN))};
-    form->keys = dtype_is_half(form->value_dtype) ? 4 * PIECE : 2 * PIECE;
+    attention_config *config = ARENA_NEW(kernel->arena, attention_config);
+    *config = (attention_config){scores, staging_dtype(scores),
+                                 choose_value_dtype(kernel, staging_dtype(scores)),
+                                 in_pieces(stage_extent(scores, ROLE_DEPTH)),
+                                 .value_width = in_pieces(schedule_extent(sched, ROLE_COLUMN))};
+    config->keys = dtype_is_half(config->value_dtype) ? 4 * PIECE : 2 * PIECE;
 
     sym tasks = sym_mul(schedule_extent(sched, ROLE_BATCH),
                         sym_ceil_div(schedule_extent(sched, ROLE_ROW), sym_const(BLOCK_QUERIES)));
     sym parts =
-        gpu_parts(sched, tasks,
-                  sym_div(kernel->stream.keys->extent, sym_const(FEWEST_KEYS_OF_PART)), MOST_PARTS);
+        gpu_parts(sched, tasks, sym_div(kernel->stream.keys->extent, sym_const(MIN_KEYS_PER_PART)),
+                  MAX_PARTS);
     schedule *early = schedule_launch_if(sched, sym_gt(parts, sym_const(1)));
     if (early) {
         ADD_STEP(early, PARALLEL, .amount = sym_const(1),
                  .axis = kernel_new_axis(kernel, "part", parts));
-        add_queries(early, form, &gpu_partial_attention, parts);
+        add_queries(early, config, &gpu_partial_attention, parts);
     }
-    add_queries(schedule_launch_if(sched, sym_const(1)), form, &gpu_attention,
+    add_queries(schedule_launch_if(sched, sym_const(1)), config, &gpu_attention,
                 early ? parts : sym_const(0));
     return true;
 }

@@ -10,7 +10,7 @@ typedef struct epilogue {
 
 static void emit_place(void *nest)
 {
-    nest_emit_place(nest);
+    nest_emit_element(nest);
 }
 
 static void finish_run(void *context, loop_value *row, loop_value *column, loop_value *run)
@@ -38,7 +38,7 @@ static void finish_run(void *context, loop_value *row, loop_value *column, loop_
                                 loop_shuffle(fn, LOOP_EXTRACT, run, i), value);
         lower_hold(lower, last->product, value);
         lower_set_index(lower, columns.index, loop_binary(fn, LOOP_ADD, column, lane));
-        nest_emit_place(last->nest);
+        nest_emit_element(last->nest);
         loop_end(fn);
     }
     loop_end(fn);

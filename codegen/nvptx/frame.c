@@ -10,7 +10,7 @@ enum {
 };
 
 /* The last two parameters take the space of two arguments. */
-#define MOST_ARGUMENTS (RT_GPU_MOST_ARGUMENTS - 2)
+#define MAX_ARGUMENTS (RT_GPU_MAX_ARGUMENTS - 2)
 
 /* A task is a thread block, and its scratch is shared memory. */
 static void begin_block(lowering *lower)
@@ -58,10 +58,10 @@ lowered_kernel *gpu_apply(const schedule *sched)
     lowered_kernel *built = schedule_apply(sched, begin_block);
     if (sym_range_of(built->scratch_bytes).max > RT_GPU_SHARED_SCRATCH_BYTES)
         built = schedule_apply(sched, begin_large_block);
-    if (built->arguments.count > MOST_ARGUMENTS)
+    if (built->arguments.count > MAX_ARGUMENTS)
         raise_at(sched->kernel->source->stages.items[0]->node->ir->where, DG_ERROR_LIMIT,
                  "a GPU kernel takes at most %d arrays and sizes, and this one needs %d",
-                 MOST_ARGUMENTS, built->arguments.count);
+                 MAX_ARGUMENTS, built->arguments.count);
     built->function->argument_count = built->arguments.count;
     built->uses_partials = built->function->uses_partials;
     return built;

@@ -80,8 +80,8 @@ static loop_value *high_product(loop_function *fn, loop_value *a, loop_value *b)
                                         loop_with_int(fn, LOOP_SHR, second, 32)));
 }
 
-/* 64 bits of 1 / (2 pi) from bit `place` on, where bit 64 is the first after the point. */
-static loop_value *turn_bits(loop_function *fn, loop_value *place, int words_further)
+/* 64 bits of 1 / (2 pi) from bit `bit` on, where bit 64 is the first after the point. */
+static loop_value *turn_bits(loop_function *fn, loop_value *bit, int words_further)
 {
     static const uint64_t words[] = {
         0x0000000000000000, 0x28be60db9391054a, 0x7f09d5f47d4d3770, 0x36d8a5664f10e410,
@@ -89,7 +89,7 @@ static loop_value *turn_bits(loop_function *fn, loop_value *place, int words_fur
         0xba208d7d4baed121, 0x3a671c09ad17df90, 0x4e64758e60d4ce7d, 0x272117e2ef7e4a0e,
         0xc7fe25fff7816603, 0xfbcbc462d6829b47, 0xdb4d9fb3c9f2c26d, 0xd3d18fd9a797fa8b,
         0x5d49eeb1faf97c5e, 0xcf41ce7de294a4ba, 0x9afed7ec47e35742, 0x1580cc11bf1edaea};
-    loop_value *first = loop_with_int(fn, LOOP_SHR, place, 6);
+    loop_value *first = loop_with_int(fn, LOOP_SHR, bit, 6);
     loop_value *pair[2];
     for (int i = 0; i < 2; i++) {
         const uint64_t *from = words + words_further + i;
@@ -97,7 +97,7 @@ static loop_value *turn_bits(loop_function *fn, loop_value *place, int words_fur
         for (int w = 1; from + w < words + COUNT_OF(words); w++)
             pair[i] = loop_select(fn, loop_with_int(fn, LOOP_EQ, first, w), WORD(from[w]), pair[i]);
     }
-    loop_value *shift = loop_with_int(fn, LOOP_AND, place, 63);
+    loop_value *shift = loop_with_int(fn, LOOP_AND, bit, 63);
     loop_value *carried =
         loop_binary(fn, LOOP_SHR, loop_with_int(fn, LOOP_SHR, pair[1], 1), SUB(WORD(63), shift));
     return loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_SHL, pair[0], shift), carried);
@@ -109,12 +109,12 @@ static loop_value *turn_bits(loop_function *fn, loop_value *place, int words_fur
 static loop_value *reduce_angle(loop_function *fn, loop_value *size, loop_value **quarter)
 {
     float_parts parts = take_apart(fn, size);
-    loop_value *place = SUB(parts.exponent, WORD(EXPONENT_BIAS + FRACTION_BITS - 64));
-    loop_value *middle = turn_bits(fn, place, 1);
+    loop_value *bit = SUB(parts.exponent, WORD(EXPONENT_BIAS + FRACTION_BITS - 64));
+    loop_value *middle = turn_bits(fn, bit, 1);
     loop_value *partial = MUL(parts.whole, middle);
-    loop_value *low = ADD(partial, high_product(fn, parts.whole, turn_bits(fn, place, 2)));
+    loop_value *low = ADD(partial, high_product(fn, parts.whole, turn_bits(fn, bit, 2)));
     loop_value *high =
-        ADD(ADD(MUL(parts.whole, turn_bits(fn, place, 0)), high_product(fn, parts.whole, middle)),
+        ADD(ADD(MUL(parts.whole, turn_bits(fn, bit, 0)), high_product(fn, parts.whole, middle)),
             loop_convert(fn, IS_BELOW(low, partial), DG_UINT64));
     *quarter = loop_with_int(fn, LOOP_SHR, ADD(high, WORD(1ULL << 61)), 62);
     high = SUB(high, loop_with_int(fn, LOOP_SHL, *quarter, 62));
@@ -123,13 +123,13 @@ static loop_value *reduce_angle(loop_function *fn, loop_value *size, loop_value 
     loop_value *flip = loop_select(fn, is_before, WORD(UINT64_MAX), WORD(0));
     high = loop_binary(fn, LOOP_XOR, high, flip);
     loop_value *tail = loop_with_int(fn, LOOP_AND, high, (1 << SPARE_BITS) - 1);
-    loop_value *most = loop_convert(fn, SUB(high, tail), DG_FLOAT64);
+    loop_value *max = loop_convert(fn, SUB(high, tail), DG_FLOAT64);
     loop_value *rest =
         loop_fma(fn, loop_convert(fn, loop_binary(fn, LOOP_XOR, low, flip), DG_FLOAT64),
                  REAL(0x1p-64), loop_convert(fn, tail, DG_FLOAT64));
     loop_value *unit = REAL(M_PI * 0x1p-63);
     loop_value *unit_error = REAL(1.2246467991473532e-16 * 0x1p-63);
-    loop_value *angle = loop_fma(fn, most, unit, loop_fma(fn, most, unit_error, MUL(rest, unit)));
+    loop_value *angle = loop_fma(fn, max, unit, loop_fma(fn, max, unit_error, MUL(rest, unit)));
     return loop_select(fn, is_before, NEG(angle), angle);
 }
 
@@ -229,11 +229,14 @@ static loop_value *power(loop_function *fn, loop_value *x, loop_value *y)
 {
     loop_value *size = loop_unary(fn, LOOP_ABS, x);
     loop_value *rough = MUL(y, math_log(fn, size));
-    loop_value *is_ordinary = IS_BELOW(loop_unary(fn, LOOP_ABS, rough), REAL(750));
+    loop_value *assumes_typical_inputs = IS_BELOW(loop_unary(fn, LOOP_ABS, rough), REAL(750));
     wide exponent = wide_multiply(fn, wide_log(fn, size), (wide){y, REAL(0)});
-    loop_value *result = math_exp(fn, loop_select(fn, is_ordinary, exponent.high, rough));
-    is_ordinary = loop_binary(fn, LOOP_AND, is_ordinary, IS_BELOW(result, REAL(INFINITY)));
-    result = loop_select(fn, is_ordinary, loop_fma(fn, result, exponent.low, result), result);
+    loop_value *result =
+        math_exp(fn, loop_select(fn, assumes_typical_inputs, exponent.high, rough));
+    assumes_typical_inputs =
+        loop_binary(fn, LOOP_AND, assumes_typical_inputs, IS_BELOW(result, REAL(INFINITY)));
+    result =
+        loop_select(fn, assumes_typical_inputs, loop_fma(fn, result, exponent.low, result), result);
     return math_pow_from_magnitude(fn, x, y, result);
 }
 

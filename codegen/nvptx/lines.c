@@ -32,7 +32,7 @@ static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
     loop_value *own = loop_variable(fn, primitive_identity(fn, before.combine, dtype));
     loop_if(fn, is_inside);
     loop_set(fn, own,
-             loop_convert(fn, lower_element(lower, stage->operands[0].node, &stage->place), dtype));
+             loop_convert(fn, lower_element(lower, stage->operands[0].node, &stage->pos), dtype));
     loop_end(fn);
 
     loop_value *total = primitive_binary(fn, before.combine, loop_get(fn, before.variable),
@@ -102,7 +102,7 @@ static void take_key(const sorter *sort, loop_value *index)
     const kernel_stage *stage = sort->nest->stage;
     lower_set_index(&sort->nest->lower, stage->axes[ROLE_DEPTH]->index, index);
     line_write(sort->fn, sort->keys, index,
-               lower_element(&sort->nest->lower, stage->operands[0].node, &stage->place));
+               lower_element(&sort->nest->lower, stage->operands[0].node, &stage->pos));
     line_write(sort->fn, sort->orders, index, index);
 }
 
@@ -113,7 +113,7 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
     take_key(&sort, open_element_loop(&sort));
     close_element_loop(&sort);
     loop_value *sorted = sorter_merge_all(&sort, merge_by_search);
-    sorter_give_place(&sort, sorted, open_element_loop(&sort));
+    sorter_store_result(&sort, sorted, open_element_loop(&sort));
     close_element_loop(&sort);
 }
 

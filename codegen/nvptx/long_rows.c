@@ -4,12 +4,12 @@
  * reduction's are stored with the partial results. */
 #include "codegen/nvptx/schedule.h"
 
-#define SHORTEST_PART 8192
+#define MIN_PART_DEPTH 8192
 #define PART_UNIT 512
 
 /* The partial results have one area for the tasks' totals, and then one for each stage's
  * results. */
-#define AREA_BYTES (MOST_PARTIAL_TASKS * (int64_t)sizeof(int64_t))
+#define AREA_BYTES (MAX_PARTIAL_TASKS * (int64_t)sizeof(int64_t))
 
 static axis_role role_along(const kernel_stage *stage)
 {
@@ -34,7 +34,7 @@ static void declare_locals(loop_nest *nest)
         loop_value *area = loop_address(lower->fn, gpu_partials(lower->fn), DG_UINT8,
                                         loop_index(lower->fn, (1 + i) * AREA_BYTES));
         lower_declare_local(lower, stage->result.node,
-                            (memory_place){area, stage->axes[ROLE_ROW]->index},
+                            (memory_ref){area, stage->axes[ROLE_ROW]->index},
                             stage->result.node->shape.rank, sym_const(0));
     }
 }
@@ -58,10 +58,10 @@ static void take_elements(void *context)
     lowering *lower = &nest->lower;
     const kernel_stage *stage = nest->stage;
     if (stage->mapped.node && !is_local(stage->mapped.node))
-        lower_produce(lower, stage->mapped.node, &stage->mapped.place);
+        lower_produce(lower, stage->mapped.node, &stage->mapped.pos);
     if (stage->result.node)
         accumulator_add(lower, &nest->total,
-                        lower_element(lower, stage->operands[0].node, &stage->operands[0].place),
+                        lower_element(lower, stage->operands[0].node, &stage->operands[0].pos),
                         NULL);
 }
 
@@ -178,7 +178,7 @@ schedule *gpu_spread_long_rows(schedule *first)
         longest = sym_max(longest, stage_extent(stage, role_along(stage)));
     }
     sym parts = gpu_parts(first, schedule_extent(first, ROLE_ROW),
-                          sym_div(longest, sym_const(SHORTEST_PART)), MOST_PARTIAL_TASKS);
+                          sym_div(longest, sym_const(MIN_PART_DEPTH)), MAX_PARTIAL_TASKS);
     sym spreads = sym_gt(parts, sym_const(1));
     for (int i = 0; i < kernel->stages.count && sym_range_of(spreads).max > 0; i++)
         add_launches(first, spreads, i, parts);

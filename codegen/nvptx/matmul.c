@@ -5,18 +5,18 @@
 
 #define PANEL_DEPTH_BYTES 64
 
-static warp_tile new_sums(loop_nest *nest, const kernel_stage *product, const gpu_tile *form)
+static warp_tile new_sums(loop_nest *nest, const kernel_stage *product, const gpu_tile *config)
 {
-    int warps_down = form->threads / WARP_THREADS / form->warps_across;
+    int warps_down = config->threads / WARP_THREADS / config->warps_across;
     return tile_new(nest->lower.fn,
                     staging_suits_tensor_cores(nest->sched->target, staging_dtype(product)),
-                    product->result.node->dtype, form->rows / warps_down,
-                    form->columns / form->warps_across, form->warps_across);
+                    product->result.node->dtype, config->rows / warps_down,
+                    config->columns / config->warps_across, config->warps_across);
 }
 
-static int pair_bytes(const gpu_tile *form)
+static int pair_bytes(const gpu_tile *config)
 {
-    return (form->rows + form->columns) * PANEL_DEPTH_BYTES;
+    return (config->rows + config->columns) * PANEL_DEPTH_BYTES;
 }
 
 static void place_pair(staged_operand pair[2], loop_value *base)
@@ -29,35 +29,35 @@ static void place_pair(staged_operand pair[2], loop_value *base)
 
 /* The pairs of panels form a ring buffer. Each iteration refills the pair that the previous one
  * multiplied, and multiplies the pair that was filled longest ago. */
-static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gpu_tile *form,
+static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gpu_tile *config,
                           loop_value *ring)
 {
     loop_function *fn = nest->lower.fn;
     dg_dtype dtype = staging_dtype(product);
     int depth = PANEL_DEPTH_BYTES / (int)dg_dtype_size(dtype);
-    staged_operand pair[] = {staging_layout(nest, product, false, dtype, form->rows, depth),
-                             staging_layout(nest, product, true, dtype, form->columns, depth)};
-    warp_tile sums = new_sums(nest, product, form);
+    staged_operand pair[] = {staging_layout(nest, product, false, dtype, config->rows, depth),
+                             staging_layout(nest, product, true, dtype, config->columns, depth)};
+    warp_tile sums = new_sums(nest, product, config);
     span depths = nest_span_of(nest, product->axes[ROLE_DEPTH]);
-    int64_t lead = (int64_t)(form->stages - 1) * depth;
+    int64_t lead = (int64_t)(config->stages - 1) * depth;
     loop_value *start = depths.begin;
-    loop_value *place = loop_variable(fn, loop_index(fn, 0));
+    loop_value *ring_slot = loop_variable(fn, loop_index(fn, 0));
     depths.begin =
         loop_for(fn, LOOP_SERIAL, start, loop_with_int(fn, LOOP_ADD, depths.end, lead), depth);
-    loop_await_copies(fn, form->stages - 2);
+    loop_await_copies(fn, config->stages - 2);
     loop_synchronise(fn, LOOP_BARRIER);
-    loop_value *filled = loop_get(fn, place);
+    loop_value *filled = loop_get(fn, ring_slot);
     loop_if(fn, loop_binary(fn, LOOP_LT, depths.begin, depths.end));
-    loop_value *stride = loop_index(fn, pair_bytes(form));
+    loop_value *stride = loop_index(fn, pair_bytes(config));
     place_pair(pair, loop_address(fn, ring, DG_UINT8, loop_binary(fn, LOOP_MUL, filled, stride)));
     for (int i = 0; i < 2; i++)
         staging_fill(&pair[i], nest_span_of(nest, pair[i].line_axis), depths);
     loop_end(fn);
     loop_synchronise(fn, LOOP_COMMIT_COPIES);
 
-    loop_value *next = loop_select(fn, loop_with_int(fn, LOOP_EQ, filled, form->stages - 1),
+    loop_value *next = loop_select(fn, loop_with_int(fn, LOOP_EQ, filled, config->stages - 1),
                                    loop_index(fn, 0), loop_with_int(fn, LOOP_ADD, filled, 1));
-    loop_set(fn, place, next);
+    loop_set(fn, ring_slot, next);
     loop_if(fn, loop_binary(fn, LOOP_LE, loop_with_int(fn, LOOP_ADD, start, lead), depths.begin));
     place_pair(pair, loop_address(fn, ring, DG_UINT8, loop_binary(fn, LOOP_MUL, next, stride)));
     tile_multiply(&sums, &pair[0].panel, &pair[1].panel, depth, 0);
@@ -66,10 +66,10 @@ static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gp
     return sums;
 }
 
-static warp_tile multiply_alone(loop_nest *nest, const gpu_tile *form)
+static warp_tile multiply_alone(loop_nest *nest, const gpu_tile *config)
 {
-    nest->lower.fn->shared_bytes = form->stages * pair_bytes(form);
-    return multiply(nest, nest->sched->kernel->stages.items[0], form, nest->lower.scratch);
+    nest->lower.fn->shared_bytes = config->stages * pair_bytes(config);
+    return multiply(nest, nest->sched->kernel->stages.items[0], config, nest->lower.scratch);
 }
 
 static const fused_node *product_of(const loop_nest *nest)
@@ -79,7 +79,7 @@ static const fused_node *product_of(const loop_nest *nest)
 
 static void emit_whole(loop_nest *nest, const schedule_step *step)
 {
-    warp_tile sums = multiply_alone(nest, step->form);
+    warp_tile sums = multiply_alone(nest, step->config);
     tile_finish(nest, &sums, product_of(nest));
 }
 
@@ -92,7 +92,7 @@ static loop_value *address_of_part(const warp_tile *sums, loop_value *record, in
 static void emit_part(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    warp_tile sums = multiply_alone(nest, step->form);
+    warp_tile sums = multiply_alone(nest, step->config);
     for (int i = 0; i < sums.slots * sums.in_slot; i++)
         loop_store(fn, address_of_part(&sums, nest->lower.task, i),
                    loop_get(fn, sums.sums[i / sums.in_slot][i % sums.in_slot]), NULL);
@@ -101,7 +101,7 @@ static void emit_part(loop_nest *nest, const schedule_step *step)
 static void emit_joined(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    warp_tile sums = new_sums(nest, nest->sched->kernel->stages.items[0], step->form);
+    warp_tile sums = new_sums(nest, nest->sched->kernel->stages.items[0], step->config);
     loop_value *parts = lower_scalar(&nest->lower, step->amount);
     loop_value *part = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), parts, 1);
     loop_value *record = loop_fma(fn, nest->lower.task, parts, part);
@@ -125,25 +125,25 @@ static void store_run(void *context, loop_value *row, loop_value *column, loop_v
 {
     const buffered *to = context;
     loop_function *fn = to->fn;
-    loop_value *place =
+    loop_value *address =
         loop_address(fn, to->start, run->dtype, loop_fma(fn, row, to->stride, column));
     if (to->adds) {
-        loop_value *earlier = loop_load_vector_ordered(fn, place, run->dtype, run->lanes);
+        loop_value *earlier = loop_load_vector_ordered(fn, address, run->dtype, run->lanes);
         run = loop_select(fn, to->adds, loop_binary(fn, LOOP_ADD, earlier, run), run);
     }
-    loop_store(fn, place, run, NULL);
+    loop_store(fn, address, run, NULL);
 }
 
 static void emit_buffered(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
-    const gpu_tile *form = step->form;
+    const gpu_tile *config = step->config;
     memory_block buffer = nest->buffers[step->stage];
     span columns = nest_span(nest, ROLE_COLUMN);
     span depth = nest_span(nest, ROLE_DEPTH);
     loop_if(fn, loop_binary(fn, LOOP_LT, columns.begin, columns.end));
     warp_tile sums =
-        multiply(nest, nest->stage, form, loop_shared(fn, form->stages * pair_bytes(form)));
+        multiply(nest, nest->stage, config, loop_shared(fn, config->stages * pair_bytes(config)));
     buffered to = {fn, nest_block_start(nest, buffer, ROLE_COLUMN),
                    lower_scalar(&nest->lower, buffer.stride),
                    sym_is(depth.block, 0) ? NULL : loop_with_int(fn, LOOP_NE, depth.begin, 0)};

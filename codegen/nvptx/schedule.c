@@ -7,13 +7,13 @@
 #include "codegen/nvptx/attention.h"
 #include "codegen/nvptx/tiles.h"
 
-#define LONGEST_WARP_ROW 1024
+#define MAX_WARP_ROW_LENGTH 1024
 
 /* The tile for attention that keeps its scores in memory. */
 static const gpu_tile buffered_tile = {32, 64, RT_GPU_THREADS, 2, 3};
 
 /* With fewer rows than this, a warp for each would leave most of a GPU idle. */
-#define FEWEST_WARP_ROWS 256
+#define MIN_WARP_ROWS 256
 
 /* Whether the node's elements can be computed as vectors, without masks or scalar code. */
 static bool suits_vectors(arena *owner, map *seen, const fused_node *node)
@@ -48,11 +48,11 @@ int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool ha
                : 1;
 }
 
-sym gpu_parts(const schedule *sched, sym tasks, sym most, int ever_most)
+sym gpu_parts(const schedule *sched, sym tasks, sym max, int static_max)
 {
-    sym wanted = sym_const(int_min(2 * sched->target->multiprocessors, MOST_PARTIAL_TASKS));
-    sym parts = sym_min(sym_div(wanted, sym_max(tasks, sym_const(1))), most);
-    return sym_max(sym_min(parts, sym_const(ever_most)), sym_const(1));
+    sym wanted = sym_const(int_min(2 * sched->target->multiprocessors, MAX_PARTIAL_TASKS));
+    sym parts = sym_min(sym_div(wanted, sym_max(tasks, sym_const(1))), max);
+    return sym_max(sym_min(parts, sym_const(static_max)), sym_const(1));
 }
 
 /* Each team of that many threads takes one row and one vector of columns. */
@@ -115,7 +115,7 @@ static void add_pass(schedule *sched, int team)
 {
     const kernel_stage *stage = schedule_stage(sched);
     int lanes = gpu_column_lanes(sched->kernel, stage, false);
-    if (sym_range_of(schedule_most(sched, ROLE_COLUMN)).max <= buffered_tile.columns &&
+    if (sym_range_of(schedule_max_extent(sched, ROLE_COLUMN)).max <= buffered_tile.columns &&
         stage->op != KERNEL_REDUCE && sym_is(stage_extent(stage, ROLE_LINE), 1))
         team = (int)int_min(team, buffered_tile.columns / lanes);
     ADD_STEP(sched, THREADS, ROLE_ROW, .amount = sym_const(sched->target->threads / team));
@@ -137,7 +137,8 @@ static void add_buffer(schedule *sched)
 {
     ADD_STEP(sched, BUFFER, .dtype = schedule_stage(sched)->result.node->dtype,
              .lanes = buffered_tile.rows,
-             .amount = lower_round_up(schedule_most(sched, ROLE_COLUMN), buffered_tile.columns));
+             .amount =
+                 lower_round_up(schedule_max_extent(sched, ROLE_COLUMN), buffered_tile.columns));
 }
 
 static void add_product(schedule *sched)
@@ -145,7 +146,7 @@ static void add_product(schedule *sched)
     if (schedule_stage(sched) != sched->kernel->stream.product)
         add_buffer(sched);
     ADD_STEP(sched, SPLIT, ROLE_COLUMN, .amount = sym_const(buffered_tile.columns));
-    ADD_STEP(sched, MICROKERNEL, .routine = &gpu_buffered_product, .form = &buffered_tile);
+    ADD_STEP(sched, MICROKERNEL, .routine = &gpu_buffered_product, .config = &buffered_tile);
 }
 
 /* Attention that does not fit the registers runs its stages one after another, through memory. */
@@ -179,13 +180,13 @@ static bool choose_rows(schedule *sched)
     sched = gpu_spread_long_rows(sched);
     if (!sched)
         return true;
-    bool has_few = sym_range_of(kernel->source->rows).max < FEWEST_WARP_ROWS;
+    bool has_few = sym_range_of(kernel->source->rows).max < MIN_WARP_ROWS;
     int team = WARP_THREADS;
     for (int i = 0; i < kernel->stages.count; i++) {
         const kernel_stage *stage = kernel->stages.items[i];
         sym_range length =
             sym_range_of(sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN)));
-        if ((has_few ? length.max : length.min) > LONGEST_WARP_ROW ||
+        if ((has_few ? length.max : length.min) > MAX_WARP_ROW_LENGTH ||
             (stage->result.node && stage->result.node->is_partial))
             team = sched->target->threads;
     }

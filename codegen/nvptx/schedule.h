@@ -17,10 +17,10 @@ lowered_kernel *gpu_apply(const schedule *sched);
  * multiple of that. */
 int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool has_tail);
 
-/* Into how many parts to split each task to keep the GPU busy: at least 1, and at most `most` and
- * `ever_most`. If tasks are split, all their parts together number at most MOST_PARTIAL_TASKS. */
-#define MOST_PARTIAL_TASKS 224
-sym gpu_parts(const schedule *sched, sym tasks, sym most, int ever_most);
+/* Into how many parts to split each task to keep the GPU busy: at least 1, and at most `max` and
+ * `static_max`. If tasks are split, all their parts together number at most MAX_PARTIAL_TASKS. */
+#define MAX_PARTIAL_TASKS 224
+sym gpu_parts(const schedule *sched, sym tasks, sym max, int static_max);
 
 /* The RT_GPU_PARTIAL_BYTES that one launch leaves for the next. */
 loop_value *gpu_partials(loop_function *fn);

@@ -1,12 +1,12 @@
 /* The stages between attention's products, on scores in registers. */
 #include "codegen/nvptx/attention.h"
 
-#define MOST_KEYS_IN_SLOT 16
+#define MAX_KEYS_IN_SLOT 16
 
 /* One slot's elements of a value over the keys. A per-row value is repeated in each. */
 typedef struct held_value {
     const fused_node *node;
-    loop_value *elements[MOST_KEYS_IN_SLOT];
+    loop_value *elements[MAX_KEYS_IN_SLOT];
 } held_value;
 
 typedef struct slot_work {
@@ -14,8 +14,8 @@ typedef struct slot_work {
     int slot;
     int count;
     loop_value *is_last;
-    loop_value *keys[MOST_KEYS_IN_SLOT];
-    loop_value *exists[MOST_KEYS_IN_SLOT];
+    loop_value *keys[MAX_KEYS_IN_SLOT];
+    loop_value *exists[MAX_KEYS_IN_SLOT];
     VEC(held_value) held;
     loop_value *factor;
 } slot_work;
@@ -32,12 +32,12 @@ static void enter_element(const slot_work *work, int element)
 static void run_map(slot_work *work, const kernel_operand *mapped)
 {
     lowering *lower = &work->own->nest->lower;
-    held_value made = {.node = mapped->node};
+    held_value result = {.node = mapped->node};
     for (int i = 0; i < work->count; i++) {
         enter_element(work, i);
-        made.elements[i] = lower_compute(lower, mapped->node, &mapped->place);
+        result.elements[i] = lower_compute(lower, mapped->node, &mapped->pos);
     }
-    VEC_PUSH(lower->arena, &work->held, made);
+    VEC_PUSH(lower->arena, &work->held, result);
 }
 
 /* Reduces over the keys of this block. All threads of the quad get bit-identical results. */
@@ -50,8 +50,7 @@ static loop_value *reduce(const slot_work *work, const kernel_stage *stage)
     loop_value *total = NULL;
     for (int i = 0; i < work->count; i++) {
         enter_element(work, i);
-        loop_value *value =
-            lower_element(lower, stage->operands[0].node, &stage->operands[0].place);
+        loop_value *value = lower_element(lower, stage->operands[0].node, &stage->operands[0].pos);
         value = loop_select(fn, work->exists[i], value, identity);
         total = total ? loop_binary(fn, combine == IR_MAX ? LOOP_MAXIMUM : LOOP_ADD, total, value)
                       : value;
@@ -78,11 +77,11 @@ static void run_reduction(slot_work *work, const kernel_stage *stage)
         work->factor = stream_factor(fn, earlier, value);
     }
     loop_set(fn, carried, value);
-    held_value made = {.node = stage->result.node};
+    held_value result = {.node = stage->result.node};
     for (int i = 0; i < work->count; i++)
-        made.elements[i] =
+        result.elements[i] =
             loop_select(fn, work->is_last, value, stream_early_value(fn, value, is_sum));
-    VEC_PUSH(own->nest->lower.arena, &work->held, made);
+    VEC_PUSH(own->nest->lower.arena, &work->held, result);
 }
 
 static void run_stages(slot_work *work, const warp_tile *scores)
@@ -94,10 +93,10 @@ static void run_stages(slot_work *work, const warp_tile *scores)
         if (stage->axes[ROLE_COLUMN] != kernel->stream.keys)
             continue;
         if (stage->op == KERNEL_PRODUCT) {
-            held_value made = {.node = stage->result.node};
+            held_value result = {.node = stage->result.node};
             for (int i = 0; i < work->count; i++)
-                made.elements[i] = loop_get(lower->fn, scores->sums[work->slot][i]);
-            VEC_PUSH(lower->arena, &work->held, made);
+                result.elements[i] = loop_get(lower->fn, scores->sums[work->slot][i]);
+            VEC_PUSH(lower->arena, &work->held, result);
         }
         if (stage->mapped.node)
             run_map(work, &stage->mapped);
@@ -117,13 +116,13 @@ static loop_value *clamped(loop_function *fn, span over, coordinate at, loop_val
                        loop_convert(fn, loop_select(fn, *exists, own, last), DG_INT64));
 }
 
-static void weigh(const attention_rows *own, const attention_config *form, const warp_tile *scores,
-                  span keys, loop_value *is_last, bool is_full)
+static void weigh(const attention_rows *own, const attention_config *config,
+                  const warp_tile *scores, span keys, loop_value *is_last, bool is_full)
 {
     lowering *lower = &own->nest->lower;
     loop_function *fn = lower->fn;
     kernel_operand weights =
-        staging_source(&own->nest->sched->kernel->stream.product->operands[0], form->value_dtype);
+        staging_source(&own->nest->sched->kernel->stream.product->operands[0], config->value_dtype);
     for (int slot = 0; slot < QUERY_SLOTS; slot++) {
         slot_work work = {own, slot, scores->in_slot, .is_last = is_last};
         lower_set_index(lower, own->rows.index,
@@ -141,7 +140,7 @@ static void weigh(const attention_rows *own, const attention_config *form, const
         for (int i = 0; i < work.count; i++) {
             enter_element(&work, i);
             loop_value *weight =
-                primitive_cast(fn, lower_element(lower, weights.node, &weights.place), DG_FLOAT32);
+                primitive_cast(fn, lower_element(lower, weights.node, &weights.pos), DG_FLOAT32);
             loop_set(fn, scores->sums[slot][i],
                      loop_select(fn, work.exists[i], weight, loop_number(fn, DG_FLOAT32, 0)));
         }
@@ -154,15 +153,15 @@ static void weigh(const attention_rows *own, const attention_config *form, const
 }
 
 /* Checking for the end of the keys takes a third of the work, so full blocks get separate code. */
-void attention_weigh(const attention_rows *own, const attention_config *form,
+void attention_weigh(const attention_rows *own, const attention_config *config,
                      const warp_tile *scores, span keys, loop_value *is_last)
 {
     loop_function *fn = scores->fn;
-    int64_t most = sym_range_of(own->nest->sched->kernel->stream.keys->extent).max;
-    for (int is_full = 0; is_full <= (most >= form->keys); is_full++) {
-        loop_if(fn,
-                loop_with_int(fn, is_full ? LOOP_EQ : LOOP_NE, span_length(fn, keys), form->keys));
-        weigh(own, form, scores, keys, is_last, is_full);
+    int64_t max = sym_range_of(own->nest->sched->kernel->stream.keys->extent).max;
+    for (int is_full = 0; is_full <= (max >= config->keys); is_full++) {
+        loop_if(fn, loop_with_int(fn, is_full ? LOOP_EQ : LOOP_NE, span_length(fn, keys),
+                                  config->keys));
+        weigh(own, config, scores, keys, is_last, is_full);
         loop_end(fn);
     }
 }

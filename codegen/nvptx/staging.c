@@ -5,7 +5,7 @@
 
 /* For computed elements, a thread issues this many loads before it stores the first. */
 #define ELEMENTS_AT_ONCE 4
-#define MOST_CODES 16
+#define MAX_CODES 16
 
 dg_dtype staging_source_dtype(const kernel_operand *operand)
 {
@@ -32,9 +32,9 @@ bool staging_suits_tensor_cores(const codegen_target *target, dg_dtype dtype)
 kernel_operand staging_source(const kernel_operand *operand, dg_dtype dtype)
 {
     kernel_operand source = *operand;
-    source.node = position_follow(source.node, &source.place);
+    source.node = position_follow(source.node, &source.pos);
     if (source.node->dtype != dtype && staging_source_dtype(operand) == dtype)
-        source.node = position_follow(source.node->operands[0], &source.place);
+        source.node = position_follow(source.node->operands[0], &source.pos);
     return source;
 }
 
@@ -48,13 +48,13 @@ static void follow_memory(staged_operand *operand)
 {
     const kernel_operand *source = &operand->source;
     const shape *sizes = &source->node->shape;
-    sym offset = position_flatten(&source->place, sizes, 0, sizes->rank);
+    sym offset = position_flatten(&source->pos, sizes, 0, sizes->rank);
     bool is_depth_contiguous = position_take_unit_step(&offset, operand->depth_axis->index);
     if (!is_depth_contiguous && !position_take_unit_step(&offset, operand->line_axis->index))
         return;
     operand->panel.is_depth_contiguous = is_depth_contiguous;
     sym run = (is_depth_contiguous ? operand->depth_axis : operand->line_axis)->extent;
-    operand->is_copied = !source->node->holder &&
+    operand->is_copied = !source->node->tied_product &&
                          sym_known_divisor(run) % chunk_length(&operand->panel) == 0 &&
                          sym_known_divisor(offset) % chunk_length(&operand->panel) == 0;
 }
@@ -144,7 +144,7 @@ static void copy_chunks(const staged_operand *operand, const span spans[2])
     loop_if(fn, count < step ? loop_with_int(fn, LOOP_LT, own, count) : loop_int(fn, DG_BOOL, 1));
     for (int first = 0; first < count; first += step) {
         slot at = enter_element(operand, spans, own, first);
-        memory_place from = lower_locate(lower, operand->source.node, &operand->source.place);
+        memory_ref from = lower_locate(lower, operand->source.node, &operand->source.pos);
         loop_async_copy(fn, panel_address(in, at.line, at.depth),
                         lower_address(lower, from.base, in->dtype, from.offset), at.is_inside);
     }
@@ -166,7 +166,7 @@ static void compute_elements(const staged_operand *operand, const span spans[2])
         slots[i] = enter_element(operand, spans, own, i * fn->threads);
         values[i] = loop_variable(fn, loop_int(fn, in->dtype, 0));
         loop_if(fn, slots[i].is_inside);
-        loop_value *value = lower_element(lower, operand->source.node, &operand->source.place);
+        loop_value *value = lower_element(lower, operand->source.node, &operand->source.pos);
         loop_set(fn, values[i], primitive_cast(fn, value, in->dtype));
         loop_end(fn);
     }
@@ -200,21 +200,23 @@ static void decode_word(const staged_operand *operand, const slot *at, loop_valu
 {
     loop_function *fn = operand->panel.fn;
     const packed_weights *weights = operand->source.weights;
-    const block_quantization *form = &weights->from.blocks;
+    const block_quantization *quantization = &weights->from.blocks;
     int run = weights->layout.format->run;
     loop_value *word = load_part(operand, at, PART_CODES, DG_UINT32, run);
-    loop_value *scale = load_part(operand, at, PART_SCALES, form->scale_dtype, form->size);
-    loop_value *zero = form->has_zeros
-                           ? load_part(operand, at, PART_ZEROS, form->zero_dtype, form->size)
-                           : loop_number(fn, DG_FLOAT32, form->zero);
+    loop_value *scale =
+        load_part(operand, at, PART_SCALES, quantization->scale_dtype, quantization->size);
+    loop_value *zero =
+        quantization->has_zeros
+            ? load_part(operand, at, PART_ZEROS, quantization->zero_dtype, quantization->size)
+            : loop_number(fn, DG_FLOAT32, quantization->zero);
     for (int i = 0; i < run; i++) {
-        loop_value *code = loop_with_int(fn, LOOP_SHR, word, (int64_t)i * form->bits);
-        code =
-            loop_convert(fn, loop_with_int(fn, LOOP_AND, code, (1 << form->bits) - 1), DG_FLOAT32);
+        loop_value *code = loop_with_int(fn, LOOP_SHR, word, (int64_t)i * quantization->bits);
+        code = loop_convert(fn, loop_with_int(fn, LOOP_AND, code, (1 << quantization->bits) - 1),
+                            DG_FLOAT32);
         loop_value *weight = loop_binary(fn, LOOP_SUB, code, primitive_cast(fn, zero, DG_FLOAT32));
         weight = loop_binary(fn, LOOP_MUL, weight, primitive_cast(fn, scale, DG_FLOAT32));
-        weight =
-            primitive_cast(fn, primitive_cast(fn, weight, form->precision), operand->panel.dtype);
+        weight = primitive_cast(fn, primitive_cast(fn, weight, quantization->precision),
+                                operand->panel.dtype);
         if (weights->layout.inputs % run != 0)
             weight = loop_select(
                 fn, loop_with_int(fn, LOOP_LT, at->depth_index, weights->layout.inputs - i), weight,
@@ -234,7 +236,7 @@ static void decode_words(const staged_operand *operand, const span spans[2])
     slot at = enter_slot(operand, spans,
                          (coordinate){loop_with_int(fn, LOOP_AND, word, in->lines - 1), 0},
                          (coordinate){depth, 0});
-    loop_value *values[MOST_CODES] = {0};
+    loop_value *values[MAX_CODES] = {0};
     for (int i = 0; i < run; i++)
         values[i] = loop_variable(fn, loop_int(fn, in->dtype, 0));
     loop_if(fn, at.is_inside);

@@ -12,7 +12,7 @@ typedef struct gpu_tile {
     int stages; /* Pairs of panels in shared memory. */
 } gpu_tile;
 
-/* Each takes a gpu_tile as its step's `form`. gpu_whole_product does all of a matmul's stages.
+/* Each takes a gpu_tile as its step's `config`. gpu_whole_product does all of a matmul's stages.
  * gpu_partial_product and gpu_joined_product do them in two launches (split-K): a task of the
  * second adds up `amount` adjacent tasks of the first. */
 extern const step_routine gpu_whole_product;

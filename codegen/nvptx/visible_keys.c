@@ -24,7 +24,7 @@ static loop_value *read_column(const attention_rows *own, loop_value *first_row)
         lower_forget_elements(lower);
         loop_value *is_clear = NULL;
         loop_value *is_seen = stream_mask_shows(
-            fn, mask, lower_element(lower, mask->operand.node, &mask->operand.place), &is_clear);
+            fn, mask, lower_element(lower, mask->operand.node, &mask->operand.pos), &is_clear);
         bits = loop_binary(fn, LOOP_OR, bits,
                            loop_select(fn, is_clear, loop_int(fn, DG_INT32, 1 << row), none));
         bits = loop_binary(fn, LOOP_OR, bits,

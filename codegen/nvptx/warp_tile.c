@@ -109,7 +109,7 @@ static void multiply_on_tensor_cores(const warp_tile *tile, const panel *left, c
                                      int depth, int right_offset)
 {
     for (int k = 0; k < depth; k += 2 * CHUNK_BYTES / (int)dg_dtype_size(left->dtype)) {
-        loop_value *words[2 * MOST_SLOTS] = {0};
+        loop_value *words[2 * MAX_SLOTS] = {0};
         for (int slot = 0; slot < tile->slots; slot += 2)
             load_piece(left, (coordinate){tile->first_row, slot * SLOT_ROWS}, k, words + 2 * slot);
         tile_multiply_words(tile, words, right, right_offset + k);
@@ -136,7 +136,7 @@ static void multiply_plainly(const warp_tile *tile, const panel *left, const pan
     loop_value *first =
         loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, depth), PLAIN_DEPTH);
     for (int k = 0; k < PLAIN_DEPTH; k++) {
-        loop_value *rights[MOST_IN_SLOT] = {0};
+        loop_value *rights[MAX_IN_SLOT] = {0};
         for (int i = 0; i < tile->in_slot; i++)
             rights[i] =
                 read_element(right, tile_column(tile, i), (coordinate){first, right_offset + k});

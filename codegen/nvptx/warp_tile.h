@@ -10,8 +10,8 @@
 #define SLOT_ROWS (WARP_THREADS / QUAD_THREADS)
 #define RUN_LENGTH 4
 #define PIECE 16 /* A tile's sides are multiples of it. */
-#define MOST_SLOTS 8
-#define MOST_IN_SLOT 32
+#define MAX_SLOTS 8
+#define MAX_IN_SLOT 32
 
 typedef struct warp_tile {
     loop_function *fn;
@@ -20,7 +20,7 @@ typedef struct warp_tile {
     int in_slot;
     loop_value *first_row; /* This and `first_column` are within the block's tile. */
     loop_value *first_column;
-    loop_value *sums[MOST_SLOTS][MOST_IN_SLOT]; /* Variables. */
+    loop_value *sums[MAX_SLOTS][MAX_IN_SLOT]; /* Variables. */
 } warp_tile;
 
 /* A tile of zeros. The block's warps form a grid that is `warps_across` wide. */

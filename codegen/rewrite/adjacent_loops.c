@@ -5,14 +5,14 @@
 #include "base/error.h"
 
 /* The operands of all loops in a group are in memory at once. */
-#define MOST_GROUPED_LOOPS 8
+#define MAX_GROUPED_LOOPS 8
 
 /* Where a node goes, relative to a group of loops. */
-typedef enum turn_order {
+typedef enum loop_order {
     BEFORE_LOOPS,
     WITH_LOOPS,
     AFTER_LOOPS
-} turn_order;
+} loop_order;
 
 static bool is_counted_loop(const ir_node *node)
 {
@@ -23,12 +23,12 @@ static bool is_counted_loop(const ir_node *node)
 
 /* Fills in `orders` from the loop `first` on, and returns the id of its group's last loop. No loop
  * moves past another effect, so errors keep their order and symbols are bound in time. */
-static int find_group(const ir_graph *graph, int first, turn_order *orders)
+static int find_group(const ir_graph *graph, int first, loop_order *orders)
 {
-    sym turns = graph->nodes.items[first]->region->integers.items[0];
+    sym iterations = graph->nodes.items[first]->region->integers.items[0];
     int last = first;
     orders[first] = WITH_LOOPS;
-    for (int id = first + 1, count = 1; id < graph->nodes.count && count < MOST_GROUPED_LOOPS;
+    for (int id = first + 1, count = 1; id < graph->nodes.count && count < MAX_GROUPED_LOOPS;
          id++) {
         const ir_node *node = graph->nodes.items[id];
         orders[id] = BEFORE_LOOPS;
@@ -38,7 +38,7 @@ static int find_group(const ir_graph *graph, int first, turn_order *orders)
         if (!ir_is_effect(node->op) || orders[id] == WITH_LOOPS)
             continue;
         if (orders[id] == AFTER_LOOPS || !is_counted_loop(node) ||
-            !sym_same(node->region->integers.items[0], turns))
+            !sym_same(node->region->integers.items[0], iterations))
             break;
         orders[id] = WITH_LOOPS;
         last = id;
@@ -67,11 +67,11 @@ const ir_graph *rewrite_adjacent_loops(const ir_graph *graph)
     CATCH(frame)
         raise_again();
     ir_node **copies = ARENA_ARRAY(scratch(), ir_node *, graph->nodes.count);
-    turn_order *orders = ARENA_ARRAY(scratch(), turn_order, graph->nodes.count);
+    loop_order *orders = ARENA_ARRAY(scratch(), loop_order, graph->nodes.count);
     for (int first = 0, last = 0; first < graph->nodes.count; first = last + 1) {
         last =
             is_counted_loop(graph->nodes.items[first]) ? find_group(graph, first, orders) : first;
-        for (turn_order order = BEFORE_LOOPS; order <= AFTER_LOOPS; order++) {
+        for (loop_order order = BEFORE_LOOPS; order <= AFTER_LOOPS; order++) {
             for (int id = first; id <= last; id++) {
                 frame.where = graph->nodes.items[id]->where;
                 if (orders[id] == order)

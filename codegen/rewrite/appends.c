@@ -143,8 +143,8 @@ static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
         {RT_GROWS, pair->input->input, pair->output, .axis = pair->axis}, *sizes, first, end};
     sym length = sizes->sizes[pair->axis];
     if (sym_same(length, pair->input->shape.sizes[pair->axis]))
-        append.form.kind = pair->result == pair->input ? RT_PASSES_ON : RT_OVERWRITES;
-    append.form.most_length = append.form.kind == RT_GROWS ? upper_bound(out, length) : -1;
+        append.form.kind = pair->result == pair->input ? RT_UNCHANGED : RT_OVERWRITES;
+    append.form.max_length = append.form.kind == RT_GROWS ? upper_bound(out, length) : -1;
     ir_node draft = {.op = IR_APPEND,
                      .dtype = pair->result->dtype,
                      .shape = *sizes,
@@ -195,17 +195,17 @@ static sym extreme_of(rewriter *out, const ir_node *old, ir_op combine)
 
 static void write_scatter(rewriter *out, candidate *pair)
 {
-    const ir_node *places = pair->result->operands[1];
+    const ir_node *positions = pair->result->operands[1];
     sym past = pair->input->shape.sizes[pair->axis];
     sym end = pair->result->shape.sizes[pair->axis];
     sym kept = past;
     if (pair->limit)
         kept = sym_min(sym_max(extreme_of(out, pair->limit, IR_MIN), sym_const(0)), past);
-    sym first = sym_min(sym_max(extreme_of(out, places, IR_MIN), sym_const(0)), kept);
+    sym first = sym_min(sym_max(extreme_of(out, positions, IR_MIN), sym_const(0)), kept);
     if (!pair->select && !pair->pad)
-        end = sym_offset(
-            sym_max(sym_min(extreme_of(out, places, IR_MAX), sym_offset(end, -1)), sym_const(-1)),
-            1);
+        end = sym_offset(sym_max(sym_min(extreme_of(out, positions, IR_MAX), sym_offset(end, -1)),
+                                 sym_const(-1)),
+                         1);
     open_memory(out, pair, first, end);
     if (pair->select)
         out->nodes[pair->select->id] = ir_copy_over(out->graph, pair->select, out->nodes);
@@ -216,7 +216,7 @@ static void write_scatter(rewriter *out, candidate *pair)
                   ir_slice(out->nodes[pair->result->operands[0]->id], pair->axis, kept,
                            sym_sub(end, kept), sym_const(1)),
                   kept);
-    pair->written = ir_scatter(pair->written, out->nodes[places->id],
+    pair->written = ir_scatter(pair->written, out->nodes[positions->id],
                                out->nodes[pair->result->operands[2]->id], pair->axis, IR_SELECT);
 }
 

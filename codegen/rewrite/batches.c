@@ -5,7 +5,7 @@
 #include "ir/batch/batch.h"
 
 /* A copy of the graph with one more output: the positions that each row needs. */
-static const ir_graph *with_needed_places(const padding_proof *proof)
+static const ir_graph *with_needed_positions(const padding_proof *proof)
 {
     const ir_graph *graph = proof->labels.graph;
     ir_graph *copy = ir_graph_like(scratch(), graph);
@@ -19,7 +19,7 @@ static const ir_graph *with_needed_places(const padding_proof *proof)
     for (int i = 0; i < graph->outputs.count; i++)
         VEC_PUSH(copy->arena, &copy->outputs, nodes[graph->outputs.items[i]->id]);
     frame.where = NULL;
-    VEC_PUSH(copy->arena, &copy->outputs, batch_needed_places(proof, nodes));
+    VEC_PUSH(copy->arena, &copy->outputs, batch_needed_positions(proof, nodes));
     ir_graph_prune(copy);
     return copy;
 }
@@ -27,9 +27,9 @@ static const ir_graph *with_needed_places(const padding_proof *proof)
 static const ir_graph *in_groups(arena *owner, const batch_labels *labels)
 {
     const ir_node_vec *outputs = &labels->graph->outputs;
-    row_packing plan = {labels, rows_find_homes(labels),
+    row_packing plan = {labels, rows_assign_levels(labels),
                         .needed = labels->mask < 0 ? NULL : outputs->items[outputs->count - 1]};
-    if (!plan.homes)
+    if (!plan.levels)
         return NULL;
     plan.budget = rows_budget(labels);
     return sym_is(plan.budget, 0) ? NULL : rows_pack(owner, &plan);
@@ -46,7 +46,7 @@ const ir_graph *rewrite_padding(const ir_graph *graph)
     if (!proof)
         return NULL;
     batch_labels labels =
-        labels_of_rewritten(proof->labels, rewrite_dead_slices(with_needed_places(proof)));
+        labels_of_rewritten(proof->labels, rewrite_dead_slices(with_needed_positions(proof)));
     return in_groups(owner, &labels);
 }
 

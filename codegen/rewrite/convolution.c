@@ -9,7 +9,7 @@
 #define FEW_CHANNELS 8
 
 /* The pixels that an image needs, to pay for packing the filters in every call. */
-#define FEWEST_PLACES 16
+#define MIN_PIXELS 16
 
 /* From this many taps on, a lone depthwise layer has enough work to pay for moving its channels. */
 #define MIN_WIDE_TAPS 25
@@ -79,14 +79,14 @@ bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, boo
     if (groups * int_max(inputs, bank->sizes[bank->rank - 1].value) <= FEW_CHANNELS / 2)
         return false;
     int64_t taps = shape_span(bank, 1, bank->rank - 2).value;
-    sym places = shape_span(&windows->shape, 1, windows->shape.rank - (bank->rank - 2));
+    sym positions = shape_span(&windows->shape, 1, windows->shape.rank - (bank->rank - 2));
     if (filters->origin != IR_FROM_CONSTANTS &&
-        sym_range_of(places).max < int_max(taps, FEWEST_PLACES))
+        sym_range_of(positions).max < int_max(taps, MIN_PIXELS))
         return false;
     window_parts parts = windows_take_apart(windows);
     bool has_wide_window = bank->rank > 4 && groups >= FEW_CHANNELS && taps >= MIN_WIDE_TAPS;
-    bool is_light = taps == 1 || (groups > 1 && inputs == 1 && !has_wide_window);
-    return !is_light || feeds_another || windows_are_adjacent(&parts, parts.sizes.rank - 1);
+    bool is_cheap = taps == 1 || (groups > 1 && inputs == 1 && !has_wide_window);
+    return !is_cheap || feeds_another || windows_are_adjacent(&parts, parts.sizes.rank - 1);
 }
 
 /* A depthwise layer as a weighted sum of shifted images, which runs along their lines. The patches
@@ -126,11 +126,11 @@ ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
     sym groups = filters->shape.sizes[0];
     sym outputs = filters->shape.sizes[1];
     sym depth = shape_span(&filters->shape, 2, filters->shape.rank);
-    sym places = shape_span(&windows->shape, 1, row_axes);
+    sym positions = shape_span(&windows->shape, 1, row_axes);
     ir_node *left = ir_reshape(filters, &(shape){3, {groups, outputs, depth}});
     ir_node *product =
         expanded(ir_matmul(ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}}),
-                           ir_reshape(patches, &(shape){4, {batch, groups, depth, places}})));
+                           ir_reshape(patches, &(shape){4, {batch, groups, depth, positions}})));
     shape sizes = {2, {batch, sym_mul(groups, outputs)}};
     for (int axis = 1; axis < row_axes; axis++)
         shape_append(&sizes, windows->shape.sizes[axis]);

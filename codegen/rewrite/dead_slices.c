@@ -5,7 +5,7 @@
 #include "ir/facts/subaxis.h"
 
 /* How far back a slice is recomputed through ops whose other users need all of them. */
-#define MOST_REPEATED_STEPS 24
+#define MAX_REPEATED_STEPS 24
 
 typedef enum demand_kind {
     DEMAND_NONE,
@@ -155,7 +155,7 @@ static ir_node *slice_of(narrower *out, const ir_node *old, demand slice, int st
 static ir_node *narrowed(narrower *out, const ir_node *old)
 {
     if (out->demands[old->id].kind == DEMAND_SLICE)
-        return computed_slice(out, old, out->demands[old->id], MOST_REPEATED_STEPS);
+        return computed_slice(out, old, out->demands[old->id], MAX_REPEATED_STEPS);
     if (old->op != IR_VIEW)
         return ir_copy_over(out->graph, old, out->nodes);
     ir_view_map mapping = *old->view;

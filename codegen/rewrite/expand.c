@@ -4,7 +4,7 @@
 #include "ir/axes.h"
 
 /* Enough for the window of a convolution with one output for each group. */
-#define MOST_THIN_DEPTH 49
+#define MAX_THIN_DEPTH 49
 
 #define SHORTEST_SPLIT_ROW 32
 
@@ -17,7 +17,7 @@ static int thin_operand(const ir_node *product)
     if (sym_is(sym_simplify(product->shape.sizes[product->shape.rank - 1]), 1))
         return 1;
     bool is_short_row =
-        sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MOST_THIN_DEPTH;
+        sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MAX_THIN_DEPTH;
     /* With one right operand, the rows of all batches make one matrix, however few each has. */
     bool shares_right = node_repeats_along(product->operands[1], 0, product->shape.rank - 2);
     return is_short_row && !shares_right ? 0 : -1;
@@ -39,16 +39,16 @@ static ir_node *thin_product(const ir_node *product, int thin)
 /* Concatenates many parts as a tree of smaller concats. */
 static ir_node *nested_concat(ir_node *const *parts, int count, int axis)
 {
-    if (count <= MOST_CONCAT_PARTS)
+    if (count <= MAX_CONCAT_PARTS)
         return ir_concat(parts, count, axis);
-    int group = MOST_CONCAT_PARTS;
-    while ((int64_t)group * MOST_CONCAT_PARTS < count)
-        group *= MOST_CONCAT_PARTS;
-    ir_node *groups[MOST_CONCAT_PARTS];
-    int made = 0;
+    int group = MAX_CONCAT_PARTS;
+    while ((int64_t)group * MAX_CONCAT_PARTS < count)
+        group *= MAX_CONCAT_PARTS;
+    ir_node *groups[MAX_CONCAT_PARTS];
+    int added = 0;
     for (int next = 0; next < count; next += group)
-        groups[made++] = nested_concat(parts + next, (int)int_min(group, count - next), axis);
-    return ir_concat(groups, made, axis);
+        groups[added++] = nested_concat(parts + next, (int)int_min(group, count - next), axis);
+    return ir_concat(groups, added, axis);
 }
 
 /* If a reduction takes long trailing rows and also an axis before a kept one, as for a channel's
@@ -66,7 +66,7 @@ static uint32_t separable_rows(const ir_node *node)
 
 static bool has_many_parts(const ir_node *node)
 {
-    return node->op == IR_CONCAT && node->operand_count > MOST_CONCAT_PARTS;
+    return node->op == IR_CONCAT && node->operand_count > MAX_CONCAT_PARTS;
 }
 
 bool needs_expanding(const ir_node *node)

@@ -11,7 +11,7 @@
 #include "ir/interpret.h"
 
 /* How far back values are followed. */
-#define MOST_STEPS 8
+#define MAX_STEPS 8
 
 /* pmaddubsw saturates the sum of two products at 32767, which 2 * 255 * 64 stays below. */
 #define LARGEST_BYTE_FILTER 64
@@ -139,7 +139,7 @@ bool is_quantised(const ir_node *node)
             return false;
         node = node->operands[0]->operands[0];
     }
-    return node->dtype == DG_INT32 && fits(range_of(node, MOST_STEPS), DG_INT16);
+    return node->dtype == DG_INT32 && fits(range_of(node, MAX_STEPS), DG_INT16);
 }
 
 /* Splits a node for which is_quantised holds. */
@@ -186,7 +186,7 @@ static ir_node *scale_of_outputs(ir_node *scale)
 
 static int64_t magnitude(const ir_node *node)
 {
-    sym_range range = range_of(node, MOST_STEPS);
+    sym_range range = range_of(node, MAX_STEPS);
     return int_max(int_max(-range.min, range.max), 1);
 }
 
@@ -227,7 +227,7 @@ static offset_bytes as_offset_bytes(const codegen_target *target, ir_node *node,
     }
     dg_dtype stored = casts_integers(node) ? node->operands[0]->dtype : node->dtype;
     int rank = offset->shape.rank;
-    if (dg_dtype_size(stored) > 1 || !fits(range_of(offset, MOST_STEPS), stored) ||
+    if (dg_dtype_size(stored) > 1 || !fits(range_of(offset, MAX_STEPS), stored) ||
         (rank > 0 && !(has_rows && node_repeats_along(offset, rank - 1, rank))))
         return (offset_bytes){0};
     if (rank > 0)
@@ -279,12 +279,12 @@ static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows,
 
 static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
-    bool is_int8 = fits(range_of(filters, MOST_STEPS), DG_INT8);
-    filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MOST_STEPS);
+    bool is_int8 = fits(range_of(filters, MAX_STEPS), DG_INT8);
+    filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MAX_STEPS);
     bool suits_bytes = is_int8 && target_multiplies_bytes(target) &&
                        filters->shape.sizes[filters->shape.rank - 2].value > 2;
     ir_node *sums = suits_bytes ? product_of_bytes(target, windows, filters) : NULL;
-    return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MOST_STEPS), filters);
+    return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MAX_STEPS), filters);
 }
 
 ir_node *product_of_integers(const codegen_target *target, ir_node *left, ir_node *weights)

@@ -5,7 +5,7 @@
 #include "ir/axes.h"
 
 /* How far back from the output its product may be. */
-#define MOST_STEPS 12
+#define MAX_STEPS 12
 
 typedef struct trimming {
     shape rows; /* The output's sizes. Every value on the way has its rows, of some length. */
@@ -76,7 +76,7 @@ void trim_to_wanted_positions(ir_graph *graph)
 {
     for (int i = 0; i < graph->outputs.count; i++) {
         ir_node *output = graph->outputs.items[i];
-        if (output->shape.rank < 3 || !follows_product(output, MOST_STEPS))
+        if (output->shape.rank < 3 || !follows_product(output, MAX_STEPS))
             continue;
         sym positions = output->shape.sizes[output->shape.rank - 2];
         sym_range range = sym_range_of(positions);
@@ -87,7 +87,7 @@ void trim_to_wanted_positions(ir_graph *graph)
         graph->wanted.count = sym_as_symbol(trim.count);
         graph->wanted.output = i;
         graph->wanted.positions = positions;
-        graph->outputs.items[i] = trimmed(&trim, output, MOST_STEPS);
+        graph->outputs.items[i] = trimmed(&trim, output, MAX_STEPS);
         return;
     }
 }

@@ -6,7 +6,7 @@
 #include "ir/build.h"
 
 /* No concat in the rewritten graph has more operands than this. */
-#define MOST_CONCAT_PARTS 16
+#define MAX_CONCAT_PARTS 16
 
 /* A convolution that is faster done directly gets a channels-last layout, which the following nodes
  * keep. Other convolutions become matmuls. Quantised products multiply small integers, and the

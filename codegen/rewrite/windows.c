@@ -4,7 +4,7 @@
 #include "ir/build.h"
 
 /* A longer sum needs the accuracy that ordinary reductions give it. */
-#define MOST_POOLED_TAPS 1024
+#define MAX_POOLED_TAPS 1024
 
 static window_parts whole(ir_node *windows)
 {
@@ -80,7 +80,7 @@ static bool pools_channels(const ir_node *node)
     shape taps = pooled_taps(node);
     sym channels = node->shape.sizes[last];
     const ir_node *source = windows_in_memory(windows).source;
-    return shape_is_fixed(&taps) && shape_numel(&taps).value <= MOST_POOLED_TAPS &&
+    return shape_is_fixed(&taps) && shape_numel(&taps).value <= MAX_POOLED_TAPS &&
            sym_is_const(channels) && channels.value > 1 && source != windows &&
            !shape_is_empty(&windows->shape) && !shape_is_empty(&source->shape);
 }

@@ -42,7 +42,7 @@ static void apply_split(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     span over = nest_span_of(nest, step->axis);
-    if (sym_range_of(sym_sub(step->amount, span_most(over))).min >= 0) {
+    if (sym_range_of(sym_sub(step->amount, span_max_length(over))).min >= 0) {
         apply(nest, step->next);
         return;
     }
@@ -57,7 +57,7 @@ static void apply_split(loop_nest *nest, const schedule_step *step)
         over.may_be_empty && (step->kind == STEP_STREAM || step->role == ROLE_DEPTH);
     if (may_be_empty)
         count = loop_max(fn, count, loop_index(fn, 1));
-    loop_value *progress = checkpoint_begin(lower, sym_mul(span_most(over), step->work));
+    loop_value *progress = checkpoint_begin(lower, sym_mul(span_max_length(over), step->work));
     span part = span_block(lower, over, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1),
                            step->amount);
     part.may_be_empty = may_be_empty;
@@ -90,7 +90,7 @@ static void apply_loop(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     span over = nest_span_of(nest, step->axis);
-    loop_value *progress = checkpoint_begin(lower, sym_mul(span_most(over), step->work));
+    loop_value *progress = checkpoint_begin(lower, sym_mul(span_max_length(over), step->work));
     span_loop(lower, over);
     loop_value *index = lower_scalar(lower, over.index);
     apply_rest_to(nest, step,
@@ -157,7 +157,7 @@ static void apply_threads(loop_nest *nest, const schedule_step *step)
     nest->team /= teams;
     loop_value *own = loop_with_int(fn, LOOP_AND, team_number(fn, nest->team), teams - 1);
     loop_value *index = loop_fma(fn, own, loop_index(fn, lanes), over.begin);
-    bool takes_turns = sym_range_of(span_most(over)).max > (int64_t)teams * lanes;
+    bool takes_turns = sym_range_of(span_max_length(over)).max > (int64_t)teams * lanes;
     loop_if(fn, loop_binary(fn, LOOP_LT, index, over.end));
     if (takes_turns)
         index = loop_for(fn, LOOP_SERIAL, index, over.end, teams * lanes);
@@ -175,7 +175,8 @@ static void apply_threads(loop_nest *nest, const schedule_step *step)
 
 static void apply_buffer(loop_nest *nest, const schedule_step *step)
 {
-    sym rows = lower_round_up(span_most(nest_span(nest, ROLE_ROW)), step->lanes ? step->lanes : 1);
+    sym rows =
+        lower_round_up(span_max_length(nest_span(nest, ROLE_ROW)), step->lanes ? step->lanes : 1);
     span columns = nest_span(nest, ROLE_COLUMN);
     memory_block block = nest_new_block(nest, step->dtype, rows, step->amount, columns);
     nest->buffers[step->stage] = block;
@@ -207,14 +208,14 @@ static void apply_routine(loop_nest *nest, const schedule_step *step)
 static void apply_prefetch(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
-    position place = nest->stage->place;
+    position pos = nest->stage->pos;
     const fused_node *array = step->array;
     if (!array) {
-        place = nest->stage->operands[step->operand].place;
-        array = fused_array_under(nest->stage->operands[step->operand].node, &place);
+        pos = nest->stage->operands[step->operand].pos;
+        array = fused_array_under(nest->stage->operands[step->operand].node, &pos);
     }
     dg_dtype dtype = array->dtype;
-    memory_place stored = lower_locate(lower, array, &place);
+    memory_ref stored = lower_locate(lower, array, &pos);
     int line = CACHE_LINE_BYTES / (int)dg_dtype_size(dtype);
     for (int lane = 0; lane + line <= lower->lanes; lane += line)
         loop_prefetch(lower->fn,
@@ -247,8 +248,9 @@ static void allocate_local(loop_nest *nest, const kernel_operand *value, bool is
     }
     span columns = is_per_row ? (span){.extent = sym_const(1)} : nest_span(nest, ROLE_COLUMN);
     sym lines = is_per_row ? sym_const(1) : stage_extent(nest->stage, ROLE_LINE);
-    memory_block block = nest_new_block(nest, node->dtype, span_most(nest_span(nest, ROLE_ROW)),
-                                        sym_mul(lines, span_most(columns)), columns);
+    memory_block block =
+        nest_new_block(nest, node->dtype, span_max_length(nest_span(nest, ROLE_ROW)),
+                       sym_mul(lines, span_max_length(columns)), columns);
     block.element.offset = sym_sub(block.element.offset, columns.index);
     lower_declare_local(lower, node, block.element,
                         shape_split(&node->shape, nest->sched->kernel->source->rows), sym_const(0));
@@ -262,7 +264,7 @@ static void apply_stages(loop_nest *nest)
     nest->is_in_stage = true;
     for (int i = 0; i < kernel->stages.count; i++) {
         nest->stage = kernel->stages.items[i];
-        for (int operand = 0; operand < MOST_STAGE_OPERANDS; operand++)
+        for (int operand = 0; operand < MAX_STAGE_OPERANDS; operand++)
             nest->staged[operand] = (memory_block){0};
         allocate_local(nest, &nest->stage->mapped, false);
         allocate_local(nest, &nest->stage->result, true);
@@ -289,7 +291,7 @@ static void apply(loop_nest *nest, const schedule_step *step)
         nest->stage = nest->sched->kernel->stages.items[step->stage];
         appliers[step->kind](nest, step);
     } else {
-        (nest->is_in_stage ? nest_emit_place : apply_stages)(nest);
+        (nest->is_in_stage ? nest_emit_element : apply_stages)(nest);
     }
 }
 

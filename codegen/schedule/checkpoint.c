@@ -4,7 +4,7 @@
 
 /* About 1 ms of work between checks, and about 0.1 s for a loop that gets none. */
 #define ELEMENTS_BETWEEN_CHECKPOINTS (1 << 20)
-#define MOST_ELEMENTS_WITHOUT (1 << 27)
+#define MAX_ELEMENTS_WITHOUT_CHECKPOINT (1 << 27)
 
 static void open_if_many(loop_function *fn, loop_value *elements)
 {
@@ -26,7 +26,7 @@ static void return_if_cancelled(loop_function *fn)
 
 loop_value *checkpoint_begin(lowering *lower, sym elements)
 {
-    if (sym_range_of(elements).max <= MOST_ELEMENTS_WITHOUT)
+    if (sym_range_of(elements).max <= MAX_ELEMENTS_WITHOUT_CHECKPOINT)
         return NULL;
     (void)lower_scratch(lower, DG_UINT8, sym_const(0)); /* Reserves the header. */
     return loop_variable(lower->fn, loop_index(lower->fn, 0));

@@ -3,7 +3,7 @@
 #include "codegen/schedule/nest.h"
 
 /* A key whose mask value is at least this far outweighs a key masked with the lowest float. */
-#define LEAST_VISIBLE (-1e30)
+#define MIN_VISIBLE_MASK (-1e30)
 
 typedef struct mask_scan {
     loop_nest *nest;
@@ -24,7 +24,7 @@ loop_value *stream_mask_shows(loop_function *fn, const kernel_mask *mask, loop_v
         return *is_clear = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
     loop_value *is_seen =
         primitive_unary(fn, IR_NOT, loop_with_number(fn, LOOP_LE, value, mask->hiding));
-    *is_clear = loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, LEAST_VISIBLE), value);
+    *is_clear = loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, MIN_VISIBLE_MASK), value);
     return is_seen;
 }
 
@@ -34,7 +34,7 @@ static void scan_vector(void *context)
     lowering *lower = &scan->nest->lower;
     loop_function *fn = lower->fn;
     const kernel_mask *mask = &scan->nest->sched->kernel->stream.mask;
-    loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.place);
+    loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.pos);
     loop_value *end =
         loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
     loop_value *is_clear = NULL;
@@ -62,7 +62,7 @@ static void find_ends(loop_nest *nest, const schedule_step *step)
     loop_function *fn = lower->fn;
     span rows = nest_span(nest, ROLE_ROW);
     nest->visible_ends =
-        nest_new_block(nest, DG_INT64, span_most(rows), sym_const(1), (span){0}).element;
+        nest_new_block(nest, DG_INT64, span_max_length(rows), sym_const(1), (span){0}).element;
     span_loop(lower, rows);
     mask_scan scan = {nest, nest_span_of(nest, step->axis), loop_variable(fn, loop_index(fn, 0))};
     span_vector_loop(lower, scan.keys, step->lanes, 1, scan_vector, &scan);

@@ -8,13 +8,13 @@ static span up_to_limit(lowering *lower, const kernel_axis *axis, span whole)
 {
     loop_function *fn = lower->fn;
     loop_value *bias = loop_index(fn, axis->limit_bias);
-    loop_value *limit = lower_element(lower, axis->limit.node, &axis->limit.place);
+    loop_value *limit = lower_element(lower, axis->limit.node, &axis->limit.pos);
     limit = loop_min(fn, loop_max(fn, limit, loop_index(fn, -axis->limit_bias)),
                      loop_binary(fn, LOOP_SUB, whole.end, bias));
-    sym most =
+    sym max =
         sym_range_of(axis->extent).max < INT64_MAX ? sym_offset(axis->extent, 1) : axis->extent;
     return span_whole(lower, axis->index,
-                      lower_bind(lower, "length", loop_binary(fn, LOOP_ADD, limit, bias), most));
+                      lower_bind(lower, "length", loop_binary(fn, LOOP_ADD, limit, bias), max));
 }
 
 span nest_span_of(loop_nest *nest, const kernel_axis *axis)

@@ -8,7 +8,7 @@
 
 /* A block of elements in memory. */
 typedef struct memory_block {
-    memory_place element; /* In the axes' indices. The base is NULL if there is none. */
+    memory_ref element; /* In the axes' indices. The base is NULL if there is none. */
     dg_dtype dtype;
     sym stride; /* Between rows. */
 } memory_block;
@@ -24,12 +24,12 @@ struct loop_nest {
     int notes;             /* Words of the scratch header in use. */
     accumulator total;
     memory_block *buffers; /* By stage. */
-    memory_block staged[MOST_STAGE_OPERANDS];
+    memory_block staged[MAX_STAGE_OPERANDS];
 
     /* For a stream, by row: the running maximum, the running sum, and the rescaling factor. */
-    memory_place carried[3];
-    memory_place visible_ends; /* For each row, an int64. The base is NULL until they are found. */
-    loop_value *last_key_end;  /* Where the current rows' keys end; NULL if at the extent. */
+    memory_ref carried[3];
+    memory_ref visible_ends;  /* For each row, an int64. The base is NULL until they are found. */
+    loop_value *last_key_end; /* Where the current rows' keys end; NULL if at the extent. */
 };
 
 /* The current part of an axis, or of the stage's axis in that role. */
@@ -53,7 +53,7 @@ void nest_begin_if_not_cached(loop_nest *nest, sym key);
 void nest_store_result(loop_nest *nest, loop_value *value);
 
 /* Emits the stage's work at the current position. */
-void nest_emit_place(loop_nest *nest);
+void nest_emit_element(loop_nest *nest);
 
 /* The arithmetic of online softmax. stream_factor rescales exponentials from an earlier maximum to
  * a later one. stream_share is part / sum, or 0 for NaN. stream_early_value is the maximum or sum

@@ -103,13 +103,13 @@ const kernel_stage *schedule_begin_stage(schedule *sched, int stage)
     return schedule_stage(sched);
 }
 
-sym schedule_most(const schedule *sched, axis_role role)
+sym schedule_max_extent(const schedule *sched, axis_role role)
 {
-    sym most = schedule_extent(sched, role);
+    sym max = schedule_extent(sched, role);
     for (const schedule_step *step = sched->outer; step; step = step->next)
         if (is_loop(step->kind) && step->axis == schedule_stage(sched)->axes[role])
-            most = sym_min(step->amount, step->axis->extent);
-    return most;
+            max = sym_min(step->amount, step->axis->extent);
+    return max;
 }
 
 const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inner, int lanes)

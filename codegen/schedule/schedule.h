@@ -50,7 +50,7 @@ struct schedule_step {
     int operand;
     const fused_node *array;
     const step_routine *routine;
-    const void *form; /* Extra parameters for the routine. */
+    const void *config; /* Extra parameters for the routine. */
     sym work; /* For a loop that may run long: elements per iteration. Makes it cancellable. */
     const kernel_axis *axis;
     int stage;
@@ -108,7 +108,7 @@ static inline sym schedule_extent(const schedule *sched, axis_role role)
 }
 
 /* The largest range of that axis that the kernel's list leaves to a stage. */
-sym schedule_most(const schedule *sched, axis_role role);
+sym schedule_max_extent(const schedule *sched, axis_role role);
 
 /* Fuses two axes into one, of which the inner goes `lanes` at a time. Only STEP_THREADS can loop
  * over the result. */

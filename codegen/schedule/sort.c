@@ -33,7 +33,7 @@ sorter sorter_new(loop_nest *nest)
     lowering *lower = &nest->lower;
     const kernel_stage *stage = nest->stage;
     span line = nest_span(nest, ROLE_DEPTH);
-    sym length = span_most(line);
+    sym length = span_max_length(line);
     sorter sort = {nest, lower->fn, stage->operands[0].node->dtype,
                    stage->result.node->ir->descending, .length = span_length(lower->fn, line)};
     sort.keys = lower_scratch(lower, sort.dtype, length);
@@ -41,7 +41,7 @@ sorter sorter_new(loop_nest *nest)
     return sort;
 }
 
-void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index)
+void sorter_store_result(const sorter *sort, loop_value *sorted, loop_value *index)
 {
     loop_function *fn = sort->fn;
     span line = nest_span(sort->nest, ROLE_DEPTH);

@@ -25,7 +25,7 @@ typedef struct sorter {
 sorter sorter_new(loop_nest *nest);
 
 /* Stores that element of the sorted order in the result. */
-void sorter_give_place(const sorter *sort, loop_value *sorted, loop_value *index);
+void sorter_store_result(const sorter *sort, loop_value *sorted, loop_value *index);
 
 /* Whether key `a` must come before key `b`. NaN is the largest value. sorter_precedes takes the
  * keys' indices. */

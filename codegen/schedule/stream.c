@@ -45,7 +45,7 @@ static loop_value *is_last_block(loop_nest *nest)
 
 void stream_begin(loop_nest *nest)
 {
-    sym rows = span_most(nest_span(nest, ROLE_ROW));
+    sym rows = span_max_length(nest_span(nest, ROLE_ROW));
     for (int i = 0; i < COUNT_OF(nest->carried); i++)
         nest->carried[i] =
             nest_new_block(nest, carried_dtype(nest), rows, sym_const(1), (span){0}).element;
@@ -130,7 +130,7 @@ void stream_rescale(loop_nest *nest)
 {
     lowering *lower = &nest->lower;
     const fused_node *product = nest->stage->result.node;
-    memory_place sums = lower_locate(lower, product, &nest->stage->place);
+    memory_ref sums = lower_locate(lower, product, &nest->stage->pos);
     loop_value *factor = loop_convert(lower->fn, load(nest, CARRIED_FACTOR), product->dtype);
     lower_store(lower, sums.base, sums.offset,
                 loop_binary(lower->fn, LOOP_MUL, factor,

@@ -52,8 +52,8 @@ loop_value *block_reduce(loop_function *fn, int team, ir_op combine, loop_value 
     loop_end(fn);
     loop_synchronise(fn, LOOP_BARRIER);
     for (int warp = first_warp; warp < team / WARP_THREADS; warp++) {
-        loop_value *place = loop_address(fn, totals, dtype, loop_index(fn, warp));
-        value = primitive_binary(fn, combine, value, loop_load_ordered(fn, place, dtype));
+        loop_value *address = loop_address(fn, totals, dtype, loop_index(fn, warp));
+        value = primitive_binary(fn, combine, value, loop_load_ordered(fn, address, dtype));
     }
     return value;
 }

@@ -6,15 +6,15 @@
 static loop_value *read_operand(loop_nest *nest, int number)
 {
     const kernel_operand *operand = &nest->stage->operands[number];
-    memory_place staged = nest->staged[number].element;
+    memory_ref staged = nest->staged[number].element;
     return staged.base ? lower_load(&nest->lower, staged.base, operand->node->dtype, staged.offset)
-                       : lower_element(&nest->lower, operand->node, &operand->place);
+                       : lower_element(&nest->lower, operand->node, &operand->pos);
 }
 
 void nest_store_result(loop_nest *nest, loop_value *value)
 {
     const kernel_operand *result = &nest->stage->result;
-    memory_place stored = lower_locate(&nest->lower, result->node, &result->place);
+    memory_ref stored = lower_locate(&nest->lower, result->node, &result->pos);
     lower_store(&nest->lower, stored.base, stored.offset,
                 loop_convert(nest->lower.fn, value, result->node->dtype));
 }
@@ -40,11 +40,11 @@ static void scatter(loop_nest *nest)
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     const fused_node *node = nest->stage->result.node;
-    position target = nest->stage->place;
+    position target = nest->stage->pos;
     target.at[node->ir->axis] =
         lower_bind(lower, "picked", read_operand(nest, 0), node->shape.sizes[node->ir->axis]);
     loop_value *value = read_operand(nest, 1);
-    memory_place stored = lower_locate(lower, node, &target);
+    memory_ref stored = lower_locate(lower, node, &target);
     loop_value *address = lower_address(lower, stored.base, node->dtype, stored.offset);
     if (node->ir->combine != IR_SELECT)
         value = primitive_binary(fn, node->ir->combine, loop_load_ordered(fn, address, node->dtype),
@@ -52,15 +52,15 @@ static void scatter(loop_nest *nest)
     lower_store(lower, stored.base, stored.offset, value);
 }
 
-void nest_emit_place(loop_nest *nest)
+void nest_emit_element(loop_nest *nest)
 {
     lowering *lower = &nest->lower;
     const kernel_stage *stage = nest->stage;
     for (int i = 0; stage->op == KERNEL_MAP && i < stage->operand_count; i++)
         if (nest->staged[i].element.base)
-            lower_provide(lower, stage->operands[i].node, &stage->place, read_operand(nest, i));
+            lower_provide(lower, stage->operands[i].node, &stage->pos, read_operand(nest, i));
     if (stage->mapped.node)
-        lower_produce(lower, stage->mapped.node, &stage->mapped.place);
+        lower_produce(lower, stage->mapped.node, &stage->mapped.pos);
     if (stage->op == KERNEL_REDUCE || stage->op == KERNEL_SCAN)
         accumulator_add(lower, &nest->total, read_operand(nest, 0), lower->mask);
     if (stage->op == KERNEL_SCAN)

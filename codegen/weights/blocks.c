@@ -59,16 +59,17 @@ static inline void transpose_square(uint32_t *to, int64_t width, const char *fro
 static int64_t copy_runs(const panel *part)
 {
     const stored_numbers *codes = &part->weights->from.parts[PART_CODES];
-    const block_quantization *form = &part->weights->from.blocks;
+    const block_quantization *quantization = &part->weights->from.blocks;
     const panel_layout *layout = &part->weights->layout;
-    if (!lie_in_runs(codes, form->bits))
+    if (!lie_in_runs(codes, quantization->bits))
         return 0;
     int64_t runs = layout->inputs / layout->format->run;
     int64_t width = layout->width;
-    uint32_t flipped = (uint32_t)form->offset * (UINT32_MAX / ((1U << form->bits) - 1));
-    const char *first =
-        (const char *)part->codes + stored_place(codes, 0, part->first) * form->bits / CHAR_BIT;
-    int64_t stride = codes->column_step * form->bits / CHAR_BIT;
+    uint32_t flipped =
+        (uint32_t)quantization->offset * (UINT32_MAX / ((1U << quantization->bits) - 1));
+    const char *first = (const char *)part->codes +
+                        stored_offset(codes, 0, part->first) * quantization->bits / CHAR_BIT;
+    int64_t stride = codes->column_step * quantization->bits / CHAR_BIT;
     uint32_t *to = (uint32_t *)part->to;
     int64_t square_runs = runs - runs % SIDE;
     int64_t square_outputs = part->count - part->count % SIDE;
@@ -90,19 +91,19 @@ static int64_t copy_runs(const panel *part)
 static void gather_runs(const panel *part, int64_t first_run)
 {
     const stored_numbers codes = part->weights->from.parts[PART_CODES];
-    const block_quantization form = part->weights->from.blocks;
+    const block_quantization quantization = part->weights->from.blocks;
     const panel_layout *layout = &part->weights->layout;
     int64_t run = layout->format->run;
     int64_t each = stored_bits(&codes);
     const uint8_t *bytes = part->codes;
     for (int64_t depth = first_run * run; depth < layout->inputs; depth++) {
         uint32_t *to = (uint32_t *)part->to + depth / run * layout->width;
-        int64_t shift = depth % run * form.bits;
-        uint64_t bit = (uint64_t)(stored_place(&codes, depth, part->first) * each);
+        int64_t shift = depth % run * quantization.bits;
+        uint64_t bit = (uint64_t)(stored_offset(&codes, depth, part->first) * each);
         for (int64_t output = 0, count = part->count; output < count; output++) {
             uint32_t code =
-                (uint32_t)(bytes[bit / CHAR_BIT] >> bit % CHAR_BIT) + (uint32_t)form.offset;
-            to[output] |= (code & ((1U << form.bits) - 1)) << shift;
+                (uint32_t)(bytes[bit / CHAR_BIT] >> bit % CHAR_BIT) + (uint32_t)quantization.offset;
+            to[output] |= (code & ((1U << quantization.bits) - 1)) << shift;
             bit += (uint64_t)(codes.column_step * each);
         }
     }
@@ -119,7 +120,7 @@ static void copy_scales(const panel *part)
     for (int64_t block = 0; block < part->layout.blocks; block++) {
         char *to = part->to + part->layout.starts[PART_SCALES] +
                    block * part->weights->layout.width * size;
-        const char *first = from + stored_place(&scales, block, part->first) * stored_size;
+        const char *first = from + stored_offset(&scales, block, part->first) * stored_size;
         for (int64_t output = 0, count = part->count; output < count; output++) {
             const char *scale = first + output * step;
             if (size == sizeof(float))
@@ -133,17 +134,17 @@ static void copy_scales(const panel *part)
 static void copy_zeros(const panel *part)
 {
     const stored_numbers *zeros = &part->weights->from.parts[PART_ZEROS];
-    const block_quantization *form = &part->weights->from.blocks;
+    const block_quantization *quantization = &part->weights->from.blocks;
     char *to = part->to + part->layout.starts[PART_ZEROS];
     for (int64_t block = 0; block < part->layout.blocks; block++) {
         for (int64_t output = 0; output < part->count; output++) {
-            int64_t place = block * part->weights->layout.width + output;
+            int64_t index = block * part->weights->layout.width + output;
             double zero = stored_number_at(zeros, zeros->source->constant.data,
-                                           stored_place(zeros, block, part->first + output));
-            if (form->zero_dtype == DG_UINT8)
-                ((uint8_t *)to)[place] = (uint8_t)(zero + form->offset);
+                                           stored_offset(zeros, block, part->first + output));
+            if (quantization->zero_dtype == DG_UINT8)
+                ((uint8_t *)to)[index] = (uint8_t)(zero + quantization->offset);
             else
-                ((float *)to)[place] = (float)zero;
+                ((float *)to)[index] = (float)zero;
         }
     }
 }
@@ -157,7 +158,7 @@ static void page_out_columns(const stored_numbers *numbers, int64_t first, int64
     int64_t bits = stored_bits(numbers);
     rt_buffer_page_out(source->constant.buffer,
                        (const char *)source->constant.data +
-                           stored_place(numbers, 0, first) * bits / CHAR_BIT,
+                           stored_offset(numbers, 0, first) * bits / CHAR_BIT,
                        (size_t)((end - 1 - first) * numbers->column_step * bits / CHAR_BIT));
 }
 

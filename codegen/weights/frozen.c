@@ -7,7 +7,7 @@
 #include "ir/interpret.h"
 
 /* The interpreter takes about as long for this many elements as LLVM does for a kernel. */
-#define FEWEST_COMPILED_ELEMENTS (1 << 16)
+#define MIN_COMPILED_ELEMENTS (1 << 16)
 
 static int by_id(const void *a, const void *b)
 {
@@ -68,7 +68,7 @@ ir_graph *frozen_graph(const ir_node *node)
     const ir_node *source = node;
     while (source->op == IR_VIEW || source->op == IR_RESHAPE)
         source = source->operands[0];
-    if (source->op == IR_CONSTANT || shape_numel(&source->shape).value < FEWEST_COMPILED_ELEMENTS)
+    if (source->op == IR_CONSTANT || shape_numel(&source->shape).value < MIN_COMPILED_ELEMENTS)
         return NULL;
     ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), false);
     ir_node *output = frozen_copy(graph, node);

@@ -46,8 +46,8 @@ static void read_run(const rt_tensor *bank, int64_t input, int64_t first_output,
     for (int64_t i = 0; i < count; i++) {
         int64_t start = input * steps[3] + (first_output + i) * steps[4];
         for (int tap = 0; tap < WINOGRAD_TAPS * WINOGRAD_TAPS; tap++) {
-            int64_t place = start + tap / WINOGRAD_TAPS * steps[1] + tap % WINOGRAD_TAPS * steps[2];
-            memcpy(&taps[tap].outputs[i], (const char *)bank->data + place * (int64_t)sizeof(float),
+            int64_t index = start + tap / WINOGRAD_TAPS * steps[1] + tap % WINOGRAD_TAPS * steps[2];
+            memcpy(&taps[tap].outputs[i], (const char *)bank->data + index * (int64_t)sizeof(float),
                    sizeof(float));
         }
     }

@@ -106,7 +106,7 @@ dg_status dg_grad_fn(dg_tensor *tensor, const char **name)
 {
     CATCH(frame)
         return scope_note_error();
-    EXPECT_GIVEN(name);
+    EXPECT_NOT_NULL(name);
     const grad_node *node = history_edge(holder(tensor)).node;
     *name = node && !node->is_leaf ? arena_strdup(scope_arena(), node->name) : NULL;
     return DG_OK;
@@ -116,7 +116,7 @@ dg_status dg_version_counter(dg_tensor *tensor, int64_t *version)
 {
     CATCH(frame)
         return scope_note_error();
-    EXPECT_GIVEN(version);
+    EXPECT_NOT_NULL(version);
     const tensor_storage *storage = holder(tensor)->storage;
     if (storage->is_inference)
         raise_error(DG_ERROR_NO_VERSION, "an inference tensor has no version counter; a clone "

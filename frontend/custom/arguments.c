@@ -87,15 +87,17 @@ dg_tensors custom_run_kernel(const custom_args *args)
         tensors[i] = *tensor_expect_data(custom_tensor(args, i));
     for (int i = 0; i < call.integers.count; i++)
         integers[i] = call.integers.items[i].value;
-    const rt_results *made =
+    const rt_results *new_results =
         rt_op_invoke(scratch(), args->op, &call.form,
                      &(rt_operands){tensors, integers, custom_device(args), NULL});
-    int count = made->tensors.count;
+    int count = new_results->tensors.count;
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, count);
     for (int i = 0; i < count; i++)
-        results[i] = tensor_from_plain(&made->tensors.items[i]);
+        results[i] = tensor_from_plain(&new_results->tensors.items[i]);
     custom_expect_results(
-        args->op, (dg_tensors){count - made->hidden_count, results + made->hidden_count}, false);
+        args->op,
+        (dg_tensors){count - new_results->hidden_count, results + new_results->hidden_count},
+        false);
     return (dg_tensors){count, results};
 }
 
@@ -104,16 +106,16 @@ static bool is_tensor_list(const schema_type *type)
     return type->base == SCHEMA_TENSOR && type->is_list;
 }
 
-/* How many of the `made` new tensors belong to this result of the schema. Negative if there are too
- * few. */
-static int share_of(const dg_op *op, int result, int made)
+/* How many of the `result_count` new tensors belong to this result of the schema. Negative if there
+ * are too few. */
+static int share_of(const dg_op *op, int result, int result_count)
 {
     const schema_fields *fields = &op->schema.results;
     if (!is_tensor_list(&fields->items[result].type))
         return rt_op_returned_argument(op, result) < 0;
     for (int other = 0; other < fields->count; other++)
-        made -= other == result ? 0 : share_of(op, other, 0);
-    return made;
+        result_count -= other == result ? 0 : share_of(op, other, 0);
+    return result_count;
 }
 
 static bool is_of_type(const dg_tensor *result, const schema_type *type)
@@ -124,43 +126,43 @@ static bool is_of_type(const dg_tensor *result, const schema_type *type)
     return schema_base_accepts(type->base, kind) && result->shape.rank == type->is_list;
 }
 
-void custom_expect_results(const dg_op *op, dg_tensors made, bool are_fake)
+void custom_expect_results(const dg_op *op, dg_tensors new_results, bool are_fake)
 {
     const schema_fields *fields = &op->schema.results;
     dg_status kind = are_fake ? DG_ERROR_FAKE_RULE : DG_ERROR_KERNEL;
-    const char *maker = are_fake ? "fake rule" : "kernel";
+    const char *producer = are_fake ? "fake rule" : "kernel";
     int wanted = 0;
     for (int i = 0; i < fields->count; i++)
-        wanted += (int)int_max(share_of(op, i, made.count), 0);
-    if (wanted != made.count && !fields->is_open)
+        wanted += (int)int_max(share_of(op, i, new_results.count), 0);
+    if (wanted != new_results.count && !fields->is_open)
         raise_error(kind,
                     "the %s of %s must give %d new result%s, and gave %d; it gives none for an "
                     "argument that the op returns",
-                    maker, op->info.schema, wanted, wanted == 1 ? "" : "s", made.count);
-    for (int i = 0, used = 0; i < fields->count; used += share_of(op, i++, made.count)) {
+                    producer, op->info.schema, wanted, wanted == 1 ? "" : "s", new_results.count);
+    for (int i = 0, used = 0; i < fields->count; used += share_of(op, i++, new_results.count)) {
         const schema_type *type = &fields->items[i].type;
-        if (type->base != SCHEMA_TENSOR && !is_of_type(made.items[used], type))
+        if (type->base != SCHEMA_TENSOR && !is_of_type(new_results.items[used], type))
             raise_error(kind,
                         "the %s of %s gave %s%s as result %d; give a %s as a tensor of rank %d "
                         "with such elements",
-                        maker, op->info.schema, dg_dtype_name(made.items[used]->dtype),
-                        shape_text(&made.items[used]->shape), i, schema_type_text(type),
+                        producer, op->info.schema, dg_dtype_name(new_results.items[used]->dtype),
+                        shape_text(&new_results.items[used]->shape), i, schema_type_text(type),
                         type->is_list);
     }
 }
 
-dg_tensors custom_all_results(const custom_args *args, dg_tensors made)
+dg_tensors custom_all_results(const custom_args *args, dg_tensors new_results)
 {
     const dg_op *op = args->op;
     if (op->schema.results.is_open)
-        return made;
+        return new_results;
     VEC(dg_tensor *) all = {0};
     for (int i = 0, used = 0; i < op->schema.results.count; i++) {
         int argument = rt_op_returned_argument(op, i);
         if (argument >= 0)
             VEC_PUSH(scratch(), &all, args->values[argument].tensor);
-        for (int left = share_of(op, i, made.count); left > 0; left--)
-            VEC_PUSH(scratch(), &all, made.items[used++]);
+        for (int left = share_of(op, i, new_results.count); left > 0; left--)
+            VEC_PUSH(scratch(), &all, new_results.items[used++]);
     }
     return (dg_tensors){all.count, all.items};
 }

@@ -39,9 +39,9 @@ ir_call custom_describe(const custom_args *args);
 dg_tensors custom_run_kernel(const custom_args *args);
 
 /* Raises DG_ERROR_KERNEL or DG_ERROR_FAKE_RULE unless these can be the op's new results. */
-void custom_expect_results(const dg_op *op, dg_tensors made, bool are_fake);
+void custom_expect_results(const dg_op *op, dg_tensors new_results, bool are_fake);
 
 /* All the schema's results: the new ones, and the arguments that it returns. */
-dg_tensors custom_all_results(const custom_args *args, dg_tensors made);
+dg_tensors custom_all_results(const custom_args *args, dg_tensors new_results);
 
 #endif

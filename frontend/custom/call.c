@@ -20,12 +20,12 @@ enum {
 typedef struct custom_def {
     op_def def;
     custom_args args;
-    rt_buffer *keeper;
+    rt_buffer *keep_alive;
 } custom_def;
 
 static void check_custom(op_call *call)
 {
-    call->keeper = ((const custom_def *)call->op->traits)->keeper;
+    call->keep_alive = ((const custom_def *)call->op->traits)->keep_alive;
 }
 
 /* The call's arguments with the dispatcher's current tensors, which may be fakes that stand in for
@@ -47,12 +47,12 @@ static dg_tensors run_custom(op_call *call)
     custom_args args = arguments_of(call);
     dg_tensors all = trace_graph() ? custom_trace(&args) : custom_run_kernel(&args);
     dg_tensors mutated = call->args[MUTATED_TENSORS].tensors;
-    dg_tensors made = {all.count - mutated.count, all.items + mutated.count};
+    dg_tensors new_results = {all.count - mutated.count, all.items + mutated.count};
     dg_tensors read = call->args[READ_TENSORS].tensors;
     for (int i = 0; i < mutated.count; i++)
         tensor_write(mutated.items[i], all.items[i]);
     trace_note_op(call->op->name, read.items, read.count, all.items, all.count);
-    return custom_all_results(&args, made);
+    return custom_all_results(&args, new_results);
 }
 
 /* A saved tensor that has changed since the call becomes poison, so that it is an error only if the
@@ -127,9 +127,9 @@ static const custom_def *describe(const dg_op *op, const value_vec *bound)
                         .gradient = op->callbacks[RT_GRADIENT] ? gradient_custom : NULL,
                         .writes = 1U << MUTATED_TENSORS};
     own->args = custom_args_new(owner, op, bound->items, bound->count);
-    own->keeper = rt_buffer_wrap(NULL, 0, arena_free, owner);
+    own->keep_alive = rt_buffer_wrap(NULL, 0, arena_free, owner);
     arena_cancel(scratch(), owner);
-    rt_buffer_defer(scratch(), own->keeper);
+    rt_buffer_defer(scratch(), own->keep_alive);
     return own;
 }
 

@@ -37,7 +37,7 @@ static void finish(dg_op_context *call)
 
 static tensor_context *tensor_context_of(dg_op_context *call)
 {
-    EXPECT_GIVEN(call);
+    EXPECT_NOT_NULL(call);
     if (!call->frontend) {
         tensor_context *own = ARENA_NEW(call->arena, tensor_context);
         own->first_unbacked = -1;
@@ -102,7 +102,7 @@ dg_status dg_op_return(dg_op_context *call, dg_tensor *result)
         VEC_PUSH(call->arena, &own->returned, NULL);
         return DG_OK;
     }
-    EXPECT_GIVEN(result);
+    EXPECT_NOT_NULL(result);
     tensor_expect_single(result);
     if (alias_refusals && own->role != RT_GRADIENT && is_alias(call, result))
         raise_error(DG_ERROR_UNDECLARED_ALIAS,

@@ -110,7 +110,7 @@ static dg_tensors run_rule(const custom_args *given, ir_node *const *values, int
     for (int i = 0; i < args.operands.count; i++)
         args.operands.items[i].value->tensor =
             detached_fake(values[i], custom_tensor(given, i)->storage->device);
-    dg_tensors made =
+    dg_tensors new_results =
         rule_end(call, ((dg_fake_fn)rule->function)(call, args.values, args.count, rule->user));
 
     const tensor_context *own = call->frontend;
@@ -123,13 +123,13 @@ static dg_tensors run_rule(const custom_args *given, ir_node *const *values, int
                     "the fake rule of %s reads a size from data after dg_op_unbacked_size; read it "
                     "first",
                     given->op->info.qualified_name);
-    return made;
+    return new_results;
 }
 
-static bool is_a_size(const fake_results *made, sym symbol)
+static bool is_a_size(const fake_results *predicted, sym symbol)
 {
-    for (int i = 0; i < made->types.count; i++) {
-        const shape *sizes = &made->types.items[i].shape;
+    for (int i = 0; i < predicted->types.count; i++) {
+        const shape *sizes = &predicted->types.items[i].shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             if (sym_same(sizes->sizes[axis], symbol))
                 return true;
@@ -138,12 +138,12 @@ static bool is_a_size(const fake_results *made, sym symbol)
     return false;
 }
 
-static void expect_bindable(const dg_op *op, const fake_results *made)
+static void expect_bindable(const dg_op *op, const fake_results *predicted)
 {
     const sym_env *env = trace_graph()->env;
-    for (int id = made->first_symbol; id < sym_symbol_count(env); id++) {
+    for (int id = predicted->first_symbol; id < sym_symbol_count(env); id++) {
         const sym_symbol *symbol = sym_symbol_at(env, id);
-        if (symbol->role == SYM_UNBACKED && !is_a_size(made, symbol->self))
+        if (symbol->role == SYM_UNBACKED && !is_a_size(predicted, symbol->self))
             raise_error(DG_ERROR_FAKE_RULE,
                         "the fake rule of %s makes the unbacked size %s, which is no result's size "
                         "by itself; make one for each size that only the kernel knows",
@@ -162,18 +162,18 @@ static ir_node **operand_values(const custom_args *args)
 fake_results custom_run_fake_rule(const custom_args *args)
 {
     ir_node **values = operand_values(args);
-    fake_results made = {0};
-    dg_tensors results = run_rule(args, values, &made.first_symbol);
+    fake_results predicted = {0};
+    dg_tensors results = run_rule(args, values, &predicted.first_symbol);
     custom_expect_results(args->op, results, true);
     for (int i = 0; i < args->operands.count; i++) {
         if (args->operands.items[i].is_mutated)
-            VEC_PUSH(scratch(), &made.types, (ir_type){values[i]->dtype, values[i]->shape});
+            VEC_PUSH(scratch(), &predicted.types, (ir_type){values[i]->dtype, values[i]->shape});
     }
     for (int i = 0; i < results.count; i++)
-        VEC_PUSH(scratch(), &made.types,
+        VEC_PUSH(scratch(), &predicted.types,
                  (ir_type){results.items[i]->dtype, results.items[i]->shape});
-    expect_bindable(args->op, &made);
-    return made;
+    expect_bindable(args->op, &predicted);
+    return predicted;
 }
 
 /* Whether the view only permutes and broadcasts, so that it contains every element of its
@@ -208,7 +208,7 @@ static bool is_same_view(const ir_node *a, const ir_node *b)
 /* Finds a view that can be moved after a pointwise op, so that it is never materialised; or NULL.
  * All operands of rank above 0 must be the same view, and every result must have its sizes. */
 static const ir_node *shared_view(const custom_args *args, ir_node *const *values,
-                                  const fake_results *made)
+                                  const fake_results *predicted)
 {
     if (args->op->info.tags != DG_TAG_POINTWISE || custom_mutated_count(args) > 0)
         return NULL;
@@ -220,35 +220,35 @@ static const ir_node *shared_view(const custom_args *args, ir_node *const *value
         if (!is_same_view(values[i], view))
             return NULL;
     }
-    for (int i = 0; view && i < made->types.count; i++) {
-        if (!shape_same(&made->types.items[i].shape, &view->shape))
+    for (int i = 0; view && i < predicted->types.count; i++) {
+        if (!shape_same(&predicted->types.items[i].shape, &view->shape))
             return NULL;
     }
-    return made->types.count > 0 ? view : NULL;
+    return predicted->types.count > 0 ? view : NULL;
 }
 
-static ir_node **add_call(const custom_args *given, ir_node **values, const fake_results *made)
+static ir_node **add_call(const custom_args *given, ir_node **values, const fake_results *predicted)
 {
     custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
     for (int i = 0; i < args.operands.count; i++)
         args.operands.items[i].value->tensor = tensor_new_fake(values[i], NULL);
     ir_call call = custom_describe(&args);
-    call.form.result_count = made->types.count;
+    call.form.result_count = predicted->types.count;
     return ir_add_results(ir_call_op(trace_graph(), &call, values, args.operands.count),
-                          made->types.items, made->types.count, made->first_symbol);
+                          predicted->types.items, predicted->types.count, predicted->first_symbol);
 }
 
 dg_tensors custom_trace(const custom_args *args)
 {
     ir_node **values = operand_values(args);
-    fake_results made = custom_run_fake_rule(args);
-    int count = made.types.count;
-    const ir_node *view = shared_view(args, values, &made);
+    fake_results predicted = custom_run_fake_rule(args);
+    int count = predicted.types.count;
+    const ir_node *view = shared_view(args, values, &predicted);
     for (int i = 0; view && i < args->operands.count; i++)
         values[i] = values[i]->shape.rank > 0 ? values[i]->operands[0] : values[i];
     for (int i = 0; view && i < count; i++)
-        made.types.items[i].shape = view->operands[0]->shape;
-    ir_node **nodes = add_call(args, values, &made);
+        predicted.types.items[i].shape = view->operands[0]->shape;
+    ir_node **nodes = add_call(args, values, &predicted);
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, count);
     for (int i = 0; i < count; i++)
         results[i] = detached_fake(view ? ir_view(nodes[i], &view->shape, view->view) : nodes[i],

@@ -13,7 +13,7 @@
 #include "ir/build.h"
 #include "runtime/device.h"
 
-#define MAX_PLACES_TRIED 8
+#define MAX_POSITIONS_TRIED 8
 
 static rt_tensor on_host(const dg_tensor *tensor)
 {
@@ -90,14 +90,15 @@ static bool lists_agree(dg_tensors a, dg_tensors b)
     return agree;
 }
 
-/* The element that broadcasts to the flat index `place` of `sizes`, as a tensor of rank 1 or 0. */
-static dg_tensor *element_alone(const dg_tensor *tensor, const shape *sizes, int64_t place)
+/* The element that broadcasts to the flat index `position` of `sizes`, as a tensor of rank 1 or 0.
+ */
+static dg_tensor *element_alone(const dg_tensor *tensor, const shape *sizes, int64_t position)
 {
     rt_tensor whole = on_host(tensor);
     int64_t index[DG_MAX_RANK] = {0};
     for (int axis = sizes->rank - 1, own = (int)whole.rank - 1; own >= 0; axis--, own--) {
-        index[own] = whole.sizes[own] == 1 ? 0 : int_floor_mod(place, sizes->sizes[axis].value);
-        place = int_floor_div(place, sizes->sizes[axis].value);
+        index[own] = whole.sizes[own] == 1 ? 0 : int_floor_mod(position, sizes->sizes[axis].value);
+        position = int_floor_div(position, sizes->sizes[axis].value);
     }
     rt_tensor one = rt_tensor_describe(tensor->dtype, whole.rank > 0, (int64_t[]){1});
     one.data = rt_tensor_element(&whole, index);
@@ -118,14 +119,14 @@ static bool is_pointwise(const custom_args *sample, dg_tensors results)
     if (sample->op->info.tags & DG_TAG_NONDETERMINISTIC)
         return true;
     int64_t count = shape_numel(&sizes).value;
-    for (int64_t place = count - 1; place >= 0; place -= 1 + count / MAX_PLACES_TRIED) {
+    for (int64_t index = count - 1; index >= 0; index -= 1 + count / MAX_POSITIONS_TRIED) {
         custom_args args = copy_of(sample);
         for (int i = 0; i < args.operands.count; i++)
             args.operands.items[i].value->tensor =
-                element_alone(custom_tensor(sample, i), &sizes, place);
+                element_alone(custom_tensor(sample, i), &sizes, index);
         dg_tensor **wanted = ARENA_ARRAY(scratch(), dg_tensor *, results.count);
         for (int i = 0; i < results.count; i++)
-            wanted[i] = element_alone(results.items[i], &sizes, place);
+            wanted[i] = element_alone(results.items[i], &sizes, index);
         if (!lists_agree(custom_run_kernel(&args), (dg_tensors){results.count, wanted}))
             return false;
     }
@@ -205,10 +206,10 @@ static void check_fake_rule(const custom_args *sample, dg_tensors results, bool 
         const char *name = is_symbolic ? arena_format(scratch(), "x%d", i) : NULL;
         args.operands.items[i].value->tensor = fake_like(custom_tensor(sample, i), name, &values);
     }
-    fake_results made = custom_run_fake_rule(&args);
-    rt_results_expect_count(real, made.types.count);
-    for (int i = 0; i < made.types.count; i++)
-        expect_as_promised(real, i, &made.types.items[i], &values);
+    fake_results predicted = custom_run_fake_rule(&args);
+    rt_results_expect_count(real, predicted.types.count);
+    for (int i = 0; i < predicted.types.count; i++)
+        expect_as_promised(real, i, &predicted.types.items[i], &values);
     const sym_event_vec *events = sym_events(trace_graph()->env);
     for (int i = 0; i < events->count; i++) {
         if (sym_is(sym_map(events->items[i].condition, value_in_sample, &values), 0))
@@ -221,7 +222,7 @@ dg_status dg_opcheck(const dg_op *op, const dg_value *args, int count)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(op);
+    EXPECT_NOT_NULL(op);
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     value_vec bound = bind_arguments(op, args, count);
     if (!op->info.is_custom || trace_graph())

@@ -60,7 +60,7 @@ static void expect_recordable(const op_call *call, const dg_tensor *target)
                     call->op->name);
 }
 
-static void expect_distinct_places(const op_call *call, const dg_tensor *target)
+static void expect_distinct_positions(const op_call *call, const dg_tensor *target)
 {
     sym repeats = sym_const(0);
     for (int axis = 0; axis < target->shape.rank; axis++)
@@ -92,7 +92,7 @@ void expect_writable(const op_call *call, dg_tensor *target)
                     call->op->name);
     if (history_records(operands))
         expect_recordable(call, target);
-    expect_distinct_places(call, target);
+    expect_distinct_positions(call, target);
 }
 
 int64_t common_device(const op_call *call)

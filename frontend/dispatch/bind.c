@@ -119,10 +119,10 @@ static int place_of(const dg_op *op, const dg_value *given, int index)
 {
     const schema_fields *fields = &op->schema.arguments;
     if (given[index].keyword) {
-        int place = schema_find(fields, given[index].keyword);
-        if (place < 0)
+        int position = schema_find(fields, given[index].keyword);
+        if (position < 0)
             bind_refuse(op, "there is no argument `%s`", given[index].keyword);
-        return place;
+        return position;
     }
     if (index > 0 && given[index - 1].keyword)
         bind_refuse(op, "an argument without a keyword follows one with a keyword");
@@ -137,16 +137,16 @@ value_vec bind_arguments(const dg_op *op, const dg_value *given, int count)
         raise_error(DG_ERROR_ARGUMENT, "`args` does not hold %d values", count);
     fake_mode_lock();
     const schema_fields *fields = &op->schema.arguments;
-    int most = count > fields->count ? count : fields->count;
-    const dg_value **placed = ARENA_ARRAY(scratch(), const dg_value *, most);
+    int max = count > fields->count ? count : fields->count;
+    const dg_value **placed = ARENA_ARRAY(scratch(), const dg_value *, max);
     for (int i = 0; i < count; i++) {
-        int place = place_of(op, given, i);
-        if (placed[place])
-            bind_refuse(op, "the argument `%s` is given twice", fields->items[place].name);
-        placed[place] = &given[i];
+        int index = place_of(op, given, i);
+        if (placed[index])
+            bind_refuse(op, "the argument `%s` is given twice", fields->items[index].name);
+        placed[index] = &given[i];
     }
     value_vec bound = {0};
-    for (int i = 0; i < most; i++) {
+    for (int i = 0; i < max; i++) {
         schema_field field = i < fields->count
                                  ? fields->items[i]
                                  : (schema_field){.name = arena_format(scratch(), "x%d", i)};

@@ -70,13 +70,13 @@ static bool predicts(binding *known, sym fake, sym real)
 
 /* The index, among the operands and then the results, of the first tensor that shares this result's
  * storage. */
-static int first_alias(const outcome *made, int result)
+static int first_alias(const outcome *run, int result)
 {
-    const tensor_storage *storage = made->results.items[result]->storage;
+    const tensor_storage *storage = run->results.items[result]->storage;
     for (int i = 0;; i++) {
-        const dg_tensor *other = i < made->operands.count
-                                     ? made->operands.items[i]
-                                     : made->results.items[i - made->operands.count];
+        const dg_tensor *other = i < run->operands.count
+                                     ? run->operands.items[i]
+                                     : run->results.items[i - run->operands.count];
         if (other && other->storage == storage)
             return i;
     }
@@ -110,18 +110,18 @@ static const char *difference(const op_def *op, const outcome *fake, const outco
     return first_alias(fake, result) == first_alias(real, result) ? NULL : "aliasing";
 }
 
-static const char *described(const outcome *made, int result)
+static const char *described(const outcome *run, int result)
 {
-    const dg_tensor *tensor = made->results.items[result];
+    const dg_tensor *tensor = run->results.items[result];
     if (!tensor)
         return "None";
     shape strides = shape_of(tensor->shape.rank, tensor->layout.strides);
-    int alias = first_alias(made, result);
+    int alias = first_alias(run, result);
     return arena_format(scratch(), "%s%s with strides %s and offset %s%s%s",
                         dg_dtype_name(tensor->dtype), shape_text(&tensor->shape),
                         shape_text(&strides), sym_text(tensor->layout.offset),
                         history_is_tracked(tensor) ? ", requiring grad" : "",
-                        alias < made->operands.count
+                        alias < run->operands.count
                             ? arena_format(scratch(), ", in the storage of operand %d", alias)
                             : "");
 }

@@ -65,18 +65,18 @@ static dg_tensors run_op(op_call *call)
     modes wanted = modes_now();
     wanted.no_grad = true;
     modes_hold(wanted);
-    rt_buffer *earlier = call->keeper;
-    dg_tensors made = call->op->run(call);
-    if (call->keeper != earlier)
-        rt_buffer_defer(caller_arena, rt_buffer_retain(call->keeper));
-    dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, made.items, made.count);
-    for (int i = 0; i < made.count; i++) {
+    rt_buffer *earlier = call->keep_alive;
+    dg_tensors result = call->op->run(call);
+    if (call->keep_alive != earlier)
+        rt_buffer_defer(caller_arena, rt_buffer_retain(call->keep_alive));
+    dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, result.items, result.count);
+    for (int i = 0; i < result.count; i++) {
         if (results[i] && op_is_operand(call, results[i]))
             scope_adopt(tensor_retain(results[i]));
         else if (results[i])
             results[i] = tensor_new_alias(trace_admit(results[i]));
     }
-    return (dg_tensors){made.count, results};
+    return (dg_tensors){result.count, results};
 }
 
 static dg_tensors make_results(op_call *call)

@@ -25,13 +25,13 @@ static op_placement placement_of(const op_call *call, int result, const shape *s
     return (op_placement){.layout = tensor_contiguous_layout(sizes)};
 }
 
-static dg_tensor *view_at(const op_call *call, const op_placement *place, const shape *sizes,
+static dg_tensor *view_at(const op_call *call, const op_placement *placement, const shape *sizes,
                           ir_node *value)
 {
-    dg_tensor *base = call->args[place->base].tensor;
-    if (place->is_base)
+    dg_tensor *base = call->args[placement->base].tensor;
+    if (placement->is_base)
         return scope_adopt(tensor_retain(base));
-    return tensor_new_view(base, sizes, &place->layout, value);
+    return tensor_new_view(base, sizes, &placement->layout, value);
 }
 
 static bool agrees(const op_meta *meta, const ir_node *value)
@@ -65,27 +65,27 @@ void op_trace(op_call *call, dg_tensor **results)
                         dg_dtype_name(metas[i].dtype), shape_text(&metas[i].shape),
                         dg_dtype_name(values[i]->dtype), shape_text(sizes));
         call->branches_on_view = call->op->reads_strides && trace_next_view_branches();
-        op_placement place = placement_of(call, i, sizes);
-        results[i] = place.is_view ? view_at(call, &place, sizes, values[i])
-                                   : tensor_new_fake(values[i], &place.layout);
+        op_placement placement = placement_of(call, i, sizes);
+        results[i] = placement.is_view ? view_at(call, &placement, sizes, values[i])
+                                       : tensor_new_fake(values[i], &placement.layout);
         if (call->op->reads_strides)
-            trace_note_view_or_copy(call->args[0].tensor, results[i], place.may_be_view);
+            trace_note_view_or_copy(call->args[0].tensor, results[i], placement.may_be_view);
     }
     trace_note_op(call->op->name, operands.items, operands.count, results, call->result_count);
 }
 
 /* Wraps the interpreter's result in a tensor, and copies it if the op's layout needs other
  * strides. */
-static dg_tensor *placed(const op_call *call, int result, const rt_tensor *computed)
+static dg_tensor *with_layout(const op_call *call, int result, const rt_tensor *computed)
 {
     dg_tensor *tensor = tensor_from_plain(computed);
-    op_placement place = placement_of(call, result, &tensor->shape);
+    op_placement placement = placement_of(call, result, &tensor->shape);
     bool in_place = true;
     for (int axis = 0; axis < tensor->shape.rank; axis++)
-        in_place &= sym_same(place.layout.strides[axis], tensor->layout.strides[axis]);
+        in_place &= sym_same(placement.layout.strides[axis], tensor->layout.strides[axis]);
     if (in_place)
         return tensor;
-    dg_tensor *moved = tensor_new_real(tensor->dtype, &tensor->shape, &place.layout);
+    dg_tensor *moved = tensor_new_real(tensor->dtype, &tensor->shape, &placement.layout);
     rt_tensor_copy(&moved->plain, computed);
     return moved;
 }
@@ -95,10 +95,10 @@ static dg_tensor *placed(const op_call *call, int result, const rt_tensor *compu
 static bool take_views(const op_call *call, ir_node *const *values, dg_tensor **results)
 {
     for (int i = 0; i < call->result_count; i++) {
-        op_placement place = placement_of(call, i, &values[i]->shape);
-        if (!place.is_view)
+        op_placement placement = placement_of(call, i, &values[i]->shape);
+        if (!placement.is_view)
             return false;
-        results[i] = view_at(call, &place, &values[i]->shape, NULL);
+        results[i] = view_at(call, &placement, &values[i]->shape, NULL);
     }
     return true;
 }
@@ -125,5 +125,5 @@ void op_interpret(op_call *call, dg_tensor **results)
     for (int i = 0; i < call->result_count; i++)
         rt_buffer_defer(scratch(), computed[i].buffer);
     for (int i = 0; i < call->result_count; i++)
-        results[i] = placed(call, i, &computed[i]);
+        results[i] = with_layout(call, i, &computed[i]);
 }

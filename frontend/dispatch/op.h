@@ -42,8 +42,8 @@ typedef struct op_call {
     /* A later mutation can observe whether a result is a view, so `layout` must branch on that. */
     bool branches_on_view;
 
-    uint64_t writes;   /* Starts as the op's; `check` may change it. */
-    rt_buffer *keeper; /* `check` or `run` may set it, and the tape keeps it for `gradient`. */
+    uint64_t writes;       /* Starts as the op's; `check` may change it. */
+    rt_buffer *keep_alive; /* `check` or `run` may set it, and the tape keeps it for `gradient`. */
     bool is_nested; /* Called by another op or a gradient, whose operands were already checked. */
 } op_call;
 

@@ -76,7 +76,7 @@ void tape_finish(const op_call *call, grad_node *node, dg_tensors results)
 {
     taped_call *tape = node->context;
     tape->call.result_count = node->result_count = results.count;
-    tape->call.keeper = rt_buffer_defer(&node->arena, rt_buffer_retain(call->keeper));
+    tape->call.keep_alive = rt_buffer_defer(&node->arena, rt_buffer_retain(call->keep_alive));
     tape->results = ARENA_ARRAY(&node->arena, saved_tensor, results.count);
     for (int i = 0; i < results.count; i++) {
         dg_tensor *result = results.items[i];

@@ -55,7 +55,7 @@ void *capture_program(const captured_model *model, dg_tensor *const *inputs)
     if (!found.program && !found.refusal)
         raise_error(DG_ERROR_ARGUMENT, "the tracer gave no program");
     if (found.assumption_count > 0)
-        EXPECT_GIVEN(found.assumptions);
+        EXPECT_NOT_NULL(found.assumptions);
     for (int i = 0; i < found.assumption_count; i++)
         rely_on_assumption(&found, i);
     if (found.refusal)
@@ -91,9 +91,9 @@ dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int ou
         return error_status();
     captured_model own = {.input_count = input_count};
     options_read(&own.tracer, sizeof own.tracer, tracer, "dg_tracer");
-    EXPECT_GIVEN(own.tracer.capture);
-    EXPECT_GIVEN(own.tracer.replay);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(own.tracer.capture);
+    EXPECT_NOT_NULL(own.tracer.replay);
+    EXPECT_NOT_NULL(out);
     dg_model *model = NULL;
     if (dg_model_new(run_captured, input_count, output_count, NULL, &model) != DG_OK)
         raise_again();

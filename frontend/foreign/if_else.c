@@ -32,7 +32,7 @@ dg_status dg_if_else_at(const char *where, dg_tensor *flag, dg_tensor *const *in
     CATCH(frame)
         return scope_note_error();
     frame.where = where;
-    EXPECT_GIVEN(replay);
+    EXPECT_NOT_NULL(replay);
     if (input_count < 0 || output_count < 0 || (input_count && !inputs) ||
         (output_count && !outputs))
         raise_error(DG_ERROR_ARGUMENT,

@@ -83,10 +83,10 @@ int axis_attribute(const onnx_call *call, const char *name, int64_t otherwise, i
 int choice_attribute(const onnx_call *call, const char *name, const char *choices)
 {
     const char *value = string_attribute(call, name, "");
-    for (int place = 0; *choices; place++) {
+    for (int index = 0; *choices; index++) {
         size_t length = strcspn(choices, " ");
         if (!*value || (strlen(value) == length && strncmp(value, choices, length) == 0))
-            return place;
+            return index;
         choices += length + (choices[length] == ' ');
     }
     refuse(call, "%s '%s'", name, value);

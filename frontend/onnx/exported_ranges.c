@@ -61,13 +61,13 @@ static range_vec ranges_in(const char *text)
     for (const char *end = NULL; text && (end = strstr(text, RANGE_START));
          text = strchr(end, ']')) {
         text += strspn(text, "{], ");
-        exported_range made = {.size = arena_strndup(scratch(), text, (size_t)(end - text))};
+        exported_range result = {.size = arena_strndup(scratch(), text, (size_t)(end - text))};
         char *rest = NULL;
-        made.min = strtoll(end + strlen(RANGE_START), &rest, 10);
-        made.max = strtoll(rest + strspn(rest, ", "), NULL, 10);
-        read_linear_form(&made);
-        if (*made.size != 'u')
-            VEC_PUSH(scratch(), &found, made);
+        result.min = strtoll(end + strlen(RANGE_START), &rest, 10);
+        result.max = strtoll(rest + strspn(rest, ", "), NULL, 10);
+        read_linear_form(&result);
+        if (*result.size != 'u')
+            VEC_PUSH(scratch(), &found, result);
     }
     return found;
 }

@@ -8,15 +8,15 @@
 #include "base/error.h"
 #include "base/file_kind.h"
 
-void external_parse_entry(wire_message message, external_place *place)
+void external_parse_entry(wire_message message, external_ref *ref)
 {
     wire_entry entry = wire_parse_entry(message);
     if (strcmp(entry.key, "location") == 0)
-        place->location = entry.value;
+        ref->location = entry.value;
     else if (strcmp(entry.key, "offset") == 0)
-        place->offset = entry.value;
+        ref->offset = entry.value;
     else if (strcmp(entry.key, "length") == 0)
-        place->length = entry.value;
+        ref->length = entry.value;
 }
 
 static bool is_written_inside(const char *location)
@@ -106,16 +106,15 @@ static size_t byte_count(const onnx_file *file, const char *digits, size_t other
     return (size_t)count;
 }
 
-file_bytes external_data(onnx_file *file, const char *tensor, const external_place *place,
+file_bytes external_data(onnx_file *file, const char *tensor, const external_ref *ref,
                          size_t wanted)
 {
-    file_bytes whole = external_file(file, tensor, place->location);
-    size_t offset = byte_count(file, place->offset, 0);
-    size_t length = byte_count(file, place->length, 0);
+    file_bytes whole = external_file(file, tensor, ref->location);
+    size_t offset = byte_count(file, ref->offset, 0);
+    size_t length = byte_count(file, ref->length, 0);
     if (length == 0)
         length = wanted;
     if (offset > whole.size || length > whole.size - offset)
-        wire_fail(file->path, "its external data %s ends before '%s' does", place->location,
-                  tensor);
+        wire_fail(file->path, "its external data %s ends before '%s' does", ref->location, tensor);
     return (file_bytes){whole.data + offset, length};
 }

@@ -4,18 +4,18 @@
 
 #include "frontend/onnx/proto.h"
 
-typedef struct external_place {
+typedef struct external_ref {
     bool is_used;
     const char *location;
     const char *offset; /* NULL if it is not given, like the next. */
     const char *length;
-} external_place;
+} external_ref;
 
 /* Reads one key and its value. */
-void external_parse_entry(wire_message message, external_place *place);
+void external_parse_entry(wire_message message, external_ref *ref);
 
 /* The tensor's bytes: `wanted` of them, unless the place gives a length. */
-file_bytes external_data(onnx_file *file, const char *tensor, const external_place *place,
+file_bytes external_data(onnx_file *file, const char *tensor, const external_ref *ref,
                          size_t wanted);
 
 #endif

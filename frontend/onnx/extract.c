@@ -6,7 +6,7 @@
 static int find_port(const dg_tensor_info *const *ports, int count, const char *name,
                      const char *kind)
 {
-    EXPECT_GIVEN(name);
+    EXPECT_NOT_NULL(name);
     for (int i = 0; i < count; i++) {
         if (strcmp(ports[i]->name, name) == 0)
             return i;
@@ -104,7 +104,7 @@ dg_status dg_model_extract(dg_model *model, const char *const *outputs, int outp
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     *out = NULL;
     if (!model || !outputs || output_count < 1 || overridden_count < 0 ||
         (overridden_count > 0 && !overridden))

@@ -46,7 +46,7 @@ static void expect_understood(resolver *self, const onnx_node *node)
     int given = node->inputs.count;
     while (given > 0 && !*node->inputs.items[given - 1])
         given--;
-    if (given > op->most_inputs)
+    if (given > op->max_inputs)
         onnx_note_unsupported(self->file,
                               arena_format(scratch(), "%s with %d inputs", op->name, given));
     for (int i = 0; i < node->attributes.count; i++) {

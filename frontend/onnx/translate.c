@@ -43,13 +43,13 @@ dg_tensor *input(const onnx_call *call, int index)
     return value;
 }
 
-dg_tensor *input_of_rank(const onnx_call *call, int index, int least, int most)
+dg_tensor *input_of_rank(const onnx_call *call, int index, int min, int max)
 {
     dg_tensor *x = input(call, index);
-    if (rank_of(x) < least || rank_of(x) > most)
+    if (rank_of(x) < min || rank_of(x) > max)
         raise_error(DG_ERROR_SHAPE, "input %d of %s must have a rank of at %s %d, and is %s", index,
-                    call->node->op_type, rank_of(x) < least ? "least" : "most",
-                    rank_of(x) < least ? least : most, shape_text(&x->shape));
+                    call->node->op_type, rank_of(x) < min ? "least" : "most",
+                    rank_of(x) < min ? min : max, shape_text(&x->shape));
     return x;
 }
 
@@ -104,16 +104,16 @@ sym_vec required_ints(const onnx_call *call, const char *attribute, int index)
     return values;
 }
 
-void require_count(const onnx_call *call, int index, int least, int most)
+void require_count(const onnx_call *call, int index, int min, int max)
 {
     const dg_tensor *list = optional_input(call, index);
     if (!list)
         return;
     sym count = shape_numel(&list->shape);
-    SYM_REQUIRE(sym_ge(count, sym_const(least)), "input %d of %s must list at least %d, not %s",
-                index, call->node->op_type, least, sym_text(count));
-    SYM_REQUIRE(sym_le(count, sym_const(most)), "input %d of %s must list at most %d, not %s",
-                index, call->node->op_type, most, sym_text(count));
+    SYM_REQUIRE(sym_ge(count, sym_const(min)), "input %d of %s must list at least %d, not %s",
+                index, call->node->op_type, min, sym_text(count));
+    SYM_REQUIRE(sym_le(count, sym_const(max)), "input %d of %s must list at most %d, not %s", index,
+                call->node->op_type, max, sym_text(count));
 }
 
 sym_vec counted_ints(const onnx_call *call, const char *attribute, int index, int count)

@@ -19,7 +19,7 @@ typedef dg_tensor *(*binary_op)(const char *where, dg_tensor *a, dg_tensor *b);
 typedef struct onnx_op {
     const char *name; /* "DOMAIN::NAME" outside the default domain. */
     void (*translate)(onnx_call *call);
-    int most_inputs;
+    int max_inputs;
     const char *attributes; /* Those that it supports, separated by spaces. Others are refused. */
     int since;              /* The oldest opset that it follows. */
     bool widens; /* 16-bit float inputs become float32, and results are narrowed again. */
@@ -49,7 +49,7 @@ dg_tensor *input(const onnx_call *call, int index);
 dg_tensor *optional_input(const onnx_call *call, int index);
 /* NULL also if the input is statically empty. */
 dg_tensor *nonempty_input(const onnx_call *call, int index);
-dg_tensor *input_of_rank(const onnx_call *call, int index, int least, int most);
+dg_tensor *input_of_rank(const onnx_call *call, int index, int min, int max);
 dg_tensor *integer_input(const onnx_call *call, int index);
 bool wants_output(const onnx_call *call, int index);
 
@@ -69,9 +69,9 @@ sym_vec required_ints(const onnx_call *call, const char *attribute, int index);
 /* As required_ints for a list of this length. */
 sym_vec counted_ints(const onnx_call *call, const char *attribute, int index, int count);
 
-/* Requires the input, if it is there, to have from `least` to `most` elements. This comes before
+/* Requires the input, if it is there, to have from `min` to `max` elements. This comes before
  * their number is specialised, so that the solver can pick one where there is no example. */
-void require_count(const onnx_call *call, int index, int least, int most);
+void require_count(const onnx_call *call, int index, int min, int max);
 
 /* Counted from the front. */
 int specialised_axis(sym axis, int rank);

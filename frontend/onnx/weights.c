@@ -86,15 +86,15 @@ static rt_tensor describe(const onnx_file *file, const onnx_tensor *tensor, dg_d
 
 /* `raw` is the field of raw bytes, which is empty if the data lies elsewhere. */
 static void find_data(onnx_file *file, onnx_tensor *tensor, wire_message message, file_bytes raw,
-                      const external_place *place)
+                      const external_ref *ref)
 {
     size_t wanted =
         (size_t)rt_tensor_numel(&tensor->plain) * dg_dtype_size((dg_dtype)tensor->plain.dtype);
     size_t in_a_byte = tensor->small_bits ? (size_t)(8 / tensor->small_bits) : 1;
     wanted = (wanted + in_a_byte - 1) / in_a_byte;
     file_bytes data = raw;
-    if (place->is_used)
-        data = external_data(file, tensor->name, place, wanted);
+    if (ref->is_used)
+        data = external_data(file, tensor->name, ref, wanted);
     else if (raw.size == 0)
         data = listed_data(file, message, (dg_dtype)tensor->plain.dtype, wanted);
     if (data.size != wanted)
@@ -111,7 +111,7 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool
     tensor->name = "";
     int64_vec sizes = {0};
     file_bytes data = {0};
-    external_place place = {.location = ""};
+    external_ref ref = {.location = ""};
     wire_message rest = message;
     for (wire_field field; wire_next(&rest, &field);) {
         if (field.number == TENSOR_DIMS) {
@@ -124,9 +124,9 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool
         } else if (field.number == TENSOR_RAW) {
             data = wire_inner(&field).rest;
         } else if (field.number == TENSOR_EXTERNAL) {
-            external_parse_entry(wire_inner(&field), &place);
+            external_parse_entry(wire_inner(&field), &ref);
         } else if (field.number == TENSOR_LOCATION) {
-            place.is_used = wire_int(&field) != 0;
+            ref.is_used = wire_int(&field) != 0;
         }
     }
     dg_dtype dtype = DG_FLOAT32;
@@ -139,7 +139,7 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool
     }
 
     tensor->plain = describe(file, tensor, dtype, &sizes);
-    find_data(file, tensor, message, data, &place);
+    find_data(file, tensor, message, data, &ref);
     return tensor;
 }
 

@@ -38,7 +38,7 @@ dg_op *dg_op_find(const char *name)
 {
     CATCH(frame)
         return NULL;
-    EXPECT_GIVEN(name);
+    EXPECT_NOT_NULL(name);
     const char *overload = strrchr(name, '.');
     if (overload && strcmp(overload, ".default") == 0)
         name = arena_strndup(scratch(), name, (size_t)(overload - name));
@@ -59,7 +59,7 @@ dg_op *dg_op_by_index(int index)
     if (index < table->ops.count)
         return index < 0 ? NULL : table->ops.items[index];
     dg_op *op = rt_ops_first();
-    for (int place = table->ops.count; op && place < index; place++)
+    for (int position = table->ops.count; op && position < index; position++)
         op = op->next;
     return op;
 }

@@ -91,7 +91,7 @@ dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
 
 /* The `count` overlapping windows with which an adaptive pool covers an axis, a row each. */
 typedef struct adaptive_windows {
-    dg_tensor *places; /* A row may go on past its window's end. */
+    dg_tensor *positions; /* A row may go on past its window's end. */
     dg_tensor *ends;
     dg_tensor *lengths;
 } adaptive_windows;

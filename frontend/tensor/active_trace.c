@@ -37,7 +37,7 @@ trace *trace_active(void)
 
 bool trace_is_compiling(void)
 {
-    return active && !active->keeper;
+    return active && !active->keep_alive;
 }
 
 ir_graph *trace_graph(void)
@@ -48,10 +48,10 @@ ir_graph *trace_graph(void)
 void trace_give_value(dg_tensor *tensor, ir_node *value)
 {
     ENSURE(active && value->graph == active->graph);
-    sym count = active->keeper ? shape_numel(&value->shape) : sym_const(0);
+    sym count = active->keep_alive ? shape_numel(&value->shape) : sym_const(0);
     if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MAX_KNOWN_ELEMENTS)
         value = ir_input(active->graph, value->dtype, &value->shape);
-    if (!active->keeper) {
+    if (!active->keep_alive) {
         VEC_PUSH(active->owner, &active->fakes, tensor);
         tensor_retain(tensor);
     }

@@ -41,7 +41,7 @@ typedef struct trace {
     text *ops;         /* Receives a line for each op; may be NULL. */
 
     /* Set in fake mode, whose graph is never compiled. Its tensors keep this reference alive. */
-    rt_buffer *keeper;
+    rt_buffer *keep_alive;
     bool refuse_real;
     bool give_placeholders;
 
@@ -67,7 +67,7 @@ typedef struct trace {
 } trace;
 
 /* Makes the trace this thread's active one until `until` is cleared. Its owner and graph must be
- * set. Afterwards its fake tensors become poison, unless it has a keeper. */
+ * set. Afterwards its fake tensors become poison, unless it has a `keep_alive`. */
 void trace_activate(arena *until, trace *tracing);
 
 /* The active trace, or NULL. */

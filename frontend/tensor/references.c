@@ -70,24 +70,24 @@ grad_node *grad_node_retain(grad_node *node)
     return node;
 }
 
-static void drop(grad_node *node, grad_node **doomed)
+static void drop(grad_node *node, grad_node **free_list)
 {
     if (node && drops_last(&node->references)) {
-        node->next_to_free = *doomed;
-        *doomed = node;
+        node->next_to_free = *free_list;
+        *free_list = node;
     }
 }
 
 /* Iterative, since a history may be too long for the stack. */
 void grad_node_release(grad_node *node)
 {
-    grad_node *doomed = NULL;
-    drop(node, &doomed);
-    while (doomed) {
-        grad_node *freed = doomed;
-        doomed = freed->next_to_free;
+    grad_node *free_list = NULL;
+    drop(node, &free_list);
+    while (free_list) {
+        grad_node *freed = free_list;
+        free_list = freed->next_to_free;
         for (int i = 0; i < freed->edge_count; i++)
-            drop(freed->edges[i].node, &doomed);
+            drop(freed->edges[i].node, &free_list);
         tensor_release(freed->grad);
         arena_clear(&freed->arena);
         memory_free(freed);

@@ -24,7 +24,7 @@ static bool find_packed_order(const shape *sizes, const tensor_layout *layout, i
     uint32_t placed = 0;
     sym count = sym_const(1);
     sym stride = count;
-    for (int place = sizes->rank - 1; place >= 0; place--) {
+    for (int index = sizes->rank - 1; index >= 0; index--) {
         int axis = sizes->rank - 1;
         while (axis >= 0 && (placed >> axis & 1 || !(sym_is(sizes->sizes[axis], 1) ||
                                                      sym_same(layout->strides[axis], stride) ||
@@ -32,7 +32,7 @@ static bool find_packed_order(const shape *sizes, const tensor_layout *layout, i
             axis--;
         if (axis < 0)
             return false;
-        order[place] = axis;
+        order[index] = axis;
         placed |= 1U << axis;
         count = sym_mul(count, sizes->sizes[axis]);
         stride = sym_mul(stride, sym_max(sizes->sizes[axis], sym_const(1)));
@@ -80,9 +80,10 @@ static ir_node *flattened(ir_node *x)
 
 static ir_node *overwritten(ir_node *flat, const fake_piece *part)
 {
-    ir_node *places = ir_as_strided(ir_iota(flat->graph, flat->shape.sizes[0]), &part->value->shape,
-                                    part->layout.strides, part->layout.offset);
-    return ir_scatter(flat, flattened(places), flattened(part->value), 0, IR_SELECT);
+    ir_node *positions =
+        ir_as_strided(ir_iota(flat->graph, flat->shape.sizes[0]), &part->value->shape,
+                      part->layout.strides, part->layout.offset);
+    return ir_scatter(flat, flattened(positions), flattened(part->value), 0, IR_SELECT);
 }
 
 ir_node *fake_storage_value(const dg_tensor *tensor)

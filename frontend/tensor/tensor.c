@@ -138,7 +138,7 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain)
 dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout)
 {
     dg_tensor *tensor = new_tensor(value->dtype, &value->shape, layout);
-    give_storage(tensor, trace_active()->keeper, NULL, shape_numel(&value->shape));
+    give_storage(tensor, trace_active()->keep_alive, NULL, shape_numel(&value->shape));
     tensor->storage->tracer = trace_active();
     fake_storage_add(tensor->storage, value, &tensor->layout);
     trace_give_value(tensor, value);

@@ -14,7 +14,7 @@ typedef struct tensor_storage {
     atomic_llong version; /* Counts the writes. */
     sym length;           /* In elements. */
     int64_t device;
-    rt_buffer *buffer; /* If fake: the keeper of its fake mode, or NULL. */
+    rt_buffer *buffer; /* If fake: its fake mode's `keep_alive`, or NULL. */
     void *data;        /* Where offset 0 lies. */
 
     bool is_inference;

@@ -39,7 +39,7 @@ static int64_t find_device(const dlpack_tensor *given)
     if (given->device_type == DLPACK_CPU || given->device_type == DLPACK_PINNED)
         return RT_CPU;
     bool is_on_gpu = given->device_type == DLPACK_CUDA || given->device_type == DLPACK_MANAGED;
-    if (!is_on_gpu || given->device_id < 0 || given->device_id >= RT_MOST_GPUS)
+    if (!is_on_gpu || given->device_id < 0 || given->device_id >= RT_MAX_GPUS)
         raise_error(DG_ERROR_DEVICE, "DLPack's device %d of type %d is no CPU or CUDA device",
                     given->device_id, given->device_type);
     return RT_FIRST_GPU + given->device_id;
@@ -118,7 +118,7 @@ dg_tensor *dg_from_dlpack(dlpack_managed *managed)
 {
     CATCH(frame)
         return tensor_poison();
-    EXPECT_GIVEN(managed);
+    EXPECT_NOT_NULL(managed);
     arena_defer(scratch(), call_deleter, managed);
     if (managed->major != DLPACK_MAJOR)
         raise_error(DG_ERROR_UNSUPPORTED, "the tensor is of DLPack %u, and only %d is supported",
@@ -139,7 +139,7 @@ dg_tensor *dg_from_legacy_dlpack(dlpack_legacy *managed)
 {
     CATCH(frame)
         return tensor_poison();
-    EXPECT_GIVEN(managed);
+    EXPECT_NOT_NULL(managed);
     arena_defer(scratch(), call_legacy_deleter, managed);
     return take_over(&managed->tensor, call_legacy_deleter, managed);
 }

@@ -47,7 +47,7 @@ static ir_node *elements_of(ir_graph *graph, const dg_tensor *packed)
  * anew in each trace. */
 static void **storage_slot(trace *tracing, const tensor_storage *storage, dg_dtype dtype)
 {
-    if (tracing->keeper || sym_is(storage->length, 0))
+    if (tracing->keep_alive || sym_is(storage->length, 0))
         return map_at_pointer(tracing->owner, &tracing->stand_ins, storage);
     int64_t key[] = {(int64_t)(intptr_t)storage->data, storage->length.value, dtype,
                      storage->frozen};
@@ -57,7 +57,7 @@ static void **storage_slot(trace *tracing, const tensor_storage *storage, dg_dty
 /* Nested fake modes that share a shape environment convert a tensor to the same fake. */
 static trace *outermost_of(trace *tracing)
 {
-    while (tracing->keeper && tracing->outer && tracing->outer->graph == tracing->graph)
+    while (tracing->keep_alive && tracing->outer && tracing->outer->graph == tracing->graph)
         tracing = tracing->outer;
     return tracing;
 }
@@ -73,7 +73,7 @@ static void note_storage(trace *tracing, dg_tensor *whole, dg_tensor *fake, bool
 /* A compiled function's trace starts versions at 0, since it counts only its own writes. */
 static int64_t first_version(const trace *tracing, const dg_tensor *real)
 {
-    return tracing->keeper ? real->storage->version : 0;
+    return tracing->keep_alive ? real->storage->version : 0;
 }
 
 static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
@@ -83,12 +83,12 @@ static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
     dg_tensor *fake = tensor_new_fake(value, NULL);
     const tensor_storage *source = real->storage;
     fake->value_version = fake->storage->version = first_version(tracing, real);
-    fake->storage->device = tracing->keeper ? source->device : 0;
+    fake->storage->device = tracing->keep_alive ? source->device : 0;
     fake->storage->frozen = source->frozen;
     fake->storage->is_read_only = source->is_read_only;
     fake->storage->is_external = !source->is_local;
     note_storage(tracing, whole, fake, value->op == IR_INPUT);
-    if (source->is_local && !source->frozen && !tracing->keeper)
+    if (source->is_local && !source->frozen && !tracing->keep_alive)
         VEC_PUSH(tracing->owner, &tracing->locals,
                  (local_tensor){whole, fake, value->constant.data});
     return fake;
@@ -171,5 +171,5 @@ bool capture_is_known(const dg_tensor *real)
     trace *tracing = outermost_of(trace_active());
     const dg_tensor *whole = *storage_slot(tracing, real->storage, real->dtype);
     bool is_written = whole && whole->storage->version != first_version(tracing, real);
-    return !is_written && (is_constant(real) || tracing->keeper);
+    return !is_written && (is_constant(real) || tracing->keep_alive);
 }

@@ -28,10 +28,10 @@ void trace_note_backward(void)
     trace_note_autograd_use();
 }
 
-static bool is_settled(const trace *tracing, int place)
+static bool is_settled(const trace *tracing, int index)
 {
     for (int i = 0; i < tracing->branching_views.count; i++) {
-        if (tracing->branching_views.items[i] == place)
+        if (tracing->branching_views.items[i] == index)
             return true;
     }
     return false;
@@ -55,13 +55,13 @@ void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, b
 void trace_find_branching_views(trace *ended)
 {
     int before = ended->branching_views.count;
-    for (int place = 0; place < ended->views.count; place++) {
-        const view_or_copy *each = &ended->views.items[place];
+    for (int index = 0; index < ended->views.count; index++) {
+        const view_or_copy *each = &ended->views.items[index];
         bool is_written = each->storages[0]->version != each->versions[0] ||
                           each->storages[1]->version != each->versions[1];
         ended->reads_strides = ended->reads_strides || is_written;
-        if (is_written && each->may_be_view && !is_settled(ended, place))
-            VEC_PUSH(ended->owner, &ended->branching_views, place);
+        if (is_written && each->may_be_view && !is_settled(ended, index))
+            VEC_PUSH(ended->owner, &ended->branching_views, index);
     }
     ended->needs_retrace = ended->branching_views.count > before;
 }

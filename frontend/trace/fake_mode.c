@@ -32,13 +32,13 @@ static void lock(dg_shape_env *environment)
 static void leave(dg_shape_env *environment)
 {
     bool is_unused = environment->users == 0;
-    bool is_doomed = is_unused && !environment->has_owner;
+    bool is_unreferenced = is_unused && !environment->has_owner;
     if (is_unused) {
         arena_clear(&environment->nodes);
         environment->graph = NULL;
     }
     pthread_mutex_unlock(&environment->lock);
-    if (is_doomed) {
+    if (is_unreferenced) {
         arena_clear(&environment->symbols);
         pthread_mutex_destroy(&environment->lock);
         memory_free(environment);
@@ -65,7 +65,7 @@ dg_status dg_shape_env_new(dg_shape_env **out)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     *out = new_environment();
     return DG_OK;
 }
@@ -84,7 +84,7 @@ static void free_deferred(void *environment)
     dg_shape_env_free(environment);
 }
 
-static rt_buffer *new_keeper(dg_shape_env *environment)
+static rt_buffer *new_keep_alive(dg_shape_env *environment)
 {
     CATCH(frame)
         raise_again();
@@ -93,16 +93,16 @@ static rt_buffer *new_keeper(dg_shape_env *environment)
         environment->env = sym_env_new(&environment->symbols);
     if (!environment->graph)
         environment->graph = ir_graph_new(&environment->nodes, environment->env, true);
-    rt_buffer *keeper = rt_buffer_wrap(NULL, 0, drop_user, environment);
+    rt_buffer *keep_alive = rt_buffer_wrap(NULL, 0, drop_user, environment);
     environment->users++;
-    return keeper;
+    return keep_alive;
 }
 
 static trace *enter(arena *owner, dg_shape_env *environment)
 {
     trace *begun = ARENA_NEW(owner, trace);
     begun->owner = owner;
-    begun->keeper = rt_buffer_defer(owner, new_keeper(environment));
+    begun->keep_alive = rt_buffer_defer(owner, new_keep_alive(environment));
     begun->graph = environment->graph;
     begun->rules.tables = IR_EXACT_TABLES;
     trace_activate(owner, begun);
@@ -112,8 +112,8 @@ static trace *enter(arena *owner, dg_shape_env *environment)
 void fake_mode_lock(void)
 {
     const trace *active = trace_active();
-    if (active && active->keeper)
-        lock(active->keeper->context);
+    if (active && active->keep_alive)
+        lock(active->keep_alive->context);
 }
 
 void fake_mode_join(const dg_tensor *tensor)
@@ -123,13 +123,14 @@ void fake_mode_join(const dg_tensor *tensor)
             fake_mode_join(tensor->parts[i].tensor);
         return;
     }
-    const rt_buffer *keeper = tensor->value ? tensor->storage->buffer : NULL;
-    if (keeper && !trace_active())
-        enter(scratch(), keeper->context);
+    const rt_buffer *keep_alive = tensor->value ? tensor->storage->buffer : NULL;
+    if (keep_alive && !trace_active())
+        enter(scratch(), keep_alive->context);
     const trace *active = trace_active();
-    bool is_at_home = keeper ? active->keeper && active->keeper->context == keeper->context
-                             : active && tensor->value && tensor->storage->tracer == active;
-    if (tensor->value && !is_at_home)
+    bool is_in_own_mode =
+        keep_alive ? active->keep_alive && active->keep_alive->context == keep_alive->context
+                   : active && tensor->value && tensor->storage->tracer == active;
+    if (tensor->value && !is_in_own_mode)
         raise_error(DG_ERROR_FOREIGN_FAKE,
                     "a fake tensor is used outside the trace or shape environment that made it; "
                     "make one here, with dg_tensor_new or dg_to_fake");
@@ -168,7 +169,7 @@ dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(void *u
 {
     CATCH(frame)
         return scope_note_error();
-    EXPECT_GIVEN(body);
+    EXPECT_NOT_NULL(body);
     modes_hold(modes_now());
     begin(options);
     modes_hold(modes_now());
@@ -203,7 +204,7 @@ dg_int dg_fake_dim(const char *name, int64_t min, int64_t max, int64_t example)
 {
     CATCH(frame)
         return size_poison();
-    EXPECT_GIVEN(name);
+    EXPECT_NOT_NULL(name);
     sym_env *env = expect_fake_mode("dg_fake_dim")->graph->env;
     if (trace_is_compiling())
         raise_error(DG_ERROR_MARK_IN_TRACE, "a compiled function has only the dims of its inputs");

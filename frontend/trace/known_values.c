@@ -24,8 +24,8 @@ sym trace_unknown_item(ir_node *element)
     dg_dtype dtype = element->dtype == DG_UINT64 ? DG_INT64 : element->dtype;
     sym item = ir_bind(element, (sym_range){dtype_min(dtype), dtype_max(dtype)});
     interval known = ir_bounds(ir_cast(element, DG_INT64));
-    assume_unless_heavy(sym_ge(item, known.least));
-    assume_unless_heavy(sym_le(item, known.most));
+    assume_unless_heavy(sym_ge(item, known.min));
+    assume_unless_heavy(sym_le(item, known.max));
     return item;
 }
 

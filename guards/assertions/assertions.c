@@ -7,7 +7,7 @@
 #include "symbolic/nested.h"
 
 /* How many earlier conditions on the same sizes are considered together with each assertion. */
-#define MOST_TOGETHER 16
+#define MAX_JOINT_CONDITIONS 16
 
 typedef struct scope {
     const ir_graph *graph;
@@ -39,36 +39,36 @@ static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
         raise_unless_too_large();
         return blank;
     }
-    assertion made = blank;
+    assertion result = blank;
     bounds index = facts_bounds(own->known, node->operands[0]);
     sym limit = node->check.limit;
     interval first = interval_at(node->check.wraps ? sym_neg(limit) : sym_const(0));
     interval last = interval_at(sym_offset(limit, -1));
     interval one = interval_at(sym_const(1));
-    made.reached = sym_ne(shape_numel(&node->shape), sym_const(0));
-    made.safe = sym_and(index.valid, is_upper ? interval_at_most(index.values, last)
-                                              : interval_at_most(first, index.values));
+    result.reached = sym_ne(shape_numel(&node->shape), sym_const(0));
+    result.safe = sym_and(index.valid, is_upper ? interval_at_most(index.values, last)
+                                                : interval_at_most(first, index.values));
     sym all_outside = is_upper ? interval_at_most(interval_at(limit), index.values)
                                : interval_at_most(interval_add(index.values, one), first);
     sym fails = sym_or(sym_eq(limit, sym_const(0)), sym_and(index.valid, all_outside));
-    made.passable = sym_not(sym_and(made.reached, fails));
-    made.narrow = interval_at_most(interval_sub(index.values, index.values), last);
-    bool is_unbounded = interval_is_unbounded(is_upper ? index.values.most : index.values.least);
-    made.is_open = is_unbounded && index.is_open;
-    made.is_lost = is_unbounded && !index.is_open;
-    return made;
+    result.passable = sym_not(sym_and(result.reached, fails));
+    result.narrow = interval_at_most(interval_sub(index.values, index.values), last);
+    bool is_unbounded = interval_is_unbounded(is_upper ? index.values.max : index.values.min);
+    result.is_open = is_unbounded && index.is_open;
+    result.is_lost = is_unbounded && !index.is_open;
+    return result;
 }
 
 static void add_conditions(scope *own, const ir_node *node, const ir_check_vec *checks)
 {
     for (int i = 0; i < checks->count; i++) {
         const ir_check *each = &checks->items[i];
-        assertion made = undecided(own, node, each->where);
-        made.why = each->why;
-        made.condition = made.safe = made.passable = each->condition;
-        made.narrow = sym_const(1);
-        made.is_lost = false;
-        VEC_PUSH(scratch(), &own->found, made);
+        assertion result = undecided(own, node, each->where);
+        result.why = each->why;
+        result.condition = result.safe = result.passable = each->condition;
+        result.narrow = sym_const(1);
+        result.is_lost = false;
+        VEC_PUSH(scratch(), &own->found, result);
     }
 }
 
@@ -89,7 +89,7 @@ static body_entry entry_into(const ir_node *region, int body)
 
 static void move_outward(sym *condition)
 {
-    ENSURE(sym_outward(*condition, NULL, sym_const(0), condition));
+    ENSURE(sym_to_outer(*condition, NULL, sym_const(0), condition));
 }
 
 static void add_body(scope *own, const ir_node *region, int body)
@@ -125,15 +125,15 @@ static void add_collected(scope *own, const ir_node *loop)
 {
     const ir_graph *body = loop->region->bodies[0];
     facts *inside = facts_of_body(own->known, loop, 0);
-    assertion made = undecided(own, loop, loop->where);
-    made.why = "what a loop collects must have the same sizes in every turn";
-    made.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
+    assertion result = undecided(own, loop, loop->where);
+    result.why = "what a loop collects must have the same sizes in every iteration";
+    result.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
     for (int i = 0; i < loop->region->form.split; i++) {
         const shape *sizes = &body->outputs.items[i]->shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));
             if (local && local != facts_loop_counter(inside)) {
-                VEC_PUSH(scratch(), &own->found, made);
+                VEC_PUSH(scratch(), &own->found, result);
                 return;
             }
         }
@@ -169,8 +169,8 @@ static void at_certain_iterations(sym_vec *conditions, const sym_symbol *iterati
     for (int i = 0, count = conditions->count; i < count; i++) {
         if (takes_last)
             VEC_PUSH(scratch(), conditions,
-                     sym_substitute(conditions->items[i], iteration, iterations.most));
-        conditions->items[i] = sym_substitute(conditions->items[i], iteration, iterations.least);
+                     sym_substitute(conditions->items[i], iteration, iterations.max));
+        conditions->items[i] = sym_substitute(conditions->items[i], iteration, iterations.min);
     }
 }
 
@@ -204,7 +204,7 @@ static sym_vec with_earlier(const scope *own, int index)
 {
     sym_vec together = list_of(own->found.items[index].passable);
     const sym_symbol *local = facts_local_symbol(together.items[0]);
-    for (int i = index - 1; local && i >= 0 && i >= index - MOST_TOGETHER; i--) {
+    for (int i = index - 1; local && i >= 0 && i >= index - MAX_JOINT_CONDITIONS; i--) {
         const assertion *earlier = &own->found.items[i];
         if (earlier->route.count == 0 && sym_uses(earlier->passable, local))
             VEC_PUSH(scratch(), &together, earlier->passable);
@@ -225,16 +225,16 @@ static assertion without_locals(const scope *own, int index)
             blank.route.items[i].avoidable = sym_const(1);
         return blank;
     }
-    assertion made = *given;
-    made.reached = for_some_data(own, list_of(made.reached), NULL);
-    made.safe = for_all_data(own, made.safe, &made);
-    made.narrow = for_all_data(own, made.narrow, NULL);
-    made.passable = for_some_data(own, with_earlier(own, index), given);
-    for (int i = 0; i < made.route.count; i++) {
-        sym *avoidable = &made.route.items[i].avoidable;
+    assertion result = *given;
+    result.reached = for_some_data(own, list_of(result.reached), NULL);
+    result.safe = for_all_data(own, result.safe, &result);
+    result.narrow = for_all_data(own, result.narrow, NULL);
+    result.passable = for_some_data(own, with_earlier(own, index), given);
+    for (int i = 0; i < result.route.count; i++) {
+        sym *avoidable = &result.route.items[i].avoidable;
         *avoidable = for_some_data(own, list_of(*avoidable), NULL);
     }
-    return made;
+    return result;
 }
 
 static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region)

@@ -10,7 +10,7 @@
 
 /* The fixed cost of a node, so that an endless loop of tiny nodes exhausts the budget. */
 #define NODE_WORK 50
-#define MOST_DEPTH 400
+#define MAX_DEPTH 400
 
 typedef struct trial {
     const assertion *subject;
@@ -40,13 +40,13 @@ static const rt_tensor *value_of(activation *run, const ir_node *node);
 static activation *activation_new(trial *t, const ir_graph *graph)
 {
     int symbol_count = sym_symbol_count(graph->env);
-    activation made = {t,
-                       graph,
-                       scratch(),
-                       .values = ARENA_ARRAY(scratch(), const rt_tensor *, graph->nodes.count),
-                       .symbols = ARENA_ARRAY(scratch(), int64_t, symbol_count),
-                       .is_bound = ARENA_ARRAY(scratch(), bool, symbol_count)};
-    return ARENA_COPY(scratch(), activation, &made, 1);
+    activation result = {t,
+                         graph,
+                         scratch(),
+                         .values = ARENA_ARRAY(scratch(), const rt_tensor *, graph->nodes.count),
+                         .symbols = ARENA_ARRAY(scratch(), int64_t, symbol_count),
+                         .is_bound = ARENA_ARRAY(scratch(), bool, symbol_count)};
+    return ARENA_COPY(scratch(), activation, &result, 1);
 }
 
 static void spend(const trial *t, double work)
@@ -105,13 +105,13 @@ static void run_checks(activation *run, const ir_node *node, const ir_check_vec 
 static void judge_indices(activation *run, const ir_node *check, const rt_tensor *indices)
 {
     int64_t limit = evaluate(run, check->check.limit);
-    int64_t least = check->check.wraps ? -limit : 0;
+    int64_t min = check->check.wraps ? -limit : 0;
     rt_tensor packed = rt_tensor_allocate(DG_INT64, (int)indices->rank, indices->sizes);
     rt_buffer_defer(run->owner, packed.buffer);
     rt_tensor_copy(&packed, indices);
     for (int64_t i = 0, count = rt_tensor_numel(&packed); i < count; i++) {
         int64_t index = ((const int64_t *)packed.data)[i];
-        judge(run->trial, run->trial->subject->is_upper ? index < limit : index >= least);
+        judge(run->trial, run->trial->subject->is_upper ? index < limit : index >= min);
     }
 }
 
@@ -120,15 +120,15 @@ static rt_tensor synthetic_input(activation *run, const ir_node *input)
     int64_t sizes[DG_MAX_RANK];
     for (int axis = 0; axis < input->shape.rank; axis++)
         sizes[axis] = evaluate(run, input->shape.sizes[axis]);
-    rt_tensor made = rt_tensor_allocate(input->dtype, input->shape.rank, sizes);
-    rt_buffer_defer(run->owner, made.buffer);
+    rt_tensor result = rt_tensor_allocate(input->dtype, input->shape.rank, sizes);
+    rt_buffer_defer(run->owner, result.buffer);
     const data_pattern *pattern = &run->trial->patterns[input->input];
-    for (int64_t i = 0, count = rt_tensor_numel(&made); i < count; i++) {
+    for (int64_t i = 0, count = rt_tensor_numel(&result); i < count; i++) {
         int64_t element = pattern_element(pattern, i);
-        element_convert(input->dtype, (void *)element_at(input->dtype, made.data, i), DG_INT64,
+        element_convert(input->dtype, (void *)element_at(input->dtype, result.data, i), DG_INT64,
                         &element);
     }
-    return made;
+    return result;
 }
 
 typedef struct region_run {
@@ -247,7 +247,7 @@ static rt_tensor compute(activation *run, const ir_node *node)
 static const rt_tensor *value_of(activation *run, const ir_node *node)
 {
     if (!run->values[node->id]) {
-        if (++run->trial->depth > MOST_DEPTH)
+        if (++run->trial->depth > MAX_DEPTH)
             raise_error(DG_ERROR_LIMIT, "a trial goes too deep");
         rt_tensor value = compute(run, node);
         run->trial->depth--;

@@ -6,27 +6,27 @@
 #include "ir/internal.h"
 
 /* Up to this many inputs are tried in every subset. With more, only one at a time is set apart. */
-#define MOST_GROUPED 4
-#define LONGEST_PREFIX 3
+#define MAX_GROUPED 4
+#define MAX_PREFIX_LENGTH 3
 #define LARGE 1000000
 
-int64_t pattern_element(const data_pattern *pattern, int64_t place)
+int64_t pattern_element(const data_pattern *pattern, int64_t index)
 {
     switch (pattern->kind) {
     case PATTERN_RAMP:
-        return pattern->first * place;
+        return pattern->first * index;
     case PATTERN_ALTERNATING:
-        return place % 2 == 0 ? pattern->first : pattern->rest;
+        return index % 2 == 0 ? pattern->first : pattern->rest;
     case PATTERN_PREFIX:
-        return place < pattern->length ? pattern->first : pattern->rest;
+        return index < pattern->length ? pattern->first : pattern->rest;
     default:
         return pattern->first;
     }
 }
 
-static const char *element_text(const data_pattern *pattern, int64_t place, dg_dtype dtype)
+static const char *element_text(const data_pattern *pattern, int64_t index, dg_dtype dtype)
 {
-    int64_t value = pattern_element(pattern, place);
+    int64_t value = pattern_element(pattern, index);
     if (dtype == DG_BOOL)
         return value ? "true" : "false";
     int64_t stored = 0;
@@ -66,11 +66,11 @@ pattern_iterator pattern_iterator_new(const assertion_sources *sources, int_vec 
         add_constant(&iterator, plain[i]);
     for (int i = 0; i < sources->compared.count; i++)
         add_constant(&iterator, sources->compared.items[i]);
-    for (int i = 0; i < sources->scaling.count && i < MOST_GROUPED; i++)
+    for (int i = 0; i < sources->scaling.count && i < MAX_GROUPED; i++)
         add_constant(&iterator, dims[sources->scaling.items[i]->id] - 1);
     VEC_PUSH(scratch(), &iterator.patterns, (data_pattern){PATTERN_RAMP, .first = 1});
     VEC_PUSH(scratch(), &iterator.patterns, (data_pattern){PATTERN_RAMP, .first = -1});
-    for (int length = 0; length <= LONGEST_PREFIX; length++) {
+    for (int length = 0; length <= MAX_PREFIX_LENGTH; length++) {
         for (int i = 0; i < COUNT_OF(pairs); i++)
             VEC_PUSH(scratch(), &iterator.patterns,
                      (data_pattern){length ? PATTERN_PREFIX : PATTERN_ALTERNATING, pairs[i][0],
@@ -86,13 +86,13 @@ bool pattern_iterator_next(pattern_iterator *iterator, data_pattern *inputs)
         return iterator->next++ == 0;
     /* A group is a set of inputs that hold a constant instead of the pattern. Group 0 is empty, and
      * every other is tried twice: with 0 and with 1. */
-    int groups = count <= MOST_GROUPED ? (1 << count) - 1 : count + 1;
+    int groups = count <= MAX_GROUPED ? (1 << count) - 1 : count + 1;
     int mix = iterator->next / iterator->patterns.count + 1;
     const data_pattern *pattern =
         &iterator->patterns.items[iterator->next++ % iterator->patterns.count];
     int group = mix / 2;
     for (int i = 0; group < groups && i < count; i++) {
-        bool is_apart = count <= MOST_GROUPED ? group >> i & 1 : group == i + 1;
+        bool is_apart = count <= MAX_GROUPED ? group >> i & 1 : group == i + 1;
         inputs[iterator->varied.items[i]] = is_apart ? (data_pattern){.first = mix % 2} : *pattern;
     }
     return group < groups;

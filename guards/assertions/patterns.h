@@ -19,7 +19,7 @@ typedef struct data_pattern {
 } data_pattern;
 
 /* The element at a row-major position. */
-int64_t pattern_element(const data_pattern *pattern, int64_t place);
+int64_t pattern_element(const data_pattern *pattern, int64_t index);
 
 /* A description such as "all 1", with the values as the dtype holds them. In the scratch arena. */
 const char *pattern_text(const data_pattern *pattern, dg_dtype dtype);

@@ -6,14 +6,14 @@
 #include "ir/fold.h"
 #include "ir/internal.h"
 
-#define MOST_COMPARED 6
+#define MAX_COMPARED 6
 
 /* A graph, and the region that it is a body of. */
-typedef struct place {
+typedef struct graph_scope {
     const ir_graph *graph;
     const ir_node *region;
     int body;
-} place;
+} graph_scope;
 
 typedef struct visit {
     const ir_node *node;
@@ -26,7 +26,7 @@ typedef struct visit {
 
 typedef struct walk {
     assertion_sources found;
-    map places; /* By environment. */
+    map scopes; /* By environment. */
     map seen;
     VEC(visit) waiting;
     /* By input: the checked value rises, or falls, as the sum of that input does. */
@@ -57,9 +57,9 @@ static void reach(walk *w, const ir_node *node, input_role role)
 
 static const ir_graph *enter(walk *w, const ir_graph *graph, const ir_node *region, int body)
 {
-    void **slot = map_at_pointer(scratch(), &w->places, graph->env);
+    void **slot = map_at_pointer(scratch(), &w->scopes, graph->env);
     if (!*slot)
-        *slot = ARENA_COPY(scratch(), place, &((place){graph, region, body}), 1);
+        *slot = ARENA_COPY(scratch(), graph_scope, &((graph_scope){graph, region, body}), 1);
     return graph;
 }
 
@@ -73,7 +73,7 @@ static input_role deciding(input_role role)
 {
     if (role == ROLE_SUMMED || role == ROLE_COUNTED)
         return ROLE_COUNTED;
-    return role == ROLE_STEERS ? role : ROLE_DECIDES;
+    return role == ROLE_BRANCH_CONDITION ? role : ROLE_DECIDES;
 }
 
 /* Follows a branch's condition, or what decides a loop's trip count. */
@@ -106,14 +106,14 @@ static void follow_region_sizes(walk *w, const ir_node *region, input_role role)
 
 static void follow_symbol(walk *w, const sym_symbol *symbol, input_role role)
 {
-    const place *home = map_get_pointer(&w->places, symbol->self.expr->env);
+    const graph_scope *scope = map_get_pointer(&w->scopes, symbol->self.expr->env);
     if (symbol->is_given) {
-        follow_control(w, home->region, role);
-        if (home->region->region->form.varying_count > 0)
-            follow_region_sizes(w, home->region, role);
+        follow_control(w, scope->region, role);
+        if (scope->region->region->form.varying_count > 0)
+            follow_region_sizes(w, scope->region, role);
         return;
     }
-    const ir_node *value = graph_binder(home->graph, symbol)->operands[0];
+    const ir_node *value = graph_binder(scope->graph, symbol)->operands[0];
     if (value->op == IR_REGION)
         follow_region_sizes(w, value, role);
     else
@@ -130,7 +130,7 @@ static void follow_size(walk *w, sym size, input_role role, bool scales)
             symbol = symbol->outer;
         if (symbol->role == SYM_BACKED) {
             sym_collect(scratch(), symbol->self, &w->found.dims);
-            if (scales && role != ROLE_STEERS)
+            if (scales && role != ROLE_BRANCH_CONDITION)
                 sym_collect(scratch(), symbol->self, &w->found.scaling);
         } else if (is_new(w, symbol, 2 * (int)role + scales)) {
             follow_symbol(w, symbol, scales ? role : deciding(role));
@@ -142,8 +142,8 @@ static void follow_input(walk *w, visit at)
 {
     const ir_node *input = at.node;
     input_role role = at.role;
-    const place *home = map_get_pointer(&w->places, input->graph->env);
-    if (!home->region) {
+    const graph_scope *scope = map_get_pointer(&w->scopes, input->graph->env);
+    if (!scope->region) {
         input_role *known = &w->found.roles[input->input];
         *known = role > *known ? role : *known;
         w->found.is_summed[input->input] |= at.is_summed;
@@ -151,33 +151,33 @@ static void follow_input(walk *w, visit at)
         if (role == ROLE_SUMMED)
             (at.is_subtracted && !at.may_reverse ? w->subtracts_sum : w->adds_sum)[input->input] =
                 true;
-        w->found.has_data |= role != ROLE_STEERS;
+        w->found.has_data |= role != ROLE_BRANCH_CONDITION;
         return;
     }
-    const rt_control *form = &home->region->region->form;
-    int operand = (form->is_loop || home->body ? form->split : 0) + input->input;
-    at.node = home->region->operands[operand];
+    const rt_control *form = &scope->region->region->form;
+    int operand = (form->is_loop || scope->body ? form->split : 0) + input->input;
+    at.node = scope->region->operands[operand];
     reach_as(w, at);
     if (form->is_loop && operand < form->result_count) {
         /* A value added to the state in each iteration is summed. */
-        reach(w, home->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
-        follow_control(w, home->region, role);
+        reach(w, scope->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
+        follow_control(w, scope->region, role);
     }
 }
 
 static void follow_result(walk *w, const ir_node *result, input_role role)
 {
-    const ir_node *maker = result->operands[0];
-    if (maker->op != IR_REGION) {
-        reach(w, maker, role);
+    const ir_node *producer = result->operands[0];
+    if (producer->op != IR_REGION) {
+        reach(w, producer, role);
         return;
     }
-    follow_control(w, maker, role);
-    const rt_control *form = &maker->region->form;
+    follow_control(w, producer, role);
+    const rt_control *form = &producer->region->form;
     if (form->is_loop)
-        reach(w, maker->operands[result->result], role);
+        reach(w, producer->operands[result->result], role);
     for (int body = 0; body < rt_control_body_count(form); body++)
-        reach(w, enter_body(w, maker, body)->outputs.items[result->result], role);
+        reach(w, enter_body(w, producer, body)->outputs.items[result->result], role);
 }
 
 static void add_compared(assertion_sources *found, int64_t value)
@@ -186,7 +186,7 @@ static void add_compared(assertion_sources *found, int64_t value)
         if (found->compared.items[i] == value)
             return;
     }
-    if (found->compared.count < MOST_COMPARED)
+    if (found->compared.count < MAX_COMPARED)
         VEC_PUSH(scratch(), &found->compared, value);
 }
 
@@ -323,7 +323,7 @@ static void follow_node(walk *w, visit at)
     for (int i = 0; i < attributes.count; i++)
         follow_size(w, attributes.items[i], role, node->op == IR_INTS);
     follow_counted_axes(w, node, role);
-    w->found.has_data |= node->op == IR_CALL && role != ROLE_STEERS;
+    w->found.has_data |= node->op == IR_CALL && role != ROLE_BRANCH_CONDITION;
     if (node->op == IR_INPUT) {
         follow_input(w, at);
     } else if (node->op == IR_RESULT) {
@@ -376,7 +376,7 @@ assertion_sources sources_of(const ir_graph *outermost, const assertion *subject
         follow_size(&w, subject->condition, ROLE_ADDED, true);
     }
     for (int i = 0; i < subject->route.count; i++)
-        follow_control(&w, subject->route.items[i].region, ROLE_STEERS);
+        follow_control(&w, subject->route.items[i].region, ROLE_BRANCH_CONDITION);
     assertion_sources found = finish(&w);
     for (int i = 0; assertion_is_index(subject) && subject->is_upper && i < outermost->inputs.count;
          i++)

@@ -7,7 +7,7 @@
 /* How an input affects the checked value. If several roles apply, the last one listed wins. */
 typedef enum input_role {
     ROLE_NONE,
-    ROLE_STEERS,  /* It only selects a branch arm on the way to the check. */
+    ROLE_BRANCH_CONDITION, /* It only selects a branch arm on the way to the check. */
     ROLE_DECIDES, /* Through comparisons or indices, so that its own magnitude does not matter. */
     ROLE_COUNTED, /* It is compared, and the matches are summed, as in cumsum(ids != pad). */
     ROLE_BLENDED, /* Its values contribute through weights or functions, as a feature's do. */

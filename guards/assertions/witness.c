@@ -65,9 +65,9 @@ trial_outcome find_witness(const witness_search *search, const int64_t *dims, co
     int_vec varied = {0};
     for (int i = 0; i < search->graph->inputs.count; i++) {
         input_role role = search->sources->roles[i];
-        if (search->is_ordinary && role >= ROLE_BLENDED &&
+        if (search->assumes_typical_inputs && role >= ROLE_BLENDED &&
             search->graph->inputs.items[i]->dtype != DG_BOOL)
-            inputs[i].first = ordinary_value(search->sources, i);
+            inputs[i].first = typical_value(search->sources, i);
         else if (role != ROLE_NONE)
             VEC_PUSH(scratch(), &varied, i);
     }

@@ -11,14 +11,14 @@ typedef struct witness_search {
     const char *const *input_names;
     const assertion *subject;
     const assertion_sources *sources;
-    bool is_ordinary; /* Inputs that contribute to the value are held at their ordinary_value. */
+    bool assumes_typical_inputs; /* Contributing inputs are held at their typical_value. */
     int64_t *work;
     assertion_vec earlier; /* Data that fails one of these is no witness against `subject`. */
 } witness_search;
 
 /* The typical value of an input that contributes to a checked value: 0 for an offset, and "no
  * padding" for a mask, unless it is the padding that is counted. */
-static inline int64_t ordinary_value(const assertion_sources *sources, int input)
+static inline int64_t typical_value(const assertion_sources *sources, int input)
 {
     return sources->roles[input] == ROLE_SUMMED && !sources->is_inverted[input] &&
            !sources->counts_padding[input];

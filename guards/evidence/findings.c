@@ -8,8 +8,8 @@
 #include "guards/space/simplest.h"
 #include "symbolic/groups.h"
 
-#define MOST_CONDITIONS 2
-#define LONGEST_CONDITION 80
+#define MAX_CONDITIONS 2
+#define MAX_CONDITION_LENGTH 80
 
 typedef struct findings {
     space *dims;
@@ -31,9 +31,9 @@ static void add_rule(findings *found, const char *input, const char *rule, const
     arena *owner = found->dims->arena;
     if (!is_new(found, input, rule))
         return;
-    dg_data_rule made = {arena_strdup(owner, input), arena_strdup(owner, rule),
-                         arena_strdup(owner, where)};
-    VEC_PUSH(scratch(), &found->rules, ARENA_COPY(owner, dg_data_rule, &made, 1));
+    dg_data_rule result = {arena_strdup(owner, input), arena_strdup(owner, rule),
+                           arena_strdup(owner, where)};
+    VEC_PUSH(scratch(), &found->rules, ARENA_COPY(owner, dg_data_rule, &result, 1));
 }
 
 static bool is_an_input_as_given(const ir_node *index)
@@ -48,11 +48,11 @@ static const char *rule_text(const assertion *subject)
     if (!assertion_is_index(subject))
         return arena_format(scratch(), "values such that %s", subject->why);
     const ir_node *check = subject->node;
-    sym least = check->check.wraps ? sym_neg(check->check.limit) : sym_const(0);
+    sym min = check->check.wraps ? sym_neg(check->check.limit) : sym_const(0);
     return arena_format(scratch(), "%s from %s to %s",
                         is_an_input_as_given(check->operands[0]) ? "indices"
                                                                  : "values that give indices",
-                        sym_text(least), sym_text(sym_offset(check->check.limit, -1)));
+                        sym_text(min), sym_text(sym_offset(check->check.limit, -1)));
 }
 
 /* `counts` has, by input, the number of conditions listed so far. */
@@ -60,19 +60,19 @@ static void add_rules(findings *found, const path *taken, const risk *subject, i
 {
     const assertion *own = &subject->assertion;
     const input_role *roles = subject->sources.roles;
-    input_role least = own->is_open ? ROLE_BLENDED : ROLE_DECIDES;
+    input_role min = own->is_open ? ROLE_BLENDED : ROLE_DECIDES;
     bool any = false;
     for (int i = 0; i < taken->graph->inputs.count; i++) {
-        if (roles[i] < least)
+        if (roles[i] < min)
             continue;
         any = true;
-        if (subject->is_ordinary && assertion_is_index(own) && subject->sources.is_summed[i] &&
-            taken->graph->inputs.items[i]->dtype != DG_BOOL)
+        if (subject->assumes_typical_inputs && assertion_is_index(own) &&
+            subject->sources.is_summed[i] && taken->graph->inputs.items[i]->dtype != DG_BOOL)
             add_rule(found, taken->input_names[i], "0s and 1s, since it is summed as a mask is",
                      own->where);
         /* Many or long conditions on sizes that data decides are no use to a caller. */
-        bool is_too_many = !assertion_is_index(own) &&
-                           (++counts[i] > MOST_CONDITIONS || strlen(own->why) > LONGEST_CONDITION);
+        bool is_too_many = !assertion_is_index(own) && (++counts[i] > MAX_CONDITIONS ||
+                                                        strlen(own->why) > MAX_CONDITION_LENGTH);
         add_rule(found, taken->input_names[i],
                  is_too_many ? "values that pass the assertions that `guards` lists"
                              : rule_text(own),
@@ -89,10 +89,10 @@ static void add_conditions(findings *found, guard_vec *list, const guard_vec *mo
         sym filled = sym_and(sym_part_about(known, each.condition),
                              points_nonempty(found->dims, each.condition));
         each.condition = simplest_form(found->dims, filled, each.condition);
-        const char *place = list == &found->sides ? arena_format(scratch(), "%s %s", each.why,
-                                                                 each.where ? each.where : "")
-                                                  : NULL;
-        if (!sym_is(each.condition, 1) && is_new(found, place, sym_text(each.condition)))
+        const char *address = list == &found->sides ? arena_format(scratch(), "%s %s", each.why,
+                                                                   each.where ? each.where : "")
+                                                    : NULL;
+        if (!sym_is(each.condition, 1) && is_new(found, address, sym_text(each.condition)))
             VEC_PUSH(scratch(), list, each);
     }
 }

@@ -14,7 +14,7 @@ typedef struct dim_use {
 } dim_use;
 
 typedef struct builder {
-    signature *made;
+    signature *result;
     const leaf_vec *leaves;
     const signature_rules *rules;
     VEC(dim_use *) uses;
@@ -26,10 +26,10 @@ static input_layout find_layout(const rt_tensor *tensor, int *order)
     if (rt_tensor_is_contiguous(tensor))
         return LAYOUT_CONTIGUOUS;
     for (int axis = 0; axis < tensor->rank; axis++) {
-        int place = axis;
-        for (; place > 0 && tensor->strides[order[place - 1]] < tensor->strides[axis]; place--)
-            order[place] = order[place - 1];
-        order[place] = axis;
+        int index = axis;
+        for (; index > 0 && tensor->strides[order[index - 1]] < tensor->strides[axis]; index--)
+            order[index] = order[index - 1];
+        order[index] = axis;
     }
     return is_packed_in_order(tensor, order) ? LAYOUT_PERMUTED : LAYOUT_STRIDED;
 }
@@ -48,8 +48,8 @@ static void use_dim(builder *b, const char *name, dim_source source, int *id)
 static void make_form(builder *b, const contract *terms, int index, bool copies)
 {
     const leaf *tensor = &b->leaves->items[index];
-    arena *owner = b->made->space->arena;
-    input_form *form = &b->made->forms[index];
+    arena *owner = b->result->space->arena;
+    input_form *form = &b->result->forms[index];
     *form = (input_form){.key = tensor->key,
                          .name = arena_strdup(owner, tensor->name),
                          .dtype = (dg_dtype)tensor->plain.dtype,
@@ -110,8 +110,8 @@ static const dim *add_dim(signature *subject, dim added, dim_source source)
 _Noreturn static void raise_two_sizes(const builder *b, const dim *known, const dim_use *use,
                                       int64_t size)
 {
-    dim_source first = b->made->sources.items[sym_as_symbol(known->symbol)->id];
-    const char *input = b->made->forms[use->source.form].name;
+    dim_source first = b->result->sources.items[sym_as_symbol(known->symbol)->id];
+    const char *input = b->result->forms[use->source.form].name;
     raise_at(input, DG_ERROR_SHAPE,
              "the dim '%s' is %" PRId64 " at %s[%d] but %" PRId64
              " at %s[%d]; if they may differ, declare %s[%d] as a dim of its own",
@@ -123,9 +123,9 @@ _Noreturn static void raise_two_sizes(const builder *b, const dim *known, const 
 static void bind_use(const builder *b, const dim_use *use, const declaration *stated)
 {
     int64_t size = dim_source_read(use->source, &b->leaves->items[use->source.form].plain);
-    const dim *known = space_find_dim(b->made->space, use->name);
+    const dim *known = space_find_dim(b->result->space, use->name);
     if (!known)
-        known = add_dim(b->made, (dim){use->name, mode_of(b, use, stated, size), .example = size},
+        known = add_dim(b->result, (dim){use->name, mode_of(b, use, stated, size), .example = size},
                         use->source);
     if (known->example != size)
         raise_two_sizes(b, known, use, size);
@@ -135,7 +135,7 @@ static void bind_use(const builder *b, const dim_use *use, const declaration *st
 /* Declared dims come first, in the order of their declarations. */
 static void bind_uses(const builder *b)
 {
-    const declarations *declared = &b->made->space->declarations;
+    const declarations *declared = &b->result->space->declarations;
     for (int i = 0; i < declared->dims.count; i++) {
         const dim_use *use = map_get_string(&b->first_uses, declared->dims.items[i].name);
         if (use)
@@ -149,10 +149,10 @@ signature *signature_new(arena *owner, const contract *terms, const leaf_vec *le
                          const signature_rules *rules)
 {
     const declarations *declared = &terms->declarations;
-    builder b = {.made = ARENA_NEW(owner, signature), .leaves = leaves, .rules = rules};
-    b.made->space = space_new(owner, declared);
-    b.made->form_count = leaves->count;
-    b.made->forms = ARENA_ARRAY(owner, input_form, leaves->count);
+    builder b = {.result = ARENA_NEW(owner, signature), .leaves = leaves, .rules = rules};
+    b.result->space = space_new(owner, declared);
+    b.result->form_count = leaves->count;
+    b.result->forms = ARENA_ARRAY(owner, input_form, leaves->count);
     /* Strict bounds promise no recompile, so a new layout must not cause one. */
     bool copies = rules->copies_layouts;
     for (int i = 0; i < declared->dims.count; i++)
@@ -162,29 +162,29 @@ signature *signature_new(arena *owner, const contract *terms, const leaf_vec *le
         make_form(&b, terms, i, copies && !rules->keeps_layouts);
         states[i] = leaves->items[i].autograd_state;
     }
-    b.made->states = states;
-    b.made->keeps_layouts = rules->keeps_layouts;
+    b.result->states = states;
+    b.result->keeps_layouts = rules->keeps_layouts;
     bind_uses(&b);
-    space_declare(b.made->space, rules->skips_unknown_dims);
-    return b.made;
+    space_declare(b.result->space, rules->skips_unknown_dims);
+    return b.result;
 }
 
 signature *signature_pinned(arena *owner, const signature *general, const int64_t *sizes, int count)
 {
-    signature *made = ARENA_COPY(owner, signature, general, 1);
-    made->space = space_new(owner, &general->space->declarations);
-    made->sources = (__typeof__(made->sources)){0};
+    signature *result = ARENA_COPY(owner, signature, general, 1);
+    result->space = space_new(owner, &general->space->declarations);
+    result->sources = (__typeof__(result->sources)){0};
     for (int id = 0; id < count; id++) {
         dim each = general->space->dims.items[id];
         each.mode = DIM_STATIC;
         each.example = sizes[id];
-        VEC_PUSH(owner, &made->sources, general->sources.items[id]);
-        space_add_dim(made->space, each, dim_source_range(general->sources.items[id]));
+        VEC_PUSH(owner, &result->sources, general->sources.items[id]);
+        space_add_dim(result->space, each, dim_source_range(general->sources.items[id]));
     }
-    space_declare(made->space, true);
-    for (int i = 0; i < made->space->pinned.count; i++)
-        made->space->pinned.items[i].why = "calls often have this size";
-    return made;
+    space_declare(result->space, true);
+    for (int i = 0; i < result->space->pinned.count; i++)
+        result->space->pinned.items[i].why = "calls often have this size";
+    return result;
 }
 
 const dim *signature_element_dim(signature *subject, int form, int position, int64_t example)

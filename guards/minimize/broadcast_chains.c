@@ -38,10 +38,10 @@ static chain *continued(map *by_result, const sym sizes[2])
             return found;
         }
     }
-    chain *made = ARENA_NEW(scratch(), chain);
-    add_size(made, sizes[0]);
-    add_size(made, sizes[1]);
-    return made;
+    chain *result = ARENA_NEW(scratch(), chain);
+    add_size(result, sizes[0]);
+    add_size(result, sizes[1]);
+    return result;
 }
 
 static void join_links(const chain *subject, guard *requirements)

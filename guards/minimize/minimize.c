@@ -12,11 +12,11 @@ static sym_groups groups_of(const guard_vec *list)
     return sym_groups_of(conditions, list->count);
 }
 
-static guard_vec members_of(const guard_vec *list, const int_vec *places)
+static guard_vec members_of(const guard_vec *list, const int_vec *indices)
 {
     guard_vec members = {0};
-    for (int i = 0; i < places->count; i++)
-        VEC_PUSH(scratch(), &members, list->items[places->items[i]]);
+    for (int i = 0; i < indices->count; i++)
+        VEC_PUSH(scratch(), &members, list->items[indices->items[i]]);
     return members;
 }
 
@@ -74,20 +74,20 @@ static guard_vec split_conjunctions(const guard_vec *list)
 
 /* Sets `implied_by` on each of a group's guards that the rest imply. The first `count` of `all` are
  * guards, and the others declarations. */
-static void minimize_group(arena *owner, guard_vec *all, int count, const int_vec *places)
+static void minimize_group(arena *owner, guard_vec *all, int count, const int_vec *indices)
 {
-    guard_vec open = members_of(all, places);
+    guard_vec open = members_of(all, indices);
     int own = 0;
-    for (; own < places->count && places->items[own] < count; own++)
+    for (; own < indices->count && indices->items[own] < count; own++)
         open.items[own].condition = sym_where_defined(open.items[own].condition);
     guard_vec premises = {0};
     int_vec dropped = {0};
-    for (int i = 0; i < places->count; i++) {
-        const guard *each = &all->items[places->items[i]];
+    for (int i = 0; i < indices->count; i++) {
+        const guard *each = &all->items[indices->items[i]];
         sym defined = open.items[i].condition;
         open.items[i].condition = sym_const(1);
         if (i < own && sym_entails(guards_all(&open), each->condition)) {
-            VEC_PUSH(scratch(), &dropped, places->items[i]);
+            VEC_PUSH(scratch(), &dropped, indices->items[i]);
         } else {
             open.items[i].condition = defined;
             VEC_PUSH(scratch(), &premises, *each);

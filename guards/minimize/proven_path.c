@@ -28,15 +28,15 @@ proven_path proven_path_of(signature *inputs, const path *taken, bool validates)
 {
     const space *dims = inputs->space;
     guard_vec traced_guards = guards_of_kind(&taken->events, SYM_GUARD);
-    proven_path made = {inputs, .guards = guards_minimize(dims, &traced_guards)};
+    proven_path result = {inputs, .guards = guards_minimize(dims, &traced_guards)};
     if (validates) {
         ir_graph_verify(taken->graph);
-        guards_validate(dims, &made.guards);
+        guards_validate(dims, &result.guards);
     }
-    made.requirements = open_requirements(dims, taken);
+    result.requirements = open_requirements(dims, taken);
     for (int id = 0; id < taken->example.count; id++)
-        VEC_PUSH(dims->arena, &made.example, taken->example.items[id]);
-    return made;
+        VEC_PUSH(dims->arena, &result.example, taken->example.items[id]);
+    return result;
 }
 
 guard_vec requirements_with_implied_marked(const guard_vec *requirements)
@@ -80,12 +80,12 @@ static guard_vec run_time_checks(const ir_graph *graph, guard_vec checks)
             checks = run_time_checks(node->region->bodies[i], checks);
         if (node->op != IR_CHECK_INDEX)
             continue;
-        sym least = node->check.wraps ? sym_neg(node->check.limit) : sym_const(0);
+        sym min = node->check.wraps ? sym_neg(node->check.limit) : sym_const(0);
         guard check = {.kind = SYM_ASSERTION, .where = node->where};
         check.why = node->origin > IR_FROM_SIZES ? "the indices come from data"
                                                  : "the indices are computed from sizes";
-        check.text = arena_format(scratch(), "%s <= index < %s", sym_text(least),
-                                  sym_text(node->check.limit));
+        check.text =
+            arena_format(scratch(), "%s <= index < %s", sym_text(min), sym_text(node->check.limit));
         VEC_PUSH(scratch(), &checks, check);
     }
     return checks;

@@ -103,19 +103,19 @@ checked prove_check(const proof_subject *subject, arena *owner)
     request r = request_of(subject, false);
     r.is_check = true;
     adopt_exported_dims(&r);
-    checked made = {.proven = prove_request(r, owner, NULL)};
-    const survey *surveyed = made.proven.survey;
+    checked result = {.proven = prove_request(r, owner, NULL)};
+    const survey *surveyed = result.proven.survey;
     if (!has_undeclared_dims(surveyed->space))
-        return made;
-    made.has_suggestion = try_suggestion(&r, surveyed, false, &made.suggestion);
+        return result;
+    result.has_suggestion = try_suggestion(&r, surveyed, false, &result.suggestion);
     bool may_widen =
-        !r.terms.declarations.cover && (!made.has_suggestion || made.suggestion.needs_cover);
+        !r.terms.declarations.cover && (!result.has_suggestion || result.suggestion.needs_cover);
     /* Prefer the suggestion with more variants only if it covers every working size. */
     suggestion wider;
     if (may_widen && try_suggestion(&r, surveyed, true, &wider) &&
-        (!made.has_suggestion || wider.is_complete)) {
-        made.has_suggestion = true;
-        made.suggestion = wider;
+        (!result.has_suggestion || wider.is_complete)) {
+        result.has_suggestion = true;
+        result.suggestion = wider;
     }
-    return made;
+    return result;
 }

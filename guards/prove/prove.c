@@ -29,14 +29,14 @@ static signature *signature_for_call(request *r, arena *owner)
         return inputs;
     space_expect_satisfiable(dims);
     if (r->subject->options->out_of_range == DG_OUT_OF_RANGE_RECOMPILE) {
-        r->is_released = true;
-        r->terms.declarations = declarations_released_for_example(dims);
+        r->has_dropped_declarations = true;
+        r->terms.declarations = declarations_met_by_example(dims);
         return signature_new(owner, &r->terms, &r->leaves, &r->rules);
     }
     declarations wider[2] = {fix_to_admit_example(dims)};
     wider[1] = wider[0];
     wider[1].cover = true;
-    r->most_paths = r->subject->options->max_variants;
+    r->max_paths = r->subject->options->max_variants;
     raise_with_fix(r, out_of_bounds_error(dims, failed, example),
                    (declarations_vec){wider, wider[0].cover ? 1 : 2, 2}, true);
 }
@@ -73,7 +73,7 @@ static void expect_recompile_allowed(const request *r, const rt_miss *miss)
             arena_format(scratch(), "the call needs a recompile, which %s: %s",
                          r->subject->model.is_artifact ? "an artifact cannot do" : "is turned off",
                          miss->reason);
-    } else if (r->most_paths < 1) {
+    } else if (r->max_paths < 1) {
         error.kind = DG_ERROR_VARIANT_LIMIT;
         error.message = arena_format(
             scratch(),
@@ -111,24 +111,24 @@ proof prove_request(request r, arena *owner, const rt_miss *miss)
 {
     double start = clock_seconds();
     bool has_example = r.subject->has_example;
-    proof made = {.terms = r.terms};
-    made.signature =
+    proof result = {.terms = r.terms};
+    result.signature =
         has_example ? signature_for_call(&r, owner) : signature_without_example(&r, owner);
     if (miss)
         expect_recompile_allowed(&r, miss);
-    survey *surveyed = request_survey(&r, made.signature, has_example);
-    if (needs_another_signature(&r, surveyed, made.signature)) {
-        made.signature = signature_new(owner, &r.terms, &r.leaves, &r.rules);
-        surveyed = request_survey(&r, made.signature, has_example);
+    survey *surveyed = request_survey(&r, result.signature, has_example);
+    if (needs_another_signature(&r, surveyed, result.signature)) {
+        result.signature = signature_new(owner, &r.terms, &r.leaves, &r.rules);
+        surveyed = request_survey(&r, result.signature, has_example);
     }
     verdict found = request_judge(&r, surveyed);
     if (found.error.kind != DG_OK)
         raise_with_fix(&r, found.error, fixes_for_verdict(surveyed, &found), false);
-    made.paths = surveyed->paths;
-    made.trace_seconds = ((const tracing *)surveyed->context)->seconds;
-    made.prove_seconds = clock_seconds() - start - made.trace_seconds;
-    made.survey = surveyed;
-    return made;
+    result.paths = surveyed->paths;
+    result.trace_seconds = ((const tracing *)surveyed->context)->seconds;
+    result.prove_seconds = clock_seconds() - start - result.trace_seconds;
+    result.survey = surveyed;
+    return result;
 }
 
 proof prove_call(const proof_subject *subject, arena *owner, const rt_miss *miss)
@@ -140,16 +140,16 @@ proof prove_at_sizes(tracer model, arena *owner, const signature *general, const
                      int dim_count)
 {
     double start = clock_seconds();
-    proof made = {.signature = signature_pinned(owner, general, sizes, dim_count)};
-    space *dims = made.signature->space;
+    proof result = {.signature = signature_pinned(owner, general, sizes, dim_count)};
+    space *dims = result.signature->space;
     if (guards_first_failed(&dims->declared, space_example(dims)))
-        return made;
-    tracing job = {model, .task = {.inputs = made.signature}};
-    survey at_one_size = {dims, tracing_run, &job, .has_example = true, .most_paths = 1};
+        return result;
+    tracing job = {model, .task = {.inputs = result.signature}};
+    survey at_one_size = {dims, tracing_run, &job, .has_example = true, .max_paths = 1};
     survey_run(&at_one_size);
     if (at_one_size.end == SURVEY_COMPLETE && at_one_size.paths.count == 1)
-        made.paths = at_one_size.paths;
-    made.trace_seconds = job.seconds;
-    made.prove_seconds = clock_seconds() - start - job.seconds;
-    return made;
+        result.paths = at_one_size.paths;
+    result.trace_seconds = job.seconds;
+    result.prove_seconds = clock_seconds() - start - job.seconds;
+    return result;
 }

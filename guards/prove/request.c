@@ -12,9 +12,9 @@ request request_of(const proof_subject *subject, bool is_miss)
     const dg_options *options = subject->options;
     request r = {.subject = subject, .leaves = subject->leaves};
     r.terms = contract_with_marks(subject->terms, &r.leaves, options->ignore_marks);
-    r.most_paths = options->max_variants - (is_miss ? subject->variants.count : 0);
+    r.max_paths = options->max_variants - (is_miss ? subject->variants.count : 0);
     /* The last variant that the limit allows is made as general as possible. */
-    bool is_last = r.most_paths <= 1;
+    bool is_last = r.max_paths <= 1;
     r.rules = (signature_rules){.policy = is_last ? DG_POLICY_DYNAMIC : options->policy,
                                 .copies_layouts = is_last || options->no_recompile,
                                 .skips_unknown_dims = subject->variants.count > 0,
@@ -25,16 +25,16 @@ request request_of(const proof_subject *subject, bool is_miss)
 survey *request_survey(const request *r, signature *inputs, bool has_example)
 {
     tracing job = {r->subject->model, .task = {inputs, &r->leaves, .overlaps = r->overlaps}};
-    survey *made = ARENA_NEW(scratch(), survey);
-    *made = (survey){.space = inputs->space,
-                     .trace = tracing_run,
-                     .context = ARENA_COPY(scratch(), tracing, &job, 1),
-                     .has_example = has_example,
-                     .is_released = r->is_released,
-                     .is_final = r->subject->options->no_recompile || r->most_paths <= 1,
-                     .most_paths = r->most_paths};
-    survey_run_merging(made);
-    return made;
+    survey *result = ARENA_NEW(scratch(), survey);
+    *result = (survey){.space = inputs->space,
+                       .trace = tracing_run,
+                       .context = ARENA_COPY(scratch(), tracing, &job, 1),
+                       .has_example = has_example,
+                       .has_dropped_declarations = r->has_dropped_declarations,
+                       .is_final = r->subject->options->no_recompile || r->max_paths <= 1,
+                       .max_paths = r->max_paths};
+    survey_run_merging(result);
+    return result;
 }
 
 verdict request_judge(const request *r, survey *surveyed)
@@ -51,7 +51,7 @@ verdict request_judge(const request *r, survey *surveyed)
     const dg_model_info *info = r->subject->info;
     if (found.error.kind == DG_OK && r->is_check && r->subject->is_from_file)
         found = verdict_on_outputs(surveyed, info->outputs, info->output_count);
-    return found.error.kind == DG_OK && r->is_check ? verdict_on_doubts(surveyed) : found;
+    return found.error.kind == DG_OK && r->is_check ? verdict_on_undecided(surveyed) : found;
 }
 
 survey *request_survey_under(const request *r, const declarations *proposed, bool has_example)

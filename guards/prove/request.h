@@ -24,8 +24,8 @@ typedef struct request {
     leaf_vec leaves;
     signature_rules rules;
     const struct overlaps *overlaps;
-    bool is_released;
-    int most_paths;
+    bool has_dropped_declarations;
+    int max_paths;
     const char *note; /* Text to append to a verdict's message, or NULL. */
     bool is_check;    /* No call is waiting, so run-time checks on data are judged too. */
 } request;

@@ -104,9 +104,9 @@ static sym for_some_data(const risk *subject, void *unused)
     return subject->passable;
 }
 
-static sym unless_ordinary(const risk *subject, void *unused)
+static sym unless_typical(const risk *subject, void *unused)
 {
-    return subject->is_ordinary ? subject->passable : within_limit(subject, unused);
+    return subject->assumes_typical_inputs ? subject->passable : within_limit(subject, unused);
 }
 
 /* Trials of a group at one point. A limit counts only if some data actually fails. */
@@ -231,20 +231,20 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
         found->failing = point;
         found->failed = violation_at(&t, point);
     }
-    /* Only a trial can show that a limit derived for ordinary inputs was too strict. */
+    /* Only a trial can show that a limit derived for typical inputs was too strict. */
     sym needed =
-        t.is_untried ? subject->limit : group_passes(subject, 0, &(reading){unless_ordinary, NULL});
-    bool is_doubted = !point && !sym_entails(sym_and(risks->subspace, beyond), needed);
-    if (is_doubted && !found->doubted.why) {
+        t.is_untried ? subject->limit : group_passes(subject, 0, &(reading){unless_typical, NULL});
+    bool is_unproven = !point && !sym_entails(sym_and(risks->subspace, beyond), needed);
+    if (is_unproven && !found->unproven.why) {
         const assertion *own = &subject->risks.items[0]->assertion;
         sym_vec parts = {0};
         sym_conjuncts(scratch(), points_simplified_if_nonempty(risks->survey->space, needed),
                       &parts);
         parts = simplest_needed(risks->subspace, parts);
-        found->doubted =
+        found->unproven =
             (guard){SYM_ASSERTION, sym_all(parts.items, parts.count), own->where, .why = own->why};
     }
-    return point || is_doubted;
+    return point || is_unproven;
 }
 
 /* The conjuncts that constrain strict dims alone, assuming that no input is empty. */
@@ -271,7 +271,7 @@ static sym infeasible_sizes(const space *dims, sym subspace, sym limits)
         if (space_is_strict(dims, named.items[i]->self))
             VEC_PUSH(scratch(), &strict, named.items[i]);
     }
-    sym_vec ends = simplest_bounds(sym_and(subspace, limits), &strict, SYM_BOUNDLESS);
+    sym_vec ends = simplest_bounds(sym_and(subspace, limits), &strict, SYM_UNBOUNDED);
     return sym_not(sym_all(ends.items, ends.count));
 }
 
@@ -320,7 +320,7 @@ static const char *limit_reason(const group *subject)
     if (choice_at(first, 0))
         return "one side of the branch must run";
     return arena_format(scratch(), "%s%s", first->assertion.why,
-                        first->is_ordinary ? ", with ordinary inputs" : "");
+                        first->assumes_typical_inputs ? ", with ordinary inputs" : "");
 }
 
 static group_vec limited_groups(const path_risks *risks)
@@ -394,7 +394,7 @@ static path_limits limits_of_risks(path_risks *risks)
         bool stands = judge_beyond(risks, &each, beyond, &found);
         if (stands)
             found.on_strict_dims = sym_and(found.on_strict_dims, strict);
-        /* Skip a duplicate, or a limit past which ordinary data passed: its bounds were just
+        /* Skip a duplicate, or a limit past which typical data passed: its bounds were just
          * loose. */
         if (*slot || (!stands && sym_solve(beyond, NULL) != SYM_NEVER))
             continue;

@@ -16,7 +16,7 @@ typedef struct path_limits {
 
     /* A limit on strict dims that is neither proven nor seen to fail. Its `why` is NULL if there is
      * none. */
-    guard doubted;
+    guard unproven;
 } path_limits;
 
 /* Sets `risks` and `limits` on each complete path, in the scratch arena. */

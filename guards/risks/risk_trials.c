@@ -7,7 +7,7 @@
 /* In elements that the interpreter computes. */
 #define WORK_FOR_TRIAL ((int64_t)1 << 24)
 /* A check that does not depend on data is run at every size, up to this many. */
-#define MOST_ENUMERATED 4096
+#define MAX_ENUMERATED 4096
 /* Passing data is searched for at this many of the first sizes, and at the last size. */
 #define SIZES_SHOWN_TO_RUN 16
 
@@ -67,7 +67,7 @@ trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *po
                              risks->path->input_names,
                              &subject->assertion,
                              &subject->sources,
-                             subject->is_ordinary,
+                             subject->assumes_typical_inputs,
                              &left,
                              checks_before(risks, subject)};
     trial_outcome outcome = find_witness(&search, sizes, data);
@@ -207,7 +207,7 @@ static bool settle_by_runs(path_risks *risks, risk *subject, sym subspace)
     bool is_declared =
         risk_dims(risks->survey->space, &subject->sources.dims, true).count == order.count;
     sym left = subspace;
-    for (int runs = 0; is_declared && runs < MOST_ENUMERATED; runs++) {
+    for (int runs = 0; is_declared && runs < MAX_ENUMERATED; runs++) {
         int64_t *point = NULL;
         sym_answer answer = points_first(risks->survey->space, left, &point);
         if (answer == SYM_NEVER)
@@ -249,16 +249,17 @@ void risk_classify_by_trials(path_risks *risks, risk *subject, bool is_lost)
         return;
     }
     sym_symbol_vec scaling = risk_dims(risks->survey->space, &subject->sources.scaling, false);
-    sym roomy = subspace;
+    sym at_least_two = subspace;
     for (int i = 0; i < scaling.count; i++) {
-        sym narrower = sym_and(roomy, points_at_least_two(scaling.items[i]->self));
-        roomy = sym_solve(narrower, NULL) == SYM_POSSIBLE ? narrower : roomy;
+        sym narrower = sym_and(at_least_two, points_at_least_two(scaling.items[i]->self));
+        at_least_two = sym_solve(narrower, NULL) == SYM_POSSIBLE ? narrower : at_least_two;
     }
     int64_t *first = NULL;
     trial_outcome outcome = OUTCOME_UNKNOWN;
-    if (scaling.count > 0 && points_first(risks->survey->space, roomy, &first) == SYM_POSSIBLE)
+    if (scaling.count > 0 &&
+        points_first(risks->survey->space, at_least_two, &first) == SYM_POSSIBLE)
         outcome = risk_try(risks, subject, first, &(const char *){NULL});
-    if (outcome == OUTCOME_PASSES && find_limit_by_trials(risks, subject, roomy))
+    if (outcome == OUTCOME_PASSES && find_limit_by_trials(risks, subject, at_least_two))
         return;
     subject->is_undecided = is_lost && scaling.count > 0 && outcome != OUTCOME_FAILS;
     subject->is_left_to_caller = !subject->is_undecided;

@@ -18,7 +18,7 @@
 /* A graph's assertions. */
 typedef struct analysis {
     assertion_vec general;      /* On any inputs. */
-    assertion_vec ordinary;     /* The same assertions, analysed for ordinary inputs. */
+    assertion_vec typical;      /* The same assertions, analysed for typical inputs. */
     assertion_sources *sources; /* For each assertion that is not trivially safe. */
 } analysis;
 
@@ -38,8 +38,8 @@ typedef struct classifier {
 
 /* Whether the outcome depends on an input's raw values. A summed non-bool input, such as a mask,
  * counts even if it is clamped. */
-static bool needs_ordinary_inputs(const ir_graph *graph, const assertion *subject,
-                                  const assertion_sources *sources)
+static bool needs_typical_inputs(const ir_graph *graph, const assertion *subject,
+                                 const assertion_sources *sources)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
         if (sources->roles[i] == ROLE_SUMMED && graph->inputs.items[i]->dtype != DG_BOOL)
@@ -65,23 +65,23 @@ static bool counts_padding(const ir_graph *graph, const assertion_sources *sourc
     return memchr(sources->counts_padding, true, (size_t)graph->inputs.count) != NULL;
 }
 
-/* Reanalyses assertions into `ordinary`, with each contributing input at its ordinary value. With
+/* Reanalyses assertions into `typical`, with each contributing input at its typical value. With
  * `of_padding`, only the assertions that count padding are replaced. */
-static void assume_ordinary_inputs(const ir_graph *graph, const assertion_vec *general,
-                                   const assertion_sources *all, bool of_padding,
-                                   assertion_vec *ordinary)
+static void assume_typical_inputs(const ir_graph *graph, const assertion_vec *general,
+                                  const assertion_sources *all, bool of_padding,
+                                  assertion_vec *typical)
 {
     const interval **inputs = ARENA_ARRAY(scratch(), const interval *, graph->inputs.count);
     interval *values = ARENA_ARRAY(scratch(), interval, graph->inputs.count);
     bool any = false;
     for (int i = 0; i < general->count; i++) {
         if (!all[i].roles || counts_padding(graph, &all[i]) != of_padding ||
-            !needs_ordinary_inputs(graph, &general->items[i], &all[i]))
+            !needs_typical_inputs(graph, &general->items[i], &all[i]))
             continue;
         for (int k = 0; k < graph->inputs.count; k++) {
             if (all[i].roles[k] < ROLE_BLENDED || graph->inputs.items[k]->dtype == DG_BOOL)
                 continue;
-            int64_t value = int_max(values[k].most.value, ordinary_value(&all[i], k));
+            int64_t value = int_max(values[k].max.value, typical_value(&all[i], k));
             values[k] = interval_at(sym_const(value));
             inputs[k] = &values[k];
             any = true;
@@ -90,7 +90,7 @@ static void assume_ordinary_inputs(const ir_graph *graph, const assertion_vec *g
     assertion_vec found = any ? assertions_of(graph, inputs) : (assertion_vec){0};
     for (int i = 0; i < found.count; i++) {
         if (!of_padding || (all[i].roles && counts_padding(graph, &all[i])))
-            ordinary->items[i] = found.items[i];
+            typical->items[i] = found.items[i];
     }
 }
 
@@ -98,22 +98,22 @@ static analysis analyze(const ir_graph *graph)
 {
     assertion_vec general = assertions_of(graph, NULL);
     assertion_sources *sources = ARENA_ARRAY(scratch(), assertion_sources, general.count);
-    assertion_vec ordinary = {0};
+    assertion_vec typical = {0};
     for (int i = 0; i < general.count; i++) {
         if (!sym_is(general.items[i].safe, 1))
             sources[i] = sources_of(graph, &general.items[i]);
-        VEC_PUSH(scratch(), &ordinary, general.items[i]);
+        VEC_PUSH(scratch(), &typical, general.items[i]);
     }
-    assume_ordinary_inputs(graph, &general, sources, false, &ordinary);
-    assume_ordinary_inputs(graph, &general, sources, true, &ordinary);
-    return (analysis){general, ordinary, sources};
+    assume_typical_inputs(graph, &general, sources, false, &typical);
+    assume_typical_inputs(graph, &general, sources, true, &typical);
+    return (analysis){general, typical, sources};
 }
 
 /* An offset can shift the indices anywhere, so sizes are at fault only if no offset makes them
  * fit. */
 static sym safe_for(const risk *subject, const ir_graph *graph, const assertion *seen)
 {
-    return subject->is_ordinary && risk_has_offset(graph, subject)
+    return subject->assumes_typical_inputs && risk_has_offset(graph, subject)
                ? sym_or(seen->safe, seen->narrow)
                : seen->safe;
 }
@@ -131,16 +131,16 @@ static bare_trace trace_bare(const classifier *s, const int64_t *example)
     const int64_t *before = space_example(s->dims);
     int count = s->dims->dims.count;
     space_set_example(s->dims, example, s->risks->path->example.count);
-    bare_trace made = {.path = surveyed->trace(true, surveyed->context)};
+    bare_trace result = {.path = surveyed->trace(true, surveyed->context)};
     space_set_example(s->dims, before, count);
-    if (!made.path->error)
-        made.found = analyze(made.path->graph);
-    return made;
+    if (!result.path->error)
+        result.found = analyze(result.path->graph);
+    return result;
 }
 
 static const assertion_vec *assertions_for(const risk *subject, const bare_trace *traced)
 {
-    return subject->is_ordinary ? &traced->found.ordinary : &traced->found.general;
+    return subject->assumes_typical_inputs ? &traced->found.typical : &traced->found.general;
 }
 
 static bool same_source_check(const assertion *a, const assertion *b)
@@ -269,30 +269,30 @@ static bool is_exact_fit(const space *dims, sym limit)
 }
 
 /* A sum that must reach or equal some size is a sum of lengths, not of a mask, and lengths have no
- * ordinary value. */
-static void find_ordinary_limit(classifier *s, risk *subject, int index)
+ * typical value. */
+static void find_typical_limit(classifier *s, risk *subject, int index)
 {
     bool is_index = assertion_is_index(&subject->assertion);
     if (risk_is_lower_bound(subject->assertion.condition))
         return;
-    subject->is_ordinary = true;
-    assertion ordinary = imported(s->dims, s->own.ordinary.items[index]);
-    if (!find_limit(s, subject, &ordinary) && !risk_has_offset(s->risks->path->graph, subject))
-        risk_classify_by_trials(s->risks, subject, ordinary.is_lost);
+    subject->assumes_typical_inputs = true;
+    assertion typical = imported(s->dims, s->own.typical.items[index]);
+    if (!find_limit(s, subject, &typical) && !risk_has_offset(s->risks->path->graph, subject))
+        risk_classify_by_trials(s->risks, subject, typical.is_lost);
     if (!is_index && is_exact_fit(s->dims, subject->limit)) {
         subject->limit = sym_const(1);
-        subject->is_ordinary = false;
+        subject->assumes_typical_inputs = false;
     }
 }
 
 static void find_cause(classifier *s, risk *subject, int index)
 {
     const assertion *own = &subject->assertion;
-    if (needs_ordinary_inputs(s->risks->path->graph, own, &subject->sources)) {
+    if (needs_typical_inputs(s->risks->path->graph, own, &subject->sources)) {
         /* Some limits hold whatever the input's values, as with a clamp to a dim. */
         if (own->is_open && find_limit(s, subject, own))
             return;
-        find_ordinary_limit(s, subject, index);
+        find_typical_limit(s, subject, index);
         subject->is_left_to_caller = true;
     } else if (!find_limit(s, subject, own)) {
         risk_classify_by_trials(s->risks, subject, own->is_lost);
@@ -304,18 +304,18 @@ static void find_cause(classifier *s, risk *subject, int index)
 static void classify_assertion(classifier *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
-    risk made = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
-    const assertion *own = &made.assertion;
+    risk result = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
+    const assertion *own = &result.assertion;
     sym holds = sym_implies(own->reached, own->safe);
     if (sym_entails(s->risks->subspace, holds))
         return;
-    made.sources = s->own.sources[index];
-    made.passable = own->passable;
-    drop_false_choices(graph, &made);
+    result.sources = s->own.sources[index];
+    result.passable = own->passable;
+    drop_false_choices(graph, &result);
     /* If sizes alone decide the outcome, `passable` describes it fully. */
-    if (!sym_entails(sym_and(s->risks->subspace, made.passable), holds))
-        find_cause(s, &made, index);
-    VEC_PUSH(scratch(), &s->risks->list, made);
+    if (!sym_entails(sym_and(s->risks->subspace, result.passable), holds))
+        find_cause(s, &result, index);
+    VEC_PUSH(scratch(), &s->risks->list, result);
 }
 
 path_risks *risks_of_path(survey *subject, const path *taken)

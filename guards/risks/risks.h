@@ -13,9 +13,9 @@ typedef struct risk {
     sym passable; /* Where this is false, all data that reaches the check fails. */
     sym limit;    /* Where this is false, some data may fail because of the sizes. */
 
-    /* The limit assumes ordinary inputs (see ordinary_value); others could fail at any size. It
-     * counts only where a trial on ordinary inputs fails. */
-    bool is_ordinary;
+    /* The limit assumes typical inputs (see typical_value); others could fail at any size. It
+     * counts only where a trial on typical inputs fails. */
+    bool assumes_typical_inputs;
     bool is_left_to_caller; /* The check constrains the data at every size, so the caller must meet
                                it. */
     bool is_undecided; /* It depends on sizes in a way that neither bounds nor trials settle. */

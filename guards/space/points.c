@@ -79,14 +79,14 @@ int64_t *points_last(const space *dims, sym subspace, const sym_symbol_vec *larg
         return NULL;
     for (int i = 0; i < large->count; i++) {
         sym size = large->items[i]->self;
-        int64_t most = 0;
-        sym_answer answer = sym_maximum(subspace, size, &most);
-        if (answer != SYM_POSSIBLE || most == INT64_MAX) {
+        int64_t max = 0;
+        sym_answer answer = sym_maximum(subspace, size, &max);
+        if (answer != SYM_POSSIBLE || max == INT64_MAX) {
             sym near = sym_le(size, sym_const(int_checked_add(point[large->items[i]->id], REACH)));
-            answer = sym_maximum(sym_and(subspace, near), size, &most);
+            answer = sym_maximum(sym_and(subspace, near), size, &max);
         }
         if (answer == SYM_POSSIBLE)
-            subspace = sym_and(subspace, sym_eq(size, sym_const(most)));
+            subspace = sym_and(subspace, sym_eq(size, sym_const(max)));
     }
     return points_first(dims, subspace, &point) == SYM_POSSIBLE ? point : NULL;
 }
@@ -135,8 +135,8 @@ sym points_at_least_two(sym about)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), about, &symbols);
-    sym roomy = sym_const(1);
+    sym at_least_two = sym_const(1);
     for (int i = 0; i < symbols.count; i++)
-        roomy = sym_and(roomy, sym_ge(symbols.items[i]->self, sym_const(2)));
-    return roomy;
+        at_least_two = sym_and(at_least_two, sym_ge(symbols.items[i]->self, sym_const(2)));
+    return at_least_two;
 }

@@ -7,7 +7,7 @@
 #define SIZES_SAMPLED 8192
 #define LARGEST_STEP 1024
 /* Longer lists are not checked for redundancy, which takes quadratic time. */
-#define MOST_COMPARED 64
+#define MAX_COMPARED 64
 
 const sym_symbol *simplest_only_dim(sym condition)
 {
@@ -23,7 +23,7 @@ sym_vec simplest_needed(sym known, sym_vec conditions)
         if (!sym_entails(known, conditions.items[i]))
             VEC_PUSH(scratch(), &unproven, conditions.items[i]);
     }
-    if (unproven.count > MOST_COMPARED)
+    if (unproven.count > MAX_COMPARED)
         return unproven;
     sym_vec needed = {0};
     for (int i = 0; i < unproven.count; i++) {
@@ -138,7 +138,7 @@ sym simplest_form(space *dims, sym known, sym condition)
     for (int i = 0; i < rest.count; i++)
         rest.items[i] = fewest_alternatives(boxed, rest.items[i]);
     sym others = sym_all(rest.items, rest.count);
-    ranges = simplest_needed(rest.count > MOST_COMPARED ? known : sym_and(known, others), ranges);
+    ranges = simplest_needed(rest.count > MAX_COMPARED ? known : sym_and(known, others), ranges);
     return sym_and(sym_all(ranges.items, ranges.count), others);
 }
 
@@ -160,10 +160,10 @@ typedef struct run {
 static run longest_run(const samples *seen, int offset, int step)
 {
     run best = {.step = step};
-    for (int place = offset, length = 0; place < seen->count; place += step) {
-        length = seen->holds[place] ? length + 1 : 0;
+    for (int index = offset, length = 0; index < seen->count; index += step) {
+        length = seen->holds[index] ? length + 1 : 0;
         if (length > best.length)
-            best = (run){place - (length - 1) * step, length, step};
+            best = (run){index - (length - 1) * step, length, step};
     }
     return best;
 }
@@ -208,11 +208,10 @@ bool simplest_progression(sym condition, const sym_symbol *size, sym_range withi
     if (seen.holding == 0)
         return false;
     run best = plainest_run(&seen);
-    int64_t least = seen.first + best.start;
-    int64_t most = least + (int64_t)(best.length - 1) * best.step;
+    int64_t min = seen.first + best.start;
+    int64_t max = min + (int64_t)(best.length - 1) * best.step;
     if (best.start + best.length * best.step >= seen.count)
-        most =
-            within.max == INT64_MAX ? DG_UNBOUNDED : within.max - (within.max - least) % best.step;
-    *out = declaration_of_range(least, most, best.step);
+        max = within.max == INT64_MAX ? DG_UNBOUNDED : within.max - (within.max - min) % best.step;
+    *out = declaration_of_range(min, max, best.step);
     return true;
 }

@@ -8,11 +8,11 @@
 
 space *space_new(arena *owner, const declarations *declared)
 {
-    space *made = ARENA_NEW(owner, space);
-    made->arena = owner;
-    made->env = sym_env_new(owner);
-    made->declarations = declarations_copy(owner, declared);
-    return made;
+    space *result = ARENA_NEW(owner, space);
+    result->arena = owner;
+    result->env = sym_env_new(owner);
+    result->declarations = declarations_copy(owner, declared);
+    return result;
 }
 
 dim *space_add_dim(space *subject, dim added, sym_range range)
@@ -150,14 +150,14 @@ void space_declare_adding_dims(space *subject)
 
 space *space_of_declarations(arena *owner, const declarations *declared)
 {
-    space *made = space_new(owner, declared);
+    space *result = space_new(owner, declared);
     for (int i = 0; i < declared->dims.count; i++) {
         const declaration *stated = &declared->dims.items[i];
         dim added = {stated->name, .mode = declaration_has_bounds(stated) ? DIM_STRICT : DIM_FREE};
-        space_add_dim(made, added, SIZE_RANGE);
+        space_add_dim(result, added, SIZE_RANGE);
     }
-    space_declare_adding_dims(made);
-    return made;
+    space_declare_adding_dims(result);
+    return result;
 }
 
 void space_expect_satisfiable(const space *subject)

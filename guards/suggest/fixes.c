@@ -13,10 +13,10 @@
 /* Nobody would paste a longer assumption. */
 #define MAX_ASSUMPTION_WEIGHT 400
 /* In characters. A fix that leaves sizes out is better than one that assumes more than this. */
-#define LONGEST_READABLE 100
-#define MOST_LISTED 24
-#define MOST_ASSUMED_EQUAL 4
-#define MOST_STEP_REFINEMENTS 64
+#define MAX_READABLE_LENGTH 100
+#define MAX_LISTED 24
+#define MAX_ASSUMED_EQUAL 4
+#define MAX_STEP_REFINEMENTS 64
 
 static sym symbol_of(const space *dims, const declaration *stated)
 {
@@ -26,7 +26,7 @@ static sym symbol_of(const space *dims, const declaration *stated)
 
 /* Dims that conditions link, which can be narrowed apart from all others. */
 typedef struct cluster {
-    int_vec places; /* Indices into the list of declarations. */
+    int_vec indices; /* Indices into the list of declarations. */
     sym_vec domain;
     sym_vec wanted;
 } cluster;
@@ -35,8 +35,8 @@ static sym bounds_of(const space *dims, const cluster *linked, const declaration
 {
     sym_vec all = {0};
     VEC_PUSH(scratch(), &all, sym_all(linked->domain.items, linked->domain.count));
-    for (int i = 0; i < linked->places.count; i++) {
-        const declaration *stated = &list->dims.items[linked->places.items[i]];
+    for (int i = 0; i < linked->indices.count; i++) {
+        const declaration *stated = &list->dims.items[linked->indices.items[i]];
         VEC_PUSH(scratch(), &all, declaration_condition(stated, symbol_of(dims, stated)));
     }
     return sym_all(all.items, all.count);
@@ -59,8 +59,8 @@ static void narrow_declarations(const space *dims, const cluster *linked, declar
 {
     VEC(declaration *) ranges = {0};
     sym_symbol_vec sizes = {0};
-    for (int i = 0; i < linked->places.count; i++) {
-        declaration *each = &fix->dims.items[linked->places.items[i]];
+    for (int i = 0; i < linked->indices.count; i++) {
+        declaration *each = &fix->dims.items[linked->indices.items[i]];
         if (each->kind == DECLARED_SET) {
             narrow_set(each, symbol_of(dims, each), valid);
         } else {
@@ -68,7 +68,7 @@ static void narrow_declarations(const space *dims, const cluster *linked, declar
             VEC_PUSH(scratch(), &sizes, sym_as_symbol(symbol_of(dims, each)));
         }
     }
-    const sym_range *ends = sym_extremes(valid, &sizes, SYM_BOUNDLESS);
+    const sym_range *ends = sym_extremes(valid, &sizes, SYM_UNBOUNDED);
     for (int i = 0; i < ranges.count; i++) {
         ranges.items[i]->min = int_max(ranges.items[i]->min, ends[i].min);
         ranges.items[i]->max = int_min(ranges.items[i]->max, ends[i].max);
@@ -105,8 +105,8 @@ static void widen_steps(const space *dims, const cluster *linked, declarations *
 {
     stepping_vec all = {0};
     sym_vec raised = {0};
-    for (int i = 0; i < linked->places.count; i++) {
-        declaration *each = &fix->dims.items[linked->places.items[i]];
+    for (int i = 0; i < linked->indices.count; i++) {
+        declaration *each = &fix->dims.items[linked->indices.items[i]];
         if (each->kind != DECLARED_RANGE || each->min == each->max)
             continue;
         VEC_PUSH(scratch(), &all, (stepping){each, .size = symbol_of(dims, each)});
@@ -116,7 +116,7 @@ static void widen_steps(const space *dims, const cluster *linked, declarations *
     for (int i = 0; i < all.count; i++) {
         const stepping *each = &all.items[i];
         sym_answer answer = SYM_POSSIBLE;
-        for (int round = 0; answer == SYM_POSSIBLE && round < MOST_STEP_REFINEMENTS &&
+        for (int round = 0; answer == SYM_POSSIBLE && round < MAX_STEP_REFINEMENTS &&
                             each->step != each->range->step;
              round++) {
             sym rest = sym_mod(sym_offset(each->size, -each->range->min), sym_const(each->step));
@@ -159,15 +159,15 @@ static void derive_equal_dims(const space *dims, cluster *linked, declarations *
             sym_same(condition, sym_eq(pair.items[0]->self, pair.items[1]->self)))
             *map_at_pointer(scratch(), &equals, pair.items[1]) = (void *)pair.items[0];
     }
-    if (equals.count <= MOST_ASSUMED_EQUAL)
+    if (equals.count <= MAX_ASSUMED_EQUAL)
         return;
     int_vec kept = {0};
-    for (int i = 0; i < linked->places.count; i++) {
-        declaration *each = &fix->dims.items[linked->places.items[i]];
+    for (int i = 0; i < linked->indices.count; i++) {
+        declaration *each = &fix->dims.items[linked->indices.items[i]];
         sym size = symbol_of(dims, each);
         sym first = sym_map(size, standing_for, &equals);
         if (sym_same(first, size))
-            VEC_PUSH(scratch(), &kept, linked->places.items[i]);
+            VEC_PUSH(scratch(), &kept, linked->indices.items[i]);
         else
             *each = (declaration){each->name, DECLARED_DERIVED, .equals = sym_text(first)};
     }
@@ -196,10 +196,10 @@ static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
         assumed = sym_weight(plainer) < sym_weight(assumed) ? plainer : assumed;
     }
     /* Restore each declaration that the user wrote, if the other changes are enough. */
-    for (int i = linked->places.count - 1; i >= 0; i--) {
-        declaration *each = &fix->dims.items[linked->places.items[i]];
+    for (int i = linked->indices.count - 1; i >= 0; i--) {
+        declaration *each = &fix->dims.items[linked->indices.items[i]];
         declaration changed = *each;
-        *each = dims->declarations.dims.items[linked->places.items[i]];
+        *each = dims->declarations.dims.items[linked->indices.items[i]];
         if (strcmp(declaration_text(&changed), declaration_text(each)) != 0 &&
             !sym_entails(sym_and(bounds_of(dims, linked, fix), assumed), wanted))
             *each = changed;
@@ -228,7 +228,7 @@ static bool declare_exactly(space *dims, sym wanted, declarations *fix)
         for (int i = 0; i < groups.members[g].count; i++) {
             int member = groups.members[g].items[i];
             if (member >= domain_end)
-                VEC_PUSH(scratch(), &linked.places, member - domain_end);
+                VEC_PUSH(scratch(), &linked.indices, member - domain_end);
             else
                 VEC_PUSH(scratch(), member < wanted_end ? &linked.wanted : &linked.domain,
                          all.items[member]);
@@ -256,9 +256,9 @@ static int64_t next_size(sym condition, sym size, int64_t from)
 static bool first_sizes(const space *dims, sym size, sym wanted, declaration *out)
 {
     sym valid = sym_and(space_domain(dims), wanted);
-    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, MOST_LISTED);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, MAX_LISTED);
     int count = 0;
-    while (count < MOST_LISTED &&
+    while (count < MAX_LISTED &&
            (sizes[count] = next_size(valid, size, count ? sizes[count - 1] + 1 : 0)) >= 0)
         count++;
     int64_t gap =
@@ -286,7 +286,7 @@ static bool declare_plainly(space *dims, sym wanted, declarations *fix)
         const declaration *stated =
             size ? declarations_find(&dims->declarations, size->name) : NULL;
         if (!stated || !declaration_has_bounds(stated) ||
-            strlen(sym_text(parts.items[i])) <= LONGEST_READABLE)
+            strlen(sym_text(parts.items[i])) <= MAX_READABLE_LENGTH)
             continue;
         declaration own = *stated;
         if (!first_sizes(dims, size->self, wanted, &own))
@@ -306,7 +306,7 @@ static bool is_readable(const space *dims, const declarations *fix)
     size_t length = 0;
     for (int i = 0; i < fix->assumptions.count; i++)
         length += i < dims->declarations.assumptions.count ? 0 : strlen(fix->assumptions.items[i]);
-    return length <= LONGEST_READABLE;
+    return length <= MAX_READABLE_LENGTH;
 }
 
 static void propose(const survey *subject, sym wanted, bool cover, declarations_vec *fixes)
@@ -497,7 +497,7 @@ declarations fix_to_admit_example(const space *dims)
     return loosened(dims, false);
 }
 
-declarations declarations_released_for_example(const space *dims)
+declarations declarations_met_by_example(const space *dims)
 {
     return loosened(dims, true);
 }

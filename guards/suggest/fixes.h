@@ -13,6 +13,6 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
 declarations fix_to_admit_example(const space *dims);
 
 /* The declarations without those that the space's example fails, whose dims become free. */
-declarations declarations_released_for_example(const space *dims);
+declarations declarations_met_by_example(const space *dims);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-#define MOST_LISTED_SIZES 64
+#define MAX_LISTED_SIZES 64
 
 typedef enum form {
     FORM_RANGE,
@@ -19,7 +19,7 @@ typedef struct search {
 
 static declaration in_form(declaration seen, form wanted)
 {
-    if (seen.size_count == 1 || (wanted == FORM_SET && seen.size_count <= MOST_LISTED_SIZES))
+    if (seen.size_count == 1 || (wanted == FORM_SET && seen.size_count <= MAX_LISTED_SIZES))
         return seen;
     declaration range = declaration_of_range(seen.min, seen.max,
                                              wanted == FORM_RANGE ? 1 : declaration_step(&seen));

@@ -8,7 +8,7 @@
 
 /* Limits that keep a suggestion readable. */
 #define MAX_ASSUMPTION_WEIGHT 30
-#define MOST_ASSUMPTIONS 4
+#define MAX_ASSUMPTIONS 4
 
 typedef struct choice {
     bool is_open;     /* The dim may be declared, and a condition mentions it. */
@@ -54,11 +54,11 @@ static sym working_sizes(const survey *subject)
 {
     int count = subject->paths.count;
     sym_vec *asked = ARENA_ARRAY(scratch(), sym_vec, count);
-    map askers = {0};
+    map last_path_with = {0};
     for (int i = 0; i < count; i++) {
         asked[i] = conditions_of(subject->space, subject->paths.items[i], true, true);
         for (int k = 0; k < asked[i].count; k++) {
-            void **slot = map_at_pointer(scratch(), &askers, asked[i].items[k].expr);
+            void **slot = map_at_pointer(scratch(), &last_path_with, asked[i].items[k].expr);
             if (*slot == (i ? &asked[i - 1] : NULL))
                 *slot = &asked[i];
         }
@@ -68,7 +68,8 @@ static sym working_sizes(const survey *subject)
     for (int i = 0; i < count; i++) {
         sym_vec rest = {0};
         for (int k = 0; k < asked[i].count; k++) {
-            bool is_common = map_get_pointer(&askers, asked[i].items[k].expr) == &asked[count - 1];
+            bool is_common =
+                map_get_pointer(&last_path_with, asked[i].items[k].expr) == &asked[count - 1];
             if (!is_common || i == 0)
                 VEC_PUSH(scratch(), is_common ? &common : &rest, asked[i].items[k]);
         }
@@ -288,7 +289,7 @@ static bool choose_assumptions(chooser *c)
         return true;
     sym rest = simplest_form(c->dims, ranges_chosen(c), sym_all(c->left.items, c->left.count));
     sym_conjuncts(scratch(), rest, &c->assumed);
-    bool is_readable = c->assumed.count <= MOST_ASSUMPTIONS && !sym_is(rest, 0);
+    bool is_readable = c->assumed.count <= MAX_ASSUMPTIONS && !sym_is(rest, 0);
     for (int i = 0; i < c->assumed.count; i++)
         is_readable = is_readable && sym_weight(c->assumed.items[i]) <= MAX_ASSUMPTION_WEIGHT;
     c->assumed.count = is_readable ? c->assumed.count : 0;
@@ -388,27 +389,27 @@ static bool write_declarations(const chooser *c, declarations *list)
         const choice *own = &c->choices[id];
         bool is_base = base < bases.count && bases.items[base]->id == id;
         base += is_base;
-        declaration made = own->range;
+        declaration result = own->range;
         if (own->is_derived)
-            made = own->equals.expr
-                       ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(own->equals)}
-                       : declaration_of_range(own->equals.value, own->equals.value, 1);
-        else if (!own->is_open || (made.min == 0 && made.max == DG_UNBOUNDED && !is_base &&
+            result = own->equals.expr
+                         ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(own->equals)}
+                         : declaration_of_range(own->equals.value, own->equals.value, 1);
+        else if (!own->is_open || (result.min == 0 && result.max == DG_UNBOUNDED && !is_base &&
                                    !own->needs_bound && !own->needs_proof))
             continue;
-        if (made.kind == DECLARED_RANGE && made.min == made.max)
-            made = (declaration){.kind = DECLARED_SET,
-                                 .min = made.min,
-                                 .max = made.max,
-                                 .step = 1,
-                                 .sizes = ARENA_COPY(scratch(), int64_t, &made.min, 1),
-                                 .size_count = 1};
-        made.name = c->dims->dims.items[id].name;
-        declaration *earlier = declarations_find(list, made.name);
+        if (result.kind == DECLARED_RANGE && result.min == result.max)
+            result = (declaration){.kind = DECLARED_SET,
+                                   .min = result.min,
+                                   .max = result.max,
+                                   .step = 1,
+                                   .sizes = ARENA_COPY(scratch(), int64_t, &result.min, 1),
+                                   .size_count = 1};
+        result.name = c->dims->dims.items[id].name;
+        declaration *earlier = declarations_find(list, result.name);
         if (earlier)
-            *earlier = made;
+            *earlier = result;
         else
-            VEC_PUSH(scratch(), &list->dims, made);
+            VEC_PUSH(scratch(), &list->dims, result);
         adds = true;
     }
     for (int i = 0; i < c->assumed.count; i++)

@@ -5,9 +5,9 @@
 #include "guards/space/simplest.h"
 
 /* Subspaces cost a query for each branch of each path, which pays only with many paths. */
-#define MOST_WHOLE_CUTS 16
+#define MAX_UNSPLIT_CUTS 16
 /* A subspace that has gained this many conjuncts is shortened. */
-#define MOST_GAINED 16
+#define MAX_ADDED_CONJUNCTS 16
 
 /* The conditions of one frontier_keep call. */
 typedef struct cut {
@@ -39,10 +39,10 @@ struct frontier {
 static sym shortened(sym condition, sym latest)
 {
     const sym_symbol *only = simplest_only_dim(latest);
-    int64_t least = 0;
-    if (!only || sym_minimum(condition, only->self, &least) != SYM_POSSIBLE)
+    int64_t min = 0;
+    if (!only || sym_minimum(condition, only->self, &min) != SYM_POSSIBLE)
         return condition;
-    sym floor = sym_ge(only->self, sym_const(least));
+    sym floor = sym_ge(only->self, sym_const(min));
     sym_vec parts = {0};
     sym_conjuncts(scratch(), condition, &parts);
     for (int i = 0; i < parts.count; i++) {
@@ -58,7 +58,7 @@ static void add_subspace(frontier *subject, sym condition, const subspace *whole
     subspace added = {condition, whole, by, condition, .dim_count = -1};
     if (whole) {
         added.condition = sym_and(whole->condition, condition);
-        added.gained = (whole->gained + 1) % MOST_GAINED;
+        added.gained = (whole->gained + 1) % MAX_ADDED_CONJUNCTS;
         if (added.gained == 0)
             added.condition = shortened(added.condition, condition);
     }
@@ -67,15 +67,15 @@ static void add_subspace(frontier *subject, sym condition, const subspace *whole
 
 frontier *frontier_new(const space *dims, frontier_picker pick)
 {
-    frontier *made =
+    frontier *result =
         ARENA_COPY(scratch(), frontier, (&(frontier){dims, pick, .domain = space_domain(dims)}), 1);
-    add_subspace(made, made->domain, NULL, -1);
-    return made;
+    add_subspace(result, result->domain, NULL, -1);
+    return result;
 }
 
 static bool is_whole(const frontier *subject)
 {
-    return subject->cuts.count <= MOST_WHOLE_CUTS;
+    return subject->cuts.count <= MAX_UNSPLIT_CUTS;
 }
 
 void frontier_keep(frontier *subject, const sym_vec *choices)
@@ -84,7 +84,7 @@ void frontier_keep(frontier *subject, const sym_vec *choices)
     for (int i = 0; i < choices->count; i++)
         added.any = sym_or(added.any, choices->items[i]);
     VEC_PUSH(scratch(), &subject->cuts, added);
-    if (subject->subspaces.count == 0 || subject->cuts.count > MOST_WHOLE_CUTS + 1)
+    if (subject->subspaces.count == 0 || subject->cuts.count > MAX_UNSPLIT_CUTS + 1)
         return;
     /* With few cuts, a single subspace has them all. Past the limit it restarts with none, and cuts
      * are applied lazily. */
@@ -187,8 +187,8 @@ bool frontier_has(const frontier *subject, const int64_t *point)
 
 sym_answer frontier_next(frontier *subject, int64_t **point)
 {
-    for (int place = first_subspace(subject); place >= 0; place = first_subspace(subject)) {
-        const subspace *first = subject->subspaces.items[place];
+    for (int index = first_subspace(subject); index >= 0; index = first_subspace(subject)) {
+        const subspace *first = subject->subspaces.items[index];
         *point = first->point;
         if (is_whole(subject))
             return first->answer;
@@ -197,7 +197,7 @@ sym_answer frontier_next(frontier *subject, int64_t **point)
         sym_answer answer = is_decided ? SYM_POSSIBLE : pick_with_every_cut(subject, first, point);
         if (by < 0 && answer != SYM_NEVER)
             return answer;
-        subject->subspaces.items[place] = subject->subspaces.items[--subject->subspaces.count];
+        subject->subspaces.items[index] = subject->subspaces.items[--subject->subspaces.count];
         if (by >= 0)
             split_subspace(subject, first, by);
     }

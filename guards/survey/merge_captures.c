@@ -8,20 +8,20 @@
 #include "guards/survey/union.h"
 
 /* Each survey stops at the variant limit, so the next may find further captures to merge. */
-#define MOST_SURVEYS 8
+#define MAX_SURVEYS 8
 
 /* Each comparison takes a trace, so a path is compared only with the most general ones. */
-#define MOST_HOSTS 4
+#define MAX_HOSTS 4
 
 /* The largest multiple that sizes are expected to be padded to. */
 #define LARGEST_UNIT 65536
 
 /* A larger graph takes seconds to capture, too long to delay a call for sizes that may never
  * occur. */
-#define MOST_NODES_FOR_NEIGHBOURS 1000
+#define MAX_NODES_FOR_NEIGHBOURS 1000
 
 /* How many groups of dims are tried separately at 0 and 1. Each takes two captures. */
-#define MOST_GROUPS 3
+#define MAX_GROUPS 3
 
 /* A captured program, and the sizes that it is known to serve. */
 typedef struct zone {
@@ -185,7 +185,7 @@ static zone_vec merge_paths(merging *m, const path_vec *paths)
                 continue;
             bool is_absorbed = false;
             for (int k = 0; k < hosts.count && !is_absorbed; k++) {
-                if (k < MOST_HOSTS || hosts.items[k].program == guest.program)
+                if (k < MAX_HOSTS || hosts.items[k].program == guest.program)
                     is_absorbed = absorb(m, &hosts.items[k], &guest);
             }
             if (!is_absorbed)
@@ -243,7 +243,7 @@ static int group_dims(const merging *m, const zone *within, bool must_equal, int
     const dim *dims = m->dims->dims.items;
     sym known = sym_and(space_domain(m->dims), guards_all(&within->guards));
     int count = 0;
-    for (int id = 0; id < within->dim_count && (!must_equal || count <= MOST_GROUPS); id++) {
+    for (int id = 0; id < within->dim_count && (!must_equal || count <= MAX_GROUPS); id++) {
         leaders[id] = is_loose(m, id) ? id : -1;
         for (int other = 0; other < id && leaders[id] == id; other++) {
             if (leaders[other] == other && within->example[other] == within->example[id] &&
@@ -269,7 +269,7 @@ static void merge_neighbours(merging *m, zone *host)
         *host = other;
     }
     int *leaders = ARENA_ARRAY(scratch(), int, host->dim_count);
-    if (group_dims(m, host, true, leaders) > MOST_GROUPS)
+    if (group_dims(m, host, true, leaders) > MAX_GROUPS)
         group_dims(m, host, false, leaders);
     bool *reaches_down = ARENA_ARRAY(scratch(), bool, host->dim_count);
     bool *equal = ARENA_ARRAY(scratch(), bool, host->dim_count);
@@ -304,10 +304,10 @@ static bool merge_survey(merging *m, const path_vec *paths, bool with_neighbours
     return m->merged.count > before;
 }
 
-static bool wants_neighbours(const survey *made)
+static bool wants_neighbours(const survey *surveyed)
 {
-    return made->is_final || made->paths.count == 0 ||
-           made->paths.items[0]->graph->nodes.count <= MOST_NODES_FOR_NEIGHBOURS;
+    return surveyed->is_final || surveyed->paths.count == 0 ||
+           surveyed->paths.items[0]->graph->nodes.count <= MAX_NODES_FOR_NEIGHBOURS;
 }
 
 void survey_run_merging(survey *subject)
@@ -321,19 +321,19 @@ void survey_run_merging(survey *subject)
     *m = (merging){.job = job, .dims = subject->space};
     const int64_t *example = space_example(m->dims);
     int dim_count = m->dims->dims.count;
-    survey made;
+    survey surveyed;
     for (int surveys = 1;; surveys++) {
-        made = *subject;
-        made.trace = trace_merged;
-        made.context = m;
+        surveyed = *subject;
+        surveyed.trace = trace_merged;
+        surveyed.context = m;
         space_set_example(m->dims, example, dim_count);
-        survey_run(&made);
-        if (surveys == MOST_SURVEYS ||
-            !merge_survey(m, &made.paths, surveys == 1 && wants_neighbours(&made)))
+        survey_run(&surveyed);
+        if (surveys == MAX_SURVEYS ||
+            !merge_survey(m, &surveyed.paths, surveys == 1 && wants_neighbours(&surveyed)))
             break;
     }
     space_set_example(m->dims, example, dim_count);
-    made.trace = subject->trace;
-    made.context = job;
-    *subject = made;
+    surveyed.trace = subject->trace;
+    surveyed.context = job;
+    *subject = surveyed;
 }

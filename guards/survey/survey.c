@@ -5,9 +5,9 @@
 #include "guards/survey/frontier.h"
 
 /* The limit on refused traces. Each way to fail takes one, on top of the complete paths. */
-#define MOST_REFUSALS 64
+#define MAX_REFUSALS 64
 /* After this many refusals in a row, all dims are raised together. */
-#define MOST_TIMID_REFUSALS 8
+#define MAX_TIMID_REFUSALS 8
 #define LARGEST_RAISED_SIZE 4096
 
 bool survey_follows(const survey *subject, const guard *event)
@@ -15,7 +15,7 @@ bool survey_follows(const survey *subject, const guard *event)
     const space *dims = subject->space;
     if (event->kind != SYM_GUARD)
         return false;
-    if (dims->declarations.cover && !subject->is_released)
+    if (dims->declarations.cover && !subject->has_dropped_declarations)
         return space_count_dims(dims, event->condition, DIM_ELEMENT) == 0;
     return space_is_strict(dims, event->condition);
 }
@@ -39,12 +39,12 @@ static sym_answer pick_sizes(const space *dims, sym among, int64_t **point)
 {
     sym_answer answer = space_first(dims, among, point);
     for (int choice = 0; answer == SYM_POSSIBLE && choice < 3; choice++) {
-        int64_t *nicer = NULL;
+        int64_t *preferred = NULL;
         sym wanted = preference(dims, choice);
         if (condition_holds(wanted, *point) && choice == 0)
             break;
-        if (space_first(dims, sym_and(among, wanted), &nicer) == SYM_POSSIBLE) {
-            *point = nicer;
+        if (space_first(dims, sym_and(among, wanted), &preferred) == SYM_POSSIBLE) {
+            *point = preferred;
             break;
         }
     }
@@ -68,9 +68,9 @@ static int64_t *raised_together(const survey *subject, const int64_t *point)
     for (int id = 0; id < dims->dims.count; id++) {
         const dim *each = &dims->dims.items[id];
         const declaration *own = declarations_find(&dims->declarations, each->name);
-        int64_t most = own && declaration_has_bounds(own) ? own->max : DG_UNBOUNDED;
+        int64_t max = own && declaration_has_bounds(own) ? own->max : DG_UNBOUNDED;
         if (each->mode != DIM_STATIC && each->mode != DIM_ELEMENT)
-            raised[id] = int_max(point[id], int_min(size, most));
+            raised[id] = int_max(point[id], int_min(size, max));
     }
     return raised;
 }
@@ -81,7 +81,7 @@ static sym_answer pick_example(const survey *subject, frontier *remaining, int r
     sym_answer answer = frontier_next(remaining, &point);
     if (answer != SYM_POSSIBLE)
         return answer;
-    if (refusals_in_a_row >= MOST_TIMID_REFUSALS) {
+    if (refusals_in_a_row >= MAX_TIMID_REFUSALS) {
         int64_t *raised = raised_together(subject, point);
         point = frontier_has(remaining, raised) ? raised : point;
     }
@@ -201,7 +201,7 @@ static survey_end trace_until_done(survey *subject)
             is_call ? SYM_POSSIBLE : pick_example(subject, remaining, refusals_in_a_row);
         if (answer != SYM_POSSIBLE)
             return answer == SYM_NEVER ? SURVEY_COMPLETE : SURVEY_UNDECIDED;
-        if (traces - subject->paths.count > MOST_REFUSALS)
+        if (traces - subject->paths.count > MAX_REFUSALS)
             return SURVEY_UNDECIDED;
         path *traced = trace_example(subject);
         bool ends_in_hazard = account_for(subject, traced, remaining);
@@ -212,7 +212,7 @@ static survey_end trace_until_done(survey *subject)
             subject->refused = traced;
         else
             VEC_PUSH(scratch(), &subject->paths, traced);
-        if (subject->paths.count > subject->most_paths)
+        if (subject->paths.count > subject->max_paths)
             return SURVEY_TOO_MANY_PATHS;
     }
 }

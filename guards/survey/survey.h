@@ -47,13 +47,12 @@ typedef struct survey {
     path_tracer trace;
     void *context;
     bool has_example; /* The examples are a real call's; otherwise they are only preferred. */
-    bool
-        /* The declarations that the call fails were dropped; cover only the bounds that remain. */
-        is_released;
+    /* The declarations that the call fails were dropped; cover only the bounds that remain. */
+    bool has_dropped_declarations;
     bool is_final; /* No variant may be compiled later. */
-    int most_paths;
+    int max_paths;
 
-    path_vec paths; /* The complete paths. With SURVEY_TOO_MANY_PATHS there are `most_paths` + 1. */
+    path_vec paths; /* The complete paths. With SURVEY_TOO_MANY_PATHS there are `max_paths` + 1. */
     VEC(hazard) hazards;
     const path *refused; /* The latest path that the model refused. */
     survey_end end;

@@ -2,17 +2,18 @@
 
 #include "base/error.h"
 
-#define LONGEST_CHEAP_LIST 32
+#define MAX_CHEAP_LIST_LENGTH 32
 
 sym trace_env_symbol(sym_env *env, const dim *subject)
 {
     const sym_symbol *known = sym_find_symbol(env, subject->name);
     if (known)
         return known->self;
-    sym made = sym_new_backed(env, subject->name, sym_range_of(subject->symbol), subject->example);
+    sym result =
+        sym_new_backed(env, subject->name, sym_range_of(subject->symbol), subject->example);
     if (subject->mode == DIM_STRICT || subject->mode == DIM_STATIC)
-        sym_mark_strict(made);
-    return made;
+        sym_mark_strict(result);
+    return result;
 }
 
 static sym same_named(const sym_symbol *symbol, void *env)
@@ -41,7 +42,7 @@ static void assume_declarations(sym_env *env, const space *dims, bool skips_long
         if (symbol && set->kind == DECLARED_SET) {
             declaration steps = declaration_of_range(set->min, set->max, declaration_step(set));
             sym_assume(declaration_condition(&steps, symbol->self));
-            if (skips_long_lists && set->size_count > LONGEST_CHEAP_LIST)
+            if (skips_long_lists && set->size_count > MAX_CHEAP_LIST_LENGTH)
                 map_add_string(scratch(), &skipped, set->name);
         }
     }

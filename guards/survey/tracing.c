@@ -7,7 +7,7 @@
  * quadratic time. After this many paths, a trace assumes only the range and step of such a list. It
  * may then record conditions that the list implies, which the survey and guard minimisation
  * remove. */
-#define MOST_PATHS_WITH_LISTS 32
+#define MAX_PATHS_WITH_LISTS 32
 
 path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
 {
@@ -15,7 +15,7 @@ path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
     trace_task task = job->task;
     task.replayed = replayed;
     task.is_bare = bare;
-    task.skips_long_lists = job->complete_count > MOST_PATHS_WITH_LISTS;
+    task.skips_long_lists = job->complete_count > MAX_PATHS_WITH_LISTS;
     progress_note(PROGRESS_TRACING);
     path *found = job->model.trace(&task, job->model.context);
     progress_note(PROGRESS_PROVING);

@@ -11,11 +11,11 @@ static int64_t largest_size(const space *subject, sym condition)
     int64_t largest = 0;
     for (int i = 0; i < symbols.count; i++) {
         const declaration *own = declarations_find(&subject->declarations, symbols.items[i]->name);
-        int64_t most = own && declaration_has_bounds(own) ? own->max : DG_UNBOUNDED;
+        int64_t max = own && declaration_has_bounds(own) ? own->max : DG_UNBOUNDED;
         if (own && own->kind == DECLARED_DERIVED &&
-            sym_maximum(space_domain(subject), symbols.items[i]->self, &most) != SYM_POSSIBLE)
+            sym_maximum(space_domain(subject), symbols.items[i]->self, &max) != SYM_POSSIBLE)
             return DG_UNBOUNDED;
-        largest = int_max(largest, most);
+        largest = int_max(largest, max);
     }
     return largest;
 }

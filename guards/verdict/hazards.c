@@ -35,13 +35,13 @@ static int by_last_dim(const void *left, const void *right)
 /* The hazard that the first declared sizes fail, or -1. */
 static int failed_at_least_sizes(const survey *subject, sym domain)
 {
-    int64_t *least = NULL;
-    if (subject->hazards.count < 2 || space_first(subject->space, domain, &least) != SYM_POSSIBLE)
+    int64_t *min = NULL;
+    if (subject->hazards.count < 2 || space_first(subject->space, domain, &min) != SYM_POSSIBLE)
         return -1;
     for (int i = 0; i < subject->hazards.count; i++) {
         const hazard *each = &subject->hazards.items[i];
-        if (!condition_holds(each->requirement.condition, least) &&
-            condition_holds(each->reached, least))
+        if (!condition_holds(each->requirement.condition, min) &&
+            condition_holds(each->reached, min))
             return i;
     }
     return -1;
@@ -66,8 +66,8 @@ static const candidate *in_order_of_trial(const survey *subject, sym domain)
 /* A condition that covers at least the sizes of the domain that come before the point. */
 static sym sizes_before(const space *dims, sym domain, const int64_t *point)
 {
-    int64_t *least = NULL;
-    bool is_leading = space_first(dims, domain, &least) == SYM_POSSIBLE;
+    int64_t *min = NULL;
+    bool is_leading = space_first(dims, domain, &min) == SYM_POSSIBLE;
     sym_vec all = {0};
     sym_vec lower = {0};
     VEC_PUSH(scratch(), &all, domain);
@@ -77,7 +77,7 @@ static sym sizes_before(const space *dims, sym domain, const int64_t *point)
         sym size = dims->dims.items[id].symbol;
         if (lower.count == 0)
             VEC_PUSH(scratch(), &all, sym_le(size, sym_const(point[id])));
-        is_leading = is_leading && point[id] == least[id];
+        is_leading = is_leading && point[id] == min[id];
         if (!is_leading)
             VEC_PUSH(scratch(), &lower, sym_lt(size, sym_const(point[id])));
     }

@@ -128,7 +128,7 @@ static dg_error judge_branches(const survey *subject)
                         arena_format(scratch(), "one variant cannot serve the bounds; %s", sides));
     return error_at(subject, DG_ERROR_VARIANT_LIMIT, branch, odd,
                     arena_format(scratch(), "covering the bounds takes more than %d variant%s; %s",
-                                 subject->most_paths, subject->most_paths == 1 ? "" : "s", sides));
+                                 subject->max_paths, subject->max_paths == 1 ? "" : "s", sides));
 }
 
 const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject)
@@ -199,7 +199,7 @@ static verdict judge_relaxed_dims(const survey *subject)
     return (verdict){0};
 }
 
-static dg_error judge_doubts(const survey *subject)
+static dg_error judge_undecided(const survey *subject)
 {
     for (int i = 0; i < subject->paths.count; i++) {
         const path *each = subject->paths.items[i];
@@ -224,7 +224,7 @@ verdict verdict_of(const survey *subject)
     if (error.kind == DG_OK && splits)
         error = judge_branches(subject);
     if (error.kind == DG_OK)
-        error = judge_doubts(subject);
+        error = judge_undecided(subject);
     return error.kind == DG_OK ? judge_relaxed_dims(subject) : (verdict){.error = error};
 }
 
@@ -249,17 +249,17 @@ static verdict judge_callers_part(const survey *subject, const path *taken)
     return found;
 }
 
-verdict verdict_on_doubts(const survey *subject)
+verdict verdict_on_undecided(const survey *subject)
 {
     for (int i = 0; i < subject->paths.count; i++) {
         const path *taken = subject->paths.items[i];
-        const guard *doubted = &taken->limits->doubted;
-        if (doubted->why)
-            return undecided(doubted->where,
+        const guard *unproven = &taken->limits->unproven;
+        if (unproven->why)
+            return undecided(unproven->where,
                              arena_format(scratch(),
                                           "%s: this is proven only where %s, though no data was "
                                           "found that fails elsewhere",
-                                          doubted->why, guard_text(doubted)));
+                                          unproven->why, guard_text(unproven)));
         for (int k = 0; k < taken->risks->list.count; k++) {
             const risk *each = &taken->risks->list.items[k];
             const assertion_sources *sources = &each->sources;

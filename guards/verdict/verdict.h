@@ -17,7 +17,7 @@ verdict verdict_of(const survey *subject);
 
 /* After survey_assess: the verdict `unproven` if a check that depends on strict dims is
  * undecided. */
-verdict verdict_on_doubts(const survey *subject);
+verdict verdict_on_undecided(const survey *subject);
 
 /* The event that fixes the dim to a single size on the path, or NULL if the dim can vary. */
 const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject);

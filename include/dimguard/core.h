@@ -46,7 +46,7 @@ typedef enum dg_dtype {
 /* NumPy's name for the dtype, such as "float32". */
 DG_API const char *dg_dtype_name(dg_dtype dtype);
 
-/* Bytes an element, or 0 for a value that is no dtype. */
+/* Bytes per element, or 0 for an invalid dtype. */
 DG_API size_t dg_dtype_size(dg_dtype dtype);
 
 /* An input or output. Only the library allocates this struct, and may add fields at its end. */

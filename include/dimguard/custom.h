@@ -94,7 +94,8 @@ DG_API dg_status dg_op_define(const char *name, const dg_op_options *options, dg
 DG_API dg_status dg_op_register_kernel(dg_op *op, const char *device_type, dg_kernel_fn kernel,
                                        void *user);
 
-/* Loads a shared library for good, and calls its `DG_API dg_status dg_register_ops(void)`. */
+/* Loads a shared library, which is never unloaded, and calls its `DG_API dg_status
+ * dg_register_ops(void)`. */
 DG_API dg_status dg_op_load_library(const char *path);
 
 /* Only the library allocates this struct, and may add fields at its end. */
@@ -103,7 +104,7 @@ typedef struct dg_op_info {
     const char *name_space;     /* "aten" */
     const char *name;           /* "add" */
     const char *overload;       /* "Tensor"; empty if there is none. */
-    const char *schema;         /* Whole, with the name, in one standard spelling. */
+    const char *schema;         /* The full schema with the name, in canonical form. */
     unsigned tags;
     bool is_custom;
 } dg_op_info;

@@ -14,10 +14,10 @@ typedef enum dg_status {
     DG_ERROR_DTYPE = 4,                /* The same for a dtype. */
     DG_ERROR_INDEX = 5,                /* An index value outside its table. */
     DG_ERROR_ASSERTION = 6,            /* A check on data failed at run time. */
-    DG_ERROR_DATA_DEPENDENT = 7,       /* Tracing needed a value that only a run gives. */
+    DG_ERROR_DATA_DEPENDENT = 7,       /* Tracing needed a run-time value. */
     DG_ERROR_RECOMPILE = 8,            /* A guard failed and recompiling is turned off. */
     DG_ERROR_INPUT = 9,                /* An input is missing, or is not one of the model's. */
-    DG_ERROR_OVERLAP = 10,             /* Memory that is written overlaps with no meaning. */
+    DG_ERROR_OVERLAP = 10,             /* A written tensor overlaps itself or another. */
 
     /* Wrong use. */
     DG_ERROR_ARGUMENT = 11,      /* A function or the command was called wrongly. */
@@ -46,16 +46,16 @@ typedef enum dg_status {
     DG_ERROR_CROSS_CHECK = 28,       /* An op's fake and real results differ. */
 
     /* Inference mode. */
-    DG_ERROR_NEEDS_INFERENCE_MODE = 29,  /* Its tensor was changed or viewed outside it. */
-    DG_ERROR_INFERENCE_MIXED = 30,       /* Its tensors met normal ones outside it. */
-    DG_ERROR_NO_VERSION = 31,            /* Its tensors have no version counter. */
-    DG_ERROR_INFERENCE_VIEW_UPDATE = 32, /* In-place, for autograd, on a view made in it. */
+    DG_ERROR_NEEDS_INFERENCE_MODE = 29,  /* A write or view of an inference tensor outside it. */
+    DG_ERROR_INFERENCE_MIXED = 30,       /* Inference and normal tensors met outside it. */
+    DG_ERROR_NO_VERSION = 31,            /* An inference tensor has no version counter. */
+    DG_ERROR_INFERENCE_VIEW_UPDATE = 32, /* A recorded write to a view made in the mode. */
     DG_ERROR_INFERENCE_VIEW_STALE = 33,  /* The base of such a view has changed. */
 
     /* Autograd. */
-    DG_ERROR_NO_GRAD_VIEW_UPDATE = 34, /* In-place, for autograd, on an unrecorded view. */
+    DG_ERROR_NO_GRAD_VIEW_UPDATE = 34, /* A recorded write to a view made with grad off. */
     DG_ERROR_NO_GRAD_VIEW_STALE = 35,  /* The base of such a view has changed. */
-    DG_ERROR_LEAF_UPDATE = 36,         /* In-place on a leaf that requires grad. */
+    DG_ERROR_LEAF_UPDATE = 36,         /* A write to a leaf that requires grad. */
     DG_ERROR_OUT_REQUIRES_GRAD = 37,   /* An out= form met a tensor that requires grad. */
     DG_ERROR_SAVED_CHANGED = 38,       /* What a backward pass needs has changed. */
     DG_ERROR_NO_GRADIENT = 39,         /* The gradient does not exist. */
@@ -71,8 +71,8 @@ typedef enum dg_status {
     DG_ERROR_NO_KERNEL = 47,           /* The op has no kernel for the device. */
     DG_ERROR_NO_FAKE_RULE = 48,        /* The op was traced, and has no fake rule. */
     DG_ERROR_KERNEL = 49,              /* A kernel failed, or gave the wrong results. */
-    DG_ERROR_FAKE_RULE = 50,           /* A fake rule promised other results. */
-    DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed what it only may read. */
+    DG_ERROR_FAKE_RULE = 50,           /* A fake rule mispredicted the results. */
+    DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed a read-only argument. */
     DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result shares memory against its schema. */
     DG_ERROR_WRONG_TAG = 53,           /* An op does not behave as its tags say. */
 
@@ -96,7 +96,7 @@ typedef struct dg_error {
     const char *const *counterexample_dims;
     const int64_t *counterexample_sizes;
 
-    /* A whole list of declarations to use instead, proven to pass, as words of the command line:
+    /* A whole list of declarations to use instead, proven to pass, as command-line arguments:
      * "--dim", "n=1:512", "--assume", "a <= b", "--cover". */
     int fix_count;
     const char *const *fix;

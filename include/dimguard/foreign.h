@@ -1,7 +1,7 @@
-/* Models that another framework's tracer records. Such a tracer needs example sizes, which no other
- * model may see, and so has to say what it assumed of them. Each assumption becomes a guard, and
- * sizes that fail one are captured again. Captures that compute the same where they were made, as
- * those at sizes 0 and 1 mostly do, become one variant. */
+/* Models that another framework's tracer records. Such a tracer needs example sizes, which are
+ * hidden from other models, so it must report what it assumed about them. Each assumption becomes a
+ * guard, and sizes that fail one are captured again. Equivalent captures are merged into one
+ * variant, as those at sizes 0 and 1 usually are. */
 #ifndef DIMGUARD_FOREIGN_H
 #define DIMGUARD_FOREIGN_H
 

@@ -12,7 +12,7 @@ typedef struct dg_variant_info dg_variant_info;
 /* What to do with dims that are neither declared nor marked. */
 typedef enum dg_policy {
     DG_POLICY_DEFAULT = 0, /* Dynamic for ONNX files, auto for C models. */
-    DG_POLICY_STATIC = 1,  /* One variant a size. */
+    DG_POLICY_STATIC = 1,  /* One variant for each size. */
     DG_POLICY_AUTO = 2,    /* Static at first, dynamic once the dim has changed. */
     DG_POLICY_DYNAMIC = 3,
 } dg_policy;
@@ -80,8 +80,8 @@ DG_API void dg_function_free(dg_function *function);
 /* Runs the variant whose guards accept the inputs, compiling it first if there is none. It changes
  * tensors in place, aliases them and is recorded for autograd as the model would be. Outputs belong
  * to the innermost scope, and are contiguous unless they are views. Many threads may call at once,
- * and a failure leaves the function usable and the outputs poison. The arrays have a place for each
- * input and output that dg_model_get_info counts. */
+ * and a failure leaves the function usable and the outputs poison. The arrays have an entry for
+ * each input and output that dg_model_get_info counts. */
 DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* As dg_call, with one buffer for each output. They must not overlap each other or an input. Once a
@@ -90,8 +90,8 @@ DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_ten
  */
 DG_API dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs);
 
-/* The same with the inputs in buffers too, which spares a short call the making of tensors. Each is
- * a plain tensor: never a number or a composite. */
+/* As dg_call_into, with the inputs in buffers too, so that a short call need not create tensors.
+ * Each is a plain tensor: never a number or a composite. */
 DG_API dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs,
                                  dg_buffer *outputs);
 
@@ -103,12 +103,12 @@ DG_API dg_status dg_function_session(dg_function *function, const dg_session_opt
  * NULL: the solver then picks the example. */
 DG_API dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs);
 
-/* From now on, a compile or a proof on this thread that takes over two seconds keeps a line on
- * standard error up to date, if that is a terminal. It is off by default. */
+/* From now on, a compile or a proof on this thread that takes over two seconds shows its progress
+ * on standard error, if that is a terminal. It is off by default. */
 DG_API void dg_show_progress(bool shows);
 
-/* Makes later calls see changes to the data of frozen tensors, by dropping the variants and all
- * that was borrowed from them. It waits for calls under way. The declarations stay. */
+/* Makes later calls see changes to the data of frozen tensors, by dropping the variants, which
+ * invalidates anything borrowed from them. It waits for calls under way. The declarations stay. */
 DG_API dg_status dg_refresh(dg_function *function);
 
 /* Lets later compiles use the weights that another function has packed so far, where both have the
@@ -119,8 +119,8 @@ DG_API dg_status dg_function_share_packing(dg_function *function, dg_function *o
 /* The model that it was compiled from, borrowed from the function. */
 DG_API const dg_model *dg_function_model(const dg_function *function);
 
-/* Writes the declarations, variants and weights as an artifact. The file is replaced whole or not
- * at all, and never if the model was read from it. */
+/* Writes the declarations, variants and weights as an artifact. The file is replaced atomically,
+ * and never if the model was read from it. */
 DG_API dg_status dg_function_save(dg_function *function, const char *path);
 
 #endif

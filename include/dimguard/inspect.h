@@ -1,8 +1,8 @@
 /* What a function has proven, guarded and compiled. Expressions use Python's syntax and the user's
  * dim names. A result may point into its function, so it lasts no longer than that does.
  *
- * Only the library allocates these structs, and may add fields at their ends; but dg_stats and
- * dg_dim_sizes are yours to make, and a struct that another holds by value never changes. */
+ * Only the library allocates these structs, and may add fields at their ends; but you allocate
+ * dg_stats and dg_dim_sizes, and a struct that is embedded in another never changes. */
 #ifndef DIMGUARD_INSPECT_H
 #define DIMGUARD_INSPECT_H
 
@@ -14,7 +14,7 @@ typedef struct dg_guard_info {
     const char *where; /* The node, source line or input that caused it. */
     const char *why;   /* The op's rule, or the policy. */
     const char
-        *implied_by; /* The conditions that imply a dropped guard or a needless requirement. */
+        *implied_by; /* The conditions that imply a dropped guard or a redundant requirement. */
 } dg_guard_info;
 
 typedef struct dg_guard_list {
@@ -66,7 +66,7 @@ typedef struct dg_data_rule {
 } dg_data_rule;
 
 typedef enum dg_state_kind {
-    DG_STATE_SWAPPED = 0,     /* Each step writes all of it to a second buffer, which takes over. */
+    DG_STATE_SWAPPED = 0,     /* Double-buffered: each step writes all of it. */
     DG_STATE_GROWS = 1,       /* Each step writes only what it appends. */
     DG_STATE_OVERWRITTEN = 2, /* It has fixed sizes, and each step writes only what changes. */
     DG_STATE_UNCHANGED = 3,
@@ -77,27 +77,27 @@ typedef struct dg_state_info {
     const char *input;
     const char *output;
     dg_state_kind kind;
-    int axis;      /* Along which it grows or is overwritten; otherwise -1. */
-    int64_t bytes; /* The most that a session needs for it, or -1 if that is unbounded. */
+    int axis;      /* The axis that grows or is overwritten, or -1. */
+    int64_t bytes; /* The most memory that a session needs for it, or -1 if unbounded. */
 } dg_state_info;
 
 /* Whether each row of each output follows from that row of the inputs alone. */
 typedef struct dg_rows_info {
-    const char *dim; /* The first that is an input's first axis. */
+    const char *dim; /* The batch dim: the first dim that is an input's first axis. */
     bool are_independent;
     bool run_in_groups;
     const char *where; /* If they are not: the node that mixes them, and what it does. */
     const char *why;
 } dg_rows_info;
 
-/* A mask whose padding is proven not to reach the outputs at real places. */
+/* A mask whose padding is proven not to reach the outputs at real positions. */
 typedef struct dg_padding_info {
     const char *input;
-    bool needs_declaring; /* Outputs have values at padded places, so nothing is skipped without. */
+    bool needs_declaring; /* Padded outputs are not 0, so skipping needs `padding`. */
     bool is_skipped;
-    int padding_value; /* What the mask holds at padded places: 0 or 1. */
+    int padding_value; /* What the mask holds at padded positions: 0 or 1. */
     int assumption_count;
-    const char *const *assumptions; /* In words. A row that fails one is computed whole. */
+    const char *const *assumptions; /* As text. A row that fails one is computed in full. */
 } dg_padding_info;
 
 typedef struct dg_proof {
@@ -106,18 +106,19 @@ typedef struct dg_proof {
 
     int rule_count;
     const dg_data_rule *const *rules;
-    dg_guard_list limits;    /* On undeclared dims. Past one, some data fails while it runs. */
+    dg_guard_list limits;    /* On undeclared dims. Beyond one, some data fails at run time. */
     dg_guard_list sides;     /* What one side of a branch needs. `why` is "then" or "else". */
-    dg_guard_list undecided; /* Checks on undeclared dims that no proof covers, in words. */
+    dg_guard_list undecided; /* Checks on undeclared dims that no proof covers, as text. */
 
-    /* The sizes that work, proven, as words like those of dg_error's `fix`. NULL if every dim is
-     * declared, or if nothing simple says them. */
+    /* Proven declarations of the sizes that work, as command-line arguments like dg_error's `fix`.
+     * NULL if every dim is declared, or if no simple declaration describes those sizes. */
     int suggestion_count;
     const char *const *suggestion;
-    bool suggestion_adds;        /* It says more than the declarations do. */
-    bool suggestion_is_complete; /* It leaves out no size that works, but for empty inputs. */
+    bool suggestion_adds;        /* It adds to the existing declarations. */
+    bool suggestion_is_complete; /* It excludes no size that works, except empty inputs. */
 
-    /* The pairs that have the usual names, and any other that is proven to change in place. */
+    /* The inputs and outputs that are paired by name (past and present), and any other pair that is
+     * proven to change in place. */
     int state_count;
     const dg_state_info *const *states;
 
@@ -136,7 +137,7 @@ typedef struct dg_stats {
     int compiles; /* Variants that did not come from the cache or an artifact. */
     int64_t calls;
     double compile_seconds;
-    int64_t skipped_places; /* The padded places of masks that its calls did not compute. */
+    int64_t skipped_places; /* The padded positions that its calls did not compute. */
 } dg_stats;
 
 /* Counts its variants, compiles and calls so far. */
@@ -148,7 +149,7 @@ DG_API const dg_variant_info *dg_function_variant(dg_function *function, int id)
 
 typedef struct dg_call_info {
     int variant;
-    bool compiled;      /* False if the variant was there, or came from the cache. */
+    bool compiled;      /* False if the variant existed, or came from the cache. */
     const char *reason; /* The failed guard with its values, or NULL. Borrowed from the function. */
     double compile_seconds;
 } dg_call_info;
@@ -163,8 +164,9 @@ typedef struct dg_dim_sizes {
     const int64_t *sizes;
 } dg_dim_sizes;
 
-/* The dims of the inputs that the function has seen or been told of, declared ones first, with the
- * sizes that `inputs` give them. If `inputs` is NULL the sizes are -1. */
+/* The dims of the inputs that the function has been called with or that its model describes,
+ * declared ones first, with the sizes that `inputs` give them. If `inputs` is NULL the sizes are
+ * -1. */
 DG_API dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
                                   const dg_dim_sizes **out);
 
@@ -176,7 +178,7 @@ typedef struct dg_dim_bounds {
     const int64_t *sizes; /* For a set, ascending. */
 } dg_dim_bounds;
 
-/* What is declared of one dim taken alone: from 0 up if nothing is. */
+/* One dim's declared bounds, ignoring its relations to others. An undeclared dim is from 0 up. */
 DG_API dg_status dg_function_bounds(dg_function *function, const char *dim,
                                     const dg_dim_bounds **out);
 

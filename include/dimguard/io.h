@@ -7,7 +7,7 @@
 /* An .npy file of any version, order and byte order. Pickled arrays are refused. */
 DG_API dg_tensor *dg_tensor_load(const char *path);
 
-/* Writes an .npy file, whole or not at all. The format lacks bfloat16, which becomes float32. */
+/* Writes an .npy file, atomically. The format lacks bfloat16, which becomes float32. */
 DG_API dg_status dg_tensor_save(const dg_tensor *tensor, const char *path);
 
 /* Only the library allocates this struct, and may add fields at its end. */

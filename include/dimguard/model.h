@@ -57,8 +57,9 @@ DG_API dg_status dg_model_extract(dg_model *model, const char *const *outputs, i
 /* Releases the caller's reference. Functions compiled from the model keep it alive. */
 DG_API void dg_model_free(dg_model *model);
 
-/* Fixes what an input of a C model must be, so that it can be proven and compiled with no example.
- * `sizes` lists sizes and dim names, as in "batch, seq, 384". Call it before dg_compile. */
+/* Sets the name, dtype and sizes of an input of a C model, so that it can be proven and compiled
+ * with no example. `sizes` lists sizes and dim names, as in "batch, seq, 384". Call it before
+ * dg_compile. */
 DG_API dg_status dg_model_describe_input(dg_model *model, int index, const char *name,
                                          dg_dtype dtype, const char *sizes);
 
@@ -113,7 +114,7 @@ typedef struct dg_model_info {
     int file_count;
     const dg_model_file *const *files;
 
-    const dg_model_metadata *metadata; /* NULL but for an ONNX file. An artifact keeps none. */
+    const dg_model_metadata *metadata; /* NULL except for an ONNX file. An artifact keeps none. */
 
     /* Of an ONNX file: the initialisers that it also lists as inputs, which ONNX lets a caller
      * replace. They are weights, unless dg_model_extract makes them inputs. */

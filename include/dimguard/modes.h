@@ -56,7 +56,7 @@ DG_API dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(
 DG_API dg_tensor *dg_to_fake(dg_tensor *tensor);
 
 /* In fake mode: a symbolic size in [min, max], whose name is new to the environment. A branch on it
- * goes as it would at `example`, and is a fact from then on. */
+ * takes the side that `example` would, and that outcome is assumed from then on. */
 DG_API dg_int dg_fake_dim(const char *name, int64_t min, int64_t max, int64_t example);
 
 #endif

@@ -1,5 +1,5 @@
 /* Streams of sizes, and what each policy costs on one. Only the library allocates these structs,
- * options apart, and may add fields at their ends. Results belong to the innermost scope. */
+ * except the options, and may add fields at their ends. Results belong to the innermost scope. */
 #ifndef DIMGUARD_REPLAY_H
 #define DIMGUARD_REPLAY_H
 
@@ -9,7 +9,7 @@ typedef struct dg_stream {
     int dim_count;
     const char *const *dims;
     int call_count;
-    const int64_t *sizes; /* Call after call, each with a size for every dim. */
+    const int64_t *sizes; /* Row-major: for each call, a size for every dim. */
     const char *path;     /* The file that it came from, or NULL. */
     const int *rows;      /* With a path: each call's line in the file. */
     int skipped_count;    /* The file's calls that were left out as those of other models. */
@@ -24,7 +24,7 @@ DG_API dg_status dg_stream_new(const char *const *dims, int dim_count, const int
  * one size may be left out. */
 DG_API dg_status dg_stream_load(dg_function *function, const char *path, const dg_stream **out);
 
-/* Writes the stream as a CSV shapes file, whole or not at all. */
+/* Writes the stream as a CSV shapes file, atomically. */
 DG_API dg_status dg_stream_save(const dg_stream *stream, const char *path);
 
 typedef enum dg_stream_kind {
@@ -104,8 +104,8 @@ typedef struct dg_replay {
     const dg_replay_run *const *runs; /* "declared" is first. */
     dg_function *function;            /* As the "declared" run left it. The scope frees it. */
 
-    /* Declarations that are proven to serve the whole stream without a recompile, as words of the
-     * command line, and the variants that they need. 0 variants means that none were found. */
+    /* Declarations that are proven to serve the whole stream without a recompile, as command-line
+     * arguments, and the variants that they need. 0 variants means that none were found. */
     int suggestion_count;
     const char *const *suggestion;
     int suggestion_variants;

@@ -66,7 +66,7 @@ DG_API dg_status dg_call_logged(dg_call_log *log, const char *label, dg_tensor *
 DG_API dg_status dg_report_calls(const dg_call_log *log, const dg_report_options *options,
                                  const char **out);
 
-/* Writes the document whole or not at all, making its folder. */
+/* Writes the document atomically, making its folder. */
 DG_API dg_status dg_report_save(const char *document, const char *path);
 
 #endif

@@ -5,7 +5,7 @@
 #include <dimguard/registry.h>
 
 /* Gets every argument of the schema, with fake tensors, and passes dg_op_return a tensor with the
- * dtype and sizes of each result that the kernel makes. Its elements play no part. It runs in a
+ * dtype and sizes of each result that the kernel makes. Its elements are ignored. It runs in a
  * scope of its own, and fails if any op in it does. */
 typedef dg_status (*dg_fake_fn)(dg_op_context *call, const dg_value *args, int count, void *user);
 
@@ -29,9 +29,9 @@ DG_API dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max);
  * any op does. */
 DG_API dg_tensor *dg_op_tensor(dg_op_context *call, const dg_kernel_arg *arg);
 
-/* Gets the call's arguments, its results and their gradients (NULL for a result that is no float).
- * Passes dg_op_return the gradient of each tensor among the arguments in turn, or NULL for none.
- * Written in ops, custom ones included, it is traced and compiled like any other code. */
+/* Gets the call's arguments, its results and their gradients (NULL for a result that is not a
+ * float). Passes dg_op_return the gradient of each tensor among the arguments in turn, or NULL for
+ * none. Written in ops, custom ones included, it is traced and compiled like any other code. */
 typedef dg_status (*dg_gradient_fn)(dg_op_context *call, const dg_value *args, int count,
                                     const dg_tensors *results, const dg_tensors *grads, void *user);
 

@@ -28,7 +28,7 @@ typedef struct dg_session_options {
 
 /* Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_session_info {
-    int input_count; /* Those that are no state, in the model's order, like the outputs. */
+    int input_count; /* The inputs that are not state, in order. Likewise the outputs. */
     const dg_tensor_info *const *inputs;
     int output_count;
     const dg_tensor_info *const *outputs;

@@ -35,7 +35,7 @@ DG_API dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes,
  * tensor of its own kind (bool, integer or float). */
 DG_API dg_tensor *dg_float(double value);
 
-/* The same for a truth value. */
+/* The same for a bool. */
 DG_API dg_tensor *dg_bool(bool value);
 
 /* The same for an integer or a size. As an input of a compiled function, it is treated like a
@@ -51,7 +51,7 @@ DG_API dg_tensor *dg_freeze(dg_tensor *tensor);
 /* DG_OK, or the kind of a poison tensor's error, which then becomes dg_last_error. */
 DG_API dg_status dg_tensor_status(const dg_tensor *tensor);
 
-/* Whether the tensor stands for sizes and a dtype only, as in a trace or in fake mode. */
+/* Whether the tensor has metadata but no data, as in a trace or in fake mode. */
 DG_API bool dg_is_fake(const dg_tensor *tensor);
 
 /* The type of its elements. */
@@ -64,7 +64,7 @@ DG_API int dg_rank(const dg_tensor *tensor);
 DG_API dg_int dg_size_at(const char *where, const dg_tensor *tensor, int axis);
 #define dg_size(tensor, axis) dg_size_at(DG_HERE, tensor, axis)
 
-/* The elements between neighbours along an axis. */
+/* The stride of an axis, in elements. */
 DG_API dg_int dg_stride_at(const char *where, const dg_tensor *tensor, int axis);
 #define dg_stride(tensor, axis) dg_stride_at(DG_HERE, tensor, axis)
 

@@ -1,5 +1,5 @@
-/* Finds the input axes that run over the rows and the places. A symbolic size identifies its axis.
- * A static size may match by chance, so it counts where the axis is tied to the mask's (see
+/* Finds the input axes that run over the rows and the positions. A symbolic size identifies its
+ * axis. A static size may match by chance, so it counts where the axis is tied to the mask's (see
  * ties.h). */
 #include "base/error.h"
 #include "ir/batch/labels.h"
@@ -7,11 +7,11 @@
 
 typedef struct finder {
     batch_labels *labels;
-    axis_ties row_ties;   /* Set only if the number of rows is static. */
-    axis_ties place_ties; /* Set only if the length is static. */
-    bool has_tied_rows;   /* Some other input's first axis is tied to the mask's. */
-    int place_class;      /* The tie class of the place axes if the length is static, or -1. */
-    bool place_class_is_guessed;
+    axis_ties row_ties;      /* Set only if the number of rows is static. */
+    axis_ties position_ties; /* Set only if the length is static. */
+    bool has_tied_rows;      /* Some other input's first axis is tied to the mask's. */
+    int position_class; /* The tie class of the position axes if the length is static, or -1. */
+    bool position_class_is_guessed;
 } finder;
 
 /* The axis that has as many elements as there are rows, or -1. */
@@ -23,7 +23,7 @@ static int row_axis(const batch_labels *labels, const ir_node *input)
     return -1;
 }
 
-static bool may_have_places(const batch_labels *labels, const ir_node *input, int axis)
+static bool may_have_positions(const batch_labels *labels, const ir_node *input, int axis)
 {
     int rows = row_axis(labels, input);
     return input->input != labels->mask && rows >= 0 && axis != rows &&
@@ -31,21 +31,22 @@ static bool may_have_places(const batch_labels *labels, const ir_node *input, in
 }
 
 /* A model that never applies its mask to its tokens ties nothing to it. Then the first axis that
- * could have the places is taken, with those that are tied to it. */
-static void choose_place_class(finder *f)
+ * could have the positions is taken, with those that are tied to it. */
+static void choose_position_class(finder *f)
 {
     const batch_labels *labels = f->labels;
-    f->place_ties = ties_find(labels->graph, labels->length);
-    int of_mask = ties_class(f->place_ties, labels->mask, 1);
+    f->position_ties = ties_find(labels->graph, labels->length);
+    int of_mask = ties_class(f->position_ties, labels->mask, 1);
     for (int i = 0; i < labels->graph->inputs.count; i++) {
         const ir_node *input = labels->graph->inputs.items[i];
         for (int axis = 0; axis < input->shape.rank; axis++) {
-            int own = ties_class(f->place_ties, i, axis);
-            if (may_have_places(labels, input, axis) && (own == of_mask || f->place_class < 0))
-                f->place_class = own;
+            int own = ties_class(f->position_ties, i, axis);
+            if (may_have_positions(labels, input, axis) &&
+                (own == of_mask || f->position_class < 0))
+                f->position_class = own;
         }
     }
-    f->place_class_is_guessed = f->place_class != of_mask;
+    f->position_class_is_guessed = f->position_class != of_mask;
 }
 
 static bool is_read(const ir_node *input)
@@ -61,33 +62,33 @@ static bool is_read(const ir_node *input)
     return false;
 }
 
-static void add_fixed_places(finder *f, const ir_node *input, label_set *set)
+static void add_fixed_positions(finder *f, const ir_node *input, label_set *set)
 {
     bool has_untied = false;
     for (int axis = 0; axis < input->shape.rank; axis++) {
-        bool is_candidate = may_have_places(f->labels, input, axis);
+        bool is_candidate = may_have_positions(f->labels, input, axis);
         bool is_tied =
-            is_candidate && ties_class(f->place_ties, input->input, axis) == f->place_class;
+            is_candidate && ties_class(f->position_ties, input->input, axis) == f->position_class;
         if (is_tied || (input->input == f->labels->mask && axis == 1))
-            (void)label_set_add_places(set, subaxis_whole(&input->shape, axis));
+            (void)label_set_add_positions(set, subaxis_whole(&input->shape, axis));
         has_untied |= is_candidate && !is_tied;
     }
-    if (has_untied && (set->place_count == 0 || f->place_class_is_guessed) && is_read(input))
+    if (has_untied && (set->position_count == 0 || f->position_class_is_guessed) && is_read(input))
         f->labels->ambiguous_input = input;
 }
 
 /* Labels each axis whose size is that of the new tokens, of the KV cache, or of both together. */
-static void add_varying_places(const batch_labels *labels, const ir_node *input, label_set *set)
+static void add_varying_positions(const batch_labels *labels, const ir_node *input, label_set *set)
 {
-    sym past = sym_sub(labels->length, labels->new_places);
+    sym past = sym_sub(labels->length, labels->new_positions);
     for (int axis = 0; axis < input->shape.rank; axis++) {
         subaxis part = subaxis_whole(&input->shape, axis);
-        if (sym_same(part.extent, labels->new_places))
+        if (sym_same(part.extent, labels->new_positions))
             part.offset = past;
         else if (!sym_same(part.extent, labels->length) && !sym_same(part.extent, past))
             continue;
         if (part.extent.expr || (axis == 1 && part.extent.value > 1))
-            (void)label_set_add_places(set, part);
+            (void)label_set_add_positions(set, part);
     }
 }
 
@@ -105,12 +106,12 @@ static label_set label_input(finder *f, const ir_node *input)
         return set;
     if (!sym_is(labels->rows, 1))
         (void)label_set_add_rows(&set, subaxis_whole(&input->shape, rows));
-    if (f->place_ties.parents)
-        add_fixed_places(f, input, &set);
+    if (f->position_ties.parents)
+        add_fixed_positions(f, input, &set);
     else if (labels->mask >= 0)
-        add_varying_places(labels, input, &set);
+        add_varying_positions(labels, input, &set);
     /* A weight may be an input, with as many rows as the batch. */
-    if (set.place_count == 0 && f->has_tied_rows && !rows_are_tied(f, input->input))
+    if (set.position_count == 0 && f->has_tied_rows && !rows_are_tied(f, input->input))
         set.has_rows = false;
     return set;
 }
@@ -118,14 +119,14 @@ static label_set label_input(finder *f, const ir_node *input)
 void labels_find_inputs(batch_labels *labels)
 {
     const ir_node_vec *inputs = &labels->graph->inputs;
-    finder f = {labels, .place_class = -1};
+    finder f = {labels, .position_class = -1};
     if (labels->mask >= 0 && !labels->rows.expr && labels->rows.value > 1) {
         f.row_ties = ties_find(labels->graph, labels->rows);
         for (int i = 0; i < inputs->count; i++)
             f.has_tied_rows |= i != labels->mask && rows_are_tied(&f, i);
     }
     if (labels->mask >= 0 && !labels->length.expr && labels->length.value > 1)
-        choose_place_class(&f);
+        choose_position_class(&f);
     labels->inputs = ARENA_ARRAY(scratch(), label_set, inputs->count);
     for (int i = 0; i < inputs->count; i++)
         labels->inputs[i] = label_input(&f, inputs->items[i]);

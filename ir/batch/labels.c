@@ -4,25 +4,25 @@
 #include "base/error.h"
 #include "ir/axes.h"
 
-int label_set_list(const label_set *set, subaxis list[MOST_SUBAXES])
+int label_set_list(const label_set *set, subaxis list[MAX_SUBAXES])
 {
     int count = 0;
     if (set->has_rows)
         list[count++] = set->rows;
-    for (int i = 0; i < set->place_count; i++)
-        list[count++] = set->places[i];
+    for (int i = 0; i < set->position_count; i++)
+        list[count++] = set->positions[i];
     return count;
 }
 
 split_shape label_set_split(const label_set *set, const shape *sizes)
 {
-    subaxis list[MOST_SUBAXES];
+    subaxis list[MAX_SUBAXES];
     return subaxis_split(sizes, list, label_set_list(set, list));
 }
 
 static bool is_apart_from_all(const label_set *set, subaxis part)
 {
-    subaxis list[MOST_SUBAXES];
+    subaxis list[MAX_SUBAXES];
     for (int i = label_set_list(set, list) - 1; i >= 0; i--)
         if (!subaxis_disjoint(list[i], part))
             return false;
@@ -40,36 +40,37 @@ bool label_set_add_rows(label_set *set, subaxis rows)
     return true;
 }
 
-bool label_set_add_places(label_set *set, subaxis places)
+bool label_set_add_positions(label_set *set, subaxis positions)
 {
-    for (int i = 0; i < set->place_count; i++)
-        if (subaxis_same(set->places[i], places))
-            return sym_same(set->places[i].offset, places.offset);
-    if (set->place_count == MOST_PLACE_AXES || !is_apart_from_all(set, places))
+    for (int i = 0; i < set->position_count; i++)
+        if (subaxis_same(set->positions[i], positions))
+            return sym_same(set->positions[i].offset, positions.offset);
+    if (set->position_count == MAX_POSITION_AXES || !is_apart_from_all(set, positions))
         return false;
-    set->places[set->place_count++] = places;
+    set->positions[set->position_count++] = positions;
     return true;
 }
 
 static node_labels label_input(const batch_labels *labels, const ir_node *input)
 {
     label_set set = labels->inputs[input->input];
-    return (node_labels){set, .is_shared = !set.has_rows && set.place_count == 0,
-                         .is_light = !dtype_is_float(input->dtype) || input->input == labels->mask};
+    return (node_labels){set, .is_shared = !set.has_rows && set.position_count == 0,
+                         .is_auxiliary =
+                             !dtype_is_float(input->dtype) || input->input == labels->mask};
 }
 
-/* Whether the concatenation joins consecutive ranges of places from 0, such as a KV cache and the
- * new tokens. `out` receives the joined subaxis. */
-static bool join_places(const batch_labels *labels, const ir_node *concat, subaxis *out)
+/* Whether the concatenation joins consecutive ranges of positions from 0, such as a KV cache and
+ * the new tokens. `out` receives the joined subaxis. */
+static bool join_positions(const batch_labels *labels, const ir_node *concat, subaxis *out)
 {
     *out = subaxis_whole(&concat->shape, concat->axis);
     sym end = sym_const(0);
     for (int i = 0; i < concat->operand_count; i++) {
         const label_set *set = &labels_at(labels, concat->operands[i])->set;
         bool continues = false;
-        for (int k = 0; k < set->place_count && !continues; k++)
-            continues = set->places[k].axis == concat->axis && set->places[k].is_whole &&
-                        sym_same(set->places[k].offset, end);
+        for (int k = 0; k < set->position_count && !continues; k++)
+            continues = set->positions[k].axis == concat->axis && set->positions[k].is_whole &&
+                        sym_same(set->positions[k].offset, end);
         if (!continues)
             return false;
         end = sym_add(end, size_at(concat->operands[i], concat->axis));
@@ -82,23 +83,23 @@ static bool is_contracted_alike(const batch_labels *labels, const ir_node *matmu
                                 subaxis part)
 {
     label_set other = labels_at(labels, matmul->operands[1 - operand])->set;
-    return label_set_add_places(&other, subaxis_in_other_factor(matmul, operand, part));
+    return label_set_add_positions(&other, subaxis_in_other_factor(matmul, operand, part));
 }
 
-static void carry_places(const batch_labels *labels, const ir_node *node, int operand, subaxis from,
-                         node_labels *own)
+static void carry_positions(const batch_labels *labels, const ir_node *node, int operand,
+                            subaxis from, node_labels *own)
 {
     subaxis to;
     subaxis_effect effect = subaxis_forward(node, operand, from, &to);
-    if (node->op == IR_CONCAT && from.axis == node->axis && join_places(labels, node, &to))
+    if (node->op == IR_CONCAT && from.axis == node->axis && join_positions(labels, node, &to))
         effect = SUBAXIS_KEPT;
-    if (effect <= SUBAXIS_SCANNED && !label_set_add_places(&own->set, to))
+    if (effect <= SUBAXIS_SCANNED && !label_set_add_positions(&own->set, to))
         effect = SUBAXIS_MIXED;
     if (effect == SUBAXIS_COMBINED && node->op == IR_MATMUL &&
         !is_contracted_alike(labels, node, operand, from))
         effect = SUBAXIS_MIXED;
-    own->spans_places |= effect != SUBAXIS_KEPT;
-    own->mixes_places |= effect == SUBAXIS_MIXED;
+    own->spans_positions |= effect != SUBAXIS_KEPT;
+    own->mixes_positions |= effect == SUBAXIS_MIXED;
 }
 
 static bool keeps_rows(const batch_labels *labels, const ir_node *node, int operand, subaxis from,
@@ -109,7 +110,7 @@ static bool keeps_rows(const batch_labels *labels, const ir_node *node, int oper
            sym_same(to.extent, labels->rows) && sym_is(to.offset, 0) && label_set_add_rows(set, to);
 }
 
-static bool is_heavy_op(const ir_node *node)
+static bool computes_activations(const ir_node *node)
 {
     return node->op == IR_MATMUL || node->op == IR_CONVOLUTION ||
            (node->op == IR_GATHER && dtype_is_float(node->dtype));
@@ -117,27 +118,27 @@ static bool is_heavy_op(const ir_node *node)
 
 static node_labels label_node(const batch_labels *labels, const ir_node *node)
 {
-    node_labels own = {.is_shared = true, .is_light = !is_heavy_op(node)};
+    node_labels own = {.is_shared = true, .is_auxiliary = !computes_activations(node)};
     for (int i = 0; i < node->operand_count; i++) {
         const node_labels *source = labels_at(labels, node->operands[i]);
         own.is_shared &= source->is_shared;
-        own.is_light &= source->is_shared || source->is_light;
+        own.is_auxiliary &= source->is_shared || source->is_auxiliary;
         if (source->set.has_rows && !keeps_rows(labels, node, i, source->set.rows, &own.set))
             own.mixes_rows = true;
     }
     for (int i = 0; i < node->operand_count; i++) {
         const label_set *source = &labels_at(labels, node->operands[i])->set;
-        for (int k = 0; k < source->place_count; k++)
-            carry_places(labels, node, i, source->places[k], &own);
+        for (int k = 0; k < source->position_count; k++)
+            carry_positions(labels, node, i, source->positions[k], &own);
     }
-    /* A place is real or padded only together with its row. */
-    if (own.mixes_rows && own.set.place_count > 0)
-        own.mixes_places = own.spans_places = true;
-    if (own.mixes_places)
-        own.set.place_count = 0;
+    /* A position is real or padded only together with its row. */
+    if (own.mixes_rows && own.set.position_count > 0)
+        own.mixes_positions = own.spans_positions = true;
+    if (own.mixes_positions)
+        own.set.position_count = 0;
     if (own.mixes_rows) {
         own.set.has_rows = false;
-        own.is_shared = own.is_light;
+        own.is_shared = own.is_auxiliary;
     }
     return own;
 }
@@ -179,7 +180,7 @@ static bool has_input_axis(const ir_graph *graph, sym size)
 
 /* The number of new tokens, if an input's length and a KV cache's add up to the mask's. Otherwise
  * the mask's length. */
-static sym find_new_places(const ir_graph *graph, sym rows, sym length)
+static sym find_new_positions(const ir_graph *graph, sym rows, sym length)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
         const ir_node *input = graph->inputs.items[i];
@@ -197,7 +198,7 @@ batch_labels labels_of_mask(const ir_graph *graph, int mask)
     sym rows = size_at(graph->inputs.items[mask], 0);
     sym length = size_at(graph->inputs.items[mask], 1);
     return label_all((batch_labels){graph, rows, mask, length,
-                                    .new_places = find_new_places(graph, rows, length)});
+                                    .new_positions = find_new_positions(graph, rows, length)});
 }
 
 batch_labels labels_of_rewritten(batch_labels original, const ir_graph *graph)
@@ -210,7 +211,7 @@ bool labels_have_tokens(const batch_labels *labels)
 {
     const ir_node_vec *inputs = &labels->graph->inputs;
     for (int i = 0; i < inputs->count; i++)
-        if (i != labels->mask && labels_at(labels, inputs->items[i])->set.place_count > 0)
+        if (i != labels->mask && labels_at(labels, inputs->items[i])->set.position_count > 0)
             return true;
     return false;
 }

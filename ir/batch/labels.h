@@ -1,43 +1,43 @@
-/* Labels the subaxes of each node that run over a batch's rows, and those that run over places. A
- * place is a token's position in a padded row. It is real if it holds a token, and otherwise
+/* Labels the subaxes of each node that run over a batch's rows, and those that run over positions.
+ * A position is a token's index in a padded row. It is real if it holds a token, and otherwise
  * padded. A label says that the node depends on the inputs along that subaxis, so a broadcast or a
- * constant table of positions has none. */
+ * constant table has none. */
 #ifndef DIMGUARD_IR_BATCH_LABELS_H
 #define DIMGUARD_IR_BATCH_LABELS_H
 
 #include "ir/facts/subaxis.h"
 
-/* Attention's scores have two place axes: the queries and the keys. */
-#define MOST_PLACE_AXES 2
+/* Attention's scores have two position axes: the queries and the keys. */
+#define MAX_POSITION_AXES 2
 
 typedef struct label_set {
     bool has_rows;
     subaxis rows;
-    int place_count;
-    subaxis places[MOST_PLACE_AXES];
+    int position_count;
+    subaxis positions[MAX_POSITION_AXES];
 } label_set;
 
 typedef struct node_labels {
     label_set set;
     bool is_shared; /* All rows read the same value. */
-    /* The node is computed from the mask, non-float inputs and shared values, with no matmul,
-     * convolution or gather of floats. */
-    bool is_light;
+    /* A mask or an index, as opposed to an activation: the node is computed from the mask,
+     * non-float inputs and shared values, with no matmul, convolution or gather of floats. */
+    bool is_auxiliary;
     bool mixes_rows; /* This node reads one row for another. */
-    /* The node reads one place for another, other than by reducing, scanning or picking. */
-    bool mixes_places;
-    bool spans_places; /* The node mixes places, or reduces, scans or picks along them. */
+    /* The node reads one position for another, other than by reducing, scanning or picking. */
+    bool mixes_positions;
+    bool spans_positions; /* The node mixes positions, or reduces, scans or picks along them. */
 } node_labels;
 
 typedef struct batch_labels {
     const ir_graph *graph;
     sym rows;
-    int mask; /* The index of the [rows, length] mask input. If -1, no places are labelled. */
-    /* The padded length. With a KV cache, only the last `new_places` are this call's tokens. */
+    int mask; /* The index of the [rows, length] mask input. If -1, no positions are labelled. */
+    /* The padded length. With a KV cache, only the last `new_positions` are this call's tokens. */
     sym length;
-    sym new_places;
+    sym new_positions;
     label_set *inputs;
-    /* An input with an axis of the mask's static length that may or may not be a place axis. */
+    /* An input with an axis of the mask's static length that may or may not be a position axis. */
     const ir_node *ambiguous_input;
     node_labels *nodes; /* By id. */
 } batch_labels;
@@ -55,7 +55,7 @@ batch_labels labels_of_rewritten(batch_labels original, const ir_graph *graph);
 /* Sets `inputs` and `ambiguous_input`. */
 void labels_find_inputs(batch_labels *labels);
 
-/* Whether an input other than the mask has places. */
+/* Whether an input other than the mask has positions. */
 bool labels_have_tokens(const batch_labels *labels);
 
 static inline sym size_at(const ir_node *node, int axis)
@@ -71,10 +71,10 @@ static inline const node_labels *labels_at(const batch_labels *labels, const ir_
 /* These add a label unless the set has it. They return false if it clashes with another label or
  * the set is full. */
 bool label_set_add_rows(label_set *set, subaxis rows);
-bool label_set_add_places(label_set *set, subaxis places);
+bool label_set_add_positions(label_set *set, subaxis positions);
 
 /* Lists the set's subaxes, with the rows first if it has them. Returns the count. */
-int label_set_list(const label_set *set, subaxis list[MOST_SUBAXES]);
+int label_set_list(const label_set *set, subaxis list[MAX_SUBAXES]);
 
 split_shape label_set_split(const label_set *set, const shape *sizes);
 

@@ -12,7 +12,7 @@
 
 typedef struct node_state {
     bool is_invariant;
-    bool varies_at_padding; /* It is known to be invariant only at real places. */
+    bool varies_at_padding; /* It is known to be invariant only at real positions. */
     const ir_node *blamed;
 } node_state;
 
@@ -39,12 +39,12 @@ static sym any_below(const walk *w, sym extent)
 /* The expression where the KV cache is empty, since only prompts skip their padding. */
 static sym in_prompt(const batch_labels *labels, sym value)
 {
-    const sym_symbol *past = sym_as_symbol(sym_sub(labels->length, labels->new_places));
+    const sym_symbol *past = sym_as_symbol(sym_sub(labels->length, labels->new_positions));
     const sym_symbol *total = sym_as_symbol(labels->length);
     value = sym_simplify(value);
     if (past)
         return sym_substitute(value, past, sym_const(0));
-    return total ? sym_substitute(value, total, labels->new_places) : value;
+    return total ? sym_substitute(value, total, labels->new_positions) : value;
 }
 
 static bool is_same_when_grown(const walk *w, sym value, const sym_symbol *length)
@@ -52,9 +52,9 @@ static bool is_same_when_grown(const walk *w, sym value, const sym_symbol *lengt
     if (!sym_uses(value, length))
         return true;
     sym_range range = sym_range_of(length->self);
-    sym room = range.max > INT32_MAX ? sym_const(INT32_MAX)
-                                     : sym_sub(sym_const(range.max + 1), length->self);
-    sym grown = sym_add(length->self, any_below(w, room));
+    sym headroom = range.max > INT32_MAX ? sym_const(INT32_MAX)
+                                         : sym_sub(sym_const(range.max + 1), length->self);
+    sym grown = sym_add(length->self, any_below(w, headroom));
     return sym_prove(sym_eq(value, sym_substitute(value, length, grown)));
 }
 
@@ -83,8 +83,8 @@ static bool all_are_invariant(walk *w, const sym *values, int count)
     return true;
 }
 
-/* An axis that merges rows with places is indexed by each of them apart, because the merged index
- * depends on the length. */
+/* An axis that merges rows with positions is indexed by each of them apart, because the merged
+ * index depends on the length. */
 static split_shape factors_of(const walk *w, const ir_node *node)
 {
     return label_set_split(&labels_at(w->labels, node)->set, &node->shape);
@@ -128,11 +128,11 @@ static bool is_invariant_along(walk *w, const ir_node *node, const sym *index, u
     return element_is_invariant(w, node, at.sizes);
 }
 
-/* Whether a slice of the places takes in no more real ones when the row grows. One that stops short
- * of the end, such as [:-1], does. */
-static bool has_same_real_places(walk *w, subaxis places)
+/* Whether a slice of the positions takes in no more real ones when the row grows. One that stops
+ * short of the end, such as [:-1], does. */
+static bool has_same_real_positions(walk *w, subaxis positions)
 {
-    sym end = sym_add(places.offset, places.extent);
+    sym end = sym_add(positions.offset, positions.extent);
     return sym_same(end, w->labels->length) ||
            is_invariant(w, sym_lt(any_below(w, w->labels->length), end));
 }
@@ -143,8 +143,8 @@ static bool has_same_terms(walk *w, const ir_node *reduction, const ir_node *ope
 {
     const label_set *set = &labels_at(w->labels, operand)->set;
     split_shape split = factors_of(w, operand);
-    for (int i = 0; i < set->place_count && w->ignores_padding[reduction->id]; i++)
-        if (has_same_real_places(w, set->places[i]))
+    for (int i = 0; i < set->position_count && w->ignores_padding[reduction->id]; i++)
+        if (has_same_real_positions(w, set->positions[i]))
             split.sizes.sizes[split.axes[set->has_rows + i]] = sym_const(1);
     for (int i = 0; i < split.sizes.rank; i++)
         if (axes >> split.origins[i] & 1 && !is_invariant(w, split.sizes.sizes[i]))
@@ -302,11 +302,11 @@ static bool operands_are_invariant(walk *w, const ir_node *node, const sym *inde
     }
 }
 
-/* Whether the node may take a padded place's element for a real one's. */
+/* Whether the node may take a padded position's element for a real one's. */
 static bool reads_varying_padding(const walk *w, const ir_node *node)
 {
     const node_labels *own = labels_at(w->labels, node);
-    for (int i = 0; own->spans_places && i < node->operand_count; i++)
+    for (int i = 0; own->spans_positions && i < node->operand_count; i++)
         if (w->nodes[node->operands[i]->id].varies_at_padding && !w->ignores_padding[node->id])
             return true;
     return false;
@@ -325,7 +325,7 @@ static bool element_is_invariant(walk *w, const ir_node *node, const sym *index)
 {
     const node_state *state = &w->nodes[node->id];
     const node_labels *own = labels_at(w->labels, node);
-    bool is_activation = state->blamed && own->set.place_count > 0 && !own->is_light;
+    bool is_activation = state->blamed && own->set.position_count > 0 && !own->is_auxiliary;
     if ((state->is_invariant || is_activation) && index_is_invariant(w, node, index)) {
         w->blamed = state->blamed;
         return state->is_invariant;
@@ -356,12 +356,12 @@ static bool test_everywhere(walk *w, const ir_node *node)
     return holds;
 }
 
-/* Models count back from the length to find the last real place. Each call can check that this is
- * the place that was read. */
-static bool assume_last_place(walk *w, padding_proof *proof, const ir_node *node)
+/* Models count back from the length to find the last real position. Each call can check that this
+ * is the position that was read. */
+static bool assume_last_position(walk *w, padding_proof *proof, const ir_node *node)
 {
     for (int i = 0; i < proof->picks.count; i++) {
-        picked_place *pick = &proof->picks.items[i];
+        picked_position *pick = &proof->picks.items[i];
         if (pick->node != node || !w->nodes[node->operands[0]->id].is_invariant)
             continue;
         for (int axis = 0; node->op == IR_VIEW && axis < node->operands[0]->shape.rank; axis++)
@@ -376,18 +376,18 @@ static bool assume_last_place(walk *w, padding_proof *proof, const ir_node *node
     return false;
 }
 
-/* Whether the node is a choice that takes the same invariant operand at every real place. */
-static bool is_decided_at_real_places(const walk *w, const ir_node *node)
+/* Whether the node is a choice that takes the same invariant operand at every real position. */
+static bool is_decided_at_real_positions(const walk *w, const ir_node *node)
 {
     const node_labels *own = labels_at(w->labels, node);
-    if (node->op != IR_SELECT || !own->is_light)
+    if (node->op != IR_SELECT || !own->is_auxiliary)
         return false;
-    place_query real = {.count = own->set.place_count};
+    position_query real = {.count = own->set.position_count};
     for (int i = 0; i < real.count; i++)
-        real.places[i] = own->set.places[i];
+        real.positions[i] = own->set.positions[i];
     number_range condition = masked_range(w->values, node->operands[0], &real);
-    return condition.least == condition.most &&
-           w->nodes[node->operands[condition.most == 1 ? 1 : 2]->id].is_invariant;
+    return condition.min == condition.max &&
+           w->nodes[node->operands[condition.max == 1 ? 1 : 2]->id].is_invariant;
 }
 
 /* A negative index counts from the end of its table, which may be sliced to the length. Each call
@@ -400,8 +400,8 @@ static bool assume_no_wrap(const walk *w, padding_proof *proof, const ir_node *n
     const ir_node *index = node->operands[2];
     const node_labels *own = labels_at(w->labels, index);
     if (test->op != IR_LT || test->operands[0] != index ||
-        !sym_is(ir_bounds(test->operands[1]).most, 0) || !w->nodes[index->id].is_invariant ||
-        !w->nodes[test->id].is_invariant || !own->is_light || own->set.place_count == 0)
+        !sym_is(ir_bounds(test->operands[1]).max, 0) || !w->nodes[index->id].is_invariant ||
+        !w->nodes[test->id].is_invariant || !own->is_auxiliary || own->set.position_count == 0)
         return false;
     VEC_PUSH(w->arena, &proof->forward_indices, (ir_node *)node);
     return true;
@@ -410,17 +410,18 @@ static bool assume_no_wrap(const walk *w, padding_proof *proof, const ir_node *n
 static void analyse(walk *w, padding_proof *proof, const ir_node *node)
 {
     node_state *state = &w->nodes[node->id];
-    bool has_places = labels_at(w->labels, node)->set.place_count > 0;
+    bool has_positions = labels_at(w->labels, node)->set.position_count > 0;
     bool follows_operands = ir_is_elementwise(node->op);
     bool varies_at_padding = w->ignores_padding[node->id];
     for (int i = 0; i < node->operand_count; i++) {
         follows_operands &= w->nodes[node->operands[i]->id].is_invariant;
         varies_at_padding |= w->nodes[node->operands[i]->id].varies_at_padding;
     }
-    bool holds = follows_operands || test_everywhere(w, node) || assume_last_place(w, proof, node);
-    if (!holds && (is_decided_at_real_places(w, node) || assume_no_wrap(w, proof, node)))
+    bool holds =
+        follows_operands || test_everywhere(w, node) || assume_last_position(w, proof, node);
+    if (!holds && (is_decided_at_real_positions(w, node) || assume_no_wrap(w, proof, node)))
         holds = varies_at_padding = true;
-    *state = (node_state){holds, has_places && varies_at_padding,
+    *state = (node_state){holds, has_positions && varies_at_padding,
                           holds ? NULL : (w->blamed ? w->blamed : node)};
     if (!holds && node->op == IR_BIND)
         VEC_PUSH(w->arena, &w->measured, node->bind.symbol);
@@ -432,7 +433,7 @@ const ir_node *length_find_leak(padding_proof *proof, masked_values *values,
     const ir_graph *graph = proof->labels.graph;
     walk w = {scratch(), &proof->labels, values, ignores_padding,
               .nodes = ARENA_ARRAY(scratch(), node_state, graph->nodes.count)};
-    sym_collect(scratch(), proof->labels.new_places, &w.lengths);
+    sym_collect(scratch(), proof->labels.new_positions, &w.lengths);
     if (w.lengths.count == 0)
         return NULL;
     for (int id = 0; id < graph->nodes.count; id++)

@@ -1,4 +1,5 @@
-/* Builds the nodes that act on a mask: zeros at padded places, and the places that a row needs. */
+/* Builds the nodes that act on a mask: zeros at padded positions, and the positions that a row
+ * needs. */
 #include "base/dtype.h"
 #include "base/error.h"
 #include "ir/axes.h"
@@ -12,20 +13,20 @@ static ir_node *equals(ir_node *x, double value)
     return ir_binary(IR_EQ, x, ir_float(x->graph, x->dtype, value));
 }
 
-/* Zeroes the value at padded places. It is reshaped so that each labelled subaxis is a whole axis,
- * which lets a view broadcast the mask over it. */
+/* Zeroes the value at padded positions. It is reshaped so that each labelled subaxis is a whole
+ * axis, which lets a view broadcast the mask over it. */
 static ir_node *zeroed(ir_node *value, const label_set *set, ir_node *is_padding)
 {
     split_shape split = label_set_split(set, &value->shape);
     ir_node *factored = ir_reshape(value, &split.sizes);
-    for (int i = 0; i < set->place_count; i++) {
+    for (int i = 0; i < set->position_count; i++) {
         ir_view_map mapping = ir_identity_map(split.sizes.rank);
         for (int axis = 0; axis < split.sizes.rank; axis++)
             mapping.axes[axis] = -1;
         if (set->has_rows)
             mapping.axes[split.axes[0]] = 0;
         mapping.axes[split.axes[set->has_rows + i]] = 1;
-        mapping.starts[1] = set->places[i].offset;
+        mapping.starts[1] = set->positions[i].offset;
         factored = ir_select(ir_view(is_padding, &split.sizes, &mapping),
                              ir_int(value->graph, value->dtype, 0), factored);
     }
@@ -33,15 +34,15 @@ static ir_node *zeroed(ir_node *value, const label_set *set, ir_node *is_padding
 }
 
 /* The value's labels. An axis of size 1 carries no label, so with one new token, axis 1 of a [rows,
- * 1, ...] value is taken to be the place axis. */
-static label_set places_by_size(const batch_labels *labels, const ir_node *value)
+ * 1, ...] value is taken to be the position axis. */
+static label_set positions_by_size(const batch_labels *labels, const ir_node *value)
 {
     label_set set = labels_at(labels, value)->set;
-    if (set.place_count > 0 || !sym_is(labels->new_places, 1) || value->shape.rank < 3 ||
+    if (set.position_count > 0 || !sym_is(labels->new_positions, 1) || value->shape.rank < 3 ||
         !sym_is(value->shape.sizes[1], 1) || (set.has_rows && set.rows.axis != 0))
         return set;
-    set.places[set.place_count] = subaxis_whole(&value->shape, 1);
-    set.places[set.place_count++].offset = sym_offset(labels->length, -1);
+    set.positions[set.position_count] = subaxis_whole(&value->shape, 1);
+    set.positions[set.position_count++].offset = sym_offset(labels->length, -1);
     return set;
 }
 
@@ -52,8 +53,8 @@ void batch_zero_padding(ir_graph *graph, int mask, ir_node **outputs, int count)
         raise_again();
     for (int i = 0; i < count; i++) {
         frame.where = outputs[i]->where;
-        label_set set = places_by_size(&labels, outputs[i]);
-        if (set.place_count > 0)
+        label_set set = positions_by_size(&labels, outputs[i]);
+        if (set.position_count > 0)
             outputs[i] = zeroed(outputs[i], &set, equals(graph->inputs.items[mask], 0));
     }
 }
@@ -68,7 +69,7 @@ static ir_node *reduce_each_row(ir_op combine, ir_node *x)
 static ir_node *by_rows(const padding_proof *proof, const ir_node *old, ir_node *value)
 {
     label_set set = labels_at(&proof->labels, old)->set;
-    set.place_count = 0;
+    set.position_count = 0;
     split_shape split = label_set_split(&set, &value->shape);
     if (set.has_rows)
         value = ir_move_axis(ir_reshape(value, &split.sizes), split.axes[0], 0);
@@ -77,31 +78,34 @@ static ir_node *by_rows(const padding_proof *proof, const ir_node *old, ir_node 
     return ir_reshape(value, &sizes);
 }
 
-/* Whether the places that a node picks are among the allowed ones, which are a [rows, length]
+/* Whether the positions that a node picks are among the allowed ones, which are a [rows, length]
  * mask. */
-static ir_node *picks_allowed_place(const padding_proof *proof, picked_place pick,
-                                    ir_node *const *nodes, ir_node *allowed)
+static ir_node *picks_allowed_position(const padding_proof *proof, picked_position pick,
+                                       ir_node *const *nodes, ir_node *allowed)
 {
     if (pick.node->op == IR_VIEW) {
-        sym place = sym_add(pick.from.offset, pick.node->view->starts[pick.from.axis]);
-        return ir_slice(allowed, 1, place, sym_const(1), sym_const(1));
+        sym position = sym_add(pick.from.offset, pick.node->view->starts[pick.from.axis]);
+        return ir_slice(allowed, 1, position, sym_const(1), sym_const(1));
     }
     const ir_node *index = pick.node->operands[1];
     ir_view_map start = ir_identity_map(index->shape.rank);
-    ir_node *places = by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
-    places = ir_binary(IR_ADD, places, ir_sym(places->graph, pick.from.offset));
-    places = ir_broadcast(places, &(shape){2, {proof->labels.rows, places->shape.sizes[1]}});
-    return reduce_each_row(IR_MIN, ir_gather(allowed, places, 1));
+    ir_node *positions =
+        by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
+    positions = ir_binary(IR_ADD, positions, ir_sym(positions->graph, pick.from.offset));
+    positions =
+        ir_broadcast(positions, &(shape){2, {proof->labels.rows, positions->shape.sizes[1]}});
+    return reduce_each_row(IR_MIN, ir_gather(allowed, positions, 1));
 }
 
 static ir_node *wraps_nothing(const padding_proof *proof, const ir_node *wrap,
                               ir_node *const *nodes, ir_node *is_real)
 {
     const ir_node *index = wrap->operands[2];
-    ir_node *at_real_places =
+    ir_node *at_real_positions =
         zeroed(nodes[index->id], &labels_at(&proof->labels, index)->set, ir_unary(IR_NOT, is_real));
     ir_node *zero = ir_int(is_real->graph, DG_INT64, 0);
-    return reduce_each_row(IR_MIN, by_rows(proof, index, ir_binary(IR_LE, zero, at_real_places)));
+    return reduce_each_row(IR_MIN,
+                           by_rows(proof, index, ir_binary(IR_LE, zero, at_real_positions)));
 }
 
 static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input, ir_node *value)
@@ -111,7 +115,7 @@ static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input
     return ir_binary(IR_LE, largest, ir_float(value->graph, value->dtype, proof->input_bound));
 }
 
-/* Whether each row meets what the proof assumed, given where its real places end. */
+/* Whether each row meets what the proof assumed, given where its real positions end. */
 static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *nodes,
                                   ir_node *is_real, ir_node *is_last, ir_node *end)
 {
@@ -121,20 +125,20 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
     ir_node *holds =
         reduce_each_row(IR_MIN, ir_binary(IR_OR, is_real, equals(mask, proof->padding)));
     holds = ir_binary(IR_AND, holds, ir_binary(IR_LT, ir_int(graph, DG_INT64, 0), end));
-    /* A cache is never cut, so only a prompt that has none can skip places. */
-    if (!sym_same(labels->length, labels->new_places))
-        holds =
-            ir_binary(IR_AND, holds,
-                      ir_cast(ir_sym(graph, sym_eq(labels->length, labels->new_places)), DG_BOOL));
+    /* A cache is never cut, so only a prompt that has none can skip positions. */
+    if (!sym_same(labels->length, labels->new_positions))
+        holds = ir_binary(
+            IR_AND, holds,
+            ir_cast(ir_sym(graph, sym_eq(labels->length, labels->new_positions)), DG_BOOL));
     if (proof->needs_prefix)
         holds =
             ir_binary(IR_AND, holds,
                       ir_binary(IR_EQ, reduce_each_row(IR_ADD, ir_cast(is_real, DG_INT64)), end));
     for (int i = 0; i < proof->picks.count; i++) {
-        picked_place pick = proof->picks.items[i];
+        picked_position pick = proof->picks.items[i];
         holds =
             ir_binary(IR_AND, holds,
-                      picks_allowed_place(proof, pick, nodes, pick.is_last ? is_last : is_real));
+                      picks_allowed_position(proof, pick, nodes, pick.is_last ? is_last : is_real));
     }
     for (int i = 0; i < proof->forward_indices.count; i++)
         holds = ir_binary(IR_AND, holds,
@@ -146,21 +150,21 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
     return holds;
 }
 
-ir_node *batch_needed_places(const padding_proof *proof, ir_node *const *nodes)
+ir_node *batch_needed_positions(const padding_proof *proof, ir_node *const *nodes)
 {
     const batch_labels *labels = &proof->labels;
     ir_node *mask = nodes[labels->graph->inputs.items[labels->mask]->id];
     ir_graph *graph = mask->graph;
     ir_node *is_real = equals(mask, 1 - proof->padding);
-    ir_node *place = ir_broadcast(ir_iota(graph, mask->shape.sizes[1]), &mask->shape);
+    ir_node *position = ir_broadcast(ir_iota(graph, mask->shape.sizes[1]), &mask->shape);
     ir_node *zero = ir_int(graph, DG_INT64, 0);
-    ir_node *next = ir_binary(IR_ADD, place, ir_int(graph, DG_INT64, 1));
+    ir_node *next = ir_binary(IR_ADD, position, ir_int(graph, DG_INT64, 1));
     ir_node *end = reduce_each_row(IR_MAX, ir_select(is_real, next, zero));
     ir_node *first =
-        reduce_each_row(IR_MIN, ir_select(is_real, place, ir_sym(graph, labels->length)));
+        reduce_each_row(IR_MIN, ir_select(is_real, position, ir_sym(graph, labels->length)));
     ir_node *holds = meets_assumptions(proof, nodes, is_real, ir_binary(IR_EQ, next, end), end);
     ir_node *parts[] = {
         ir_select(holds, first, zero),
-        ir_select(holds, ir_binary(IR_SUB, end, first), ir_sym(graph, labels->new_places))};
+        ir_select(holds, ir_binary(IR_SUB, end, first), ir_sym(graph, labels->new_positions))};
     return ir_concat(parts, 2, 1);
 }

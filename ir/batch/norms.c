@@ -13,11 +13,11 @@
 #include "ir/build.h"
 #include "ir/fold.h"
 
-#define MOST_STEPS 24
-#define LONGEST_BLOCK 256
-#define MOST_DEPTH 8192
+#define MAX_STEPS 24
+#define MAX_BLOCK_LENGTH 256
+#define MAX_DEPTH 8192
 
-/* This factor covers the rounding of a sum of MOST_DEPTH terms, and a few casts to 16 bits. */
+/* This factor covers the rounding of a sum of MAX_DEPTH terms, and a few casts to 16 bits. */
 #define SLACK 1.02
 
 /* How many times the Gram matrix is squared. Each squaring tightens the bound that its row sums
@@ -115,8 +115,8 @@ static double norm_of_projection(const affine_rows *left, const constant_matrix 
         raise_again();
     cancel_point();
     double *gram = ARENA_ARRAY(scratch(), double, 2 * side * side);
-    double row[LONGEST_BLOCK] = {0};
-    double shifted[LONGEST_BLOCK] = {0};
+    double row[MAX_BLOCK_LENGTH] = {0};
+    double shifted[MAX_BLOCK_LENGTH] = {0};
     double uncancelled = 0;
     for (int64_t k = 0; k < depth; k++) {
         double scale = left->scale.data ? entry(&left->scale, 0, k) : 1;
@@ -170,8 +170,9 @@ static double norm_of_matmul(masked_values *values, const ir_node *node, blocks 
     int last = node->shape.rank - 1;
     sym depth = sym_simplify(node->operands[0]->shape.sizes[last]);
     constant_matrix weights;
-    if (along.axis != last || depth.expr || depth.value > MOST_DEPTH ||
-        along.length > LONGEST_BLOCK || !find_constant(node->operands[1], last - 1, last, &weights))
+    if (along.axis != last || depth.expr || depth.value > MAX_DEPTH ||
+        along.length > MAX_BLOCK_LENGTH ||
+        !find_constant(node->operands[1], last - 1, last, &weights))
         return INFINITY;
     affine_rows left = {0};
     const ir_node *x = beneath_row_moves(beneath_row_moves(node->operands[0]));
@@ -223,8 +224,8 @@ static bool blocks_in_source(const ir_node *node, blocks *along)
 
 static double magnitude(masked_values *values, const ir_node *node)
 {
-    number_range range = masked_range(values, node, &(place_query){0});
-    return fmax(-range.least, range.most);
+    number_range range = masked_range(values, node, &(position_query){0});
+    return fmax(-range.min, range.max);
 }
 
 static double norm_by_rule(masked_values *values, const ir_node *node, blocks along, int steps)
@@ -252,8 +253,8 @@ static double norm_by_rule(masked_values *values, const ir_node *node, blocks al
                magnitude(values, operands[factor]);
     }
     case IR_DIV: {
-        double least = masked_range(values, operands[1], &(place_query){0}).least;
-        return least > 0 ? norm_along(values, operands[0], along, steps - 1) / least : INFINITY;
+        double min = masked_range(values, operands[1], &(position_query){0}).min;
+        return min > 0 ? norm_along(values, operands[0], along, steps - 1) / min : INFINITY;
     }
     case IR_MATMUL:
         return norm_of_matmul(values, node, along, steps - 1);
@@ -272,14 +273,14 @@ double bound_by_norms(masked_values *values, const ir_node *matmul)
 {
     int last = matmul->shape.rank - 1;
     sym depth = sym_simplify(matmul->operands[0]->shape.sizes[last]);
-    if (depth.expr || depth.value < 1 || depth.value > LONGEST_BLOCK)
+    if (depth.expr || depth.value < 1 || depth.value > MAX_BLOCK_LENGTH)
         return INFINITY;
     void **known = map_at_pointer(scratch(), &values->products, matmul);
     if (!*known) {
         double bound = SLACK;
         for (int i = 0; i < 2; i++)
             bound *= norm_along(values, matmul->operands[i],
-                                (blocks){last - i, depth.value, 0, depth.value}, MOST_STEPS);
+                                (blocks){last - i, depth.value, 0, depth.value}, MAX_STEPS);
         *known = ARENA_COPY(scratch(), double, (double[]){isnan(bound) ? INFINITY : bound}, 1);
     }
     return *(const double *)*known;

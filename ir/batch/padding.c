@@ -1,5 +1,6 @@
-/* Proves that padding cannot reach an output. A value at real places is safe as long as each node
- * that reads along the places finds, at the padded ones, only what leaves its result unchanged. */
+/* Proves that padding cannot reach an output. A value at real positions is safe as long as each
+ * node that reads along the positions finds, at the padded ones, only what leaves its result
+ * unchanged. */
 #include <math.h>
 
 #include "base/dtype.h"
@@ -11,8 +12,8 @@
 #include "ir/batch/values.h"
 #include "ir/facts/facts.h"
 
-#define MOST_MASK_TRIALS 8
-#define MOST_MASK_STEPS 6
+#define MAX_MASK_TRIALS 8
+#define MAX_MASK_STEPS 6
 
 /* Settings for bounding attention's scores. Each is tried if those before it fail. */
 typedef struct effort {
@@ -26,10 +27,10 @@ typedef struct prover {
     padding_proof *proof;
     masked_values values;
     batch_fault *leaks; /* This and the next two arrays are indexed by node id. */
-    /* The node is computed only from the mask and inputs without places, and is shared or light, so
-     * it holds no data from padded tokens. */
+    /* The node is computed only from the mask and inputs without positions, and is shared or
+     * auxiliary, so it holds no data from padded tokens. */
     bool *follows_mask;
-    bool *ignores_padding; /* The node spans places, and no padded one affects a real one. */
+    bool *ignores_padding; /* The node spans positions, and no padded one affects a real one. */
     map repeats;
     bool term_is_masked; /* The latest term that leaks had the mask applied to it. */
 } prover;
@@ -39,38 +40,40 @@ static const node_labels *labels_of(const prover *p, const ir_node *node)
     return labels_at(&p->proof->labels, node);
 }
 
-/* The node's places, each real unless its bit is set in `padded`. */
-static place_query query_of(const label_set *set, unsigned padded)
+/* The node's positions, each real unless its bit is set in `padded`. */
+static position_query query_of(const label_set *set, unsigned padded)
 {
-    place_query at = {.count = set->place_count};
+    position_query at = {.count = set->position_count};
     for (int i = 0; i < at.count; i++) {
-        at.places[i] = set->places[i];
+        at.positions[i] = set->positions[i];
         at.is_padded[i] = padded >> i & 1;
     }
     return at;
 }
 
-static unsigned places_with_effect(const ir_node *node, int operand, const label_set *set,
-                                   subaxis_effect effect)
+static unsigned positions_with_effect(const ir_node *node, int operand, const label_set *set,
+                                      subaxis_effect effect)
 {
     unsigned found = 0;
     subaxis unused;
-    for (int i = 0; i < set->place_count; i++)
-        found |= (unsigned)(subaxis_forward(node, operand, set->places[i], &unused) == effect) << i;
+    for (int i = 0; i < set->position_count; i++)
+        found |= (unsigned)(subaxis_forward(node, operand, set->positions[i], &unused) == effect)
+                 << i;
     return found;
 }
 
-/* Whether some real place is at least as extreme as any padded one in this maximum or minimum.
- * `combined` has a bit for each reduced place axis. */
-static bool loses_to_real_place(prover *p, const ir_node *node, const label_set *set,
-                                unsigned combined, number_range padded)
+/* Whether some real position is at least as extreme as any padded one in this maximum or minimum.
+ * `combined` has a bit for each reduced position axis. */
+static bool loses_to_real_position(prover *p, const ir_node *node, const label_set *set,
+                                   unsigned combined, number_range padded)
 {
     if (node->op != IR_REDUCE || combined == 3)
         return false;
     int along = combined == 2;
-    place_query others = {.count = set->place_count - 1, .places = {set->places[!along]}};
-    double reached = masked_extreme(&p->values, node, &others, set->places[along]);
-    return node->combine == IR_MAX ? padded.most <= reached : padded.least >= reached;
+    position_query others = {.count = set->position_count - 1,
+                             .positions = {set->positions[!along]}};
+    double reached = masked_extreme(&p->values, node, &others, set->positions[along]);
+    return node->combine == IR_MAX ? padded.max <= reached : padded.min >= reached;
 }
 
 /* Whether the mask is applied at most `steps` ops before the node, with no matmul between. */
@@ -85,21 +88,21 @@ static bool has_mask_before(const prover *p, const ir_node *node, int steps)
     return false;
 }
 
-/* Whether each term at a padded place leaves a reduction, a scan or a matmul's sum unchanged. The
- * places that stay in the result are real. */
+/* Whether each term at a padded position leaves a reduction, a scan or a matmul's sum unchanged.
+ * The positions that stay in the result are real. */
 static bool ignores_padding(prover *p, const ir_node *node, int operand, const label_set *set,
                             unsigned combined)
 {
     ir_op combine = node->op == IR_MATMUL ? IR_ADD : node->combine;
     number_range all = range_of_dtype(node->dtype);
-    double identity = combine == IR_MAX ? all.least : (combine == IR_MIN ? all.most : 0);
+    double identity = combine == IR_MAX ? all.min : (combine == IR_MIN ? all.max : 0);
     for (unsigned padded = combined; padded; padded = (padded - 1) & combined) {
-        place_query at = query_of(set, padded);
+        position_query at = query_of(set, padded);
         number_range term = masked_range(&p->values, node->operands[operand], &at);
         if (!range_is(term, combine == IR_MUL ? 1 : identity) &&
             !((combine == IR_MAX || combine == IR_MIN) &&
-              loses_to_real_place(p, node, set, combined, term))) {
-            p->term_is_masked |= has_mask_before(p, node->operands[operand], MOST_MASK_STEPS);
+              loses_to_real_position(p, node, set, combined, term))) {
+            p->term_is_masked |= has_mask_before(p, node->operands[operand], MAX_MASK_STEPS);
             return false;
         }
     }
@@ -111,15 +114,15 @@ static bool either_factor_is_zero(prover *p, const ir_node *matmul)
     for (int i = 0; i < 2; i++) {
         const label_set *own = &labels_of(p, matmul->operands[i])->set;
         const label_set *other = &labels_of(p, matmul->operands[1 - i])->set;
-        unsigned combined = places_with_effect(matmul, i, own, SUBAXIS_COMBINED);
-        unsigned theirs = places_with_effect(matmul, 1 - i, other, SUBAXIS_COMBINED);
+        unsigned combined = positions_with_effect(matmul, i, own, SUBAXIS_COMBINED);
+        unsigned theirs = positions_with_effect(matmul, 1 - i, other, SUBAXIS_COMBINED);
         label_set covered = *own;
         bool covers = combined != 0;
-        for (int k = 0; k < other->place_count; k++)
+        for (int k = 0; k < other->position_count; k++)
             if (theirs >> k & 1)
-                covers &= label_set_add_places(
-                    &covered, subaxis_in_other_factor(matmul, 1 - i, other->places[k]));
-        if (covers && covered.place_count == own->place_count &&
+                covers &= label_set_add_positions(
+                    &covered, subaxis_in_other_factor(matmul, 1 - i, other->positions[k]));
+        if (covers && covered.position_count == own->position_count &&
             ignores_padding(p, matmul, i, own, combined))
             return true;
     }
@@ -135,13 +138,13 @@ static const char *explain_extreme(prover *p, const ir_node *node, const label_s
     if (node->combine == IR_MIN || !p->term_is_masked)
         return node->combine == IR_MIN ? "takes a minimum over the padding too"
                                        : "takes a maximum or a softmax over the padding too";
-    place_query padded = query_of(set, combined);
-    place_query real = query_of(set, 0);
+    position_query padded = query_of(set, combined);
+    position_query real = query_of(set, 0);
     return arena_format(scratch(),
                         "takes a maximum or a softmax in which the mask may not hide the padding: "
                         "by the weights, a padded place may have %.3g and a real one %.3g",
-                        masked_range(&p->values, node->operands[0], &padded).most,
-                        masked_range(&p->values, node->operands[0], &real).least);
+                        masked_range(&p->values, node->operands[0], &padded).max,
+                        masked_range(&p->values, node->operands[0], &real).min);
 }
 
 static shape without_repeats(prover *p, const ir_node *index)
@@ -153,11 +156,11 @@ static shape without_repeats(prover *p, const ir_node *index)
     return sizes;
 }
 
-/* Whether an index has an element for each place, as that of a roll has. */
+/* Whether an index has an element for each position, as that of a roll has. */
 static bool spans_length(const prover *p, const ir_node *index, const shape *sizes)
 {
     const batch_labels *labels = &p->proof->labels;
-    const sym_symbol *length = sym_as_symbol(labels->new_places);
+    const sym_symbol *length = sym_as_symbol(labels->new_positions);
     const label_set *set = &labels_of(p, index)->set;
     for (int axis = 0; axis < sizes->rank; axis++) {
         sym size = sym_simplify(sizes->sizes[axis]);
@@ -171,10 +174,10 @@ static bool spans_length(const prover *p, const ir_node *index, const shape *siz
 
 static const char *check_pick(prover *p, const ir_node *node, subaxis from)
 {
-    picked_place pick = {.node = node, .from = from};
+    picked_position pick = {.node = node, .from = from};
     if (node->op == IR_GATHER) {
         const node_labels *index = labels_of(p, node->operands[1]);
-        if (index->set.place_count > 0 || !(index->is_shared || index->is_light))
+        if (index->set.position_count > 0 || !(index->is_shared || index->is_auxiliary))
             return "reads places that the data chooses, which may be padding";
         pick.index_sizes = without_repeats(p, node->operands[1]);
         if (spans_length(p, node->operands[1], &pick.index_sizes))
@@ -190,7 +193,7 @@ static const char *check_span(prover *p, const ir_node *node)
     /* Integer positions may be computed from the mask in any way. A float result could depend on
      * the padded length, so float sums are still checked. */
     bool is_bookkeeping = p->follows_mask[node->id];
-    if (labels_of(p, node)->mixes_places) {
+    if (labels_of(p, node)->mixes_positions) {
         if (node->op == IR_CALL || node->op == IR_REGION)
             return "is a custom op, a loop or a branch, which may read any place";
         return is_bookkeeping ? NULL : "reads other places than its own, which may be padding";
@@ -198,16 +201,16 @@ static const char *check_span(prover *p, const ir_node *node)
     if (node->op == IR_MATMUL)
         return either_factor_is_zero(p, node) ? NULL : "sums products over the padding too";
     const label_set *set = &labels_of(p, node->operands[0])->set;
-    unsigned picked = places_with_effect(node, 0, set, SUBAXIS_PICKED);
-    for (int i = 0; i < set->place_count && !is_bookkeeping; i++) {
-        const char *why = picked >> i & 1 ? check_pick(p, node, set->places[i]) : NULL;
+    unsigned picked = positions_with_effect(node, 0, set, SUBAXIS_PICKED);
+    for (int i = 0; i < set->position_count && !is_bookkeeping; i++) {
+        const char *why = picked >> i & 1 ? check_pick(p, node, set->positions[i]) : NULL;
         if (why)
             return why;
     }
-    unsigned scanned = places_with_effect(node, 0, set, SUBAXIS_SCANNED);
+    unsigned scanned = positions_with_effect(node, 0, set, SUBAXIS_SCANNED);
     if (scanned && !is_bookkeeping && !ignores_padding(p, node, 0, set, scanned))
         p->proof->needs_prefix = true;
-    unsigned combined = places_with_effect(node, 0, set, SUBAXIS_COMBINED);
+    unsigned combined = positions_with_effect(node, 0, set, SUBAXIS_COMBINED);
     bool is_extreme = node->combine == IR_MAX || node->combine == IR_MIN;
     if (!combined || (is_bookkeeping && (is_extreme || !dtype_is_float(node->dtype))) ||
         ignores_padding(p, node, 0, set, combined))
@@ -215,31 +218,32 @@ static const char *check_span(prover *p, const ir_node *node)
     return is_extreme ? explain_extreme(p, node, set, combined) : "reduces over the padding too";
 }
 
-/* Whether the node is a minimum over a choice that gives padded places a value that no real one
+/* Whether the node is a minimum over a choice that gives padded positions a value that no real one
  * exceeds. An argmax of the mask is one. */
 static bool fills_with_upper_bound(prover *p, const ir_node *node, const label_set *set)
 {
     const ir_node *choice = node->operands[0];
     if (node->combine != IR_MIN || choice->op != IR_SELECT || node->dtype != DG_INT64 ||
-        set->place_count != 1 || !sym_same(set->places[0].extent, p->proof->labels.length))
+        set->position_count != 1 || !sym_same(set->positions[0].extent, p->proof->labels.length))
         return false;
-    place_query real = query_of(set, 0);
-    place_query padded = query_of(set, 1);
+    position_query real = query_of(set, 0);
+    position_query padded = query_of(set, 1);
     return range_is(masked_range(&p->values, choice->operands[0], &real), 1) &&
            range_is(masked_range(&p->values, choice->operands[0], &padded), 0) &&
            sym_prove(
-               sym_le(ir_bounds(choice->operands[1]).most, ir_bounds(choice->operands[2]).least));
+               sym_le(ir_bounds(choice->operands[1]).max, ir_bounds(choice->operands[2]).min));
 }
 
 /* For a node that check_span passed, which lets those that follow the mask read anything. */
-static bool reads_only_real_places(prover *p, const ir_node *node)
+static bool reads_only_real_positions(prover *p, const ir_node *node)
 {
     if (node->op == IR_MATMUL || !p->follows_mask[node->id])
         return true;
-    if (node->op != IR_REDUCE || labels_of(p, node)->mixes_places)
+    if (node->op != IR_REDUCE || labels_of(p, node)->mixes_positions)
         return false;
     const label_set *set = &labels_of(p, node->operands[0])->set;
-    return ignores_padding(p, node, 0, set, places_with_effect(node, 0, set, SUBAXIS_COMBINED)) ||
+    return ignores_padding(p, node, 0, set,
+                           positions_with_effect(node, 0, set, SUBAXIS_COMBINED)) ||
            fills_with_upper_bound(p, node, set);
 }
 
@@ -247,8 +251,8 @@ static void check_node(prover *p, const ir_node *node)
 {
     const node_labels *own = labels_of(p, node);
     batch_fault *leak = &p->leaks[node->id];
-    bool follows_mask =
-        node->op != IR_INPUT || own->set.place_count == 0 || node->input == p->proof->labels.mask;
+    bool follows_mask = node->op != IR_INPUT || own->set.position_count == 0 ||
+                        node->input == p->proof->labels.mask;
     for (int i = 0; i < node->operand_count; i++) {
         const ir_node *operand = node->operands[i];
         follows_mask &= p->follows_mask[operand->id];
@@ -256,24 +260,24 @@ static void check_node(prover *p, const ir_node *node)
             (!leak->node || p->leaks[operand->id].node->id < leak->node->id))
             *leak = p->leaks[operand->id];
     }
-    p->follows_mask[node->id] = follows_mask && (own->is_shared || own->is_light);
+    p->follows_mask[node->id] = follows_mask && (own->is_shared || own->is_auxiliary);
     if (leak->node)
         return;
     p->term_is_masked = false;
-    const char *why = own->spans_places ? check_span(p, node) : NULL;
+    const char *why = own->spans_positions ? check_span(p, node) : NULL;
     if (why)
         *leak = (batch_fault){node, why, .may_be_bounded = p->term_is_masked};
-    else if (own->spans_places)
-        p->ignores_padding[node->id] = reads_only_real_places(p, node);
+    else if (own->spans_positions)
+        p->ignores_padding[node->id] = reads_only_real_positions(p, node);
 }
 
 static batch_fault check_output(prover *p, const ir_node *output)
 {
     const node_labels *own = labels_of(p, output);
-    if (p->leaks[output->id].node || own->is_light || p->proof->as_if_declared)
+    if (p->leaks[output->id].node || own->is_auxiliary || p->proof->as_if_declared)
         return p->leaks[output->id];
-    for (unsigned padded = 1; padded < 1U << own->set.place_count; padded++) {
-        place_query at = query_of(&own->set, padded);
+    for (unsigned padded = 1; padded < 1U << own->set.position_count; padded++) {
+        position_query at = query_of(&own->set, padded);
         if (!range_is(masked_range(&p->values, output, &at), 0))
             return (batch_fault){output,
                                  .why = "is an output, and has values at the padded places"};
@@ -338,12 +342,12 @@ static bool is_promising(const batch_labels *labels)
         for (int i = 0; i < node->operand_count; i++)
             reads_mask[id] |=
                 reads_mask[node->operands[i]->id] && !(node->op == IR_GATHER && i == 1);
-        has_work |= node->op == IR_MATMUL && labels->nodes[id].set.place_count > 0;
+        has_work |= node->op == IR_MATMUL && labels->nodes[id].set.position_count > 0;
     }
     for (int i = 0; i < graph->outputs.count; i++) {
         const ir_node *output = graph->outputs.items[i];
         const node_labels *own = labels_at(labels, output);
-        if (!own->is_light && !own->is_shared && !reads_mask[output->id])
+        if (!own->is_auxiliary && !own->is_shared && !reads_mask[output->id])
             return false;
     }
     return has_work && labels_have_tokens(labels);
@@ -353,7 +357,7 @@ const padding_proof *batch_find_padding(const ir_graph *graph, bool as_if_declar
 {
     /* Try integer and bool inputs first, since a float input may be a weight. */
     int trials = 0;
-    for (int iteration = 0; iteration < 2 * graph->inputs.count && trials < MOST_MASK_TRIALS;
+    for (int iteration = 0; iteration < 2 * graph->inputs.count && trials < MAX_MASK_TRIALS;
          iteration++) {
         const ir_node *input = graph->inputs.items[iteration % graph->inputs.count];
         if (input->shape.rank != 2 ||

@@ -12,7 +12,7 @@
 #define FUNCTION_SLACK 1.001
 
 /* Longer arrays of float32 are scanned only for their largest magnitude, which is quicker. */
-#define MOST_EXACT_ELEMENTS 4096
+#define MAX_EXACT_ELEMENTS 4096
 
 number_range range_of_dtype(dg_dtype dtype)
 {
@@ -24,8 +24,7 @@ number_range range_of_dtype(dg_dtype dtype)
 
 number_range range_either(number_range a, number_range b)
 {
-    return (number_range){fmin(a.least, b.least), fmax(a.most, b.most),
-                          a.may_be_nan || b.may_be_nan};
+    return (number_range){fmin(a.min, b.min), fmax(a.max, b.max), a.may_be_nan || b.may_be_nan};
 }
 
 static double rounded(dg_dtype dtype, double value)
@@ -37,7 +36,7 @@ static double rounded(dg_dtype dtype, double value)
 
 static bool is_exact(number_range a)
 {
-    return fmax(-a.least, a.most) < EXACT_INTEGERS;
+    return fmax(-a.min, a.max) < EXACT_INTEGERS;
 }
 
 /* Converts a range to the dtype. Rounding is monotonic, so float bounds are rounded as the elements
@@ -45,11 +44,11 @@ static bool is_exact(number_range a)
 static number_range fitted(dg_dtype dtype, number_range a)
 {
     number_range all = range_of_dtype(dtype);
-    if (!(a.least <= a.most))
+    if (!(a.min <= a.max))
         return all;
     if (dtype_is_float(dtype))
-        return (number_range){rounded(dtype, a.least), rounded(dtype, a.most), a.may_be_nan};
-    return is_exact(a) && a.least >= all.least && a.most <= all.most ? a : all;
+        return (number_range){rounded(dtype, a.min), rounded(dtype, a.max), a.may_be_nan};
+    return is_exact(a) && a.min >= all.min && a.max <= all.max ? a : all;
 }
 
 static number_range range_of_many_floats(const char *data, int64_t count)
@@ -61,15 +60,15 @@ static number_range range_of_many_floats(const char *data, int64_t count)
         bits &= INT32_MAX;
         largest = bits > largest ? bits : largest;
     }
-    double most = element_load_float(DG_FLOAT32, &largest);
-    return isnan(most) ? range_of_dtype(DG_FLOAT32) : (number_range){-most, most, false};
+    double max = element_load_float(DG_FLOAT32, &largest);
+    return isnan(max) ? range_of_dtype(DG_FLOAT32) : (number_range){-max, max, false};
 }
 
 number_range range_of_elements(dg_dtype dtype, const void *data, int64_t count, int64_t step)
 {
-    if (step == 1 && count > MOST_EXACT_ELEMENTS && dtype == DG_FLOAT32)
+    if (step == 1 && count > MAX_EXACT_ELEMENTS && dtype == DG_FLOAT32)
         return range_of_many_floats(data, count);
-    if (step == 1 && count > MOST_EXACT_ELEMENTS && dg_dtype_size(dtype) == 1)
+    if (step == 1 && count > MAX_EXACT_ELEMENTS && dg_dtype_size(dtype) == 1)
         return range_of_dtype(dtype);
     number_range all = {INFINITY, -INFINITY, false};
     for (int64_t i = 0; i < count; i++) {
@@ -81,22 +80,22 @@ number_range range_of_elements(dg_dtype dtype, const void *data, int64_t count, 
 
 static bool has_zero(number_range a)
 {
-    return a.least <= 0 && a.most >= 0;
+    return a.min <= 0 && a.max >= 0;
 }
 
 static bool is_finite(number_range a)
 {
-    return isfinite(a.least) && isfinite(a.most);
+    return isfinite(a.min) && isfinite(a.max);
 }
 
 /* If two bounds add to NaN (inf - inf), the sum's other bound is used. In product_of, a NaN corner
  * (0 * inf) counts as 0. */
 static number_range sum_of(number_range a, number_range b)
 {
-    double least = a.least + b.least;
-    double most = a.most + b.most;
-    bool clashes = isnan(a.least + b.most) || isnan(a.most + b.least);
-    return (number_range){isnan(least) ? most : least, isnan(most) ? least : most,
+    double min = a.min + b.min;
+    double max = a.max + b.max;
+    bool clashes = isnan(a.min + b.max) || isnan(a.max + b.min);
+    return (number_range){isnan(min) ? max : min, isnan(max) ? min : max,
                           a.may_be_nan || b.may_be_nan || clashes};
 }
 
@@ -105,7 +104,7 @@ static number_range product_of(number_range a, number_range b)
     bool clashes = (has_zero(a) && !is_finite(b)) || (has_zero(b) && !is_finite(a));
     number_range all = {INFINITY, -INFINITY, a.may_be_nan || b.may_be_nan || clashes};
     for (int i = 0; i < 4; i++) {
-        double corner = (i & 1 ? a.most : a.least) * (i & 2 ? b.most : b.least);
+        double corner = (i & 1 ? a.max : a.min) * (i & 2 ? b.max : b.min);
         all = range_either(all, range_at(isnan(corner) ? 0 : corner));
     }
     return all;
@@ -113,19 +112,19 @@ static number_range product_of(number_range a, number_range b)
 
 static number_range negated(number_range a)
 {
-    return (number_range){-a.most, -a.least, a.may_be_nan};
+    return (number_range){-a.max, -a.min, a.may_be_nan};
 }
 
 static number_range magnitude_of(number_range a)
 {
-    return (number_range){has_zero(a) ? 0 : fmin(fabs(a.least), fabs(a.most)),
-                          fmax(-a.least, a.most), a.may_be_nan};
+    return (number_range){has_zero(a) ? 0 : fmin(fabs(a.min), fabs(a.max)), fmax(-a.min, a.max),
+                          a.may_be_nan};
 }
 
 static number_range widened(number_range a, double factor)
 {
-    return (number_range){a.least > 0 ? a.least / factor : a.least * factor,
-                          a.most > 0 ? a.most * factor : a.most / factor, a.may_be_nan};
+    return (number_range){a.min > 0 ? a.min / factor : a.min * factor,
+                          a.max > 0 ? a.max * factor : a.max / factor, a.may_be_nan};
 }
 
 /* The range is widened because a kernel may multiply by the reciprocal instead of dividing. */
@@ -133,7 +132,7 @@ static number_range quotient_of(number_range a, number_range b)
 {
     if (has_zero(b))
         return range_of_dtype(DG_FLOAT64);
-    number_range inverse = {1 / b.most, 1 / b.least, b.may_be_nan};
+    number_range inverse = {1 / b.max, 1 / b.min, b.may_be_nan};
     return widened(product_of(a, inverse), FUNCTION_SLACK);
 }
 
@@ -147,12 +146,12 @@ static number_range compared(ir_op op, dg_dtype dtype, number_range a, number_ra
     if (!dtype_is_float(dtype) && !(is_exact(a) && is_exact(b)))
         return truth(true, true);
     bool nan = a.may_be_nan || b.may_be_nan;
-    bool may_equal = a.least <= b.most && b.least <= a.most;
-    bool may_differ = nan || !range_is(a, b.least) || !range_is(b, a.least);
+    bool may_equal = a.min <= b.max && b.min <= a.max;
+    bool may_differ = nan || !range_is(a, b.min) || !range_is(b, a.min);
     if (op == IR_EQ || op == IR_NE)
         return op == IR_EQ ? truth(may_differ, may_equal) : truth(may_equal, may_differ);
-    return op == IR_LT ? truth(nan || a.most >= b.least, a.least < b.most)
-                       : truth(nan || a.most > b.least, a.least <= b.most);
+    return op == IR_LT ? truth(nan || a.max >= b.min, a.min < b.max)
+                       : truth(nan || a.max > b.min, a.min <= b.max);
 }
 
 static number_range cast_to(dg_dtype dtype, dg_dtype from, number_range a)
@@ -161,7 +160,7 @@ static number_range cast_to(dg_dtype dtype, dg_dtype from, number_range a)
         return truth(has_zero(a), a.may_be_nan || !range_is(a, 0));
     if (dtype_is_float(dtype) || !dtype_is_float(from))
         return a;
-    number_range whole = {trunc(a.least), trunc(a.most), false};
+    number_range whole = {trunc(a.min), trunc(a.max), false};
     return a.may_be_nan ? range_either(whole, range_at(0)) : whole;
 }
 
@@ -169,13 +168,13 @@ static number_range exponential(dg_dtype dtype, number_range a)
 {
     /* This threshold is well below where exp rounds to 0, since kernels approximate exp. */
     double vanishes = dtype == DG_FLOAT32 ? -110 : -760;
-    double most = a.most <= vanishes ? 0 : fmax(exp(a.most), 1e-30) * FUNCTION_SLACK;
-    return (number_range){0, most, a.may_be_nan};
+    double max = a.max <= vanishes ? 0 : fmax(exp(a.max), 1e-30) * FUNCTION_SLACK;
+    return (number_range){0, max, a.may_be_nan};
 }
 
 static number_range logarithm(number_range a)
 {
-    number_range logs = {log(fmax(a.least, 0)), log(a.most), a.may_be_nan || a.least < 0};
+    number_range logs = {log(fmax(a.min, 0)), log(a.max), a.may_be_nan || a.min < 0};
     return widened(logs, FUNCTION_SLACK);
 }
 
@@ -189,12 +188,12 @@ static number_range power_of(number_range a, number_range b)
 
 static number_range bitwise(ir_op op, number_range a, number_range b)
 {
-    if (a.least < 0 || b.least < 0 || a.most > 1 || b.most > 1)
+    if (a.min < 0 || b.min < 0 || a.max > 1 || b.max > 1)
         return range_of_dtype(DG_FLOAT64);
     if (op == IR_XOR)
         return compared(IR_NE, DG_BOOL, a, b);
-    return op == IR_AND ? (number_range){a.least * b.least, a.most * b.most, false}
-                        : (number_range){fmax(a.least, b.least), fmax(a.most, b.most), false};
+    return op == IR_AND ? (number_range){a.min * b.min, a.max * b.max, false}
+                        : (number_range){fmax(a.min, b.min), fmax(a.max, b.max), false};
 }
 
 static number_range unrounded(const ir_node *node, number_range a, number_range b)
@@ -213,7 +212,7 @@ static number_range unrounded(const ir_node *node, number_range a, number_range 
     case IR_NOT:
         return sum_of(negated(a), range_at(source == DG_BOOL ? 1 : -1));
     case IR_SQRT:
-        return (number_range){sqrt(fmax(a.least, 0)), sqrt(a.most), nan || a.least < 0};
+        return (number_range){sqrt(fmax(a.min, 0)), sqrt(a.max), nan || a.min < 0};
     case IR_EXP:
         return exponential(source, a);
     case IR_LOG:
@@ -226,7 +225,7 @@ static number_range unrounded(const ir_node *node, number_range a, number_range 
     case IR_FLOOR:
     case IR_CEIL:
     case IR_ROUND:
-        return (number_range){floor(a.least), ceil(a.most), nan};
+        return (number_range){floor(a.min), ceil(a.max), nan};
     case IR_ADD:
         return sum_of(a, b);
     case IR_SUB:
@@ -238,9 +237,9 @@ static number_range unrounded(const ir_node *node, number_range a, number_range 
     case IR_POW:
         return power_of(a, b);
     case IR_MIN:
-        return (number_range){fmin(a.least, b.least), fmin(a.most, b.most), nan};
+        return (number_range){fmin(a.min, b.min), fmin(a.max, b.max), nan};
     case IR_MAX:
-        return (number_range){fmax(a.least, b.least), fmax(a.most, b.most), nan};
+        return (number_range){fmax(a.min, b.min), fmax(a.max, b.max), nan};
     case IR_AND:
     case IR_OR:
     case IR_XOR:

@@ -6,8 +6,8 @@
 
 /* Each element is NaN or lies between the bounds, which may be infinite. */
 typedef struct number_range {
-    double least;
-    double most;
+    double min;
+    double max;
     bool may_be_nan;
 } number_range;
 
@@ -22,7 +22,7 @@ static inline number_range range_at(double value)
 /* Whether each element is that value or NaN. */
 static inline bool range_is(number_range a, double value)
 {
-    return a.least == value && a.most == value;
+    return a.min == value && a.max == value;
 }
 
 /* The range of `count` elements that are `step` elements apart. */

@@ -7,7 +7,7 @@
 #include "ir/batch/values.h"
 
 /* With a smaller epsilon, squares that underflow could make the quotient exceed its bound. */
-#define LEAST_EPSILON 1e-30
+#define MIN_EPSILON 1e-30
 
 /* This factor covers the rounding of the sum, the root and the quotient. */
 #define SLACK 1.01
@@ -60,7 +60,7 @@ static normalisation under_root(const ir_node *root, const ir_node *x)
 {
     for (int i = 0; root && root->op == IR_SQRT && root->operands[0]->op == IR_ADD && i < 2; i++) {
         const ir_node *mean = root->operands[0]->operands[i];
-        if (repeated_number(root->operands[0]->operands[1 - i]) >= LEAST_EPSILON &&
+        if (repeated_number(root->operands[0]->operands[1 - i]) >= MIN_EPSILON &&
             mean->op == IR_DIV && is_square_of(reduced_by(mean->operands[0], IR_ADD), x) &&
             repeated_number(mean->operands[1]) >= 1)
             return (normalisation){repeated_number(mean->operands[1]), mean->operands[0]->axes};
@@ -104,8 +104,8 @@ bool range_from_relation(const ir_node *node, number_range *out)
         *out = (number_range){0, SLACK, true};
         return true;
     }
-    double most = SLACK * sqrt(normalisation_of(node).count);
-    if (most > 0)
-        *out = (number_range){-most, most, true};
-    return most > 0;
+    double max = SLACK * sqrt(normalisation_of(node).count);
+    if (max > 0)
+        *out = (number_range){-max, max, true};
+    return max > 0;
 }

@@ -9,15 +9,15 @@
 #include "ir/axes.h"
 #include "ir/elements.h"
 
-#define MOST_DEPTH 300
+#define MAX_DEPTH 300
 
-static place_query query_of_operand(const masked_values *values, const ir_node *node, int operand,
-                                    const place_query *at)
+static position_query query_of_operand(const masked_values *values, const ir_node *node,
+                                       int operand, const position_query *at)
 {
-    place_query inner = {.place = at->place};
+    position_query inner = {.position = at->position};
     const node_labels *own = labels_at(values->labels, node);
-    for (int i = 0; i < at->count && !own->mixes_rows && !own->mixes_places; i++)
-        if (subaxis_backward(node, operand, at->places[i], &inner.places[inner.count]) ==
+    for (int i = 0; i < at->count && !own->mixes_rows && !own->mixes_positions; i++)
+        if (subaxis_backward(node, operand, at->positions[i], &inner.positions[inner.count]) ==
             SUBAXIS_SAME)
             inner.is_padded[inner.count++] = at->is_padded[i];
     inner.is_diagonal = at->is_diagonal && inner.count > 0;
@@ -25,18 +25,19 @@ static place_query query_of_operand(const masked_values *values, const ir_node *
 }
 
 static number_range operand_range(masked_values *values, const ir_node *node, int operand,
-                                  const place_query *at)
+                                  const position_query *at)
 {
-    place_query inner = query_of_operand(values, node, operand, at);
+    position_query inner = query_of_operand(values, node, operand, at);
     return masked_range(values, node->operands[operand], &inner);
 }
 
-static number_range input_range(masked_values *values, const ir_node *input, const place_query *at)
+static number_range input_range(masked_values *values, const ir_node *input,
+                                const position_query *at)
 {
     if (input->input == values->labels->mask) {
         for (int i = 0; i < at->count; i++)
-            if (at->places[i].axis == 1 && at->places[i].is_whole &&
-                sym_is(at->places[i].offset, 0))
+            if (at->positions[i].axis == 1 && at->positions[i].is_whole &&
+                sym_is(at->positions[i].offset, 0))
                 return range_at(at->is_padded[i] ? values->padding : 1 - values->padding);
         return (number_range){0, 1, false};
     }
@@ -47,10 +48,10 @@ static number_range input_range(masked_values *values, const ir_node *input, con
 }
 
 /* A causal mask may be a constant matrix. */
-static number_range constant_range(const ir_node *node, const place_query *at)
+static number_range constant_range(const ir_node *node, const position_query *at)
 {
     int64_t count = shape_numel(&node->shape).value;
-    const subaxis *parts = at->places;
+    const subaxis *parts = at->positions;
     if (at->is_diagonal && at->count == 2 && sym_same(parts[0].offset, parts[1].offset) &&
         parts[0].extent.value * parts[1].extent.value == count) {
         int64_t columns = parts[parts[0].axis < parts[1].axis].extent.value;
@@ -65,7 +66,7 @@ static number_range range_of_size(sym size)
 {
     sym_range limits = sym_range_of(size);
     number_range found = {(double)limits.min, (double)limits.max, false};
-    return fmax(-found.least, found.most) < 0x1p53 ? found : range_of_dtype(DG_INT64);
+    return fmax(-found.min, found.max) < 0x1p53 ? found : range_of_dtype(DG_INT64);
 }
 
 static void any_index(const ir_node *node, sym *index)
@@ -76,15 +77,15 @@ static void any_index(const ir_node *node, sym *index)
 }
 
 /* A comparison of positions, such as `key <= query`, is decided where the two are equal. */
-static bool decide_on_diagonal(const ir_node *node, const place_query *at, number_range *out)
+static bool decide_on_diagonal(const ir_node *node, const position_query *at, number_range *out)
 {
     if (!at->is_diagonal || !ir_is_comparison(node->op) || node->origin > IR_FROM_SIZES)
         return false;
     sym index[DG_MAX_RANK] = {0};
     any_index(node, index);
     for (int i = 0; i < at->count; i++)
-        if (at->places[i].is_whole)
-            index[at->places[i].axis] = sym_sub(at->place, at->places[i].offset);
+        if (at->positions[i].is_whole)
+            index[at->positions[i].axis] = sym_sub(at->position, at->positions[i].offset);
     sym value;
     if (!ir_element(node, index, &(ir_element_rules){0}, &value))
         return false;
@@ -92,8 +93,8 @@ static bool decide_on_diagonal(const ir_node *node, const place_query *at, numbe
     return true;
 }
 
-/* Whether each element is the number of real places in its own row. */
-static bool counts_real_places(masked_values *values, const ir_node *node)
+/* Whether each element is the number of real positions in its own row. */
+static bool counts_real_positions(masked_values *values, const ir_node *node)
 {
     while ((node->op == IR_VIEW || node->op == IR_RESHAPE ||
             (node->op == IR_CAST && (node->dtype == DG_INT32 || node->dtype == DG_INT64))) &&
@@ -103,34 +104,34 @@ static bool counts_real_places(masked_values *values, const ir_node *node)
         dg_dtype_size(node->dtype) < sizeof(int32_t) || labels_at(values->labels, node)->mixes_rows)
         return false;
     const label_set *set = &labels_at(values->labels, node->operands[0])->set;
-    subaxis along = set->places[0];
-    if (set->place_count != 1 || !along.is_whole || node->axes != 1U << along.axis ||
+    subaxis along = set->positions[0];
+    if (set->position_count != 1 || !along.is_whole || node->axes != 1U << along.axis ||
         !sym_same(along.extent, values->labels->length))
         return false;
-    place_query real = {.count = 1, .places = {along}};
-    place_query padded = {.count = 1, .places = {along}, .is_padded = {true}};
+    position_query real = {.count = 1, .positions = {along}};
+    position_query padded = {.count = 1, .positions = {along}, .is_padded = {true}};
     return range_is(masked_range(values, node->operands[0], &real), 1) &&
            range_is(masked_range(values, node->operands[0], &padded), 0);
 }
 
-/* `place < sum(mask)` equals the mask if the padding comes last. Fused attention receives its mask
- * in this way, as a length. */
-static bool decide_by_count(masked_values *values, const ir_node *node, const place_query *at,
+/* `position < sum(mask)` equals the mask if the padding comes last. Fused attention receives its
+ * mask in this way, as a length. */
+static bool decide_by_count(masked_values *values, const ir_node *node, const position_query *at,
                             number_range *out)
 {
-    int position = node->op == IR_LE;
+    int side = node->op == IR_LE;
     if ((node->op != IR_LT && node->op != IR_LE) || at->count == 0 ||
-        node->operands[position]->origin > IR_FROM_SIZES ||
-        !counts_real_places(values, node->operands[!position]))
+        node->operands[side]->origin > IR_FROM_SIZES ||
+        !counts_real_positions(values, node->operands[!side]))
         return false;
     sym index[DG_MAX_RANK] = {0};
     any_index(node, index);
-    sym place;
-    if (!ir_element(node->operands[position], index, &(ir_element_rules){0}, &place))
+    sym position;
+    if (!ir_element(node->operands[side], index, &(ir_element_rules){0}, &position))
         return false;
     for (int i = 0; i < at->count; i++) {
-        subaxis along = at->places[i];
-        if (along.is_whole && sym_same(place, sym_add(index[along.axis], along.offset))) {
+        subaxis along = at->positions[i];
+        if (along.is_whole && sym_same(position, sym_add(index[along.axis], along.offset))) {
             *out = range_at(at->is_padded[i] == (node->op == IR_LE));
             values->needs_prefix = true;
             return true;
@@ -142,7 +143,7 @@ static bool decide_by_count(masked_values *values, const ir_node *node, const pl
 static bool is_cheap_to_bound(const masked_values *values, const ir_node *node)
 {
     const node_labels *own = labels_at(values->labels, node);
-    return own->is_light && !own->is_shared;
+    return own->is_auxiliary && !own->is_shared;
 }
 
 /* Whether that operand alone decides the result, whatever the other is, up to NaN. */
@@ -153,7 +154,8 @@ static bool absorbs(const ir_node *node, int operand, number_range a)
     return (node->op == IR_ADD || (node->op == IR_SUB && operand == 0)) && range_is(a, -INFINITY);
 }
 
-static number_range binary_range(masked_values *values, const ir_node *node, const place_query *at)
+static number_range binary_range(masked_values *values, const ir_node *node,
+                                 const position_query *at)
 {
     int first = is_cheap_to_bound(values, node->operands[1]);
     number_range of[2];
@@ -162,36 +164,37 @@ static number_range binary_range(masked_values *values, const ir_node *node, con
         of[i] = operand_range(values, node, i, at);
         bool is_last = iteration == 1 && node->op != IR_DIV;
         if (!is_last && absorbs(node, i, of[i]) && !is_cheap_to_bound(values, node))
-            return (number_range){of[i].least, of[i].most, dtype_is_float(node->dtype)};
+            return (number_range){of[i].min, of[i].max, dtype_is_float(node->dtype)};
     }
     return range_of_elementwise(node, of[0], of[1]);
 }
 
-static number_range choice_range(masked_values *values, const ir_node *node, const place_query *at)
+static number_range choice_range(masked_values *values, const ir_node *node,
+                                 const position_query *at)
 {
     number_range condition = operand_range(values, node, 0, at);
-    if (condition.least == condition.most)
-        return operand_range(values, node, condition.most == 1 ? 1 : 2, at);
+    if (condition.min == condition.max)
+        return operand_range(values, node, condition.max == 1 ? 1 : 2, at);
     return range_either(operand_range(values, node, 1, at), operand_range(values, node, 2, at));
 }
 
-static double most_terms(sym count)
+static double max_terms(sym count)
 {
     return (double)int_min(sym_range_of(count).max, LIMIT_BYTES);
 }
 
-static place_query with_real_place(const place_query *at, subaxis along)
+static position_query with_real_position(const position_query *at, subaxis along)
 {
-    place_query wider = *at;
-    wider.places[wider.count] = along;
+    position_query wider = *at;
+    wider.positions[wider.count] = along;
     wider.is_padded[wider.count++] = false;
     wider.is_diagonal = false;
     return wider;
 }
 
-/* A symbolic place within the subaxis. Equal ranges get the same symbol, so that layers share
+/* A symbolic position within the subaxis. Equal ranges get the same symbol, so that layers share
  * cached results. */
-static sym any_place_of(masked_values *values, subaxis part)
+static sym any_position_of(masked_values *values, subaxis part)
 {
     sym key[] = {part.offset, part.extent};
     void **known = map_at(scratch(), &values->diagonals, key, sizeof key);
@@ -203,19 +206,19 @@ static sym any_place_of(masked_values *values, subaxis part)
 }
 
 /* Attention's mask may hide keys from a real query, but not its own, so the diagonal is bounded. */
-double masked_extreme(masked_values *values, const ir_node *reduction, const place_query *at,
+double masked_extreme(masked_values *values, const ir_node *reduction, const position_query *at,
                       subaxis along)
 {
     double sign = reduction->combine == IR_MAX ? 1 : -1;
-    if (at->count == MOST_PLACE_AXES || !sym_same(along.extent, values->labels->length))
+    if (at->count == MAX_POSITION_AXES || !sym_same(along.extent, values->labels->length))
         return -sign * INFINITY;
-    place_query real = with_real_place(at, along);
+    position_query real = with_real_position(at, along);
     if (at->count == 1 && !at->is_padded[0]) {
         real.is_diagonal = true;
-        real.place = any_place_of(values, at->places[0]);
+        real.position = any_position_of(values, at->positions[0]);
     }
     number_range found = masked_range(values, reduction->operands[0], &real);
-    return sign > 0 ? found.least : found.most;
+    return sign > 0 ? found.min : found.max;
 }
 
 /* The number of terms in a reduction or a scan. */
@@ -228,58 +231,59 @@ static sym count_terms(const ir_node *node)
     return sym_simplify(count);
 }
 
-static number_range extreme_range(masked_values *values, const ir_node *node, const place_query *at)
+static number_range extreme_range(masked_values *values, const ir_node *node,
+                                  const position_query *at)
 {
     const ir_node *source = node->operands[0];
-    place_query inner = query_of_operand(values, node, 0, at);
+    position_query inner = query_of_operand(values, node, 0, at);
     number_range all = masked_range(values, source, &inner);
     sym count = count_terms(node);
     bool may_be_empty = sym_range_of(count).min < 1;
     const label_set *set = &labels_at(values->labels, source)->set;
-    for (int i = 0; i < set->place_count; i++) {
-        subaxis along = set->places[i];
+    for (int i = 0; i < set->position_count; i++) {
+        subaxis along = set->positions[i];
         if (!(node->axes >> along.axis & 1) || !sym_same(count, along.extent))
             continue;
         double reached = masked_extreme(values, node, &inner, along);
         if (node->combine == IR_MAX)
-            all.least = isinf(reached) ? all.least : fmax(all.least, reached);
+            all.min = isinf(reached) ? all.min : fmax(all.min, reached);
         else
-            all.most = isinf(reached) ? all.most : fmin(all.most, reached);
+            all.max = isinf(reached) ? all.max : fmin(all.max, reached);
         may_be_empty &= !sym_same(along.extent, values->labels->length);
     }
     return may_be_empty ? range_of_dtype(node->dtype) : all;
 }
 
 static number_range reduction_range(masked_values *values, const ir_node *node,
-                                    const place_query *at)
+                                    const position_query *at)
 {
     if (node->op == IR_REDUCE && (node->combine == IR_MIN || node->combine == IR_MAX))
         return extreme_range(values, node, at);
     if (node->combine != IR_ADD)
         return range_of_dtype(node->dtype);
     return range_of_sum(node->dtype, operand_range(values, node, 0, at),
-                        most_terms(count_terms(node)));
+                        max_terms(count_terms(node)));
 }
 
 static number_range contraction_range(masked_values *values, const ir_node *node,
-                                      const place_query *at)
+                                      const position_query *at)
 {
-    bool is_of_places =
+    bool is_of_positions =
         node->op == IR_MATMUL && !labels_at(values->labels, node->operands[1])->is_shared;
-    double most = values->uses_norms && is_of_places && dtype_is_float(node->dtype)
-                      ? bound_by_norms(values, node)
-                      : INFINITY;
-    if (most < 1e30)
-        return (number_range){-most, most, true};
+    double max = values->uses_norms && is_of_positions && dtype_is_float(node->dtype)
+                     ? bound_by_norms(values, node)
+                     : INFINITY;
+    if (max < 1e30)
+        return (number_range){-max, max, true};
     const shape *left = &node->operands[0]->shape;
     number_range term = range_of_product(node->dtype, operand_range(values, node, 0, at),
                                          operand_range(values, node, 1, at));
     return range_of_sum(node->dtype, term,
-                        most_terms(shape_span(left, node->shape.rank - 1, left->rank)));
+                        max_terms(shape_span(left, node->shape.rank - 1, left->rank)));
 }
 
 static number_range range_of_parts(masked_values *values, const ir_node *node,
-                                   const place_query *at)
+                                   const position_query *at)
 {
     number_range all = operand_range(values, node, 0, at);
     for (int i = 1; i < node->operand_count; i++)
@@ -287,7 +291,7 @@ static number_range range_of_parts(masked_values *values, const ir_node *node,
     return all;
 }
 
-static number_range find_range(masked_values *values, const ir_node *node, const place_query *at)
+static number_range find_range(masked_values *values, const ir_node *node, const position_query *at)
 {
     number_range found = range_of_dtype(node->dtype);
     switch (node->op) {
@@ -298,7 +302,7 @@ static number_range find_range(masked_values *values, const ir_node *node, const
     case IR_INTS:
         return sym_is(shape_numel(&node->shape), 1) ? range_of_size(node->ints[0]) : found;
     case IR_IOTA:
-        return (number_range){0, most_terms(node->shape.sizes[0]), false};
+        return (number_range){0, max_terms(node->shape.sizes[0]), false};
     case IR_VIEW:
     case IR_RESHAPE:
     case IR_GATHER:
@@ -326,25 +330,25 @@ static number_range find_range(masked_values *values, const ir_node *node, const
     if (!range_from_relation(node, &found))
         return binary_range(values, node, at);
     /* A softmax is bounded by relations everywhere, but only intervals show where it is 0. */
-    if (found.least < 0 && found.most > 0)
+    if (found.min < 0 && found.max > 0)
         return found;
     number_range plain = binary_range(values, node, at);
-    return (number_range){fmin(fmax(plain.least, found.least), found.most),
-                          fmax(fmin(plain.most, found.most), found.least), plain.may_be_nan};
+    return (number_range){fmin(fmax(plain.min, found.min), found.max),
+                          fmax(fmin(plain.max, found.max), found.min), plain.may_be_nan};
 }
 
-number_range masked_range(masked_values *values, const ir_node *node, const place_query *at)
+number_range masked_range(masked_values *values, const ir_node *node, const position_query *at)
 {
-    if (values->depth == MOST_DEPTH)
+    if (values->depth == MAX_DEPTH)
         return range_of_dtype(node->dtype);
     int64_t flags = at->is_diagonal;
-    sym key[2 + 4 * MOST_PLACE_AXES] = {0};
+    sym key[2 + 4 * MAX_POSITION_AXES] = {0};
     for (int i = 0; i < at->count; i++) {
-        subaxis_write_key(at->places[i], &key[2 + 4 * i]);
+        subaxis_write_key(at->positions[i], &key[2 + 4 * i]);
         flags |= at->is_padded[i] << (1 + i);
     }
-    key[0] = sym_const((int64_t)node->id << (1 + MOST_PLACE_AXES) | flags);
-    key[1] = at->is_diagonal ? at->place : sym_const(0);
+    key[0] = sym_const((int64_t)node->id << (1 + MAX_POSITION_AXES) | flags);
+    key[1] = at->is_diagonal ? at->position : sym_const(0);
     void **known =
         map_at(scratch(), &values->known, key, (size_t)(2 + 4 * at->count) * sizeof *key);
     if (!*known) {

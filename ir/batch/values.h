@@ -1,32 +1,32 @@
-/* Bounds on a node's elements at real places and at padded ones. They are found on demand, so only
- * the weights that a proof needs are read. They hold whether or not padding is skipped. */
+/* Bounds on a node's elements at real positions and at padded ones. They are found on demand, so
+ * only the weights that a proof needs are read. They hold whether or not padding is skipped. */
 #ifndef DIMGUARD_IR_BATCH_VALUES_H
 #define DIMGUARD_IR_BATCH_VALUES_H
 
 #include "ir/batch/labels.h"
 #include "ir/batch/range.h"
 
-/* Selects the elements to bound: on each listed place axis, the real or the padded ones. Other axes
- * may have any index. */
-typedef struct place_query {
+/* Selects the elements to bound: on each listed position axis, the real or the padded ones. Other
+ * axes may have any index. */
+typedef struct position_query {
     int count;
-    subaxis places[MOST_PLACE_AXES];
-    bool is_padded[MOST_PLACE_AXES];
-    bool is_diagonal; /* Every listed axis is at the same real place, `place`. */
-    sym place;
-} place_query;
+    subaxis positions[MAX_POSITION_AXES];
+    bool is_padded[MAX_POSITION_AXES];
+    bool is_diagonal; /* Every listed axis is at the same real position, `position`. */
+    sym position;
+} position_query;
 
 /* The state of the analysis, which assumes that the mask holds only 0 and 1, and that each row has
- * a real place. */
+ * a real position. */
 typedef struct masked_values {
     const batch_labels *labels;
-    double padding;     /* What the mask holds at a padded place. */
+    double padding;     /* What the mask holds at a padded position. */
     double input_bound; /* A bound on the magnitude of float inputs. It may be infinite. */
     bool uses_norms;    /* Bound attention's scores by norms, which is tighter but slower. */
 
     /* What the answers so far have assumed. */
     bool *was_bounded; /* By input. */
-    bool needs_prefix; /* No padding comes before a real place. */
+    bool needs_prefix; /* No padding comes before a real position. */
 
     map known;
     map diagonals;
@@ -34,11 +34,12 @@ typedef struct masked_values {
     int depth;
 } masked_values;
 
-number_range masked_range(masked_values *values, const ir_node *node, const place_query *at);
+number_range masked_range(masked_values *values, const ir_node *node, const position_query *at);
 
-/* For a maximum along the operand's places `along`, a number that some real place reaches; for a
- * minimum, one that some real place does not exceed. `at` has the operand's other places. */
-double masked_extreme(masked_values *values, const ir_node *reduction, const place_query *at,
+/* For a maximum along the operand's positions `along`, a number that some real position reaches;
+ * for a minimum, one that some real position does not exceed. `at` has the operand's other
+ * positions. */
+double masked_extreme(masked_values *values, const ir_node *reduction, const position_query *at,
                       subaxis along);
 
 /* relations.c */

@@ -18,9 +18,9 @@ static bounds operand(facts *known, const ir_node *node, int index)
     return facts_bounds(known, node->operands[index]);
 }
 
-static interval between(int64_t least, int64_t most)
+static interval between(int64_t min, int64_t max)
 {
-    return interval_of_range((sym_range){least, most});
+    return interval_of_range((sym_range){min, max});
 }
 
 static bounds with_values(bounds a, interval values)
@@ -59,8 +59,8 @@ bounds bounds_of_cast(facts *known, const ir_node *node)
     interval low = between(dtype_min(node->dtype), dtype_min(node->dtype));
     interval high = between(dtype_max(node->dtype), dtype_max(node->dtype));
     interval held = interval_min(interval_max(values, low), high);
-    a.values = (interval){interval_is_unbounded(values.least) ? values.least : held.least,
-                          interval_is_unbounded(values.most) ? values.most : held.most};
+    a.values = (interval){interval_is_unbounded(values.min) ? values.min : held.min,
+                          interval_is_unbounded(values.max) ? values.max : held.max};
     return a;
 }
 
@@ -90,25 +90,25 @@ bounds bounds_of_function(facts *known, const ir_node *node)
     bool is_at_least_one = interval_range(a.values).min >= 1;
     interval values = between(-1, 1);
     if (node->op == IR_SQRT)
-        values = (interval){sym_const(0), sym_max(a.values.most, sym_const(1))};
+        values = (interval){sym_const(0), sym_max(a.values.max, sym_const(1))};
     else if (node->op == IR_EXP)
         values = between(0, interval_range(a.values).max <= 0 ? 1 : INT64_MAX);
     else if (node->op == IR_LOG)
         values = between(is_at_least_one ? 0 : INT64_MIN,
-                         interval_is_unbounded(a.values.most) ? INT64_MAX : LARGEST_LOG);
-    bounds made = with_values(a, values);
-    made.may_be_nan |= !is_at_least_one || !interval_is_finite(a.values);
-    return made;
+                         interval_is_unbounded(a.values.max) ? INT64_MAX : LARGEST_LOG);
+    bounds result = with_values(a, values);
+    result.may_be_nan |= !is_at_least_one || !interval_is_finite(a.values);
+    return result;
 }
 
 /* Infinite floats can give NaN. */
 static bounds computed(interval values, bounds a, bounds b, double magnitude)
 {
-    bounds made = bounds_from(values, a, b);
-    made.may_be_nan |= !interval_is_finite(a.values) || !interval_is_finite(b.values);
+    bounds result = bounds_from(values, a, b);
+    result.may_be_nan |= !interval_is_finite(a.values) || !interval_is_finite(b.values);
     if (interval_is_finite(values))
-        made.magnitude = magnitude;
-    return made;
+        result.magnitude = magnitude;
+    return result;
 }
 
 bounds bounds_of_sum(facts *known, const ir_node *node)
@@ -134,8 +134,7 @@ static double constant_factor(const ir_node *node)
 /* Rounds outwards. */
 static interval real_quotient(interval a, interval b)
 {
-    return (interval){interval_div(a, b).least,
-                      interval_neg(interval_div(interval_neg(a), b)).most};
+    return (interval){interval_div(a, b).min, interval_neg(interval_div(interval_neg(a), b)).max};
 }
 
 static bounds times_constant(bounds a, double factor)
@@ -167,9 +166,9 @@ static bounds float_quotient(const facts *known, const ir_node *node, bounds a, 
     sym_range divisors = interval_range(b.values);
     if (divisors.min <= 0 && divisors.max >= 0)
         return bounds_unknown(false);
-    bounds made = computed(real_quotient(a.values, b.values), a, b, a.magnitude);
-    made.is_open = a.is_open && !b.is_open;
-    return made;
+    bounds result = computed(real_quotient(a.values, b.values), a, b, a.magnitude);
+    result.is_open = a.is_open && !b.is_open;
+    return result;
 }
 
 bounds bounds_of_quotient(facts *known, const ir_node *node)
@@ -183,8 +182,8 @@ bounds bounds_of_quotient(facts *known, const ir_node *node)
         /* Truncating rounds down above 0, and up below it. */
         interval up = interval_neg(interval_div(interval_neg(a.values), b.values));
         sym zero = sym_const(0);
-        values = (interval){sym_max(values.least, sym_min(up.least, zero)),
-                            sym_min(up.most, sym_max(values.most, zero))};
+        values = (interval){sym_max(values.min, sym_min(up.min, zero)),
+                            sym_min(up.max, sym_max(values.max, zero))};
     }
     return computed(values, a, b, a.magnitude);
 }
@@ -195,10 +194,10 @@ static interval floor_remainders(const facts *known, const ir_node *node, interv
 {
     interval values = interval_mod(a, b);
     if (known->purpose == FACTS_FOR_KERNELS || dtype_is_float(node->dtype) ||
-        !interval_is_point(b) || sym_range_of(b.least).min != 0 || !interval_is_finite(values) ||
+        !interval_is_point(b) || sym_range_of(b.min).min != 0 || !interval_is_finite(values) ||
         interval_is_point(values))
         return values;
-    values.most = sym_min(values.most, sym_select(b.least, sym_offset(b.least, -1), values.most));
+    values.max = sym_min(values.max, sym_select(b.min, sym_offset(b.min, -1), values.max));
     return values;
 }
 
@@ -213,13 +212,13 @@ bounds bounds_of_remainder(facts *known, const ir_node *node)
     bool is_float = dtype_is_float(node->dtype);
     interval values = interval_hull(a.values, between(0, 0));
     interval size = interval_abs(b.values);
-    if (interval_is_finite(size) && (is_float || sym_range_of(size.least).min > 0)) {
-        sym most = sym_offset(size.most, is_float ? 0 : -1);
-        values = interval_meet(values, (interval){sym_neg(most), most});
+    if (interval_is_finite(size) && (is_float || sym_range_of(size.min).min > 0)) {
+        sym max = sym_offset(size.max, is_float ? 0 : -1);
+        values = interval_meet(values, (interval){sym_neg(max), max});
     }
-    bounds made = bounds_from(values, a, b);
-    made.may_be_nan = true;
-    return made;
+    bounds result = bounds_from(values, a, b);
+    result.may_be_nan = true;
+    return result;
 }
 
 bounds bounds_of_random_bits(facts *known, const ir_node *node)
@@ -233,7 +232,7 @@ bounds bounds_of_power(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);
-    sym exponent = b.values.least;
+    sym exponent = b.values.min;
     if (!interval_is_point(b.values) || exponent.expr || exponent.value < 0 ||
         exponent.value > HIGHEST_POWER ||
         (dtype_is_float(node->dtype) && known->purpose == FACTS_FOR_KERNELS))
@@ -249,18 +248,17 @@ bounds bounds_of_extremum(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);
-    bounds made = bounds_either(a, b);
-    made.values = (node->op == IR_MIN ? interval_min : interval_max)(a.values, b.values);
-    if (sym_is(made.valid, 1) || dtype_is_float(node->dtype) || node->op != IR_MIN ||
+    bounds result = bounds_either(a, b);
+    result.values = (node->op == IR_MIN ? interval_min : interval_max)(a.values, b.values);
+    if (sym_is(result.valid, 1) || dtype_is_float(node->dtype) || node->op != IR_MIN ||
         node->operands[0]->op != IR_MAX)
-        return made;
+        return result;
     /* A clamp whose bounds come from its limits alone is valid wherever those limits are. */
     bounds low = operand(known, node->operands[0], 1);
     interval any = interval_min(interval_max(interval_all(), low.values), b.values);
-    if (sym_prove(
-            sym_and(sym_le(made.values.least, any.least), sym_ge(made.values.most, any.most))))
+    if (sym_prove(sym_and(sym_le(result.values.min, any.min), sym_ge(result.values.max, any.max))))
         return bounds_from(any, low, b);
-    return made;
+    return result;
 }
 
 bounds bounds_of_bits(facts *known, const ir_node *node)
@@ -276,9 +274,9 @@ bounds bounds_of_bits(facts *known, const ir_node *node)
     sym_range first = interval_range(a.values);
     sym_range second = interval_range(b.values);
     if (node->op == IR_AND && (first.min >= 0 || second.min >= 0)) {
-        sym most = sym_min(first.min >= 0 ? a.values.most : sym_const(INT64_MAX),
-                           second.min >= 0 ? b.values.most : sym_const(INT64_MAX));
-        return bounds_from((interval){sym_const(0), most}, a, b);
+        sym max = sym_min(first.min >= 0 ? a.values.max : sym_const(INT64_MAX),
+                          second.min >= 0 ? b.values.max : sym_const(INT64_MAX));
+        return bounds_from((interval){sym_const(0), max}, a, b);
     }
     if (first.min < 0 || second.min < 0)
         return bounds_unknown(a.is_open || b.is_open);
@@ -286,8 +284,8 @@ bounds bounds_of_bits(facts *known, const ir_node *node)
     int64_t ones = 0;
     while (ones < first.max || ones < second.max)
         ones = 2 * ones + 1;
-    sym most = sym_min(interval_add(a.values, b.values).most, sym_const(ones));
-    return bounds_from((interval){sym_const(0), most}, a, b);
+    sym max = sym_min(interval_add(a.values, b.values).max, sym_const(ones));
+    return bounds_from((interval){sym_const(0), max}, a, b);
 }
 
 bounds bounds_of_comparison(facts *known, const ir_node *node)
@@ -331,10 +329,9 @@ static bounds side_given(facts *known, const ir_node *side, const ir_node *test,
     bounds to = narrows_smaller ? low : high;
     to.valid = sym_and(low.valid, high.valid);
     if (narrows_smaller)
-        to.values.most = sym_min(to.values.most, interval_sub(high.values, between(gap, gap)).most);
+        to.values.max = sym_min(to.values.max, interval_sub(high.values, between(gap, gap)).max);
     else
-        to.values.least =
-            sym_max(to.values.least, interval_add(low.values, between(gap, gap)).least);
+        to.values.min = sym_max(to.values.min, interval_add(low.values, between(gap, gap)).min);
     return facts_bounds_given(known, side, narrows_smaller ? smaller : larger, to);
 }
 
@@ -344,14 +341,14 @@ bounds bounds_of_select(facts *known, const ir_node *node)
     bounds holds = facts_bounds(known, test);
     bounds yes = side_given(known, node->operands[1], test, true);
     bounds no = side_given(known, node->operands[2], test, false);
-    bounds made = bounds_either(yes, no);
+    bounds result = bounds_either(yes, no);
     if (!sym_is(holds.valid, 1) || !interval_is_point(holds.values))
-        return made;
-    sym condition = holds.values.least;
+        return result;
+    sym condition = holds.values.min;
     if (sym_is_const(condition))
         return condition.value ? yes : no;
-    if (interval_is_finite(made.values))
-        made.values = (interval){sym_select(condition, yes.values.least, no.values.least),
-                                 sym_select(condition, yes.values.most, no.values.most)};
-    return made;
+    if (interval_is_finite(result.values))
+        result.values = (interval){sym_select(condition, yes.values.min, no.values.min),
+                                   sym_select(condition, yes.values.max, no.values.max)};
+    return result;
 }

@@ -6,7 +6,7 @@
 #include "ir/facts/rules.h"
 #include "symbolic/eliminate.h"
 
-#define MOST_DEPTH 400
+#define MAX_DEPTH 400
 /* Tracing starts a new analysis for each index that it checks, so each visits only this many
  * nodes. */
 #define STEPS_FOR_KERNELS 500
@@ -20,15 +20,15 @@
 
 facts *facts_new(const ir_graph *graph, facts_purpose purpose, const interval *const *inputs)
 {
-    facts *made = ARENA_NEW(scratch(), facts);
-    *made = (facts){graph,
-                    purpose,
-                    scratch(),
-                    .assumed_inputs = inputs,
-                    .depth = ARENA_NEW(scratch(), int),
-                    .steps_left = ARENA_NEW(scratch(), int)};
-    *made->steps_left = purpose == FACTS_FOR_KERNELS ? STEPS_FOR_KERNELS : STEPS_FOR_VERDICTS;
-    return made;
+    facts *result = ARENA_NEW(scratch(), facts);
+    *result = (facts){graph,
+                      purpose,
+                      scratch(),
+                      .assumed_inputs = inputs,
+                      .depth = ARENA_NEW(scratch(), int),
+                      .steps_left = ARENA_NEW(scratch(), int)};
+    *result->steps_left = purpose == FACTS_FOR_KERNELS ? STEPS_FOR_KERNELS : STEPS_FOR_VERDICTS;
+    return result;
 }
 
 bounds bounds_within(interval values)
@@ -48,11 +48,11 @@ bounds bounds_unknown(bool is_open)
 
 bounds bounds_from(interval values, bounds a, bounds b)
 {
-    bounds made = bounds_within(values);
-    made.valid = sym_and(a.valid, b.valid);
-    made.may_be_nan = a.may_be_nan || b.may_be_nan;
-    made.is_open = a.is_open || b.is_open;
-    return made;
+    bounds result = bounds_within(values);
+    result.valid = sym_and(a.valid, b.valid);
+    result.may_be_nan = a.may_be_nan || b.may_be_nan;
+    result.is_open = a.is_open || b.is_open;
+    return result;
 }
 
 bounds bounds_either(bounds a, bounds b)
@@ -113,10 +113,11 @@ static bool holds_for_huge_sizes(sym condition)
 /* The condition under which the dtype can represent a finite bound. */
 static sym end_fits(const facts *known, dg_dtype dtype, sym end, double magnitude)
 {
-    sym_range room = exact_integers_of(dtype);
-    if (interval_is_unbounded(end) || (magnitude <= (double)room.max && room.min < 0))
+    sym_range exact_range = exact_integers_of(dtype);
+    if (interval_is_unbounded(end) || (magnitude <= (double)exact_range.max && exact_range.min < 0))
         return sym_const(1);
-    sym fits = sym_and(sym_ge(end, sym_const(room.min)), sym_le(end, sym_const(room.max)));
+    sym fits =
+        sym_and(sym_ge(end, sym_const(exact_range.min)), sym_le(end, sym_const(exact_range.max)));
     /* Do not report a limit on a dim that arises only from the range of int64. */
     bool is_moot = known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64;
     return is_moot && holds_for_huge_sizes(fits) ? sym_const(1) : fits;
@@ -183,43 +184,43 @@ static sym moved_by_rounding(sym end, int direction, int64_t exact)
 
 /* Ordinary sizes exceed what a 16-bit float represents exactly. So its bounds are widened for
  * rounding, and are valid as long as they do not overflow. */
-static bounds rounded_to_half(dg_dtype dtype, bounds made)
+static bounds rounded_to_half(dg_dtype dtype, bounds result)
 {
     int64_t exact = exact_integers_of(dtype).max;
-    if (made.magnitude <= (double)exact)
-        return made;
-    sym most = sym_const(dtype == DG_FLOAT16 ? LARGEST_FLOAT16 : FAR);
-    made.valid = sym_and(made.valid, sym_le(interval_abs(made.values).most, most));
-    made.values = (interval){moved_by_rounding(made.values.least, -1, exact),
-                             moved_by_rounding(made.values.most, 1, exact)};
-    made.magnitude += made.magnitude / (double)exact;
-    return made;
+    if (result.magnitude <= (double)exact)
+        return result;
+    sym max = sym_const(dtype == DG_FLOAT16 ? LARGEST_FLOAT16 : FAR);
+    result.valid = sym_and(result.valid, sym_le(interval_abs(result.values).max, max));
+    result.values = (interval){moved_by_rounding(result.values.min, -1, exact),
+                               moved_by_rounding(result.values.max, 1, exact)};
+    result.magnitude += result.magnitude / (double)exact;
+    return result;
 }
 
-static bounds fitted(facts *known, const ir_node *node, bounds made)
+static bounds fitted(facts *known, const ir_node *node, bounds result)
 {
-    interval *values = &made.values;
-    if (sym_weight(values->least) > MAX_BOUND_WEIGHT || sym_weight(values->most) > MAX_BOUND_WEIGHT)
+    interval *values = &result.values;
+    if (sym_weight(values->min) > MAX_BOUND_WEIGHT || sym_weight(values->max) > MAX_BOUND_WEIGHT)
         *values = interval_of_range(interval_range(*values));
-    made.magnitude = fmin(made.magnitude, bounds_within(*values).magnitude);
-    made.may_be_nan = made.may_be_nan && dtype_is_float(node->dtype);
-    made.is_open = made.is_open && !interval_is_finite(*values);
+    result.magnitude = fmin(result.magnitude, bounds_within(*values).magnitude);
+    result.may_be_nan = result.may_be_nan && dtype_is_float(node->dtype);
+    result.is_open = result.is_open && !interval_is_finite(*values);
     bool allows_rounding = dtype_is_half(node->dtype) && interval_is_finite(*values) &&
                            (rounds_once(node->op) || is_exact_on_floats(node->op));
     if (allows_rounding)
-        made = rounds_once(node->op) ? rounded_to_half(node->dtype, made) : made;
+        result = rounds_once(node->op) ? rounded_to_half(node->dtype, result) : result;
     else if (dtype_is_float(node->dtype) || !(only_picks(node) || adds_opposite_signs(known, node)))
-        made.valid = sym_and(made.valid,
-                             sym_and(end_fits(known, node->dtype, values->least, made.magnitude),
-                                     end_fits(known, node->dtype, values->most, made.magnitude)));
+        result.valid = sym_and(
+            result.valid, sym_and(end_fits(known, node->dtype, values->min, result.magnitude),
+                                  end_fits(known, node->dtype, values->max, result.magnitude)));
     if (known->purpose == FACTS_FOR_KERNELS)
-        made.valid = sym_const(sym_prove(made.valid));
-    if (sym_is(made.valid, 0) || sym_weight(made.valid) > MAX_BOUND_WEIGHT ||
+        result.valid = sym_const(sym_prove(result.valid));
+    if (sym_is(result.valid, 0) || sym_weight(result.valid) > MAX_BOUND_WEIGHT ||
         may_wrap_unbounded(node, *values))
-        return any_of_dtype(known, node->dtype, made.is_open);
+        return any_of_dtype(known, node->dtype, result.is_open);
     if (known->purpose == FACTS_FOR_KERNELS && !interval_is_finite(*values))
         *values = interval_meet(*values, any_of_dtype(known, node->dtype, false).values);
-    return made;
+    return result;
 }
 
 static bounds apply_rule(facts *known, const ir_node *node)
@@ -233,13 +234,13 @@ static bounds apply_rule(facts *known, const ir_node *node)
     bounds_rule rule = ir_transfer_rules[node->op].bounds;
     if (node->origin == IR_FROM_CONSTANTS && node->op != IR_VIEW)
         rule = bounds_of_constant;
-    if (!rule || depth == MOST_DEPTH || *known->steps_left == 0)
+    if (!rule || depth == MAX_DEPTH || *known->steps_left == 0)
         return any_of_dtype(known, node->dtype, false);
     --*known->steps_left;
     *known->depth = depth + 1;
-    bounds made = fitted(known, node, rule(known, node));
+    bounds result = fitted(known, node, rule(known, node));
     *known->depth = depth;
-    return made;
+    return result;
 }
 
 static bool follows_within(const ir_node *node, const ir_node *source, int *steps)
@@ -266,8 +267,8 @@ bounds facts_bounds(facts *known, const ir_node *node)
         return facts_bounds(known->general, node);
     void **slot = map_at_pointer(known->owner, &known->bounds_by_node, node);
     if (!*slot) {
-        bounds made = apply_rule(known, node);
-        *slot = ARENA_COPY(known->owner, bounds, &made, 1);
+        bounds result = apply_rule(known, node);
+        *slot = ARENA_COPY(known->owner, bounds, &result, 1);
     }
     return *(const bounds *)*slot;
 }
@@ -301,7 +302,7 @@ bounds facts_without_locals(facts *known, bounds a)
     for (;;) {
         const sym_symbol *local =
             newer(facts_local_symbol(a.valid),
-                  newer(facts_local_symbol(a.values.least), facts_local_symbol(a.values.most)));
+                  newer(facts_local_symbol(a.values.min), facts_local_symbol(a.values.max)));
         if (!local)
             return a;
         bounds own = facts_of_symbol(known, local);

@@ -6,8 +6,8 @@
 static bounds inward(const facts *body, bounds a)
 {
     sym_env *env = body->graph->env;
-    a.values = (interval){sym_inward(env, a.values.least), sym_inward(env, a.values.most)};
-    a.valid = sym_inward(env, a.valid);
+    a.values = (interval){sym_to_nested(env, a.values.min), sym_to_nested(env, a.values.max)};
+    a.valid = sym_to_nested(env, a.valid);
     return a;
 }
 
@@ -15,9 +15,9 @@ static bounds outward(facts *body, bounds inner)
 {
     bounds a = facts_without_locals(body, inner);
     sym none = sym_const(0);
-    ENSURE(sym_outward(a.values.least, NULL, none, &a.values.least) &&
-           sym_outward(a.values.most, NULL, none, &a.values.most) &&
-           sym_outward(a.valid, NULL, none, &a.valid));
+    ENSURE(sym_to_outer(a.values.min, NULL, none, &a.values.min) &&
+           sym_to_outer(a.values.max, NULL, none, &a.values.max) &&
+           sym_to_outer(a.valid, NULL, none, &a.valid));
     return a;
 }
 
@@ -110,20 +110,20 @@ static bool preserves(invariant *guess, facts *body, int index, sym iteration)
     bounds next = next_state(body, index);
     bounds allowed = after_iterations(guess, sym_offset(iteration, 1));
     sym valid = facts_without_locals(body, next).valid;
-    bool keeps_least = stays_at_most(allowed.values.least, next.values.least);
-    bool keeps_most = stays_at_most(next.values.most, allowed.values.most);
+    bool keeps_min = stays_at_most(allowed.values.min, next.values.min);
+    bool keeps_max = stays_at_most(next.values.max, allowed.values.max);
     bool is_settled = sym_prove(sym_implies(guess->first.valid, valid)) &&
                       (guess->first.may_be_nan || !next.may_be_nan);
-    if ((keeps_least && keeps_most && is_settled) || guess->attempts > 3)
+    if ((keeps_min && keeps_max && is_settled) || guess->attempts > 3)
         return true;
     bounds *first = &guess->first;
     first->valid = sym_and(first->valid, valid);
     first->may_be_nan |= next.may_be_nan;
     first->is_open |= next.is_open;
-    if (!keeps_least)
-        first->values.least = sym_const(INT64_MIN);
-    if (!keeps_most)
-        first->values.most = sym_const(INT64_MAX);
+    if (!keeps_min)
+        first->values.min = sym_const(INT64_MIN);
+    if (!keeps_max)
+        first->values.max = sym_const(INT64_MAX);
     if (++guess->attempts > 3 || sym_is(first->valid, 0))
         *guess = (invariant){bounds_unknown(first->is_open), .attempts = 4};
     if (!interval_is_finite(first->values))
@@ -147,16 +147,15 @@ static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
         bounds from_any_state = facts_without_locals(from_any, next_state(from_any, i));
         interval *step = &guesses[i].step;
         if (interval_is_finite(first) && interval_is_finite(second))
-            *step =
-                (interval){sym_sub(second.least, first.least), sym_sub(second.most, first.most)};
+            *step = (interval){sym_sub(second.min, first.min), sym_sub(second.max, first.max)};
         interval hull = interval_hull(first, from_any_state.values);
-        if (!interval_is_unbounded(hull.least)) {
-            guesses[i].first.values.least = hull.least;
-            step->least = sym_const(0);
+        if (!interval_is_unbounded(hull.min)) {
+            guesses[i].first.values.min = hull.min;
+            step->min = sym_const(0);
         }
-        if (!interval_is_unbounded(hull.most)) {
-            guesses[i].first.values.most = hull.most;
-            step->most = sym_const(0);
+        if (!interval_is_unbounded(hull.max)) {
+            guesses[i].first.values.max = hull.max;
+            step->max = sym_const(0);
         }
         guesses[i].first.magnitude = bounds_within(guesses[i].first.values).magnitude;
     }
@@ -185,7 +184,7 @@ static facts *loop_body(facts *outer, const ir_node *region, bounds *last)
 }
 
 typedef struct region_facts {
-    facts *bodies[RT_MOST_BODIES];
+    facts *bodies[RT_MAX_BODIES];
     bounds *last_state;
 } region_facts;
 
@@ -194,13 +193,13 @@ static const region_facts *facts_of_region(facts *known, const ir_node *region)
     void **slot = map_at_pointer(known->owner, &known->bodies, region);
     if (*slot)
         return *slot;
-    region_facts *made = ARENA_NEW(known->owner, region_facts);
-    made->last_state = ARENA_ARRAY(known->owner, bounds, state_count_of(region));
+    region_facts *result = ARENA_NEW(known->owner, region_facts);
+    result->last_state = ARENA_ARRAY(known->owner, bounds, state_count_of(region));
     if (region->region->form.is_loop)
-        made->bodies[0] = loop_body(known, region, made->last_state);
+        result->bodies[0] = loop_body(known, region, result->last_state);
     for (int side = 0; side < 2 && !region->region->form.is_loop; side++)
-        made->bodies[side] = new_body(known, region, side);
-    return *slot = made;
+        result->bodies[side] = new_body(known, region, side);
+    return *slot = result;
 }
 
 facts *facts_of_body(facts *known, const ir_node *region, int body)
@@ -262,7 +261,7 @@ bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
     if (symbol->is_given && symbol != facts_loop_counter(known))
         return any_size(false);
     if (symbol->is_given) {
-        sym iterations = sym_inward(known->graph->env, known->region->region->integers.items[0]);
+        sym iterations = sym_to_nested(known->graph->env, known->region->region->integers.items[0]);
         return bounds_within((interval){sym_const(0), sym_offset(iterations, -1)});
     }
     const ir_node *bind = graph_binder(known->graph, symbol);

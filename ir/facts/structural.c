@@ -9,7 +9,7 @@
 /* A larger constant is assumed to be a weight and is not scanned, unless it may hold indices. */
 #define LARGEST_READ 4096
 /* The limit on a tensor's bytes also limits its elements. */
-#define MOST_ELEMENTS 0x1p38
+#define MAX_ELEMENTS 0x1p38
 
 bounds bounds_of_input(facts *known, const ir_node *node)
 {
@@ -33,21 +33,21 @@ interval facts_of_constant(const ir_node *node)
 static bounds float_constant(const ir_node *node)
 {
     const rt_tensor *value = ir_constant_value(node);
-    double least = INFINITY;
-    double most = -INFINITY;
+    double min = INFINITY;
+    double max = -INFINITY;
     for (int64_t i = 0, count = rt_tensor_numel(value); i < count; i++) {
         double element = element_load_float(node->dtype, element_at(node->dtype, value->data, i));
         if (isnan(element))
             return bounds_unknown(false);
-        least = fmin(least, floor(element));
-        most = fmax(most, ceil(element));
+        min = fmin(min, floor(element));
+        max = fmax(max, ceil(element));
     }
     /* A mask's huge fill value has no usable bound, but its sign is worth keeping. */
-    least = least < 0x1p53 ? least : 0;
-    most = most > -0x1p53 ? most : 0;
+    min = min < 0x1p53 ? min : 0;
+    max = max > -0x1p53 ? max : 0;
     return bounds_within(interval_of_range((sym_range){
-        fabs(least) < 0x1p53 ? (int64_t)least : INT64_MIN,
-        fabs(most) < 0x1p53 ? (int64_t)most : INT64_MAX,
+        fabs(min) < 0x1p53 ? (int64_t)min : INT64_MIN,
+        fabs(max) < 0x1p53 ? (int64_t)max : INT64_MAX,
     }));
 }
 
@@ -63,12 +63,12 @@ bounds bounds_of_constant(facts *known, const ir_node *node)
         return bounds_within(
             interval_of_range((sym_range){dtype_min(node->dtype), dtype_max(node->dtype)}));
     interval values = facts_of_constant(node);
-    bool is_readable = node->dtype != DG_UINT64 || values.least.value >= 0;
+    bool is_readable = node->dtype != DG_UINT64 || values.min.value >= 0;
     /* INT64_MAX and INT64_MIN mean unbounded, which is wrong for a lower and an upper bound. */
-    if (values.least.value == INT64_MAX)
-        values.least.value--;
-    if (values.most.value == INT64_MIN)
-        values.most.value++;
+    if (values.min.value == INT64_MAX)
+        values.min.value--;
+    if (values.max.value == INT64_MIN)
+        values.max.value++;
     return is_readable ? bounds_within(values) : bounds_unknown(false);
 }
 
@@ -84,10 +84,10 @@ bounds bounds_of_ints(facts *known, const ir_node *node)
 bounds bounds_of_indices(facts *known, const ir_node *node)
 {
     (void)known;
-    bounds made =
+    bounds result =
         bounds_within((interval){sym_const(0), sym_offset(node->shape.sizes[node->axis], -1)});
-    made.magnitude = MOST_ELEMENTS;
-    return made;
+    result.magnitude = MAX_ELEMENTS;
+    return result;
 }
 
 bounds bounds_of_source(facts *known, const ir_node *node)
@@ -109,23 +109,23 @@ static int source_axis_of(const ir_node *view, int axis)
 
 /* A node that contains all the elements at one position on an axis, such as one size in a shape or
  * one column of coordinates. If they come from one operand of a concat, this is that operand. */
-static const ir_node *part_at(const ir_node *node, int axis, sym place)
+static const ir_node *part_at(const ir_node *node, int axis, sym index)
 {
     if (node->op == IR_VIEW && source_axis_of(node, axis) >= 0) {
         int source = source_axis_of(node, axis);
-        place = sym_add(node->view->starts[source], sym_mul(place, node->view->steps[axis]));
-        const ir_node *part = part_at(node->operands[0], source, place);
+        index = sym_add(node->view->starts[source], sym_mul(index, node->view->steps[axis]));
+        const ir_node *part = part_at(node->operands[0], source, index);
         return part == node->operands[0] ? node : part;
     }
     if (node->op == IR_GATHER && axis != node->axis) {
-        const ir_node *part = part_at(node->operands[0], axis, place);
+        const ir_node *part = part_at(node->operands[0], axis, index);
         return part == node->operands[0] ? node : part;
     }
-    for (int i = 0; node->op == IR_CONCAT && axis == node->axis && sym_is_const(place) &&
+    for (int i = 0; node->op == IR_CONCAT && axis == node->axis && sym_is_const(index) &&
                     i < node->operand_count;
          i++) {
-        place = sym_sub(place, node->operands[i]->shape.sizes[axis]);
-        if (sym_is_const(place) && place.value < 0)
+        index = sym_sub(index, node->operands[i]->shape.sizes[axis]);
+        if (sym_is_const(index) && index.value < 0)
             return node->operands[i];
     }
     return node;
@@ -155,7 +155,7 @@ bounds bounds_of_gather(facts *known, const ir_node *node)
     while (index->op == IR_VIEW)
         index = index->operands[0];
     if (index->op == IR_CONSTANT && sym_is(shape_numel(&index->shape), 1))
-        source = part_at(source, node->axis, facts_of_constant(index).least);
+        source = part_at(source, node->axis, facts_of_constant(index).min);
     return facts_bounds(known, source);
 }
 
@@ -165,13 +165,13 @@ static bool bounds_from_expression(const ir_node *node, interval *out)
     shape at = node->shape;
     for (int axis = 0; axis < at.rank; axis++)
         at.sizes[axis] = sym_new_index(node->graph->env, "i", at.sizes[axis]);
-    if (!ir_element(node, at.sizes, &(ir_element_rules){0}, &out->least))
+    if (!ir_element(node, at.sizes, &(ir_element_rules){0}, &out->min))
         return false;
-    out->most = out->least;
+    out->max = out->min;
     for (int axis = 0; axis < at.rank; axis++) {
         const sym_symbol *index = sym_as_symbol(at.sizes[axis]);
-        if (index && !(sym_extreme_over(out->least, index, false, &out->least) &&
-                       sym_extreme_over(out->most, index, true, &out->most)))
+        if (index && !(sym_extreme_over(out->min, index, false, &out->min) &&
+                       sym_extreme_over(out->max, index, true, &out->max)))
             return false;
     }
     return true;
@@ -199,14 +199,14 @@ bounds bounds_of_parts(facts *known, const ir_node *node)
     return all;
 }
 
-/* Bounds on a sum of between `fewest` and `most` terms. */
-static bounds sums_of(bounds term, sym fewest, sym most)
+/* Bounds on a sum of between `min_count` and `max` terms. */
+static bounds sums_of(bounds term, sym min_count, sym max)
 {
-    bounds made = bounds_from(interval_mul(term.values, (interval){fewest, most}), term, term);
-    made.may_be_nan |= !interval_is_finite(term.values);
+    bounds result = bounds_from(interval_mul(term.values, (interval){min_count, max}), term, term);
+    result.may_be_nan |= !interval_is_finite(term.values);
     if (interval_is_finite(term.values))
-        made.magnitude = term.magnitude * fmin((double)sym_range_of(most).max, MOST_ELEMENTS);
-    return made;
+        result.magnitude = term.magnitude * fmin((double)sym_range_of(max).max, MAX_ELEMENTS);
+    return result;
 }
 
 /* Bounds on a product of any number of factors, which exist only for factors from -1 to 1. */
@@ -227,11 +227,11 @@ bounds bounds_of_scatter(facts *known, const ir_node *node)
     if (node->combine != IR_ADD)
         return bounds_either(base, updates);
     bounds added = sums_of(updates, sym_const(0), node->operands[2]->shape.sizes[node->axis]);
-    bounds made = bounds_from(interval_add(base.values, added.values), base, added);
-    made.may_be_nan |= !interval_is_finite(made.values);
-    if (interval_is_finite(made.values))
-        made.magnitude = base.magnitude + added.magnitude;
-    return made;
+    bounds result = bounds_from(interval_add(base.values, added.values), base, added);
+    result.may_be_nan |= !interval_is_finite(result.values);
+    if (interval_is_finite(result.values))
+        result.magnitude = base.magnitude + added.magnitude;
+    return result;
 }
 
 bounds bounds_of_reduction(facts *known, const ir_node *node)

@@ -4,7 +4,7 @@
 #include "ir/axes.h"
 #include "ir/facts/rules.h"
 
-#define MOST_REPEAT_STEPS 200
+#define MAX_REPEAT_STEPS 200
 
 static sym size_of(const shape *sizes, int axis)
 {
@@ -212,7 +212,7 @@ static bool repeats_within(map *known, const ir_node *node, subaxis along, int s
 
 bool subaxis_repeats(map *known, const ir_node *node, subaxis along)
 {
-    return repeats_within(known, node, along, MOST_REPEAT_STEPS);
+    return repeats_within(known, node, along, MAX_REPEAT_STEPS);
 }
 
 subaxis subaxis_in_other_factor(const ir_node *matmul, int operand, subaxis contracted)

@@ -68,12 +68,12 @@ bool subaxis_lies_in(const shape *sizes, subaxis part);
 /* Whether the two subaxes do not overlap. */
 bool subaxis_disjoint(subaxis a, subaxis b);
 
-#define MOST_SUBAXES 3
+#define MAX_SUBAXES 3
 
 /* A shape whose axes are split so that each of the given subaxes is an axis of its own. */
 typedef struct split_shape {
     shape sizes;
-    int axes[MOST_SUBAXES];   /* By subaxis. */
+    int axes[MAX_SUBAXES];    /* By subaxis. */
     int origins[DG_MAX_RANK]; /* For each axis, the original axis that it is a factor of. */
     int original_rank;
 } split_shape;

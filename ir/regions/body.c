@@ -39,7 +39,7 @@ static ir_node *copy_sizes(const ir_body *body, const ir_node *outer)
     int64_t count = shape_numel(&outer->shape).value;
     sym *inner = ARENA_ARRAY(scratch(), sym, count);
     for (int64_t i = 0; i < count; i++)
-        inner[i] = sym_inward(body->graph->env, elements[i]);
+        inner[i] = sym_to_nested(body->graph->env, elements[i]);
     return ir_cast(ir_ints(body->graph, &outer->shape, inner), outer->dtype);
 }
 
@@ -47,7 +47,7 @@ static ir_node *capture(ir_body *body, ir_node *outer)
 {
     shape sizes = outer->shape;
     for (int axis = 0; axis < sizes.rank; axis++)
-        sizes.sizes[axis] = sym_inward(body->graph->env, sizes.sizes[axis]);
+        sizes.sizes[axis] = sym_to_nested(body->graph->env, sizes.sizes[axis]);
     VEC_PUSH(body->graph->arena, &body->captured, outer);
     return ir_input(body->graph, outer->dtype, &sizes);
 }
@@ -79,7 +79,7 @@ const dg_error *body_build(ir_body *body, const ir_body_builder *builder)
             raise_again();
         const dg_error *failure = error_keep(body->graph->arena, dg_last_error());
         /* The body is known to fail only where its guards hold. */
-        sym_pass_guards_out(body->graph->env);
+        sym_hoist_guards(body->graph->env);
         return failure;
     }
     builder->build(builder->context, body);
@@ -90,14 +90,14 @@ void body_finish(ir_graph *outer, ir_body *body)
 {
     ir_graph *graph = body->graph;
     ir_graph_finish(graph, body->outputs.items, body->outputs.count);
-    sym_pass_guards_out(graph->env);
+    sym_hoist_guards(graph->env);
     for (int i = 0; i < graph->custom_ops.count; i++)
         VEC_PUSH(outer->arena, &outer->custom_ops, graph->custom_ops.items[i]);
 }
 
 bool body_size_outside(sym size, sym *out)
 {
-    if (!sym_outward(sym_simplify(size), NULL, sym_const(0), out))
+    if (!sym_to_outer(sym_simplify(size), NULL, sym_const(0), out))
         return false;
     if (!sym_prove(sym_ge(*out, sym_const(0))))
         *out = sym_max(*out, sym_const(0));

@@ -11,7 +11,7 @@ static sym merged_size(ir_graph *graph, sym condition, ir_body *const bodies[2],
         /* Each arm simplifies sizes under its own assertions, so one arm's expression may fit
          * both. */
         sym_env *other = bodies[!side]->graph->env;
-        if (is_known[side] && sym_prove(sym_eq(sym_inward(other, outside[side]), sizes[!side])))
+        if (is_known[side] && sym_prove(sym_eq(sym_to_nested(other, outside[side]), sizes[!side])))
             return outside[side];
     }
     sym_range yes = sym_range_of(sizes[0]);

@@ -24,7 +24,8 @@ static state_guess first_guess(const ir_node *state)
 static sym in_this_iteration(const ir_body *body, const guess *even)
 {
     sym_env *env = body->graph->env;
-    return sym_add(sym_inward(env, even->first), sym_mul(body->turn, sym_inward(env, even->step)));
+    return sym_add(sym_to_nested(env, even->first),
+                   sym_mul(body->iteration, sym_to_nested(env, even->step)));
 }
 
 static sym guessed_size(loop *self, int index, int axis)
@@ -62,11 +63,11 @@ static void build_body(loop *self, const ir_body_builder *builder)
 {
     ir_body *body = self->body = body_new(self->graph, sym_const(1));
     sym_env *env = body->graph->env;
-    int64_t most = sym_range_of(self->max_trip_count).max;
-    body->turn =
-        sym_new_given(env, "turn", (sym_range){0, most == INT64_MAX ? most : int_max(most, 1) - 1});
-    if (most > 0)
-        sym_assume(sym_lt(body->turn, sym_inward(env, self->max_trip_count)));
+    int64_t max = sym_range_of(self->max_trip_count).max;
+    body->iteration =
+        sym_new_given(env, "turn", (sym_range){0, max == INT64_MAX ? max : int_max(max, 1) - 1});
+    if (max > 0)
+        sym_assume(sym_lt(body->iteration, sym_to_nested(env, self->max_trip_count)));
     self->varying = (int_vec){0};
     for (int i = 0; i < self->state_count; i++)
         VEC_PUSH(self->graph->arena, &body->state, guessed_state(self, i));
@@ -81,10 +82,10 @@ static void build_body(loop *self, const ir_body_builder *builder)
 static bool preserves(guess *own, sym_env *env, sym change)
 {
     if (own->kind == GUESS_VARIES ||
-        (own->kind != GUESS_OPEN && sym_prove(sym_eq(change, sym_inward(env, own->step)))))
+        (own->kind != GUESS_OPEN && sym_prove(sym_eq(change, sym_to_nested(env, own->step)))))
         return true;
     bool may_grow = own->kind != GUESS_GROWS &&
-                    sym_outward(sym_simplify(change), NULL, sym_const(0), &own->step);
+                    sym_to_outer(sym_simplify(change), NULL, sym_const(0), &own->step);
     own->kind = may_grow ? GUESS_GROWS : GUESS_VARIES;
     return false;
 }

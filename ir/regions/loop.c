@@ -18,23 +18,23 @@ static bool continue_condition(const ir_body *body, sym *continues)
 
 /* The trip count, up to and including the first iteration that fails the condition. False unless
  * the condition is loop-invariant, or has a form such as `2 * i < n` or `i != n`. */
-static bool trip_count_while(const ir_body *body, sym condition, sym most, sym *iterations)
+static bool trip_count_while(const ir_body *body, sym condition, sym max, sym *iterations)
 {
     sym steady;
-    if (sym_outward(condition, NULL, sym_const(0), &steady)) {
-        *iterations = sym_select(steady, most, sym_const(1));
+    if (sym_to_outer(condition, NULL, sym_const(0), &steady)) {
+        *iterations = sym_select(steady, max, sym_const(1));
         return true;
     }
     const sym_atom *atom = sym_as_atom(condition);
     sym slope;
     sym rest;
-    if (!atom || !sym_split_linear(atom->a, sym_as_symbol(body->turn), &slope, &rest) ||
-        !sym_outward(slope, NULL, sym_const(0), &slope) ||
-        !sym_outward(rest, NULL, sym_const(0), &rest))
+    if (!atom || !sym_split_linear(atom->a, sym_as_symbol(body->iteration), &slope, &rest) ||
+        !sym_to_outer(slope, NULL, sym_const(0), &slope) ||
+        !sym_to_outer(rest, NULL, sym_const(0), &rest))
         return false;
     if (atom->kind == SYM_NE && (sym_is(slope, 1) || sym_is(slope, -1))) {
         sym last = sym_neg(sym_mul(slope, rest));
-        *iterations = sym_select(sym_ge(last, sym_const(0)), sym_offset(last, 1), most);
+        *iterations = sym_select(sym_ge(last, sym_const(0)), sym_offset(last, 1), max);
         return true;
     }
     if (atom->kind != SYM_GE || !sym_prove(sym_lt(slope, sym_const(0))))
@@ -48,21 +48,21 @@ static bool fold_into_trip_count(loop *self, sym continues)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), continues, &parts);
-    sym most = self->max_trip_count;
+    sym max = self->max_trip_count;
     for (int i = 0; i < parts.count; i++) {
-        sym iterations = most;
+        sym iterations = max;
         if (!sym_prove(parts.items[i]) &&
-            !trip_count_while(self->body, parts.items[i], most, &iterations))
+            !trip_count_while(self->body, parts.items[i], max, &iterations))
             return false;
-        most = sym_simplify(sym_min(most, iterations));
+        max = sym_simplify(sym_min(max, iterations));
     }
-    self->max_trip_count = most;
+    self->max_trip_count = max;
     return true;
 }
 
 static sym in_first_iteration(const loop *self, sym size)
 {
-    return sym_substitute(sym_simplify(size), sym_as_symbol(self->body->turn), sym_const(0));
+    return sym_substitute(sym_simplify(size), sym_as_symbol(self->body->iteration), sym_const(0));
 }
 
 /* The runtime checks this too, but only a requirement is seen by the prover. */
@@ -71,18 +71,18 @@ static void require_steady_sizes(const loop *self, const ir_node *collected)
     for (int axis = 0; axis < collected->shape.rank; axis++) {
         sym size = collected->shape.sizes[axis];
         sym first;
-        if (!sym_outward(in_first_iteration(self, size), NULL, sym_const(0), &first))
+        if (!sym_to_outer(in_first_iteration(self, size), NULL, sym_const(0), &first))
             continue;
-        SYM_REQUIRE(sym_eq(size, sym_inward(self->body->graph->env, first)),
-                    "what a loop collects must have the same sizes in every turn, and is %s",
+        SYM_REQUIRE(sym_eq(size, sym_to_nested(self->body->graph->env, first)),
+                    "what a loop collects must have the same sizes in every iteration, and is %s",
                     shape_text(&collected->shape));
     }
 }
 
 static sym size_from_run(const loop *self, sym inner, sym without_iterations)
 {
-    int64_t most = int_max(sym_range_of(inner).max, sym_range_of(without_iterations).max);
-    return sym_new_unbacked(self->graph->env, (sym_range){0, most});
+    int64_t max = int_max(sym_range_of(inner).max, sym_range_of(without_iterations).max);
+    return sym_new_unbacked(self->graph->env, (sym_range){0, max});
 }
 
 /* `*none` receives the empty tensor that zero iterations collect. */
@@ -118,10 +118,10 @@ static ir_type state_type(const loop *self, int index, bool is_counted)
 
 static sym actual_trip_count(const loop *self)
 {
-    sym most = self->max_trip_count;
-    sym_range range = sym_range_of(most);
+    sym max = self->max_trip_count;
+    sym_range range = sym_range_of(max);
     sym iterations = sym_new_unbacked(self->graph->env, (sym_range){range.min > 0, range.max});
-    sym_assume(sym_le(iterations, most));
+    sym_assume(sym_le(iterations, max));
     return iterations;
 }
 
@@ -166,7 +166,7 @@ bool ir_loop_may_stop(ir_graph *graph, sym max_trip_count, ir_node *const *state
 {
     const ir_body *body =
         loop_infer_state(graph, max_trip_count, state, state_count, &builder).body;
-    sym_pass_guards_out(body->graph->env);
+    sym_hoist_guards(body->graph->env);
     sym continues;
     return !continue_condition(body, &continues) || !sym_prove(continues);
 }

@@ -9,15 +9,16 @@ static bool require_for_every_iteration(const loop *self, const ir_check *check)
     frame.where = check->where;
     sym iteration = sym_new_index(self->graph->env, "turn", self->max_trip_count);
     sym condition;
-    if (!sym_outward(check->condition, sym_as_symbol(self->body->turn), iteration, &condition) ||
+    if (!sym_to_outer(check->condition, sym_as_symbol(self->body->iteration), iteration,
+                      &condition) ||
         sym_newest_unbacked(condition))
         return false;
     sym is_idle = sym_eq(self->max_trip_count, sym_const(0));
     const sym_atom *atom = sym_as_atom(condition);
-    sym least;
+    sym min;
     if (atom && atom->kind == SYM_GE &&
-        sym_extreme_over(atom->a, sym_as_symbol(iteration), false, &least))
-        condition = sym_ge(least, sym_const(0));
+        sym_extreme_over(atom->a, sym_as_symbol(iteration), false, &min))
+        condition = sym_ge(min, sym_const(0));
     return sym_require_for_all(sym_or(is_idle, condition), check->why);
 }
 

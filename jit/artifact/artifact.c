@@ -21,7 +21,7 @@ static void list_custom_ops(const rt_program *program, string_vec *schemas, map 
     }
     for (int control = 0; control < code->control_count; control++) {
         const rt_bodies *bodies = &rt_program_bodies(program)[control];
-        for (int body = 0; body < RT_MOST_BODIES && bodies->programs[body]; body++)
+        for (int body = 0; body < RT_MAX_BODIES && bodies->programs[body]; body++)
             list_custom_ops(bodies->programs[body], schemas, listed);
     }
 }
@@ -58,7 +58,7 @@ dg_status dg_function_save(dg_function *function, const char *file)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(file);
+    EXPECT_NOT_NULL(file);
     model_files_expect_not_own(&function->model->info, file);
     stale_drop_if_any(function);
     if (function->variants.count == 0)
@@ -72,7 +72,7 @@ dg_status dg_function_save(dg_function *function, const char *file)
     string_vec schemas = custom_ops_called(guards);
     info.custom_ops = schemas.items;
     info.custom_op_count = schemas.count;
-    rt_pass_model_info(io, &info);
+    rt_serialize_model_info(io, &info);
     rt_dispatcher_write(io, guards);
     serialize_contract(io, &function->terms);
     for (int i = 0; i < guards->routes.count; i++) {
@@ -90,7 +90,7 @@ static dg_model *load_artifact(const char *file, bool shares_weights)
     file_bytes contents = model_files_read(&files, owner, file);
     archive *io = archive_for_reading(owner, contents, arena_strdup(owner, file));
     dg_model *model = model_new(owner);
-    rt_pass_model_info(io, &model->info);
+    rt_serialize_model_info(io, &model->info);
     model->info.is_artifact = true;
     model->info.file_count = files.list.count;
     model->info.files = files.list.items;
@@ -104,9 +104,9 @@ dg_status dg_model_load_with(const char *file, const dg_load_options *options, d
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     *out = NULL;
-    EXPECT_GIVEN(file);
+    EXPECT_NOT_NULL(file);
     dg_load_options given;
     options_read(&given, sizeof given, options, "dg_load_options");
     const char *extension = strrchr(file, '.');

@@ -4,7 +4,7 @@
 #include "runtime/saved.h"
 #include "symbolic/parse.h"
 
-static void pass_declarations(archive *io, declarations *list)
+static void serialize_declarations(archive *io, declarations *list)
 {
     declaration *dims = ARCHIVE_VEC(io, declaration, list->dims);
     for (int i = 0; i < list->dims.count; i++) {
@@ -27,7 +27,7 @@ static void pass_declarations(archive *io, declarations *list)
 
 void serialize_contract(archive *io, contract *terms)
 {
-    pass_declarations(io, &terms->declarations);
+    serialize_declarations(io, &terms->declarations);
     marked_axis *axes = ARCHIVE_VEC(io, marked_axis, terms->marked_axes);
     for (int i = 0; i < terms->marked_axes.count; i++) {
         archive_name(io, &axes[i].axis);
@@ -40,7 +40,7 @@ static void serialize_signature(archive *io, arena *owner, signature *inputs, co
 {
     bool reads = archive_is_reading(io);
     declarations declared = reads ? (declarations){0} : inputs->space->declarations;
-    pass_declarations(io, &declared);
+    serialize_declarations(io, &declared);
     if (reads)
         *inputs =
             (signature){.space = space_new(owner, &declared),
@@ -71,7 +71,7 @@ static sym stored_dim(const char *name, void *dims)
     return found->symbol;
 }
 
-static void pass_guards(archive *io, space *dims, guard_vec *list)
+static void serialize_guards(archive *io, space *dims, guard_vec *list)
 {
     guard *guards = ARCHIVE_VEC(io, guard, *list);
     for (int i = 0; i < list->count; i++) {
@@ -88,7 +88,7 @@ static void pass_guards(archive *io, space *dims, guard_vec *list)
     }
 }
 
-static void pass_guard_infos(archive *io, dg_guard_list *list)
+static void serialize_guard_infos(archive *io, dg_guard_list *list)
 {
     const dg_guard_info **items = ARCHIVE_VEC(io, const dg_guard_info *, *list);
     for (int i = 0; i < list->count; i++) {
@@ -104,10 +104,10 @@ void serialize_variant(archive *io, arena *owner, variant *subject, const rt_rou
     serialize_signature(io, owner, ARCHIVE_POINTEE(io, signature, subject->proven.signature),
                         route);
     space *dims = subject->proven.signature->space;
-    pass_guards(io, dims, &subject->proven.guards.recorded);
-    pass_guards(io, dims, &subject->proven.guards.kept);
-    pass_guards(io, dims, &subject->proven.guards.dropped);
-    pass_guards(io, dims, &subject->proven.requirements);
+    serialize_guards(io, dims, &subject->proven.guards.recorded);
+    serialize_guards(io, dims, &subject->proven.guards.kept);
+    serialize_guards(io, dims, &subject->proven.guards.dropped);
+    serialize_guards(io, dims, &subject->proven.requirements);
     int *parameters = ARCHIVE_VEC(io, int, subject->parameters);
     for (int i = 0; i < subject->parameters.count; i++)
         ARCHIVE_INDEX(io, parameters[i], route->dims.count);
@@ -115,9 +115,9 @@ void serialize_variant(archive *io, arena *owner, variant *subject, const rt_rou
     ARCHIVE_NUMBER(io, subject->is_for_hot_sizes);
 
     dg_variant_info *info = &subject->info;
-    rt_pass_tensor_infos(io, &info->outputs, &info->output_count);
-    pass_guard_infos(io, &info->assertions);
-    pass_guard_infos(io, &info->specialized);
+    rt_serialize_tensor_infos(io, &info->outputs, &info->output_count);
+    serialize_guard_infos(io, &info->assertions);
+    serialize_guard_infos(io, &info->specialized);
     archive_string(io, &info->reason);
     ARCHIVE_NUMBER(io, info->workspace_bytes);
     ARCHIVE_NUMBER(io, info->output_bytes);

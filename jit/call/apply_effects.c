@@ -144,20 +144,20 @@ typedef struct finisher {
 
 static dg_tensor *new_result(const finisher *f, int result, const output_effect *effect)
 {
-    dg_tensor *made = tensor_from_plain(&f->frame->results[result]);
+    dg_tensor *created = tensor_from_plain(&f->frame->results[result]);
     if (f->route->effects->guards_autograd)
-        made->storage->is_inference = effect->state & HISTORY_INFERENCE;
-    return made;
+        created->storage->is_inference = effect->state & HISTORY_INFERENCE;
+    return created;
 }
 
 /* A view with the sizes of `like`, or NULL if the base's storage is too short for it. */
-static dg_tensor *view_of(const dg_tensor *base, const rt_view *place, const rt_tensor *like)
+static dg_tensor *view_of(const dg_tensor *base, const rt_view *geometry, const rt_tensor *like)
 {
     shape sizes = {0};
-    tensor_layout layout = {.offset = sym_offset(base->layout.offset, place->offset)};
+    tensor_layout layout = {.offset = sym_offset(base->layout.offset, geometry->offset)};
     for (int axis = 0; axis < like->rank; axis++) {
         shape_append(&sizes, sym_const(like->sizes[axis]));
-        layout.strides[axis] = sym_const(place->strides[axis]);
+        layout.strides[axis] = sym_const(geometry->strides[axis]);
     }
     if (layout.offset.value < 0 ||
         (rt_tensor_numel(like) > 0 &&
@@ -176,9 +176,9 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
     bool was_copied = is_external && effect->source < f->route->form_count &&
                       f->route->forms[effect->source].layout == LAYOUT_COPIED;
     const rt_tensor *like = &f->frame->results[index];
-    rt_view place = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
-    bool exists = !was_copied || rt_view_rebase(&place, like, &base->plain);
-    dg_tensor *view = exists ? view_of(base, &place, like) : NULL;
+    rt_view geometry = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
+    bool exists = !was_copied || rt_view_rebase(&geometry, like, &base->plain);
+    dg_tensor *view = exists ? view_of(base, &geometry, like) : NULL;
     if (!view)
         return new_result(f, index, effect);
     if (effect->has_base)
@@ -210,13 +210,13 @@ static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *ea
     bool is_new = effect->kind == OUTPUT_NEW || (effect->may_be_copy && has_copied_input(f));
     if (!is_new && effect->kind == OUTPUT_EXTERNAL)
         return scope_adopt(tensor_retain(f->external[effect->source]));
-    dg_tensor *made = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
+    dg_tensor *result = is_new ? new_result(f, index, effect) : new_view(f, index, effect);
     if (effect->has_node)
-        history_set(made, f->node, index);
+        history_set(result, f->node, index);
     else if (f->route->effects->guards_autograd && effect->kind == OUTPUT_NEW)
-        made->history.requires_grad = effect->state & HISTORY_REQUIRES_GRAD;
-    made->is_number = effect->is_number;
-    return made;
+        result->history.requires_grad = effect->state & HISTORY_REQUIRES_GRAD;
+    result->is_number = effect->is_number;
+    return result;
 }
 
 void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *const *inputs,

@@ -206,7 +206,7 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
     RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return model_fail(function ? function->model : NULL, outputs);
-    EXPECT_GIVEN(function);
+    EXPECT_NOT_NULL(function);
     model_expect_arrays(function->model, inputs, outputs);
     if (trace_graph() || has_fake(inputs, function->model->info.input_count)) {
         /* Inside another function's trace, or in fake mode, this function is inlined. */
@@ -226,11 +226,11 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
 
 static void expect_call_arrays(const dg_function *function, const void *inputs, const void *outputs)
 {
-    EXPECT_GIVEN(function);
+    EXPECT_NOT_NULL(function);
     if (function->model->info.input_count > 0)
-        EXPECT_GIVEN(inputs);
+        EXPECT_NOT_NULL(inputs);
     if (function->model->info.output_count > 0)
-        EXPECT_GIVEN(outputs);
+        EXPECT_NOT_NULL(outputs);
 }
 
 static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs,
@@ -340,7 +340,7 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(function);
+    EXPECT_NOT_NULL(function);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be prepared inside a trace");
     handle_miss(function, inputs);
@@ -353,11 +353,11 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
     RT_FRAME(frame, function ? function->frame_pool : NULL);
     CATCH(failure)
         return error_status();
-    EXPECT_GIVEN(function);
-    EXPECT_GIVEN(chosen);
+    EXPECT_NOT_NULL(function);
+    EXPECT_NOT_NULL(chosen);
     int count = function->model->info.input_count;
     if (count > 0)
-        EXPECT_GIVEN(inputs);
+        EXPECT_NOT_NULL(inputs);
     stale_drop_if_any(function);
     const rt_dispatcher *guards = read_section_open(&use, function);
     const rt_route *found = NULL;

@@ -29,8 +29,8 @@ dg_status dg_function_session(dg_function *function, const dg_session_options *o
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(function);
+    EXPECT_NOT_NULL(out);
     const dg_model_info *info = &function->model->info;
     *out = rt_session_new(&(rt_session_model){info->input_count, info->inputs, info->output_count,
                                               info->outputs, function, call, list_appends},

@@ -178,14 +178,14 @@ static void describe_form(dg_model *model, const signature *inputs, int index)
         raise_again();
 }
 
-static void make_function(backward_pass *made, const dg_function *forward, const signature *inputs)
+static void make_function(backward_pass *pass, const dg_function *forward, const signature *inputs)
 {
     dg_model *model = NULL;
-    if (dg_model_new(backward_body, saved_count(made) + made->seeded.count + 1, made->sources.count,
-                     made, &model) != DG_OK)
+    if (dg_model_new(backward_body, saved_count(pass) + pass->seeded.count + 1, pass->sources.count,
+                     pass, &model) != DG_OK)
         raise_again();
     model_defer(scratch(), model);
-    for (int i = 0; i < made->form_count; i++)
+    for (int i = 0; i < pass->form_count; i++)
         describe_form(model, inputs, i);
     const dg_options *given = &forward->options;
     dg_options options = {.size = sizeof options,
@@ -198,31 +198,31 @@ static void make_function(backward_pass *made, const dg_function *forward, const
                           .cache = given->cache,
                           .cache_dir = given->cache_dir,
                           .cache_bytes = given->cache_bytes};
-    made->function = function_new(model, &options);
-    arena_move_child(made->function->arena, scratch(), made->owner);
+    pass->function = function_new(model, &options);
+    arena_move_child(pass->function->arena, scratch(), pass->owner);
 }
 
-static void list_tensors(backward_pass *made, const call_effects *effects, const trace *ended)
+static void list_tensors(backward_pass *pass, const call_effects *effects, const trace *ended)
 {
-    arena *owner = made->owner;
-    for (int i = 0; i < made->form_count; i++)
-        made->forms[i].key.part_name = arena_strdup(owner, made->forms[i].key.part_name);
+    arena *owner = pass->owner;
+    for (int i = 0; i < pass->form_count; i++)
+        pass->forms[i].key.part_name = arena_strdup(owner, pass->forms[i].key.part_name);
     for (int i = 0; i < ended->captures.count; i++) {
-        bool is_written = effects->write_count && effects->writes[made->form_count + i].count;
+        bool is_written = effects->write_count && effects->writes[pass->form_count + i].count;
         dg_tensor *capture = ended->captures.items[i].real;
         tensor_defer(owner, tensor_retain(capture));
-        VEC_PUSH(owner, is_written ? &made->written_captures : &made->read_captures, capture);
+        VEC_PUSH(owner, is_written ? &pass->written_captures : &pass->read_captures, capture);
     }
     for (int i = 0; i < effects->output_count; i++) {
         if (effects->outputs[i].has_node)
-            VEC_PUSH(owner, &made->seeded, i);
+            VEC_PUSH(owner, &pass->seeded, i);
     }
-    for (int i = 0; i < made->external_count; i++) {
-        tensor_defer(owner, tensor_retain(made->external[i].captured));
-        if (made->external[i].gets_history)
-            VEC_PUSH(owner, &made->seeded, effects->output_count + i);
-        if (made->external[i].state & HISTORY_HAS_NODE)
-            VEC_PUSH(owner, &made->sources, i);
+    for (int i = 0; i < pass->external_count; i++) {
+        tensor_defer(owner, tensor_retain(pass->external[i].captured));
+        if (pass->external[i].gets_history)
+            VEC_PUSH(owner, &pass->seeded, effects->output_count + i);
+        if (pass->external[i].state & HISTORY_HAS_NODE)
+            VEC_PUSH(owner, &pass->sources, i);
     }
 }
 
@@ -240,8 +240,8 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
     const signature *inputs = subject->proven.signature;
     const call_effects *effects = subject->effects;
     arena *owner = arena_new_child(scratch());
-    backward_pass *made = ARENA_NEW(owner, backward_pass);
-    *made = (backward_pass){
+    backward_pass *pass = ARENA_NEW(owner, backward_pass);
+    *pass = (backward_pass){
         .owner = owner,
         .forward = forward->model,
         .mode = effects->mode,
@@ -251,12 +251,12 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
         .external_count = effects->external_count,
         .external = ARENA_COPY(owner, external_tensor, effects->external, effects->external_count)};
     model_defer(owner, model_retain(forward->model));
-    list_tensors(made, effects, ended);
-    if (made->sources.count > 0)
-        make_function(made, forward, inputs);
-    rt_buffer *keeper = rt_buffer_wrap(made, 0, arena_free, owner);
+    list_tensors(pass, effects, ended);
+    if (pass->sources.count > 0)
+        make_function(pass, forward, inputs);
+    rt_buffer *keep_alive = rt_buffer_wrap(pass, 0, arena_free, owner);
     arena_cancel(scratch(), owner);
-    return rt_buffer_defer(inputs->space->arena, keeper);
+    return rt_buffer_defer(inputs->space->arena, keep_alive);
 }
 
 static dg_tensor **backward_arguments(const recorded_call *call, const grad_step *step)
@@ -323,16 +323,16 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
         call->captures[i] = grad_node_save(node, self->read_captures.items[i]);
 }
 
-grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *external)
+grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *external)
 {
-    const backward_pass *self = keeper->data;
+    const backward_pass *self = keep_alive->data;
     dg_tensor **edges = ARENA_ARRAY(scratch(), dg_tensor *, self->external_count);
     for (int i = 0; i < self->sources.count; i++)
         edges[self->sources.items[i]] = external[self->sources.items[i]];
     grad_node *node =
         grad_node_new("a compiled function", (dg_tensors){self->external_count, edges},
                       output_count(self) + self->form_count);
-    rt_buffer_defer(&node->arena, rt_buffer_retain(keeper));
+    rt_buffer_defer(&node->arena, rt_buffer_retain(keep_alive));
     recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
     call->of = self;
     node->context = call;

@@ -14,7 +14,7 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
 /* The autograd node of a call that is about to run, with an edge for each external tensor. Its
  * results are the outputs, followed by the inputs as they are after the call. The caller gives it a
  * callback that uses the last two functions below. */
-grad_node *backward_pass_record(rt_buffer *keeper, dg_tensor *const *external);
+grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *external);
 
 /* Call it after the forward call, once that call's writes have bumped the version counters. */
 void backward_pass_note_versions(grad_node *node);

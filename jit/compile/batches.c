@@ -17,7 +17,7 @@ static void expect_tokens(const batch_labels *labels, const path *taken, const c
             name, sym_text(labels->length), mask);
     }
     if (labels_have_tokens(labels) || labels->graph->inputs.count == 1 ||
-        sym_is(labels->new_places, 1) || sym_is(labels->new_places, 0))
+        sym_is(labels->new_positions, 1) || sym_is(labels->new_positions, 0))
         return;
     raise_at(mask, DG_ERROR_DECLARATION,
              "the padding mask %s has the sizes [%s, %s], and no other input has both", mask,
@@ -73,7 +73,7 @@ static bool tests_length(const guard *event, const batch_labels *labels)
     sym_collect(scratch(), event->condition, &used);
     for (int i = 0; event->kind == SYM_GUARD && i < used.count; i++) {
         const sym_symbol *own = sym_find_symbol(labels->graph->env, used.items[i]->name);
-        if (own && sym_uses(labels->new_places, own))
+        if (own && sym_uses(labels->new_positions, own))
             return true;
     }
     return false;
@@ -83,7 +83,7 @@ static void list_assumptions(arena *owner, const padding_proof *found, const pat
                              string_vec *list, map *seen)
 {
     add_once(owner, list, seen, "its mask holds only 0 and 1, and marks a real place");
-    if (!sym_same(found->labels.length, found->labels.new_places))
+    if (!sym_same(found->labels.length, found->labels.new_positions))
         add_once(owner, list, seen, "its cache is empty");
     if (found->needs_prefix)
         add_once(owner, list, seen, "its padding comes last");

@@ -25,15 +25,16 @@ static void dump(const dg_function *function, int id, const char *stage, const c
 static variant *describe_path(const dg_function *function, const proof *proven, int index, int id)
 {
     const path *taken = proven->paths.items[index];
-    variant *made =
+    variant *result =
         variant_new(function->model, proven->signature, taken, function->options.validate);
-    made->info.id = id;
+    result->info.id = id;
     if (function->options.dump_dir) {
         dump(function, id, "graph.txt", text_string(taken->traced->trace.ops));
         dump(function, id, "primitives.txt", ir_graph_text(taken->graph));
-        dump(function, id, "smt2", evidence_of_path(function_tracer(function), &made->proven, id));
+        dump(function, id, "smt2",
+             evidence_of_path(function_tracer(function), &result->proven, id));
     }
-    return made;
+    return result;
 }
 
 static void add_guards(text *out, const dg_guard_list *list)
@@ -71,18 +72,18 @@ static variant *compile_path(const dg_function *function, const proof *proven, i
 {
     double start = clock_seconds();
     const path *taken = proven->paths.items[index];
-    variant *made = describe_path(function, proven, index, id);
+    variant *result = describe_path(function, proven, index, id);
     double described = clock_seconds();
-    codegen_result code = generate(function, made, taken->traced->trace.graph);
-    variant_set_code(made, taken, &code);
-    if (made->effects->is_recorded)
-        made->effects->backward_pass = backward_pass_new(function, made, &taken->traced->trace);
-    dg_stage_seconds *seconds = &made->info.seconds;
+    codegen_result code = generate(function, result, taken->traced->trace.graph);
+    variant_set_code(result, taken, &code);
+    if (result->effects->is_recorded)
+        result->effects->backward_pass = backward_pass_new(function, result, &taken->traced->trace);
+    dg_stage_seconds *seconds = &result->info.seconds;
     seconds->trace = proven->trace_seconds / proven->paths.count;
     seconds->prove = proven->prove_seconds / proven->paths.count;
     seconds->total = seconds->trace + seconds->prove + clock_seconds() - start;
     seconds->prove += described - start;
-    return made;
+    return result;
 }
 
 static void log_guards(int id, const char *label, const dg_guard_list *list)
@@ -202,7 +203,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be proven inside a trace");
     function_lock(function);
@@ -216,17 +217,17 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     codegen_memory *memories = ARENA_ARRAY(scratch(), codegen_memory, proven.paths.count);
     for (int id = 0; id < proven.paths.count; id++) {
         const path *taken = proven.paths.items[id];
-        variant *made = describe_path(function, &proven, id, id);
+        variant *created = describe_path(function, &proven, id, id);
         memories[id] = codegen_measure(function->session, taken->traced->trace.graph);
-        variant_set_memory(made, taken, memories[id]);
-        infos[id] = &made->info;
+        variant_set_memory(created, taken, memories[id]);
+        infos[id] = &created->info;
     }
-    dg_proof *made = ARENA_NEW(owner, dg_proof);
-    *made = (dg_proof){proven.paths.count, .variants = infos};
-    findings_describe(&result, made);
-    states_describe(owner, &function->model->info, &proven, memories, made);
-    batches_describe(owner, &proven, function->options.padding, memories, made);
+    dg_proof *created = ARENA_NEW(owner, dg_proof);
+    *created = (dg_proof){proven.paths.count, .variants = infos};
+    findings_describe(&result, created);
+    states_describe(owner, &function->model->info, &proven, memories, created);
+    batches_describe(owner, &proven, function->options.padding, memories, created);
     arena_move_child(owner, scratch(), scope_arena());
-    *out = made;
+    *out = created;
     return DG_OK;
 }

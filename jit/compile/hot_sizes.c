@@ -103,8 +103,8 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
     return has_started;
 }
 
-#define LOAD(place) atomic_load_explicit(&(place), memory_order_relaxed)
-#define STORE(place, value) atomic_store_explicit(&(place), value, memory_order_relaxed)
+#define LOAD(slot) atomic_load_explicit(&(slot), memory_order_relaxed)
+#define STORE(slot, value) atomic_store_explicit(&(slot), value, memory_order_relaxed)
 
 void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame)
 {
@@ -118,16 +118,16 @@ void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame
         values[id] = dim_source_read(source, frame->tensors[route->slots[source.form]]);
     }
     uint64_t sizes = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
-    counter *place = &hot->counters[sizes % COUNTERS];
-    int calls = LOAD(place->calls);
+    counter *slot = &hot->counters[sizes % COUNTERS];
+    int calls = LOAD(slot->calls);
     int64_t enough = hot->function->options.specialize_after;
-    if (LOAD(place->sizes) != sizes && calls > 0) {
-        STORE(place->calls, calls - 1);
+    if (LOAD(slot->sizes) != sizes && calls > 0) {
+        STORE(slot->calls, calls - 1);
         return;
     }
-    STORE(place->sizes, sizes);
+    STORE(slot->sizes, sizes);
     if (calls + 1 < enough || (calls < enough && submit(hot, &wanted)))
-        STORE(place->calls, calls + 1);
+        STORE(slot->calls, calls + 1);
 }
 
 void hot_sizes_forget(hot_sizes *hot)

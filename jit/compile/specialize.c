@@ -35,9 +35,9 @@ proof prove_specialized(const dg_function *function, arena *owner, const hot_cal
         return (proof){0};
     /* Like the general variant, this one serves only calls that give autograd nothing to record. */
     modes_hold((modes){.no_grad = true});
-    proof made =
+    proof result =
         prove_at_sizes(function_tracer(function), owner, inputs, call->sizes, call->dim_count);
-    made.terms = function->terms;
-    return made.paths.count > 0 && made.paths.items[0]->traced->effects->is_simple ? made
-                                                                                   : (proof){0};
+    result.terms = function->terms;
+    return result.paths.count > 0 && result.paths.items[0]->traced->effects->is_simple ? result
+                                                                                       : (proof){0};
 }

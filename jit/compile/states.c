@@ -30,7 +30,7 @@ static dg_state_info describe_pair(const proof *proven, const codegen_memory *me
 {
     static const dg_state_kind kinds[] = {[RT_GROWS] = DG_STATE_GROWS,
                                           [RT_OVERWRITES] = DG_STATE_OVERWRITTEN,
-                                          [RT_PASSES_ON] = DG_STATE_UNCHANGED};
+                                          [RT_UNCHANGED] = DG_STATE_UNCHANGED};
     dg_state_info state = {.kind = DG_STATE_UNCHANGED, .axis = -1};
     for (int id = 0; id < proven->paths.count; id++) {
         const rt_append *append = append_of(&memories[id], input);
@@ -60,7 +60,7 @@ void states_describe(arena *owner, const dg_model_info *model, const proof *prov
     bool has_plain_inputs = proven->signature->form_count == model->input_count;
     for (int input = 0; has_plain_inputs && input < model->input_count; input++) {
         const rt_append *append = append_of(&memories[0], input);
-        int output = usual[input] < 0 && append && append->kind != RT_PASSES_ON ? append->output
+        int output = usual[input] < 0 && append && append->kind != RT_UNCHANGED ? append->output
                                                                                 : usual[input];
         if (output < 0 || output >= model->output_count)
             continue;

@@ -12,7 +12,7 @@
  * checks. */
 typedef struct builder {
     arena *owner;
-    rt_dispatcher *made;
+    rt_dispatcher *result;
     bool is_for_saving;
     sym_env *env;
     VEC(rt_source) sources;     /* By symbol id. */
@@ -28,14 +28,14 @@ typedef struct builder {
 
 static int slot_of(builder *b, const leaf_key *key, int likely)
 {
-    if (likely < b->made->slots.count && leaf_key_same(&b->made->slots.items[likely], key))
+    if (likely < b->result->slots.count && leaf_key_same(&b->result->slots.items[likely], key))
         return likely;
-    for (int slot = 0; slot < b->made->slots.count; slot++) {
-        if (leaf_key_same(&b->made->slots.items[slot], key))
+    for (int slot = 0; slot < b->result->slots.count; slot++) {
+        if (leaf_key_same(&b->result->slots.items[slot], key))
             return slot;
     }
-    VEC_PUSH(b->owner, &b->made->slots, *key);
-    return b->made->slots.count - 1;
+    VEC_PUSH(b->owner, &b->result->slots, *key);
+    return b->result->slots.count - 1;
 }
 
 static bool is_same_extra(const rt_extra *a, const rt_extra *b)
@@ -46,10 +46,11 @@ static bool is_same_extra(const rt_extra *a, const rt_extra *b)
 static rt_source extra_source(builder *b, rt_extra wanted)
 {
     int index = 0;
-    while (index < b->made->extras.count && !is_same_extra(&b->made->extras.items[index], &wanted))
+    while (index < b->result->extras.count &&
+           !is_same_extra(&b->result->extras.items[index], &wanted))
         index++;
-    if (index == b->made->extras.count)
-        VEC_PUSH(b->owner, &b->made->extras, wanted);
+    if (index == b->result->extras.count)
+        VEC_PUSH(b->owner, &b->result->extras, wanted);
     return (rt_source){-1, index * (int)sizeof(int64_t)};
 }
 
@@ -100,8 +101,8 @@ static void check_dense(builder *b, int index, sym_vec *checks)
     sym packed = sym_const(1);
     sym is_empty = sym_const(0);
     sym stride = sym_const(1);
-    for (int place = form->rank - 1; place >= 0; place--) {
-        int axis = form->layout == LAYOUT_PERMUTED ? form->order[place] : place;
+    for (int position = form->rank - 1; position >= 0; position--) {
+        int axis = form->layout == LAYOUT_PERMUTED ? form->order[position] : position;
         sym size = form->size_dims[axis] == NO_DIM ? sym_const(form->fixed_sizes[axis])
                                                    : field_of(b, index, FIELD_SIZE, axis);
         packed = sym_and(packed, sym_or(sym_eq(field_of(b, index, FIELD_STRIDE, axis), stride),
@@ -144,7 +145,7 @@ static void check_guards(builder *b, const guard_vec *list, sym_vec *checks)
 
 static void check_effects(builder *b, const variant *added, sym_vec *checks)
 {
-    int route = b->made->routes.count;
+    int route = b->result->routes.count;
     const call_effects *effects = b->is_for_saving ? NULL : added->effects;
     bool has_own =
         effects && (effects->guards_autograd || effects->external_count > b->signature->form_count);
@@ -206,37 +207,37 @@ static rt_condition plain_condition(arena *owner, const guard *source)
 
 static rt_condition_vec plain_conditions(arena *owner, const guard_vec *list)
 {
-    rt_condition_vec made = {0};
+    rt_condition_vec result = {0};
     for (int i = 0; i < list->count; i++)
-        VEC_PUSH(owner, &made, plain_condition(owner, &list->items[i]));
-    return made;
+        VEC_PUSH(owner, &result, plain_condition(owner, &list->items[i]));
+    return result;
 }
 
 static rt_route route_to(builder *b, const variant *added)
 {
     const space *dims = b->signature->space;
-    rt_route made = {.variant = added->info.id,
-                     .form_count = b->signature->form_count,
-                     .forms = b->forms,
-                     .slots = b->slots,
-                     .program = added->program,
-                     .capture_count = added->captures.count,
-                     .captures = added->captures.items,
-                     .output_count = added->info.output_count,
-                     .write_count = added->write_count,
-                     .writes = added->writes,
-                     .effects = added->effects,
-                     .declared = b->declared,
-                     .guards = plain_conditions(b->owner, &added->proven.guards.kept)};
+    rt_route result = {.variant = added->info.id,
+                       .form_count = b->signature->form_count,
+                       .forms = b->forms,
+                       .slots = b->slots,
+                       .program = added->program,
+                       .capture_count = added->captures.count,
+                       .captures = added->captures.items,
+                       .output_count = added->info.output_count,
+                       .write_count = added->write_count,
+                       .writes = added->writes,
+                       .effects = added->effects,
+                       .declared = b->declared,
+                       .guards = plain_conditions(b->owner, &added->proven.guards.kept)};
     for (int i = 0; i < added->parameters.count; i++)
-        VEC_PUSH(b->owner, &made.parameters,
+        VEC_PUSH(b->owner, &result.parameters,
                  source_of(b, b->signature->sources.items[added->parameters.items[i]]));
     for (int id = 0; id < b->signature->sources.count; id++) {
         const dim *each = &dims->dims.items[id];
-        VEC_PUSH(b->owner, &made.dims,
+        VEC_PUSH(b->owner, &result.dims,
                  (rt_dim){each->name, b->signature->sources.items[id], each->mode == DIM_STRICT});
     }
-    return made;
+    return result;
 }
 
 static sym_vec add_variant(builder *b, const variant *added)
@@ -253,37 +254,37 @@ static sym_vec add_variant(builder *b, const variant *added)
     b->forms = forms;
     b->slots = ARENA_ARRAY(b->owner, int, b->signature->form_count);
     sym_vec checks = checks_of(b, added, is_new_signature);
-    VEC_PUSH(b->owner, &b->made->routes, route_to(b, added));
+    VEC_PUSH(b->owner, &b->result->routes, route_to(b, added));
     return checks;
 }
 
 static codegen_guards describe(builder *b, const variant_vec *variants)
 {
-    b->made = ARENA_NEW(b->owner, rt_dispatcher);
+    b->result = ARENA_NEW(b->owner, rt_dispatcher);
     b->env = sym_env_new(scratch());
     sym_vec *checks = ARENA_ARRAY(scratch(), sym_vec, variants->count);
     variant_vec ordered = variants_in_order(variants);
     for (int i = 0; i < ordered.count; i++)
         checks[i] = add_variant(b, ordered.items[i]);
-    return (codegen_guards){variants->count, checks, b->sources.items, b->made->slots.count};
+    return (codegen_guards){variants->count, checks, b->sources.items, b->result->slots.count};
 }
 
 static rt_dispatcher *build(builder *b, const variant_vec *variants, const char *architecture)
 {
     codegen_guards guards = describe(b, variants);
-    b->made->architecture = architecture;
-    b->made->object = codegen_compile_guards(b->owner, &guards, architecture);
-    return b->made;
+    b->result->architecture = architecture;
+    b->result->object = codegen_compile_guards(b->owner, &guards, architecture);
+    return b->result;
 }
 
-static int64_t *usual_extras(arena *owner, const rt_dispatcher *made)
+static int64_t *usual_extras(arena *owner, const rt_dispatcher *dispatcher)
 {
-    for (int slot = 0; slot < made->slots.count; slot++)
-        if (made->slots.items[slot].input != slot || made->slots.items[slot].part >= 0)
+    for (int slot = 0; slot < dispatcher->slots.count; slot++)
+        if (dispatcher->slots.items[slot].input != slot || dispatcher->slots.items[slot].part >= 0)
             return NULL;
-    int64_t *extras = ARENA_ARRAY(owner, int64_t, made->extras.count);
-    for (int i = 0; i < made->extras.count; i++) {
-        const rt_extra *extra = &made->extras.items[i];
+    int64_t *extras = ARENA_ARRAY(owner, int64_t, dispatcher->extras.count);
+    for (int i = 0; i < dispatcher->extras.count; i++) {
+        const rt_extra *extra = &dispatcher->extras.items[i];
         extras[i] = extra->kind == RT_EXTRA_AUTOGRAD && extra->index < 0;
         if (!extras[i] && extra->kind != RT_EXTRA_SPECIALS)
             return NULL;
@@ -293,10 +294,10 @@ static int64_t *usual_extras(arena *owner, const rt_dispatcher *made)
 
 const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
 {
-    rt_dispatcher *made = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
-    made->select = rt_load_guards(owner, made->object);
-    made->usual_extras = usual_extras(owner, made);
-    return made;
+    rt_dispatcher *dispatcher = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
+    dispatcher->select = rt_load_guards(owner, dispatcher->object);
+    dispatcher->usual_extras = usual_extras(owner, dispatcher);
+    return dispatcher;
 }
 
 const rt_dispatcher *dispatcher_to_save(const variant_vec *variants)

@@ -13,7 +13,7 @@
 
 void function_lock(dg_function *function)
 {
-    EXPECT_GIVEN(function);
+    EXPECT_NOT_NULL(function);
     compile_lock_take(&function->lock);
 }
 
@@ -46,14 +46,14 @@ static declarations take_declarations(arena *owner, dg_options *options)
 {
     declarations list = {.cover = options->cover};
     for (int i = 0; i < options->dim_count; i++) {
-        EXPECT_GIVEN(options->dims);
-        EXPECT_GIVEN(options->dims[i]);
+        EXPECT_NOT_NULL(options->dims);
+        EXPECT_NOT_NULL(options->dims[i]);
         declaration parsed = declaration_parse(scratch(), options->dims[i]);
         declarations_add(owner, &list, &parsed);
     }
     for (int i = 0; i < options->assumption_count; i++) {
-        EXPECT_GIVEN(options->assumptions);
-        EXPECT_GIVEN(options->assumptions[i]);
+        EXPECT_NOT_NULL(options->assumptions);
+        EXPECT_NOT_NULL(options->assumptions[i]);
         VEC_PUSH(owner, &list.assumptions, arena_strdup(owner, options->assumptions[i]));
     }
     options->device = arena_strdup(owner, options->device);

@@ -80,25 +80,25 @@ void variant_describe_checks(variant *subject)
 variant *variant_new(const dg_model *model, signature *inputs, const path *taken, bool validates)
 {
     const space *dims = inputs->space;
-    variant *made = ARENA_NEW(dims->arena, variant);
-    made->proven = proven_path_of(inputs, taken, validates);
-    made->effects = taken->traced->effects;
-    made->write_count = made->effects->write_count;
-    made->writes = made->effects->writes;
-    variant_describe_checks(made);
-    describe_outputs(made, model, taken->graph);
+    variant *result = ARENA_NEW(dims->arena, variant);
+    result->proven = proven_path_of(inputs, taken, validates);
+    result->effects = taken->traced->effects;
+    result->write_count = result->effects->write_count;
+    result->writes = result->effects->writes;
+    variant_describe_checks(result);
+    describe_outputs(result, model, taken->graph);
     guard_vec assertions = path_run_time_checks(taken);
     guard_vec specialized = path_auto_dims_made_constant(dims, taken);
-    made->info.assertions = describe_guards(dims->arena, &assertions);
-    made->info.specialized = describe_guards(dims->arena, &specialized);
-    return made;
+    result->info.assertions = describe_guards(dims->arena, &assertions);
+    result->info.specialized = describe_guards(dims->arena, &specialized);
+    return result;
 }
 
 /* An upper bound on the sum of the byte counts, or -1 if there is none. */
 static int64_t worst_case(const sym *bytes, int count)
 {
-    int64_t most = sym_upper_bound_of_sum(bytes, count);
-    return most == INT64_MAX ? -1 : most;
+    int64_t max = sym_upper_bound_of_sum(bytes, count);
+    return max == INT64_MAX ? -1 : max;
 }
 
 void variant_set_memory(variant *subject, const path *taken, codegen_memory memory)

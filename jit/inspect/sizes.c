@@ -69,7 +69,7 @@ dg_status dg_function_dims(dg_function *function, dg_tensor *const *inputs,
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     dg_dim_sizes sizes = sizes_of_call(scope_arena(), function, inputs);
     *out = ARENA_COPY(scope_arena(), dg_dim_sizes, &sizes, 1);
     return DG_OK;
@@ -80,8 +80,8 @@ dg_status dg_function_bounds(dg_function *function, const char *name, const dg_d
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(name);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(name);
+    EXPECT_NOT_NULL(out);
     const declaration *stated = declarations_find(&function->terms.declarations, name);
     dg_dim_bounds bounds = {0, DG_UNBOUNDED, 1, 0, NULL};
     if (stated && declaration_has_bounds(stated))
@@ -99,13 +99,13 @@ dg_status dg_function_bounds(dg_function *function, const char *name, const dg_d
 
 void sizes_expect_valid(const dg_dim_sizes *sizes)
 {
-    EXPECT_GIVEN(sizes);
+    EXPECT_NOT_NULL(sizes);
     if (sizes->count < 0)
         raise_error(DG_ERROR_ARGUMENT, "the count of the sizes is negative");
     for (int i = 0; i < sizes->count; i++) {
-        EXPECT_GIVEN(sizes->dims);
-        EXPECT_GIVEN(sizes->dims[i]);
-        EXPECT_GIVEN(sizes->sizes);
+        EXPECT_NOT_NULL(sizes->dims);
+        EXPECT_NOT_NULL(sizes->dims[i]);
+        EXPECT_NOT_NULL(sizes->sizes);
         if (sizes_find(sizes, sizes->dims[i]) != i)
             raise_error(DG_ERROR_ARGUMENT, "the sizes give %s twice", sizes->dims[i]);
     }
@@ -123,11 +123,11 @@ static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
     partial_point point = {dims, sym_point_new(dims->env),
                            ARENA_ARRAY(scratch(), bool, dims->dims.count)};
     for (int id = 0; id < dims->dims.count; id++) {
-        int place = sizes_find(sizes, dims->dims.items[id].name);
-        point.is_given[id] = place >= 0;
-        point.values[id] = place >= 0 ? sizes->sizes[place] : 0;
+        int index = sizes_find(sizes, dims->dims.items[id].name);
+        point.is_given[id] = index >= 0;
+        point.values[id] = index >= 0 ? sizes->sizes[index] : 0;
         if (point.values[id] < sym_range_of(dims->dims.items[id].symbol).min)
-            raise_error(DG_ERROR_ARGUMENT, "the size of '%s' is negative", sizes->dims[place]);
+            raise_error(DG_ERROR_ARGUMENT, "the size of '%s' is negative", sizes->dims[index]);
     }
     return point;
 }
@@ -164,8 +164,8 @@ dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes)
 static const dg_guard_info *failed_info(const guard_vec *list, const dg_guard_list *infos,
                                         const partial_point *point)
 {
-    int place = first_failed(list, point);
-    return place < 0 ? NULL : infos->items[place];
+    int index = first_failed(list, point);
+    return index < 0 ? NULL : infos->items[index];
 }
 
 dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
@@ -174,14 +174,14 @@ dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     sizes_expect_valid(sizes);
     int count = function->variants.count;
     const dg_guard_info **failed = ARENA_ARRAY(scope_arena(), const dg_guard_info *, count);
     dg_explanation found = {-1, NULL, count, failed};
     variant_vec ordered = variants_in_order(&function->variants);
-    for (int place = count - 1; place >= 0; place--) {
-        const variant *each = ordered.items[place];
+    for (int index = count - 1; index >= 0; index--) {
+        const variant *each = ordered.items[index];
         int id = each->info.id;
         partial_point point = point_in(each->proven.signature->space, sizes);
         failed[id] =

@@ -10,11 +10,11 @@ dg_status dg_function_stats(dg_function *function, dg_stats *out)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     dg_stats stats = {out->size, function->variants.count, function->compiles,
                       function->calls_served, .compile_seconds = function->compile_seconds};
     for (int id = 0; id < function->variants.count; id++)
-        stats.skipped_places += rt_program_skipped_places(function->variants.items[id]->program);
+        stats.skipped_places += rt_program_skipped_positions(function->variants.items[id]->program);
     memcpy(out, &stats, options_size(out, sizeof stats, "dg_stats"));
     return DG_OK;
 }
@@ -43,7 +43,7 @@ dg_status dg_function_settled(dg_function *function, int id, const dg_guard_list
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     variant *subject = variant_of(function, id);
     guard_vec settled = evidence_settled(function_tracer(function), &subject->proven);
     dg_guard_list list = describe_guards(scope_arena(), &settled);
@@ -64,7 +64,7 @@ dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     proven_path_vec paths = paths_of(function);
     dg_coverage found = evidence_coverage(scope_arena(), &function->terms.declarations, &paths);
     *out = ARENA_COPY(scope_arena(), dg_coverage, &found, 1);
@@ -76,7 +76,7 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     if (listing < DG_LISTING_GUARD_IR || listing > DG_LISTING_PROOFS)
         raise_error(DG_ERROR_ARGUMENT, "%d names no listing", (int)listing);
     proven_path_vec paths = paths_of(function);
@@ -93,7 +93,7 @@ dg_status dg_function_profile(dg_function *function, const dg_profile **out)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     if (!function->options.profile)
         raise_error(DG_ERROR_ARGUMENT, "the function was not compiled with the option `profile`");
     VEC(const dg_kernel_time *) launches = {0};

@@ -6,7 +6,7 @@
 
 typedef struct describer {
     arena *owner;
-    call_effects *made;
+    call_effects *result;
     dg_tensor **fakes; /* By external tensor. */
     dg_tensors outputs;
     ir_node_vec *results;
@@ -70,13 +70,13 @@ static void describe_writes(const describer *d, const signature *subject, const 
         writes[i].count = fake->storage->version;
         if (writes[i].count == 0)
             continue;
-        d->made->write_count = count;
+        d->result->write_count = count;
         if (writes[i].group == i)
             describe_parts(d, fake->storage, &writes[i]);
         if (writes[writes[i].group].part_count == 0)
             writes[i].result = add_result(d, fake_value(fake));
     }
-    d->made->writes = writes;
+    d->result->writes = writes;
 }
 
 static bool has_new_history(const dg_tensor *fake)
@@ -87,9 +87,9 @@ static bool has_new_history(const dg_tensor *fake)
 
 static void describe_external(const describer *d, const signature *subject, const trace *ended)
 {
-    call_effects *made = d->made;
-    for (int i = 0; i < made->external_count; i++) {
-        external_tensor *each = &made->external[i];
+    call_effects *result = d->result;
+    for (int i = 0; i < result->external_count; i++) {
+        external_tensor *each = &result->external[i];
         if (i < subject->form_count) {
             each->state = subject->states[i];
             each->is_read_whole = d->fakes[i]->storage->is_read_whole;
@@ -103,8 +103,8 @@ static void describe_external(const describer *d, const signature *subject, cons
             raise_error(DG_ERROR_UNSUPPORTED,
                         "autograd cannot follow a compiled function's change to a captured "
                         "tensor; turn grad off for the change, or make the tensor an input");
-        made->guards_autograd |= !state_bypasses_autograd(made->mode, each->state);
-        made->is_recorded |= each->gets_history;
+        result->guards_autograd |= !state_bypasses_autograd(result->mode, each->state);
+        result->is_recorded |= each->gets_history;
     }
 }
 
@@ -112,10 +112,10 @@ static void describe_external(const describer *d, const signature *subject, cons
  * alias. */
 static void expect_no_shared_writes(const describer *d)
 {
-    for (int i = 0; d->made->is_recorded && i < d->made->external_count; i++) {
+    for (int i = 0; d->result->is_recorded && i < d->result->external_count; i++) {
         const tensor_storage *storage = d->fakes[i]->storage;
         for (int k = 0; storage->version > 0 && k < i; k++) {
-            if (d->fakes[k]->storage == storage && !d->made->external[k].captured)
+            if (d->fakes[k]->storage == storage && !d->result->external[k].captured)
                 raise_error(DG_ERROR_OVERLAP,
                             "autograd cannot follow a compiled function that changes an input "
                             "which overlaps another tensor; pass a clone, or turn grad off");
@@ -126,7 +126,7 @@ static void expect_no_shared_writes(const describer *d)
 static int find_external(const describer *d, const dg_tensor *output)
 {
     int found = -1;
-    for (int i = 0; i < d->made->external_count; i++) {
+    for (int i = 0; i < d->result->external_count; i++) {
         const dg_tensor *each = d->fakes[i];
         if (each == output || each == output->history.base)
             return i;
@@ -157,7 +157,7 @@ static const dg_tensor *root_of(const dg_tensor *tensor)
 static void find_alias(describer *d, int index)
 {
     const dg_tensor *output = d->outputs.items[index];
-    output_effect *effect = &d->made->outputs[index];
+    output_effect *effect = &d->result->outputs[index];
     int first = 0;
     while (d->outputs.items[first]->storage != output->storage)
         first++;
@@ -175,7 +175,7 @@ static void find_alias(describer *d, int index)
     } else if (is_shared(d, output)) {
         effect->kind = OUTPUT_SHARED_VIEW;
         effect->has_base = root_of(output) == root_of(d->outputs.items[first]);
-        effect->source = first < index ? d->made->outputs[first].source
+        effect->source = first < index ? d->result->outputs[first].source
                                        : add_result(d, fake_storage_value(output));
         place_view(d, effect, output, sym_const(0));
     }
@@ -194,7 +194,7 @@ static bool is_viewed_by_layout(const trace *ended, const tensor_storage *storag
 static void describe_outputs(describer *d, const trace *ended, bool keeps_aliases)
 {
     for (int i = 0; i < d->outputs.count; i++) {
-        output_effect *effect = &d->made->outputs[i];
+        output_effect *effect = &d->result->outputs[i];
         if (keeps_aliases)
             find_alias(d, i);
         effect->state = history_state_of(d->outputs.items[i]);
@@ -203,13 +203,13 @@ static void describe_outputs(describer *d, const trace *ended, bool keeps_aliase
         bool may_be_made = effect->kind == OUTPUT_EXTERNAL ? effect->may_be_copy && modes_record()
                                                            : effect->kind != OUTPUT_REPEATED;
         effect->has_node =
-            effect->state & HISTORY_HAS_NODE && may_be_made && d->made->guards_autograd;
+            effect->state & HISTORY_HAS_NODE && may_be_made && d->result->guards_autograd;
         effect->is_number = d->outputs.items[i]->is_number;
-        d->made->is_recorded |= effect->has_node;
-        d->made->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
+        d->result->is_recorded |= effect->has_node;
+        d->result->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
     }
     if (d->geometry.count > 0)
-        d->made->geometry = add_geometry(d, &d->geometry);
+        d->result->geometry = add_geometry(d, &d->geometry);
 }
 
 call_effects *effects_of_trace(const signature *subject, const trace *ended,
@@ -218,16 +218,17 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
 {
     arena *owner = subject->space->arena;
     int count = subject->form_count + ended->captured_tensors.count;
-    call_effects *made = ARENA_NEW(owner, call_effects);
-    *made = (call_effects){.external_count = count,
-                           .external = ARENA_ARRAY(owner, external_tensor, count),
-                           .output_count = outputs.count,
-                           .outputs = ARENA_ARRAY(owner, output_effect, outputs.count),
-                           .guards_autograd = ended->reads_autograd,
-                           .mode = modes_now(),
-                           .runs_backward = ended->runs_backward,
-                           .is_simple = true};
-    describer d = {owner, made, ARENA_ARRAY(scratch(), dg_tensor *, count), outputs, results, {0}};
+    call_effects *result = ARENA_NEW(owner, call_effects);
+    *result = (call_effects){.external_count = count,
+                             .external = ARENA_ARRAY(owner, external_tensor, count),
+                             .output_count = outputs.count,
+                             .outputs = ARENA_ARRAY(owner, output_effect, outputs.count),
+                             .guards_autograd = ended->reads_autograd,
+                             .mode = modes_now(),
+                             .runs_backward = ended->runs_backward,
+                             .is_simple = true};
+    describer d = {owner,   result,  ARENA_ARRAY(scratch(), dg_tensor *, count),
+                   outputs, results, {0}};
     for (int i = 0; i < count; i++)
         d.fakes[i] = i < subject->form_count
                          ? inputs[i]
@@ -237,9 +238,9 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
     describe_outputs(&d, ended, keeps_aliases);
     expect_no_shared_writes(&d);
     for (int i = 0; i < subject->form_count; i++)
-        made->is_simple &= !made->external[i].is_read_whole;
-    made->is_simple &= !made->guards_autograd && made->write_count == 0;
-    return made;
+        result->is_simple &= !result->external[i].is_read_whole;
+    result->is_simple &= !result->guards_autograd && result->write_count == 0;
+    return result;
 }
 
 bool effects_same(const call_effects *a, const call_effects *b)

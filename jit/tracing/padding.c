@@ -33,11 +33,11 @@ int padding_find_input(const signature *inputs, const char *name)
 }
 
 /* The sizes of the first input other than the mask whose rank is in the given range, or NULL. */
-static const shape *find_sizes(const ir_graph *graph, int mask, int least_rank, int most_rank)
+static const shape *find_sizes(const ir_graph *graph, int mask, int min_rank, int max_rank)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
         const shape *sizes = &graph->inputs.items[i]->shape;
-        if (i != mask && sizes->rank >= least_rank && sizes->rank <= most_rank)
+        if (i != mask && sizes->rank >= min_rank && sizes->rank <= max_rank)
             return sizes;
     }
     return NULL;

@@ -103,7 +103,7 @@ def _by_name(
     return named
 
 
-def _pass_over(provider: str, reason: str) -> None:
+def _skip_provider(provider: str, reason: str) -> None:
     warnings.warn(f"dimguard passes over {provider}: {reason}", stacklevel=4)
 
 
@@ -122,12 +122,12 @@ def provider_choice(
             try:
                 native.expect_device(device)
             except DeviceError as error:
-                _pass_over(name, error.message)
+                _skip_provider(name, error.message)
                 continue
             allow_tf32 = str(settings.get("use_tf32")).lower() in ("1", "true")
             return {"allow_tf32": allow_tf32, **options, "device": device}
         if name != _AZURE:
-            _pass_over(name, f"it has only {_CPU} and {_CUDA}")
+            _skip_provider(name, f"it has only {_CPU} and {_CUDA}")
     return options
 
 

@@ -3,7 +3,7 @@
 
 typedef struct python_sides {
     PyObject *replay; /* (holds, inputs) -> outputs */
-    PyObject *keeper;
+    PyObject *keep_alive;
     int input_count;
     int output_count;
 } python_sides;
@@ -14,7 +14,7 @@ static bool replay_side(bool holds, dg_tensor *const *inputs, dg_tensor **output
     const python_sides *sides = user;
     OWNED PyObject *answer = PyObject_CallFunction(sides->replay, "NN", PyBool_FromLong(holds),
                                                    tensor_list(inputs, sides->input_count));
-    bool is_whole = answer && PyList_Append(sides->keeper, answer) == 0;
+    bool is_whole = answer && PyList_Append(sides->keep_alive, answer) == 0;
     for (int i = 0; is_whole && i < sides->output_count; i++) {
         PyObject *each = PyList_GetItem(answer, i);
         outputs[i] = each ? tensor_from_object(each) : NULL;
@@ -28,14 +28,15 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
     (void)module;
     PyObject *flag = NULL;
     PyObject *given = NULL;
-    OWNED PyObject *keeper = PyList_New(0);
-    python_sides sides = {.keeper = keeper};
-    if (!keeper || !PyArg_ParseTuple(arguments, "O!O!Oi", tensor_type, &flag, &PyList_Type, &given,
-                                     &sides.replay, &sides.output_count))
+    OWNED PyObject *keep_alive = PyList_New(0);
+    python_sides sides = {.keep_alive = keep_alive};
+    if (!keep_alive || !PyArg_ParseTuple(arguments, "O!O!Oi", tensor_type, &flag, &PyList_Type,
+                                         &given, &sides.replay, &sides.output_count))
         return NULL;
     sides.input_count = (int)PyList_Size(given);
-    dg_tensor **inputs = (dg_tensor **)kept_memory(keeper, sides.input_count, sizeof *inputs);
-    dg_tensor **outputs = (dg_tensor **)kept_memory(keeper, sides.output_count, sizeof *outputs);
+    dg_tensor **inputs = (dg_tensor **)kept_memory(keep_alive, sides.input_count, sizeof *inputs);
+    dg_tensor **outputs =
+        (dg_tensor **)kept_memory(keep_alive, sides.output_count, sizeof *outputs);
     /* Copied, since replaying the sides changes the origin. */
     OWNED PyObject *where = inputs && outputs ? PyBytes_FromString(current_origin()) : NULL;
     if (!where)

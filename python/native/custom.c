@@ -58,11 +58,11 @@ static PyObject *define_op(PyObject *module, PyObject *arguments)
     PyObject *mutated = NULL;
     /* Eager PyTorch makes every call, in order, and a kernel may count on that. */
     dg_op_options options = {sizeof options, run_kernel, .tags = DG_TAG_NONDETERMINISTIC};
-    OWNED PyObject *keeper = PyList_New(0);
-    if (!keeper || !PyArg_ParseTuple(arguments, "ssO!O", &name, &options.schema, &PyList_Type,
-                                     &mutated, &options.user))
+    OWNED PyObject *keep_alive = PyList_New(0);
+    if (!keep_alive || !PyArg_ParseTuple(arguments, "ssO!O", &name, &options.schema, &PyList_Type,
+                                         &mutated, &options.user))
         return NULL;
-    options.mutates_args = strings_of(mutated, keeper, &options.mutates_count);
+    options.mutates_args = strings_of(mutated, keep_alive, &options.mutates_count);
     dg_op *op = NULL;
     if (!options.mutates_args || !succeeded(dg_op_define(name, &options, &op)))
         return NULL;

@@ -7,17 +7,17 @@ PyObject *function_type;
 
 PyObject *function_new(PyObject *options)
 {
-    PyObject *made = PyType_GenericAlloc((PyTypeObject *)function_type, 0);
-    if (made)
-        ((function_object *)made)->options = Py_NewRef(options);
-    return made;
+    PyObject *result = PyType_GenericAlloc((PyTypeObject *)function_type, 0);
+    if (result)
+        ((function_object *)result)->options = Py_NewRef(options);
+    return result;
 }
 
 bool function_compile(function_object *self)
 {
     dg_options chosen;
-    OWNED PyObject *keeper = options_read(self->options, &chosen);
-    if (!keeper)
+    OWNED PyObject *keep_alive = options_read(self->options, &chosen);
+    if (!keep_alive)
         return false;
     dg_status status = DG_OK;
     INTERRUPTIBLY(status = dg_compile(self->model, &chosen, &self->function));
@@ -35,15 +35,15 @@ PyObject *function_load(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "yO!ppp", &path, &PyDict_Type, &options, &shares_weights,
                           &scales_rows, &is_onnx_only))
         return NULL;
-    OWNED PyObject *made = function_new(options);
-    function_object *self = (function_object *)made;
+    OWNED PyObject *result = function_new(options);
+    function_object *self = (function_object *)result;
     if (!self)
         return NULL;
     dg_load_options how = {sizeof how, .onnx_only = is_onnx_only, .share_weights = shares_weights,
                            .row_scales = scales_rows};
     dg_status status = DG_OK;
     INTERRUPTIBLY(status = dg_model_load_with(path, &how, &self->model));
-    return succeeded(status) && function_compile(self) ? Py_NewRef(made) : NULL;
+    return succeeded(status) && function_compile(self) ? Py_NewRef(result) : NULL;
 }
 
 static PyObject *extract(function_object *self, PyObject *arguments)
@@ -56,17 +56,18 @@ static PyObject *extract(function_object *self, PyObject *arguments)
         return NULL;
     int output_count = 0;
     int overridden_count = 0;
-    OWNED PyObject *keeper = PyList_New(0);
-    const char *const *outputs = keeper ? strings_of(output_list, keeper, &output_count) : NULL;
+    OWNED PyObject *keep_alive = PyList_New(0);
+    const char *const *outputs =
+        keep_alive ? strings_of(output_list, keep_alive, &output_count) : NULL;
     const char *const *overridden =
-        outputs ? strings_of(overridden_list, keeper, &overridden_count) : NULL;
-    OWNED PyObject *made = overridden ? function_new(options) : NULL;
-    function_object *part = (function_object *)made;
+        outputs ? strings_of(overridden_list, keep_alive, &overridden_count) : NULL;
+    OWNED PyObject *result = overridden ? function_new(options) : NULL;
+    function_object *part = (function_object *)result;
     if (!part)
         return NULL;
     dg_status status = dg_model_extract(self->model, outputs, output_count, overridden,
                                         overridden_count, &part->model);
-    return succeeded(status) && function_compile(part) ? Py_NewRef(made) : NULL;
+    return succeeded(status) && function_compile(part) ? Py_NewRef(result) : NULL;
 }
 
 /* A call's inputs and then its outputs, as tensors, and the arrays that it borrows. */
@@ -76,33 +77,33 @@ typedef struct call {
     borrowed_array *lent;
 } call;
 
-static void call_end(call *made)
+static void call_end(call *pending)
 {
     KEEPING_EXCEPTION;
-    for (int i = 0; i < made->input_count; i++)
-        PyBuffer_Release(&made->lent[i].view);
-    PyMem_Free((void *)made->tensors);
-    PyMem_Free(made->lent);
+    for (int i = 0; i < pending->input_count; i++)
+        PyBuffer_Release(&pending->lent[i].view);
+    PyMem_Free((void *)pending->tensors);
+    PyMem_Free(pending->lent);
 }
 
 /* Declares a `call` that is released when the block ends. */
 #define CALL(name) __attribute__((cleanup(call_end))) call name = {0}
 
 /* `inputs` is a list in the model's order, or None for a call without an example. */
-static bool call_begin(call *made, const function_object *self, PyObject *inputs)
+static bool call_begin(call *pending, const function_object *self, PyObject *inputs)
 {
     const dg_model_info *info = dg_model_get_info(self->model);
-    made->tensors = PyMem_New(dg_tensor *, (size_t)info->input_count + info->output_count);
-    made->lent = PyMem_New(borrowed_array, (size_t)info->input_count);
-    if (!made->tensors || !made->lent)
+    pending->tensors = PyMem_New(dg_tensor *, (size_t)info->input_count + info->output_count);
+    pending->lent = PyMem_New(borrowed_array, (size_t)info->input_count);
+    if (!pending->tensors || !pending->lent)
         return PyErr_NoMemory() != NULL;
     for (int i = 0; inputs != Py_None && i < info->input_count; i++) {
         PyObject *input = PyList_GetItem(inputs, i);
         if (!input)
             return false;
-        made->tensors[i] = tensor_over_array(input, &made->lent[i]);
-        made->input_count++;
-        if (!made->tensors[i])
+        pending->tensors[i] = tensor_over_array(input, &pending->lent[i]);
+        pending->input_count++;
+        if (!pending->tensors[i])
             return false;
     }
     return true;
@@ -112,13 +113,13 @@ static PyObject *call_and_convert(function_object *self, PyObject *inputs,
                                   PyObject *(*convert)(dg_tensor *const *, int))
 {
     SCOPED;
-    CALL(made);
-    if (!call_begin(&made, self, inputs))
+    CALL(result);
+    if (!call_begin(&result, self, inputs))
         return NULL;
-    dg_tensor **outputs = made.tensors + made.input_count;
+    dg_tensor **outputs = result.tensors + result.input_count;
     dg_status status = DG_OK;
     INTERRUPTIBLY(status =
-                      dg_call(self->function, inputs == Py_None ? NULL : made.tensors, outputs));
+                      dg_call(self->function, inputs == Py_None ? NULL : result.tensors, outputs));
     int count = dg_model_get_info(self->model)->output_count;
     return succeeded(status) ? convert(outputs, count) : NULL;
 }
@@ -164,24 +165,24 @@ static PyObject *call_for_tensors(function_object *self, PyObject *inputs)
 static PyObject *prepare(function_object *self, PyObject *inputs)
 {
     SCOPED;
-    CALL(made);
-    if (!call_begin(&made, self, inputs))
+    CALL(result);
+    if (!call_begin(&result, self, inputs))
         return NULL;
     dg_status status = DG_OK;
-    INTERRUPTIBLY(status = dg_prepare(self->function, inputs == Py_None ? NULL : made.tensors));
+    INTERRUPTIBLY(status = dg_prepare(self->function, inputs == Py_None ? NULL : result.tensors));
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *prove(function_object *self, PyObject *inputs)
 {
     SCOPED;
-    CALL(made);
-    if (!call_begin(&made, self, inputs))
+    CALL(result);
+    if (!call_begin(&result, self, inputs))
         return NULL;
     const dg_proof *proof = NULL;
     dg_status status = DG_OK;
     INTERRUPTIBLY(status =
-                      dg_prove(self->function, inputs == Py_None ? NULL : made.tensors, &proof));
+                      dg_prove(self->function, inputs == Py_None ? NULL : result.tensors, &proof));
     return succeeded(status) ? proof_reports(proof) : NULL;
 }
 

@@ -125,12 +125,12 @@ PyObject *list_of(const void *items, int count, size_t size,
 PyObject *integer_list(const int64_t *integers, int count);
 PyObject *text_list(const char *const *texts, int count);
 
-/* An array of the strings in a list. It is valid while the list is unchanged and `keeper`, another
- * list, lives. */
-const char *const *strings_of(PyObject *list, PyObject *keeper, int *count);
+/* An array of the strings in a list. It is valid while the list is unchanged and `keep_alive`,
+ * another list, lives. */
+const char *const *strings_of(PyObject *list, PyObject *keep_alive, int *count);
 
-/* Zeroed memory that lives as long as the list `keeper`. */
-void *kept_memory(PyObject *keeper, Py_ssize_t count, size_t size);
+/* Zeroed memory that lives as long as the list `keep_alive`. */
+void *kept_memory(PyObject *keep_alive, Py_ssize_t count, size_t size);
 
 /* tensor.c */
 

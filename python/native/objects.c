@@ -57,7 +57,7 @@ static void free_kept(PyObject *capsule)
     PyMem_Free(PyCapsule_GetPointer(capsule, NULL));
 }
 
-void *kept_memory(PyObject *keeper, Py_ssize_t count, size_t size)
+void *kept_memory(PyObject *keep_alive, Py_ssize_t count, size_t size)
 {
     void *memory = PyMem_Calloc((size_t)count, size);
     OWNED PyObject *capsule = memory ? PyCapsule_New(memory, NULL, free_kept) : PyErr_NoMemory();
@@ -65,13 +65,13 @@ void *kept_memory(PyObject *keeper, Py_ssize_t count, size_t size)
         PyMem_Free(memory);
         return NULL;
     }
-    return PyList_Append(keeper, capsule) == 0 ? memory : NULL;
+    return PyList_Append(keep_alive, capsule) == 0 ? memory : NULL;
 }
 
-const char *const *strings_of(PyObject *list, PyObject *keeper, int *count)
+const char *const *strings_of(PyObject *list, PyObject *keep_alive, int *count)
 {
     *count = (int)PyList_Size(list);
-    const char **strings = *count < 0 ? NULL : kept_memory(keeper, *count, sizeof *strings);
+    const char **strings = *count < 0 ? NULL : kept_memory(keep_alive, *count, sizeof *strings);
     for (int i = 0; strings && i < *count; i++) {
         if (!PyArg_Parse(PyList_GetItem(list, i), "s", &strings[i]))
             return NULL;

@@ -1,26 +1,26 @@
 /* Making and marking tensors, and calling ops on them by name. */
 #include "python/native/native.h"
 
-static bool box(PyObject *object, PyObject *keeper, dg_value *out);
+static bool box(PyObject *object, PyObject *keep_alive, dg_value *out);
 
 /* The items of a list or tuple, from `first` on. */
-static bool box_items(PyObject *sequence, int first, PyObject *keeper, dg_value *out)
+static bool box_items(PyObject *sequence, int first, PyObject *keep_alive, dg_value *out)
 {
     int count = (int)PySequence_Size(sequence) - first;
-    dg_value *items = kept_memory(keeper, count, sizeof *items);
+    dg_value *items = kept_memory(keep_alive, count, sizeof *items);
     for (int i = 0; items && i < count; i++) {
         OWNED PyObject *each = PySequence_GetItem(sequence, first + i);
-        if (!each || !box(each, keeper, &items[i]))
+        if (!each || !box(each, keep_alive, &items[i]))
             return false;
     }
     *out = dg_box_list(items, count);
     return items != NULL;
 }
 
-static bool box(PyObject *object, PyObject *keeper, dg_value *out)
+static bool box(PyObject *object, PyObject *keep_alive, dg_value *out)
 {
     if (PyList_Check(object) || PyTuple_Check(object))
-        return box_items(object, 0, keeper, out);
+        return box_items(object, 0, keep_alive, out);
     if (PyBool_Check(object)) {
         *out = dg_box_bool(object == Py_True);
     } else if (is_size(object)) {
@@ -42,10 +42,10 @@ static PyObject *call_op(PyObject *module, PyObject *arguments)
     (void)module;
     const char *name = NULL;
     dg_value boxed;
-    OWNED PyObject *keeper = PyList_New(0);
+    OWNED PyObject *keep_alive = PyList_New(0);
     PyObject *first = PyTuple_GetItem(arguments, 0);
-    if (!keeper || !first || !PyArg_Parse(first, "s", &name) ||
-        !box_items(arguments, 1, keeper, &boxed))
+    if (!keep_alive || !first || !PyArg_Parse(first, "s", &name) ||
+        !box_items(arguments, 1, keep_alive, &boxed))
         return NULL;
     const dg_op *op = dg_op_find(name);
     if (!op)
@@ -89,8 +89,8 @@ static PyObject *mark(PyObject *module, PyObject *arguments)
     options.is_static = is_static;
     options.is_hint = is_hint;
     options.size_count = (int)PyTuple_Size(listed);
-    OWNED PyObject *keeper = PyList_New(0);
-    int64_t *sizes = keeper ? kept_memory(keeper, options.size_count, sizeof *sizes) : NULL;
+    OWNED PyObject *keep_alive = PyList_New(0);
+    int64_t *sizes = keep_alive ? kept_memory(keep_alive, options.size_count, sizeof *sizes) : NULL;
     for (int i = 0; sizes && i < options.size_count; i++) {
         if (!PyArg_Parse(PyTuple_GetItem(listed, i), "l", &sizes[i]))
             return NULL;

@@ -48,11 +48,11 @@ PyObject *options_read(PyObject *given, dg_options *options)
         if (value && !read_option(value, &plain_options[i], options))
             return NULL;
     }
-    OWNED PyObject *keeper = PyList_New(0);
-    OWNED PyObject *dims = keeper ? PyMapping_GetItemString(given, "dims") : NULL;
+    OWNED PyObject *keep_alive = PyList_New(0);
+    OWNED PyObject *dims = keep_alive ? PyMapping_GetItemString(given, "dims") : NULL;
     OWNED PyObject *assumed = dims ? PyMapping_GetItemString(given, "assume") : NULL;
-    options->dims = assumed ? strings_of(dims, keeper, &options->dim_count) : NULL;
+    options->dims = assumed ? strings_of(dims, keep_alive, &options->dim_count) : NULL;
     if (options->dims)
-        options->assumptions = strings_of(assumed, keeper, &options->assumption_count);
-    return options->assumptions ? Py_NewRef(keeper) : NULL;
+        options->assumptions = strings_of(assumed, keep_alive, &options->assumption_count);
+    return options->assumptions ? Py_NewRef(keep_alive) : NULL;
 }

@@ -9,13 +9,13 @@ typedef struct documents {
     dg_status status;
 } documents;
 
-static PyObject *report_object(const documents *made)
+static PyObject *report_object(const documents *docs)
 {
-    if (!succeeded(made->status))
+    if (!succeeded(docs->status))
         return NULL;
-    return Py_BuildValue("(NNN)", text_object(made->texts[DG_FORMAT_TEXT]),
-                         text_object(made->texts[DG_FORMAT_JSON]),
-                         text_object(made->texts[DG_FORMAT_HTML]));
+    return Py_BuildValue("(NNN)", text_object(docs->texts[DG_FORMAT_TEXT]),
+                         text_object(docs->texts[DG_FORMAT_JSON]),
+                         text_object(docs->texts[DG_FORMAT_HTML]));
 }
 
 static dg_report_options report_options(dg_format format, const char *title)
@@ -27,12 +27,12 @@ PyObject *function_info(function_object *self, PyObject *unused)
 {
     (void)unused;
     SCOPED;
-    documents made = {0};
-    for (dg_format format = 0; !made.status && format < DG_FORMAT_HTML; format++) {
+    documents docs = {0};
+    for (dg_format format = 0; !docs.status && format < DG_FORMAT_HTML; format++) {
         dg_report_options options = report_options(format, NULL);
-        made.status = dg_report_model(self->model, &options, &made.texts[format]);
+        docs.status = dg_report_model(self->model, &options, &docs.texts[format]);
     }
-    return report_object(&made);
+    return report_object(&docs);
 }
 
 /* (name, dtype or None, has a shape, fixed sizes or -1, dims as the file writes them) */
@@ -62,12 +62,12 @@ PyObject *function_ports(function_object *self, PyObject *unused)
 
 PyObject *proof_reports(const dg_proof *proof)
 {
-    documents made = {0};
-    for (dg_format format = 0; !made.status && format < DG_FORMAT_HTML; format++) {
+    documents docs = {0};
+    for (dg_format format = 0; !docs.status && format < DG_FORMAT_HTML; format++) {
         dg_report_options options = report_options(format, NULL);
-        made.status = dg_report_proof(proof, &options, &made.texts[format]);
+        docs.status = dg_report_proof(proof, &options, &docs.texts[format]);
     }
-    return report_object(&made);
+    return report_object(&docs);
 }
 
 PyObject *function_stats(function_object *self, PyObject *unused)
@@ -108,11 +108,11 @@ PyObject *function_variants(function_object *self, PyObject *unused)
         WITHOUT_GIL(each = dg_function_variant(self->function, id));
         if (!each)
             return raise_last_error();
-        OWNED PyObject *made =
+        OWNED PyObject *result =
             Py_BuildValue("{sNsdsNsN}", "reason", text_object(each->reason), "compile_seconds",
                           each->seconds.total, "guards", guard_list(&each->guards), "specialized",
                           guard_list(&each->specialized));
-        if (!made || PyList_Append(list, made) != 0)
+        if (!result || PyList_Append(list, result) != 0)
             return NULL;
     }
     return Py_XNewRef(list);
@@ -120,21 +120,22 @@ PyObject *function_variants(function_object *self, PyObject *unused)
 
 static documents report_guards(dg_function *function, dg_report_options options)
 {
-    documents made = {0};
-    for (options.format = 0; !made.status && options.format < FORMAT_COUNT; options.format++)
-        made.status = dg_report_guards(function, &options, &made.texts[options.format]);
-    return made;
+    documents docs = {0};
+    for (options.format = 0; !docs.status && options.format < FORMAT_COUNT; options.format++)
+        docs.status = dg_report_guards(function, &options, &docs.texts[options.format]);
+    return docs;
 }
 
 /* Reads a tuple of two lists: the dims' names and their sizes. */
-static bool read_question(PyObject *pair, PyObject *keeper, dg_dim_sizes *question)
+static bool read_question(PyObject *pair, PyObject *keep_alive, dg_dim_sizes *question)
 {
     PyObject *dims = NULL;
     PyObject *size_list = NULL;
     if (!PyArg_ParseTuple(pair, "O!O!", &PyList_Type, &dims, &PyList_Type, &size_list))
         return false;
-    question->dims = strings_of(dims, keeper, &question->count);
-    int64_t *sizes = question->dims ? kept_memory(keeper, question->count, sizeof *sizes) : NULL;
+    question->dims = strings_of(dims, keep_alive, &question->count);
+    int64_t *sizes =
+        question->dims ? kept_memory(keep_alive, question->count, sizeof *sizes) : NULL;
     for (int i = 0; sizes && i < question->count; i++) {
         PyObject *size = PyList_GetItem(size_list, i);
         if (!size || !PyArg_Parse(size, "l", &sizes[i]))
@@ -144,12 +145,12 @@ static bool read_question(PyObject *pair, PyObject *keeper, dg_dim_sizes *questi
     return sizes != NULL;
 }
 
-static bool read_questions(PyObject *list, PyObject *keeper, dg_report_options *options)
+static bool read_questions(PyObject *list, PyObject *keep_alive, dg_report_options *options)
 {
     options->question_count = (int)PyList_Size(list);
-    dg_dim_sizes *questions = kept_memory(keeper, options->question_count, sizeof *questions);
+    dg_dim_sizes *questions = kept_memory(keep_alive, options->question_count, sizeof *questions);
     for (int i = 0; questions && i < options->question_count; i++) {
-        if (!read_question(PyList_GetItem(list, i), keeper, &questions[i]))
+        if (!read_question(PyList_GetItem(list, i), keep_alive, &questions[i]))
             return false;
     }
     options->questions = questions;
@@ -164,13 +165,13 @@ PyObject *function_guards(function_object *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "y|O!i", &options.title, &PyList_Type, &questions, &listing))
         return NULL;
     options.listing = listing;
-    OWNED PyObject *keeper = PyList_New(0);
-    if (!keeper || (questions && !read_questions(questions, keeper, &options)))
+    OWNED PyObject *keep_alive = PyList_New(0);
+    if (!keep_alive || (questions && !read_questions(questions, keep_alive, &options)))
         return NULL;
     SCOPED;
-    documents made;
-    INTERRUPTIBLY(made = report_guards(self->function, options));
-    return report_object(&made);
+    documents docs;
+    INTERRUPTIBLY(docs = report_guards(self->function, options));
+    return report_object(&docs);
 }
 
 /* Loads a stream from a file's path, or generates one from (kind, calls, seed). */
@@ -194,11 +195,11 @@ static bool read_stream(dg_function *function, PyObject *source, const dg_stream
 static void feed(const dg_dim_sizes *sizes, dg_tensor **inputs, void *feeder)
 {
     IN_PYTHON;
-    OWNED PyObject *made =
+    OWNED PyObject *result =
         PyObject_CallMethod(feeder, "inputs", "NN", text_list(sizes->dims, sizes->count),
                             integer_list(sizes->sizes, sizes->count));
-    for (Py_ssize_t i = 0; made && PyList_Check(made) && i < PyList_Size(made); i++)
-        inputs[i] = tensor_inside(PyList_GetItem(made, i));
+    for (Py_ssize_t i = 0; result && PyList_Check(result) && i < PyList_Size(result); i++)
+        inputs[i] = tensor_inside(PyList_GetItem(result, i));
 }
 
 static void note_progress(const char *policy, int done, int total, void *feeder)
@@ -215,12 +216,12 @@ static documents report_replay(dg_model *model, const dg_options *declared, cons
                                const dg_replay_options *how, const char *title)
 {
     const dg_replay *replay = NULL;
-    documents made = {.status = dg_replay_stream(model, declared, stream, how, &replay)};
-    for (dg_format format = 0; !made.status && format < FORMAT_COUNT; format++) {
+    documents docs = {.status = dg_replay_stream(model, declared, stream, how, &replay)};
+    for (dg_format format = 0; !docs.status && format < FORMAT_COUNT; format++) {
         dg_report_options options = report_options(format, title);
-        made.status = dg_report_replay(replay, &options, &made.texts[format]);
+        docs.status = dg_report_replay(replay, &options, &docs.texts[format]);
     }
-    return made;
+    return docs;
 }
 
 PyObject *function_replay(function_object *self, PyObject *arguments)
@@ -239,12 +240,12 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     SCOPED;
     dg_options declared;
     const dg_stream *stream = NULL;
-    OWNED PyObject *keeper = options_read(self->options, &declared);
-    if (!keeper || !read_stream(sizes->function, source, &stream))
+    OWNED PyObject *keep_alive = options_read(self->options, &declared);
+    if (!keep_alive || !read_stream(sizes->function, source, &stream))
         return NULL;
-    documents made;
-    INTERRUPTIBLY(made = report_replay(self->model, &declared, stream, &how, title));
-    return report_object(&made);
+    documents docs;
+    INTERRUPTIBLY(docs = report_replay(self->model, &declared, stream, &how, title));
+    return report_object(&docs);
 }
 
 PyObject *report_save(PyObject *module, PyObject *arguments)

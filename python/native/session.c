@@ -52,10 +52,10 @@ static bool borrow_list(borrowed_list *list, PyObject *arrays, int count, int sp
 
 static PyObject *session_new(PyObject *function)
 {
-    PyObject *made = PyType_GenericAlloc((PyTypeObject *)session_type, 0);
-    if (made)
-        ((session_object *)made)->function = Py_NewRef(function);
-    return made;
+    PyObject *result = PyType_GenericAlloc((PyTypeObject *)session_type, 0);
+    if (result)
+        ((session_object *)result)->function = Py_NewRef(function);
+    return result;
 }
 
 PyObject *function_session(function_object *self, PyObject *arguments)
@@ -65,24 +65,25 @@ PyObject *function_session(function_object *self, PyObject *arguments)
                           &PyList_Type, &lists[2], &PyList_Type, &lists[3]))
         return NULL;
     dg_session_options options = {.size = sizeof options};
-    OWNED PyObject *keeper = PyList_New(0);
-    options.state_inputs = keeper ? strings_of(lists[0], keeper, &options.state_count) : NULL;
+    OWNED PyObject *keep_alive = PyList_New(0);
+    options.state_inputs =
+        keep_alive ? strings_of(lists[0], keep_alive, &options.state_count) : NULL;
     options.state_outputs =
-        options.state_inputs ? strings_of(lists[1], keeper, &options.state_count) : NULL;
+        options.state_inputs ? strings_of(lists[1], keep_alive, &options.state_count) : NULL;
     int given = 0;
-    options.initial_names = options.state_outputs ? strings_of(lists[2], keeper, &given) : NULL;
+    options.initial_names = options.state_outputs ? strings_of(lists[2], keep_alive, &given) : NULL;
     LENT_LIST(values);
     if (!options.initial_names || !borrow_list(&values, lists[3], given, 0))
         return NULL;
     options.initial_count = given;
     options.initial_values = values.buffers;
-    OWNED PyObject *made = session_new((PyObject *)self);
-    if (!made)
+    OWNED PyObject *result = session_new((PyObject *)self);
+    if (!result)
         return NULL;
     dg_status status = DG_OK;
-    WITHOUT_GIL(
-        status = dg_function_session(self->function, &options, &((session_object *)made)->session));
-    return succeeded(status) ? Py_NewRef(made) : NULL;
+    WITHOUT_GIL(status = dg_function_session(self->function, &options,
+                                             &((session_object *)result)->session));
+    return succeeded(status) ? Py_NewRef(result) : NULL;
 }
 
 static PyObject *run(session_object *self, PyObject *arguments)
@@ -160,9 +161,9 @@ static PyObject *truncate_to(session_object *self, PyObject *number)
 static PyObject *fork_session(session_object *self, PyObject *unused)
 {
     (void)unused;
-    OWNED PyObject *made = session_new(self->function);
-    return made && succeeded(dg_session_fork(self->session, &((session_object *)made)->session))
-               ? Py_NewRef(made)
+    OWNED PyObject *result = session_new(self->function);
+    return result && succeeded(dg_session_fork(self->session, &((session_object *)result)->session))
+               ? Py_NewRef(result)
                : NULL;
 }
 

@@ -146,13 +146,13 @@ static PyObject *choose(dg_int_op op, PyObject *arguments)
     return size_object(calculate(op, a, b));
 }
 
-static PyObject *least(PyObject *module, PyObject *arguments)
+static PyObject *min(PyObject *module, PyObject *arguments)
 {
     (void)module;
     return choose(DG_INT_MIN, arguments);
 }
 
-static PyObject *most(PyObject *module, PyObject *arguments)
+static PyObject *max(PyObject *module, PyObject *arguments)
 {
     (void)module;
     return choose(DG_INT_MAX, arguments);
@@ -197,8 +197,8 @@ static PyObject *locate(PyObject *module, PyObject *where)
 }
 
 PyMethodDef size_functions[] = {
-    METHOD("least", least, METH_VARARGS),
-    METHOD("most", most, METH_VARARGS),
+    METHOD("minimum", min, METH_VARARGS),
+    METHOD("maximum", max, METH_VARARGS),
     METHOD("is_proven", is_proven, METH_O),
     METHOD("check", check, METH_VARARGS),
     METHOD("item", item, METH_O),

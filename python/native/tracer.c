@@ -19,15 +19,16 @@ static bool read_capture(PyObject *answer, dg_capture *out)
     PyObject *program = NULL;
     PyObject *conditions = NULL;
     PyObject *origins = NULL;
-    OWNED PyObject *keeper = Py_BuildValue("[O]", answer);
-    if (!keeper || PyDict_SetItemString(PyThreadState_GetDict(), KEPT_CAPTURE, keeper) != 0 ||
+    OWNED PyObject *keep_alive = Py_BuildValue("[O]", answer);
+    if (!keep_alive ||
+        PyDict_SetItemString(PyThreadState_GetDict(), KEPT_CAPTURE, keep_alive) != 0 ||
         !PyArg_ParseTuple(answer, "OzO!O!", &program, &found.refusal, &PyList_Type, &conditions,
                           &PyList_Type, &origins))
         return false;
     found.program = program == Py_None ? NULL : program;
-    found.origins = strings_of(origins, keeper, &found.assumption_count);
+    found.origins = strings_of(origins, keep_alive, &found.assumption_count);
     dg_cond *assumed =
-        found.origins ? kept_memory(keeper, found.assumption_count, sizeof *assumed) : NULL;
+        found.origins ? kept_memory(keep_alive, found.assumption_count, sizeof *assumed) : NULL;
     for (int i = 0; assumed && i < found.assumption_count; i++) {
         PyObject *each = PyList_GetItem(conditions, i);
         if (!each || !size_from_object(each, &assumed[i].truth))
@@ -91,8 +92,8 @@ static PyObject *captured(PyObject *module, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "OO!iO!", &tracer, &PyList_Type, &inputs, &output_count,
                           &PyDict_Type, &options))
         return NULL;
-    OWNED PyObject *made = function_new(options);
-    function_object *self = (function_object *)made;
+    OWNED PyObject *result = function_new(options);
+    function_object *self = (function_object *)result;
     if (!self)
         return NULL;
     self->tracer = Py_NewRef(tracer);
@@ -100,7 +101,7 @@ static PyObject *captured(PyObject *module, PyObject *arguments)
     bool is_whole = succeeded(dg_model_new_captured(&callbacks, (int)PyList_Size(inputs),
                                                     output_count, &self->model)) &&
                     describe_inputs(self->model, inputs) && function_compile(self);
-    return is_whole ? Py_NewRef(made) : NULL;
+    return is_whole ? Py_NewRef(result) : NULL;
 }
 
 PyMethodDef tracer_functions[] = {

@@ -4,7 +4,7 @@
 #include "runtime/cuda/kernel.h"
 #include "runtime/device.h"
 
-#define WIDEST_UNIT 16
+#define MAX_UNIT_BYTES 16
 
 _Static_assert(RT_GPU_THREADS == 128 && CUDA_BUILTIN_ARGUMENTS == 56, "the PTX spells these out");
 
@@ -99,21 +99,22 @@ static cuda_builtin launch_of(cuda_kernel *kernel, const char *ptx, const int64_
     if (!kernel->ptx)
         *kernel = (cuda_kernel){ptx, .threads = RT_GPU_THREADS};
     cuda_unlock();
-    cuda_builtin made = {{(intptr_t)kernel, (arguments[0] + RT_GPU_THREADS - 1) / RT_GPU_THREADS}};
+    cuda_builtin result = {
+        {(intptr_t)kernel, (arguments[0] + RT_GPU_THREADS - 1) / RT_GPU_THREADS}};
     for (int i = 0; i < CUDA_BUILTIN_ARGUMENTS; i++)
-        made.operands[3 + i] = arguments[i];
-    return made;
+        result.operands[3 + i] = arguments[i];
+    return result;
 }
 
 cuda_builtin cuda_builtin_copy(const rt_tensor *to, const rt_tensor *from)
 {
-    static cuda_kernel kernels[RT_MOST_GPUS];
+    static cuda_kernel kernels[RT_MAX_GPUS];
     int64_t size = (int64_t)dg_dtype_size((dg_dtype)to->dtype);
     int64_t arguments[CUDA_BUILTIN_ARGUMENTS] = {
         0, (intptr_t)to->data, (intptr_t)from->data, 1, 1, size, 1, 1};
     int64_t *bytes = &arguments[COPY_AXES];
     int64_t *last = bytes;
-    int64_t low_bits = WIDEST_UNIT | arguments[COPY_TO] | arguments[COPY_FROM];
+    int64_t low_bits = MAX_UNIT_BYTES | arguments[COPY_TO] | arguments[COPY_FROM];
     for (int axis = (int)to->rank - 1; axis >= 0; axis--) {
         int64_t steps[] = {to->strides[axis] * size, from->strides[axis] * size};
         if (to->sizes[axis] == 1 ||
@@ -137,7 +138,7 @@ cuda_builtin cuda_builtin_copy(const rt_tensor *to, const rt_tensor *from)
 
 cuda_builtin cuda_builtin_check(int64_t device, const int64_t *operands, int64_t mark)
 {
-    static cuda_kernel kernels[RT_MOST_GPUS];
+    static cuda_kernel kernels[RT_MAX_GPUS];
     return launch_of(&kernels[device - RT_FIRST_GPU], check_ptx,
                      (int64_t[CUDA_BUILTIN_ARGUMENTS]){operands[1], operands[0], operands[2],
                                                        operands[3], mark});

@@ -13,7 +13,7 @@ typedef struct gpu_state {
 } gpu_state;
 
 cuda_driver cuda;
-static gpu_state gpus[RT_MOST_GPUS];
+static gpu_state gpus[RT_MAX_GPUS];
 static bool is_loaded;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
@@ -49,12 +49,12 @@ void cuda_expect(int status, const char *action)
                 cause ? cause : "unknown error", status);
 }
 
-static void find_function(void *library, const char *name, void *place)
+static void find_function(void *library, const char *name, void *target)
 {
     void *address = dlsym(library, name);
     if (!address)
         raise_error(DG_ERROR_DEVICE, "the CUDA driver is too old: it lacks %s", name);
-    memcpy(place, (const void *)&address, sizeof address);
+    memcpy(target, (const void *)&address, sizeof address);
 }
 
 static void load_driver(void)
@@ -120,7 +120,7 @@ static void leave(void *context)
 
 void cuda_enter(int64_t device)
 {
-    ENSURE(device >= RT_FIRST_GPU && device < RT_FIRST_GPU + RT_MOST_GPUS);
+    ENSURE(device >= RT_FIRST_GPU && device < RT_FIRST_GPU + RT_MAX_GPUS);
     gpu_state *gpu = &gpus[device - RT_FIRST_GPU];
     if (!gpu->context)
         open_gpu((int)(device - RT_FIRST_GPU));

@@ -46,7 +46,7 @@ static void load(cuda_kernel *kernel)
     cuda_expect(cuda.cuModuleGetFunction(&function, kernel->module, RT_ENTRY_NAME),
                 "find a kernel");
     int bytes = kernel->shared_bytes ? kernel->shared_bytes : RT_GPU_SHARED_SCRATCH_BYTES;
-    cuda_expect(cuda.cuFuncSetAttribute(function, CUDA_MOST_DYNAMIC_SHARED, bytes),
+    cuda_expect(cuda.cuFuncSetAttribute(function, CUDA_MAX_DYNAMIC_SHARED, bytes),
                 "give a kernel its shared memory");
     kernel->function = function;
 }

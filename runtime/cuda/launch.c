@@ -12,8 +12,8 @@
 #include "runtime/cuda/resources.h"
 #include "runtime/device.h"
 
-#define MOST_BLOCKS INT32_MAX
-#define FEWEST_GRAPH_LAUNCHES 4
+#define MAX_BLOCKS INT32_MAX
+#define MIN_GRAPH_LAUNCHES 4
 #define REMEMBERED_QUEUES 16
 
 /* A queue is a list of words. Each launch has these, and then its arguments. */
@@ -164,7 +164,7 @@ void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
     };
     int64_t tasks = operands[TASKS];
     int64_t bytes = operands[SCRATCH_BYTES];
-    int64_t most = MOST_BLOCKS;
+    int64_t max = MAX_BLOCKS;
     int64_t memory = 0;
     if (tasks == 0)
         return;
@@ -173,15 +173,15 @@ void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
     if (kernel->uses_partials && !run->partials)
         run->partials = allocate(run, RT_GPU_PARTIAL_BYTES);
     if (bytes > RT_GPU_SHARED_SCRATCH_BYTES) {
-        most = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / bytes, 1));
-        memory = global_scratch(run, (size_t)(most * bytes));
+        max = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / bytes, 1));
+        memory = global_scratch(run, (size_t)(max * bytes));
     }
     /* The array of arguments has at least one. */
     int arguments = (int)int_max(count - ARGUMENTS, 1);
-    for (int64_t first = 0; first < tasks; first += most) {
+    for (int64_t first = 0; first < tasks; first += max) {
         int64_t words[] = {
-            operands[KERNEL],       int_min(most, tasks - first), first,    memory, bytes,
-            (intptr_t)run->failure, (intptr_t)run->partials,      arguments};
+            operands[KERNEL],       int_min(max, tasks - first), first,    memory, bytes,
+            (intptr_t)run->failure, (intptr_t)run->partials,     arguments};
         for (int i = 0; i < WORD_ARGUMENTS; i++)
             VEC_PUSH(run->owner, &run->queue, words[i]);
         for (int i = ARGUMENTS; i < ARGUMENTS + arguments; i++)
@@ -289,11 +289,11 @@ static bool replay(const cuda_run *run)
         return true;
     }
     /* Eviction is safe: the driver keeps a graph alive while another thread runs it. */
-    known_queue *place = &program->known[program->oldest];
+    known_queue *slot = &program->known[program->oldest];
     program->oldest = (program->oldest + 1) % REMEMBERED_QUEUES;
-    forget(program, place);
-    place->words = ARENA_COPY(&place->words_owner, int64_t, run->queue.items, count);
-    place->count = count;
+    forget(program, slot);
+    slot->words = ARENA_COPY(&slot->words_owner, int64_t, run->queue.items, count);
+    slot->count = count;
     return false;
 }
 
@@ -303,7 +303,7 @@ static void start_queue(const cuda_run *run, int64_t *failed)
         cuda_expect(
             cuda.cuMemcpyHtoDAsync_v2(run->failure, failed, sizeof *failed, CUDA_THREAD_STREAM),
             "copy to the GPU");
-    if (run->launch_count < FEWEST_GRAPH_LAUNCHES || !replay(run))
+    if (run->launch_count < MIN_GRAPH_LAUNCHES || !replay(run))
         cuda_expect(visit_queue(run, launch_now, NULL), "launch a kernel");
     if (run->failure)
         cuda_expect(

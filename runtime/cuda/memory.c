@@ -7,7 +7,7 @@
 #include "runtime/cuda/driver.h"
 #include "runtime/device.h"
 
-#define MOST_SPARES 32
+#define MAX_SPARES 32
 
 /* A spare serves requests down to half its size, so twice the peak has room for every smaller
  * size. */
@@ -24,7 +24,7 @@ typedef struct block {
 } block;
 
 /* In order of release. */
-static block spares[MOST_SPARES];
+static block spares[MAX_SPARES];
 static int spare_count;
 static size_t spare_bytes;
 static int users;
@@ -33,11 +33,11 @@ static int users;
 static size_t used_bytes;
 static size_t peak_bytes;
 
-static block take_spare(int place)
+static block take_spare(int index)
 {
-    block taken = spares[place];
+    block taken = spares[index];
     spare_bytes -= taken.bytes;
-    memmove(&spares[place], &spares[place + 1], sizeof(block) * (size_t)(--spare_count - place));
+    memmove(&spares[index], &spares[index + 1], sizeof(block) * (size_t)(--spare_count - index));
     return taken;
 }
 
@@ -84,7 +84,7 @@ static void note_use(size_t bytes)
 static void free_forgotten_spares(double now)
 {
     for (int i = 0; i < spare_count && now - spares[i].released > 2 * RT_DEMAND_SECONDS; i++) {
-        if (spares[i].bytes >= RT_DEMAND_FEWEST_BYTES) {
+        if (spares[i].bytes >= RT_DEMAND_MIN_BYTES) {
             block forgotten = take_spare(i--);
             free_block(&forgotten);
         }
@@ -97,7 +97,7 @@ static void keep_block(void *context)
     cuda_lock();
     kept->released = clock_coarse_seconds();
     free_forgotten_spares(kept->released);
-    if (spare_count == MOST_SPARES)
+    if (spare_count == MAX_SPARES)
         free_oldest_spare();
     spares[spare_count++] = *kept;
     spare_bytes += kept->bytes;

@@ -79,10 +79,10 @@ void *dg_op_result(dg_op_context *call, dg_dtype dtype, int rank, const int64_t 
         rt_context_note_error(call);
         return NULL;
     }
-    EXPECT_GIVEN(call);
+    EXPECT_NOT_NULL(call);
     if (!call->results)
         raise_error(DG_ERROR_ARGUMENT, "dg_op_result is for kernels; a rule calls dg_op_return");
     if (rank > 0)
-        EXPECT_GIVEN(sizes);
+        EXPECT_NOT_NULL(sizes);
     return rt_context_allocate(call, dtype, rank, sizes)->data;
 }

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "runtime/custom/registry.h"
 
-#define MOST_NUMBERED_ARGUMENTS 64
+#define MAX_NUMBERED_ARGUMENTS 64
 #define ALL_TAGS (DG_TAG_POINTWISE | DG_TAG_NONDETERMINISTIC)
 
 static void expect_good_name(const char *name)
@@ -56,7 +56,7 @@ static const char *open_signature(const dg_op_options *options)
 {
     text listed = {.owner = scratch()};
     size_t needed = 0;
-    for (int i = 0; i < MOST_NUMBERED_ARGUMENTS; i++) {
+    for (int i = 0; i < MAX_NUMBERED_ARGUMENTS; i++) {
         const char *name = arena_format(scratch(), "x%d", i);
         bool is_mutated = is_listed_as_mutated(options, name);
         text_format(&listed, "Tensor%s %s, ", is_mutated ? "!" : "", name);
@@ -131,7 +131,7 @@ static void expect_usable_schema(const dg_op *op)
 
 static void register_kernel(dg_op *op, const char *device_type, dg_kernel_fn kernel, void *user)
 {
-    EXPECT_GIVEN(device_type);
+    EXPECT_NOT_NULL(device_type);
     bool is_gpu = strcmp(device_type, "cuda") == 0;
     if (!is_gpu && strcmp(device_type, "cpu") != 0)
         raise_error(DG_ERROR_ARGUMENT, "the device type \"%s\" is neither cpu nor cuda",
@@ -151,7 +151,7 @@ dg_status dg_op_define(const char *name, const dg_op_options *options, dg_op **o
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(name);
+    EXPECT_NOT_NULL(name);
     dg_op_options chosen;
     options_read(&chosen, sizeof chosen, options, "dg_op_options");
     expect_strings(chosen.mutates_args, chosen.mutates_count, "mutates_args");

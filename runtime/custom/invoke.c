@@ -112,13 +112,13 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
 }
 
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *form,
-                              const int64_t *operands, int count, rt_operands place)
+                              const int64_t *operands, int count, rt_operands given)
 {
     CATCH(frame)
         raise_again();
     rt_leaf_vec leaves = rt_op_leaves(op, form->arguments, form->argument_count);
     rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, leaves.count);
-    place.tensors = tensors;
+    given.tensors = tensors;
     int used = 0;
     for (int i = 0; i < leaves.count; i++) {
         const dg_kernel_arg *value = leaves.items[i].value;
@@ -127,15 +127,15 @@ rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *f
         ENSURE(value->rank >= 0 && value->rank < count - used);
         rt_tensor tensor = rt_tensor_describe(value->dtype, value->rank, operands + used + 1);
         memcpy((void *)&tensor.data, operands + used, sizeof tensor.data);
-        tensor.device = place.device;
+        tensor.device = given.device;
         *tensors++ = tensor;
         used += 1 + value->rank;
     }
-    place.integers = operands + used;
+    given.integers = operands + used;
     for (int i = 0; i < leaves.count; i++)
         used += rt_is_integer(leaves.items[i].value);
     ENSURE(used == count);
-    rt_results *results = rt_op_invoke(owner, op, form, &place);
+    rt_results *results = rt_op_invoke(owner, op, form, &given);
     rt_results_expect_count(results, form->result_count);
     return results;
 }

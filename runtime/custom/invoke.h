@@ -20,7 +20,7 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
 
 /* As rt_op_invoke, with the operands of an RT_CALL step. */
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *form,
-                              const int64_t *operands, int count, rt_operands place);
+                              const int64_t *operands, int count, rt_operands given);
 
 typedef struct rt_leaf {
     const dg_kernel_arg *value;

@@ -12,7 +12,7 @@ dg_status dg_op_load_library(const char *path)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(path);
+    EXPECT_NOT_NULL(path);
     /* The "./" keeps dlopen from searching the library path for a bare file name. */
     void *library =
         dlopen(strchr(path, '/') ? path : arena_format(scratch(), "./%s", path), RTLD_NOW);

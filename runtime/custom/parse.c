@@ -11,7 +11,7 @@
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-#define LONGEST_FIXED_LIST 1024
+#define MAX_FIXED_LIST_LENGTH 1024
 
 typedef struct parser {
     arena *owner;
@@ -111,8 +111,8 @@ static int parse_length(parser *self)
         return 0;
     char *end = NULL;
     long length = strtol(self->next, &end, 10);
-    if (length < 1 || length > LONGEST_FIXED_LIST)
-        expected(self, "a length from 1 to " DG_QUOTE_(LONGEST_FIXED_LIST));
+    if (length < 1 || length > MAX_FIXED_LIST_LENGTH)
+        expected(self, "a length from 1 to " DG_QUOTE_(MAX_FIXED_LIST_LENGTH));
     self->next = end;
     return (int)length;
 }

@@ -36,15 +36,15 @@ dg_op *rt_op_find(const char *name)
 
 void rt_op_add(dg_op *op)
 {
-    for (_Atomic(dg_op *) *place = &first_op;;) {
+    for (_Atomic(dg_op *) *slot = &first_op;;) {
         dg_op *holder = NULL;
-        if (atomic_compare_exchange_strong(place, &holder, op))
+        if (atomic_compare_exchange_strong(slot, &holder, op))
             return;
         if (strcmp(holder->info.qualified_name, op->info.qualified_name) == 0)
             raise_error(DG_ERROR_OP_DEFINED,
                         "the op %s is defined already; give this one another name or an overload",
                         op->info.qualified_name);
-        place = &holder->next;
+        slot = &holder->next;
     }
 }
 
@@ -93,7 +93,7 @@ static _Noreturn void refuse_second(const dg_op *op, rt_role role)
 
 void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override)
 {
-    EXPECT_GIVEN(op);
+    EXPECT_NOT_NULL(op);
     if (!op->info.is_custom)
         raise_error(DG_ERROR_REGISTERED,
                     "%s is built in, with all its rules and kernels; define an op of your own",

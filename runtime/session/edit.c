@@ -39,7 +39,7 @@ dg_status dg_session_length(dg_session *session, int64_t *out)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     know_growing_axes(session_acquire(session));
     *out = length_of(session);
     return DG_OK;
@@ -49,8 +49,8 @@ dg_status dg_session_read_state(dg_session *session, const char *name, dg_buffer
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(name);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(name);
+    EXPECT_NOT_NULL(out);
     int state = session_acquire(session)->info.state_count - 1;
     while (state >= 0 && strcmp(session_state_name(session, state), name) != 0)
         state--;
@@ -175,7 +175,7 @@ dg_status dg_session_reorder(dg_session *session, const int64_t *rows, int64_t c
     if (count < 0)
         raise_error(DG_ERROR_ARGUMENT, "the count of rows is negative");
     if (count > 0)
-        EXPECT_GIVEN(rows);
+        EXPECT_NOT_NULL(rows);
     reorder(session_acquire(session), rows, count);
     return DG_OK;
 }

@@ -51,7 +51,7 @@ rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher)
 static int find_port(const dg_tensor_info *const *ports, int count, const char *name,
                      const char *kind)
 {
-    EXPECT_GIVEN(name);
+    EXPECT_NOT_NULL(name);
     for (int i = 0; i < count; i++)
         if (strcmp(ports[i]->name, name) == 0)
             return i;
@@ -66,8 +66,8 @@ static int *choose_pairs(const rt_session_model *model, const dg_session_options
     for (int i = 0; i < model->input_count; i++)
         pairs[i] = options->state_count == 0 && usual[i] >= 0 ? usual[i] : NO_STATE;
     for (int i = 0; i < options->state_count; i++) {
-        EXPECT_GIVEN(options->state_inputs);
-        EXPECT_GIVEN(options->state_outputs);
+        EXPECT_NOT_NULL(options->state_inputs);
+        EXPECT_NOT_NULL(options->state_outputs);
         const char *name = options->state_inputs[i];
         int input = find_port(model->inputs, model->input_count, name, "input");
         if (pairs[input] != NO_STATE)
@@ -76,8 +76,8 @@ static int *choose_pairs(const rt_session_model *model, const dg_session_options
             find_port(model->outputs, model->output_count, options->state_outputs[i], "output");
     }
     for (int64_t i = 0; i < options->initial_count; i++) {
-        EXPECT_GIVEN(options->initial_names);
-        EXPECT_GIVEN(options->initial_values);
+        EXPECT_NOT_NULL(options->initial_names);
+        EXPECT_NOT_NULL(options->initial_values);
         int input =
             find_port(model->inputs, model->input_count, options->initial_names[i], "input");
         pairs[input] = pairs[input] == NO_STATE ? NO_OUTPUT : pairs[input];
@@ -210,7 +210,7 @@ static void session_release(void *session)
 
 dg_session *session_acquire(dg_session *session)
 {
-    EXPECT_GIVEN(session);
+    EXPECT_NOT_NULL(session);
     if (atomic_exchange(&session->is_busy, true))
         raise_error(DG_ERROR_ARGUMENT,
                     "another call is using the session; give each thread its own");
@@ -222,7 +222,7 @@ dg_status dg_session_fork(dg_session *session, dg_session **out)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     const rt_session_model *model = &session_acquire(session)->model;
     int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
     for (int i = 0; i < model->input_count; i++)

@@ -72,10 +72,10 @@ static void describe_next(const dg_session *session, int number)
     const char *name = session_state_name(session, number);
     if (!state->append) {
         const dg_buffer *result = &session->outputs[role->output];
-        rt_tensor made = rt_tensor_describe(result->dtype, result->rank, result->sizes);
-        made.buffer = next->buffer;
-        made.data = result->data;
-        *next = made;
+        rt_tensor created = rt_tensor_describe(result->dtype, result->rank, result->sizes);
+        created.buffer = next->buffer;
+        created.data = result->data;
+        *next = created;
     }
     if (next->dtype != now->dtype || next->rank != now->rank)
         raise_at(name, next->rank == now->rank ? DG_ERROR_DTYPE : DG_ERROR_SHAPE,
@@ -189,9 +189,9 @@ static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *output
         raise_again();
     }
     if (session->info.input_count > 0)
-        EXPECT_GIVEN(inputs);
+        EXPECT_NOT_NULL(inputs);
     if (session->info.output_count > 0)
-        EXPECT_GIVEN(outputs);
+        EXPECT_NOT_NULL(outputs);
     if (!session->has_stepped)
         session_start(session, inputs);
     fill_buffers(session, inputs, outputs, trimmed);

@@ -49,7 +49,7 @@ WRAPPED(int, rename, const char *from, const char *to)
     return goes_wrong() ? -1 : real_rename(from, to);
 }
 
-static dg_status write_new(const char *path, file_manner manner)
+static dg_status write_new(const char *path, file_write_mode manner)
 {
     CATCH(frame)
         return error_status();
@@ -77,7 +77,7 @@ static const char *link_to(const char *path)
 
 TEST(a_full_disk_leaves_the_old_file_and_nothing_else)
 {
-    for (file_manner manner = FILE_ORDINARY; manner <= FILE_PRIVATE; manner++) {
+    for (file_write_mode manner = FILE_ORDINARY; manner <= FILE_PRIVATE; manner++) {
         const char *path = temporary_file("file", "old", 3);
         int fault = 0;
         for (; calls_until_fault = fault, write_new(path, manner) != DG_OK; fault++) {

@@ -10,7 +10,7 @@
 #define SIZES(...) (&(shape){(int)(sizeof((sym[]){__VA_ARGS__}) / sizeof(sym)), {__VA_ARGS__}})
 #define VALUES(...) ((const int64_t[]){__VA_ARGS__})
 
-/* Gives element number `place` of input number `input` its value. */
+/* Gives element number `pos` of input number `input` its value. */
 typedef void (*input_filler)(rng *random, int input, dg_dtype dtype, int64_t place, void *element);
 
 /* All of it lives in the scratch arena. */

@@ -44,7 +44,7 @@ TEST(integer_products_take_the_instruction_that_suits_their_bytes)
         x = ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
         const shape *ones = SIZES(N(1), N(1));
         sliding slide = {*SIZES(N(3), N(3)), *ones, *ones, .before = *ones, .after = *ones};
-        sliding_place_inside(&slide, &x->shape);
+        sliding_fit_windows(&slide, &x->shape);
         ir_node *filters = any_bytes(test, SIZES(N(1), N(3), N(3), N(7), N(20)));
         trial_output(test, node_convolve(x, filters, &slide));
         expect(test, cases[i].instruction);

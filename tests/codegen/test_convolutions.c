@@ -12,7 +12,7 @@ static sliding square(const ir_node *x, int64_t kernel, int64_t stride)
     sliding slide = {*SIZES(N(kernel), N(kernel)), *SIZES(N(stride), N(stride)), *SIZES(N(1), N(1)),
                      .before = *SIZES(N(kernel / 2), N(kernel / 2))};
     slide.after = slide.before;
-    sliding_place_inside(&slide, &x->shape);
+    sliding_fit_windows(&slide, &x->shape);
     return slide;
 }
 
@@ -141,7 +141,7 @@ TEST(lone_strided_layers_load_whole_vectors_and_nothing_past_their_input)
     ir_node *x = images(test, DG_FLOAT32, 3);
     sliding halves = {*SIZES(N(2), N(2)), *SIZES(N(2), N(2)), *SIZES(N(1), N(1)),
                       *SIZES(N(0), N(0)), .after = *SIZES(N(1), N(1))};
-    sliding_place_inside(&halves, &x->shape);
+    sliding_fit_windows(&halves, &x->shape);
     trial_output(test, ir_reduce(IR_ADD, node_windows(x, &halves, node_like(x, 0)), 3U << 4));
     trial_output(test, max_pool(x));
     trial_output(

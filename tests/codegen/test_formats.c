@@ -79,7 +79,7 @@ static ir_node *convolve(ir_node *x, ir_node *filters)
 {
     sliding slide = {*SIZES(N(3), N(3)), *SIZES(N(1), N(1)), *SIZES(N(1), N(1)),
                      .before = *SIZES(N(1), N(1)), .after = *SIZES(N(1), N(1))};
-    sliding_place_inside(&slide, &x->shape);
+    sliding_fit_windows(&slide, &x->shape);
     return node_channels_first(node_convolve(x, filters, &slide));
 }
 

@@ -6,8 +6,8 @@
 #define USUAL_SEEDS 180
 #define DIM_COUNT 3
 #define LARGEST_DIM 40
-#define MOST_RANK 5
-#define MOST_ELEMENTS 6000
+#define MAX_RANK 5
+#define MAX_ELEMENTS 6000
 #define MIDDLING_DIM 9
 
 typedef struct generator {
@@ -291,15 +291,15 @@ static void grow(generator *make)
     ir_node *x = make->pool.items[make->pool.count - 1 - back];
     ir_node *grown = ways[pick(make, COUNT_OF(ways))](make, x, pick(make, x->shape.rank));
     const int64_t middling[] = {MIDDLING_DIM, MIDDLING_DIM, MIDDLING_DIM};
-    if (grown->shape.rank <= MOST_RANK && sym_weight(shape_numel(&grown->shape)) < 200 &&
-        elements_at(make, grown, middling) <= MOST_ELEMENTS)
+    if (grown->shape.rank <= MAX_RANK && sym_weight(shape_numel(&grown->shape)) < 200 &&
+        elements_at(make, grown, middling) <= MAX_ELEMENTS)
         VEC_PUSH(scratch(), &make->pool, grown);
 }
 
 static bool is_affordable(const generator *make, const int64_t *sizes)
 {
     for (int i = 0; i < make->graph->nodes.count; i++)
-        if (elements_at(make, make->graph->nodes.items[i], sizes) > 4 * MOST_ELEMENTS)
+        if (elements_at(make, make->graph->nodes.items[i], sizes) > 4 * MAX_ELEMENTS)
             return false;
     return true;
 }

@@ -5,7 +5,7 @@
 
 #define USUAL_SEEDS 30
 #define MOBILE_SEEDS 15
-#define MOST_PRODUCTS 600000
+#define MAX_PRODUCTS 600000
 
 static int64_t pick(trial *test, int64_t least, int64_t most)
 {
@@ -30,7 +30,7 @@ static sliding pick_sliding(trial *test, const ir_node *x)
         shape_append(&slide.before, sym_const(before));
         shape_append(&slide.after, sym_const(padding - before));
     }
-    sliding_place_inside(&slide, &x->shape);
+    sliding_fit_windows(&slide, &x->shape);
     return slide;
 }
 
@@ -123,7 +123,7 @@ static bool is_affordable(const trial *test, const int64_t *sizes)
         assert_true(sym_evaluate(work, sizes, &own));
         products += own;
     }
-    return products <= MOST_PRODUCTS;
+    return products <= MAX_PRODUCTS;
 }
 
 static void check_seed(codegen_session *session, int seed)
@@ -180,7 +180,7 @@ static ir_node *mobile_layer(trial *test, ir_node *x)
         shape_append(&slide.before, sym_const(fits ? 0 : before));
         shape_append(&slide.after, sym_const(fits ? 0 : taps - 1 - before));
     }
-    sliding_place_inside(&slide, &x->shape);
+    sliding_fit_windows(&slide, &x->shape);
     uint32_t tap_axes = ((1U << slide.kernel.rank) - 1) << x->shape.rank;
     if (kind == 6)
         return ir_squeeze(ir_reduce(pick(test, 0, 1) ? IR_MAX : IR_ADD,

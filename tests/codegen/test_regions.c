@@ -56,7 +56,7 @@ TEST(a_branch_runs_and_checks_only_the_side_that_is_taken)
 static void add_element(const void *outer, ir_body *body)
 {
     ir_node *x = ir_body_import(body, (ir_node *)outer);
-    ir_node *element = ir_slice(x, 0, body->turn, sym_const(1), sym_const(1));
+    ir_node *element = ir_slice(x, 0, body->iteration, sym_const(1), sym_const(1));
     ir_node *sum = ir_binary(IR_ADD, body->state.items[0], total_of(element));
     give(body, sum);
     give(body, sum);

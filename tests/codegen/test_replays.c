@@ -1,5 +1,5 @@
 /* Counted loops that run from recorded launches. trial_check's runs between fences interpret every
- * turn, so it compares the two ways exactly. */
+ * iteration, so it compares the two ways exactly. */
 #include <dimguard/cancel.h>
 
 #include "ir/regions.h"
@@ -7,33 +7,33 @@
 #include "tests/codegen/harness.h"
 
 typedef struct layer {
-    ir_node *rows; /* [turns, 1, width] */
+    ir_node *rows; /* [iterations, 1, width] */
     ir_node *weights;
-    sym (*row_at)(sym turn, sym turns);
+    sym (*row_at)(sym iteration, sym iterations);
 } layer;
 
-static sym forwards(sym turn, sym turns)
+static sym forwards(sym iteration, sym iterations)
 {
-    (void)turns;
-    return turn;
+    (void)iterations;
+    return iteration;
 }
 
-static sym backwards(sym turn, sym turns)
+static sym backwards(sym iteration, sym iterations)
 {
-    return sym_sub(sym_offset(turns, -1), turn);
+    return sym_sub(sym_offset(iterations, -1), iteration);
 }
 
-static sym halved(sym turn, sym turns)
+static sym halved(sym iteration, sym iterations)
 {
-    (void)turns;
-    return sym_div(turn, sym_const(2));
+    (void)iterations;
+    return sym_div(iteration, sym_const(2));
 }
 
-/* Linear in the first few turns only. */
-static sym stalled(sym turn, sym turns)
+/* Linear in the first few iterations only. */
+static sym stalled(sym iteration, sym iterations)
 {
-    (void)turns;
-    return sym_min(turn, sym_const(7));
+    (void)iterations;
+    return sym_min(iteration, sym_const(7));
 }
 
 static void give(ir_body *body, ir_node *output)
@@ -41,13 +41,13 @@ static void give(ir_body *body, ir_node *output)
     VEC_PUSH(body->graph->arena, &body->outputs, output);
 }
 
-/* Collects the next state. The second state is the first one of the turn before. */
+/* Collects the next state. The second state is the first one of the iteration before. */
 static void take_step(const void *context, ir_body *body)
 {
     const layer *self = context;
     ir_node *rows = ir_body_import(body, self->rows);
-    ir_node *row = ir_slice(rows, 0, self->row_at(body->turn, rows->shape.sizes[0]), sym_const(1),
-                            sym_const(1));
+    ir_node *row = ir_slice(rows, 0, self->row_at(body->iteration, rows->shape.sizes[0]),
+                            sym_const(1), sym_const(1));
     row = ir_squeeze(row, 1);
     ir_node *product = ir_matmul(body->state.items[0], ir_body_import(body, self->weights));
     ir_node *next = ir_binary(IR_XOR, ir_binary(IR_ADD, product, row), body->state.items[1]);
@@ -133,9 +133,9 @@ TEST(a_loop_is_interpreted_unless_its_arguments_are_affine)
     check_lengths(test);
 }
 
-static void add_turn(const void *factor, ir_body *body)
+static void add_iteration(const void *factor, ir_body *body)
 {
-    sym term = sym_scale(body->turn, *(const int64_t *)factor);
+    sym term = sym_scale(body->iteration, *(const int64_t *)factor);
     give(body, ir_binary(IR_XOR, body->state.items[0], ir_sym(body->graph, term)));
     give(body, ir_int(body->graph, DG_BOOL, 1));
 }
@@ -145,11 +145,11 @@ TEST(long_loops_are_cancelled_alone_and_side_by_side)
     static const int64_t factors[] = {3, 5};
     for (int loops = 1; loops <= 2; loops++) {
         trial *test = trial_new(NULL);
-        sym turns = trial_dim(test, "n", 0, INT64_C(1) << 50);
+        sym iterations = trial_dim(test, "n", 0, INT64_C(1) << 50);
         ir_node *x = ir_input(test->graph, DG_INT64, &(shape){0});
         for (int i = 0; i < loops; i++)
-            trial_output(test, ir_loop(test->graph, turns, &x, 1,
-                                       (ir_body_builder){add_turn, &factors[i]})[0]);
+            trial_output(test, ir_loop(test->graph, iterations, &x, 1,
+                                       (ir_body_builder){add_iteration, &factors[i]})[0]);
         trial_compile(test);
         assert_contains(outline(test), loops == 1 ? "R" : "RR");
         assert_int_equal(dg_set_cancellation(

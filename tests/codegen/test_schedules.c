@@ -176,14 +176,14 @@ TEST(matmuls_are_right_across_blocks)
     trial_check(test, VALUES(25, 17000, 1));
 }
 
-static trial *times_weights(codegen_session *session, const rt_tensor *data, int64_t most_rows)
+static trial *times_weights(codegen_session *session, const rt_tensor *data, int64_t max_rows)
 {
     trial *test = trial_new(session);
     ir_node *stored = ir_constant(test->graph, DG_FLOAT16, SIZES(sym_const(20), sym_const(8)),
                                   data->data, data->buffer);
     ir_node *weights = ir_slice(ir_permute(ir_cast(stored, DG_FLOAT32), (int[]){1, 0}), 1,
                                 sym_const(19), sym_const(10), sym_const(-2));
-    sym n = trial_dim(test, "n", 1, most_rows);
+    sym n = trial_dim(test, "n", 1, max_rows);
     trial_output(test, times_shared(input_of(test, SIZES(n, sym_const(1), sym_const(8))), weights));
     trial_compile(test);
     assert_string_equal(trial_launches(test), "matmul");

@@ -18,7 +18,7 @@
 #include "tools/io/npy.h"
 #include "tools/io/shape_log.h"
 
-#define MOST_EXAMPLE_ELEMENTS 20000
+#define MAX_EXAMPLE_ELEMENTS 20000
 
 static void check(dg_status status)
 {
@@ -105,7 +105,7 @@ static dg_tensor *example_of(const dg_tensor_info *input)
         sizes[axis] = input->dims[axis] ? 2 : input->sizes[axis];
     rt_tensor described = rt_tensor_describe(input->dtype, input->rank, sizes);
     int64_t count = rt_tensor_numel(&described);
-    if (count > MOST_EXAMPLE_ELEMENTS)
+    if (count > MAX_EXAMPLE_ELEMENTS)
         raise_error(DG_ERROR_LIMIT, "the example would be too large");
     char *data = arena_alloc(scratch(), (size_t)count, dg_dtype_size(input->dtype));
     for (int64_t i = 0; i < count; i++)

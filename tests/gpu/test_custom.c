@@ -3,7 +3,7 @@
 #include "tests/frontend/custom/kit.h"
 #include "tests/gpu/gpu.h"
 
-#define MOST_ELEMENTS 64
+#define MAX_ELEMENTS 64
 
 /* On the thread's stream, as custom.h asks. Returns how many there are. */
 static int64_t download(float *to, const dg_kernel_arg *from)
@@ -29,7 +29,7 @@ static dg_status upload(void *to, const float *from, int64_t count)
 static KERNEL(positive)
 {
     assert_int_equal(dg_op_gpu(context), 0);
-    float x[MOST_ELEMENTS] = {0};
+    float x[MAX_ELEMENTS] = {0};
     int64_t kept = 0;
     for (int64_t i = 0, length = download(x, &args[0]); i < length; i++)
         if (x[i] > 0)
@@ -39,8 +39,8 @@ static KERNEL(positive)
 
 static KERNEL(accumulate)
 {
-    float total[MOST_ELEMENTS] = {0};
-    float x[MOST_ELEMENTS] = {0};
+    float total[MAX_ELEMENTS] = {0};
+    float x[MAX_ELEMENTS] = {0};
     int64_t length = download(total, &args[0]);
     for (int64_t i = 0, end = download(x, &args[1]); i < end; i++)
         total[i] += x[i];

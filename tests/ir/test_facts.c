@@ -193,8 +193,8 @@ static bool is_within(dg_dtype dtype, const void *place, bounds claimed, const i
     int64_t least = 0;
     int64_t most = 0;
     if (!sym_evaluate(claimed.valid, sizes, &valid) || !valid ||
-        !sym_evaluate(claimed.values.least, sizes, &least) ||
-        !sym_evaluate(claimed.values.most, sizes, &most))
+        !sym_evaluate(claimed.values.min, sizes, &least) ||
+        !sym_evaluate(claimed.values.max, sizes, &most))
         return true;
     if (!dtype_is_float(dtype)) {
         int64_t value = element_load_int(dtype, place);
@@ -221,7 +221,7 @@ static void expect_bounds_hold(const ir_graph *graph, const rt_tensor *outputs, 
             if (!is_within(node->dtype, place, claimed, sizes))
                 fail_msg("seed %d, n=%d: node %d has %g, outside %s to %s\n%s", seed, (int)length,
                          node->id, element_load_float(node->dtype, place),
-                         sym_text(claimed.values.least), sym_text(claimed.values.most),
+                         sym_text(claimed.values.min), sym_text(claimed.values.max),
                          ir_graph_text(graph));
         }
     }
@@ -280,8 +280,8 @@ TEST(a_running_count_is_bounded_by_the_length)
     ir_node *one = ir_int(graph, DG_INT64, 1);
     ir_node *mask = ir_cast(ir_binary(IR_NE, ids, one), DG_INT64);
     ir_node *positions = ir_binary(IR_ADD, ir_binary(IR_MUL, ir_scan(IR_ADD, mask, 0), mask), one);
-    assert_string_equal(sym_text(ir_bounds(positions).least), "1");
-    assert_string_equal(sym_text(ir_bounds(positions).most), "s + 1");
+    assert_string_equal(sym_text(ir_bounds(positions).min), "1");
+    assert_string_equal(sym_text(ir_bounds(positions).max), "s + 1");
     assert_false(interval_is_finite(ir_bounds(ir_scan(IR_ADD, ids, 0))));
 }
 

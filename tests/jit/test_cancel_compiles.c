@@ -4,7 +4,7 @@
 #include "tests/jit/models.h"
 #include "tests/support/allocations.h"
 
-#define MOST_TRIALS 150
+#define MAX_TRIALS 150
 
 static bool counts_down(void *left)
 {
@@ -60,7 +60,7 @@ static void cancel_at_each_point(trial self, const char *wanted)
     assert_contains(uncancelled, wanted);
     int64_t points = INT64_MAX - left;
     assert_true(points > 10);
-    for (int64_t point = 0; point < points; point += 1 + points / MOST_TRIALS) {
+    for (int64_t point = 0; point < points; point += 1 + points / MAX_TRIALS) {
         arena own = {0};
         assert_status(dg_refresh(NULL), DG_ERROR_ARGUMENT); /* The latest error is an allocation. */
         int64_t live = allocations_live();

@@ -11,8 +11,8 @@
 #define OUTSIDE 3 /* Two inputs and a captured tensor. */
 #define OUTPUTS 3
 #define COLUMNS 4
-#define MOST_ROWS 5
-#define MEMORY (4 * MOST_ROWS * COLUMNS)
+#define MAX_ROWS 5
+#define MEMORY (4 * MAX_ROWS * COLUMNS)
 
 typedef enum action {
     TRANSPOSE,
@@ -133,7 +133,7 @@ typedef struct setting {
 
 static setting random_setting(rng *random, bool has_grad)
 {
-    setting made = {rng_between(random, 1, MOST_ROWS), .has_grad = has_grad};
+    setting made = {rng_between(random, 1, MAX_ROWS), .has_grad = has_grad};
     for (int i = 0; i < OUTSIDE; i++) {
         made.is_shared[i] = i > 0 && !has_grad && rng_between(random, 0, 3) == 0;
         made.offsets[i] = rng_between(random, 0, 2) * 3;

@@ -28,7 +28,7 @@ import onnx.parser
 import onnxruntime
 
 Point = dict[str, int]
-MOST_CALLS = 100
+MAX_CALLS = 100
 
 
 class WrongError(Exception):
@@ -103,8 +103,8 @@ class Case:
         args = [*args, "--cover"] if cover else args
         found = self.call("check", args, 0)["variants"]
         expect(found == variants, f"check found {found} variants, not {variants}")
-        if len(points) > MOST_CALLS:
-            points = [points[0], points[-1], *random.Random(0).sample(points, MOST_CALLS)]
+        if len(points) > MAX_CALLS:
+            points = [points[0], points[-1], *random.Random(0).sample(points, MAX_CALLS)]
         calls = [self.folder / f"call{k}" for k in range(len(points))]
         for call, point in zip(calls, points, strict=True):
             call.mkdir()

@@ -18,8 +18,8 @@ from onnx_models import reference_for, saved_outputs
 
 FLOAT, INT, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 LARGEST = {"a": 5, "b": 19, "c": 37}
-MOST_ELEMENTS = 40_000
-MOST_RANK = 5
+MAX_ELEMENTS = 40_000
+MAX_RANK = 5
 
 
 @dataclass(frozen=True)
@@ -245,7 +245,7 @@ COMPUTING = [binary, binary, masked, reduced, along_an_axis, triangle, linear, p
 
 def is_small(value):
     elements = math.prod(size_at(size, LARGEST) for size in value.shape)
-    return len(value.shape) <= MOST_RANK and elements <= MOST_ELEMENTS
+    return len(value.shape) <= MAX_RANK and elements <= MAX_ELEMENTS
 
 
 def live_nodes(nodes, outputs):

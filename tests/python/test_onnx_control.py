@@ -258,7 +258,7 @@ def test_what_is_collected_must_keep_its_sizes():
     model = graph_of(loop("y, z", "n, , x", "t = Concat<axis = 0>(s, x) u = Neg(s)", ", float[] u"))
     folder = save_inputs("call", x=np.ones((2, 2), np.float32))
     error = refusal("run", save_model(model), folder, "--out", "out", status=1)
-    assert "the same sizes in every turn" in error["message"]
+    assert "the same sizes in every iteration" in error["message"]
 
 
 def test_a_branch_on_sizes_inside_a_region_is_still_a_guard():

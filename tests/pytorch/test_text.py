@@ -96,7 +96,7 @@ def test_a_capture_for_each_size_is_soon_refused(monkeypatch):
     def function(x):
         return x * (len(str(x.shape)) > 0)
 
-    monkeypatch.setattr(_tracer, "_MOST_SPELLINGS", 4)
+    monkeypatch.setattr(_tracer, "_MAX_FORMATTED_SIZES", 4)
     with pytest.raises(dimguard.UnsupportedError, match="makes text of a size") as raised:
         compile(function)(bounded(torch.ones(2), most=4096))
     assert raised.value.where == f"{__file__}:{function.__code__.co_firstlineno + 1}"

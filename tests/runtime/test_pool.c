@@ -12,11 +12,11 @@
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
 
-#define MOST_TASKS 5000
+#define MAX_TASKS 5000
 
 typedef struct tally {
     int threads;
-    atomic_int runs[MOST_TASKS];
+    atomic_int runs[MAX_TASKS];
     atomic_bool strayed;
 } tally;
 
@@ -33,10 +33,10 @@ TEST(each_task_runs_once)
     rng random = {1};
     tally *counts = ARENA_NEW(scratch(), tally);
     for (int round = 0; round < 500; round++) {
-        int64_t tasks = rng_between(&random, 0, round % 10 ? 9 : MOST_TASKS);
+        int64_t tasks = rng_between(&random, 0, round % 10 ? 9 : MAX_TASKS);
         counts->threads = (int)rng_between(&random, 1, 5);
         rt_parallel_for(counts->threads, tasks, count_run, counts);
-        for (int task = 0; task < MOST_TASKS; task++)
+        for (int task = 0; task < MAX_TASKS; task++)
             assert_int_equal(atomic_exchange(&counts->runs[task], 0), task < tasks);
     }
     assert_false(counts->strayed);

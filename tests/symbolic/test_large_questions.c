@@ -89,7 +89,7 @@ static void check_system(rng *random, sym_env *env)
         return;
     solvable++;
     assert_memory_equal(point, first, sizeof point);
-    assert_memory_equal(sym_extremes(condition, &order, SYM_BOUNDLESS), ends, sizeof ends);
+    assert_memory_equal(sym_extremes(condition, &order, SYM_UNBOUNDED), ends, sizeof ends);
     int64_t found = 0;
     assert_int_equal(sym_maximum(condition, sym_add(variables[4], variables[5]), &found),
                      SYM_POSSIBLE);

@@ -14,7 +14,7 @@ from architectures import ARCHITECTURES, Architecture
 from catalogue import EXPORTERS, ZOO, exported_path
 from download import published_path
 
-MOST_AT_ONCE = 2  # An export takes one core, and several times its weights' memory.
+MAX_AT_ONCE = 2  # An export takes one core, and several times its weights' memory.
 
 # No two are equal and none is 1, so that the exporters have nothing to specialise on.
 EXAMPLE = {
@@ -103,7 +103,7 @@ def main() -> None:
 
     exporters = [arguments.exporter] if arguments.exporter else list(EXPORTERS)
     provide_one = functools.partial(provide, exporters=exporters, small=arguments.small)
-    with multiprocessing.Pool(MOST_AT_ONCE, initializer=keep_quiet) as pool:
+    with multiprocessing.Pool(MAX_AT_ONCE, initializer=keep_quiet) as pool:
         for paths in pool.imap(provide_one, arguments.names or known):
             print(*paths, sep="\n", flush=True)
 

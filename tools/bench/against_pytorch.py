@@ -25,9 +25,9 @@ from models import minilm, minilm_module, minilm_path, ones_batch
 from tables import print_header, print_row
 from timing import in_new_process
 
-MOST_BATCH = 8
-MOST_LENGTH = 256
-DIMS = {"batch_size": (1, MOST_BATCH), "sequence_length": (1, MOST_LENGTH)}
+MAX_BATCH = 8
+MAX_LENGTH = 256
+DIMS = {"batch_size": (1, MAX_BATCH), "sequence_length": (1, MAX_LENGTH)}
 
 Size = tuple[int, int]
 Engine = Callable[[Size], object]
@@ -60,7 +60,7 @@ def marked(model: Any) -> Engine:
 
     def call(size: Size) -> object:
         inputs = ones(size)
-        for tensor, (axis, most) in product(inputs, enumerate([MOST_BATCH, MOST_LENGTH])):
+        for tensor, (axis, most) in product(inputs, enumerate([MAX_BATCH, MAX_LENGTH])):
             if size[axis] > 1:  # A mark on a size of 1 makes the call raise.
                 torch._dynamo.mark_dynamic(tensor, axis, min=2, max=most)
         return compiled(*inputs)
@@ -70,15 +70,15 @@ def marked(model: Any) -> Engine:
 
 def shapes_spec(model: Any) -> Engine:
     spec = torch.fx.experimental.dynamic_spec
-    batch = spec.ShapeVar("batch", min=1, max=MOST_BATCH)
-    length = spec.ShapeVar("length", min=1, max=MOST_LENGTH)
+    batch = spec.ShapeVar("batch", min=1, max=MAX_BATCH)
+    length = spec.ShapeVar("length", min=1, max=MAX_LENGTH)
     inputs = {name: spec.TensorSpec([batch, length]) for name in ("ids", "mask", "types")}
     return on_ones(torch.compile(model, dynamic_shapes=spec.ShapesSpec(inputs)))
 
 
 def exported(model: Any) -> Engine:
-    batch = torch.export.Dim("batch", min=1, max=MOST_BATCH)
-    length = torch.export.Dim("length", min=1, max=MOST_LENGTH)
+    batch = torch.export.Dim("batch", min=1, max=MAX_BATCH)
+    length = torch.export.Dim("length", min=1, max=MAX_LENGTH)
     program = torch.export.export(model, tuple(ones((2, 9))), dynamic_shapes=[(batch, length)] * 3)
     return on_ones(program.module())
 

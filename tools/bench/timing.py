@@ -10,7 +10,7 @@ from typing import TypeVar
 
 TURN_SECONDS = 0.15
 IDLE_SECONDS = 0.01
-MOST_IDLE_WAITS = 100
+MAX_IDLE_WAITS = 100
 
 Times = dict[str, list[float]]
 """For each contestant, its seconds in each round."""
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 def await_idle_threads() -> None:
     """Engines keep their threads spinning after a call, which would slow the next engine."""
-    for _ in range(MOST_IDLE_WAITS):
+    for _ in range(MAX_IDLE_WAITS):
         before = time.process_time()
         time.sleep(IDLE_SECONDS)
         if time.process_time() - before < IDLE_SECONDS / 10:

@@ -51,12 +51,12 @@ void arguments_free(arguments *given)
     }
 }
 
-static bool parse_natural(const char *word, int64_t most, int64_t *value)
+static bool parse_natural(const char *word, int64_t max, int64_t *value)
 {
     char *end = NULL;
     errno = 0;
     *value = strtoll(word, &end, 10);
-    return isdigit((unsigned char)*word) && !*end && errno == 0 && *value <= most;
+    return isdigit((unsigned char)*word) && !*end && errno == 0 && *value <= max;
 }
 
 static bool parse_choice(const char *choices, const char *word, choice *chosen)
@@ -197,9 +197,9 @@ static dg_status expect_operands(arguments *given, const command_syntax *chosen)
     if (missing)
         return refuse("%s is missing; the usage is: dimguard %s %s", missing, chosen->name,
                       chosen->operands);
-    if (given->inputs.count > chosen->most_inputs)
+    if (given->inputs.count > chosen->max_inputs)
         return refuse("'%s' is one word too many; the usage is: dimguard %s %s",
-                      given->inputs.items[chosen->most_inputs], chosen->name, chosen->operands);
+                      given->inputs.items[chosen->max_inputs], chosen->name, chosen->operands);
     return DG_OK;
 }
 

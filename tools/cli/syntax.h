@@ -8,7 +8,7 @@ typedef struct command_syntax {
     const char *name;
     command command;
     const char *operands;
-    int most_inputs;
+    int max_inputs;
     const char *help;
 } command_syntax;
 

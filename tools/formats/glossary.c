@@ -7,8 +7,8 @@
 #include "tools/formats/readable.h"
 
 /* Lengths in characters. A "part" is a subexpression that is given a name. */
-#define LONGEST_PLAIN 72
-#define SHORTEST_PART 12
+#define MAX_PLAIN_LENGTH 72
+#define MIN_PART_DEPTH 12
 #define SHORTEST_REPEATED 20
 #define NAME_LENGTH 2
 
@@ -86,7 +86,7 @@ static entry *longest_operand(glossary *names, const phrase *subject)
     for (int i = 0; i < subject->operands.count; i++) {
         entry *own = entry_of(names, subject->operands.items[i]);
         if (!own->is_part && own->subject->kind == PHRASE_LIST &&
-            own->length >= (longest ? longest->length + 1 : SHORTEST_PART))
+            own->length >= (longest ? longest->length + 1 : MIN_PART_DEPTH))
             longest = own;
     }
     return longest;
@@ -99,9 +99,9 @@ static void choose_own_parts(glossary *names, entry *own)
     const phrase *subject = own->subject;
     own->length = length_of(names, subject);
     bool has_many = subject->operands.count > MAX_TERMS;
-    own->is_abridged = has_many && own->length > 2L * LONGEST_PLAIN && !names->is_unabridged;
-    for (entry *longest = NULL;
-         !has_many && own->length > LONGEST_PLAIN && (longest = longest_operand(names, subject));) {
+    own->is_abridged = has_many && own->length > 2L * MAX_PLAIN_LENGTH && !names->is_unabridged;
+    for (entry *longest = NULL; !has_many && own->length > MAX_PLAIN_LENGTH &&
+                                (longest = longest_operand(names, subject));) {
         longest->is_part = true;
         own->length = length_of(names, subject);
     }
@@ -177,7 +177,7 @@ const char *glossary_shorten(glossary *names, const char *words)
         const phrase *found = may_start ? phrase_read(&names->reader, &next) : NULL;
         next += !found;
         entry *own = found && found->operands.count ? entry_of(names, found) : NULL;
-        bool is_long = own && (next - start > LONGEST_PLAIN || own->number ||
+        bool is_long = own && (next - start > MAX_PLAIN_LENGTH || own->number ||
                                memmem(start, (size_t)(next - start), ":=", 2));
         if (!is_long || !stands_alone(words, start, next)) {
             text_add_bytes(&out, start, (size_t)(next - start));
@@ -211,7 +211,7 @@ string_vec glossary_definitions(glossary *names)
         if (lines.count >= MAX_DEFINITIONS && !names->is_unabridged) {
             text_format(&out, "... (an expression in %s)", dims_of(names, part));
         } else if (part->is_abridged) {
-            spell_out(names, part->subject, LONGEST_PLAIN / 3, &out);
+            spell_out(names, part->subject, MAX_PLAIN_LENGTH / 3, &out);
             text_format(&out, " (%d terms in %s)", part->subject->operands.count,
                         dims_of(names, part));
         } else {

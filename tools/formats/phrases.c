@@ -27,17 +27,17 @@ typedef struct parser {
 
 static phrase *read_level(parser *p, int level);
 
-static phrase *interned(parser *p, const phrase *made)
+static phrase *interned(parser *p, const phrase *result)
 {
     text key = {.owner = scratch()};
-    for (int i = 0; i < made->words.count; i++) {
-        text_add_bytes(&key, made->words.items[i], strlen(made->words.items[i]) + 1);
-        if (i < made->operands.count)
-            text_add_bytes(&key, (const void *)&made->operands.items[i], sizeof(phrase *));
+    for (int i = 0; i < result->words.count; i++) {
+        text_add_bytes(&key, result->words.items[i], strlen(result->words.items[i]) + 1);
+        if (i < result->operands.count)
+            text_add_bytes(&key, (const void *)&result->operands.items[i], sizeof(phrase *));
     }
     void **slot = map_at(scratch(), &p->reader->known, key.chars, key.length);
     if (!*slot)
-        *slot = ARENA_COPY(scratch(), phrase, made, 1);
+        *slot = ARENA_COPY(scratch(), phrase, result, 1);
     return *slot;
 }
 
@@ -47,10 +47,10 @@ static void add_operand(phrase *list, const char *word, phrase *operand)
     VEC_PUSH(scratch(), &list->operands, operand);
 }
 
-static phrase *ending_in(parser *p, phrase *made, const char *word)
+static phrase *ending_in(parser *p, phrase *result, const char *word)
 {
-    VEC_PUSH(scratch(), &made->words, word);
-    return interned(p, made);
+    VEC_PUSH(scratch(), &result->words, word);
+    return interned(p, result);
 }
 
 static bool accept(parser *p, const char *word)
@@ -135,22 +135,22 @@ static phrase *read_operand(parser *p)
     if (p->nesting == MAX_NESTING)
         return NULL;
     p->nesting++;
-    phrase *made = NULL;
+    phrase *result = NULL;
     if (accept(p, "-")) {
         phrase negation = {.kind = PHRASE_LIST};
         add_operand(&negation, "-", read_operand(p));
-        made = negation.operands.items[0] ? ending_in(p, &negation, "") : NULL;
+        result = negation.operands.items[0] ? ending_in(p, &negation, "") : NULL;
     } else if (accept(p, "(not ")) {
-        made = read_call(p, "(not ");
+        result = read_call(p, "(not ");
     } else if (accept(p, "min(")) {
-        made = read_call(p, "min(");
+        result = read_call(p, "min(");
     } else if (accept(p, "max(")) {
-        made = read_call(p, "max(");
+        result = read_call(p, "max(");
     } else {
-        made = accept(p, "(") ? read_parenthesized(p) : read_word(p);
+        result = accept(p, "(") ? read_parenthesized(p) : read_word(p);
     }
     p->nesting--;
-    return made;
+    return result;
 }
 
 static const char *accept_operator(parser *p, int level)
@@ -184,7 +184,7 @@ static phrase *read_level(parser *p, int level)
 phrase *phrase_read(phrase_reader *reader, const char **next)
 {
     parser p = {reader, .next = *next};
-    phrase *made = read_level(&p, 0);
+    phrase *result = read_level(&p, 0);
     *next = p.next;
-    return made;
+    return result;
 }

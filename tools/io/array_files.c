@@ -38,7 +38,7 @@ dg_tensor *dg_tensor_load(const char *path)
 {
     CATCH(frame)
         return tensor_poison();
-    EXPECT_GIVEN(path);
+    EXPECT_NOT_NULL(path);
     rt_tensor array = npy_read(scratch(), file_read(scratch(), path), path);
     return tensor_from_plain(&array);
 }
@@ -53,7 +53,7 @@ dg_status dg_tensor_save(const dg_tensor *tensor, const char *path)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(path);
+    EXPECT_NOT_NULL(path);
     save_array(tensor, path);
     return DG_OK;
 }
@@ -170,9 +170,9 @@ dg_status dg_inputs_load(const dg_model *model, const char *path, const dg_input
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(model);
-    EXPECT_GIVEN(path);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(model);
+    EXPECT_NOT_NULL(path);
+    EXPECT_NOT_NULL(out);
     loader load = {.model = dg_model_get_info(model), .path = path};
     load.tensors = ARENA_ARRAY(scope_arena(), dg_tensor *, load.model->input_count);
     array_set set = array_set_open(scratch(), path);
@@ -201,9 +201,9 @@ dg_status dg_outputs_save(dg_tensor *const *outputs, int count, const char *fold
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(folder);
+    EXPECT_NOT_NULL(folder);
     if (count > 0)
-        EXPECT_GIVEN(outputs);
+        EXPECT_NOT_NULL(outputs);
     char *new_folder = access(folder, F_OK) == 0 ? NULL : arena_strdup(scratch(), folder);
     file_make_folders(folder);
     if (new_folder)

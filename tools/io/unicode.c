@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 #define LAST_CODE_POINT 0x10ffff
-#define LONGEST_UTF8_SEQUENCE 4
+#define MAX_UTF8_BYTES 4
 
 /* Converts until the input ends or is invalid, or the output is full. Returns the bytes read, and
  * sets `*out_size` to those written. */
@@ -29,8 +29,8 @@ int32_t utf8_take(const char **next)
     if ((unsigned char)**next < 0x80)
         return *(*next)++;
     wchar_t point = 0;
-    size_t length = convert("UTF-8", *next, strnlen(*next, LONGEST_UTF8_SEQUENCE), "WCHAR_T",
-                            &point, &(size_t){sizeof point});
+    size_t length = convert("UTF-8", *next, strnlen(*next, MAX_UTF8_BYTES), "WCHAR_T", &point,
+                            &(size_t){sizeof point});
     bool is_valid = length > 0 && point <= LAST_CODE_POINT;
     *next += is_valid ? length : 1;
     return is_valid ? (int32_t)point : UTF8_INVALID;

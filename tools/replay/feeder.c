@@ -42,9 +42,9 @@ static void expect_described(const dg_tensor_info *input, const dg_stream *strea
                         input->dims[axis]);
 }
 
-static void release_data(void *place)
+static void release_data(void *address)
 {
-    rt_buffer_release(*(rt_buffer **)place);
+    rt_buffer_release(*(rt_buffer **)address);
 }
 
 static int find_mask(const dg_model_info *model, const char *name)
@@ -57,15 +57,15 @@ static int find_mask(const dg_model_info *model, const char *name)
 
 feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_replay_options *options)
 {
-    feeder made = {dg_model_get_info(model), stream, options, .mask = -1};
+    feeder result = {dg_model_get_info(model), stream, options, .mask = -1};
     if (options->mask && !options->make_inputs)
-        made.mask = find_mask(made.model, options->mask);
-    made.data = ARENA_ARRAY(scratch(), rt_buffer *, made.model->input_count);
-    for (int i = 0; i < made.model->input_count && !options->make_inputs; i++) {
-        expect_described(made.model->inputs[i], stream);
-        arena_defer(scratch(), release_data, (void *)&made.data[i]);
+        result.mask = find_mask(result.model, options->mask);
+    result.data = ARENA_ARRAY(scratch(), rt_buffer *, result.model->input_count);
+    for (int i = 0; i < result.model->input_count && !options->make_inputs; i++) {
+        expect_described(result.model->inputs[i], stream);
+        arena_defer(scratch(), release_data, (void *)&result.data[i]);
     }
-    return made;
+    return result;
 }
 
 /* The Box-Muller transform. */
@@ -125,10 +125,10 @@ static void fill_mask(const rt_tensor *mask, int call)
 {
     const int64_t *lengths = drawn_lengths(mask, call);
     for (int64_t row = 0; row < mask->sizes[0]; row++)
-        for (int64_t place = 0; place < mask->sizes[1]; place++)
+        for (int64_t index = 0; index < mask->sizes[1]; index++)
             element_store_float((dg_dtype)mask->dtype,
-                                rt_tensor_element(mask, (int64_t[]){row, place}),
-                                place < lengths[row]);
+                                rt_tensor_element(mask, (int64_t[]){row, index}),
+                                index < lengths[row]);
 }
 
 void feeder_count_places(const feeder *from, int call, dg_replay_run *run)

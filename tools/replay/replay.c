@@ -205,9 +205,9 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(model);
-    EXPECT_GIVEN(stream);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(model);
+    EXPECT_NOT_NULL(stream);
+    EXPECT_NOT_NULL(out);
     replayer state = {.results = scope_arena(), .model = model, .stream = stream};
     options_read(&state.declared, sizeof state.declared, declared, "dg_options");
     state.declared.size = sizeof state.declared;
@@ -251,8 +251,8 @@ dg_status dg_prepare_stream(dg_function *function, const dg_stream *stream)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(function);
-    EXPECT_GIVEN(stream);
+    EXPECT_NOT_NULL(function);
+    EXPECT_NOT_NULL(stream);
     const dg_replay_options generated = {.size = sizeof generated};
     feeder inputs = feeder_new(dg_function_model(function), stream, &generated);
     call_groups groups = stream_groups(stream, stream->call_count);

@@ -32,7 +32,7 @@ dg_status dg_stream_new(const char *const *dims, int dim_count, const int64_t *s
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     if (dim_count < 0 || call_count < 1 || (dim_count > 0 && !(dims && sizes)))
         raise_error(DG_ERROR_ARGUMENT, "a stream needs at least one call, with its dims and sizes");
     dg_dim_sizes first = {dim_count, dims, sizes};
@@ -54,8 +54,8 @@ dg_status dg_stream_load(dg_function *function, const char *path, const dg_strea
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(path);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(path);
+    EXPECT_NOT_NULL(out);
     const dg_dim_sizes *dims = function_dims(function);
     int64_t *defaults = ARENA_ARRAY(scratch(), int64_t, dims->count);
     for (int dim = 0; dim < dims->count; dim++) {
@@ -76,8 +76,8 @@ dg_status dg_stream_save(const dg_stream *stream, const char *path)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(stream);
-    EXPECT_GIVEN(path);
+    EXPECT_NOT_NULL(stream);
+    EXPECT_NOT_NULL(path);
     shape_log_write(path, stream->dims, stream->dim_count, stream->sizes, stream->call_count);
     return DG_OK;
 }
@@ -85,16 +85,16 @@ dg_status dg_stream_save(const dg_stream *stream, const char *path)
 call_groups stream_groups(const dg_stream *stream, int call_count)
 {
     call_groups groups = {0};
-    map places = {0};
+    map by_sizes = {0};
     size_t bytes = (size_t)stream->dim_count * sizeof(int64_t);
     for (int call = 0; call < call_count; call++) {
-        int **place = (int **)map_at(scratch(), &places, stream_call(stream, call).sizes, bytes);
-        if (!*place) {
-            *place = ARENA_COPY(scratch(), int, &groups.count, 1);
+        int **slot = (int **)map_at(scratch(), &by_sizes, stream_call(stream, call).sizes, bytes);
+        if (!*slot) {
+            *slot = ARENA_COPY(scratch(), int, &groups.count, 1);
             VEC_PUSH(scratch(), &groups, {.first = call});
         }
         ENSURE(groups.items);
-        VEC_PUSH(scratch(), &groups.items[**place].calls, call);
+        VEC_PUSH(scratch(), &groups.items[**slot].calls, call);
     }
     return groups;
 }
@@ -126,8 +126,8 @@ int stream_first_refused(const dg_stream *stream, dg_function *function)
 static bool is_about_call(const dg_error *error, const dg_dim_sizes *call)
 {
     for (int i = 0; i < error->counterexample_count; i++) {
-        int place = sizes_find(call, error->counterexample_dims[i]);
-        if (place >= 0 && call->sizes[place] != error->counterexample_sizes[i])
+        int index = sizes_find(call, error->counterexample_dims[i]);
+        if (index >= 0 && call->sizes[index] != error->counterexample_sizes[i])
             return false;
     }
     return error->kind != DG_ERROR_UNSUPPORTED && error->kind != DG_ERROR_UNPROVEN;

@@ -26,8 +26,8 @@ dg_status dg_call_log_new(dg_function *function, dg_call_log **out)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(function);
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(function);
+    EXPECT_NOT_NULL(out);
     *out = ARENA_NEW(scope_arena(), dg_call_log);
     **out =
         (dg_call_log){.owner = scope_arena(),
@@ -41,9 +41,9 @@ dg_status dg_call_logged(dg_call_log *log, const char *label, dg_tensor *const *
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(log);
-    EXPECT_GIVEN(label);
-    EXPECT_GIVEN(outputs);
+    EXPECT_NOT_NULL(log);
+    EXPECT_NOT_NULL(label);
+    EXPECT_NOT_NULL(outputs);
     dg_tensor **results = ARENA_ARRAY(scope_arena(), dg_tensor *, log->output_count);
     logged_call call = {.label = arena_strdup(log->owner, label)};
     call.timed = time_call(log->owner, log->function, inputs, results);
@@ -108,7 +108,7 @@ dg_status dg_report_calls(const dg_call_log *log, const dg_report_options *optio
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(log);
+    EXPECT_NOT_NULL(log);
     dg_stats stats = function_stats(log->function);
     bool is_json = is_json_format(report_options_read(options).format);
     return deliver(is_json ? calls_json(log, &stats) : calls_text(log, &stats), out);

@@ -23,7 +23,7 @@ bool is_json_format(dg_format chosen)
 
 dg_status deliver(const char *document, const char **out)
 {
-    EXPECT_GIVEN(out);
+    EXPECT_NOT_NULL(out);
     *out = arena_strdup(scope_arena(), document);
     return DG_OK;
 }
@@ -32,8 +32,8 @@ dg_status dg_report_save(const char *document, const char *path)
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(document);
-    EXPECT_GIVEN(path);
+    EXPECT_NOT_NULL(document);
+    EXPECT_NOT_NULL(path);
     const char *slash = strrchr(path, '/');
     if (slash && slash != path)
         file_make_folders(arena_strndup(scratch(), path, (size_t)(slash - path)));

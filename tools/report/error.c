@@ -52,8 +52,8 @@ dg_status dg_report_error(const dg_error *error, const dg_report_options *option
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(error);
-    EXPECT_GIVEN(error->message);
+    EXPECT_NOT_NULL(error);
+    EXPECT_NOT_NULL(error->message);
     dg_report_options chosen = report_options_read(options);
     if (!is_json_format(chosen.format))
         return deliver(error_text(error, chosen.input), out);

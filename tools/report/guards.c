@@ -194,7 +194,7 @@ dg_status dg_report_guards(dg_function *function, const dg_report_options *optio
     function_lock(function); /* Keeps the set of variants fixed during the report. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.question_count > 0)
-        EXPECT_GIVEN(chosen.questions);
+        EXPECT_NOT_NULL(chosen.questions);
     if (chosen.format == DG_FORMAT_HTML)
         return deliver(guards_page(function, &chosen), out);
     if (is_json_format(chosen.format))

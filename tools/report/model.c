@@ -127,7 +127,7 @@ dg_status dg_report_model(const dg_model *model, const dg_report_options *option
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(model);
+    EXPECT_NOT_NULL(model);
     const dg_model_info *info = dg_model_get_info(model);
     bool is_json = is_json_format(report_options_read(options).format);
     return deliver(is_json ? model_json(info) : model_text(info), out);

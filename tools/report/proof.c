@@ -220,7 +220,7 @@ dg_status dg_report_proof(const dg_proof *proof, const dg_report_options *option
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(proof);
+    EXPECT_NOT_NULL(proof);
     ENSURE(proof->variant_count > 0);
     bool is_json = is_json_format(report_options_read(options).format);
     return deliver(is_json ? proof_json(proof) : proof_text(proof), out);

@@ -32,16 +32,16 @@ static const char *format_padding(const dg_replay_run *run)
 
 static const char *replay_text(const dg_replay *replay, bool everything)
 {
-    int most = everything ? INT_MAX : MAX_IN_TEXT;
+    int max = everything ? INT_MAX : MAX_IN_TEXT;
     text out = {.owner = scratch()};
     text_format(&out, "%s\n", printable(format_stream(replay)));
     if (replay->runs[0]->places)
         text_format(&out, "%s\n", format_padding(replay->runs[0]));
     add_section(&out, NULL, policy_table(replay));
-    add_section(&out, NULL, shape_table(replay, most));
+    add_section(&out, NULL, shape_table(replay, max));
     for (int i = 0; i < replay->run_count; i++) {
         const dg_replay_run *run = replay->runs[i];
-        table compiles = compile_table(replay, run, most);
+        table compiles = compile_table(replay, run, max);
         if (compiles.rows.count > 2)
             add_section(&out, format("compiles under %s", run->policy), compiles);
         if (run->error)
@@ -215,7 +215,7 @@ dg_status dg_report_replay(const dg_replay *replay, const dg_report_options *opt
 {
     CATCH(frame)
         return error_status();
-    EXPECT_GIVEN(replay);
+    EXPECT_NOT_NULL(replay);
     function_lock(replay->function); /* A background compile may still be running. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.format == DG_FORMAT_HTML)

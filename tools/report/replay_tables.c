@@ -15,10 +15,10 @@ static void add_header(table *into, const dg_replay *replay)
         table_cell(into, replay->runs[i]->policy);
 }
 
-static void add_remainder(table *into, int total, int most)
+static void add_remainder(table *into, int total, int max)
 {
-    if (total > most)
-        into->footnote = format("and %d more", total - most);
+    if (total > max)
+        into->footnote = format("and %d more", total - max);
 }
 
 /* Calls per second, including the time spent compiling. */
@@ -79,7 +79,7 @@ static int compare_ranked(const void *a, const void *b)
     return left->index - right->index;
 }
 
-table shape_table(const dg_replay *replay, int most)
+table shape_table(const dg_replay *replay, int max)
 {
     const dg_replay_run *declared = replay->runs[0];
     ranked *order = ARENA_ARRAY(scratch(), ranked, declared->shape_count);
@@ -90,7 +90,7 @@ table shape_table(const dg_replay *replay, int most)
     table rows = {.has_header = true, .columns = "cr"};
     TABLE_ROW(&rows, "median without compiles", "calls");
     add_header(&rows, replay);
-    for (int i = 0; i < declared->shape_count && i < most; i++) {
+    for (int i = 0; i < declared->shape_count && i < max; i++) {
         int index = order[i].index;
         const dg_shape_time *timed = declared->shapes[index];
         dg_dim_sizes sizes = {replay->stream->dim_count, replay->stream->dims, timed->sizes};
@@ -102,7 +102,7 @@ table shape_table(const dg_replay *replay, int most)
                                   : "-");
         }
     }
-    add_remainder(&rows, declared->shape_count, most);
+    add_remainder(&rows, declared->shape_count, max);
     return rows;
 }
 
@@ -111,7 +111,7 @@ const char *compile_reason(const dg_timed_call *call)
     return call->reason ? call->reason : "the first call";
 }
 
-table compile_table(const dg_replay *replay, const dg_replay_run *run, int most)
+table compile_table(const dg_replay *replay, const dg_replay_run *run, int max)
 {
     table rows = {.has_header = true, .columns = "rrcrc"};
     TABLE_ROW(&rows, "#", "call", "sizes", "stalled", "reason");
@@ -120,13 +120,13 @@ table compile_table(const dg_replay *replay, const dg_replay_run *run, int most)
     for (int call = 0; call < run->call_count; call++) {
         const dg_timed_call *timed = run->calls[call];
         dg_dim_sizes sizes = stream_call(replay->stream, call);
-        if (!timed->compiled || count++ >= most)
+        if (!timed->compiled || count++ >= max)
             continue;
         TABLE_ROW(&rows, format("%d", count), format("%d", call), format_sizes(&sizes),
                   format_seconds(timed->compile_seconds));
         table_last_cell(&rows, &names, compile_reason(timed));
     }
-    add_remainder(&rows, count, most);
+    add_remainder(&rows, count, max);
     return rows;
 }
 
@@ -166,7 +166,7 @@ static const char *format_nodes(const string_vec *nodes)
     return format("%s and %d more", nodes->items[0], nodes->count - 1);
 }
 
-table profile_table(const dg_profile *profile, int most)
+table profile_table(const dg_profile *profile, int max)
 {
     kernel_totals totals = total_by_kernel(profile);
     ranked *order = ARENA_ARRAY(scratch(), ranked, totals.count);
@@ -179,14 +179,14 @@ table profile_table(const dg_profile *profile, int most)
 
     table rows = {.has_header = true, .columns = "rrrrcc"};
     TABLE_ROW(&rows, "share", "time", "launches", "variant", "kernel", "nodes");
-    for (int i = 0; i < totals.count && i < most; i++) {
+    for (int i = 0; i < totals.count && i < max; i++) {
         const kernel_total *total = totals.items[order[i].index];
         TABLE_ROW(&rows, format("%.1f%%", all_seconds > 0 ? 100 * total->seconds / all_seconds : 0),
                   format_seconds(total->seconds), format("%lld", (long long)total->calls),
                   format("%d", total->first->variant), total->first->kernel,
                   format_nodes(&total->nodes));
     }
-    add_remainder(&rows, totals.count, most);
+    add_remainder(&rows, totals.count, max);
     return rows;
 }
 

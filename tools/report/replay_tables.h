@@ -1,5 +1,5 @@
 /* A replay's figures as tables and sentences, for the terminal and for pages. All in scratch(). A
- * table that would have more than `most` rows has a footnote that counts the rest. */
+ * table that would have more than `max` rows has a footnote that counts the rest. */
 #ifndef DIMGUARD_TOOLS_REPORT_REPLAY_TABLES_H
 #define DIMGUARD_TOOLS_REPORT_REPLAY_TABLES_H
 
@@ -11,13 +11,13 @@
 table policy_table(const dg_replay *replay);
 
 /* The median time of the most frequent sizes, a column a policy. */
-table shape_table(const dg_replay *replay, int most);
+table shape_table(const dg_replay *replay, int max);
 
 /* Each call that compiled, and why. */
-table compile_table(const dg_replay *replay, const dg_replay_run *run, int most);
+table compile_table(const dg_replay *replay, const dg_replay_run *run, int max);
 
 /* Time by kernel, the slowest first. */
-table profile_table(const dg_profile *profile, int most);
+table profile_table(const dg_profile *profile, int max);
 
 const char *format_stream(const dg_replay *replay);
 

@@ -9,7 +9,7 @@
 /* Limits that keep a real model's report on one screen. */
 #define MAX_DROPPED 4
 #define MAX_NAMES 3
-#define LINE_ROOM 86
+#define LINE_WIDTH 86
 
 static const char *format_check(const dg_tensor_info *tensor)
 {
@@ -40,7 +40,7 @@ void view_tensors(view *into, const char *label, const dg_tensor_info *const *te
             VEC_PUSH(scratch(), &names, tensors[next]->name);
         const char *named = format_names(into, &names);
         check = glossary_shorten(&into->names, check);
-        if (into->is_page || strlen(named) + strlen(check) + 2 <= LINE_ROOM) {
+        if (into->is_page || strlen(named) + strlen(check) + 2 <= LINE_WIDTH) {
             TABLE_ROW(&into->rows, label, format("%s: %s", named, check));
         } else {
             TABLE_ROW(&into->rows, label, format("%s:", named));
@@ -62,10 +62,10 @@ const char *format_cause(const dg_guard_info *guard)
 static void view_wrapped(view *into, const char *lead, const char *indent, const char *words)
 {
     for (; *words; lead = indent) {
-        size_t room = LINE_ROOM - strlen(lead);
+        size_t width = LINE_WIDTH - strlen(lead);
         size_t length = strlen(words);
-        const char *space = length > room ? memrchr(words, ' ', room + 1) : NULL;
-        if (length > room)
+        const char *space = length > width ? memrchr(words, ' ', width + 1) : NULL;
+        if (length > width)
             length = space ? (size_t)(space - words) : strcspn(words, " ");
         TABLE_ROW(&into->rows, NULL, format("%s%.*s", lead, (int)length, words));
         words += length + strspn(words + length, " ");
@@ -83,7 +83,7 @@ static void view_guard(view *into, const char *label, const dg_guard_info *guard
     if (into->is_page) {
         TABLE_ROW(&into->rows, label, expression,
                   implied ? format("%s; %s", cause, implied) : cause);
-    } else if (strlen(expression) + strlen(cause) + 4 <= LINE_ROOM) {
+    } else if (strlen(expression) + strlen(cause) + 4 <= LINE_WIDTH) {
         TABLE_ROW(&into->rows, label, format("%s%s%s", expression, *cause ? "  # " : "", cause));
     } else {
         TABLE_ROW(&into->rows, label, expression);
@@ -180,7 +180,7 @@ void view_variant(view *into, dg_function *function, int id)
         view_tensors(into, "inputs", variant->inputs, variant->input_count);
 
     const dg_guard_list *declared = &variant->declarations;
-    if (same && (declared->count > 1 || strlen(format_conditions(declared)) > LINE_ROOM) &&
+    if (same && (declared->count > 1 || strlen(format_conditions(declared)) > LINE_WIDTH) &&
         strcmp(format_conditions(declared), format_conditions(&previous->declarations)) == 0)
         TABLE_ROW(&into->rows, "declared", same);
     else

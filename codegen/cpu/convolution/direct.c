@@ -37,13 +37,13 @@ address_table direct_begin_addresses(loop_nest *nest)
                            .padding = pad ? direct_fill_pixel(nest, pad->operands[1]) : NULL};
 }
 
-loop_value *direct_address_of(const address_table *table, const position *place)
+loop_value *direct_address_of(const address_table *table, const position *pos)
 {
     lowering *lower = table->lower;
     loop_function *fn = lower->fn;
     const window_parts *windows = &table->node->windows->parts;
     const shape *stored = &windows->source->shape;
-    position at = position_through(&windows->view, windows->sizes.rank, stored->rank, place);
+    position at = position_through(&windows->view, windows->sizes.rank, stored->rank, pos);
     loop_value *is_inside = loop_int(fn, DG_BOOL, 1);
     for (int axis = 0; windows->pad && axis < stored->rank; axis++) {
         if (!windows_are_padded(windows, axis))
@@ -76,15 +76,15 @@ void direct_close_taps(lowering *lower, const shape *taps)
 }
 
 /* Fills in every tap for a vector of rows, which starts at that table entry and position. */
-static void list_taps(const address_table *table, position place, loop_value *entry, int lanes)
+static void list_taps(const address_table *table, position pos, loop_value *entry, int lanes)
 {
     lowering *lower = table->lower;
     const windowed_product *windows = table->node->windows;
     shape taps = windows->taps;
-    sym tap = direct_open_taps(lower, &taps, place.at + windows->parts.sizes.rank - 1 - taps.rank);
+    sym tap = direct_open_taps(lower, &taps, pos.at + windows->parts.sizes.rank - 1 - taps.rank);
     loop_store(lower->fn,
                lower_address(lower, entry, DG_INT64, sym_mul(tap, table->entries.stride)),
-               loop_splat(lower->fn, direct_address_of(table, &place), lanes), NULL);
+               loop_splat(lower->fn, direct_address_of(table, &pos), lanes), NULL);
     direct_close_taps(lower, &taps);
 }
 
@@ -105,7 +105,7 @@ line_run direct_open_lines(const address_table *table, span rows)
     loop_value *line = loop_for(fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, rows.begin, length),
                                 loop_with_int(fn, LOOP_ADD, last_line, 1), 1);
     line_run run = {0};
-    position_unflatten(&run.place, sizes, 0, line_axis,
+    position_unflatten(&run.pos, sizes, 0, line_axis,
                        lower_bind(lower, "line", line, shape_span(sizes, 0, line_axis)));
     loop_value *start = loop_binary(fn, LOOP_MUL, line, length);
     run.first_row = loop_binary(fn, LOOP_SUB, start, rows.begin);
@@ -123,10 +123,10 @@ static void list_rows(const address_table *table, span rows, int lanes)
     int line_axis = direct_line_axis(table->node);
     line_run run = direct_open_lines(table, rows);
     loop_value *along = loop_for(fn, LOOP_VECTOR, run.begin, run.end, lanes);
-    run.place.at[line_axis] =
+    run.pos.at[line_axis] =
         lower_bind(lower, "along", loop_binary(fn, LOOP_ADD, along, loop_lane(fn, DG_INT64, lanes)),
                    table->node->shape.sizes[line_axis]);
-    list_taps(table, run.place,
+    list_taps(table, run.pos,
               loop_address(fn, table->entries.element.base, DG_INT64,
                            loop_binary(fn, LOOP_ADD, along, run.first_row)),
               lanes);
@@ -141,7 +141,7 @@ static void list_even_rows(loop_nest *nest, memory_block entries, int lanes)
     loop_function *fn = lower->fn;
     const fused_node *source = nest->stage->operands[0].node;
     span rows = nest_span(nest, ROLE_ROW);
-    memory_place start = lower_locate(lower, source, &(position){0});
+    memory_ref start = lower_locate(lower, source, &(position){0});
     sym stride = stage_extent(nest->stage, ROLE_DEPTH);
     start.offset = sym_mul(rows.first, stride);
     for (int i = 0; i < nest->sched->kernel->stages.count; i++) {
@@ -167,7 +167,7 @@ static void stage_addresses(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     span rows = nest_span(nest, ROLE_ROW);
     memory_block *entries = &nest->staged[0];
-    entries->stride = sym_offset(span_most(rows), step->lanes);
+    entries->stride = sym_offset(span_max_length(rows), step->lanes);
     entries->element.base = lower_scratch(
         lower, DG_INT64, sym_mul(entries->stride, stage_extent(nest->stage, ROLE_LINE)));
     if (fused_is_pointwise(nest->stage->result.node)) {
@@ -187,11 +187,11 @@ void direct_call(lowering *lower, const direct_layout *layout, loop_value **give
     loop_value *panel = loop_fma(fn, group, loop_index(fn, panel_count(filters)),
                                  loop_with_int(fn, LOOP_DIV, columns.begin, filters->width));
     given[DIRECT_FILTERS] =
-        loop_address(fn, given[DIRECT_FILTERS], layout->form.weight,
+        loop_address(fn, given[DIRECT_FILTERS], layout->config.weight,
                      loop_with_int(fn, LOOP_MUL, panel, panel_elements(filters)));
     loop_value *first = loop_with_int(fn, LOOP_MUL, group, filters->inputs);
-    given[DIRECT_FIRST_INPUT] = layout->form.is_depthwise ? columns.begin : first;
-    given[DIRECT_END_INPUT] = layout->form.is_depthwise
+    given[DIRECT_FIRST_INPUT] = layout->config.is_depthwise ? columns.begin : first;
+    given[DIRECT_END_INPUT] = layout->config.is_depthwise
                                   ? columns.end
                                   : loop_with_int(fn, LOOP_ADD, first, filters->inputs);
     given[DIRECT_PANELS] = loop_with_int(
@@ -199,7 +199,7 @@ void direct_call(lowering *lower, const direct_layout *layout, loop_value **give
         filters->width);
     loop_call(fn,
               lower_argument(lower, ARGUMENT_MICROKERNEL,
-                             ARENA_COPY(scratch(), microkernel_config, &layout->form, 1)),
+                             ARENA_COPY(scratch(), microkernel_config, &layout->config, 1)),
               given, DIRECT_PARAMETER_COUNT);
 }
 
@@ -221,13 +221,13 @@ void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layo
     given[DIRECT_TAPS] = loop_index(lower->fn, layout->filters.taps);
     epilogue_set_parameters(nest, stage, given);
     /* Pooling reads no filters, so any address will do. */
-    given[DIRECT_FILTERS] = layout->form.format ? nest->staged[1].element.base : lower->scratch;
+    given[DIRECT_FILTERS] = layout->config.format ? nest->staged[1].element.base : lower->scratch;
     packed_weights *weights = nest->stage->operands[1].weights;
     if (weights) {
         weights->layout.width = layout->filters.width;
         given[DIRECT_FILTERS] =
             lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
-                          layout->form.weight, sym_const(winograd_plain_start(&weights->layout)));
+                          layout->config.weight, sym_const(winograd_plain_start(&weights->layout)));
     }
 }
 
@@ -247,7 +247,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
      * columns. */
     loop_value *group = direct_open_groups(nest, &layout.filters);
     loop_value *first = loop_with_int(fn, LOOP_MUL, group, layout.filters.outputs);
-    given[DIRECT_SUMS] = loop_address(fn, given[DIRECT_SUMS], layout.form.sum,
+    given[DIRECT_SUMS] = loop_address(fn, given[DIRECT_SUMS], layout.config.sum,
                                       loop_binary(fn, LOOP_SUB, first, columns.begin));
     direct_call(lower, &layout, given, group,
                 span_whole(lower, sym_const(0), sym_const(layout.filters.outputs)));

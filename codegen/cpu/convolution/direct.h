@@ -8,7 +8,7 @@
 #include "codegen/schedule/nest.h"
 
 typedef struct direct_layout {
-    microkernel_config form;
+    microkernel_config config;
     panel_layout filters;
 } direct_layout;
 
@@ -32,7 +32,7 @@ typedef struct address_table {
 address_table direct_begin_addresses(loop_nest *nest);
 
 /* The address of the first channel at that position in the windows. */
-loop_value *direct_address_of(const address_table *table, const position *place);
+loop_value *direct_address_of(const address_table *table, const position *pos);
 
 /* Fills one pixel in scratch memory with the constant, or with 0 if that is NULL. Returns its
  * address as an integer. */
@@ -47,7 +47,7 @@ int direct_line_axis(const fused_node *product);
 
 /* The part of one image line that is among a task's rows. */
 typedef struct line_run {
-    position place;    /* Of the line's start, in the windows. */
+    position pos;      /* Of the line's start, in the windows. */
     loop_value *begin; /* This and `end` count along the line. */
     loop_value *end;
     loop_value
@@ -88,6 +88,6 @@ void direct_call(lowering *lower, const direct_layout *layout, loop_value **give
 loop_value *const *direct_declare_parameters(loop_function *fn);
 
 /* Each element is summed in order of taps and inputs, however the convolution is tiled. */
-void direct_microkernel(loop_function *fn, const microkernel_config *form);
+void direct_microkernel(loop_function *fn, const microkernel_config *config);
 
 #endif

@@ -53,8 +53,8 @@ bool epilogue_fits_registers(const kernel_ir *kernel, int stage, const direct_la
 {
     /* Only the sliding microkernel can store part of a panel. */
     bool stores_exactly =
-        layout->form.slide_taps > 0 || layout->filters.outputs % layout->filters.width == 0;
-    return layout->form.sum == DG_FLOAT32 && layout->filters.groups == 1 && stores_exactly &&
+        layout->config.slide_taps > 0 || layout->filters.outputs % layout->filters.width == 0;
+    return layout->config.sum == DG_FLOAT32 && layout->filters.groups == 1 && stores_exactly &&
            match(kernel->stages.items[stage + 1]->mapped.node, &(clamped_sum){0});
 }
 
@@ -70,10 +70,10 @@ typedef struct bias_copy {
 static void copy_bias(void *context)
 {
     const bias_copy *job = context;
-    position place = {0};
-    place.at[job->column_axis] = job->columns.index;
+    position pos = {0};
+    pos.at[job->column_axis] = job->columns.index;
     lower_store(job->lower, job->staged, sym_offset(span_offset(job->columns), FIRST_BIAS),
-                job->bias ? lower_element(job->lower, job->bias, &place)
+                job->bias ? lower_element(job->lower, job->bias, &pos)
                           : loop_number(job->lower->fn, DG_FLOAT32, -0.0));
 }
 
@@ -86,7 +86,7 @@ static void stage_operands(loop_nest *nest, const schedule_step *step)
     (void)match(root, &parts);
     bias_copy job = {lower, parts.bias, root->shape.rank - 1,
                      .columns = nest_span(nest, ROLE_COLUMN)};
-    sym count = sym_offset(lower_round_up(span_most(job.columns), step->lanes), FIRST_BIAS);
+    sym count = sym_offset(lower_round_up(span_max_length(job.columns), step->lanes), FIRST_BIAS);
     job.staged = nest->staged[step->operand].element.base = lower_scratch(lower, DG_FLOAT32, count);
     for (int side = LOWER_BOUND; side <= UPPER_BOUND; side++)
         lower_store(lower, job.staged, sym_const(side),
@@ -133,16 +133,16 @@ static loop_value *load_staged(loop_function *fn, loop_value *offset, int lanes)
     return loop_load(fn, loop_address(fn, staged, DG_FLOAT32, offset), DG_FLOAT32, lanes, NULL);
 }
 
-void epilogue_apply(loop_function *fn, const microkernel_config *form, loop_value *first_output,
+void epilogue_apply(loop_function *fn, const microkernel_config *config, loop_value *first_output,
                     loop_value *const *sums, int count)
 {
-    if (form->sum != DG_FLOAT32)
+    if (config->sum != DG_FLOAT32)
         return;
     loop_if(fn, loop_with_int(fn, LOOP_NE, fn->parameters.items[DIRECT_HAS_EPILOGUE], 0));
     for (int i = 0; i < count; i++) {
-        int64_t offset = FIRST_BIAS + (int64_t)(i % form->vectors) * form->lanes;
+        int64_t offset = FIRST_BIAS + (int64_t)(i % config->vectors) * config->lanes;
         loop_value *bias =
-            load_staged(fn, loop_with_int(fn, LOOP_ADD, first_output, offset), form->lanes);
+            load_staged(fn, loop_with_int(fn, LOOP_ADD, first_output, offset), config->lanes);
         loop_value *value = loop_binary(fn, LOOP_ADD, loop_get(fn, sums[i]), bias);
         value = loop_max(fn, value, load_staged(fn, loop_index(fn, LOWER_BOUND), 1));
         loop_set(fn, sums[i], loop_min(fn, value, load_staged(fn, loop_index(fn, UPPER_BOUND), 1)));

@@ -19,8 +19,8 @@ extern const step_routine epilogue_done;
 void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given);
 
 /* In a microkernel: applies the epilogue, if it was given one, to `count` variables that hold the
- * sums of the outputs from `first_output` on, in rows of `form->vectors`. */
-void epilogue_apply(loop_function *fn, const microkernel_config *form, loop_value *first_output,
+ * sums of the outputs from `first_output` on, in rows of `config->vectors`. */
+void epilogue_apply(loop_function *fn, const microkernel_config *config, loop_value *first_output,
                     loop_value *const *sums, int count);
 
 #endif

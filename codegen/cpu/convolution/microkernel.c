@@ -5,7 +5,7 @@
 
 typedef struct direct_loops {
     loop_function *fn;
-    const microkernel_config *form;
+    const microkernel_config *config;
     loop_value *const *given;
     int width;             /* Of a panel. */
     loop_value *tap_depth; /* The inputs that a panel has for each tap. */
@@ -17,11 +17,11 @@ typedef struct direct_loops {
     loop_value *ahead;
     loop_value *first_row;
     int height;
-    loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+    loop_value *sums[TILE_MAX_ROWS][TILE_MAX_VECTORS];
 
     /* Of the current tap. */
     loop_value *filters;
-    loop_value *rows[TILE_MOST_ROWS];
+    loop_value *rows[TILE_MAX_ROWS];
 } direct_loops;
 
 static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, int64_t count)
@@ -32,33 +32,33 @@ static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, 
 static void accumulate(const direct_loops *loops, loop_value *sum, loop_value *a, loop_value *b)
 {
     loop_set(loops->fn, sum,
-             loops->form->format->multiply_add(loops->fn, a, b, loop_get(loops->fn, sum)));
+             loops->config->format->multiply_add(loops->fn, a, b, loop_get(loops->fn, sum)));
 }
 
-static loop_value *filter_vector(const direct_loops *loops, loop_value *place, int vector)
+static loop_value *filter_vector(const direct_loops *loops, loop_value *address, int vector)
 {
-    int count = loops->form->lanes * loops->form->run;
+    int count = loops->config->lanes * loops->config->run;
     return loop_load(loops->fn,
-                     skip(loops->fn, place, loops->form->weight, (int64_t)vector * count),
-                     loops->form->weight, count, NULL);
+                     skip(loops->fn, address, loops->config->weight, (int64_t)vector * count),
+                     loops->config->weight, count, NULL);
 }
 
 static loop_value *filters_at(const direct_loops *loops, loop_value *input)
 {
-    return loop_address(loops->fn, loops->filters, loops->form->weight,
+    return loop_address(loops->fn, loops->filters, loops->config->weight,
                         loop_with_int(loops->fn, LOOP_MUL, input, loops->width));
 }
 
 /* Loads one input, or a word of `count` inputs. Nothing past them is read. */
-static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int count)
+static loop_value *load_inputs(const direct_loops *loops, loop_value *address, int count)
 {
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
-    if (count == form->run)
-        return loop_load(fn, place, count > 1 ? DG_INT32 : form->source, 1, NULL);
+    const microkernel_config *config = loops->config;
+    if (count == config->run)
+        return loop_load(fn, address, count > 1 ? DG_INT32 : config->source, 1, NULL);
     loop_value *word = loop_int(fn, DG_INT32, 0);
-    for (int i = 0; i < count * (int)dg_dtype_size(form->source); i++) {
-        loop_value *byte = loop_load(fn, skip(fn, place, DG_UINT8, i), DG_UINT8, 1, NULL);
+    for (int i = 0; i < count * (int)dg_dtype_size(config->source); i++) {
+        loop_value *byte = loop_load(fn, skip(fn, address, DG_UINT8, i), DG_UINT8, 1, NULL);
         word = loop_binary(
             fn, LOOP_OR, word,
             loop_with_int(fn, LOOP_SHL, loop_convert(fn, byte, DG_INT32), INT64_C(8) * i));
@@ -70,13 +70,13 @@ static loop_value *load_inputs(const direct_loops *loops, loop_value *place, int
 static void multiply_step(const direct_loops *loops, loop_value *input, int offset, int count)
 {
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
+    const microkernel_config *config = loops->config;
     loop_value *filters =
-        skip(fn, filters_at(loops, input), form->weight, (int64_t)offset * loops->width);
+        skip(fn, filters_at(loops, input), config->weight, (int64_t)offset * loops->width);
     for (int r = 0; r < loops->height; r++) {
-        loop_value *place = loop_address(fn, loops->rows[r], form->source, input);
-        loop_value *a = load_inputs(loops, skip(fn, place, form->source, offset), count);
-        for (int v = 0; v < form->vectors; v++)
+        loop_value *address = loop_address(fn, loops->rows[r], config->source, input);
+        loop_value *a = load_inputs(loops, skip(fn, address, config->source, offset), count);
+        for (int v = 0; v < config->vectors; v++)
             accumulate(loops, loops->sums[r][v], a, filter_vector(loops, filters, v));
     }
 }
@@ -86,14 +86,14 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
                                   int count)
 {
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
-    int stride = count * form->run;
+    const microkernel_config *config = loops->config;
+    int stride = count * config->run;
     loop_value *end = loop_with_int(fn, LOOP_AND, inputs, -stride);
     loop_value *input = loop_for(fn, LOOP_SERIAL, begin, end, stride);
     if (count > 1)
         loop_prefetch(fn, loop_address(fn, filters_at(loops, input), DG_UINT8, loops->ahead));
     for (int i = 0; i < count; i++)
-        multiply_step(loops, input, i * form->run, form->run);
+        multiply_step(loops, input, i * config->run, config->run);
     loop_end(fn);
     return end;
 }
@@ -104,61 +104,62 @@ static void multiply_dense(const direct_loops *loops)
     loop_value *inputs =
         loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
     loop_value *done = loop_index(fn, 0);
-    if (loops->form->few_inputs) {
-        for (int i = 0; i < loops->form->few_inputs; i++)
+    if (loops->config->few_inputs) {
+        for (int i = 0; i < loops->config->few_inputs; i++)
             multiply_step(loops, done, i, 1);
         return;
     }
-    if (tile_is_unrolled(loops->height, loops->form->rows, loops->form->sum))
+    if (tile_is_unrolled(loops->height, loops->config->rows, loops->config->sum))
         done = multiply_steps(loops, done, inputs, TILE_UNROLL);
     done = multiply_steps(loops, done, inputs, 1);
-    if (loops->form->leftover)
-        multiply_step(loops, done, 0, loops->form->leftover);
+    if (loops->config->leftover)
+        multiply_step(loops, done, 0, loops->config->leftover);
 }
 
 static void multiply_depthwise(const direct_loops *loops)
 {
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
+    const microkernel_config *config = loops->config;
     loop_value *mask = NULL;
-    if (form->is_masked) {
+    if (config->is_masked) {
         loop_value *first =
             loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
         loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
-        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, form->lanes),
+        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, config->lanes),
                            loop_convert(fn, left, DG_INT32));
     }
     for (int r = 0; r < loops->height; r++)
-        for (int v = 0; v < form->vectors; v++) {
-            loop_value *place = skip(fn, loops->rows[r], form->source, (int64_t)v * form->lanes);
-            loop_value *inputs = loop_load(fn, place, form->source, form->lanes, mask);
+        for (int v = 0; v < config->vectors; v++) {
+            loop_value *address =
+                skip(fn, loops->rows[r], config->source, (int64_t)v * config->lanes);
+            loop_value *inputs = loop_load(fn, address, config->source, config->lanes, mask);
             loop_value *sum = loops->sums[r][v];
-            if (form->format)
+            if (config->format)
                 accumulate(loops, sum, inputs, filter_vector(loops, loops->filters, v));
             else
-                loop_set(fn, sum, primitive_binary(fn, form->combine, loop_get(fn, sum), inputs));
+                loop_set(fn, sum, primitive_binary(fn, config->combine, loop_get(fn, sum), inputs));
         }
 }
 
 static void multiply_tap(direct_loops *loops, loop_value *tap)
 {
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
+    const microkernel_config *config = loops->config;
     loop_value *entries =
         loop_address(fn, loops->given[DIRECT_TABLE], DG_INT64,
                      loop_fma(fn, tap, loops->given[DIRECT_TABLE_STRIDE], loops->first_row));
     loop_value *first = loops->given[DIRECT_FIRST_INPUT];
-    if (form->is_depthwise)
+    if (config->is_depthwise)
         first = loop_binary(fn, LOOP_ADD, first, loops->first_output);
     for (int r = 0; r < loops->height; r++)
         loops->rows[r] =
             loop_address(fn, loop_load(fn, skip(fn, entries, DG_INT64, r), LOOP_POINTER, 1, NULL),
-                         form->source, first);
+                         config->source, first);
     loops->filters =
-        loop_address(fn, loops->panel, form->weight,
+        loop_address(fn, loops->panel, config->weight,
                      loop_binary(fn, LOOP_MUL, tap,
                                  loop_with_int(fn, LOOP_MUL, loops->tap_depth, loops->width)));
-    (form->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
+    (config->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
 }
 
 static void multiply_tile(void *context, int height)
@@ -166,22 +167,22 @@ static void multiply_tile(void *context, int height)
     direct_loops *loops = context;
     loops->height = height;
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
+    const microkernel_config *config = loops->config;
     loop_value *start =
-        loop_splat(fn, primitive_identity(fn, form->combine, form->sum), form->lanes);
-    loop_value *sums[TILE_MOST_ROWS * TILE_MOST_VECTORS];
-    for (int i = 0; i < height * form->vectors; i++)
-        loops->sums[i / form->vectors][i % form->vectors] = sums[i] = loop_variable(fn, start);
+        loop_splat(fn, primitive_identity(fn, config->combine, config->sum), config->lanes);
+    loop_value *sums[TILE_MAX_ROWS * TILE_MAX_VECTORS];
+    for (int i = 0; i < height * config->vectors; i++)
+        loops->sums[i / config->vectors][i % config->vectors] = sums[i] = loop_variable(fn, start);
     multiply_tap(loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loops->given[DIRECT_TAPS], 1));
     loop_end(fn);
-    epilogue_apply(fn, form, loops->first_output, sums, height * form->vectors);
+    epilogue_apply(fn, config, loops->first_output, sums, height * config->vectors);
 
     loop_value *stride = loops->given[DIRECT_SUMS_STRIDE];
-    loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], form->sum,
+    loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], config->sum,
                                    loop_fma(fn, loops->first_row, stride, loops->first_output));
-    for (int r = 0; r < loops->height; r++, row = loop_address(fn, row, form->sum, stride))
-        for (int v = 0; v < form->vectors; v++)
-            loop_store(fn, skip(fn, row, form->sum, (int64_t)v * form->lanes),
+    for (int r = 0; r < loops->height; r++, row = loop_address(fn, row, config->sum, stride))
+        for (int v = 0; v < config->vectors; v++)
+            loop_store(fn, skip(fn, row, config->sum, (int64_t)v * config->lanes),
                        loop_get(fn, loops->sums[r][v]), NULL);
 }
 
@@ -189,10 +190,10 @@ static void multiply_tile(void *context, int height)
 static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
 {
     loop_function *fn = loops->fn;
-    const microkernel_config *form = loops->form;
-    int64_t lines = (int64_t)TILE_UNROLL * form->run * loops->width *
-                    (int64_t)dg_dtype_size(form->weight) / CACHE_LINE_BYTES;
-    row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], form->rows);
+    const microkernel_config *config = loops->config;
+    int64_t lines = (int64_t)TILE_UNROLL * config->run * loops->width *
+                    (int64_t)dg_dtype_size(config->weight) / CACHE_LINE_BYTES;
+    row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], config->rows);
     row_tiles_open(&tiles);
     loop_value *line = loop_with_int(fn, LOOP_AND, tiles.index, lines > 0 ? lines - 1 : 0);
     loops->ahead = loop_fma(fn, line, loop_index(fn, CACHE_LINE_BYTES), panel_bytes);
@@ -207,20 +208,20 @@ loop_value *const *direct_declare_parameters(loop_function *fn)
     return fn->parameters.items;
 }
 
-void direct_microkernel(loop_function *fn, const microkernel_config *form)
+void direct_microkernel(loop_function *fn, const microkernel_config *config)
 {
-    ENSURE(form->rows <= TILE_MOST_ROWS && form->vectors <= TILE_MOST_VECTORS);
+    ENSURE(config->rows <= TILE_MAX_ROWS && config->vectors <= TILE_MAX_VECTORS);
     loop_value *const *given = direct_declare_parameters(fn);
-    direct_loops loops = {fn, form, given, form->vectors * form->lanes,
+    direct_loops loops = {fn, config, given, config->vectors * config->lanes,
                           .tap_depth = loop_index(fn, 1)};
-    if (!form->is_depthwise)
+    if (!config->is_depthwise)
         loops.tap_depth = loop_with_int(
             fn, LOOP_ADD,
             loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
-            form->leftover ? form->run - form->leftover : 0);
+            config->leftover ? config->run - config->leftover : 0);
     loop_value *panel_bytes =
         loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
-                      loops.width * (int64_t)dg_dtype_size(form->weight));
+                      loops.width * (int64_t)dg_dtype_size(config->weight));
 
     loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_PANELS], 1);
     loops.first_output = loop_with_int(fn, LOOP_MUL, panel, loops.width);

@@ -6,21 +6,21 @@
 #include "codegen/cpu/convolution/sliding.h"
 #include "codegen/cpu/convolution/winograd.h"
 
-#define FEWEST_BLOCK_TILES 4
-#define MOST_BLOCK_TILES 16
+#define MIN_BLOCK_TILES 4
+#define MAX_BLOCK_TILES 16
 #define BLOCK_COLUMNS 64
 #define DEPTHWISE_BLOCK_COLUMNS 256
 
 /* A loop over so few inputs, as in a first layer, costs as much as their products. */
-#define MOST_UNROLLED_INPUTS 4
+#define MAX_UNROLLED_INPUTS 4
 
 /* Winograd tiles per chunk. A chunk reads all its filters, so large filters need a large chunk. */
-#define FEWEST_CHUNK_TILES 16
-#define MOST_CHUNK_TILES 64
+#define MIN_CHUNK_TILES 16
+#define MAX_CHUNK_TILES 64
 
 /* A task transforms its inputs again for each block of columns. */
 #define TILED_BLOCKS 4
-#define MOST_TILED_COLUMNS 128
+#define MAX_TILED_COLUMNS 128
 
 static int64_t round_up(int64_t a, int64_t multiple)
 {
@@ -38,13 +38,13 @@ static bool is_too_wide(const windowed_product *windows, int64_t width)
 
 /* Whether three vectors cover the outputs with less to spare than two, as with 24 or 72 outputs on
  * AVX2. With sixteen registers they leave none for a product, so they need fused multiply-adds. */
-static bool suits_three_vectors(const codegen_target *target, const microkernel_config *form,
+static bool suits_three_vectors(const codegen_target *target, const microkernel_config *config,
                                 int64_t outputs)
 {
-    return form->format && !form->is_depthwise && form->sum == DG_FLOAT32 && form->vectors == 2 &&
-           target->vector_bytes >= 32 &&
-           round_up(outputs, INT64_C(3) * form->lanes) <
-               round_up(outputs, INT64_C(2) * form->lanes);
+    return config->format && !config->is_depthwise && config->sum == DG_FLOAT32 &&
+           config->vectors == 2 && target->vector_bytes >= 32 &&
+           round_up(outputs, INT64_C(3) * config->lanes) <
+               round_up(outputs, INT64_C(2) * config->lanes);
 }
 
 direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage)
@@ -55,32 +55,33 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     bool is_tiled = weights && weights->layout.format->tile;
     const weight_format *format = weights && !is_tiled ? weights->layout.format : plain_format;
     register_tile tile = register_tile_of(target, node->dtype);
-    microkernel_config form = {direct_microkernel,
-                               stage->operand_count > 1 ? format : NULL,
-                               .source = node->operands[0]->dtype,
-                               .weight = weights ? weights->from.source->dtype : node->dtype,
-                               .sum = node->dtype,
-                               .combine = windows->combine,
-                               .lanes = tile.lanes,
-                               .vectors = tile.columns / tile.lanes,
-                               .run = format->run,
-                               .is_depthwise = windows->is_depthwise};
-    bool has_three = !is_tiled && suits_three_vectors(target, &form, windows->outputs);
-    form.vectors = has_three ? 3 : form.vectors;
-    while (!is_tiled && !has_three && form.vectors > 1 &&
-           is_too_wide(windows, (int64_t)form.vectors * form.lanes))
-        form.vectors /= 2;
+    microkernel_config config = {direct_microkernel,
+                                 stage->operand_count > 1 ? format : NULL,
+                                 .source = node->operands[0]->dtype,
+                                 .weight = weights ? weights->from.source->dtype : node->dtype,
+                                 .sum = node->dtype,
+                                 .combine = windows->combine,
+                                 .lanes = tile.lanes,
+                                 .vectors = tile.columns / tile.lanes,
+                                 .run = format->run,
+                                 .is_depthwise = windows->is_depthwise};
+    bool has_three = !is_tiled && suits_three_vectors(target, &config, windows->outputs);
+    config.vectors = has_three ? 3 : config.vectors;
+    while (!is_tiled && !has_three && config.vectors > 1 &&
+           is_too_wide(windows, (int64_t)config.vectors * config.lanes))
+        config.vectors /= 2;
     /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
-    int others = form.vectors + (form.run == 4 ? 3 : 2) - has_three;
-    form.rows = (int)int_min((target->vector_registers - others) / form.vectors, TILE_MOST_ROWS);
-    form.is_masked = form.is_depthwise && windows->outputs % form.lanes != 0;
-    form.leftover = form.is_depthwise ? 0 : (int)(windows->inputs % form.run);
-    if (form.run == 1 && !form.is_depthwise && windows->inputs <= MOST_UNROLLED_INPUTS)
-        form.few_inputs = (int)windows->inputs;
-    sliding_adapt_form(node, &form);
-    return (direct_layout){form,
+    int others = config.vectors + (config.run == 4 ? 3 : 2) - has_three;
+    config.rows = (int)int_min((target->vector_registers - others) / config.vectors, TILE_MAX_ROWS);
+    config.is_masked = config.is_depthwise && windows->outputs % config.lanes != 0;
+    config.leftover = config.is_depthwise ? 0 : (int)(windows->inputs % config.run);
+    if (config.run == 1 && !config.is_depthwise && windows->inputs <= MAX_UNROLLED_INPUTS)
+        config.few_inputs = (int)windows->inputs;
+    sliding_adapt_form(node, &config);
+    return (direct_layout){config,
                            {format, windows->groups, shape_numel(&windows->taps).value,
-                            windows->inputs, windows->outputs, (int64_t)form.vectors * form.lanes}};
+                            windows->inputs, windows->outputs,
+                            (int64_t)config.vectors * config.lanes}};
 }
 
 /* The columns per task: whole panels, whole groups and whole vectors of the epilogue. */
@@ -98,18 +99,18 @@ static int64_t column_block(const codegen_target *target, const panel_layout *fi
 static int64_t count_row_tiles(const codegen_target *target, const direct_layout *layout,
                                int64_t columns)
 {
-    int64_t by_sums =
-        target->l1_bytes / columns / (int64_t)dg_dtype_size(layout->form.sum) / layout->form.rows;
-    int64_t by_table =
-        target->l2_bytes / 4 / layout->filters.taps / (int64_t)sizeof(int64_t) / layout->form.rows;
-    int64_t tiles = int_min(int_max(by_sums, FEWEST_BLOCK_TILES), MOST_BLOCK_TILES);
+    int64_t by_sums = target->l1_bytes / columns / (int64_t)dg_dtype_size(layout->config.sum) /
+                      layout->config.rows;
+    int64_t by_table = target->l2_bytes / 4 / layout->filters.taps / (int64_t)sizeof(int64_t) /
+                       layout->config.rows;
+    int64_t tiles = int_min(int_max(by_sums, MIN_BLOCK_TILES), MAX_BLOCK_TILES);
     return int_max(int_min(tiles, by_table), 1);
 }
 
 static void add_direct_steps(schedule *sched)
 {
     int lanes = sched->target->vector_bytes / (int)sizeof(int64_t);
-    if (direct_layout_of(sched->target, schedule_stage(sched)).form.slide_taps > 0) {
+    if (direct_layout_of(sched->target, schedule_stage(sched)).config.slide_taps > 0) {
         ADD_STEP(sched, MICROKERNEL, .routine = &sliding_tiles, .lanes = lanes);
         return;
     }
@@ -126,13 +127,13 @@ static void add_layer(schedule *sched, int number, int64_t columns)
     bool is_in_registers = epilogue_fits_registers(sched->kernel, number, &layout);
     bool has_spare = filters->groups > 1 && filters->outputs % filters->width != 0;
     if (!is_in_registers || number + 2 < sched->kernel->stages.count)
-        ADD_STEP(sched, BUFFER, .dtype = layout.form.sum,
+        ADD_STEP(sched, BUFFER, .dtype = layout.config.sum,
                  .amount = sym_const(columns + (has_spare ? filters->width : 0)));
-    if (layout.form.format && !stage->operands[1].weights)
+    if (layout.config.format && !stage->operands[1].weights)
         ADD_STEP(sched, STAGE, .operand = 1, .routine = &direct_panels);
     if (is_in_registers)
         ADD_STEP(sched, STAGE, .operand = EPILOGUE_OPERAND, .routine = &epilogue_operands,
-                 .lanes = layout.form.lanes);
+                 .lanes = layout.config.lanes);
     add_direct_steps(sched);
     if (!is_in_registers) {
         cpu_add_pass(sched, number + 1);
@@ -171,14 +172,14 @@ static void winograd_schedule(schedule *sched, const packed_weights *weights)
 {
     const panel_layout *filters = &weights->layout;
     int64_t wanted =
-        int_min(int_max(filters->outputs / TILED_BLOCKS, BLOCK_COLUMNS), MOST_TILED_COLUMNS);
+        int_min(int_max(filters->outputs / TILED_BLOCKS, BLOCK_COLUMNS), MAX_TILED_COLUMNS);
     int64_t columns = column_block(sched->target, filters, wanted);
     int64_t tap_bytes =
         (filters->taps - (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS) * (int64_t)sizeof(float);
     bool are_large = tap_bytes * filters->inputs * filters->outputs > sched->target->l2_bytes;
     int64_t fitting = sched->target->l2_bytes / 3 / tap_bytes / (filters->inputs + columns);
-    int64_t chunk = are_large ? MOST_CHUNK_TILES
-                              : int_min(int_max(fitting, FEWEST_CHUNK_TILES), MOST_CHUNK_TILES);
+    int64_t chunk =
+        are_large ? MAX_CHUNK_TILES : int_min(int_max(fitting, MIN_CHUNK_TILES), MAX_CHUNK_TILES);
     ADD_STEP(sched, PARALLEL, ROLE_ROW,
              .amount = rows_of_chunk(&weights->product->shape, filters->format->tile, chunk));
     ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
@@ -187,7 +188,7 @@ static void winograd_schedule(schedule *sched, const packed_weights *weights)
     const sym *sizes = weights->product->shape.sizes;
     sym tile = sym_const(filters->format->tile);
     sym is_small = sym_lt(sym_mul(sym_ceil_div(sizes[1], tile), sym_ceil_div(sizes[2], tile)),
-                          sym_const(FEWEST_IMAGE_TILES));
+                          sym_const(MIN_IMAGE_TILES));
     if (!sym_is(is_small, 0)) {
         schedule_step *choice = ADD_STEP(sched, WHEN, .amount = is_small);
         add_direct_steps(sched);
@@ -214,15 +215,15 @@ void direct_schedule(schedule *sched)
     }
     direct_layout layout = direct_layout_of(target, stage);
     const panel_layout *filters = &layout.filters;
-    int64_t panel_bytes = panel_elements(filters) * (int64_t)dg_dtype_size(layout.form.weight);
-    int64_t wanted = layout.form.is_depthwise ? DEPTHWISE_BLOCK_COLUMNS : BLOCK_COLUMNS;
+    int64_t panel_bytes = panel_elements(filters) * (int64_t)dg_dtype_size(layout.config.weight);
+    int64_t wanted = layout.config.is_depthwise ? DEPTHWISE_BLOCK_COLUMNS : BLOCK_COLUMNS;
     int64_t columns =
         column_block(target, filters, panel_bytes > target->l2_bytes / 8 ? wanted / 2 : wanted);
-    sym rows = tiling_even_block(stage_extent(stage, ROLE_ROW), sym_const(layout.form.rows),
+    sym rows = tiling_even_block(stage_extent(stage, ROLE_ROW), sym_const(layout.config.rows),
                                  sym_const(count_row_tiles(target, &layout, columns)));
-    bool varies = layout.form.format && !stage->operands[1].weights;
+    bool varies = layout.config.format && !stage->operands[1].weights;
     int64_t bytes = int_checked_mul(filters->groups * panel_count(filters), panel_bytes);
-    bool meets_all_rows = varies || (layout.form.format && bytes > target->l2_bytes / 2);
+    bool meets_all_rows = varies || (layout.config.format && bytes > target->l2_bytes / 2);
     if (meets_all_rows)
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
     ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));

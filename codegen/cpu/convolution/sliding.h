@@ -10,7 +10,7 @@
 #define SLIDING_TILE 7
 
 /* Changes the form to the sliding microkernel's, if the product's windows suit that. */
-void sliding_adapt_form(const fused_node *product, microkernel_config *form);
+void sliding_adapt_form(const fused_node *product, microkernel_config *config);
 
 extern const step_routine sliding_tiles;
 

@@ -1,11 +1,11 @@
 /* The microkernels for the Winograd input and output transforms, a vector of channels at a time. */
 #include "codegen/cpu/convolution/winograd.h"
 
-typedef loop_value *square[WINOGRAD_MOST_SIDE][WINOGRAD_MOST_SIDE];
+typedef loop_value *square[WINOGRAD_MAX_SIDE][WINOGRAD_MAX_SIDE];
 
 typedef struct transform {
     loop_function *fn;
-    const microkernel_config *form;
+    const microkernel_config *config;
     winograd_matrices matrices;
     loop_value *const *given;
 
@@ -20,18 +20,18 @@ static loop_value *floats_from(loop_function *fn, loop_value *start, loop_value 
     return loop_address(fn, start, DG_FLOAT32, offset);
 }
 
-static transform open_loops(loop_function *fn, const microkernel_config *form)
+static transform open_loops(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < WINOGRAD_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= WINOGRAD_FILTERS ? LOOP_POINTER : DG_INT64);
     loop_value *const *given = fn->parameters.items;
-    transform out = {fn, form, winograd_matrices_of(form->rows), .given = given};
+    transform out = {fn, config, winograd_matrices_of(config->rows), .given = given};
     loop_value *tile = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[WINOGRAD_TILES], 1);
     out.entries =
         loop_address(fn, given[WINOGRAD_TABLE], DG_INT64,
-                     loop_with_int(fn, LOOP_MUL, tile, winograd_table_stride(form->rows)));
+                     loop_with_int(fn, LOOP_MUL, tile, winograd_table_stride(config->rows)));
     out.channel =
-        loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), given[WINOGRAD_CHANNELS], form->lanes);
+        loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), given[WINOGRAD_CHANNELS], config->lanes);
     /* There are too few registers to keep the addresses across this loop. */
     loop_if(fn, loop_int(fn, DG_BOOL, 1));
     out.transformed = floats_from(fn, given[WINOGRAD_TRANSFORMED],
@@ -55,10 +55,10 @@ static loop_value *pixel_at(const transform *out, loop_value *entry, loop_value 
 /* Returns the current tap's address, and advances to the next. */
 static loop_value *next_tap(transform *out)
 {
-    loop_value *place = out->transformed;
+    loop_value *address = out->transformed;
     out->transformed = loop_unary(out->fn, LOOP_OPAQUE,
-                                  floats_from(out->fn, place, out->given[WINOGRAD_TAP_STRIDE]));
-    return place;
+                                  floats_from(out->fn, address, out->given[WINOGRAD_TAP_STRIDE]));
+    return address;
 }
 
 static loop_value *combined(const transform *out, const double *coefficients,
@@ -80,17 +80,17 @@ static loop_value *combined(const transform *out, const double *coefficients,
     return sum;
 }
 
-void winograd_transform_inputs(loop_function *fn, const microkernel_config *form)
+void winograd_transform_inputs(loop_function *fn, const microkernel_config *config)
 {
-    transform out = open_loops(fn, form);
+    transform out = open_loops(fn, config);
     int side = out.matrices.side;
     square half = {0};
     for (int column = 0; column < side; column++) {
-        loop_value *pixels[WINOGRAD_MOST_SIDE] = {0};
+        loop_value *pixels[WINOGRAD_MAX_SIDE] = {0};
         for (int row = 0; row < side; row++)
             pixels[row] = loop_load(
                 fn, pixel_at(&out, loop_index(fn, (int64_t)row * side + column), out.channel),
-                DG_FLOAT32, form->lanes, NULL);
+                DG_FLOAT32, config->lanes, NULL);
         for (int row = 0; row < side; row++)
             half[row][column] = combined(&out, out.matrices.inputs[row], pixels);
     }
@@ -108,8 +108,8 @@ static void compute_directly(const transform *out)
     loop_value *const *given = out->given;
     int tile = out->matrices.tile;
     int64_t side = out->matrices.side;
-    int lanes = out->form->lanes;
-    int width = lanes * out->form->vectors;
+    int lanes = out->config->lanes;
+    int width = lanes * out->config->vectors;
     loop_value *zero = loop_index(fn, 0);
     loop_value *in_panel = loop_with_int(fn, LOOP_AND, out->channel, width - 1);
     loop_value *depth =
@@ -118,7 +118,7 @@ static void compute_directly(const transform *out)
         fn, given[WINOGRAD_FILTERS],
         loop_fma(fn, loop_binary(fn, LOOP_SUB, out->channel, in_panel), depth, in_panel));
     loop_value *line = loop_for(fn, LOOP_SERIAL, zero, loop_index(fn, tile), 1);
-    loop_value *sums[WINOGRAD_MOST_SIDE];
+    loop_value *sums[WINOGRAD_MAX_SIDE];
     for (int i = 0; i < tile; i++)
         sums[i] = loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), lanes));
     loop_value *down = loop_for(fn, LOOP_SERIAL, zero, loop_index(fn, WINOGRAD_TAPS), 1);
@@ -146,16 +146,16 @@ static void compute_directly(const transform *out)
     loop_end(fn);
 }
 
-void winograd_transform_products(loop_function *fn, const microkernel_config *form)
+void winograd_transform_products(loop_function *fn, const microkernel_config *config)
 {
-    transform out = open_loops(fn, form);
+    transform out = open_loops(fn, config);
     int side = out.matrices.side;
     int tile = out.matrices.tile;
     square half = {0};
     for (int row = 0; row < side; row++) {
-        loop_value *products[WINOGRAD_MOST_SIDE] = {0};
+        loop_value *products[WINOGRAD_MAX_SIDE] = {0};
         for (int column = 0; column < side; column++)
-            products[column] = loop_load(fn, next_tap(&out), DG_FLOAT32, form->lanes, NULL);
+            products[column] = loop_load(fn, next_tap(&out), DG_FLOAT32, config->lanes, NULL);
         for (int column = 0; column < tile; column++)
             half[column][row] = combined(&out, out.matrices.outputs[column], products);
     }

@@ -19,17 +19,17 @@ static void pack_outputs(void *context)
     const fused_node *node = job->nest->stage->result.node;
     shape taps = node->windows->taps;
     sym output = job->outputs.index;
-    position place = {{node->windows->is_depthwise ? output : job->group}};
-    place.at[taps.rank + 2] = node->windows->is_depthwise ? sym_const(0) : output;
-    sym input = place.at[taps.rank + 1] = lower_loop(lower, "input", sym_const(filters->inputs));
-    sym tap = direct_open_taps(lower, &taps, place.at + 1);
+    position pos = {{node->windows->is_depthwise ? output : job->group}};
+    pos.at[taps.rank + 2] = node->windows->is_depthwise ? sym_const(0) : output;
+    sym input = pos.at[taps.rank + 1] = lower_loop(lower, "input", sym_const(filters->inputs));
+    sym tap = direct_open_taps(lower, &taps, pos.at + 1);
 
     loop_value *first = lower_scalar(lower, output);
     loop_value *offset = loop_fma(fn, loop_with_int(fn, LOOP_DIV, first, filters->width),
                                   loop_index(fn, panel_elements(filters)),
                                   loop_with_int(fn, LOOP_REM, first, filters->width));
     sym depth = sym_add(sym_scale(tap, filters->inputs), input);
-    loop_value *value = lower_element(lower, node->operands[1], &place);
+    loop_value *value = lower_element(lower, node->operands[1], &pos);
     loop_store(fn,
                lower_address(lower, loop_address(fn, job->panels, value->dtype, offset),
                              value->dtype, sym_scale(depth, filters->width)),
@@ -47,12 +47,12 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     filter_packing job = {nest, direct_layout_of(nest->sched->target, nest->stage),
                           .outputs = nest_span(nest, ROLE_COLUMN)};
     const panel_layout *filters = &job.layout.filters;
-    dg_dtype dtype = job.layout.form.weight;
+    dg_dtype dtype = job.layout.config.weight;
     /* Blocks of columns are made of groups, or else of panels. */
     bool has_groups = filters->groups > 1;
     int64_t unit = has_groups ? filters->outputs : filters->width;
     int64_t unit_elements = (has_groups ? panel_count(filters) : 1) * panel_elements(filters);
-    sym units = sym_ceil_div(span_most(job.outputs), sym_const(unit));
+    sym units = sym_ceil_div(span_max_length(job.outputs), sym_const(unit));
     loop_value *skipped = loop_with_int(fn, LOOP_DIV, job.outputs.begin, unit);
     job.panels = nest->staged[step->operand].element.base =
         loop_address(fn, lower_scratch(lower, dtype, sym_scale(units, unit_elements)), dtype,
@@ -67,7 +67,7 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
         job.outputs = span_whole(lower, position_new_index(lower->env, "output", sym_const(unit)),
                                  sym_const(unit));
     }
-    span_vector_loop(lower, job.outputs, job.layout.form.lanes, 1, pack_outputs, &job);
+    span_vector_loop(lower, job.outputs, job.layout.config.lanes, 1, pack_outputs, &job);
     if (has_groups)
         loop_end(fn);
     loop_end(fn);

@@ -38,10 +38,10 @@ typedef struct tiled_task {
     transformed_block products;
 } tiled_task;
 
-static transformed_block new_block(tiled_task *task, int64_t tiles, int64_t most_channels,
+static transformed_block new_block(tiled_task *task, int64_t tiles, int64_t max_channels,
                                    loop_value *channels)
 {
-    transformed_block block = {.channels = channels, .tile_stride = most_channels + SKEW};
+    transformed_block block = {.channels = channels, .tile_stride = max_channels + SKEW};
     block.tap_stride = tiles * block.tile_stride + SKEW;
     block.start = lower_scratch(&task->nest->lower, DG_FLOAT32,
                                 sym_const(block.tap_stride * task->side * task->side));
@@ -64,14 +64,14 @@ static loop_value *first_tile_at(const tiled_task *task, loop_value *row)
 }
 
 /* Opens loops over a square that starts at `corner`. Returns the row-major index within it. */
-static sym open_square(const tiled_task *task, int side, const position *corner, position *place)
+static sym open_square(const tiled_task *task, int side, const position *corner, position *pos)
 {
     sym steps[2];
     shape square = {2, {sym_const(side), sym_const(side)}};
     sym number = direct_open_taps(&task->nest->lower, &square, steps);
-    *place = *corner;
+    *pos = *corner;
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
-        place->at[axis] = sym_add(corner->at[axis], steps[axis - HEIGHT]);
+        pos->at[axis] = sym_add(corner->at[axis], steps[axis - HEIGHT]);
     return number;
 }
 
@@ -83,24 +83,24 @@ static void close_square(const tiled_task *task, int side, loop_value *entries, 
     direct_close_taps(lower, &(shape){2, {sym_const(side), sym_const(side)}});
 }
 
-static loop_value *is_within(const tiled_task *task, const position *place, int margin)
+static loop_value *is_within(const tiled_task *task, const position *pos, int margin)
 {
     lowering *lower = &task->nest->lower;
     loop_value *within[2];
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
         within[axis - HEIGHT] =
-            loop_binary(lower->fn, LOOP_LT, lower_scalar(lower, place->at[axis]),
+            loop_binary(lower->fn, LOOP_LT, lower_scalar(lower, pos->at[axis]),
                         lower_scalar(lower, sym_offset(task->sizes->sizes[axis], margin)));
     return loop_binary(lower->fn, LOOP_AND, within[0], within[1]);
 }
 
 static void list_inputs(const tiled_task *task, const position *corner, loop_value *entries)
 {
-    position place;
-    sym number = open_square(task, task->side, corner, &place);
+    position pos;
+    sym number = open_square(task, task->side, corner, &pos);
     close_square(task, task->side, entries, number,
-                 loop_select(task->nest->lower.fn, is_within(task, &place, WINOGRAD_TAPS - 1),
-                             direct_address_of(&task->pixels, &place), task->zeros));
+                 loop_select(task->nest->lower.fn, is_within(task, &pos, WINOGRAD_TAPS - 1),
+                             direct_address_of(&task->pixels, &pos), task->zeros));
 }
 
 /* A tile may reach into the rows of another task, which computes it too. */
@@ -109,11 +109,11 @@ static void list_outputs(const tiled_task *task, const position *corner, loop_va
     loop_nest *nest = task->nest;
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    position place;
-    sym number = open_square(task, task->tile, corner, &place);
+    position pos;
+    sym number = open_square(task, task->tile, corner, &pos);
     span rows = nest_span(nest, ROLE_ROW);
     loop_value *row = loop_binary(
-        fn, LOOP_SUB, lower_scalar(lower, position_flatten(&place, task->sizes, 0, WIDTH + 1)),
+        fn, LOOP_SUB, lower_scalar(lower, position_flatten(&pos, task->sizes, 0, WIDTH + 1)),
         rows.begin);
     loop_value *is_own = loop_binary(fn, LOOP_LT, loop_convert(fn, row, DG_UINT64),
                                      loop_convert(fn, span_length(fn, rows), DG_UINT64));
@@ -122,7 +122,7 @@ static void list_outputs(const tiled_task *task, const position *corner, loop_va
         loop_address(fn, nest_block_start(nest, sums, ROLE_COLUMN), DG_FLOAT32,
                      loop_binary(fn, LOOP_MUL, row, lower_scalar(lower, sums.stride)));
     close_square(task, task->tile, entries, sym_offset(number, (int64_t)task->side * task->side),
-                 loop_select(fn, loop_binary(fn, LOOP_AND, is_own, is_within(task, &place, 0)),
+                 loop_select(fn, loop_binary(fn, LOOP_AND, is_own, is_within(task, &pos, 0)),
                              loop_convert(fn, address, DG_INT64), task->unused));
 }
 
@@ -136,9 +136,9 @@ static void list_tiles(const tiled_task *task, loop_value *first, loop_value *co
     position corner = {0};
     for (int axis = WIDTH; axis > IMAGE; axis--) {
         loop_value *extent = lower_scalar(lower, grid.sizes[axis]);
-        sym place =
+        sym offset =
             lower_bind(lower, "tile", loop_binary(fn, LOOP_REM, rest, extent), grid.sizes[axis]);
-        corner.at[axis] = sym_scale(place, task->tile);
+        corner.at[axis] = sym_scale(offset, task->tile);
         rest = loop_binary(fn, LOOP_DIV, rest, extent);
     }
     corner.at[IMAGE] = lower_bind(lower, "image", rest, grid.sizes[IMAGE]);
@@ -162,8 +162,8 @@ static loop_value *filters_at(const tiled_task *task, loop_value *start, int64_t
                         offset);
 }
 
-static microkernel_config form_of(const tiled_task *task,
-                                  void (*build)(loop_function *fn, const microkernel_config *form))
+static microkernel_config
+form_of(const tiled_task *task, void (*build)(loop_function *fn, const microkernel_config *config))
 {
     register_tile registers = register_tile_of(task->nest->sched->target, DG_FLOAT32);
     return (microkernel_config){build,
@@ -194,9 +194,9 @@ static void call_transform(const tiled_task *task, const transformed_block *bloc
         [WINOGRAD_TILE_STRIDE] = loop_index(fn, block->tile_stride),
         [WINOGRAD_TAP_STRIDE] = loop_index(fn, block->tap_stride),
     };
-    microkernel_config form = form_of(task, block == &task->inputs ? winograd_transform_inputs
-                                                                   : winograd_transform_products);
-    matmul_call(task->nest, &form, given, WINOGRAD_PARAMETER_COUNT);
+    microkernel_config config = form_of(task, block == &task->inputs ? winograd_transform_inputs
+                                                                     : winograd_transform_products);
+    matmul_call(task->nest, &config, given, WINOGRAD_PARAMETER_COUNT);
 }
 
 static loop_value *at_tap(loop_function *fn, const transformed_block *block, loop_value *tap)
@@ -226,8 +226,8 @@ static void multiply_taps(const tiled_task *task, loop_value *count)
         [MICROKERNEL_CONTINUES] = loop_index(fn, 0),
         [MICROKERNEL_PREFETCHES] = loop_index(fn, 1),
     };
-    microkernel_config form = form_of(task, matmul_microkernel);
-    matmul_call(task->nest, &form, given, MICROKERNEL_PARAMETER_COUNT);
+    microkernel_config config = form_of(task, matmul_microkernel);
+    matmul_call(task->nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
     loop_end(fn);
 }
 
@@ -247,16 +247,16 @@ static tiled_task begin_task(loop_nest *nest, int64_t chunk)
                        sym_ceil_div(sizes->sizes[HEIGHT], sym_const(tile)),
                        sym_ceil_div(sizes->sizes[WIDTH], sym_const(tile)),
                        .pixels = direct_begin_addresses(nest)};
-    int64_t most_columns = nest->buffers[0].stride.value;
+    int64_t max_columns = nest->buffers[0].stride.value;
     task.zeros = direct_fill_pixel(nest, NULL);
     task.unused =
-        loop_convert(fn, lower_scratch(lower, DG_FLOAT32, sym_const(most_columns)), DG_INT64);
+        loop_convert(fn, lower_scratch(lower, DG_FLOAT32, sym_const(max_columns)), DG_INT64);
     task.table = lower_scratch(lower, DG_INT64, sym_const(chunk * winograd_table_stride(tile)));
     loop_value *columns = loop_with_int(fn, LOOP_ADD, span_length(fn, nest_span(nest, ROLE_COLUMN)),
                                         layout->width - 1);
     task.inputs = new_block(&task, chunk, layout->inputs, loop_index(fn, layout->inputs));
     task.products =
-        new_block(&task, chunk, most_columns, loop_with_int(fn, LOOP_AND, columns, -layout->width));
+        new_block(&task, chunk, max_columns, loop_with_int(fn, LOOP_AND, columns, -layout->width));
     return task;
 }
 

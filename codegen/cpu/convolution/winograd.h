@@ -11,7 +11,7 @@
  * images. */
 extern const step_routine winograd_tiles;
 
-/* The parameters of both transforms, whose form has the tile's size as its `rows`. */
+/* The parameters of both transforms, whose config has the tile's size as its `rows`. */
 enum {
     WINOGRAD_TABLE,       /* For each tile, the addresses of its inputs and then of its outputs. */
     WINOGRAD_TRANSFORMED, /* [taps, tiles, channels] */
@@ -24,11 +24,11 @@ enum {
     WINOGRAD_PARAMETER_COUNT,
 };
 
-void winograd_transform_inputs(loop_function *fn, const microkernel_config *form);
+void winograd_transform_inputs(loop_function *fn, const microkernel_config *config);
 
 /* The transform turns an infinity into NaN. So a tile whose result is not finite is computed again,
  * directly. */
-void winograd_transform_products(loop_function *fn, const microkernel_config *form);
+void winograd_transform_products(loop_function *fn, const microkernel_config *config);
 
 static inline int winograd_table_stride(int tile)
 {

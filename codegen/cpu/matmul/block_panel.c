@@ -15,29 +15,29 @@ microkernel_config block_panel_arguments(loop_nest *nest, loop_value **given)
                      loop_with_int(fn, LOOP_MUL, panel, layout.panel_bytes));
     given[PANEL_SCALES] = loop_index(fn, layout.starts[PART_SCALES]);
     given[PANEL_ZEROS] = loop_index(fn, layout.starts[PART_ZEROS]);
-    microkernel_config form = {.format = weights->layout.format,
-                               .lanes = target_lanes(lower->target),
-                               .vectors = target_tile_vectors(lower->target),
-                               .run = weights->layout.format->run,
-                               .blocks = weights->from.blocks};
+    microkernel_config config = {.format = weights->layout.format,
+                                 .lanes = target_lanes(lower->target),
+                                 .vectors = target_tile_vectors(lower->target),
+                                 .run = weights->layout.format->run,
+                                 .blocks = weights->from.blocks};
     /* Layers with one scale for each output then share a microkernel, whatever their depth. */
-    if (layout.blocks == 1 && layout.unit == USUAL_BLOCK)
-        form.blocks.size = 0;
-    form.blocks.offset = 0;
-    return form;
+    if (layout.blocks == 1 && layout.unit == DEFAULT_BLOCK_SIZE)
+        config.blocks.size = 0;
+    config.blocks.offset = 0;
+    return config;
 }
 
-panel_unit panel_unit_at(loop_function *fn, const microkernel_config *form, loop_value *panel,
+panel_unit panel_unit_at(loop_function *fn, const microkernel_config *config, loop_value *panel,
                          loop_value *number)
 {
-    const block_quantization *blocks = &form->blocks;
-    int64_t width = (int64_t)form->lanes * form->vectors;
+    const block_quantization *blocks = &config->blocks;
+    int64_t width = (int64_t)config->lanes * config->vectors;
     int depth = block_unit(blocks);
     panel_unit unit = {
         fn,
-        form,
+        config,
         {loop_address(fn, panel, DG_INT32,
-                      loop_with_int(fn, LOOP_MUL, number, depth / form->run * width))}};
+                      loop_with_int(fn, LOOP_MUL, number, depth / config->run * width))}};
     loop_value *block = loop_index(fn, 0);
     if (blocks->size)
         block =
@@ -53,7 +53,7 @@ panel_unit panel_unit_at(loop_function *fn, const microkernel_config *form, loop
 static loop_value *load(const panel_unit *unit, int part, dg_dtype dtype, int vector)
 {
     loop_function *fn = unit->fn;
-    int lanes = unit->form->lanes;
+    int lanes = unit->config->lanes;
     return loop_load(
         fn, loop_address(fn, unit->parts[part], dtype, loop_index(fn, (int64_t)vector * lanes)),
         dtype, lanes, NULL);
@@ -61,18 +61,18 @@ static loop_value *load(const panel_unit *unit, int part, dg_dtype dtype, int ve
 
 loop_value *panel_run(const panel_unit *unit, int run, int vector)
 {
-    return load(unit, PART_CODES, DG_INT32, run * unit->form->vectors + vector);
+    return load(unit, PART_CODES, DG_INT32, run * unit->config->vectors + vector);
 }
 
 loop_value *panel_scale(const panel_unit *unit, int vector)
 {
-    return primitive_cast(unit->fn, load(unit, PART_SCALES, unit->form->blocks.scale_dtype, vector),
-                          DG_FLOAT32);
+    return primitive_cast(
+        unit->fn, load(unit, PART_SCALES, unit->config->blocks.scale_dtype, vector), DG_FLOAT32);
 }
 
 loop_value *panel_zero(const panel_unit *unit, int vector)
 {
-    const block_quantization *blocks = &unit->form->blocks;
+    const block_quantization *blocks = &unit->config->blocks;
     if (!blocks->has_zeros)
         return loop_number(unit->fn, DG_FLOAT32, blocks->zero);
     return loop_convert(unit->fn, load(unit, PART_ZEROS, blocks->zero_dtype, vector), DG_FLOAT32);

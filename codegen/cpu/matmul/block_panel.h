@@ -15,18 +15,18 @@ enum {
     PANEL_PARAMETER_COUNT
 };
 
-/* Fills in those arguments for the panel of the first current column. Returns the form, with
+/* Fills in those arguments for the panel of the first current column. Returns the config, with
  * `build` and `rows` left to set. */
 microkernel_config block_panel_arguments(loop_nest *nest, loop_value **given);
 
 /* One unit of a panel's depth; see block_layout. */
 typedef struct panel_unit {
     loop_function *fn;
-    const microkernel_config *form;
+    const microkernel_config *config;
     loop_value *parts[PART_COUNT];
 } panel_unit;
 
-panel_unit panel_unit_at(loop_function *fn, const microkernel_config *form, loop_value *panel,
+panel_unit panel_unit_at(loop_function *fn, const microkernel_config *config, loop_value *panel,
                          loop_value *number);
 
 /* Loads for one vector of outputs: an int32 with a run of codes, and its block's scale and zero

@@ -17,15 +17,15 @@ enum {
 
 typedef struct byte_tile {
     loop_function *fn;
-    const microkernel_config *form;
+    const microkernel_config *config;
     loop_value *const *given;
     loop_value *first_row;
     int rows;
 
     /* Of the current unit. */
     panel_unit unit;
-    loop_value *records[TILE_MOST_ROWS];
-    loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+    loop_value *records[TILE_MAX_ROWS];
+    loop_value *sums[TILE_MAX_ROWS][TILE_MAX_VECTORS];
 } byte_tile;
 
 int matmul_byte_tile_rows(const codegen_target *target)
@@ -33,10 +33,10 @@ int matmul_byte_tile_rows(const codegen_target *target)
     return target->vector_registers / target_tile_vectors(target) > 8 ? 6 : 4;
 }
 
-static loop_value *read_record(const byte_tile *tile, int row, int place, dg_dtype dtype)
+static loop_value *read_record(const byte_tile *tile, int row, int index, dg_dtype dtype)
 {
     loop_function *fn = tile->fn;
-    return loop_load(fn, loop_address(fn, tile->records[row], DG_UINT8, loop_index(fn, place)),
+    return loop_load(fn, loop_address(fn, tile->records[row], DG_UINT8, loop_index(fn, index)),
                      dtype, 1, NULL);
 }
 
@@ -46,7 +46,7 @@ static loop_value *add_quad(const byte_tile *tile, loop_value *codes, loop_value
     loop_function *fn = tile->fn;
     if (fn->has_byte_dots || !fn->has_signed_byte_dots)
         return loop_byte_dot(fn, codes, bytes, sums);
-    if (rounded_shifts_codes(fn, &tile->form->blocks))
+    if (rounded_shifts_codes(fn, &tile->config->blocks))
         codes = loop_with_int(fn, LOOP_XOR, codes, ~0x7f7f7f7f);
     return loop_signed_byte_dot(fn, codes, bytes, sums);
 }
@@ -55,9 +55,9 @@ static loop_value *add_quad(const byte_tile *tile, loop_value *codes, loop_value
 static loop_value *first_sum(const byte_tile *tile, int row)
 {
     loop_function *fn = tile->fn;
-    if (!tile->form->blocks.has_zeros)
+    if (!tile->config->blocks.has_zeros)
         return read_record(tile, row, ROUNDED_SUM, DG_INT32);
-    if (!rounded_shifts_codes(fn, &tile->form->blocks))
+    if (!rounded_shifts_codes(fn, &tile->config->blocks))
         return loop_int(fn, DG_INT32, 0);
     return loop_with_int(
         fn, LOOP_MUL, loop_truncate(fn, read_record(tile, row, ROUNDED_SUM, DG_FLOAT32)), INT8_MIN);
@@ -65,14 +65,14 @@ static loop_value *first_sum(const byte_tile *tile, int row)
 
 /* Adds the products with `bits` bits of every code, from its bit `lowest` on. */
 static void add_products(const byte_tile *tile, int lowest, int bits,
-                         loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS])
+                         loop_value *sums[TILE_MAX_ROWS][TILE_MAX_VECTORS])
 {
     loop_function *fn = tile->fn;
-    const microkernel_config *form = tile->form;
-    int fields = CHAR_BIT / form->blocks.bits;
-    for (int quad = 0; quad < block_unit(&form->blocks) / 4; quad++) {
-        int shift = quad % fields * form->blocks.bits + lowest;
-        for (int v = 0; v < form->vectors; v++) {
+    const microkernel_config *config = tile->config;
+    int fields = CHAR_BIT / config->blocks.bits;
+    for (int quad = 0; quad < block_unit(&config->blocks) / 4; quad++) {
+        int shift = quad % fields * config->blocks.bits + lowest;
+        for (int v = 0; v < config->vectors; v++) {
             loop_value *codes = panel_run(&tile->unit, quad / fields, v);
             codes = shift ? loop_with_int(fn, LOOP_SHR, codes, shift) : codes;
             if (bits < CHAR_BIT)
@@ -90,35 +90,35 @@ static void add_products(const byte_tile *tile, int lowest, int bits,
 static void add_through_pairs(byte_tile *tile)
 {
     loop_function *fn = tile->fn;
-    const microkernel_config *form = tile->form;
-    int bits = form->blocks.bits < 4 ? form->blocks.bits : 4;
-    for (int lowest = 0; lowest < form->blocks.bits; lowest += bits) {
-        loop_value *pairs[TILE_MOST_ROWS][TILE_MOST_VECTORS];
-        for (int i = 0; i < tile->rows * form->vectors; i++)
-            pairs[i / form->vectors][i % form->vectors] = loop_int(fn, DG_INT32, 0);
+    const microkernel_config *config = tile->config;
+    int bits = config->blocks.bits < 4 ? config->blocks.bits : 4;
+    for (int lowest = 0; lowest < config->blocks.bits; lowest += bits) {
+        loop_value *pairs[TILE_MAX_ROWS][TILE_MAX_VECTORS];
+        for (int i = 0; i < tile->rows * config->vectors; i++)
+            pairs[i / config->vectors][i % config->vectors] = loop_int(fn, DG_INT32, 0);
         add_products(tile, lowest, bits, pairs);
-        loop_value *factor = loop_splat(fn, loop_int(fn, DG_INT16, 1 << lowest), 2 * form->lanes);
+        loop_value *factor = loop_splat(fn, loop_int(fn, DG_INT16, 1 << lowest), 2 * config->lanes);
         for (int r = 0; r < tile->rows; r++)
-            for (int v = 0; v < form->vectors; v++)
+            for (int v = 0; v < config->vectors; v++)
                 tile->sums[r][v] =
                     loop_binary(fn, LOOP_ADD, tile->sums[r][v], loop_dot(fn, pairs[r][v], factor));
     }
 }
 
-static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS])
+static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MAX_ROWS][TILE_MAX_VECTORS])
 {
     loop_function *fn = tile->fn;
-    const microkernel_config *form = tile->form;
-    bool has_zeros = form->blocks.has_zeros;
+    const microkernel_config *config = tile->config;
+    bool has_zeros = config->blocks.has_zeros;
     for (int r = 0; r < tile->rows; r++)
-        for (int v = 0; v < form->vectors; v++)
+        for (int v = 0; v < config->vectors; v++)
             tile->sums[r][v] = first_sum(tile, r);
     if (fn->has_byte_dots || fn->has_signed_byte_dots)
-        add_products(tile, 0, form->blocks.bits, tile->sums);
+        add_products(tile, 0, config->blocks.bits, tile->sums);
     else
         add_through_pairs(tile);
     for (int r = 0; r < tile->rows; r++) {
-        for (int v = 0; v < form->vectors; v++) {
+        for (int v = 0; v < config->vectors; v++) {
             loop_value *sum = loop_convert(fn, tile->sums[r][v], DG_FLOAT32);
             if (has_zeros)
                 sum = loop_fma(fn, panel_zero(&tile->unit, v),
@@ -135,10 +135,10 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MOST_ROWS][TI
 static void prefetch_ahead(const byte_tile *tile, loop_value *number)
 {
     loop_function *fn = tile->fn;
-    const microkernel_config *form = tile->form;
-    int64_t width = (int64_t)form->lanes * form->vectors;
-    int64_t bytes = width * (block_unit(&form->blocks) * form->blocks.bits / CHAR_BIT +
-                             (int64_t)dg_dtype_size(form->blocks.scale_dtype));
+    const microkernel_config *config = tile->config;
+    int64_t width = (int64_t)config->lanes * config->vectors;
+    int64_t bytes = width * (block_unit(&config->blocks) * config->blocks.bits / CHAR_BIT +
+                             (int64_t)dg_dtype_size(config->blocks.scale_dtype));
     loop_value *ahead = loop_address(fn, tile->given[PANEL_START], DG_UINT8,
                                      loop_with_int(fn, LOOP_MUL, number, bytes));
     for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE_BYTES)
@@ -157,20 +157,20 @@ static loop_value *row_number(const byte_tile *tile, int row)
 static void multiply_tile(byte_tile *tile, int rows)
 {
     loop_function *fn = tile->fn;
-    const microkernel_config *form = tile->form;
+    const microkernel_config *config = tile->config;
     loop_value *const *given = tile->given;
     tile->rows = rows;
-    loop_value *totals[TILE_MOST_ROWS][TILE_MOST_VECTORS] = {0};
+    loop_value *totals[TILE_MAX_ROWS][TILE_MAX_VECTORS] = {0};
     for (int r = 0; r < rows; r++)
-        for (int v = 0; v < form->vectors; v++)
+        for (int v = 0; v < config->vectors; v++)
             totals[r][v] =
-                loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), form->lanes));
+                loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), config->lanes));
 
-    int64_t record = rounded_record_bytes(&form->blocks);
+    int64_t record = rounded_record_bytes(&config->blocks);
     loop_value *number = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[TILES_UNITS], 1);
-    if (rows < form->rows)
+    if (rows < config->rows)
         prefetch_ahead(tile, number);
-    tile->unit = panel_unit_at(fn, form, given[PANEL_START], number);
+    tile->unit = panel_unit_at(fn, config, given[PANEL_START], number);
     for (int r = 0; r < rows; r++) {
         loop_value *row = row_number(tile, r);
         loop_value *records =
@@ -186,25 +186,25 @@ static void multiply_tile(byte_tile *tile, int rows)
     for (int r = 0; r < rows; r++) {
         loop_value *row =
             loop_binary(fn, LOOP_MUL, row_number(tile, r), given[TILES_PRODUCT_STRIDE]);
-        for (int v = 0; v < form->vectors; v++)
+        for (int v = 0; v < config->vectors; v++)
             loop_store(fn,
                        loop_address(fn, given[TILES_PRODUCT], DG_FLOAT32,
-                                    loop_with_int(fn, LOOP_ADD, row, (int64_t)v * form->lanes)),
+                                    loop_with_int(fn, LOOP_ADD, row, (int64_t)v * config->lanes)),
                        loop_get(fn, totals[r][v]), NULL);
     }
 }
 
-static void build_byte_tiles(loop_function *fn, const microkernel_config *form)
+static void build_byte_tiles(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < TILES_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i == PANEL_START || i == TILES_LEFT || i == TILES_PRODUCT
                                      ? LOOP_POINTER
                                      : DG_INT64);
-    byte_tile tile = {fn, form, .given = fn->parameters.items};
+    byte_tile tile = {fn, config, .given = fn->parameters.items};
     tile.first_row =
-        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tile.given[TILES_ROWS], form->rows);
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tile.given[TILES_ROWS], config->rows);
     loop_value *left = loop_binary(fn, LOOP_SUB, tile.given[TILES_ROWS], tile.first_row);
-    const int heights[] = {form->rows, form->rows / 2, 1, 0};
+    const int heights[] = {config->rows, config->rows / 2, 1, 0};
     for (int i = 0; heights[i] > 0; i++) {
         loop_value *suits = loop_binary(fn, LOOP_LT, loop_index(fn, heights[i + 1]), left);
         loop_if(fn, i == 0 ? suits
@@ -221,10 +221,10 @@ static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_value *given[TILES_PARAMETER_COUNT];
-    microkernel_config form = block_panel_arguments(nest, given);
-    form.build = build_byte_tiles;
-    form.rows = matmul_byte_tile_rows(lower->target);
-    form.blocks.zero = 0;
+    microkernel_config config = block_panel_arguments(nest, given);
+    config.build = build_byte_tiles;
+    config.rows = matmul_byte_tile_rows(lower->target);
+    config.blocks.zero = 0;
     memory_block sums = nest->buffers[step->stage];
     given[TILES_LEFT] = nest->staged[0].element.base;
     given[TILES_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
@@ -232,7 +232,7 @@ static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
     given[TILES_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
     given[TILES_UNITS] =
         loop_index(lower->fn, block_layout_of(nest->stage->operands[1].weights).units);
-    matmul_call(nest, &form, given, TILES_PARAMETER_COUNT);
+    matmul_call(nest, &config, given, TILES_PARAMETER_COUNT);
 }
 
 const step_routine matmul_byte_tiles = {"byte tiles", call_byte_tiles};

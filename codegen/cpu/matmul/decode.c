@@ -12,28 +12,28 @@ enum {
 static loop_value *decode_weight(const panel_unit *unit, int depth, int vector)
 {
     loop_function *fn = unit->fn;
-    const microkernel_config *form = unit->form;
-    int bits = form->blocks.bits;
-    loop_value *code = panel_run(unit, depth / form->run, vector);
-    code = loop_with_int(fn, LOOP_SHR, code, (int64_t)(depth % form->run) * bits);
+    const microkernel_config *config = unit->config;
+    int bits = config->blocks.bits;
+    loop_value *code = panel_run(unit, depth / config->run, vector);
+    code = loop_with_int(fn, LOOP_SHR, code, (int64_t)(depth % config->run) * bits);
     code = loop_convert(fn, loop_with_int(fn, LOOP_AND, code, (1 << bits) - 1), DG_FLOAT32);
     loop_value *weight =
         loop_binary(fn, LOOP_MUL, loop_binary(fn, LOOP_SUB, code, panel_zero(unit, vector)),
                     panel_scale(unit, vector));
-    return primitive_cast(fn, primitive_cast(fn, weight, form->blocks.precision), DG_FLOAT32);
+    return primitive_cast(fn, primitive_cast(fn, weight, config->blocks.precision), DG_FLOAT32);
 }
 
 /* The loop over a unit's runs keeps the code short. */
-static void build_decoder(loop_function *fn, const microkernel_config *form)
+static void build_decoder(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < DECODE_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i == PANEL_START || i == DECODE_TO ? LOOP_POINTER : DG_INT64);
     loop_value *const *given = fn->parameters.items;
-    int64_t width = (int64_t)form->lanes * form->vectors;
-    int runs = block_unit(&form->blocks) / form->run;
+    int64_t width = (int64_t)config->lanes * config->vectors;
+    int runs = block_unit(&config->blocks) / config->run;
     loop_value *number =
         loop_for(fn, LOOP_SERIAL, given[DECODE_FIRST_UNIT], given[DECODE_END_UNIT], 1);
-    panel_unit unit = panel_unit_at(fn, form, given[PANEL_START], number);
+    panel_unit unit = panel_unit_at(fn, config, given[PANEL_START], number);
     loop_value *run = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, runs), 1);
     unit.parts[PART_CODES] =
         loop_address(fn, unit.parts[PART_CODES], DG_INT32, loop_with_int(fn, LOOP_MUL, run, width));
@@ -43,12 +43,12 @@ static void build_decoder(loop_function *fn, const microkernel_config *form)
     run = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, given[DECODE_FIRST_UNIT]),
                    loop_index(fn, runs), run);
     loop_value *to = loop_address(fn, given[DECODE_TO], DG_FLOAT32,
-                                  loop_with_int(fn, LOOP_MUL, run, form->run * width));
-    for (int depth = 0; depth < form->run; depth++)
-        for (int v = 0; v < form->vectors; v++)
+                                  loop_with_int(fn, LOOP_MUL, run, config->run * width));
+    for (int depth = 0; depth < config->run; depth++)
+        for (int v = 0; v < config->vectors; v++)
             loop_store(fn,
                        loop_address(fn, to, DG_FLOAT32,
-                                    loop_index(fn, depth * width + (int64_t)v * form->lanes)),
+                                    loop_index(fn, depth * width + (int64_t)v * config->lanes)),
                        decode_weight(&unit, depth, v), NULL);
     loop_end(fn);
     loop_end(fn);
@@ -61,17 +61,17 @@ static void stage_decoded_panel(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     loop_value *given[DECODE_PARAMETER_COUNT];
-    microkernel_config form = block_panel_arguments(nest, given);
-    form.build = build_decoder;
+    microkernel_config config = block_panel_arguments(nest, given);
+    config.build = build_decoder;
     span depth = nest_span(nest, ROLE_DEPTH);
-    int unit = block_unit(&form.blocks);
-    sym elements =
-        sym_scale(lower_round_up(span_most(depth), unit), (int64_t)form.lanes * form.vectors);
+    int unit = block_unit(&config.blocks);
+    sym elements = sym_scale(lower_round_up(span_max_length(depth), unit),
+                             (int64_t)config.lanes * config.vectors);
     given[DECODE_TO] = nest->staged[1].element.base = lower_scratch(lower, DG_FLOAT32, elements);
     given[DECODE_FIRST_UNIT] = loop_with_int(fn, LOOP_DIV, depth.begin, unit);
     given[DECODE_END_UNIT] =
         loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, depth.end, unit - 1), unit);
-    matmul_call(nest, &form, given, DECODE_PARAMETER_COUNT);
+    matmul_call(nest, &config, given, DECODE_PARAMETER_COUNT);
 }
 
 const step_routine matmul_decoded_panel = {"decoded panel", stage_decoded_panel};

@@ -15,13 +15,13 @@ void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role acros
 
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage)
 {
-    position place = stage->operands[0].place;
-    const fused_node *node = position_follow(stage->operands[0].node, &place);
+    position pos = stage->operands[0].pos;
+    const fused_node *node = position_follow(stage->operands[0].node, &pos);
     if (!node->is_live || node->storage == STORAGE_NONE)
         return false;
     int first =
         node->storage == STORAGE_LOCAL ? shape_split(&node->shape, kernel->source->rows) : 0;
-    sym offset = position_flatten(&place, &node->shape, first, node->shape.rank);
+    sym offset = position_flatten(&pos, &node->shape, first, node->shape.rank);
     sym step = sym_const(1);
     return position_take_step(&offset, stage->axes[ROLE_DEPTH]->index, &step) && sym_is(step, 1) &&
            position_take_step(&offset, stage->axes[ROLE_ROW]->index, &step);
@@ -31,9 +31,9 @@ memory_block matmul_find_left(loop_nest *nest)
 {
     if (nest->staged[0].element.base)
         return nest->staged[0];
-    position place = nest->stage->operands[0].place;
-    const fused_node *node = position_follow(nest->stage->operands[0].node, &place);
-    memory_block left = {lower_locate(&nest->lower, node, &place), .dtype = node->dtype};
+    position pos = nest->stage->operands[0].pos;
+    const fused_node *node = position_follow(nest->stage->operands[0].node, &pos);
+    memory_block left = {lower_locate(&nest->lower, node, &pos), .dtype = node->dtype};
     sym rest = left.element.offset;
     ENSURE(position_take_step(&rest, nest->stage->axes[ROLE_ROW]->index, &left.stride));
     return left;
@@ -44,7 +44,7 @@ static void copy_left_vector(void *context)
     loop_nest *nest = context;
     const kernel_operand *left = &nest->stage->operands[0];
     lower_store(&nest->lower, nest->staged[0].element.base, nest->staged[0].element.offset,
-                lower_element(&nest->lower, left->node, &left->place));
+                lower_element(&nest->lower, left->node, &left->pos));
 }
 
 static void stage_rows(loop_nest *nest, const schedule_step *step)
@@ -52,8 +52,8 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     span rows = nest_span(nest, ROLE_ROW);
     span depth = nest_span(nest, ROLE_DEPTH);
-    nest->staged[0] = nest_new_block(nest, nest->stage->operands[0].node->dtype, span_most(rows),
-                                     step->amount, depth);
+    nest->staged[0] = nest_new_block(nest, nest->stage->operands[0].node->dtype,
+                                     span_max_length(rows), step->amount, depth);
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     span_loop(lower, rows);
     span_vector_loop(lower, depth, sym_is(depth.extent, 1) ? 1 : target_lanes(nest->sched->target),
@@ -109,7 +109,7 @@ static void pack_vector(void *context)
     const panels *right = context;
     lowering *lower = &right->nest->lower;
     const kernel_operand *source = &right->nest->stage->operands[1];
-    loop_value *value = lower_element(lower, source->node, &source->place);
+    loop_value *value = lower_element(lower, source->node, &source->pos);
     loop_value *start = packed_column(right, lower_scalar(lower, span_offset(right->columns)));
     sym down = sym_scale(span_offset(right->depth), right->tile.columns);
     loop_store(lower->fn, lower_address(lower, start, right->dtype, down),
@@ -162,7 +162,8 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     loop_function *fn = nest->lower.fn;
     panels right = panels_of(nest, nest_unskipped_span); /* Other rows may need the skipped keys. */
     int width = right.tile.columns;
-    sym elements = sym_mul(lower_round_up(span_most(right.columns), width), span_most(right.depth));
+    sym elements = sym_mul(lower_round_up(span_max_length(right.columns), width),
+                           span_max_length(right.depth));
     nest->staged[1].element.base = lower_scratch(
         &nest->lower, right.dtype, sym_offset(elements, (int64_t)right.tile.lanes * width));
     matmul_begin_if_not_packed(nest, ROLE_DEPTH, ROLE_COLUMN);
@@ -180,10 +181,10 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-void matmul_call(loop_nest *nest, const microkernel_config *form, loop_value *const *given,
+void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *given,
                  int count)
 {
-    const microkernel_config *kept = ARENA_COPY(scratch(), microkernel_config, form, 1);
+    const microkernel_config *kept = ARENA_COPY(scratch(), microkernel_config, config, 1);
     loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), given,
               count);
 }
@@ -195,21 +196,21 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     panels right = panels_of(nest, nest_span);
     loop_value *packed = nest->staged[1].element.base;
     const packed_weights *weights = packed ? NULL : nest->stage->operands[1].weights;
-    microkernel_config form = {matmul_microkernel,
-                               plain_format,
-                               right.dtype,
-                               right.dtype,
-                               right.dtype,
-                               IR_ADD,
-                               right.tile.rows,
-                               right.tile.lanes,
-                               right.tile.columns / right.tile.lanes,
-                               .run = 1};
+    microkernel_config config = {matmul_microkernel,
+                                 plain_format,
+                                 right.dtype,
+                                 right.dtype,
+                                 right.dtype,
+                                 IR_ADD,
+                                 right.tile.rows,
+                                 right.tile.lanes,
+                                 right.tile.columns / right.tile.lanes,
+                                 .run = 1};
     if (weights) {
-        form.format = weights->layout.format;
-        form.weight = weights->from.source->dtype;
-        packed = lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights), form.weight,
-                               sym_mul(right.columns.first, right.depth.extent));
+        config.format = weights->layout.format;
+        config.weight = weights->from.source->dtype;
+        packed = lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
+                               config.weight, sym_mul(right.columns.first, right.depth.extent));
     }
     memory_block left = matmul_find_left(nest);
     memory_block sums = nest->buffers[step->stage];
@@ -226,7 +227,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
         [MICROKERNEL_CONTINUES] = right.depth.begin,
         [MICROKERNEL_PREFETCHES] = loop_index(fn, weights != NULL),
     };
-    matmul_call(nest, &form, given, MICROKERNEL_PARAMETER_COUNT);
+    matmul_call(nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
 }
 
 const step_routine matmul_rows = {"rows", stage_rows};

@@ -23,7 +23,7 @@ enum {
 };
 
 /* Each element is summed in order of depth, so it is the same however the product is tiled. */
-void matmul_microkernel(loop_function *fn, const microkernel_config *form);
+void matmul_microkernel(loop_function *fn, const microkernel_config *config);
 
 /* Whether the left operand is in memory with contiguous, evenly spaced rows. */
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage);
@@ -58,7 +58,7 @@ memory_block matmul_find_left(loop_nest *nest);
  * operand. */
 void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across);
 
-void matmul_call(loop_nest *nest, const microkernel_config *form, loop_value *const *given,
+void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *given,
                  int count);
 
 #endif

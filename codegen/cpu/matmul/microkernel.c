@@ -6,7 +6,7 @@
 
 typedef struct microkernel {
     loop_function *fn;
-    const microkernel_config *form;
+    const microkernel_config *config;
     dg_dtype dtype;
     int width; /* Of a panel. */
     loop_value *const *given;
@@ -17,7 +17,7 @@ typedef struct microkernel {
     loop_value *product;
     loop_value *ahead; /* The tile's share of the next panel, to prefetch. */
     loop_value *ahead_step;
-    loop_value *sums[TILE_MOST_ROWS][TILE_MOST_VECTORS];
+    loop_value *sums[TILE_MAX_ROWS][TILE_MAX_VECTORS];
 } microkernel;
 
 static loop_value *advance(const microkernel *micro, loop_value *pointer, loop_value *count,
@@ -29,7 +29,7 @@ static loop_value *advance(const microkernel *micro, loop_value *pointer, loop_v
 
 static loop_value *weights_at(const microkernel *micro, loop_value *start, loop_value *offset)
 {
-    return loop_address(micro->fn, start, micro->form->weight, offset);
+    return loop_address(micro->fn, start, micro->config->weight, offset);
 }
 
 static loop_value *product_at(const microkernel *micro, int row, int vector)
@@ -37,7 +37,7 @@ static loop_value *product_at(const microkernel *micro, int row, int vector)
     loop_value *start = advance(micro, micro->product, loop_index(micro->fn, row),
                                 micro->given[MICROKERNEL_PRODUCT_STRIDE]);
     return loop_address(micro->fn, start, micro->dtype,
-                        loop_index(micro->fn, (int64_t)vector * micro->form->lanes));
+                        loop_index(micro->fn, (int64_t)vector * micro->config->lanes));
 }
 
 /* Adds the products at depth `first + offset`. */
@@ -45,7 +45,7 @@ static void multiply_step(const microkernel *micro, int rows, loop_value *first,
 {
     loop_function *fn = micro->fn;
     dg_dtype dtype = micro->dtype;
-    const microkernel_config *form = micro->form;
+    const microkernel_config *config = micro->config;
     loop_value *right =
         weights_at(micro, micro->right, loop_with_int(fn, LOOP_MUL, first, micro->width));
     for (int r = 0; r < rows; r++) {
@@ -55,13 +55,13 @@ static void multiply_step(const microkernel *micro, int rows, loop_value *first,
         left =
             loop_address(fn, loop_address(fn, left, dtype, first), dtype, loop_index(fn, offset));
         loop_value *a = loop_load(fn, left, dtype, 1, NULL);
-        for (int v = 0; v < form->vectors; v++) {
-            loop_value *place =
-                loop_index(fn, (int64_t)offset * micro->width + (int64_t)v * form->lanes);
-            loop_value *b =
-                loop_load(fn, weights_at(micro, right, place), form->weight, form->lanes, NULL);
+        for (int v = 0; v < config->vectors; v++) {
+            loop_value *address =
+                loop_index(fn, (int64_t)offset * micro->width + (int64_t)v * config->lanes);
+            loop_value *b = loop_load(fn, weights_at(micro, right, address), config->weight,
+                                      config->lanes, NULL);
             loop_set(fn, micro->sums[r][v],
-                     form->format->multiply_add(fn, a, b, loop_get(fn, micro->sums[r][v])));
+                     config->format->multiply_add(fn, a, b, loop_get(fn, micro->sums[r][v])));
         }
     }
 }
@@ -90,8 +90,8 @@ static void multiply_tile(void *context, int rows)
 {
     microkernel *micro = context;
     loop_function *fn = micro->fn;
-    int lanes = micro->form->lanes;
-    int vectors = micro->form->vectors;
+    int lanes = micro->config->lanes;
+    int vectors = micro->config->vectors;
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
             micro->sums[r][v] =
@@ -106,7 +106,7 @@ static void multiply_tile(void *context, int rows)
 
     loop_value *depth = micro->given[MICROKERNEL_DEPTH];
     loop_value *done = loop_index(fn, 0);
-    if (tile_is_unrolled(rows, micro->form->rows, micro->dtype)) {
+    if (tile_is_unrolled(rows, micro->config->rows, micro->dtype)) {
         done = loop_with_int(fn, LOOP_AND, depth, -TILE_UNROLL);
         multiply_steps(micro, rows, loop_index(fn, 0), done, TILE_UNROLL);
     }
@@ -122,8 +122,8 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
 {
     loop_function *fn = micro->fn;
     loop_value *const *given = micro->given;
-    row_tiles tiles = row_tiles_new(fn, given[MICROKERNEL_ROWS], micro->form->rows);
-    int64_t row_bytes = micro->width * (int64_t)dg_dtype_size(micro->form->weight);
+    row_tiles tiles = row_tiles_new(fn, given[MICROKERNEL_ROWS], micro->config->rows);
+    int64_t row_bytes = micro->width * (int64_t)dg_dtype_size(micro->config->weight);
     micro->ahead_step = loop_binary(fn, LOOP_MUL, given[MICROKERNEL_PREFETCHES],
                                     row_tiles_share(&tiles, row_bytes));
     loop_value *panel_size =
@@ -149,13 +149,13 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
 static void multiply_row_by_panels(microkernel *micro, loop_value *first_panel, int panels)
 {
     loop_function *fn = micro->fn;
-    const microkernel_config *form = micro->form;
+    const microkernel_config *config = micro->config;
     loop_value *const *given = micro->given;
     loop_value *panel_size =
         loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_PANEL_DEPTH], micro->width);
-    for (int i = 0; i < panels * form->vectors; i++)
-        micro->sums[i / form->vectors][i % form->vectors] =
-            loop_variable(fn, loop_splat(fn, loop_int(fn, micro->dtype, 0), form->lanes));
+    for (int i = 0; i < panels * config->vectors; i++)
+        micro->sums[i / config->vectors][i % config->vectors] =
+            loop_variable(fn, loop_splat(fn, loop_int(fn, micro->dtype, 0), config->lanes));
 
     loop_value *k = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[MICROKERNEL_DEPTH], 1);
     loop_value *a = loop_load(fn, loop_address(fn, given[MICROKERNEL_LEFT], micro->dtype, k),
@@ -165,20 +165,21 @@ static void multiply_row_by_panels(microkernel *micro, loop_value *first_panel, 
             micro, given[MICROKERNEL_RIGHT],
             loop_binary(fn, LOOP_MUL, loop_with_int(fn, LOOP_ADD, first_panel, p), panel_size));
         loop_value *right = weights_at(micro, panel, loop_with_int(fn, LOOP_MUL, k, micro->width));
-        for (int v = 0; v < form->vectors; v++) {
-            loop_value *place = weights_at(micro, right, loop_index(fn, (int64_t)v * form->lanes));
-            loop_value *b = loop_load(fn, place, form->weight, form->lanes, NULL);
+        for (int v = 0; v < config->vectors; v++) {
+            loop_value *address =
+                weights_at(micro, right, loop_index(fn, (int64_t)v * config->lanes));
+            loop_value *b = loop_load(fn, address, config->weight, config->lanes, NULL);
             loop_set(fn, micro->sums[p][v],
-                     form->format->multiply_add(fn, a, b, loop_get(fn, micro->sums[p][v])));
+                     config->format->multiply_add(fn, a, b, loop_get(fn, micro->sums[p][v])));
         }
     }
     loop_end(fn);
 
     micro->product =
         advance(micro, given[MICROKERNEL_PRODUCT], first_panel, loop_index(fn, micro->width));
-    for (int i = 0; i < panels * form->vectors; i++)
+    for (int i = 0; i < panels * config->vectors; i++)
         loop_store(fn, product_at(micro, 0, i),
-                   loop_get(fn, micro->sums[i / form->vectors][i % form->vectors]), NULL);
+                   loop_get(fn, micro->sums[i / config->vectors][i % config->vectors]), NULL);
 }
 
 /* Returns how many panels it has multiplied. */
@@ -186,7 +187,7 @@ static loop_value *multiply_lone_row(microkernel *micro)
 {
     loop_function *fn = micro->fn;
     loop_value *const *given = micro->given;
-    int panels = LONE_ROW_SUMS / micro->form->vectors;
+    int panels = LONE_ROW_SUMS / micro->config->vectors;
     loop_value *applies =
         loop_binary(fn, LOOP_AND, loop_with_int(fn, LOOP_EQ, given[MICROKERNEL_ROWS], 1),
                     loop_with_int(fn, LOOP_EQ, given[MICROKERNEL_CONTINUES], 0));
@@ -199,11 +200,11 @@ static loop_value *multiply_lone_row(microkernel *micro)
     return end;
 }
 
-void matmul_microkernel(loop_function *fn, const microkernel_config *form)
+void matmul_microkernel(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < MICROKERNEL_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= MICROKERNEL_PRODUCT ? LOOP_POINTER : DG_INT64);
-    microkernel micro = {fn, form, form->sum, form->vectors * form->lanes,
+    microkernel micro = {fn, config, config->sum, config->vectors * config->lanes,
                          .given = fn->parameters.items};
     loop_value *done = multiply_lone_row(&micro);
     multiply_panel(&micro, loop_for(fn, LOOP_SERIAL, done, micro.given[MICROKERNEL_PANELS], 1));

@@ -15,7 +15,7 @@ enum {
 #define ROUNDING_BIAS 0x1.8p23
 
 /* A smaller magnitude's reciprocal could overflow. */
-#define LEAST_MAGNITUDE 0x1p-120
+#define MIN_MAGNITUDE 0x1p-120
 
 /* The sum or the maximum of the lanes. It halves the vector while that is wider than 128 bits. */
 static loop_value *across_lanes(loop_function *fn, loop_value *x, bool adds)
@@ -30,46 +30,46 @@ static loop_value *across_lanes(loop_function *fn, loop_value *x, bool adds)
     return loop_shuffle(fn, LOOP_EXTRACT, x, 0);
 }
 
-static void round_unit(loop_function *fn, const microkernel_config *form, loop_value *x,
+static void round_unit(loop_function *fn, const microkernel_config *config, loop_value *x,
                        loop_value *to)
 {
     /* As integers, magnitudes keep their order, and NaN is the largest. */
     loop_value *bits = loop_with_int(fn, LOOP_AND, loop_bitcast(fn, x, DG_INT32), INT32_MAX);
-    loop_value *most = loop_bitcast(fn, across_lanes(fn, bits, false), DG_FLOAT32);
-    most = loop_max(fn, most, loop_number(fn, DG_FLOAT32, LEAST_MAGNITUDE));
+    loop_value *max = loop_bitcast(fn, across_lanes(fn, bits, false), DG_FLOAT32);
+    max = loop_max(fn, max, loop_number(fn, DG_FLOAT32, MIN_MAGNITUDE));
     /* An infinite input makes the scale NaN too, since the bytes would lose its sign. */
-    loop_value *scale = loop_fma(fn, most, loop_number(fn, DG_FLOAT32, 0),
-                                 loop_with_number(fn, LOOP_MUL, most, 1.0 / INT8_MAX));
+    loop_value *scale = loop_fma(fn, max, loop_number(fn, DG_FLOAT32, 0),
+                                 loop_with_number(fn, LOOP_MUL, max, 1.0 / INT8_MAX));
     loop_value *bias = loop_number(fn, DG_FLOAT32, ROUNDING_BIAS);
     loop_value *biased = loop_fma(
-        fn, x, loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, INT8_MAX), most), bias);
+        fn, x, loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, INT8_MAX), max), bias);
     loop_value *whole = loop_binary(fn, LOOP_SUB, loop_bitcast(fn, biased, DG_INT32),
                                     loop_bitcast(fn, bias, DG_INT32));
-    int zero = form->blocks.zero + (rounded_shifts_codes(fn, &form->blocks) ? INT8_MIN : 0);
+    int zero = config->blocks.zero + (rounded_shifts_codes(fn, &config->blocks) ? INT8_MIN : 0);
     loop_value *sum = loop_with_int(fn, LOOP_MUL, across_lanes(fn, whole, true),
-                                    form->blocks.has_zeros ? -1 : -zero);
+                                    config->blocks.has_zeros ? -1 : -zero);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SCALE)), scale, NULL);
     loop_store(fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_SUM)),
-               form->blocks.has_zeros ? loop_convert(fn, sum, DG_FLOAT32) : sum, NULL);
+               config->blocks.has_zeros ? loop_convert(fn, sum, DG_FLOAT32) : sum, NULL);
     loop_store(
         fn, loop_address(fn, to, DG_UINT8, loop_index(fn, ROUNDED_BYTES)),
-        loop_deinterleave(fn, loop_convert(fn, whole, DG_INT8), CHAR_BIT / form->blocks.bits),
+        loop_deinterleave(fn, loop_convert(fn, whole, DG_INT8), CHAR_BIT / config->blocks.bits),
         NULL);
 }
 
-static void build_rounding(loop_function *fn, const microkernel_config *form)
+static void build_rounding(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < ROUND_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= ROUND_TO ? LOOP_POINTER : DG_INT64);
     loop_value *const *given = fn->parameters.items;
-    int unit = block_unit(&form->blocks);
+    int unit = block_unit(&config->blocks);
     loop_value *next = loop_variable(fn, given[ROUND_TO]);
     loop_value *row = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_ROWS], 1);
     loop_value *from = loop_address(fn, given[ROUND_FROM], DG_FLOAT32,
                                     loop_binary(fn, LOOP_MUL, row, given[ROUND_FROM_STRIDE]));
     loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_DEPTH], unit);
     loop_value *mask = NULL;
-    if (form->is_masked) {
+    if (config->is_masked) {
         loop_value *left = loop_min(fn, loop_binary(fn, LOOP_SUB, given[ROUND_DEPTH], first),
                                     loop_index(fn, unit));
         mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, unit),
@@ -78,9 +78,9 @@ static void build_rounding(loop_function *fn, const microkernel_config *form)
     loop_value *x =
         loop_load(fn, loop_address(fn, from, DG_FLOAT32, first), DG_FLOAT32, unit, mask);
     loop_value *to = loop_get(fn, next);
-    round_unit(fn, form, mask ? loop_select(fn, mask, x, loop_number(fn, DG_FLOAT32, 0)) : x, to);
+    round_unit(fn, config, mask ? loop_select(fn, mask, x, loop_number(fn, DG_FLOAT32, 0)) : x, to);
     loop_set(fn, next,
-             loop_address(fn, to, DG_UINT8, loop_index(fn, rounded_record_bytes(&form->blocks))));
+             loop_address(fn, to, DG_UINT8, loop_index(fn, rounded_record_bytes(&config->blocks))));
     loop_end(fn);
     loop_end(fn);
 }
@@ -92,14 +92,14 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
     const packed_weights *weights = nest->stage->operands[1].weights;
     const block_quantization *blocks = &weights->from.blocks;
     block_layout layout = block_layout_of(weights);
-    microkernel_config form = {build_rounding,
-                               .is_masked = weights->layout.inputs % layout.unit != 0,
-                               .blocks = {blocks->bits, .size = (int)layout.unit,
-                                          .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
+    microkernel_config config = {build_rounding,
+                                 .is_masked = weights->layout.inputs % layout.unit != 0,
+                                 .blocks = {blocks->bits, .size = (int)layout.unit,
+                                            .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
     span rows = nest_span(nest, ROLE_ROW);
     memory_block left = matmul_find_left(nest);
     nest->staged[0] =
-        nest_new_block(nest, DG_UINT8, span_most(rows),
+        nest_new_block(nest, DG_UINT8, span_max_length(rows),
                        sym_const(layout.units * rounded_record_bytes(blocks)), (span){0});
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     loop_value *given[] = {
@@ -109,7 +109,7 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
         [ROUND_ROWS] = span_length(lower->fn, rows),
         [ROUND_DEPTH] = loop_index(lower->fn, weights->layout.inputs),
     };
-    matmul_call(nest, &form, given, ROUND_PARAMETER_COUNT);
+    matmul_call(nest, &config, given, ROUND_PARAMETER_COUNT);
     loop_end(lower->fn);
 }
 

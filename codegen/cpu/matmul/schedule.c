@@ -3,13 +3,13 @@
 
 #include "codegen/cpu/matmul/matmul.h"
 
-#define FEWEST_BLOCK_TILES 8
-#define MOST_BLOCK_TILES 24
-#define MOST_BLOCK_PANELS 4
-#define MOST_BLOCK_DEPTH 16384
+#define MIN_BLOCK_TILES 8
+#define MAX_BLOCK_TILES 24
+#define MAX_BLOCK_PANELS 4
+#define MAX_BLOCK_DEPTH 16384
 
 /* A right operand that is not prepacked is split into pairs of panels, the width of a wide loop. */
-#define MOST_BLOCK_PAIRS 2
+#define MAX_BLOCK_PAIRS 2
 
 /* With so few rows, reading the right operand is most of the work. Its blocks are then wide and
  * shallow, to follow its order in memory. */
@@ -18,7 +18,7 @@
 #define FEW_ROWS_DEPTH 32
 
 /* With even fewer rows, as in attention to a KV cache, the right operand is not packed at all. */
-#define MOST_UNPACKED_ROWS 3
+#define MAX_UNPACKED_ROWS 3
 #define UNPACKED_PAIRS 8
 
 /* In elements. A KV cache is in small pages, and hardware prefetching stops at the end of each. */
@@ -28,7 +28,7 @@
 #define DECODED_DEPTH 128
 
 /* Each thread quantises the rows that it multiplies, so threads gain by taking different rows. */
-#define MOST_ROUNDED_TILES 12
+#define MAX_ROUNDED_TILES 12
 
 static register_tile tile_of(const schedule *sched)
 {
@@ -36,12 +36,12 @@ static register_tile tile_of(const schedule *sched)
 }
 
 /* How many strips of that width and the whole depth fill half of the L2 cache. */
-static sym count_fitting(const schedule *sched, int width, int64_t fewest, int64_t most)
+static sym count_fitting(const schedule *sched, int width, int64_t min_count, int64_t max)
 {
     int64_t size = (int64_t)dg_dtype_size(schedule_stage(sched)->result.node->dtype);
     sym fitting = sym_div(sym_const(sched->target->l2_bytes / 2 / width / size),
                           sym_max(schedule_extent(sched, ROLE_DEPTH), sym_const(1)));
-    return sym_min(sym_max(fitting, sym_const(fewest)), sym_const(most));
+    return sym_min(sym_max(fitting, sym_const(min_count)), sym_const(max));
 }
 
 /* The rows are padded by a panel, since a power-of-two stride would cause cache set conflicts. */
@@ -49,7 +49,8 @@ void matmul_add_buffer(schedule *sched)
 {
     int panel = tile_of(sched).columns;
     ADD_STEP(sched, BUFFER, .dtype = schedule_stage(sched)->result.node->dtype,
-             .amount = sym_offset(lower_round_up(schedule_most(sched, ROLE_COLUMN), panel), panel));
+             .amount =
+                 sym_offset(lower_round_up(schedule_max_extent(sched, ROLE_COLUMN), panel), panel));
 }
 
 /* Reads the right operand in place, along its rows or along its columns. */
@@ -99,7 +100,7 @@ void matmul_add_steps(schedule *sched, sym depth_block)
     const kernel_stage *stage = schedule_stage(sched);
     const kernel_operand *right = &stage->operands[1];
     int lanes = tile_of(sched).lanes;
-    sym depth = schedule_most(sched, ROLE_DEPTH);
+    sym depth = schedule_max_extent(sched, ROLE_DEPTH);
     if (stage->operands[0].contiguous_axis == stage->axes[ROLE_ROW])
         ADD_STEP(sched, STAGE, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
                  .amount = sym_offset(lower_round_up(depth, lanes), lanes));
@@ -110,7 +111,7 @@ void matmul_add_steps(schedule *sched, sym depth_block)
         add_block_steps(sched);
         return;
     }
-    sym is_unpacked = sym_le(stage_extent(stage, ROLE_ROW), sym_const(MOST_UNPACKED_ROWS));
+    sym is_unpacked = sym_le(stage_extent(stage, ROLE_ROW), sym_const(MAX_UNPACKED_ROWS));
     if (right->contiguous_axis && dtype_is_float(right->node->dtype) && !sym_is(is_unpacked, 0)) {
         schedule_step *choice =
             sym_is(is_unpacked, 1) ? NULL : ADD_STEP(sched, WHEN, .amount = is_unpacked);
@@ -138,27 +139,27 @@ void matmul_schedule(schedule *sched)
     sym rows = schedule_extent(sched, ROLE_ROW);
     sym row_block =
         tiling_even_block(rows, sym_const(tile.rows),
-                          count_fitting(sched, tile.rows, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES));
+                          count_fitting(sched, tile.rows, MIN_BLOCK_TILES, MAX_BLOCK_TILES));
     sym depth_block = sym_const(0);
     if (rounds_left(sched))
         row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(sched->target)),
-                                      sym_const(MOST_ROUNDED_TILES));
+                                      sym_const(MAX_ROUNDED_TILES));
     if (right->weights) {
         /* Quantised weights are little work, which balances only in narrow tasks. */
-        int64_t panels = right->weights->layout.format->bits ? 2 : MOST_BLOCK_PANELS;
+        int64_t panels = right->weights->layout.format->bits ? 2 : MAX_BLOCK_PANELS;
         ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(panels * tile.columns));
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = row_block);
     } else {
         sym is_wide =
             matmul_has_plain_rows(right->node) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
-        sym is_widest = sym_and(is_wide, sym_le(rows, sym_const(MOST_UNPACKED_ROWS)));
+        sym is_widest = sym_and(is_wide, sym_le(rows, sym_const(MAX_UNPACKED_ROWS)));
         int pair = 2 * tile.columns;
         sym pairs =
             sym_max(sym_scale(is_wide, FEW_ROWS_PAIRS), sym_scale(is_widest, UNPACKED_PAIRS));
-        pairs = sym_max(pairs, count_fitting(sched, pair, 1, MOST_BLOCK_PAIRS));
+        pairs = sym_max(pairs, count_fitting(sched, pair, 1, MAX_BLOCK_PAIRS));
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = row_block);
         ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_scale(pairs, pair));
-        depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MOST_BLOCK_DEPTH));
+        depth_block = sym_select(is_wide, sym_const(FEW_ROWS_DEPTH), sym_const(MAX_BLOCK_DEPTH));
     }
     ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     schedule_begin_stage(sched, 0);

@@ -10,7 +10,7 @@
 #define GROUP_BYTES (4 << 20)
 
 /* How often a group multiplies by each weight, on average. */
-#define LEAST_WEIGHT_USES 512
+#define MIN_WEIGHT_USES 512
 
 /* The cost of one row, or with a mask of one token. */
 typedef struct row_cost {
@@ -26,7 +26,7 @@ typedef struct row_cost {
 static sym elements_of_one(const ir_node *node, const label_set *set)
 {
     split_shape split = label_set_split(set, &node->shape);
-    for (int i = 0; i < set->has_rows + set->place_count; i++)
+    for (int i = 0; i < set->has_rows + set->position_count; i++)
         split.sizes.sizes[split.axes[i]] = sym_const(1);
     return shape_numel(&split.sizes);
 }
@@ -64,7 +64,7 @@ static void count_node(row_cost *cost, const batch_labels *labels, const ir_node
     cost->batched_products += is_batched;
     cost->stored_values += is_ordered || (is_product && !is_batched);
     /* Attention's scores are never stored. */
-    if (is_batched || (labels->mask >= 0 && own->set.place_count != 1))
+    if (is_batched || (labels->mask >= 0 && own->set.position_count != 1))
         return;
     sym elements = elements_of_one(node, &own->set);
     count_bytes(cost, elements, node->dtype);
@@ -89,7 +89,7 @@ sym rows_budget(const batch_labels *labels)
     if (labels->mask < 0 && is_one_kernel(&cost))
         return sym_const(0);
     sym fitting = sym_div(sym_const(GROUP_BYTES), cost.largest_bytes);
-    sym paying = sym_ceil_div(sym_scale(sym_const(cost.weights), LEAST_WEIGHT_USES),
+    sym paying = sym_ceil_div(sym_scale(sym_const(cost.weights), MIN_WEIGHT_USES),
                               sym_max(cost.products, one));
     sym budget = sym_max(sym_max(fitting, paying), one);
     bool is_one_group = sym_range_of(budget).min >= sym_range_of(labels->rows).max;

@@ -8,14 +8,14 @@
 
 void row_loop_new_symbols(sym_env *env, sym rows, sym length, sym symbols[RT_GROUP_SYMBOLS])
 {
-    int64_t most_rows = int_max(sym_range_of(rows).max, 1);
+    int64_t max_rows = int_max(sym_range_of(rows).max, 1);
     sym_range row = sym_range_of(length);
-    int64_t fewest = row.min > 0;
-    int64_t most = int_max(sym_range_of(sym_mul(rows, length)).max, row.max);
+    int64_t min_count = row.min > 0;
+    int64_t max = int_max(sym_range_of(sym_mul(rows, length)).max, row.max);
     const sym_range ranges[RT_GROUP_SYMBOLS] = {
-        [RT_GROUP_FIRST_ROW] = {0, INT64_MAX},      [RT_GROUP_ROWS] = {1, most_rows},
-        [RT_GROUP_EARLIER_PLACES] = {0, INT64_MAX}, [RT_GROUP_PLACES] = {fewest, most},
-        [RT_GROUP_FIRST_PLACE] = {0, row.max},
+        [RT_GROUP_FIRST_ROW] = {0, INT64_MAX},         [RT_GROUP_ROWS] = {1, max_rows},
+        [RT_GROUP_EARLIER_POSITIONS] = {0, INT64_MAX}, [RT_GROUP_POSITIONS] = {min_count, max},
+        [RT_GROUP_FIRST_POSITION] = {0, row.max},
     };
     for (int i = 0; i < RT_GROUP_SYMBOLS; i++)
         symbols[i] = sym_new_unbacked(env, ranges[i]);
@@ -23,7 +23,7 @@ void row_loop_new_symbols(sym_env *env, sym rows, sym length, sym symbols[RT_GRO
 
 row_loop row_loop_begin(ir_graph *outer, const sym symbols[RT_GROUP_SYMBOLS], ir_node *needed)
 {
-    row_loop loop = {outer, ir_graph_like(outer->arena, outer), .has_places = needed != NULL};
+    row_loop loop = {outer, ir_graph_like(outer->arena, outer), .has_positions = needed != NULL};
     memcpy(loop.symbols, symbols, sizeof loop.symbols);
     ir_graph *body = loop.body;
     body->is_body = true;
@@ -58,7 +58,7 @@ ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym
     ir_region region = {{.is_loop = true,
                          .operand_count = loop->captured.count,
                          .result_count = outputs->count,
-                         .split = loop->has_places,
+                         .split = loop->has_positions,
                          .is_over_rows = true},
                         .bodies = {loop->body}};
     for (int i = 0; i < RT_ROWS_INTEGERS; i++)

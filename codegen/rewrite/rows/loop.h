@@ -10,7 +10,7 @@ typedef struct row_loop {
     sym symbols[RT_GROUP_SYMBOLS];
     ir_node_vec captured; /* The outer nodes that are the body's inputs. */
     map inputs;
-    bool has_places;
+    bool has_positions;
 } row_loop;
 
 /* New symbols for a group of up to `rows` rows, each with up to `length` positions. */

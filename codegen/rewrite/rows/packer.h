@@ -7,9 +7,9 @@
 /* The level that a value is wanted at. */
 typedef struct level {
     const batch_labels *labels;
-    node_home home;
+    level_kind kind;
     row_loop *loop;
-    map *known; /* The values so far, by node, subaxes and home. */
+    map *known; /* The values so far, by node, subaxes and level. */
 } level;
 
 /* parts.c. A value is *factored* if each subaxis of its set is an axis. */
@@ -28,8 +28,8 @@ ir_node *part_of_row(level at, level from, ir_node *value, const ir_node *old,
                      const label_set *set);
 
 /* A row's factored value, padded with zeros at the positions that it skipped. */
-ir_node *with_all_places(level at, ir_node *factored, const split_shape *split,
-                         const label_set *set);
+ir_node *with_all_positions(level at, ir_node *factored, const split_shape *split,
+                            const label_set *set);
 
 /* A loop concatenates its body's outputs along their first axis, so these move `axis` there and
  * back. An axis of -1 means a new one. */

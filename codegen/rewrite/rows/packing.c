@@ -3,10 +3,10 @@
 #include "base/error.h"
 #include "codegen/rewrite/rows/packer.h"
 
-#define MOST_DEPTH 256
+#define MAX_DEPTH 256
 
 /* Masks are copied for each layer. Many more copies mean that real work is being repeated. */
-#define MOST_COPIES_OF_A_NODE 16
+#define MAX_COPIES_PER_NODE 16
 
 typedef struct packer {
     const row_packing *plan;
@@ -26,9 +26,9 @@ static _Noreturn void give_up(void)
     raise_error(DG_ERROR_LIMIT, "the graph cannot be split into rows");
 }
 
-static level group_level(packer *out, node_home home)
+static level group_level(packer *out, level_kind kind)
 {
-    return (level){out->labels, home, &out->groups, &out->in_groups};
+    return (level){out->labels, kind, &out->groups, &out->in_groups};
 }
 
 static const label_set *own_set(const packer *out, const ir_node *old)
@@ -39,29 +39,29 @@ static const label_set *own_set(const packer *out, const ir_node *old)
 static ir_node *captured_whole(packer *out, level at, const ir_node *old)
 {
     ir_node *value = row_loop_capture(&out->groups, out->whole[old->id]);
-    return at.home == HOME_ROW ? row_loop_capture(at.loop, value) : value;
+    return at.kind == LEVEL_ROW ? row_loop_capture(at.loop, value) : value;
 }
 
-/* Computes the node in a loop over single rows. At HOME_GROUP the result is padded again. */
+/* Computes the node in a loop over single rows. At LEVEL_GROUP the result is padded again. */
 static ir_node *from_rows(packer *out, level at, const ir_node *old, const label_set *set)
 {
     row_loop loop = row_loop_begin(out->groups.body, out->row_symbols,
                                    captured_whole(out, at, out->plan->needed));
-    level row = {out->labels, HOME_ROW, &loop, &(map){0}};
+    level row = {out->labels, LEVEL_ROW, &loop, &(map){0}};
     split_shape split = level_split(row, old, set);
     ir_node *factored = ir_reshape(value_at(out, row, old, set), &split.sizes);
     const sym *group = out->groups.symbols;
     int axis = set->has_rows ? split.axes[0] : -1;
     sym length = level_rows(at);
-    if (at.home == HOME_PACKED) {
+    if (at.kind == LEVEL_PACKED) {
         axis = split.axes[set->has_rows];
-        length = group[RT_GROUP_PLACES];
+        length = group[RT_GROUP_POSITIONS];
     } else {
-        factored = with_all_places(row, factored, &split, set);
+        factored = with_all_positions(row, factored, &split, set);
     }
     VEC_PUSH(loop.body->arena, &loop.body->outputs, with_axis_first(factored, axis));
     sym integers[RT_ROWS_INTEGERS] = {group[RT_GROUP_FIRST_ROW], group[RT_GROUP_ROWS], sym_const(0),
-                                      out->labels->new_places};
+                                      out->labels->new_positions};
     return with_axis_back(row_loop_end(&loop, integers, length)[0], axis, split);
 }
 
@@ -78,14 +78,14 @@ static ir_node *computed(packer *out, level at, const ir_node *old, const label_
     for (int i = 0; i < old->operand_count; i++)
         operands[i] = value_at(out, at, old->operands[i], &sets[i]);
     const node_labels *own = labels_at(out->labels, old);
-    if (old->op == IR_CHECK_INDEX && (own->is_shared || own->is_light))
+    if (old->op == IR_CHECK_INDEX && (own->is_shared || own->is_auxiliary))
         return operands[0]; /* The outermost level has checked it. */
     split_shape split = level_split(at, old, set);
     shape sizes = subaxis_join(&split);
     CATCH(frame)
         raise_again();
     frame.where = old->where;
-    if (own->spans_places && (old->op == IR_VIEW || old->op == IR_GATHER))
+    if (own->spans_positions && (old->op == IR_VIEW || old->op == IR_GATHER))
         return picked_in_row(at, old, &sizes, operands);
     return subaxis_copy_resized(at.loop->body, old, &sizes, operands);
 }
@@ -97,13 +97,13 @@ static bool is_copied_whole(level at, const ir_node *old)
         return false;
     if (old->operand_count == 0 || rows_is_cheap(old))
         return true;
-    return shape_is_fixed(&old->shape) && at.home != HOME_ROW;
+    return shape_is_fixed(&old->shape) && at.kind != LEVEL_ROW;
 }
 
 static ir_node *shared_value(packer *out, level at, const ir_node *old, const label_set *set)
 {
     bool mixes = labels_at(out->labels, old)->mixes_rows;
-    if (!set->has_rows && set->place_count == 0)
+    if (!set->has_rows && set->position_count == 0)
         return is_copied_whole(at, old) && !mixes ? computed(out, at, old, set)
                                                   : captured_whole(out, at, old);
     /* What the model repeats for each row would grow with the batch if it were stored whole. */
@@ -115,33 +115,34 @@ static ir_node *shared_value(packer *out, level at, const ir_node *old, const la
 
 static ir_node *row_value(packer *out, level at, const ir_node *old, const label_set *set)
 {
-    node_home home = out->plan->homes[old->id];
+    level_kind kind = out->plan->levels[old->id];
     /* A mask costs less to compute in each row's body than to pack and unpack. */
-    bool is_light = labels_at(out->labels, old)->is_light && rows_is_cheap(old);
+    bool is_auxiliary = labels_at(out->labels, old)->is_auxiliary && rows_is_cheap(old);
     bool is_view = old->op == IR_VIEW || old->op == IR_RESHAPE;
-    ir_node *value = home == HOME_ROW || is_view || is_light ? computed(out, at, old, set) : NULL;
+    ir_node *value =
+        kind == LEVEL_ROW || is_view || is_auxiliary ? computed(out, at, old, set) : NULL;
     if (value)
         return value;
-    if (home == HOME_ROW && set->place_count == own_set(out, old)->place_count)
+    if (kind == LEVEL_ROW && set->position_count == own_set(out, old)->position_count)
         give_up();
-    level from = home == HOME_ROW ? at : group_level(out, home);
+    level from = kind == LEVEL_ROW ? at : group_level(out, kind);
     value = value_at(out, from, old, own_set(out, old));
-    return part_of_row(at, from, home == HOME_ROW ? value : row_loop_capture(at.loop, value), old,
+    return part_of_row(at, from, kind == LEVEL_ROW ? value : row_loop_capture(at.loop, value), old,
                        set);
 }
 
 static ir_node *find_value(packer *out, level at, const ir_node *old, const label_set *set)
 {
-    node_home home = out->plan->homes[old->id];
-    if (at.home == HOME_PACKED && home != HOME_PACKED && !rows_is_uniform(out->labels, old, set))
+    level_kind kind = out->plan->levels[old->id];
+    if (at.kind == LEVEL_PACKED && kind != LEVEL_PACKED && !rows_is_uniform(out->labels, old, set))
         return from_rows(out, at, old, set);
     if (labels_at(out->labels, old)->is_shared)
         return shared_value(out, at, old, set);
-    if (home == HOME_BATCH)
+    if (kind == LEVEL_BATCH)
         return part_of_whole(at, captured_whole(out, at, old), old, set);
-    if (at.home == HOME_ROW)
+    if (at.kind == LEVEL_ROW)
         return row_value(out, at, old, set);
-    if (home != at.home)
+    if (kind != at.kind)
         return from_rows(out, at, old, set);
     ir_node *value = computed(out, at, old, set);
     if (!value)
@@ -151,15 +152,15 @@ static ir_node *find_value(packer *out, level at, const ir_node *old, const labe
 
 static ir_node *value_at(packer *out, level at, const ir_node *old, const label_set *set)
 {
-    subaxis list[MOST_SUBAXES];
+    subaxis list[MAX_SUBAXES];
     int count = label_set_list(set, list);
-    sym key[2 + 4 * MOST_SUBAXES] = {sym_const(old->id),
-                                     sym_const(2 * (int64_t)at.home + set->has_rows)};
+    sym key[2 + 4 * MAX_SUBAXES] = {sym_const(old->id),
+                                    sym_const(2 * (int64_t)at.kind + set->has_rows)};
     for (int i = 0; i < count; i++)
         subaxis_write_key(list[i], &key[2 + 4 * i]);
     void **known = map_at(scratch(), at.known, key, (size_t)(2 + 4 * count) * sizeof *key);
     if (!*known) {
-        if (out->depth++ == MOST_DEPTH)
+        if (out->depth++ == MAX_DEPTH)
             give_up();
         *known = find_value(out, at, old, set);
         out->depth--;
@@ -170,7 +171,7 @@ static ir_node *value_at(packer *out, level at, const ir_node *old, const label_
 static bool stays_whole(const packer *out, const ir_node *old)
 {
     const node_labels *own = labels_at(out->labels, old);
-    return own->is_shared || own->is_light || old->op == IR_INPUT;
+    return own->is_shared || own->is_auxiliary || old->op == IR_INPUT;
 }
 
 /* Copies every node to the outermost graph. Those that no level reads are pruned later. */
@@ -192,11 +193,11 @@ static void fill_groups(packer *out)
 {
     const ir_node_vec *nodes = &out->labels->graph->nodes;
     for (int id = 0; id < nodes->count; id++) {
-        node_home home = out->plan->homes[id];
+        level_kind kind = out->plan->levels[id];
         const ir_node *old = nodes->items[id];
         cancel_point();
-        if ((home == HOME_GROUP || home == HOME_PACKED) && !stays_whole(out, old))
-            (void)value_at(out, group_level(out, home), old, own_set(out, old));
+        if ((kind == LEVEL_GROUP || kind == LEVEL_PACKED) && !stays_whole(out, old))
+            (void)value_at(out, group_level(out, kind), old, own_set(out, old));
     }
 }
 
@@ -204,8 +205,8 @@ static void fill_groups(packer *out)
 static split_shape split_by_rows(packer *out, const ir_node *old)
 {
     label_set rows = *own_set(out, old);
-    rows.place_count = 0;
-    return level_split(group_level(out, HOME_GROUP), old, &rows);
+    rows.position_count = 0;
+    return level_split(group_level(out, LEVEL_GROUP), old, &rows);
 }
 
 static void gather_outputs(packer *out, ir_graph *top, sym length)
@@ -218,7 +219,7 @@ static void gather_outputs(packer *out, ir_graph *top, sym length)
         if (stays_whole(out, old))
             continue;
         split_shape split = split_by_rows(out, old);
-        ir_node *value = value_at(out, group_level(out, HOME_GROUP), old, own_set(out, old));
+        ir_node *value = value_at(out, group_level(out, LEVEL_GROUP), old, own_set(out, old));
         VEC_PUSH(body->arena, &body->outputs,
                  with_axis_first(ir_reshape(value, &split.sizes), split.axes[0]));
     }
@@ -240,10 +241,10 @@ ir_graph *rows_pack(arena *owner, const row_packing *plan)
     const batch_labels *labels = plan->labels;
     const ir_graph *graph = labels->graph;
     packer out = {plan, labels, ARENA_ARRAY(scratch(), ir_node *, graph->nodes.count),
-                  .copies_left = (int64_t)MOST_COPIES_OF_A_NODE * graph->nodes.count};
+                  .copies_left = (int64_t)MAX_COPIES_PER_NODE * graph->nodes.count};
     ir_graph *top = ir_graph_like(owner, graph);
     copy_whole_nodes(&out, top);
-    sym length = plan->needed ? labels->new_places : sym_const(1);
+    sym length = plan->needed ? labels->new_positions : sym_const(1);
     sym symbols[RT_GROUP_SYMBOLS];
     row_loop_new_symbols(graph->env, labels->rows, length, symbols);
     if (plan->needed)

@@ -11,25 +11,25 @@
 #include "ir/batch/labels.h"
 
 /* The level at which a node is computed, and so what its labelled subaxes span. */
-typedef enum node_home {
-    HOME_BATCH,  /* All rows and all positions, as in the model. */
-    HOME_GROUP,  /* A group's rows. The node has no positions. */
-    HOME_PACKED, /* The needed positions of a group's rows, packed as one row. */
-    HOME_ROW,    /* One row, and the positions that it needs. */
-} node_home;
+typedef enum level_kind {
+    LEVEL_BATCH,  /* All rows and all positions, as in the model. */
+    LEVEL_GROUP,  /* A group's rows. The node has no positions. */
+    LEVEL_PACKED, /* The needed positions of a group's rows, packed as one row. */
+    LEVEL_ROW,    /* One row, and the positions that it needs. */
+} level_kind;
 
 typedef struct row_packing {
     const batch_labels *labels;
-    const node_home *homes; /* By id. */
-    const ir_node *needed;  /* As batch_needed_places gives it, or NULL. */
+    const level_kind *levels; /* By id. */
+    const ir_node *needed;    /* As batch_needed_positions gives it, or NULL. */
     sym budget;
 } row_packing;
 
-/* homes.c */
+/* levels.c */
 
 /* Each node's level, by id, in the scratch arena; NULL if the graph cannot run in groups. With a
  * mask, the graph's last output must be the positions that each row needs. */
-const node_home *rows_find_homes(const batch_labels *labels);
+const level_kind *rows_assign_levels(const batch_labels *labels);
 
 /* The subaxes of an operand that correspond to `set` in its user: the operand's own labels, and
  * then any others. False if one of them cannot be followed. */

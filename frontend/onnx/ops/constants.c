@@ -86,7 +86,7 @@ const onnx_op onnx_constants[] = {
     {"Constant", constant, 0, .attributes = "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constant_of_shape, 1, .attributes = "value"},
     {"Shape", shape_op, 1, .attributes = "start end"},
-    {"Size", size_op, .most_inputs = 1},
+    {"Size", size_op, .max_inputs = 1},
     {"Range", range, 3, "stash_type", .widens = true},
     {"EyeLike", eye_like, 1, .attributes = "dtype k"},
     {0},

@@ -81,7 +81,7 @@ static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
     dg_tensor *item = sequence_appended(before, after);
     bool is_steady = item != NULL;
     for (int axis = 0; is_steady && axis < rank_of(item); axis++)
-        is_steady = sym_outward(sym_simplify(size_of(item, axis)), NULL, sym_const(0), &(sym){0});
+        is_steady = sym_to_outer(sym_simplify(size_of(item, axis)), NULL, sym_const(0), &(sym){0});
     if (!is_steady)
         refuse(body->call, "a sequence that does not gain one like item in each iteration");
     return item;
@@ -149,10 +149,10 @@ static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations
 
 static sym max_iterations_of(const onnx_call *call)
 {
-    sym most = optional_input(call, 0) ? positive_part(input_int(call, 0)) : sym_const(ENDLESS);
-    if (sym_is_const(most) && most.value > ENDLESS)
-        most = sym_const(ENDLESS);
-    return optional_input(call, 1) ? sym_mul(most, region_condition(input(call, 1))) : most;
+    sym max = optional_input(call, 0) ? positive_part(input_int(call, 0)) : sym_const(ENDLESS);
+    if (sym_is_const(max) && max.value > ENDLESS)
+        max = sym_const(ENDLESS);
+    return optional_input(call, 1) ? sym_mul(max, region_condition(input(call, 1))) : max;
 }
 
 static void loop(onnx_call *call)

@@ -104,17 +104,17 @@ static dg_tensor *deformed_windows(const onnx_call *call, const op_window *windo
                   "the offsets");
     shape sizes = shape_join(shape_join(DG_SHAPE(planes), window->kernel), DG_SHAPE(rank));
     dg_tensor *offsets = dg_reshape(input(call, 2), shape_join(sizes, counts));
-    dg_tensor *places[DG_MAX_RANK];
+    dg_tensor *positions[DG_MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
         dg_tensor *within = dg_mul(iota_along(window->kernel.sizes[axis], axis, 2 * rank),
                                    dg_integer(window->dilations.sizes[axis]));
         dg_tensor *starts = dg_mul(iota_along(counts.sizes[axis], rank + axis, 2 * rank),
                                    dg_integer(window->strides.sizes[axis]));
         dg_tensor *plain = dg_sub(dg_add(starts, within), dg_integer(window->before.sizes[axis]));
-        places[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), plain), 1, -1);
+        positions[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), plain), 1, -1);
     }
     sizes = shape_join(DG_SHAPE(planes, divided_size(x, 1, groups)), sizes_between(x, 2, rank + 2));
-    dg_tensor *values = sampled(dg_reshape(x, sizes), places, (sampling){.mode = LINEAR});
+    dg_tensor *values = sampled(dg_reshape(x, sizes), positions, (sampling){.mode = LINEAR});
     if (!optional_input(call, 4))
         return values;
     require_sizes(input(call, 4), shape_join(DG_SHAPE(batch, taps), counts), "the mask");
@@ -130,8 +130,8 @@ static void deform_conv(onnx_call *call)
     shape counts = {0};
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
-        sym room = sym_sub(sym_add(size_of(x, axis + 2), padding), window_extent(&window, axis));
-        shape_append(&counts, sym_offset(sym_div(room, window.strides.sizes[axis]), 1));
+        sym slack = sym_sub(sym_add(size_of(x, axis + 2), padding), window_extent(&window, axis));
+        shape_append(&counts, sym_offset(sym_div(slack, window.strides.sizes[axis]), 1));
     }
     sym groups = sym_const(positive_attribute_or(call, "group", 1));
     sym depth = sym_mul(divided_size(x, 1, groups), shape_numel(&window.kernel));

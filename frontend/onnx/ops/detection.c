@@ -55,8 +55,8 @@ static void suppress_boxes(onnx_call *call)
     dg_tensor *scores = input_of_rank(call, 1, 3, 3);
     require_sizes(input(call, 0), DG_SHAPE(size_of(scores, 0), size_of(scores, 2), 4), "the boxes");
     sym wanted = nonempty_input(call, 2) ? positive_part(input_int(call, 2)) : sym_const(0);
-    sym most = simplified_min(wanted, size_of(scores, 2));
-    if (sym_is(most, 0)) {
+    sym max = simplified_min(wanted, size_of(scores, 2));
+    if (sym_is(max, 0)) {
         call->outputs[0] = dg_zeros(DG_SHAPE(0, 3), DG_INT64);
         return;
     }
@@ -74,21 +74,22 @@ static void suppress_boxes(onnx_call *call)
     };
     region_body body = {pick_boxes, NULL, {COUNT_OF(given) - 1, given + 1}, 3};
     dg_tensor *results[2];
-    region_loop(most, (dg_tensors){1, given}, &body, results);
+    region_loop(max, (dg_tensors){1, given}, &body, results);
 
     dg_tensor *picks = move_axis(results[0], 0, 2);
-    dg_tensor *places = dg_nonzero(dg_ge(picks, dg_integer(0)));
+    dg_tensor *positions = dg_nonzero(dg_ge(picks, dg_integer(0)));
     dg_tensor *flat = dg_integer(0);
     for (int axis = 0; axis < 3; axis++)
-        flat = dg_add(dg_mul(flat, dg_integer(size_of(picks, axis))), dg_select(places, 1, axis));
+        flat =
+            dg_add(dg_mul(flat, dg_integer(size_of(picks, axis))), dg_select(positions, 1, axis));
     dg_tensor *boxes = dg_index_select(dg_flatten(picks, 0, 2), 0, flat);
-    call->outputs[0] = dg_cat(DG_TENSORS(dg_narrow(places, 1, 0, 2), dg_unsqueeze(boxes, 1)), 1);
+    call->outputs[0] = dg_cat(DG_TENSORS(dg_narrow(positions, 1, 0, 2), dg_unsqueeze(boxes, 1)), 1);
 }
 
 /* Along one axis of a box: the elements that each bin reads, [bins, taps], and their weights. */
 typedef struct samples {
     sym count; /* Samples per bin. Each takes two taps. */
-    dg_tensor *places;
+    dg_tensor *positions;
     dg_tensor *weights;
 } samples;
 
@@ -134,9 +135,9 @@ static void pool_box(const void *context, sym iteration, dg_tensor **inputs, dg_
     dg_tensor *box = dg_select(inputs[1], 0, iteration);
     samples rows = samples_along(call, box, 1, size_of(image, 1));
     samples columns = samples_along(call, box, 0, size_of(image, 2));
-    dg_tensor *places =
-        paired(dg_add_at, dg_mul(rows.places, dg_integer(size_of(image, 2))), columns.places);
-    dg_tensor *terms = dg_mul(op_take(dg_flatten(image, 1, 2), 1, places),
+    dg_tensor *positions =
+        paired(dg_add_at, dg_mul(rows.positions, dg_integer(size_of(image, 2))), columns.positions);
+    dg_tensor *terms = dg_mul(op_take(dg_flatten(image, 1, 2), 1, positions),
                               paired(dg_mul_at, rows.weights, columns.weights));
     sym count = sym_mul(rows.count, columns.count);
     /* The specification's tests take the largest weighted tap, and not the largest sample. */

@@ -36,8 +36,8 @@ static void parse_labels(const onnx_call *call, const char *word, int ellipsis_r
 {
     for (bool had_dots = false; *word; word++) {
         if (strncmp(word, "...", 3) == 0 && !had_dots) {
-            for (int place = ellipsis_rank; place > 0; place--)
-                add_label(labels, (char)place);
+            for (int index = ellipsis_rank; index > 0; index--)
+                add_label(labels, (char)index);
             had_dots = true;
             word += 2;
         } else if (*word > 0 && isalpha((unsigned char)*word)) {
@@ -61,8 +61,8 @@ static void take_diagonals(term *of)
                     shape_text(&x->shape));
         shape sizes = sizes_of(x);
         sizes.sizes[axis] = sym_const(1);
-        dg_tensor *places = dg_expand(iota_along(size_of(x, first), first, rank_of(x)), sizes);
-        of->tensor = dg_select(dg_gather(x, axis, places), axis, 0);
+        dg_tensor *positions = dg_expand(iota_along(size_of(x, first), first, rank_of(x)), sizes);
+        of->tensor = dg_select(dg_gather(x, axis, positions), axis, 0);
         drop_label(of, axis);
     }
 }

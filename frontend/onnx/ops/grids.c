@@ -25,16 +25,18 @@ static void grid_sample(onnx_call *call)
     require_sizes(grid, shape_join(shape_join(DG_SHAPE(size_of(x, 0)), points), DG_SHAPE(rank - 2)),
                   "the grid");
     grid = dg_flatten(grid, 1, rank - 2);
-    dg_tensor *places[DG_MAX_RANK];
+    dg_tensor *positions[DG_MAX_RANK];
     for (int axis = 2; axis < rank; axis++)
-        places[axis - 2] = in_elements(call, dg_select(grid, 2, rank - 1 - axis), size_of(x, axis));
+        positions[axis - 2] =
+            in_elements(call, dg_select(grid, 2, rank - 1 - axis), size_of(x, axis));
 
     /* "bilinear" and "bicubic" are the names in opset 16. */
     static const interpolation modes[] = {LINEAR, NEAREST, CUBIC, LINEAR, CUBIC};
     sampling by = {modes[choice_attribute(call, "mode", "linear nearest cubic bilinear bicubic")],
                    (border)choice_attribute(call, "padding_mode", "zeros border reflection"),
                    aligns_corners(call)};
-    dg_tensor *y = dg_reshape(sampled(x, places, by), shape_join(sizes_between(x, 0, 2), points));
+    dg_tensor *y =
+        dg_reshape(sampled(x, positions, by), shape_join(sizes_between(x, 0, 2), points));
     call->outputs[0] = converted(y, x->dtype);
 }
 
@@ -56,8 +58,8 @@ static void affine_grid(onnx_call *call)
         dg_tensor *steps = converted(iota_along(size, axis + 1, rank + 2), transform->dtype);
         sym span = aligns_corners(call) ? sym_max(sym_offset(size, -1), sym_const(1)) : size;
         dg_tensor *doubled = plus(times(steps, 2), aligns_corners(call) ? 0 : 1);
-        dg_tensor *places = plus(dg_div(doubled, dg_integer(span)), -1);
-        grid = dg_add(grid, dg_mul(places, dg_select(transform, -1, rank - 1 - axis)));
+        dg_tensor *positions = plus(dg_div(doubled, dg_integer(span)), -1);
+        grid = dg_add(grid, dg_mul(positions, dg_select(transform, -1, rank - 1 - axis)));
     }
     call->outputs[0] = grid;
 }

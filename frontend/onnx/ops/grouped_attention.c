@@ -7,7 +7,7 @@ enum {
     VALUE,
     PAST_KEY,
     PAST_VALUE,
-    LAST_PLACES,
+    LAST_POSITIONS,
     TOTAL_LENGTH,
     COSINES,
     SINES,
@@ -35,9 +35,9 @@ static void grouped_parts(const onnx_call *call, dg_tensor **parts)
 }
 
 /* Updates a KV cache. Each sequence keeps `starts` past elements, followed by the new ones and then
- * zeros. `places` is [batch, 1, length, 1]. */
-static dg_tensor *updated_cache(dg_tensor *past, dg_tensor *x, dg_tensor *starts, dg_tensor *places,
-                                sym total)
+ * zeros. `positions` is [batch, 1, length, 1]. */
+static dg_tensor *updated_cache(dg_tensor *past, dg_tensor *x, dg_tensor *starts,
+                                dg_tensor *positions, sym total)
 {
     if (!past)
         past = dg_narrow(x, 2, 0, 0);
@@ -46,10 +46,10 @@ static dg_tensor *updated_cache(dg_tensor *past, dg_tensor *x, dg_tensor *starts
     require_sizes(past, sizes, "the past");
     dg_tensor *is_kept = dg_lt(iota_along(size_of(past, 2), 2, 4), starts);
     sym added = positive_part(sym_sub(total, size_of(past, 2)));
-    dg_tensor *room = dg_pad(dg_where(is_kept, past, dg_float(0)), DG_SHAPE(0, 0, 0, added), 0);
-    sizes = sizes_of(room);
+    dg_tensor *grown = dg_pad(dg_where(is_kept, past, dg_float(0)), DG_SHAPE(0, 0, 0, added), 0);
+    sizes = sizes_of(grown);
     sizes.sizes[2] = size_of(x, 2);
-    return dg_scatter(room, 2, dg_expand(places, sizes), like_past(x, past));
+    return dg_scatter(grown, 2, dg_expand(positions, sizes), like_past(x, past));
 }
 
 /* An attention sink is an extra score in the softmax's denominator, with no value to attend to. */
@@ -67,12 +67,12 @@ static dg_tensor *softmax_with_sinks(const onnx_call *call, dg_tensor *scores)
 }
 
 /* For a first prompt, the positions are consecutive from the first one given. */
-static dg_tensor *positions_for(const onnx_call *call, dg_tensor *places, sym is_first_prompt)
+static dg_tensor *positions_for(const onnx_call *call, dg_tensor *positions, sym is_first_prompt)
 {
     if (!optional_input(call, POSITIONS))
-        return dg_flatten(places, 1, 3);
+        return dg_flatten(positions, 1, 3);
     dg_tensor *given = input_of_rank(call, POSITIONS, 2, 2);
-    sym length = size_of(places, 2);
+    sym length = size_of(positions, 2);
     dg_tensor *first = dg_slice(dg_slice(given, 0, 0, 1, 1), 1, 0, 1, 1);
     return dg_where(size_tensor(is_first_prompt, DG_BOOL), dg_add(first, iota_along(length, 1, 2)),
                     dg_narrow(given, 1, 0, length));
@@ -90,7 +90,8 @@ static void rotate_parts(const onnx_call *call, dg_tensor **parts, dg_tensor *po
 }
 
 /* The mask of the keys that each query sees. `last` is the position of each sequence's last key. */
-static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *places, dg_tensor *last, sym count)
+static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *positions, dg_tensor *last,
+                               sym count)
 {
     dg_tensor *keys = iota_along(count, 3, 4);
     int64_t window = int_attribute(call, "local_window_size", -1);
@@ -100,10 +101,10 @@ static dg_tensor *visible_keys(const onnx_call *call, dg_tensor *places, dg_tens
         return dg_le(keys, last);
     }
     /* The padding of a first prompt lies past the last key. */
-    dg_tensor *allowed = dg_le(keys, dg_minimum(places, last));
+    dg_tensor *allowed = dg_le(keys, dg_minimum(positions, last));
     if (window < 0)
         return allowed;
-    return dg_logical_and(allowed, dg_lt(dg_sub(places, keys), dg_integer(window)));
+    return dg_logical_and(allowed, dg_lt(dg_sub(positions, keys), dg_integer(window)));
 }
 
 static void group_query_attention(onnx_call *call)
@@ -121,20 +122,20 @@ static void group_query_attention(onnx_call *call)
     require_sizes(parts[VALUE], sizes_of(parts[KEY]), "the values");
     sym total = input_int(call, TOTAL_LENGTH);
     /* A first prompt starts at 0, however it is padded. */
-    dg_tensor *last = dg_reshape(converted(input(call, LAST_PLACES), DG_INT64),
+    dg_tensor *last = dg_reshape(converted(input(call, LAST_POSITIONS), DG_INT64),
                                  DG_SHAPE(size_of(parts[QUERY], 0), 1, 1, 1));
     dg_tensor *starts =
         dg_mul(dg_sub(last, dg_integer(sym_offset(length, -1))), dg_integer(sym_ne(length, total)));
-    dg_tensor *places = dg_add(starts, iota_along(length, 2, 4));
+    dg_tensor *positions = dg_add(starts, iota_along(length, 2, 4));
     if (flag_attribute(call, "do_rotary", false))
-        rotate_parts(call, parts, positions_for(call, places, sym_eq(length, total)));
+        rotate_parts(call, parts, positions_for(call, positions, sym_eq(length, total)));
     dg_tensor *kept = starts;
     if (!sym_prove(sym_eq(added, length)))
         kept = dg_add(starts, dg_integer(sym_sub(length, added)));
     for (int part = KEY; part <= VALUE; part++)
         call->outputs[part] =
             updated_cache(optional_input(call, PAST_KEY + part - KEY), parts[part], kept,
-                          dg_narrow(places, 2, 0, added), total);
+                          dg_narrow(positions, 2, 0, added), total);
 
     dg_tensor *scores = capped(call, scores_of(call, parts[QUERY], call->outputs[KEY]));
     if (optional_input(call, SCORE_BIAS)) {
@@ -142,7 +143,7 @@ static void group_query_attention(onnx_call *call)
         bias = dg_pad(bias, DG_SHAPE(0, sym_sub(size_of(scores, 3), size_of(bias, 3))), 0);
         scores = dg_add(scores, require_broadcastable(bias, scores));
     }
-    dg_tensor *allowed = visible_keys(call, places, last, size_of(scores, 3));
+    dg_tensor *allowed = visible_keys(call, positions, last, size_of(scores, 3));
     dg_tensor *weights = softmax_with_sinks(call, only_where(allowed, scores));
     /* A query whose window is empty or all padding sees no key, and gets zeros. */
     if (int_attribute(call, "local_window_size", -1) >= 0)

@@ -83,10 +83,11 @@ static dg_tensor *flat_rows(const dg_tensor *x, dg_tensor *indices, int batch_ra
         if (axis < batch_rank)
             SYM_REQUIRE(sym_eq(size, size_of(indices, axis)), "%s and %s must agree along axis %d",
                         shape_text(&x->shape), shape_text(&indices->shape), axis);
-        dg_tensor *place = axis < batch_rank
-                               ? iota_along(size, axis, rank)
-                               : op_checked_index(dg_select(indices, -1, axis - batch_rank), size);
-        rows = axis == 0 ? dg_add(rows, place) : dg_add(dg_mul(rows, dg_integer(size)), place);
+        dg_tensor *position =
+            axis < batch_rank ? iota_along(size, axis, rank)
+                              : op_checked_index(dg_select(indices, -1, axis - batch_rank), size);
+        rows =
+            axis == 0 ? dg_add(rows, position) : dg_add(dg_mul(rows, dg_integer(size)), position);
     }
     return rows;
 }
@@ -135,12 +136,12 @@ static void tensor_scatter(onnx_call *call)
     shape sizes = sizes_of(cache);
     sizes.sizes[axis] = size_of(update, axis);
     require_sizes(update, sizes, "the update");
-    dg_tensor *places = iota_along(size_of(update, axis), axis, rank);
+    dg_tensor *positions = iota_along(size_of(update, axis), axis, rank);
     if (optional_input(call, 2))
-        places = dg_add(places, aligned_to_axis(input_of_rank(call, 2, 1, 1), 0, rank));
+        positions = dg_add(positions, aligned_to_axis(input_of_rank(call, 2, 1, 1), 0, rank));
     if (choice_attribute(call, "mode", "linear circular"))
-        places = dg_remainder(places, dg_integer(size_of(cache, axis)));
-    call->outputs[0] = dg_scatter(cache, axis, dg_expand(places, sizes), update);
+        positions = dg_remainder(positions, dg_integer(size_of(cache, axis)));
+    call->outputs[0] = dg_scatter(cache, axis, dg_expand(positions, sizes), update);
 }
 
 static void one_hot(onnx_call *call)
@@ -168,8 +169,8 @@ static void reverse_sequence(onnx_call *call)
     dg_tensor *lengths = aligned_to_axis(input(call, 1), batch_axis, rank_of(x));
     dg_tensor *steps = iota_along(size_of(x, time_axis), time_axis, rank_of(x));
     dg_tensor *backwards = dg_sub(dg_sub(lengths, dg_integer(1)), steps);
-    dg_tensor *places = dg_where(dg_lt(steps, lengths), backwards, steps);
-    call->outputs[0] = dg_gather(x, time_axis, dg_expand(places, sizes_of(x)));
+    dg_tensor *positions = dg_where(dg_lt(steps, lengths), backwards, steps);
+    call->outputs[0] = dg_gather(x, time_axis, dg_expand(positions, sizes_of(x)));
 }
 
 const onnx_op onnx_indexing[] = {

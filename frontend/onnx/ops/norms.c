@@ -136,7 +136,7 @@ static void instance_norm(onnx_call *call)
 static dg_tensor *per_channel_or_shared(const onnx_call *call, int index, const dg_tensor *x)
 {
     dg_tensor *values = dg_flatten(converted(input(call, index), x->dtype), 0, -1);
-    SYM_REQUIRE(sym_stretches_to(size_of(values, 0), size_of(x, 1)),
+    SYM_REQUIRE(sym_broadcasts_to(size_of(values, 0), size_of(x, 1)),
                 "input %d must have 1 or %s values, not %s", index, sym_text(size_of(x, 1)),
                 sym_text(size_of(values, 0)));
     return aligned_to_axis(dg_expand(values, DG_SHAPE(size_of(x, 1))), 1, rank_of(x));

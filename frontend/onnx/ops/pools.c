@@ -36,10 +36,10 @@ static sym elements_read(const op_window *window, int axis, sym size, sym count)
 /* Each element's index in the flattened tensor. Column-major order reverses the pooled axes.
  * Elements past the last window are never read, and get a lower index so that the bounds on the
  * indices are tight. */
-static dg_tensor *flat_places(const dg_tensor *x, const op_window *window, const dg_tensor *pooled,
-                              bool column_major)
+static dg_tensor *flat_positions(const dg_tensor *x, const op_window *window,
+                                 const dg_tensor *pooled, bool column_major)
 {
-    dg_tensor *places = dg_integer(0);
+    dg_tensor *positions = dg_integer(0);
     for (int i = 0; i < rank_of(x); i++) {
         int axis = column_major && i >= 2 ? rank_of(x) + 1 - i : i;
         sym size = size_of(x, axis);
@@ -50,20 +50,20 @@ static dg_tensor *flat_places(const dg_tensor *x, const op_window *window, const
             after.sizes[axis] = sym_sub(size, read);
             along = op_pad(along, repeated(rank_of(x), 0), after, dg_integer(0));
         }
-        places = dg_add(dg_mul(places, dg_integer(size)), along);
+        positions = dg_add(dg_mul(positions, dg_integer(size)), along);
     }
-    return places;
+    return positions;
 }
 
-static dg_tensor *places_of_highest(const onnx_call *call, dg_tensor *x, const op_window *window)
+static dg_tensor *positions_of_highest(const onnx_call *call, dg_tensor *x, const op_window *window)
 {
     dg_tensor *all =
-        flat_places(x, window, call->outputs[0], flag_attribute(call, "storage_order", false));
-    dg_tensor *places = dg_flatten(op_windows(all, window, dg_integer(-1)), rank_of(x), -1);
+        flat_positions(x, window, call->outputs[0], flag_attribute(call, "storage_order", false));
+    dg_tensor *positions = dg_flatten(op_windows(all, window, dg_integer(-1)), rank_of(x), -1);
     dg_tensor *values =
         op_windows(converted(x, float_dtype(x->dtype)), window, dg_float(-INFINITY));
     dg_tensor *highest = dg_argmax(dg_flatten(values, rank_of(x), -1), -1, true);
-    return dg_select(dg_gather(places, -1, highest), -1, 0);
+    return dg_select(dg_gather(positions, -1, highest), -1, 0);
 }
 
 static void max_pool(onnx_call *call)
@@ -73,7 +73,7 @@ static void max_pool(onnx_call *call)
     dg_tensor *windows = op_windows(x, &window, dg_float(-INFINITY));
     call->outputs[0] = op_amax_or_identity(windows, kernel_axes(x), false);
     if (wants_output(call, 1))
-        call->outputs[1] = places_of_highest(call, x, &window);
+        call->outputs[1] = positions_of_highest(call, x, &window);
 }
 
 /* The divisor of each window's average: how many of its taps lie inside the input, or inside the
@@ -93,10 +93,11 @@ static dg_tensor *window_divisors(const onnx_call *call, const dg_tensor *x,
             continue;
         }
         dg_tensor *starts = dg_arange(0, sym_mul(size_of(sums, axis), stride), stride);
-        dg_tensor *places = dg_add(dg_unsqueeze(starts, 1), dg_arange(0, window_extent(window, i),
-                                                                      window->dilations.sizes[i]));
+        dg_tensor *positions =
+            dg_add(dg_unsqueeze(starts, 1),
+                   dg_arange(0, window_extent(window, i), window->dilations.sizes[i]));
         dg_tensor *counts =
-            dg_logical_and(dg_ge(places, dg_integer(first)), dg_lt(places, dg_integer(end)));
+            dg_logical_and(dg_ge(positions, dg_integer(first)), dg_lt(positions, dg_integer(end)));
         weights =
             dg_mul(weights, aligned_to_axis(dg_sum(counts, DG_AXES(1), false), axis, rank_of(x)));
     }
@@ -191,13 +192,13 @@ static dg_tensor *pop_coordinate(dg_tensor **positions, sym size, sym step)
 /* For each element of the block and each window, its index in the flattened image, or one past the
  * end if it lies in the padding. Views would work too, but their sizes are too hard for the solver
  * when the image's and the block's sizes are inputs. */
-static dg_tensor *image_places(const op_window *window, shape image, shape counts, sym windows)
+static dg_tensor *image_positions(const op_window *window, shape image, shape counts, sym windows)
 {
     dg_tensor *in_block = dg_unsqueeze(dg_arange(0, shape_numel(&window->kernel), 1), 1);
     dg_tensor *of_window = dg_arange(0, windows, 1);
     dg_tensor *zero = dg_integer(0);
     dg_tensor *spare = dg_integer(shape_numel(&image));
-    dg_tensor *places = zero;
+    dg_tensor *positions = zero;
     dg_tensor *is_inside = dg_eq(zero, zero);
     sym stride = sym_const(1);
     for (int axis = image.rank - 1; axis >= 0; axis--) {
@@ -207,11 +208,11 @@ static dg_tensor *image_places(const op_window *window, shape image, shape count
         along = dg_sub(along, dg_integer(window->before.sizes[axis]));
         is_inside = dg_logical_and(is_inside, dg_ge(along, zero));
         is_inside = dg_logical_and(is_inside, dg_lt(along, dg_integer(image.sizes[axis])));
-        places = dg_add(places, dg_mul(along, dg_integer(stride)));
+        positions = dg_add(positions, dg_mul(along, dg_integer(stride)));
         stride = sym_mul(stride, image.sizes[axis]);
     }
     /* The clamp changes no value, but lets the range of the indices be proven. */
-    return dg_flatten(dg_clamp(dg_where(is_inside, places, spare), zero, spare), 0, 1);
+    return dg_flatten(dg_clamp(dg_where(is_inside, positions, spare), zero, spare), 0, 1);
 }
 
 /* Adds each column's elements into the image, at the places that its window covers. */
@@ -228,13 +229,13 @@ static void col2im(onnx_call *call)
     sym channels = sym_div_positive(size_of(columns, 1), block);
     SYM_REQUIRE(sym_eq(sym_mul(channels, block), size_of(columns, 1)),
                 "axis 1 of %s must hold whole blocks", shape_text(&columns->shape));
-    dg_tensor *places = image_places(&window, image, counts, size_of(columns, 2));
+    dg_tensor *positions = image_positions(&window, image, counts, size_of(columns, 2));
     shape planes = DG_SHAPE(size_of(columns, 0), channels);
     dg_tensor *updates = dg_flatten(dg_unflatten(columns, 1, DG_SHAPE(channels, block)), 2, 3);
 
     sym spare = shape_numel(&image);
     dg_tensor *empty = dg_zeros(shape_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
-    dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(places, sizes_of(updates)), updates);
+    dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(positions, sizes_of(updates)), updates);
     call->outputs[0] = dg_unflatten(dg_narrow(sums, 2, 0, spare), 2, image);
     /* Required last, so that earlier solver queries do not include this product. */
     SYM_REQUIRE(sym_eq(shape_numel(&counts), size_of(columns, 2)),
@@ -245,8 +246,8 @@ const onnx_op onnx_pools[] = {
     {"MaxPool", max_pool, 1, POOL_ATTRIBUTES " storage_order", .widens = true},
     {"AveragePool", average_pool, 1, POOL_ATTRIBUTES " count_include_pad", .widens = true},
     {"LpPool", lp_pool, 1, POOL_ATTRIBUTES " p", .since = 2, .widens = true},
-    {"GlobalMaxPool", global_pool, .most_inputs = 1},
-    {"GlobalAveragePool", global_pool, .most_inputs = 1},
+    {"GlobalMaxPool", global_pool, .max_inputs = 1},
+    {"GlobalAveragePool", global_pool, .max_inputs = 1},
     {"GlobalLpPool", global_pool, 1, "p", .since = 2, .widens = true},
     {"MaxUnpool", max_unpool, 3, .attributes = "kernel_shape pads strides"},
     {"Col2Im", col2im, 3, .attributes = "dilations pads strides"},

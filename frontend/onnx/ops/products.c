@@ -107,7 +107,7 @@ static void determinant(onnx_call *call)
 }
 
 const onnx_op onnx_products[] = {
-    {"MatMul", mat_mul, .most_inputs = 2},
+    {"MatMul", mat_mul, .max_inputs = 2},
     {"Gemm", gemm, 3, "alpha beta transA transB", .since = 7, .widens = true},
     {"GroupedMatMul", grouped_mat_mul, 4, "transB", .widens = true},
     {"Det", determinant, 1, .widens = true},

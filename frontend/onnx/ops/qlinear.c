@@ -86,15 +86,15 @@ static void gemm(onnx_call *call)
 }
 
 const onnx_op onnx_qlinear[] = {
-    {"com.microsoft::QLinearAdd", binary, .most_inputs = 8},
-    {"com.microsoft::QLinearMul", binary, .most_inputs = 8},
-    {"com.microsoft::QLinearSigmoid", unary, .most_inputs = 5},
+    {"com.microsoft::QLinearAdd", binary, .max_inputs = 8},
+    {"com.microsoft::QLinearMul", binary, .max_inputs = 8},
+    {"com.microsoft::QLinearSigmoid", unary, .max_inputs = 5},
     {"com.microsoft::QLinearLeakyRelu", unary, 5, .attributes = "alpha"},
     {"com.microsoft::QLinearSoftmax", unary, 5, .attributes = "axis opset"},
     {"com.microsoft::QLinearGlobalAveragePool", unary, 5, .attributes = "channels_last"},
     {"com.microsoft::QLinearAveragePool", unary, 5,
      .attributes = POOL_ATTRIBUTES " channels_last count_include_pad"},
-    {"com.microsoft::QLinearWhere", choose, .most_inputs = 9},
+    {"com.microsoft::QLinearWhere", choose, .max_inputs = 9},
     {"com.microsoft::QLinearConcat", concat, ANY_NUMBER, .attributes = "axis"},
     {"com.microsoft::QGemm", gemm, 9, .attributes = "alpha transA transB"},
     {0},

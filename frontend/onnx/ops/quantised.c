@@ -124,23 +124,23 @@ static void dynamic_quantize(onnx_call *call)
 }
 
 /* The input indices of the two quantised operands and their zero points. */
-typedef struct operand_places {
+typedef struct operand_positions {
     int a;
     int a_zero_point;
     int b;
     int b_zero_point;
-} operand_places;
+} operand_positions;
 
-static const operand_places integer_places = {0, 2, 1, 3};
-static const operand_places scaled_places = {0, 2, 3, 5};
+static const operand_positions integer_positions = {0, 2, 1, 3};
+static const operand_positions scaled_positions = {0, 2, 3, 5};
 
-static dg_tensor *integer_product(const onnx_call *call, const operand_places *at)
+static dg_tensor *integer_product(const onnx_call *call, const operand_positions *at)
 {
     dg_tensor *a = centred(input(call, at->a), optional_input(call, at->a_zero_point), -2);
     return dg_matmul(a, centred(input(call, at->b), optional_input(call, at->b_zero_point), -1));
 }
 
-static dg_tensor *integer_convolution(const onnx_call *call, const operand_places *at)
+static dg_tensor *integer_convolution(const onnx_call *call, const operand_positions *at)
 {
     dg_tensor *x = centred(input(call, at->a), optional_input(call, at->a_zero_point), 1);
     dg_tensor *weight = centred(input(call, at->b), optional_input(call, at->b_zero_point), 0);
@@ -149,12 +149,12 @@ static dg_tensor *integer_convolution(const onnx_call *call, const operand_place
 
 static void mat_mul_integer(onnx_call *call)
 {
-    call->outputs[0] = integer_product(call, &integer_places);
+    call->outputs[0] = integer_product(call, &integer_positions);
 }
 
 static void conv_integer(onnx_call *call)
 {
-    call->outputs[0] = integer_convolution(call, &integer_places);
+    call->outputs[0] = integer_convolution(call, &integer_positions);
 }
 
 /* Rescales the integer sums to the output's quantisation. The operands' scales may vary along
@@ -170,12 +170,12 @@ static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis
 
 static void qlinear_mat_mul(onnx_call *call)
 {
-    call->outputs[0] = requantised(call, integer_product(call, &scaled_places), -2, -1);
+    call->outputs[0] = requantised(call, integer_product(call, &scaled_positions), -2, -1);
 }
 
 static void qlinear_conv(onnx_call *call)
 {
-    call->outputs[0] = requantised(call, integer_convolution(call, &scaled_places), 1, 1);
+    call->outputs[0] = requantised(call, integer_convolution(call, &scaled_positions), 1, 1);
 }
 
 dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
@@ -208,12 +208,12 @@ const onnx_op onnx_quantised[] = {
      .takes_narrow_weights = true},
     {"com.microsoft::QuantizeLinear", quantize, 3, .attributes = "axis"},
     {"com.microsoft::DequantizeLinear", dequantize, 3, "axis", .takes_narrow_weights = true},
-    {"DynamicQuantizeLinear", dynamic_quantize, .most_inputs = 1},
-    {"MatMulInteger", mat_mul_integer, .most_inputs = 4},
+    {"DynamicQuantizeLinear", dynamic_quantize, .max_inputs = 1},
+    {"MatMulInteger", mat_mul_integer, .max_inputs = 4},
     {"ConvInteger", conv_integer, 4, .attributes = CONVOLUTION_ATTRIBUTES},
-    {"QLinearMatMul", qlinear_mat_mul, .most_inputs = 8},
+    {"QLinearMatMul", qlinear_mat_mul, .max_inputs = 8},
     {"QLinearConv", qlinear_conv, 9, .attributes = CONVOLUTION_ATTRIBUTES},
-    {"com.microsoft::DynamicQuantizeMatMul", dynamic_quantize_mat_mul, .most_inputs = 5},
-    {"com.microsoft::MatMulIntegerToFloat", mat_mul_integer_to_float, .most_inputs = 7},
+    {"com.microsoft::DynamicQuantizeMatMul", dynamic_quantize_mat_mul, .max_inputs = 5},
+    {"com.microsoft::MatMulIntegerToFloat", mat_mul_integer_to_float, .max_inputs = 7},
     {0},
 };

@@ -21,12 +21,12 @@ static dg_tensor *drawn(const onnx_call *call, random_distribution distribution,
 static dg_dtype result_dtype(const onnx_call *call)
 {
     return dtype_attribute(call, "dtype",
-                           call->node->op->most_inputs ? input(call, 0)->dtype : DG_FLOAT32);
+                           call->node->op->max_inputs ? input(call, 0)->dtype : DG_FLOAT32);
 }
 
 static shape result_sizes(const onnx_call *call)
 {
-    if (call->node->op->most_inputs)
+    if (call->node->op->max_inputs)
         return sizes_of(input(call, 0));
     sym_vec sizes = required_ints(call, "shape", -1);
     return shape_of(sizes.count, sizes.items);

@@ -129,10 +129,11 @@ static dg_tensor *log_softmax(dg_tensor *x, int axis)
 
 static dg_tensor *hardmax(dg_tensor *x, int axis)
 {
-    dg_tensor *places = iota_along(size_of(x, axis), axis, rank_of(x));
+    dg_tensor *positions = iota_along(size_of(x, axis), axis, rank_of(x));
     dg_tensor *is_highest = dg_eq(x, op_amax_or_identity(x, DG_AXES(axis), true));
-    dg_tensor *candidates = dg_where(is_highest, places, dg_integer(size_of(x, axis)));
-    return converted(dg_eq(places, op_amin_or_identity(candidates, DG_AXES(axis), true)), x->dtype);
+    dg_tensor *candidates = dg_where(is_highest, positions, dg_integer(size_of(x, axis)));
+    return converted(dg_eq(positions, op_amin_or_identity(candidates, DG_AXES(axis), true)),
+                     x->dtype);
 }
 
 /* Before opset 13, these ops treat all the axes from `axis` on as one. */

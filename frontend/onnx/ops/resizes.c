@@ -56,10 +56,10 @@ static dg_tensor *unless_single(const stretch *along, dg_tensor *several, dg_ten
 }
 
 /* The input coordinate of each element of the result. */
-static dg_tensor *source_places(const onnx_call *call, const stretch *along)
+static dg_tensor *source_positions(const onnx_call *call, const stretch *along)
 {
-    dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT32);
-    dg_tensor *centres = dg_div(plus(places, 0.5), along->scale);
+    dg_tensor *positions = converted(dg_arange(0, along->to, 1), DG_FLOAT32);
+    dg_tensor *centres = dg_div(plus(positions, 0.5), along->scale);
     dg_tensor *last = as_float(sym_offset(along->from, -1));
     dg_tensor *gaps = as_float(sym_offset(along->to, -1));
     switch (transform_of(call)) {
@@ -67,15 +67,15 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
         return plus(centres, -0.5);
     case HALF_PIXEL_SYMMETRIC: {
         /* Measured from the middle, since a single division keeps an integer coordinate exact. */
-        dg_tensor *from_middle = dg_sub(places, times(gaps, 0.5));
+        dg_tensor *from_middle = dg_sub(positions, times(gaps, 0.5));
         return dg_add(dg_div(from_middle, along->scale), times(last, 0.5));
     }
     case PYTORCH_HALF_PIXEL:
         return unless_single(along, plus(centres, -0.5), dg_float(0));
     case ALIGN_CORNERS:
-        return unless_single(along, dg_div(dg_mul(places, last), gaps), dg_float(0));
+        return unless_single(along, dg_div(dg_mul(positions, last), gaps), dg_float(0));
     case ASYMMETRIC:
-        return dg_div(places, along->scale);
+        return dg_div(positions, along->scale);
     case HALF_PIXEL_FOR_NEAREST:
         return centres;
     case CROP_AND_RESIZE:
@@ -83,28 +83,28 @@ static dg_tensor *source_places(const onnx_call *call, const stretch *along)
     }
     dg_tensor *start = dg_select(along->region, 0, 0);
     dg_tensor *end = dg_select(along->region, 0, 1);
-    dg_tensor *offsets = dg_div(dg_mul(dg_mul(places, dg_sub(end, start)), last), gaps);
+    dg_tensor *offsets = dg_div(dg_mul(dg_mul(positions, dg_sub(end, start)), last), gaps);
     return unless_single(along, dg_add(dg_mul(start, last), offsets),
                          dg_mul(times(dg_add(start, end), 0.5), last));
 }
 
-/* Like source_places, for a scale that is a ratio of sizes. A single division of integers keeps a
- * tie or an integer coordinate exact, so that rounding picks the right element. */
-static dg_tensor *exact_places(const onnx_call *call, const stretch *along)
+/* Like source_positions, for a scale that is a ratio of sizes. A single division of integers keeps
+ * a tie or an integer coordinate exact, so that rounding picks the right element. */
+static dg_tensor *exact_positions(const onnx_call *call, const stretch *along)
 {
-    dg_tensor *places = converted(dg_arange(0, along->to, 1), DG_FLOAT64);
+    dg_tensor *positions = converted(dg_arange(0, along->to, 1), DG_FLOAT64);
     dg_tensor *from = size_tensor(along->from, DG_FLOAT64);
     dg_tensor *to = size_tensor(along->to, DG_FLOAT64);
-    dg_tensor *centres = dg_mul(plus(places, 0.5), from);
+    dg_tensor *centres = dg_mul(plus(positions, 0.5), from);
     dg_tensor *half_pixel = dg_div(dg_sub(centres, times(to, 0.5)), to);
     switch (transform_of(call)) {
     case PYTORCH_HALF_PIXEL:
         return unless_single(along, half_pixel, dg_float(0));
     case ALIGN_CORNERS:
-        return unless_single(along, dg_div(dg_mul(places, plus(from, -1)), plus(to, -1)),
+        return unless_single(along, dg_div(dg_mul(positions, plus(from, -1)), plus(to, -1)),
                              dg_float(0));
     case ASYMMETRIC:
-        return dg_div(dg_mul(places, from), to);
+        return dg_div(dg_mul(positions, from), to);
     case HALF_PIXEL_FOR_NEAREST:
         return dg_div(centres, to);
     default:
@@ -112,19 +112,19 @@ static dg_tensor *exact_places(const onnx_call *call, const stretch *along)
     }
 }
 
-static dg_tensor *take_clamped(dg_tensor *x, const stretch *along, dg_tensor *places)
+static dg_tensor *take_clamped(dg_tensor *x, const stretch *along, dg_tensor *positions)
 {
     dg_tensor *last = dg_integer(sym_offset(along->from, -1));
-    return op_take(x, along->axis, dg_clamp(converted(places, DG_INT64), dg_integer(0), last));
+    return op_take(x, along->axis, dg_clamp(converted(positions, DG_INT64), dg_integer(0), last));
 }
 
-static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor *places)
+static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor *positions)
 {
     if (is_early_form(call))
-        return dg_where(dg_lt(along->scale, dg_float(1)), dg_ceil(places), dg_floor(places));
-    dg_tensor *below = dg_floor(places);
-    dg_tensor *past_half = plus(dg_sub(places, below), -0.5);
-    double margin = places->dtype == DG_FLOAT64 ? 0 : TIE_MARGIN;
+        return dg_where(dg_lt(along->scale, dg_float(1)), dg_ceil(positions), dg_floor(positions));
+    dg_tensor *below = dg_floor(positions);
+    dg_tensor *past_half = plus(dg_sub(positions, below), -0.5);
+    double margin = positions->dtype == DG_FLOAT64 ? 0 : TIE_MARGIN;
     switch (
         choice_attribute(call, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")) {
     case 0:
@@ -134,7 +134,7 @@ static dg_tensor *rounded(const onnx_call *call, const stretch *along, dg_tensor
     case 2:
         return below;
     default:
-        return dg_ceil(places);
+        return dg_ceil(positions);
     }
 }
 
@@ -147,7 +147,7 @@ static dg_tensor *filtered(const onnx_call *call, interpolation mode, dg_tensor 
 
 /* Each result is a weighted sum of the elements around its coordinate. */
 static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_tensor *x,
-                               const stretch *along, dg_tensor *places)
+                               const stretch *along, dg_tensor *positions)
 {
     bool smooths = flag_attribute(call, "antialias", false);
     bool excludes = flag_attribute(call, "exclude_outside", false);
@@ -155,10 +155,10 @@ static dg_tensor *interpolated(const onnx_call *call, interpolation mode, dg_ten
     dg_tensor *sharpness = smooths ? dg_minimum(along->scale, dg_float(1)) : dg_float(1);
     if (smooths)
         reach = scalar_int(converted(dg_ceil(dg_div(as_float(reach), sharpness)), DG_INT64));
-    places = dg_unsqueeze(places, 1);
-    dg_tensor *taps =
-        dg_add(dg_floor(places), dg_arange(sym_sub(sym_const(1), reach), sym_offset(reach, 1), 1));
-    dg_tensor *weights = filtered(call, mode, dg_mul(dg_abs(dg_sub(taps, places)), sharpness));
+    positions = dg_unsqueeze(positions, 1);
+    dg_tensor *taps = dg_add(dg_floor(positions),
+                             dg_arange(sym_sub(sym_const(1), reach), sym_offset(reach, 1), 1));
+    dg_tensor *weights = filtered(call, mode, dg_mul(dg_abs(dg_sub(taps, positions)), sharpness));
     if (excludes)
         weights = dg_mul(
             weights, dg_logical_and(dg_ge(taps, dg_float(0)), dg_lt(taps, as_float(along->from))));
@@ -178,17 +178,17 @@ static dg_tensor *resize_axis(const onnx_call *call, dg_tensor *x, const stretch
                 along->axis, shape_text(&x->shape));
     interpolation mode = mode_of(call);
     bool is_exact = mode == NEAREST && along->is_ratio && !along->region;
-    dg_tensor *places =
-        dg_expand((is_exact ? exact_places : source_places)(call, along), DG_SHAPE(along->to));
+    dg_tensor *positions = dg_expand((is_exact ? exact_positions : source_positions)(call, along),
+                                     DG_SHAPE(along->to));
     if (along->region) {
-        dg_tensor *beyond = dg_logical_or(dg_lt(places, dg_float(0)),
-                                          dg_gt(places, as_float(sym_offset(along->from, -1))));
+        dg_tensor *beyond = dg_logical_or(dg_lt(positions, dg_float(0)),
+                                          dg_gt(positions, as_float(sym_offset(along->from, -1))));
         beyond = aligned_to_axis(beyond, along->axis, rank_of(x));
         *outside = *outside ? dg_logical_or(*outside, beyond) : beyond;
     }
     if (mode == NEAREST)
-        return take_clamped(x, along, rounded(call, along, places));
-    return interpolated(call, mode, x, along, places);
+        return take_clamped(x, along, rounded(call, along, positions));
+    return interpolated(call, mode, x, along, positions);
 }
 
 /* As in ONNX Runtime and PyTorch, the scales are ignored only if no size changes. That matters only

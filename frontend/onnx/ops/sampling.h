@@ -22,8 +22,8 @@ typedef struct sampling {
     bool aligns_corners; /* It reflects at the middle of the outer elements, not at their edge. */
 } sampling;
 
-/* From [batch, channels, ...] to [batch, channels, points]. `places` has the coordinates for each
- * axis after the channels, as [batch, points], in elements. */
-dg_tensor *sampled(dg_tensor *x, dg_tensor *const *places, sampling by);
+/* From [batch, channels, ...] to [batch, channels, points]. `positions` has the coordinates for
+ * each axis after the channels, as [batch, points], in elements. */
+dg_tensor *sampled(dg_tensor *x, dg_tensor *const *positions, sampling by);
 
 #endif

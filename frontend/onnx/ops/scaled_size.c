@@ -6,8 +6,8 @@
 #include "base/integer.h"
 #include "frontend/trace/trace.h"
 
-#define LONGEST_SCAN (1 << FLT_MANT_DIG) /* Larger sizes are not exact in float32. */
-#define GUARDED_SIZE 65536               /* How far the scan goes if a size has no upper bound. */
+#define MAX_SCANNED_SIZE (1 << FLT_MANT_DIG) /* Larger sizes are not exact in float32. */
+#define GUARDED_SIZE 65536 /* How far the scan goes if a size has no upper bound. */
 #define LARGEST_FRACTION 1024
 #define BOUND_DENOMINATOR (1 << 20)
 
@@ -31,7 +31,7 @@ static exact_scale exact_scale_for(float scale, int64_t largest_size)
     exact_scale lowest = {0, 1, 0};
     double too_high = INFINITY;
     int64_t last = largest_size == INT64_MAX ? GUARDED_SIZE : largest_size;
-    for (int64_t size = 1; size <= last && last <= LONGEST_SCAN; size++) {
+    for (int64_t size = 1; size <= last && last <= MAX_SCANNED_SIZE; size++) {
         double scaled = floorf((float)size * scale);
         exact_scale next = lowest;
         if ((int64_t)scaled * lowest.denominator > lowest.numerator * size)
@@ -49,11 +49,11 @@ static exact_scale exact_scale_for(float scale, int64_t largest_size)
 static void assume_near(sym scaled, sym size, double scale)
 {
     double exact = scale * BOUND_DENOMINATOR;
-    sym least = sym_scale(size, (int64_t)floor(exact * (1 - 2 * FLT_EPSILON)));
-    sym most = sym_scale(size, (int64_t)ceil(exact * (1 + 2 * FLT_EPSILON)));
+    sym min = sym_scale(size, (int64_t)floor(exact * (1 - 2 * FLT_EPSILON)));
+    sym max = sym_scale(size, (int64_t)ceil(exact * (1 + 2 * FLT_EPSILON)));
     sym_assume(sym_ge(scaled, sym_const(0)));
-    sym_assume(sym_ge(scaled, sym_div(least, sym_const(BOUND_DENOMINATOR))));
-    sym_assume(sym_le(scaled, sym_div(most, sym_const(BOUND_DENOMINATOR))));
+    sym_assume(sym_ge(scaled, sym_div(min, sym_const(BOUND_DENOMINATOR))));
+    sym_assume(sym_le(scaled, sym_div(max, sym_const(BOUND_DENOMINATOR))));
 }
 
 sym scaled_size(sym size, dg_tensor *scale)

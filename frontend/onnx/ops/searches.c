@@ -21,15 +21,15 @@ static void arg_extreme(onnx_call *call)
     bool takes_last = flag_attribute(call, "select_last_index", false);
     if (takes_last)
         x = dg_flip(x, DG_AXES(axis));
-    dg_tensor *place =
+    dg_tensor *position =
         is_op(call, "ArgMax") ? dg_argmax(x, axis, keeps) : dg_argmin(x, axis, keeps);
     call->outputs[0] =
-        takes_last ? dg_sub(dg_integer(sym_offset(size_of(x, axis), -1)), place) : place;
+        takes_last ? dg_sub(dg_integer(sym_offset(size_of(x, axis), -1)), position) : position;
 }
 
 /* The indices of a vector's nonzero elements. Their count is known while tracing if sizes decide
  * it: before opset 11, exporters write a range as NonZero of a vector of ones. */
-static dg_tensor *true_places(dg_tensor *x)
+static dg_tensor *true_positions(dg_tensor *x)
 {
     dg_tensor *mask = converted(x, DG_BOOL);
     dg_tensor *total = dg_sum(mask, DG_ALL_AXES, false);
@@ -45,7 +45,7 @@ static void non_zero(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     call->outputs[0] =
-        rank_of(x) == 1 ? dg_unsqueeze(true_places(x), 0) : dg_transpose(dg_nonzero(x), 0, 1);
+        rank_of(x) == 1 ? dg_unsqueeze(true_positions(x), 0) : dg_transpose(dg_nonzero(x), 0, 1);
 }
 
 /* The first input and its axis. Without that attribute, the input is flattened. */
@@ -63,7 +63,7 @@ static void compress(onnx_call *call)
     int axis = 0;
     dg_tensor *x = along_axis_or_flat(call, &axis);
     dg_tensor *mask = dg_slice(input_of_rank(call, 1, 1, 1), 0, 0, size_of(x, axis), 1);
-    call->outputs[0] = dg_index_select(x, axis, true_places(mask));
+    call->outputs[0] = dg_index_select(x, axis, true_positions(mask));
 }
 
 static void unique(onnx_call *call)
@@ -72,7 +72,7 @@ static void unique(onnx_call *call)
     dg_tensor *x = along_axis_or_flat(call, &axis);
     sym length = size_of(x, axis);
     slice_runs runs = find_runs(x, axis, true);
-    dg_tensor *starts = true_places(runs.is_new);
+    dg_tensor *starts = true_positions(runs.is_new);
     dg_tensor *firsts = dg_index_select(runs.order, 0, starts);
     dg_tensor *counts = dg_sub(shifted(starts, 0, -1, dg_integer(length)), starts);
     dg_tensor *groups = dg_sub(dg_cumsum(runs.is_new, 0), dg_integer(1));
@@ -93,7 +93,7 @@ const onnx_op onnx_searches[] = {
     {"TopK", top_k, 2, .attributes = "axis k largest sorted"},
     {"ArgMax", arg_extreme, 1, .attributes = "axis keepdims select_last_index"},
     {"ArgMin", arg_extreme, 1, .attributes = "axis keepdims select_last_index"},
-    {"NonZero", non_zero, .most_inputs = 1},
+    {"NonZero", non_zero, .max_inputs = 1},
     {"Compress", compress, 2, .attributes = "axis"},
     {"Unique", unique, 1, .attributes = "axis sorted"},
     {0},

@@ -122,10 +122,10 @@ static dg_tensor **items_of(const onnx_call *call, int *count)
  * from `count`. */
 static int place_in(const onnx_call *call, int index, int count, int last)
 {
-    sym place = optional_input(call, index) ? input_int(call, index) : sym_const(last);
-    SYM_REQUIRE(sym_and(sym_ge(place, sym_const(-count)), sym_le(place, sym_const(last))),
-                "the place %s must lie within a sequence of %d", sym_text(place), count);
-    int fixed = (int)sym_specialize(place, "it is a place in a sequence");
+    sym position = optional_input(call, index) ? input_int(call, index) : sym_const(last);
+    SYM_REQUIRE(sym_and(sym_ge(position, sym_const(-count)), sym_le(position, sym_const(last))),
+                "the place %s must lie within a sequence of %d", sym_text(position), count);
+    int fixed = (int)sym_specialize(position, "it is a place in a sequence");
     return fixed < 0 ? fixed + count : fixed;
 }
 
@@ -173,10 +173,10 @@ static void insert(onnx_call *call)
     }
     int count = 0;
     dg_tensor **items = items_of(call, &count);
-    int place = place_in(call, 2, count, count);
-    for (int i = count; i > place; i--)
+    int index = place_in(call, 2, count, count);
+    for (int i = count; i > index; i--)
         items[i] = items[i - 1];
-    items[place] = input(call, 1);
+    items[index] = input(call, 1);
     call->outputs[0] = sequence_of(items, count + 1);
 }
 
@@ -236,7 +236,7 @@ static void split_to_sequence(onnx_call *call)
 
 const onnx_op onnx_sequences[] = {
     {"SequenceEmpty", construct, 0, .attributes = "dtype"},
-    {"SequenceConstruct", construct, .most_inputs = ANY_NUMBER},
+    {"SequenceConstruct", construct, .max_inputs = ANY_NUMBER},
     {"SequenceLength", length, 1, .takes_sequences = true},
     {"SequenceAt", at, 2, .takes_sequences = true},
     {"SequenceInsert", insert, 3, .takes_sequences = true},

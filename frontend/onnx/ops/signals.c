@@ -38,10 +38,10 @@ static void blackman_window(onnx_call *call)
 
 /* The DFT matrix for a transform of `length`, as [count, input part, places, output part]. The two
  * parts of a number are real and imaginary. */
-static dg_tensor *fourier_matrix(sym count, sym places, sym length, bool inverse)
+static dg_tensor *fourier_matrix(sym count, sym positions, sym length, bool inverse)
 {
-    dg_tensor *turns =
-        dg_remainder(dg_mul(iota_along(count, 0, 2), dg_arange(0, places, 1)), dg_integer(length));
+    dg_tensor *turns = dg_remainder(dg_mul(iota_along(count, 0, 2), dg_arange(0, positions, 1)),
+                                    dg_integer(length));
     dg_tensor *angles = dg_div(times(converted(turns, DG_FLOAT64), inverse ? 2 * M_PI : -2 * M_PI),
                                dg_integer(length));
     dg_tensor *cosines = dg_cos(angles);

@@ -73,20 +73,20 @@ static slice_value slice_value_of(const onnx_call *call, int index, sym value)
                                     (unbacked && sym_range_of(unbacked->self).min < -FAR)};
 }
 
-static bool is_beyond_any_axis(sym place)
+static bool is_beyond_any_axis(sym index)
 {
-    return sym_is_const(place) && (place.value > FAR || place.value < -FAR);
+    return sym_is_const(index) && (index.value > FAR || index.value < -FAR);
 }
 
 /* Wraps and clamps an index to [0, size]. Wrapping adds numbers of opposite signs, so nothing
  * overflows. */
-static sym place_on_axis(sym place, sym size)
+static sym place_on_axis(sym index, sym size)
 {
-    if (is_beyond_any_axis(place))
-        return place.value > 0 ? size : sym_const(0);
+    if (is_beyond_any_axis(index))
+        return index.value > 0 ? size : sym_const(0);
     sym zero = sym_const(0);
     /* The outer clamp folds away, unless only the solver could tell that the size is a size. */
-    return sym_max(sym_min(sym_max(wrapped_index(clamped_to_far(place), size), zero), size), zero);
+    return sym_max(sym_min(sym_max(wrapped_index(clamped_to_far(index), size), zero), size), zero);
 }
 
 static sym forward_bound(slice_value given, sym size)
@@ -95,21 +95,21 @@ static sym forward_bound(slice_value given, sym size)
 }
 
 /* Wraps an index and clamps it to at most the size, so that adding 1 cannot overflow. */
-static sym backward_place(sym place, sym size)
+static sym backward_place(sym index, sym size)
 {
-    if (is_beyond_any_axis(place))
-        return place.value > 0 ? size : sym_const(-1);
-    return sym_min(wrapped_index(clamped_to_far(place), size), size);
+    if (is_beyond_any_axis(index))
+        return index.value > 0 ? size : sym_const(-1);
+    return sym_min(wrapped_index(clamped_to_far(index), size), size);
 }
 
-/* The exclusive bound just after an index, clamped to at least `least`. */
-static sym bound_after(slice_value place, sym size, int64_t least)
+/* The exclusive bound just after an index, clamped to at least `min`. */
+static sym bound_after(slice_value position, sym size, int64_t min)
 {
-    if (is_beyond_any_axis(place.value))
-        return sym_const(place.value.value > 0 ? INT64_MAX : least);
-    sym wrapped = place.may_be_extreme ? for_each_choice(backward_place, place.value, size)
-                                       : wrapped_index(place.value, size);
-    return sym_max(sym_offset(wrapped, 1), sym_const(least));
+    if (is_beyond_any_axis(position.value))
+        return sym_const(position.value.value > 0 ? INT64_MAX : min);
+    sym wrapped = position.may_be_extreme ? for_each_choice(backward_place, position.value, size)
+                                          : wrapped_index(position.value, size);
+    return sym_max(sym_offset(wrapped, 1), sym_const(min));
 }
 
 /* The bound just after a backward slice's first element, in a form that keeps the sizes of chained
@@ -161,9 +161,9 @@ static sym same_sign(sym step, sym size)
     return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : clamped_to_far(step);
 }
 
-static bool may_be_largest(sym place)
+static bool may_be_largest(sym index)
 {
-    return sym_newest_unbacked(place) && sym_range_of(place).max > FAR;
+    return sym_newest_unbacked(index) && sym_range_of(index).max > FAR;
 }
 
 static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_value end,

@@ -96,8 +96,8 @@ static void meta_randint(const op_call *call, op_meta *results)
 static void decompose_randint(const op_call *call, ir_node **results)
 {
     const shape *sizes = &call->args[SIZES].list;
-    ir_node *places = ir_cast(ir_iota(call->graph, shape_numel(sizes)), DG_UINT64);
-    ir_node *bits = ir_binary(IR_RANDOM, ir_random_key(call->graph, NULL), places);
+    ir_node *positions = ir_cast(ir_iota(call->graph, shape_numel(sizes)), DG_UINT64);
+    ir_node *bits = ir_binary(IR_RANDOM, ir_random_key(call->graph, NULL), positions);
     ir_node *low = ir_sym(call->graph, call->args[2].integer);
     ir_node *high = ir_sym(call->graph, call->args[3].integer);
     ir_node *width = node_sub(ir_cast(high, DG_UINT64), ir_cast(low, DG_UINT64));

@@ -120,16 +120,16 @@ static void meta_extend(const op_call *call, op_meta *results)
 }
 
 /* Maps indices outside [0, size) back into that range. */
-static ir_node *folded_in(ir_node *places, sym size, extend_mode mode)
+static ir_node *folded_in(ir_node *positions, sym size, extend_mode mode)
 {
-    ir_node *last = node_size_like(places, sym_offset(size, -1));
+    ir_node *last = node_size_like(positions, sym_offset(size, -1));
     if (mode == EXTEND_EDGE)
-        return ir_binary(IR_MIN, ir_binary(IR_MAX, places, node_like(places, 0)), last);
+        return ir_binary(IR_MIN, ir_binary(IR_MAX, positions, node_like(positions, 0)), last);
     if (mode == EXTEND_WRAP)
-        return ir_binary(IR_FLOOR_MOD, places, node_size_like(places, size));
+        return ir_binary(IR_FLOOR_MOD, positions, node_size_like(positions, size));
     /* A single element is its own reflection. */
     sym period = sym_max(sym_scale(sym_offset(size, -1), 2), sym_const(1));
-    ir_node *phase = ir_binary(IR_FLOOR_MOD, places, node_size_like(places, period));
+    ir_node *phase = ir_binary(IR_FLOOR_MOD, positions, node_size_like(positions, period));
     return node_sub(last, ir_unary(IR_ABS, node_sub(phase, last)));
 }
 
@@ -140,9 +140,9 @@ static void decompose_extend(const op_call *call, ir_node **results)
     sym size = kept_size(call);
     ir_node *kept =
         ir_slice(op_value(call, 0), axis, positive_part(sym_neg(before)), size, sym_const(1));
-    ir_node *places = node_sub(ir_iota(call->graph, extended_size(call)),
-                               ir_sym(call->graph, positive_part(before)));
-    results[0] = node_take(kept, axis, folded_in(places, size, (extend_mode)op_int(call, 4)));
+    ir_node *positions = node_sub(ir_iota(call->graph, extended_size(call)),
+                                  ir_sym(call->graph, positive_part(before)));
+    results[0] = node_take(kept, axis, folded_in(positions, size, (extend_mode)op_int(call, 4)));
 }
 
 static dg_tensor *extend_gradient(const op_backward *back)

@@ -27,10 +27,10 @@ static ir_node *uniform_from(ir_node *bits, dg_dtype dtype)
 
 /* The Box-Muller transform. For float32, each half of an element's bits gives one of its two
  * numbers. float64 takes the second from the other end of the counter's range. */
-static ir_node *normal_from(ir_node *key, ir_node *places, dg_dtype dtype)
+static ir_node *normal_from(ir_node *key, ir_node *positions, dg_dtype dtype)
 {
-    ir_node *bits = ir_binary(IR_RANDOM, key, places);
-    ir_node *more = dtype == DG_FLOAT64 ? ir_binary(IR_RANDOM, key, ir_unary(IR_NOT, places))
+    ir_node *bits = ir_binary(IR_RANDOM, key, positions);
+    ir_node *more = dtype == DG_FLOAT64 ? ir_binary(IR_RANDOM, key, ir_unary(IR_NOT, positions))
                                         : ir_cast(bits, DG_UINT32);
     ir_node *first = uniform_from(bits, dtype);
     ir_node *positive = node_sub(node_like(first, 1), first);
@@ -55,10 +55,10 @@ static void decompose_random(const op_call *call, ir_node **results)
     dg_dtype dtype = compute_dtype((dg_dtype)op_int(call, DTYPE));
     const int64_t *seed = op_int(call, HAS_SEED) ? &call->args[SEED].integer.value : NULL;
     ir_node *key = ir_random_key(call->graph, seed);
-    ir_node *places = ir_cast(ir_iota(call->graph, shape_numel(sizes)), DG_UINT64);
+    ir_node *positions = ir_cast(ir_iota(call->graph, shape_numel(sizes)), DG_UINT64);
     ir_node *numbers = op_int(call, DISTRIBUTION) == RANDOM_NORMAL
-                           ? normal_from(key, places, dtype)
-                           : uniform_from(ir_binary(IR_RANDOM, key, places), dtype);
+                           ? normal_from(key, positions, dtype)
+                           : uniform_from(ir_binary(IR_RANDOM, key, positions), dtype);
     results[0] = ir_reshape(numbers, sizes);
 }
 

@@ -20,12 +20,12 @@ static void meta_repeat(const op_call *call, op_meta *results)
         repeated[axis] = sym_mul(repeated[axis], sizes->sizes[axis]);
 }
 
-/* Makes `count` copies along a new axis at `place`, which is `axis` or `axis + 1`, and merges that
+/* Makes `count` copies along a new axis at `index`, which is `axis` or `axis + 1`, and merges that
  * axis with the original. */
-static ir_node *copies_joined(ir_node *x, int axis, int place, sym count)
+static ir_node *copies_joined(ir_node *x, int axis, int index, sym count)
 {
-    shape apart = with_axis(&x->shape, place, count);
-    return node_join_axes(ir_broadcast(ir_unsqueeze(x, place), &apart), axis, 2);
+    shape apart = with_axis(&x->shape, index, count);
+    return node_join_axes(ir_broadcast(ir_unsqueeze(x, index), &apart), axis, 2);
 }
 
 static void decompose_repeat(const op_call *call, ir_node **results)

@@ -11,9 +11,9 @@ static inline void require_all(dg_tensor *holds, const char *message)
     SYM_REQUIRE(sym_ne(truth, sym_const(0)), "%s", message);
 }
 
-static inline dg_tensor *is_between(dg_tensor *x, double least, double most)
+static inline dg_tensor *is_between(dg_tensor *x, double min, double max)
 {
-    return dg_logical_and(dg_ge(x, dg_float(least)), dg_le(x, dg_float(most)));
+    return dg_logical_and(dg_ge(x, dg_float(min)), dg_le(x, dg_float(max)));
 }
 
 #endif

@@ -4,10 +4,10 @@
 #include "base/integer.h"
 #include "symbolic/broadcast.h"
 
-/* The size that lies `place` axes from the end, where a missing axis has size 1. */
-static sym size_from_end(const shape *sizes, int place)
+/* The size that lies `index` axes from the end, where a missing axis has size 1. */
+static sym size_from_end(const shape *sizes, int index)
 {
-    return place <= sizes->rank ? sizes->sizes[sizes->rank - place] : sym_const(1);
+    return index <= sizes->rank ? sizes->sizes[sizes->rank - index] : sym_const(1);
 }
 
 /* Larger size expressions are left out of the message, since the requirement shows them already. */
@@ -15,14 +15,14 @@ static sym size_from_end(const shape *sizes, int place)
 
 void require_broadcast(const shape *a, const shape *b)
 {
-    for (int place = 1; place <= a->rank && place <= b->rank; place++) {
-        sym m = size_from_end(a, place);
-        sym n = size_from_end(b, place);
+    for (int index = 1; index <= a->rank && index <= b->rank; index++) {
+        sym m = size_from_end(a, index);
+        sym n = size_from_end(b, index);
         sym condition = sym_broadcasts_with(m, n);
         if (sym_weight(m) + sym_weight(n) > HEAVIEST_QUOTED)
             SYM_REQUIRE(condition,
                         "to broadcast, the sizes on axis %d must be equal or one of them 1",
-                        -place);
+                        -index);
         else
             SYM_REQUIRE(
                 condition,
@@ -36,10 +36,10 @@ void require_broadcast_to(const shape *from, const shape *to)
     if (from->rank > to->rank)
         raise_error(DG_ERROR_SHAPE, "%s has too many axes to be broadcast to %s", shape_text(from),
                     shape_text(to));
-    for (int place = 1; place <= from->rank; place++) {
-        sym m = size_from_end(from, place);
-        sym n = size_from_end(to, place);
-        SYM_REQUIRE(sym_stretches_to(m, n), "to broadcast %s to %s, the size %s must be %s or 1",
+    for (int index = 1; index <= from->rank; index++) {
+        sym m = size_from_end(from, index);
+        sym n = size_from_end(to, index);
+        SYM_REQUIRE(sym_broadcasts_to(m, n), "to broadcast %s to %s, the size %s must be %s or 1",
                     shape_text(from), shape_text(to), sym_text(m), sym_text(n));
     }
 }
@@ -47,8 +47,8 @@ void require_broadcast_to(const shape *from, const shape *to)
 shape broadcast_shape(const shape *a, const shape *b)
 {
     shape result = {.rank = (int)int_max(a->rank, b->rank)};
-    for (int place = 1; place <= result.rank; place++)
-        result.sizes[result.rank - place] =
-            sym_broadcast(size_from_end(a, place), size_from_end(b, place));
+    for (int index = 1; index <= result.rank; index++)
+        result.sizes[result.rank - index] =
+            sym_broadcast(size_from_end(a, index), size_from_end(b, index));
     return result;
 }

@@ -99,12 +99,12 @@ sym simplified_min(sym a, sym b)
     return sym_prove(sym_le(b, a)) ? b : sym_min(a, b);
 }
 
-#define MOST_UNCLAMPED_WEIGHT 200
+#define MAX_UNCLAMPED_WEIGHT 200
 
 sym positive_part(sym amount)
 {
     sym zero = sym_const(0);
     /* A long amount keeps its clamp. As one atom it keeps the next size of a chain short. */
-    bool is_short = sym_weight(amount) <= MOST_UNCLAMPED_WEIGHT;
+    bool is_short = sym_weight(amount) <= MAX_UNCLAMPED_WEIGHT;
     return is_short && sym_prove(sym_ge(amount, zero)) ? amount : sym_max(amount, zero);
 }

@@ -25,42 +25,42 @@ static bool has_fixed_layout(const dg_tensor *x)
 }
 
 op_placement view_where_possible(const op_call *call, const shape *sizes,
-                                 op_placement (*place)(const op_call *call, const shape *sizes,
-                                                       condition_decider known))
+                                 op_placement (*try_view)(const op_call *call, const shape *sizes,
+                                                          condition_decider known))
 {
-    op_placement found = place(call, sizes, by_form);
+    op_placement found = try_view(call, sizes, by_form);
     if (found.is_view)
         return found;
     /* Fake mode cannot retrace if a later write makes the difference observable. */
     if (call->branches_on_view || !trace_is_compiling()) {
-        found = place(call, sizes, sym_prove);
+        found = try_view(call, sizes, sym_prove);
         return found.is_view
                    ? found
-                   : place(call, sizes, call->branches_on_view ? by_branching : by_example);
+                   : try_view(call, sizes, call->branches_on_view ? by_branching : by_example);
     }
     found.may_be_view = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
     return found;
 }
 
-/* The axis that is `place` axes out from the innermost in a memory format. */
-static int axis_in_format(int rank, dg_memory_format format, int place)
+/* The axis that is `index` axes out from the innermost in a memory format. */
+static int axis_in_format(int rank, dg_memory_format format, int index)
 {
     if (format == DG_CONTIGUOUS_FORMAT)
-        return rank - 1 - place;
-    return place == 0 ? 1 : place == rank - 1 ? 0 : rank - place;
+        return rank - 1 - index;
+    return index == 0 ? 1 : index == rank - 1 ? 0 : rank - index;
 }
 
 /* A dense layout whose axes are in `order`, innermost first. */
 static op_placement layout_in_order(const shape *sizes, const int *order)
 {
-    op_placement place = {0};
+    op_placement placement = {0};
     sym stride = sym_const(1);
     for (int i = 0; i < sizes->rank; i++) {
-        place.layout.strides[order[i]] = stride;
+        placement.layout.strides[order[i]] = stride;
         if (i + 1 < sizes->rank)
             stride = sym_mul(stride, sym_max(sizes->sizes[order[i]], sym_const(1)));
     }
-    return place;
+    return placement;
 }
 
 op_placement layout_in_format(const shape *sizes, dg_memory_format format)
@@ -110,12 +110,12 @@ op_placement view_of_first(const op_call *call)
 
 op_placement view_without_axes(const dg_tensor *x, uint32_t axes)
 {
-    op_placement place = {.is_view = true, .layout = x->layout};
+    op_placement placement = {.is_view = true, .layout = x->layout};
     for (int axis = 0, kept = 0; axis < x->shape.rank; axis++) {
         if (!(axes >> axis & 1))
-            place.layout.strides[kept++] = x->layout.strides[axis];
+            placement.layout.strides[kept++] = x->layout.strides[axis];
     }
-    return place;
+    return placement;
 }
 
 static sym typical_symbol(const sym_symbol *symbol, void *context)
@@ -139,16 +139,16 @@ dg_memory_format suggested_format(const dg_tensor *tensor)
         return DG_CONTIGUOUS_FORMAT;
     dg_memory_format format = rank == 4 ? DG_CHANNELS_LAST : DG_CHANNELS_LAST_3D;
     int64_t channel_stride = typical(tensor->layout.strides[1]);
-    int64_t least = 1;
+    int64_t min = 1;
     for (int i = 0; i < rank; i++) {
         int axis = axis_in_format(rank, format, i);
         int64_t size = typical(tensor->shape.sizes[axis]);
         int64_t stride = typical(tensor->layout.strides[axis]);
         /* With one element in each image, both formats are the same. */
-        if (size == 0 || stride < least || (axis == 0 && least == channel_stride))
+        if (size == 0 || stride < min || (axis == 0 && min == channel_stride))
             return DG_CONTIGUOUS_FORMAT;
-        if (__builtin_mul_overflow(stride, size, &least))
-            least = INT64_MAX;
+        if (__builtin_mul_overflow(stride, size, &min))
+            min = INT64_MAX;
     }
     return format;
 }

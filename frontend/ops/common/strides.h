@@ -7,12 +7,12 @@
 /* Decides a condition on which a view depends. Answering false can only make a view a copy. */
 typedef bool (*condition_decider)(sym condition);
 
-/* Calls `place`, first assuming only conditions that are trivially true. If that gives a copy, and
- * the call must branch or is in fake mode, it decides the conditions and tries again. Otherwise the
- * copy is marked `may_be_view` if other sizes could give a view. */
+/* Calls `try_view`, first assuming only conditions that are trivially true. If that gives a copy,
+ * and the call must branch or is in fake mode, it decides the conditions and tries again. Otherwise
+ * the copy is marked `may_be_view` if other sizes could give a view. */
 op_placement view_where_possible(const op_call *call, const shape *sizes,
-                                 op_placement (*place)(const op_call *call, const shape *sizes,
-                                                       condition_decider known));
+                                 op_placement (*try_view)(const op_call *call, const shape *sizes,
+                                                          condition_decider known));
 
 /* Whether the elements lie in the format's order with no gaps. */
 bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider known);

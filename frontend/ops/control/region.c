@@ -141,7 +141,7 @@ static void build_body(const void *context, ir_body *body, bool is_loop)
                         ? tensor_new_fake(body->state.items[i], NULL)
                         : inner_tensor(source->captured.items[i - body->state.count], &imported);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, source->output_count);
-    source->trace(source->context, body->turn, inputs, outputs);
+    source->trace(source->context, body->iteration, inputs, outputs);
     for (int i = 0; i < source->output_count - is_loop; i++)
         VEC_PUSH(body->graph->arena, &body->outputs, carried_value(outputs[i]));
     if (is_loop) {

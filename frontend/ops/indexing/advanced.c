@@ -14,7 +14,7 @@ typedef struct picking {
     int order[DG_MAX_RANK]; /* The permutation that makes them adjacent. */
     int axis;               /* Where they then start: at the front, unless already adjacent. */
     shape arranged;         /* The tensor's sizes in that order. */
-    shape places;           /* The indices' broadcast sizes. */
+    shape positions;        /* The indices' broadcast sizes. */
     shape picked;           /* The result's sizes. */
 } picking;
 
@@ -26,10 +26,10 @@ static void arrange(const op_call *call, picking *picks)
     picks->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
     for (int axis = 0, indexed = 0, others = 0; axis < sizes->rank; axis++) {
         bool is_indexed = axis_bits(axes) >> axis & 1;
-        int place = is_indexed ? picks->axis + indexed++ : others++;
-        place += !is_indexed && place >= picks->axis ? axes->rank : 0;
-        picks->order[place] = axis;
-        picks->arranged.sizes[place] = sizes->sizes[axis];
+        int index = is_indexed ? picks->axis + indexed++ : others++;
+        index += !is_indexed && index >= picks->axis ? axes->rank : 0;
+        picks->order[index] = axis;
+        picks->arranged.sizes[index] = sizes->sizes[axis];
     }
     picks->arranged.rank = sizes->rank;
 }
@@ -48,11 +48,12 @@ static void check_pick(op_call *call)
     picking *picks = ARENA_NEW(scratch(), picking);
     for (int i = 0; i < indices.count; i++) {
         expect_dtype(call, "an index", indices.items[i]->dtype, INTEGERS);
-        require_broadcast(&picks->places, &indices.items[i]->shape);
-        picks->places = broadcast_shape(&picks->places, &indices.items[i]->shape);
+        require_broadcast(&picks->positions, &indices.items[i]->shape);
+        picks->positions = broadcast_shape(&picks->positions, &indices.items[i]->shape);
     }
     arrange(call, picks);
-    picks->picked = with_axes_replaced(&picks->arranged, picks->axis, axes->rank, &picks->places);
+    picks->picked =
+        with_axes_replaced(&picks->arranged, picks->axis, axes->rank, &picks->positions);
     call->geometry = picks;
 }
 
@@ -74,7 +75,7 @@ static ir_node *joined_index(const op_call *call)
     ir_node *joined = NULL;
     for (int i = 0; i < call->args[AXES].list.rank; i++) {
         sym size = picks->arranged.sizes[picks->axis + i];
-        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &picks->places);
+        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &picks->positions);
         index = ir_checked_index(index, size, true);
         joined = joined ? node_add(node_mul(joined, ir_sym(call->graph, size)), index) : index;
     }
@@ -133,13 +134,13 @@ static void decompose_put(const op_call *call, ir_node **results)
     const picking *picks = call->geometry;
     ir_node *values =
         ir_broadcast(ir_cast(op_value(call, VALUES), op_dtype(call, SELF)), &picks->picked);
-    values = node_join_axes(values, picks->axis, picks->places.rank);
+    values = node_join_axes(values, picks->axis, picks->positions.rank);
     ir_node *index = node_along(node_flatten(joined_index(call)), &values->shape, picks->axis);
     ir_node *joined = node_scatter(joined_tensor(call), index, values, picks->axis,
                                    op_int(call, ACCUMULATE) ? IR_ADD : IR_SELECT);
     int back[DG_MAX_RANK] = {0};
-    for (int place = 0; place < picks->arranged.rank; place++)
-        back[picks->order[place]] = place;
+    for (int position = 0; position < picks->arranged.rank; position++)
+        back[picks->order[position]] = position;
     results[0] = ir_permute(ir_reshape(joined, &picks->arranged), back);
 }
 
@@ -201,9 +202,9 @@ static unmasked unmask(const dg_tensor *x, dg_tensors given)
             raise_error(DG_ERROR_SHAPE, "a mask in a list of indices needs at least one axis");
         if (index && is_mask(index)) {
             require_sizes(index, sizes_between(x, axis, end), "the mask");
-            dg_tensor *places = dg_nonzero(index);
+            dg_tensor *positions = dg_nonzero(index);
             for (int own = axis; own < end; own++)
-                add_index(&list, own, dg_select(places, 1, own - axis));
+                add_index(&list, own, dg_select(positions, 1, own - axis));
         } else if (index) {
             add_index(&list, axis, index);
         }

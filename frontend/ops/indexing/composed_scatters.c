@@ -97,8 +97,8 @@ static void compose_embedding_bag(const op_call *call, dg_tensor **results)
     dg_tensor *offsets = converted(call->args[OFFSETS].tensor, DG_INT64);
     sym length = size_of(indices, 0);
     dg_tensor *is_first = dg_eq(dg_arange(0, size_of(offsets, 0), 1), dg_integer(0));
-    dg_tensor *most = dg_where(is_first, dg_integer(0), dg_integer(length));
-    require_all(dg_eq(dg_clamp(offsets, shifted(offsets, 0, 1, dg_integer(0)), most), offsets),
+    dg_tensor *max = dg_where(is_first, dg_integer(0), dg_integer(length));
+    require_all(dg_eq(dg_clamp(offsets, shifted(offsets, 0, 1, dg_integer(0)), max), offsets),
                 "the offsets must start at 0, and ascend to at most the number of indices");
     dg_tensor *rows = widened(dg_embedding(table, indices));
     if (call->args[WEIGHTS].tensor)
@@ -152,22 +152,23 @@ static void compose_histc(const op_call *call, dg_tensor **results)
     dg_tensor *x = widened(dg_flatten(dg_detach(call->args[0].tensor), 0, -1));
     sym bins = call->args[1].integer;
     SYM_REQUIRE(sym_gt(bins, sym_const(0)), "the number of bins must be positive");
-    dg_tensor *least = converted(call->args[2].tensor, x->dtype);
-    dg_tensor *most = converted(call->args[3].tensor, x->dtype);
-    dg_tensor *is_open = dg_logical_and(dg_eq(least, most), size_tensor(size_of(x, 0), DG_BOOL));
-    least = dg_where(is_open, op_amin_or_identity(x, DG_ALL_AXES, false), least);
-    most = dg_where(is_open, op_amax_or_identity(x, DG_ALL_AXES, false), most);
-    dg_tensor *margin = converted(dg_eq(least, most), x->dtype);
-    least = dg_sub(least, margin);
-    most = dg_add(most, margin);
-    dg_tensor *width = dg_sub(most, least);
+    dg_tensor *min = converted(call->args[2].tensor, x->dtype);
+    dg_tensor *max = converted(call->args[3].tensor, x->dtype);
+    dg_tensor *is_open = dg_logical_and(dg_eq(min, max), size_tensor(size_of(x, 0), DG_BOOL));
+    min = dg_where(is_open, op_amin_or_identity(x, DG_ALL_AXES, false), min);
+    max = dg_where(is_open, op_amax_or_identity(x, DG_ALL_AXES, false), max);
+    dg_tensor *margin = converted(dg_eq(min, max), x->dtype);
+    min = dg_sub(min, margin);
+    max = dg_add(max, margin);
+    dg_tensor *width = dg_sub(max, min);
     require_all(is_between(width, 0, DBL_MAX), "the range must be finite, and must not descend");
 
-    dg_tensor *places = dg_div(dg_mul(dg_sub(x, least), dg_integer(bins)), width);
-    places = dg_clamp(converted(places, DG_INT64), dg_integer(0), dg_integer(sym_offset(bins, -1)));
-    places = dg_where(dg_logical_and(dg_ge(x, least), dg_le(x, most)), places, dg_integer(bins));
+    dg_tensor *positions = dg_div(dg_mul(dg_sub(x, min), dg_integer(bins)), width);
+    positions =
+        dg_clamp(converted(positions, DG_INT64), dg_integer(0), dg_integer(sym_offset(bins, -1)));
+    positions = dg_where(dg_logical_and(dg_ge(x, min), dg_le(x, max)), positions, dg_integer(bins));
     dg_tensor *counts = dg_zeros(DG_SHAPE(sym_offset(bins, 1)), DG_INT64);
-    counts = dg_scatter_add(counts, 0, places, dg_ones(sizes_of(x), DG_INT64));
+    counts = dg_scatter_add(counts, 0, positions, dg_ones(sizes_of(x), DG_INT64));
     results[0] = dg_narrow(counts, 0, 0, bins);
 }
 

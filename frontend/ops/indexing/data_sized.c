@@ -1,15 +1,15 @@
 /* Ops whose results' sizes depend on the data. */
 #include "frontend/ops/elementwise/pointwise.h"
 
-/* The indices of a bool vector's true elements, of which there are at least `fewest`. */
-static ir_node *true_places(ir_node *mask, sym fewest)
+/* The indices of a bool vector's true elements, of which there are at least `min_count`. */
+static ir_node *true_positions(ir_node *mask, sym min_count)
 {
     ir_graph *graph = mask->graph;
     sym length = mask->shape.sizes[0];
     ir_node *ones = ir_cast(mask, DG_INT64);
-    sym_range range = {sym_range_of(fewest).min, sym_range_of(length).max};
+    sym_range range = {sym_range_of(min_count).min, sym_range_of(length).max};
     sym count = ir_bind(ir_reduce(IR_ADD, ones, 1), range);
-    sym_assume(sym_and(sym_ge(count, fewest), sym_le(count, length)));
+    sym_assume(sym_and(sym_ge(count, min_count), sym_le(count, length)));
 
     /* Each true element's index goes to its rank among them, and the others to a spare slot at the
      * end. */
@@ -29,7 +29,7 @@ static void decompose_nonzero(const op_call *call, ir_node **results)
 {
     const shape *sizes = op_sizes(call, 0);
     ir_node *mask = node_flatten(ir_cast(op_value(call, 0), DG_BOOL));
-    ir_node *rest = ir_unsqueeze(true_places(mask, sym_const(0)), 1);
+    ir_node *rest = ir_unsqueeze(true_positions(mask, sym_const(0)), 1);
     if (sizes->rank == 0) {
         results[0] = ir_slice(rest, 1, sym_const(0), sym_const(0), sym_const(1));
         return;
@@ -73,7 +73,7 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
     shape sizes = pointwise_shape(call);
     ir_node *x = node_flatten(ir_broadcast(op_value(call, 0), &sizes));
     ir_node *mask = node_flatten(ir_broadcast(op_value(call, 1), &sizes));
-    results[0] = ir_gather(x, true_places(mask, sym_const(0)), 0);
+    results[0] = ir_gather(x, true_positions(mask, sym_const(0)), 0);
 }
 
 /* A selected element reads the gradient at its rank among the selected. The others read a zero that
@@ -110,8 +110,8 @@ static void decompose_unique(const op_call *call, ir_node **results)
                                  node_like(x, 0));
     ir_node *is_first = node_equals(node_iota(call->graph, &x->shape, 0), 0);
     ir_node *is_new = ir_binary(IR_OR, is_first, ir_binary(IR_NE, sorted, previous));
-    ir_node *places = true_places(is_new, sym_min(x->shape.sizes[0], sym_const(1)));
-    results[0] = ir_cast(ir_gather(sorted, places, 0), op_dtype(call, 0));
+    ir_node *positions = true_positions(is_new, sym_min(x->shape.sizes[0], sym_const(1)));
+    results[0] = ir_cast(ir_gather(sorted, positions, 0), op_dtype(call, 0));
 }
 
 static const op_def unique_op = {

@@ -24,13 +24,13 @@ static dg_tensor *row_order(dg_tensor *rows)
 
 slice_runs find_runs(dg_tensor *x, int axis, bool sorts)
 {
-    dg_tensor *places = dg_arange(0, size_of(x, axis), 1);
+    dg_tensor *positions = dg_arange(0, size_of(x, axis), 1);
     dg_tensor *rows = dg_flatten(dg_unsqueeze(move_axis(x, axis, 0), -1), 1, -1);
-    dg_tensor *order = sorts ? row_order(rows) : places;
+    dg_tensor *order = sorts ? row_order(rows) : positions;
     dg_tensor *sorted = dg_index_select(rows, 0, order);
     dg_tensor *differs =
         dg_any(dg_ne(sorted, shifted(sorted, 0, 1, dg_integer(0))), DG_AXES(1), false);
-    return (slice_runs){order, dg_logical_or(differs, dg_eq(places, dg_integer(0)))};
+    return (slice_runs){order, dg_logical_or(differs, dg_eq(positions, dg_integer(0)))};
 }
 
 static void check_unique(op_call *call)

@@ -144,11 +144,11 @@ static int picked_rank(const subscript *taken)
 static dg_tensor *values_for(const subscript *taken, dg_tensor *given)
 {
     dg_tensor *values = dg_to(given, taken->view->dtype);
-    int most = picked_rank(taken);
-    while (rank_of(values) > most || (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))) {
+    int max = picked_rank(taken);
+    while (rank_of(values) > max || (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))) {
         SYM_REQUIRE(sym_eq(size_of(values, 0), sym_const(1)),
                     "the values %s may have more than %d axes only if the first have size 1",
-                    shape_text(&given->shape), most);
+                    shape_text(&given->shape), max);
         values = dg_select(values, 0, 0);
     }
     return values;

@@ -84,19 +84,19 @@ static dg_tensor *scaled(const op_backward *back, dg_tensor *x)
 
 static dg_tensor *attention_weights(const op_backward *back)
 {
-    dg_tensor *shut = dg_float(-INFINITY);
+    dg_tensor *minus_infinity = dg_float(-INFINITY);
     dg_tensor *scores =
         scaled(back, dg_matmul(operand(back, QUERY), transposed(operand(back, KEY))));
     if (op_int(back->call, IS_CAUSAL)) {
         shape matrix = DG_SHAPE(size_of(scores, -2), size_of(scores, -1));
-        scores = dg_where(dg_tril(dg_ones(matrix, DG_BOOL), 0), scores, shut);
+        scores = dg_where(dg_tril(dg_ones(matrix, DG_BOOL), 0), scores, minus_infinity);
     }
     dg_tensor *mask = op_saved(back, MASK);
     if (!mask)
         return dg_softmax(scores, -1);
     mask = dg_expand(mask, sizes_of(scores));
-    scores = mask->dtype == DG_BOOL ? dg_where(mask, scores, shut) : dg_add(scores, mask);
-    dg_tensor *sees_nothing = dg_eq(op_amax_or_identity(scores, DG_AXES(-1), true), shut);
+    scores = mask->dtype == DG_BOOL ? dg_where(mask, scores, minus_infinity) : dg_add(scores, mask);
+    dg_tensor *sees_nothing = dg_eq(op_amax_or_identity(scores, DG_AXES(-1), true), minus_infinity);
     return except_where(sees_nothing, dg_softmax(except_where(sees_nothing, scores), -1));
 }
 

@@ -57,7 +57,7 @@ static void transpose_sliding(sliding *slide, const shape *input)
         slide->before.sizes[axis] = sym_sub(sym_offset(reach, -1), slide->before.sizes[axis]);
         slide->after.sizes[axis] = sym_sub(sym_sub(reach, stride), slide->after.sizes[axis]);
     }
-    sliding_place_inside(slide, &spread);
+    sliding_fit_windows(slide, &spread);
 }
 
 static void check_convolution(op_call *call)
@@ -76,7 +76,7 @@ static void check_convolution(op_call *call)
                        args[DILATIONS].list,
                        args[BEFORE].list,
                        args[AFTER].list,
-                       .places = {0}};
+                       .positions = {0}};
     sliding_require_valid(slide);
     for (int axis = 0; axis < slide->kernel.rank && !is_transposed(call); axis++) {
         require_size(slide->before.sizes[axis]);
@@ -85,7 +85,7 @@ static void check_convolution(op_call *call)
     if (is_transposed(call))
         transpose_sliding(slide, op_sizes(call, INPUT));
     else
-        sliding_place_inside(slide, op_sizes(call, INPUT));
+        sliding_fit_windows(slide, op_sizes(call, INPUT));
     call->geometry = slide;
 }
 

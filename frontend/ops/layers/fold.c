@@ -35,10 +35,10 @@ static ir_node *meeting_windows(const op_call *call, const shape *sizes, sym cou
     ir_graph *graph = call->graph;
     ir_node *stride = ir_sym(graph, call->args[STRIDE].integer);
     ir_node *none = ir_sym(graph, count);
-    ir_node *place = node_add(node_iota(graph, sizes, op_int(call, AXIS)),
-                              ir_sym(graph, call->args[BEFORE].integer));
-    ir_node *start = node_sub(place, node_mul(node_iota(graph, sizes, sizes->rank - 1),
-                                              ir_sym(graph, call->args[DILATION].integer)));
+    ir_node *position = node_add(node_iota(graph, sizes, op_int(call, AXIS)),
+                                 ir_sym(graph, call->args[BEFORE].integer));
+    ir_node *start = node_sub(position, node_mul(node_iota(graph, sizes, sizes->rank - 1),
+                                                 ir_sym(graph, call->args[DILATION].integer)));
     ir_node *window =
         ir_select(node_below(start, 0), none, ir_binary(IR_MIN, node_div(start, stride), none));
     return ir_select(ir_binary(IR_EQ, node_mul(window, stride), start), window, none);
@@ -62,17 +62,17 @@ static void decompose_fold(const op_call *call, ir_node **results)
 static dg_tensor *fold_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, AXIS);
-    sym places = size_of(unsaved_arg(back, WINDOWS), axis);
+    sym positions = size_of(unsaved_arg(back, WINDOWS), axis);
     sym stride = size_arg(back, STRIDE);
     sym dilation = size_arg(back, DILATION);
     sym before = size_arg(back, BEFORE);
     /* Pad for one extra window, so that there is always at least one. */
     sym reach = sym_mul(size_of(unsaved_arg(back, WINDOWS), -1), dilation);
     sym after =
-        sym_sub(sym_add(sym_mul(places, stride), reach), sym_add(before, size_arg(back, SIZE)));
+        sym_sub(sym_add(sym_mul(positions, stride), reach), sym_add(before, size_arg(back, SIZE)));
     dg_tensor *g = move_axis(result_grad(back), axis, -1);
     g = move_axis(dg_pad(g, DG_SHAPE(before, after), 0), -1, axis);
-    g = dg_narrow(dg_unfold(g, axis, reach, stride), axis, 0, places);
+    g = dg_narrow(dg_unfold(g, axis, reach, stride), axis, 0, positions);
     return dg_slice(g, -1, 0, DG_END, dilation);
 }
 

@@ -33,7 +33,7 @@ static op_window window_of(const op_call *call)
 }
 
 /* Each element's flat index within the last `rank` axes. */
-static dg_tensor *flat_places(const dg_tensor *x, int rank)
+static dg_tensor *flat_positions(const dg_tensor *x, int rank)
 {
     shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
     return dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes);
@@ -59,9 +59,9 @@ static void compose_max_pool(const op_call *call, dg_tensor **results)
         return;
     dg_tensor *is_largest = dg_eq(windows, aligned_to_axis(results[0], 0, rank_of(windows)));
     dg_tensor *nowhere = dg_integer(INT64_MAX);
-    dg_tensor *places = op_windows(flat_places(x, axes.rank), &window, nowhere);
-    places = dg_where(dg_logical_or(is_largest, dg_isnan(windows)), places, nowhere);
-    results[1] = dg_amin(places, axes, false);
+    dg_tensor *positions = op_windows(flat_positions(x, axes.rank), &window, nowhere);
+    positions = dg_where(dg_logical_or(is_largest, dg_isnan(windows)), positions, nowhere);
+    results[1] = dg_amin(positions, axes, false);
 }
 
 static const op_def max_pool_op = {
@@ -138,22 +138,22 @@ static void compose_adaptive_max_pool(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[INPUT].tensor;
     shape counts = list_at(call, SIZES);
-    dg_tensor *places = dg_expand(flat_places(x, counts.rank), sizes_of(x));
+    dg_tensor *positions = dg_expand(flat_positions(x, counts.rank), sizes_of(x));
     for (int i = counts.rank - 1, axis = rank_of(x) - 1; i >= 0; i--, axis--) {
         sym size = size_of(x, axis);
         SYM_REQUIRE(sym_gt(size, sym_const(0)), "the pooled axes of %s must not be empty",
                     shape_text(op_sizes(call, INPUT)));
         adaptive_windows windows = adaptive_windows_of(size, counts.sizes[i]);
-        dg_tensor *read = dg_minimum(windows.places, dg_sub(windows.ends, dg_integer(1)));
+        dg_tensor *read = dg_minimum(windows.positions, dg_sub(windows.ends, dg_integer(1)));
         read = dg_clamp(read, dg_integer(0), dg_integer(sym_offset(size, -1)));
         dg_tensor *values = op_take(x, axis, read);
         dg_tensor *chosen = dg_argmax(values, axis + 1, true);
         x = dg_select(op_take_along(values, axis + 1, chosen), axis + 1, 0);
-        places = op_take_along(op_take(places, axis, read), axis + 1, chosen);
-        places = dg_select(places, axis + 1, 0);
+        positions = op_take_along(op_take(positions, axis, read), axis + 1, chosen);
+        positions = dg_select(positions, axis + 1, 0);
     }
     results[0] = dg_clone(x);
-    results[1] = dg_clone(places);
+    results[1] = dg_clone(positions);
 }
 
 static const op_def adaptive_max_pool_op = {

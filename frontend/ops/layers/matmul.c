@@ -23,12 +23,12 @@ void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b)
     require_broadcast(&batch_a, &batch_b);
 }
 
-void expect_factors(const op_call *call, int count, dtype_set accepted, int least_rank)
+void expect_factors(const op_call *call, int count, dtype_set accepted, int min_rank)
 {
     expect_dtype(call, "operands", op_dtype(call, 0), accepted);
     for (int arg = 0; arg < count; arg++) {
         expect_same_dtype(call, arg);
-        expect_rank_from(call, arg, least_rank);
+        expect_rank_from(call, arg, min_rank);
     }
 }
 

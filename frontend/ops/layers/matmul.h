@@ -17,6 +17,6 @@ shape broadcast_batch(const shape *a, const shape *b);
 void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b);
 
 /* Raises unless the first `count` arguments have one dtype of the set, and at least that rank. */
-void expect_factors(const op_call *call, int count, dtype_set accepted, int least_rank);
+void expect_factors(const op_call *call, int count, dtype_set accepted, int min_rank);
 
 #endif

@@ -26,7 +26,7 @@ static void check_pool(op_call *call)
     if (op_int(call, 3) < 0 || op_int(call, 3) > op_int(call, 1) / 2)
         raise_error(DG_ERROR_SHAPE, "the padding %d must be from 0 to half of the kernel, %d",
                     op_int(call, 3), op_int(call, 1));
-    sliding_place_inside(slide, sizes);
+    sliding_fit_windows(slide, sizes);
     call->geometry = slide;
 }
 
@@ -152,7 +152,7 @@ static void check_windows(op_call *call)
     const op_arg *args = call->args;
     sliding *slide = ARENA_NEW(scratch(), sliding);
     *slide = (sliding){args[KERNEL].list, args[STRIDES].list, args[DILATIONS].list,
-                       args[BEFORE].list, args[AFTER].list,   .places = {0}};
+                       args[BEFORE].list, args[AFTER].list,   .positions = {0}};
     expect_rank_from(call, INPUT, slide->kernel.rank);
     expect_rank(call, FILL, 0);
     sliding_require_valid(slide);
@@ -162,7 +162,7 @@ static void check_windows(op_call *call)
         sym count = window_count(call, slide, axis);
         SYM_REQUIRE(sym_ge(count, sym_const(0)), "%s must be long enough for a window of %s",
                     shape_text(op_sizes(call, INPUT)), shape_text(&slide->kernel));
-        shape_append(&slide->places, count);
+        shape_append(&slide->positions, count);
     }
     call->geometry = slide;
 }

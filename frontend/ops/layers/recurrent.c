@@ -173,11 +173,11 @@ static void compose_recurrent(const op_call *call, dg_tensor **results)
         if (layer > 0 && call->args[DROPOUT].real != 0)
             x = with_dropout(x, call->args[DROPOUT].real);
         for (int way = 0; way < directions; way++) {
-            dg_tensor *made[3];
-            run_direction(call, (layer * directions) + way, x, made);
-            outputs[way] = made[0];
+            dg_tensor *result[3];
+            run_direction(call, (layer * directions) + way, x, result);
+            outputs[way] = result[0];
             for (int i = 1; i < call->result_count; i++)
-                VEC_PUSH(scratch(), &finals[i - 1], made[i]);
+                VEC_PUSH(scratch(), &finals[i - 1], result[i]);
         }
         x = dg_cat(((dg_tensors){directions, outputs}), 2);
     }

@@ -38,7 +38,7 @@ typedef struct resampling {
 
 /* The elements that each result reads, and their weights, as [to, taps]. */
 typedef struct taps {
-    dg_tensor *places; /* Indices, which may lie outside the axis. */
+    dg_tensor *positions; /* Indices, which may lie outside the axis. */
     dg_tensor *weights;
     dg_tensor *is_read; /* NULL if all are read. A weight of 0 would not mask an infinity. */
 } taps;
@@ -90,32 +90,33 @@ static dg_tensor *step_in(const resampling *along, dg_dtype dtype)
 }
 
 /* (i + shift) * step + offset for each result i, rounded once, as by a fused multiply-add. */
-static dg_tensor *places_of(const resampling *along, dg_tensor *step, double shift, double offset)
+static dg_tensor *positions_of(const resampling *along, dg_tensor *step, double shift,
+                               double offset)
 {
     dg_tensor *results = plus(converted(dg_arange(0, along->to, 1), DG_FLOAT64), shift);
     return converted(plus(dg_mul(results, step), offset), step->dtype);
 }
 
 /* The floor, which PyTorch takes in float32 whatever the dtype. */
-static dg_tensor *floor_of(dg_tensor *places)
+static dg_tensor *floor_of(dg_tensor *positions)
 {
-    return converted(dg_floor(converted(places, DG_FLOAT32)), DG_INT64);
+    return converted(dg_floor(converted(positions, DG_FLOAT32)), DG_INT64);
 }
 
-static dg_tensor *inside(const resampling *along, dg_tensor *places)
+static dg_tensor *inside(const resampling *along, dg_tensor *positions)
 {
-    return dg_clamp(places, dg_integer(0), dg_integer(sym_offset(along->from, -1)));
+    return dg_clamp(positions, dg_integer(0), dg_integer(sym_offset(along->from, -1)));
 }
 
 /* PyTorch has two kernels, which differ at ties. The direct one always computes in float32, and for
  * plain nearest it ignores the scale if the size stays the same or doubles. */
-static dg_tensor *nearest_places(const resampling *along, sym is_direct)
+static dg_tensor *nearest_positions(const resampling *along, sym is_direct)
 {
     dg_tensor *step = step_in(along, along->dtype);
     dg_tensor *direct_step = step_in(along, DG_FLOAT32);
     if (along->kind == FILTER_NEAREST_EXACT)
-        return chosen(is_direct, floor_of(places_of(along, direct_step, 0.5, 0)),
-                      floor_of(plus(places_of(along, step, 0.5, -0.5), 0.5)));
+        return chosen(is_direct, floor_of(positions_of(along, direct_step, 0.5, 0)),
+                      floor_of(plus(positions_of(along, step, 0.5, -0.5), 0.5)));
     direct_step = chosen(sym_eq(sym_scale(along->from, 2), along->to), dg_float(0.5), direct_step);
     direct_step = chosen(keeps_size(along), dg_float(1), direct_step);
     step = chosen(is_direct, direct_step, step);
@@ -135,10 +136,10 @@ static taps neighbours(const resampling *along, dg_tensor *step)
 {
     double half = along->aligns_corners ? 0 : 0.5;
     bool is_cubic = along->kind == FILTER_CUBIC;
-    dg_tensor *places = dg_unsqueeze(places_of(along, step, half, -half), 1);
-    places = is_cubic ? places : dg_relu(places);
-    dg_tensor *below = dg_minimum(floor_of(places), dg_integer(sym_offset(along->from, -1)));
-    dg_tensor *past = dg_clamp(dg_sub(places, below), dg_float(0), dg_float(1));
+    dg_tensor *positions = dg_unsqueeze(positions_of(along, step, half, -half), 1);
+    positions = is_cubic ? positions : dg_relu(positions);
+    dg_tensor *below = dg_minimum(floor_of(positions), dg_integer(sym_offset(along->from, -1)));
+    dg_tensor *past = dg_clamp(dg_sub(positions, below), dg_float(0), dg_float(1));
     dg_tensor *offsets = dg_arange(-is_cubic, 2 + is_cubic, 1);
     if (is_cubic)
         return (taps){dg_add(below, offsets), cubic_weights(dg_abs(dg_sub(past, offsets)), -0.75),
@@ -180,24 +181,25 @@ static taps antialiased(const resampling *along, dg_tensor *step)
     int radius = (int)along->kind - FILTER_LINEAR + 1;
     dg_tensor *width = dg_maximum(step, dg_float(1));
     dg_tensor *reach = chosen(keeps_size(along), dg_float(0.5), times(width, radius));
-    dg_tensor *centres = dg_unsqueeze(places_of(along, step, 0.5, 0), 1);
+    dg_tensor *centres = dg_unsqueeze(positions_of(along, step, 0.5, 0), 1);
     dg_tensor *first = dg_relu(plus(converted(dg_sub(centres, reach), DG_FLOAT64), 0.5));
     dg_tensor *end = plus(converted(dg_add(centres, reach), DG_FLOAT64), 0.5);
     end = dg_minimum(converted(end, DG_INT64), dg_integer(along->from));
 
     sym count = sym_offset(sym_scale(whole_step(along), 2 * radius), 1);
-    dg_tensor *places = dg_add(converted(first, DG_INT64), dg_arange(0, count, 1));
-    dg_tensor *is_read = dg_lt(places, end);
-    dg_tensor *distances = dg_mul(dg_abs(plus(dg_sub(places, centres), 0.5)), dg_reciprocal(width));
+    dg_tensor *positions = dg_add(converted(first, DG_INT64), dg_arange(0, count, 1));
+    dg_tensor *is_read = dg_lt(positions, end);
+    dg_tensor *distances =
+        dg_mul(dg_abs(plus(dg_sub(positions, centres), 0.5)), dg_reciprocal(width));
     dg_tensor *weights = only_where(is_read, filtered(along->kind, distances));
     dg_tensor *total = dg_sum(weights, DG_AXES(1), true);
-    return (taps){places, dg_where(is_zero(total), weights, dg_div(weights, total)), is_read};
+    return (taps){positions, dg_where(is_zero(total), weights, dg_div(weights, total)), is_read};
 }
 
 static dg_tensor *weighted_sum(const resampling *along, dg_tensor *x, int axis, taps read)
 {
     int rank = rank_of(x) + 1;
-    dg_tensor *terms = converted(op_take(x, axis, inside(along, read.places)), along->dtype);
+    dg_tensor *terms = converted(op_take(x, axis, inside(along, read.positions)), along->dtype);
     if (read.is_read)
         terms = only_where(aligned_to_axis(read.is_read, axis, rank), terms);
     return dg_sum(dg_mul(terms, aligned_to_axis(read.weights, axis, rank)), DG_AXES(axis + 1),
@@ -215,7 +217,7 @@ static dg_tensor *averaged(const resampling *along, dg_tensor *x, int axis)
     }
     adaptive_windows windows = adaptive_windows_of(along->from, along->to);
     dg_tensor *weights = dg_reciprocal(converted(windows.lengths, along->dtype));
-    taps read = {windows.places, weights, dg_lt(windows.places, windows.ends)};
+    taps read = {windows.positions, weights, dg_lt(windows.positions, windows.ends)};
     return weighted_sum(along, x, axis, read);
 }
 
@@ -223,7 +225,7 @@ static dg_tensor *averaged(const resampling *along, dg_tensor *x, int axis)
 static dg_tensor *weights_inside(const resampling *along, taps read)
 {
     dg_tensor *meets =
-        dg_eq(dg_unsqueeze(read.places, 2), dg_unsqueeze(inside(along, read.places), 1));
+        dg_eq(dg_unsqueeze(read.positions, 2), dg_unsqueeze(inside(along, read.positions), 1));
     return dg_sum(only_where(meets, dg_unsqueeze(read.weights, 1)), DG_AXES(2), false);
 }
 
@@ -255,7 +257,7 @@ static void compose_resample(const op_call *call, dg_tensor **results)
                         compute_dtype(float_dtype(x->dtype))};
     if (along.kind < FILTER_LINEAR) {
         sym is_direct = sym_ne(call->args[IS_DIRECT].integer, sym_const(0));
-        results[0] = op_take(x, axis, inside(&along, nearest_places(&along, is_direct)));
+        results[0] = op_take(x, axis, inside(&along, nearest_positions(&along, is_direct)));
         return;
     }
     if (along.kind == FILTER_AREA) {

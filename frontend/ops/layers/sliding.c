@@ -34,16 +34,16 @@ sym sliding_slack(const sliding *slide, const shape *input, int axis)
     return sym_sub(sym_add(size, padding), sliding_reach(slide, axis));
 }
 
-void sliding_place_inside(sliding *slide, const shape *input)
+void sliding_fit_windows(sliding *slide, const shape *input)
 {
-    slide->places = (shape){0};
+    slide->positions = (shape){0};
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
         sym slack = sliding_slack(slide, input, axis);
         SYM_REQUIRE(sym_ge(slack, sym_const(0)),
                     "a window of %s must fit axis %d of %s with its padding",
                     sym_text(sliding_reach(slide, axis)), input->rank - slide->kernel.rank + axis,
                     shape_text(input));
-        shape_append(&slide->places,
+        shape_append(&slide->positions,
                      sym_offset(sym_div_positive(slack, slide->strides.sizes[axis]), 1));
     }
 }
@@ -51,7 +51,7 @@ void sliding_place_inside(sliding *slide, const shape *input)
 shape sliding_result(const sliding *slide, const shape *input)
 {
     shape front = shape_part(input, 0, input->rank - slide->kernel.rank);
-    return shape_join(front, slide->places);
+    return shape_join(front, slide->positions);
 }
 
 /* The padding after each axis, with more where the last window overhangs it. */
@@ -60,7 +60,7 @@ static shape padding_after(const sliding *slide, const shape *input)
     shape after = slide->after;
     for (int axis = 0; axis < after.rank; axis++) {
         sym stride = slide->strides.sizes[axis];
-        sym last_start = sym_mul(sym_offset(slide->places.sizes[axis], -1), stride);
+        sym last_start = sym_mul(sym_offset(slide->positions.sizes[axis], -1), stride);
         if (!sym_prove(sym_le(last_start, sliding_slack(slide, input, axis))))
             after.sizes[axis] = sym_add(after.sizes[axis], sym_offset(stride, -1));
     }

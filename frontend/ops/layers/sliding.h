@@ -11,7 +11,7 @@ typedef struct sliding {
     shape dilations;
     shape before;
     shape after;
-    shape places; /* The output sizes: the number of windows along each axis. */
+    shape positions; /* The output sizes: the number of windows along each axis. */
 } sliding;
 
 /* Requires lists of one length, and a positive kernel, strides and dilations. */
@@ -23,10 +23,10 @@ sym sliding_reach(const sliding *slide, int axis);
 /* How much longer the padded input is than one window. */
 sym sliding_slack(const sliding *slide, const shape *input, int axis);
 
-/* Requires that a window fits the padded input, and sets `places` to those that do. */
-void sliding_place_inside(sliding *slide, const shape *input);
+/* Requires that a window fits the padded input, and sets `positions` to those that do. */
+void sliding_fit_windows(sliding *slide, const shape *input);
 
-/* The input's sizes with `places` as the last ones. */
+/* The input's sizes with `positions` as the last ones. */
 shape sliding_result(const sliding *slide, const shape *input);
 
 /* Every window: [..., places..., kernel...], with the scalar outside the input. */
@@ -38,8 +38,8 @@ ir_node *node_convolve(ir_node *x, ir_node *filters, const sliding *slide);
 ir_node *node_channels_first(ir_node *x);
 
 /* A transposed convolution, split into phases so that it multiplies none of the zeros that its
- * strides would insert. The weight is [groups, inputs, outputs, kernel...], and `places` holds the
- * sizes of the result. */
+ * strides would insert. The weight is [groups, inputs, outputs, kernel...], and `positions` holds
+ * the sizes of the result. */
 bool sliding_has_phases(const sliding *slide);
 ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide);
 

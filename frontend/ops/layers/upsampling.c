@@ -22,7 +22,7 @@ bool sliding_has_phases(const sliding *slide)
     return is_plain && !sym_is(shape_numel(&slide->strides), 1);
 }
 
-static sym most_taps(const sliding *slide, int axis)
+static sym max_taps(const sliding *slide, int axis)
 {
     return sym_ceil_div(slide->kernel.sizes[axis], slide->strides.sizes[axis]);
 }
@@ -62,12 +62,12 @@ static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
     int rank = set->taps.rank;
     sliding plain = {set->taps, .strides = slide->dilations, .dilations = slide->dilations};
     for (int axis = 0; axis < rank; axis++) {
-        sym overhang = sym_offset(most_taps(slide, axis), -1);
+        sym overhang = sym_offset(max_taps(slide, axis), -1);
         shape_append(&plain.before, sym_offset(set->taps.sizes[axis], -1));
         shape_append(&plain.after, overhang);
-        shape_append(&plain.places, sym_add(x->shape.sizes[2 + axis], overhang));
+        shape_append(&plain.positions, sym_add(x->shape.sizes[2 + axis], overhang));
     }
-    shape sizes = with_axis(&plain.places, 0, x->shape.sizes[0]);
+    shape sizes = with_axis(&plain.positions, 0, x->shape.sizes[0]);
     shape_append(&sizes, weight->shape.sizes[0]);
     sizes = shape_join(sizes, set->count);
     shape_append(&sizes, weight->shape.sizes[2]);
@@ -115,7 +115,7 @@ ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *sli
         y = ir_move_axis(y, rank + 2 + axis, 2 + 2 * axis);
         shape_append(&whole, length);
         shape_append(&before, sym_neg(slide->before.sizes[axis]));
-        sym end = sym_add(slide->before.sizes[axis], slide->places.sizes[axis]);
+        sym end = sym_add(slide->before.sizes[axis], slide->positions.sizes[axis]);
         shape_append(&after, sym_sub(end, length));
     }
     shape_append(&whole, sym_mul(weight->shape.sizes[0], weight->shape.sizes[2]));

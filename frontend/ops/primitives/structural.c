@@ -61,16 +61,16 @@ static op_placement layout_view(const op_call *call, int result, const shape *si
     (void)result;
     const dg_tensor *x = call->args[SOURCE].tensor;
     ir_view_map mapping = map_of(call);
-    op_placement place = {.is_view = true, .layout.offset = x->layout.offset};
+    op_placement placement = {.is_view = true, .layout.offset = x->layout.offset};
     for (int axis = 0; axis < rank_of(x); axis++)
-        place.layout.offset =
-            sym_add(place.layout.offset, sym_mul(mapping.starts[axis], x->layout.strides[axis]));
+        placement.layout.offset = sym_add(placement.layout.offset,
+                                          sym_mul(mapping.starts[axis], x->layout.strides[axis]));
     for (int axis = 0; axis < sizes->rank; axis++) {
         if (mapping.axes[axis] >= 0)
-            place.layout.strides[axis] =
+            placement.layout.strides[axis] =
                 sym_mul(mapping.steps[axis], x->layout.strides[mapping.axes[axis]]);
     }
-    return place;
+    return placement;
 }
 
 static void decompose_view(const op_call *call, ir_node **results)
@@ -86,9 +86,9 @@ static dg_tensor *view_gradient(const op_backward *back)
     shape sizes = sizes_of(unsaved_arg(back, SOURCE));
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
     args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes));
-    dg_tensor *places = op_apply(op_internal_caller, call->op, args, call->arg_count);
+    dg_tensor *positions = op_apply(op_internal_caller, call->op, args, call->arg_count);
     return dg_reshape(op_put(dg_flatten(zeros_like_arg(back), 0, -1), DG_AXES(0),
-                             DG_TENSORS(places), result_grad(back), true),
+                             DG_TENSORS(positions), result_grad(back), true),
                       sizes);
 }
 

@@ -65,9 +65,9 @@ static void compose_kthvalue(const op_call *call, dg_tensor **results)
     sym k = call->args[3].integer;
     SYM_REQUIRE(sym_and(sym_ge(k, sym_const(1)), sym_le(k, size_of(x, axis))),
                 "the rank %s must be from 1 to %s", sym_text(k), sym_text(size_of(x, axis)));
-    dg_selection least = dg_topk(x, k, axis, false);
-    results[0] = reduced(call, dg_narrow(least.values, axis, sym_offset(k, -1), 1), axis);
-    results[1] = reduced(call, dg_narrow(least.indices, axis, sym_offset(k, -1), 1), axis);
+    dg_selection min = dg_topk(x, k, axis, false);
+    results[0] = reduced(call, dg_narrow(min.values, axis, sym_offset(k, -1), 1), axis);
+    results[1] = reduced(call, dg_narrow(min.indices, axis, sym_offset(k, -1), 1), axis);
 }
 
 #define SELECTS(more)                                                                              \
@@ -128,11 +128,11 @@ static void compose_mode(const op_call *call, dg_tensor **results)
     int axis = op_int(call, DIM);
     dg_tensor *x = with_an_axis(call);
     dg_selection sorted = dg_sort(x, axis, false);
-    dg_tensor *places = iota_along(size_of(x, axis), axis, rank_of(x));
+    dg_tensor *positions = iota_along(size_of(x, axis), axis, rank_of(x));
     dg_tensor *is_new = dg_ne(sorted.values, shifted(sorted.values, axis, 1, dg_bool(false)));
     dg_tensor *starts = op_apply(op_internal_caller, op_find("prims::cummax"),
-                                 OP_ARGS(arg_tensor(dg_mul(places, is_new)), arg_int(axis)));
-    give_ranked(call, sorted, dg_argmax(dg_sub(places, starts), axis, true), results);
+                                 OP_ARGS(arg_tensor(dg_mul(positions, is_new)), arg_int(axis)));
+    give_ranked(call, sorted, dg_argmax(dg_sub(positions, starts), axis, true), results);
 }
 
 static const op_def mode_op = {

@@ -119,8 +119,8 @@ static ir_node *index_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
     if (dtype_is_float(x->dtype))
         is_extreme = ir_binary(IR_OR, is_extreme, node_isnan(x));
     ir_node *last = ir_sym(call->graph, sym_offset(x->shape.sizes[axis], -1));
-    ir_node *places = ir_select(is_extreme, node_iota(call->graph, &x->shape, axis), last);
-    return ir_reduce(IR_MIN, places, axes);
+    ir_node *positions = ir_select(is_extreme, node_iota(call->graph, &x->shape, axis), last);
+    return ir_reduce(IR_MIN, positions, axes);
 }
 
 /* The reduced axes, in order. */

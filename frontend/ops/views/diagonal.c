@@ -44,11 +44,11 @@ static op_placement layout_diagonal(const op_call *call, int result, const shape
     const dg_tensor *x = call->args[0].tensor;
     sym down = x->layout.strides[op_int(call, 2)];
     sym across = x->layout.strides[op_int(call, 3)];
-    op_placement place = view_without_axes(x, diagonal_axes(call));
-    place.layout.strides[sizes->rank - 1] = sym_add(down, across);
+    op_placement placement = view_without_axes(x, diagonal_axes(call));
+    placement.layout.strides[sizes->rank - 1] = sym_add(down, across);
     sym skipped = sym_add(sym_mul(first_row(call), down), sym_mul(first_column(call), across));
-    place.layout.offset = sym_add(place.layout.offset, skipped);
-    return place;
+    placement.layout.offset = sym_add(placement.layout.offset, skipped);
+    return placement;
 }
 
 /* A view's axis can step along only one axis of its source, so the diagonal's two axes are

@@ -21,11 +21,11 @@ static void meta_permute(const op_call *call, op_meta *results)
 static op_placement layout_permute(const op_call *call, int result, const shape *sizes)
 {
     (void)result;
-    op_placement place = view_of_first(call);
+    op_placement placement = view_of_first(call);
     for (int axis = 0; axis < sizes->rank; axis++)
-        place.layout.strides[axis] =
+        placement.layout.strides[axis] =
             call->args[0].tensor->layout.strides[call->args[1].list.sizes[axis].value];
-    return place;
+    return placement;
 }
 
 static void decompose_permute(const op_call *call, ir_node **results)

@@ -235,9 +235,9 @@ static op_placement layout_unflatten(const op_call *call, int result, const shap
         parts.sizes[i] = sym_mul(within.strides[i], x->layout.strides[axis]);
     shape strides = shape_of(x->shape.rank, x->layout.strides);
     strides = with_axes_replaced(&strides, axis, 1, &parts);
-    op_placement place = {.is_view = true, .layout.offset = x->layout.offset};
-    memcpy(place.layout.strides, strides.sizes, sizeof strides.sizes);
-    return place;
+    op_placement placement = {.is_view = true, .layout.offset = x->layout.offset};
+    memcpy(placement.layout.strides, strides.sizes, sizeof strides.sizes);
+    return placement;
 }
 
 static void decompose_unflatten(const op_call *call, ir_node **results)

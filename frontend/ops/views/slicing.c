@@ -41,26 +41,26 @@ void decompose_pieces(const op_call *call, ir_node **results)
     }
 }
 
-sym wrapped_index(sym place, sym size)
+sym wrapped_index(sym index, sym size)
 {
-    sym from_end = sym_lt(place, sym_const(0));
+    sym from_end = sym_lt(index, sym_const(0));
     if (sym_prove(sym_not(from_end)))
-        return place;
-    return sym_prove(from_end) ? sym_add(place, size) : sym_add(place, sym_mul(from_end, size));
+        return index;
+    return sym_prove(from_end) ? sym_add(index, size) : sym_add(index, sym_mul(from_end, size));
 }
 
 /* A slice's start or end, which may still lie outside the axis. */
-static sym slice_bound(sym place, sym size)
+static sym slice_bound(sym index, sym size)
 {
-    if (sym_is_const(place) && (place.value > BEYOND_ANY_SIZE || place.value < -BEYOND_ANY_SIZE))
-        return place.value > 0 ? size : sym_const(0);
+    if (sym_is_const(index) && (index.value > BEYOND_ANY_SIZE || index.value < -BEYOND_ANY_SIZE))
+        return index.value > 0 ? size : sym_const(0);
     /* Skip the wrapping if a negative value would stay at or before the axis's start anyway, as for
      * size - 1. */
     sym zero = sym_const(0);
-    if (!sym_is_const(place) &&
-        sym_prove(sym_or(sym_ge(place, zero), sym_le(sym_add(place, size), zero))))
-        return place;
-    return wrapped_index(place, size);
+    if (!sym_is_const(index) &&
+        sym_prove(sym_or(sym_ge(index, zero), sym_le(sym_add(index, size), zero))))
+        return index;
+    return wrapped_index(index, size);
 }
 
 /* An empty piece may start past the end of the axis. */
@@ -211,9 +211,9 @@ void meta_selected(const op_call *call, op_meta *results)
 
 op_placement layout_selected(const op_call *call, int result, const shape *sizes)
 {
-    op_placement place = view_without_axes(call->args[0].tensor, 1U << op_int(call, 1));
-    place.layout.offset = layout_piece(call, result, sizes).layout.offset;
-    return place;
+    op_placement placement = view_without_axes(call->args[0].tensor, 1U << op_int(call, 1));
+    placement.layout.offset = layout_piece(call, result, sizes).layout.offset;
+    return placement;
 }
 
 void decompose_selected(const op_call *call, ir_node **results)
@@ -270,10 +270,10 @@ static void meta_unfold(const op_call *call, op_meta *results)
 static op_placement layout_unfold(const op_call *call, int result, const shape *sizes)
 {
     const dg_tensor *x = call->args[0].tensor;
-    op_placement place = layout_piece(call, result, sizes);
-    place.layout.strides[sizes->rank - 1] =
+    op_placement placement = layout_piece(call, result, sizes);
+    placement.layout.strides[sizes->rank - 1] =
         x->shape.rank > 0 ? x->layout.strides[op_int(call, 1)] : sym_const(1);
-    return place;
+    return placement;
 }
 
 static void decompose_unfold(const op_call *call, ir_node **results)

@@ -30,6 +30,6 @@ op_placement layout_selected(const op_call *call, int result, const shape *sizes
 void decompose_selected(const op_call *call, ir_node **results);
 
 /* Wraps a negative index, which counts from the end. */
-sym wrapped_index(sym place, sym size);
+sym wrapped_index(sym index, sym size);
 
 #endif

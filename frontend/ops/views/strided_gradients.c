@@ -20,7 +20,7 @@ static dg_tensor *flat_copy(dg_tensor *x)
     return dg_reshape(x, DG_SHAPE(dg_numel(x)));
 }
 
-static dg_tensor *places_of(const dg_tensor *tensor)
+static dg_tensor *positions_of(const dg_tensor *tensor)
 {
     return flat_copy(seen_as(dg_arange(0, tensor->storage->length, 1), tensor));
 }
@@ -29,7 +29,7 @@ static dg_tensor *places_of(const dg_tensor *tensor)
 static dg_tensor *spread(dg_tensor *grad, const dg_tensor *tensor)
 {
     dg_tensor *zeros = dg_zeros(DG_SHAPE(tensor->storage->length), dg_dtype_of(grad));
-    return dg_scatter_add(zeros, 0, places_of(tensor), flat_copy(grad));
+    return dg_scatter_add(zeros, 0, positions_of(tensor), flat_copy(grad));
 }
 
 dg_tensor *gradient_of_view(dg_tensor *grad, const dg_tensor *source, const dg_tensor *view)
@@ -49,7 +49,7 @@ dg_tensor *gradient_of_write(dg_tensor *grad, const dg_tensor *base, const dg_te
     dg_tensor *of_written = seen_as(flat, view);
     if (of_earlier) {
         dg_tensor *zeros = dg_zeros(DG_SHAPE(dg_numel(view)), dg_dtype_of(flat));
-        *of_earlier = seen_as(dg_scatter(flat, 0, places_of(view), zeros), base);
+        *of_earlier = seen_as(dg_scatter(flat, 0, positions_of(view), zeros), base);
     }
     return of_written;
 }

@@ -15,14 +15,14 @@ static void meta_unsqueeze(const op_call *call, op_meta *results)
 static op_placement layout_unsqueeze(const op_call *call, int result, const shape *sizes)
 {
     (void)result;
-    op_placement place = view_of_first(call);
-    sym *strides = place.layout.strides;
+    op_placement placement = view_of_first(call);
+    sym *strides = placement.layout.strides;
     int axis = op_int(call, 1);
     for (int i = sizes->rank - 1; i > axis; i--)
         strides[i] = strides[i - 1];
     bool is_last = axis == sizes->rank - 1;
     strides[axis] = is_last ? sym_const(1) : sym_mul(strides[axis + 1], sizes->sizes[axis + 1]);
-    return place;
+    return placement;
 }
 
 static void decompose_unsqueeze(const op_call *call, ir_node **results)
@@ -126,15 +126,15 @@ static op_placement layout_expand(const op_call *call, int result, const shape *
 {
     (void)result;
     const dg_tensor *x = call->args[0].tensor;
-    op_placement place = view_of_first(call);
+    op_placement placement = view_of_first(call);
     for (int axis = 0; axis < sizes->rank; axis++) {
         int own = axis - (sizes->rank - x->shape.rank);
-        place.layout.strides[axis] =
+        placement.layout.strides[axis] =
             own < 0
                 ? sym_const(0)
                 : sym_mul(x->layout.strides[own], sym_eq(x->shape.sizes[own], sizes->sizes[axis]));
     }
-    return place;
+    return placement;
 }
 
 static void decompose_expand(const op_call *call, ir_node **results)

@@ -46,16 +46,16 @@ def _check_memory(uses: Uses, leaves: Sequence[Any], name_of: _Namer) -> None:
 
 
 def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: _Namer) -> None:
-    for place, name in captures.uses.attributes:
-        if hasattr(arguments.leaves[place], name):
+    for position, name in captures.uses.attributes:
+        if hasattr(arguments.leaves[position], name):
             raise UnsupportedError(
-                f"{name_of(place)} has the attribute `{name}`, which the function would not see"
+                f"{name_of(position)} has the attribute `{name}`, which the function would not see"
             )
-    for place, other in captures.uses.compared:
-        if id(arguments.leaves[place]) == other:
+    for position, other in captures.uses.compared:
+        if id(arguments.leaves[position]) == other:
             raise UnsupportedError(
-                f"{name_of(place)} is also held by the function, whose `is` would be wrong; pass a "
-                "view of it"
+                f"{name_of(position)} is also held by the function, whose `is` would be wrong; "
+                "pass a view of it"
             )
     for container in arguments.containers:
         if id(container) in captures.state.compared:
@@ -63,8 +63,8 @@ def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: 
                 f"the function is given a {type(container).__name__} that it also holds, and "
                 "would not know it for the same; pass a copy"
             )
-    for place in captures.changed_containers:
-        if id(container := arguments.containers[place]) in captures.state.lasting:
+    for position in captures.changed_containers:
+        if id(container := arguments.containers[position]) in captures.state.preexisting:
             raise UnsupportedError(
                 f"the function changes a {type(container).__name__} that it is given and also "
                 "holds, and would not see the change by the other name"

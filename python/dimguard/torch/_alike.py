@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from dimguard.torch._marks import marks_of
 
-_FEWEST = 6  # Smaller groups are cheap with separate dims, and may be equal only by chance.
+_MIN_GROUP_SIZE = 6  # Smaller groups are cheap with separate dims, and may be equal only by chance.
 _WILDCARD = ".*["
 
 
@@ -21,7 +21,7 @@ class Group(NamedTuple):
 
     name: str
     axis: int
-    places: tuple[int, ...]
+    positions: tuple[int, ...]
     is_declared: bool = False  # By `name`. The library then refuses a call whose sizes differ.
     was_parted: bool = False
 
@@ -29,28 +29,28 @@ class Group(NamedTuple):
         """Partitions the group's leaf indices by size. Omits marked axes, which get separate
         dims."""
         by_size = defaultdict(list)
-        for place in self.places:
-            leaf = leaves[place]
+        for position in self.positions:
+            leaf = leaves[position]
             mark = leaf.__dict__ and marks_of(leaf).get(self.axis)
             if not mark or mark.is_hint:
-                by_size[leaf.shape[self.axis]].append(place)
+                by_size[leaf.shape[self.axis]].append(position)
         return list(map(tuple, by_size.values()))
 
 
-def _name_for(places: Sequence[int], axis: int, names: Sequence[str], taken: list[Group]) -> str:
+def _name_for(positions: Sequence[int], axis: int, names: Sequence[str], taken: list[Group]) -> str:
     """Returns a name for the group, such as "cache.layers.*[2]"."""
-    common = os.path.commonpath([names[k].replace(".", "/") for k in places]).replace("/", ".")
+    common = os.path.commonpath([names[k].replace(".", "/") for k in positions]).replace("/", ".")
     name = f"{common}{_WILDCARD}{axis}]"
     is_taken = any(each.name == name for each in taken)
-    return f"{names[places[0]]}{_WILDCARD}{axis}]" if is_taken else name
+    return f"{names[positions[0]]}{_WILDCARD}{axis}]" if is_taken else name
 
 
 def _families(names: Sequence[str], leaves: Sequence[Any]) -> Iterator[list[int]]:
     families = defaultdict(list)
-    for place, (name, leaf) in enumerate(zip(names, leaves, strict=True)):
+    for position, (name, leaf) in enumerate(zip(names, leaves, strict=True)):
         if not isinstance(leaf, int):
-            families[name.partition(".")[0], leaf.dtype, leaf.shape].append(place)
-    return (each for each in families.values() if len(each) >= _FEWEST)
+            families[name.partition(".")[0], leaf.dtype, leaf.shape].append(position)
+    return (each for each in families.values() if len(each) >= _MIN_GROUP_SIZE)
 
 
 def groups_among(
@@ -60,20 +60,20 @@ def groups_among(
     groups: list[Group] = []
     for family in _families(names, leaves):
         for axis in range(ndim := leaves[family[0]].ndim):
-            places = tuple(
+            positions = tuple(
                 k
                 for k in family
                 if not any(is_declared(f"{names[k]}[{each}]") for each in (axis, axis - ndim))
             )
             name = _name_for(family, axis, names, groups)
-            groups.append(Group(name, axis, places, is_declared(name)))
+            groups.append(Group(name, axis, positions, is_declared(name)))
     declared = [each for each in groups if each.is_declared]
     presumed = (
-        each._replace(places=part)
+        each._replace(positions=part)
         for each in groups
         if presumes and not each.is_declared
         for part in each.parts(leaves)
-        if len(part) >= _FEWEST
+        if len(part) >= _MIN_GROUP_SIZE
     )
     return [*declared, *presumed]
 
@@ -89,17 +89,17 @@ def lacks_tensors(declaration: str, names: Sequence[str], leaves: Sequence[Any])
     )
 
 
-def are_parted(groups: Sequence[Group], leaves: Sequence[Any]) -> bool:
-    return any(not each.is_declared and each.parts(leaves) != [each.places] for each in groups)
+def have_diverged(groups: Sequence[Group], leaves: Sequence[Any]) -> bool:
+    return any(not each.is_declared and each.parts(leaves) != [each.positions] for each in groups)
 
 
 def regrouped(groups: Sequence[Group], names: Sequence[str], leaves: Sequence[Any]) -> list[Group]:
     """Returns the groups whose sizes agree in this call and all earlier ones. A group that splits a
     second time is dropped."""
-    kept = [each for each in groups if not are_parted([each], leaves)]
+    kept = [each for each in groups if not have_diverged([each], leaves)]
     for each in groups:
         for part in [] if each in kept or each.was_parted else each.parts(leaves):
-            if len(part) >= _FEWEST:
+            if len(part) >= _MIN_GROUP_SIZE:
                 name = _name_for(part, each.axis, names, kept)
                 kept.append(Group(name, each.axis, part, was_parted=True))
     return kept

@@ -142,19 +142,19 @@ def getter_for(setter: str) -> Any:
     return None
 
 
-def only_saves_time(cache: Any) -> bool:
+def is_bypassed_cache(cache: Any) -> bool:
     """Whether to bypass the cache. einops keys one by tensor sizes, which would specialise them."""
     return cache.__module__.startswith("einops.") and "shape" in cache.__name__
 
 
-def finds_lasting(function: Any) -> bool:
+def returns_global_object(function: Any) -> bool:
     """Whether the function returns a module or logger, which outlives the call even if it is
     new."""
     is_import = str(_own(function, "__module__")).startswith("importlib")
     return any(function is each for each in _FINDERS) or is_import
 
 
-def only_shows(function: Any, args: list[Any], streams: list[Any]) -> bool:
+def only_prints(function: Any, args: list[Any], streams: list[Any]) -> bool:
     """Whether the call only prints, logs or warns, so that its arguments cannot affect results."""
     name, module = str(_own(function, "__name__")), _own(function, "__module__")
     if any(function is each for each in _PRINTERS):

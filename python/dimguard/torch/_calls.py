@@ -80,16 +80,16 @@ class Calls:
         bound = known.receiver_of(callee)
         function: Any = callee.__func__ if type(callee) is types.MethodType else callee
         args = bound + args
-        if known.only_shows(function, args, self._streams):
+        if known.only_prints(function, args, self._streams):
             return Verdict(convert=to_example, hides=True, carries_text=True)
         is_cache = type(function) is known.CACHE
         if is_cache and function not in self._reads:
             return Verdict()
-        if is_cache and (known.only_saves_time(function) or self._would_miss(args)):
+        if is_cache and (known.is_bypassed_cache(function) or self._would_miss(args)):
             return Verdict(partial(_code.forward, function.__wrapped__, *bound))
-        if is_cache or known.finds_lasting(function):
+        if is_cache or known.returns_global_object(function):
             self._reads.whole(args)
-            return Verdict(partial(self.for_real, function, *bound), hides=True)
+            return Verdict(partial(self.call_eagerly, function, *bound), hides=True)
         if type(callee) is partial and callee.func is not _code.forward:
             self._reads.whole(callee.keywords, Depth.ITEMS)
             return Verdict(partial(_code.forward, callee.func, *callee.args, **callee.keywords))
@@ -130,12 +130,12 @@ class Calls:
 
     def _would_miss(self, args: list[Any]) -> bool:
         """Whether a cache's key includes an object that no later call could pass again."""
-        if self._reads.find(to_plain(args)) or any(id(x) in self._reads.made for x in args):
+        if self._reads.find(to_plain(args)) or any(id(x) in self._reads.created for x in args):
             return True
         kinds: list[Any] = [type(x) for x in args if x not in self._reads]
         return any(k.__hash__ is object.__hash__ and not is_written_in_c(k) for k in kinds)
 
-    def for_real(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call_eagerly(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Calls the function outside the capture, so that a cache stores what an eager call would.
         A pre-existing cache is guarded by repeating the lookup on each call."""
         lookup = partial(function, *to_plain(args), **to_plain(kwargs))
@@ -226,10 +226,10 @@ class Calls:
             for part in path.split("."):  # Reading a module or class whole records no attributes.
                 reads.attribute(owner, part)
                 owner = inspect.getattr_static(owner, part, None)
-        for place, each in enumerate([*args, *[sys.stdout] * (function is print)]):
+        for position, each in enumerate([*args, *[sys.stdout] * (function is print)]):
             is_input = package in known.READ_CONTAINERS and isinstance(each, CONTAINERS)
-            may_write = (place == 0 and is_method) or name == "shuffle" or not is_input
-            is_shallow = place == 0 and name in known.CHANGES_ITEMS
+            may_write = (position == 0 and is_method) or name == "shuffle" or not is_input
+            is_shallow = position == 0 and name in known.CHANGES_ITEMS
             reads.whole(each, Depth.ITEMS if is_shallow else depth, may_write)
         keeps_numbers = package in (*known.CORE, "dimguard") or function is np.prod
         if package == "torch":

@@ -51,7 +51,7 @@ _NEEDS_DATA = (
     fake_tensor.DynamicOutputShapeException,
 )
 _KINDS = {**PLAIN_KINDS, int: int}
-_MOST_UNTAKEN = 16  # Without a cap, a loop on data might never end.
+_MAX_UNTAKEN = 16  # Without a cap, a loop on data might never end.
 _FAKE_TENSOR_LOG = logging.getLogger("torch._subclasses.fake_tensor")
 
 _lock = threading.RLock()  # A capture changes state that the whole process shares.
@@ -91,7 +91,7 @@ class Capture:
     program: Program | None = None
     refusal: Exception | None = None  # The exception raised, if there is no program.
     uses: Uses = field(default_factory=Uses)
-    spelled_at: str | None = None  # A line that specialises a size by formatting it as a string.
+    formatted_at: str | None = None  # A line that specialises a size by formatting it as a string.
     orders: dict[int, list[int]] = field(default_factory=dict)  # Outputs' axis orders in memory.
     storing_lines: frozenset[str] = frozenset()  # Lines that compute tensors kept as state.
 
@@ -112,18 +112,18 @@ class _Guards(list[Any]):
 
 
 class _Environment(ShapeEnv):
-    def __init__(self, most_untaken: int) -> None:
+    def __init__(self, max_untaken: int) -> None:
         super().__init__(specialize_zero_one=False, duck_shape=False)
         self.guards = _Guards()
         self.untaken: dict[Any, str] = {}
-        self._most_untaken = most_untaken
+        self._max_untaken = max_untaken
 
     def evaluate_sym_node(self, node: Any, *args: Any, **kwargs: Any) -> Any:
         """Treats a data-dependent condition as false. The replay must prove or assert that."""
         try:
             return super().evaluate_sym_node(node, *args, **kwargs)
         except GuardOnDataDependentSymNode:
-            if node.pytype is not bool or len(self.untaken) >= self._most_untaken:
+            if node.pytype is not bool or len(self.untaken) >= self._max_untaken:
                 raise
             self.untaken.setdefault(node._expr, _code.where())
             return sympy.false
@@ -143,20 +143,20 @@ class _Environment(ShapeEnv):
 
 
 def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[list[Any]]:
-    made: dict[str | None, Any] = {}
-    for place, (dtype, _, dims) in enumerate(inputs):
+    created: dict[str | None, Any] = {}
+    for position, (dtype, _, dims) in enumerate(inputs):
         for axis, (name, example) in enumerate(dims):
-            if name is None or name in made:
+            if name is None or name in created:
                 continue
-            source = ConstantSource(f"dim{len(made)}")
+            source = ConstantSource(f"dim{len(created)}")
             symbol = env.create_symbol(
                 example, source, DimDynamic.DYNAMIC, positive=None, do_not_specialize_zero_one=True
             )
             if dtype is not None:
                 env._update_var_to_range(symbol, ValueRanges(0, int_oo))
-            made[name] = env.create_symintnode(symbol, hint=example, source=source)
-            found.symbols.append((symbol, place, None if dtype is None else axis))
-    return [[made.get(name, example) for name, example in each.dims] for each in inputs]
+            created[name] = env.create_symintnode(symbol, hint=example, source=source)
+            found.symbols.append((symbol, position, None if dtype is None else axis))
+    return [[created.get(name, example) for name, example in each.dims] for each in inputs]
 
 
 def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
@@ -173,7 +173,7 @@ def _conditions_of(env: Any) -> Iterator[tuple[Any, str]]:
                 yield relation(symbol, bound, evaluate=False), here
 
 
-def lasting_modes() -> dict[str, Any]:
+def thread_modes() -> dict[str, Any]:
     return {
         "grad mode": torch.is_grad_enabled(),
         "the default dtype": torch.get_default_dtype(),
@@ -182,29 +182,29 @@ def lasting_modes() -> dict[str, Any]:
 
 
 def _outcome_of(
-    function: Callable[..., Any], call: Call, leaves: list[Any], lasting: Reads | None
+    function: Callable[..., Any], call: Call, leaves: list[Any], preexisting: Reads | None
 ) -> tuple[Outcome, Any]:
     builder = Builder(leaves)
     args = [builder.build(form) for form in call.args]
     kwargs = {name: builder.build(form) for name, form in call.kwargs}
     before = [contents_of(each) for each in builder.containers]
-    modes = lasting_modes()
+    modes = thread_modes()
     try:
         result = function(*args, **kwargs)
     finally:
         for error in builder.misuses:
             raise error
-    left = [name for name, value in lasting_modes().items() if value != modes[name]]
-    for name in left + (lasting.switched() if lasting else []):
+    left = [name for name, value in thread_modes().items() if value != modes[name]]
+    for name in left + (preexisting.switched() if preexisting else []):
         raise UnsupportedError(f"the function leaves {name} changed; change it outside")
 
-    flattener = Flattener(leaves, builder.containers, lasting)
+    flattener = Flattener(leaves, builder.containers, preexisting)
     form = flattener.form_of(result)
     changed = []
-    for place, (container, old) in enumerate(zip(builder.containers, before, strict=True)):
+    for position, (container, old) in enumerate(zip(builder.containers, before, strict=True)):
         new = contents_of(container)
         if len(new) != len(old) or not all(map(operator.is_, new, old)):
-            changed.append((place, flattener.form_inside(container)))
+            changed.append((position, flattener.form_inside(container)))
     outputs = flattener.leaves[len(leaves) :]
     kinds = tuple(_KINDS.get(type(each), torch.Tensor) for each in outputs)
     return Outcome(form, tuple(changed), kinds), outputs
@@ -213,7 +213,7 @@ def _outcome_of(
 @contextlib.contextmanager
 def _below_autograd() -> Iterator[None]:
     """Restores the modes on exit, so that a function which changes one is refused every time."""
-    is_enabled, dtype, (_, cast_dtype) = lasting_modes().values()
+    is_enabled, dtype, (_, cast_dtype) = thread_modes().values()
     with (
         torch.inference_mode(False),
         torch.set_grad_enabled(is_enabled),
@@ -292,12 +292,12 @@ class Subject:
             text.reader(text.used)(each)
         every = [*leaves, *values]
         forms = [outcome.result, *(form for _, form in outcome.changed)]
-        returned = [every[place] for form in forms for place, _ in leaf_names(form, "")]
+        returned = [every[position] for form in forms for position, _ in leaf_names(form, "")]
         strided = [x for x, each in zip(leaves, self.inputs, strict=True) if each.traits.layout]
         return outcome, recorder.outputs(values, returned, strided)
 
     def _attempt(self, reads: Reads | None, folds: frozenset[str]) -> Capture:
-        env = _Environment(_MOST_UNTAKEN if self.as_compiling else 0)
+        env = _Environment(_MAX_UNTAKEN if self.as_compiling else 0)
         mode = fake_tensor.FakeTensorMode(
             shape_env=env,
             static_shapes=True,
@@ -323,7 +323,7 @@ class Subject:
 
         backed = {symbol for symbol, *_ in found.symbols}
         text_assumptions = text.assumptions()
-        found.spelled_at = next((each.where for each in text_assumptions), None)
+        found.formatted_at = next((each.where for each in text_assumptions), None)
         found.origins = [*env.guards.origins]
         conditions = [*_conditions_of(env), *text_assumptions]
         found.assumptions = [each for each in conditions if each[0].free_symbols <= backed]

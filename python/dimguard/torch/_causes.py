@@ -175,10 +175,10 @@ def of_guard(
         return Cause(
             f"`{in_python(dims[0])}` varies, and was compiled as a constant", fix, None, detail
         )
-    if origin.deed == "fixes":
+    if origin.action == "fixes":
         what = f"`{origin.code}` fixes `{in_python(dims[0])}`"
         return Cause(what, _remedy_for_fixing(origin.code), guard["where"], detail)
-    verb = "is a branch on sizes" if origin.deed == "branches" else "depends on the sizes"
+    verb = "is a branch on sizes" if origin.action == "branches" else "depends on the sizes"
     fix = _covering(guards)
     return Cause(f"`{origin.code}` {verb}", fix, guard["where"], detail)
 

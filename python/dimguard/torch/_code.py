@@ -111,7 +111,7 @@ class Origin(NamedTuple):
     """The part of a line that has caused a guard."""
 
     code: str
-    deed: Literal["fixes", "branches", "assumes"]
+    action: Literal["fixes", "branches", "assumes"]
 
 
 def origin(*, fixes: bool) -> Origin:
@@ -125,8 +125,8 @@ def origin(*, fixes: bool) -> Origin:
     while callee.f_back and callee.f_back is not frame:
         callee = callee.f_back
     is_test = callee.f_code.co_name == "__bool__"
-    deed: Any = "fixes" if fixes else "branches" if is_test else "assumes"
-    return Origin(part.strip() or f"line {frame.f_lineno} of {code.co_name}", deed)
+    action: Any = "fixes" if fixes else "branches" if is_test else "assumes"
+    return Origin(part.strip() or f"line {frame.f_lineno} of {code.co_name}", action)
 
 
 def unsupported(what: str, line: str | None = None) -> UnsupportedError:
@@ -135,5 +135,5 @@ def unsupported(what: str, line: str | None = None) -> UnsupportedError:
 
 def origin_of(error: BaseException) -> str:
     """Like `where`, for the line that raised the error."""
-    places = [each for each in traceback.walk_tb(error.__traceback__) if _is_program(each[0])]
-    return f"{places[-1][0].f_code.co_filename}:{places[-1][1]}" if places else where()
+    frames = [each for each in traceback.walk_tb(error.__traceback__) if _is_program(each[0])]
+    return f"{frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else where()

@@ -28,7 +28,7 @@ _numbers = itertools.count()
 class _Hole(NamedTuple):
     """An argument that varies from call to call."""
 
-    place: int
+    position: int
     kind: type[Any]
     is_mutated: bool
 
@@ -94,14 +94,14 @@ def _kernel(
                 each.clone() if hole.kind is torch.Tensor else hole.kind(each)
                 for hole, each in zip(holes, borrowed, strict=True)
             ]
-            args = converted(template, lambda hole: values[hole.place], {_Hole})
+            args = converted(template, lambda hole: values[hole.position], {_Hole})
             result = op(*args[:count], **dict(zip(names, args[count:], strict=True)))
             for hole in holes:
                 if hole.is_mutated:
-                    borrowed[hole.place].copy_(values[hole.place])
+                    borrowed[hole.position].copy_(values[hole.position])
             kept = itertools.compress(results_in(result), wanted)
-            made = (torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept)
-            return list(map(torch.to_dlpack, made))
+            created = (torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept)
+            return list(map(torch.to_dlpack, created))
         return f"{op.name()} raised {type(raised.error).__name__}"
 
     return kernel
@@ -116,7 +116,7 @@ def _define(
     ]
     parameters += [f"ScalarType dtype{k}, SymInt[] sizes{k}" for k in range(sum(wanted))]
     schema = f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * sum(wanted))})"
-    mutated = [f"x{hole.place}" for hole in holes if hole.is_mutated]
+    mutated = [f"x{hole.position}" for hole in holes if hole.is_mutated]
     native.define_op(name, schema, mutated, _kernel(op, template, holes, wanted))
 
     def rule(*arguments: Any) -> list[Tensor | None]:

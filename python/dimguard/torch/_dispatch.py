@@ -20,7 +20,7 @@ from dimguard._errors import (
 from dimguard._options import Options, for_library
 from dimguard._reports import Report, Stats
 from dimguard.torch import _alike, _causes
-from dimguard.torch._capture import Call, lasting_modes
+from dimguard.torch._capture import Call, thread_modes
 from dimguard.torch._causes import CallKey, Cause
 from dimguard.torch._guards_report import report_on
 from dimguard.torch._marks import Marks
@@ -68,11 +68,11 @@ def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
     positional = [(declared.get(k, f"x{k}"), form) for k, form in enumerate(call.args)]
     names: dict[int, str] = {}
     for parameter, form in [*positional, *call.kwargs]:
-        for place, path in leaf_names(form, parameter):
+        for position, path in leaf_names(form, parameter):
             name = re.sub(r"[^\w.]", "_", path)
             while name in names.values():
                 name += "_"
-            names.setdefault(place, name)
+            names.setdefault(position, name)
     return list(names.values())
 
 
@@ -98,7 +98,7 @@ def _modes() -> tuple[tuple[str, object], ...]:
         raise UnsupportedError("torch.func cannot transform a compiled call; compile the transform")
     if torch._C._len_torch_dispatch_stack() or torch._C._len_torch_function_stack():
         _refuse_foreign_modes()
-    return tuple(lasting_modes().items())
+    return tuple(thread_modes().items())
 
 
 class Dispatcher:
@@ -137,7 +137,7 @@ class Dispatcher:
         self._retired = add_up([])
         self._dropped: list[tuple[Cause, float]] = []  # Cause and seconds of each dropped variant.
         self._change: Cause | None = None  # Why the signatures were dropped, if they were.
-        self._restless_calls = 0  # Consecutive calls that found the state changed.
+        self._calls_with_changed_state = 0  # Consecutive calls that found the state changed.
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = self.original, self._given, self.policy, self._shapes
@@ -176,21 +176,21 @@ class Dispatcher:
             self._signatures = {}
             self._previous = None
             self.latest = None
-            self._restless_calls = 0
+            self._calls_with_changed_state = 0
 
     def _allow_recompile(self, reason: str) -> None:
         if self._options.get("no_recompile") and self.stats().variants:
             raise RecompileError(f"the call needs a recompile, which is turned off: {reason}")
 
     def _follow_state(self) -> None:
-        name, count = self._state.first_change(), self._restless_calls + 1
+        name, count = self._state.first_change(), self._calls_with_changed_state + 1
         if name is None:
-            self._restless_calls = 0
+            self._calls_with_changed_state = 0
             return
         present = self._state, self._signatures
         if self._previous and self._previous[0].first_change() is None:
             (self._state, self._signatures), self._previous = self._previous, present
-            self._restless_calls = 0
+            self._calls_with_changed_state = 0
             return
         self._allow_recompile(f"{name} has changed")
         if count >= self._limit:
@@ -205,7 +205,7 @@ class Dispatcher:
         self.refresh()
         self._change = _causes.of_state(name)
         self._previous = None if self.policy.freezes else present
-        self._restless_calls = count
+        self._calls_with_changed_state = count
 
     def _is_declared(self, dim: str) -> bool:
         name, _, axis = dim[:-1].rpartition("[")
@@ -231,11 +231,11 @@ class Dispatcher:
         return options
 
     def _new_signature(
-        self, key: CallKey, entry: Entry, leaves: list[Any], parted: Signature | None = None
+        self, key: CallKey, entry: Entry, leaves: list[Any], diverged: Signature | None = None
     ) -> Signature:
         names = _input_names(entry.module(self.original), key.call)
-        if parted:
-            groups = _alike.regrouped(parted.groups, names, leaves)
+        if diverged:
+            groups = _alike.regrouped(diverged.groups, names, leaves)
             cause = _causes.PARTED
         else:
             # Both options promise no recompiles, which a wrongly guessed group would break.
@@ -243,18 +243,20 @@ class Dispatcher:
             groups = _alike.groups_among(names, leaves, self._is_declared, presumes)
             cause = self._admit_signature(key, entry)
         shapes = dict(zip(key.call.args, self._shapes or (), strict=False))
-        shared = {(place, each.axis): each.name for each in groups for place in each.places}
+        shared = {
+            (position, each.axis): each.name for each in groups for position in each.positions
+        }
         inputs = [describe(names[k], x, shapes.get(k), k, shared) for k, x in enumerate(leaves)]
         dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
         traits = key.traits or [Traits()] * len(leaves)
         captures = Captures(entry.callee(self.original), key.call, dtypes, traits, self._state)
         options = self._options_for(key, names, leaves)
-        made = Signature(captures, inputs, options, self._marks, self.policy, cause, groups)
+        result = Signature(captures, inputs, options, self._marks, self.policy, cause, groups)
         if entry.is_from_method and "policy" not in options:
-            made.hint_at(leaves)
+            result.hint_at(leaves)
         for each in self._signatures.values() if self.policy.freezes else ():
-            made.share_packing(each)
-        return made
+            result.share_packing(each)
+        return result
 
     def _admit_signature(self, key: CallKey, entry: Entry) -> Cause:
         """Returns why a new signature is needed, or raises if one is not allowed."""
@@ -274,7 +276,7 @@ class Dispatcher:
             signature = self._signatures.get(key)
             if signature is None:
                 signature = self._signatures[key] = self._new_signature(key, entry, leaves)
-            elif _alike.are_parted(signature.groups, leaves):
+            elif _alike.have_diverged(signature.groups, leaves):
                 self._drop(signature)
                 signature = self._new_signature(key, entry, leaves, signature)
                 self._signatures[key] = signature
@@ -322,10 +324,12 @@ class Dispatcher:
         while True:
             with self._lock:
                 self._follow_state()
-                state, count = self._state, len(self._state.capturers)
+                state, count = self._state, len(self._state.capturing_threads)
             signature, result = self._route_or_retry(call, entry, flat.leaves, action)
             # Retry if another thread, whose state may differ, has captured since the state check.
-            if signature.state is state and {*state.capturers[count:]} <= {threading.get_ident()}:
+            if signature.state is state and {*state.capturing_threads[count:]} <= {
+                threading.get_ident()
+            }:
                 return signature, flat, result
 
     def _route_or_retry(

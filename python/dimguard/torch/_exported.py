@@ -106,8 +106,8 @@ def _guarded_module(program: ExportedProgram) -> torch.fx.GraphModule:
 
 
 def _range_text(bounds: Any, step: Any = 1) -> str:
-    most = None if bounds.upper in (int_oo, sympy.oo) else int(bounds.upper)
-    return dim_text((int(max(bounds.lower, 0)), most, *[int(step)] * bool(step > 1)))
+    upper = None if bounds.upper in (int_oo, sympy.oo) else int(bounds.upper)
+    return dim_text((int(max(bounds.lower, 0)), upper, *[int(step)] * bool(step > 1)))
 
 
 def _as_tensor(value: Any) -> torch.Tensor:

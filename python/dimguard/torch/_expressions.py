@@ -45,10 +45,12 @@ _ON_INTEGERS: dict[Any, _Function] = {
     **{each: each for each in (operator.add, operator.mul, operator.floordiv, operator.mod)},
     **{each: each for each in COMPARISONS},
     **dict.fromkeys((int, operator.pos), lambda a: a),
-    **{min: native.least, max: native.most, abs: lambda a: native.most(a, -a)},
+    **{min: native.minimum, max: native.maximum, abs: lambda a: native.maximum(a, -a)},
     operator.not_: lambda a: a < 1,
-    operator.lshift: lambda a, b: a * math.prod(native.most(b // k % 2 * 2**k, 1) for k in _BITS),
-    int.bit_length: lambda a: sum(native.most(a, -a) >= 2**k for k in range(63)),
+    operator.lshift: lambda a, b: (
+        a * math.prod(native.maximum(b // k % 2 * 2**k, 1) for k in _BITS)
+    ),
+    int.bit_length: lambda a: sum(native.maximum(a, -a) >= 2**k for k in range(63)),
 }
 _ON_TENSORS: dict[Any, _Function] = {
     **{each: ops.op(f"aten::{each.__name__}.Tensor") for each in COMPARISONS},
@@ -137,7 +139,7 @@ class _Integers:
 
     def value(self, expression: Any) -> Any:
         if expression not in self.values:
-            work_out = self._work_out if expression.args else constant
+            work_out = self._evaluate if expression.args else constant
             self.values[expression] = work_out(expression)
         return self.values[expression]
 
@@ -152,7 +154,7 @@ class _Integers:
         native.check(divisor != 0, "the divisor is not zero")
         return divisor
 
-    def _work_out(self, expression: Any) -> Any:
+    def _evaluate(self, expression: Any) -> Any:
         if isinstance(expression, sympy.Piecewise):
             result: Int = 0
             for value, condition in reversed(expression.args):
@@ -176,10 +178,10 @@ class Evaluator(_Integers):
     def knows(self, expression: Any) -> bool:
         return all(symbol in self.values for symbol in expression.free_symbols)
 
-    def _work_out(self, expression: Any) -> Operand:
+    def _evaluate(self, expression: Any) -> Operand:
         try:
             with contextlib.suppress(InexpressibleError):
-                return super()._work_out(expression)
+                return super()._evaluate(expression)
             return self._computed(expression)
         except OverflowError:
             raise UnsupportedError(f"the expression {expression} may not fit 64 bits") from None
@@ -214,7 +216,7 @@ class GuardEvaluator(_Integers):
         for each in integers:
             self.is_sound &= (each <= _EXACT_IN_A_FLOAT) & (each >= -_EXACT_IN_A_FLOAT)
 
-    def _work_out(self, expression: Any) -> Any:
+    def _evaluate(self, expression: Any) -> Any:
         parts = expression.args
         function = None if isinstance(expression, sympy.Piecewise) else meaning_of(expression)
         if function in COMPARISONS and not all(each.is_integer for each in parts):
@@ -226,11 +228,11 @@ class GuardEvaluator(_Integers):
             down, up = above // below, -(-above // below)
             if function is round:
                 return (2 * above + below - 1 + down % 2) // (2 * below)
-            towards_zero = native.most(down, 0) + native.least(up, 0)
+            towards_zero = native.maximum(down, 0) + native.minimum(up, 0)
             return {math.floor: down, math.ceil: up, math.trunc: towards_zero}[function]
         if function is operator.add and INT64[-1] in parts:  # As in PyTorch's overflow checks.
             raise InexpressibleError
-        return super()._work_out(expression)
+        return super()._evaluate(expression)
 
     def _ratio(self, expression: Any) -> _Ratio:
         """Returns (numerator, denominator) for a float that is computed without rounding."""

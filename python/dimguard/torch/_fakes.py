@@ -32,9 +32,9 @@ def _grouped(op: Any, x: Any, *options: Any) -> Any:
     return values, *(each.new_empty(each.shape, dtype=torch.int64) for each in rest)
 
 
-def _bincount(x: Any, weights: Any, least: Any) -> Any:
+def _bincount(x: Any, weights: Any, lower: Any) -> Any:
     """PyTorch's fake `bincount` does not always follow the dtype of the weights."""
-    counts = aten.bincount(x, weights, least)
+    counts = aten.bincount(x, weights, lower)
     if weights is None:
         return counts
     dtype = torch.float32 if weights.dtype is torch.float32 else torch.float64

@@ -32,7 +32,7 @@ class Folding(TorchDispatchMode):
     def __init__(self, lines: frozenset[str]) -> None:
         super().__init__()
         self._lines = lines
-        self._made: dict[int, Any] = {}  # The tensors created here, by storage.
+        self._created: dict[int, Any] = {}  # The tensors created here, by storage.
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -41,7 +41,7 @@ class Folding(TorchDispatchMode):
         tensors = list(filter(torch.is_tensor, tree_leaves((args, kwargs))))
         reads_data = not all("Tensor" in str(each.type) for each in op._schema.returns)
         is_foreign = op._schema.is_mutable and any(
-            storage_of(x) not in self._made
+            storage_of(x) not in self._created
             for x in [tensors[0], *tree_leaves(kwargs.get("out", []))]
         )
         needs_input = any(isinstance(each, FakeTensor) for each in tensors)
@@ -51,5 +51,5 @@ class Folding(TorchDispatchMode):
         with eagerly():
             result = op(*args, **kwargs)
         is_view = op.is_view and op is not torch.ops.aten.lift_fresh.default
-        self._made |= {storage_of(x): x for x in tree_leaves(result) if not is_view}
+        self._created |= {storage_of(x): x for x in tree_leaves(result) if not is_view}
         return result

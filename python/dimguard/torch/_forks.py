@@ -15,40 +15,40 @@ class _Gate:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._inside: list[int] = []  # Thread ids, once for each nested entry.
-        self._closers = 0
+        self._pending_forks = 0
 
     def __enter__(self) -> None:
-        """Lock-free unless a fork is pending. The thread registers before it reads `_closers`, so
-        either it sees `close`, or `close` sees it."""
+        """Lock-free unless a fork is pending. The thread registers before it reads
+        `_pending_forks`, so either it sees `close`, or `close` sees it."""
         thread = threading.get_ident()
         self._inside.append(thread)
-        while self._closers and self._inside.count(thread) == 1:
+        while self._pending_forks and self._inside.count(thread) == 1:
             self.__exit__()
             with self._changed:
-                self._changed.wait_for(lambda: not self._closers)
+                self._changed.wait_for(lambda: not self._pending_forks)
             self._inside.append(thread)
 
     def __exit__(self, *_: object) -> None:
         self._inside.remove(threading.get_ident())
-        if self._closers:
+        if self._pending_forks:
             with self._changed:
                 self._changed.notify_all()
 
     def close(self) -> None:
         thread = threading.get_ident()
         with self._changed:
-            self._closers += 1
+            self._pending_forks += 1
             self._changed.wait_for(lambda: set(self._inside) <= {thread}, _PATIENCE_SECONDS)
 
     def open(self) -> None:
         with self._changed:
-            self._closers -= 1
+            self._pending_forks -= 1
             self._changed.notify_all()
 
     def open_in_child(self) -> None:
         self._changed = threading.Condition()
         self._inside = [each for each in self._inside if each == threading.get_ident()]
-        self._closers = 0
+        self._pending_forks = 0
 
 
 no_fork = _Gate()

@@ -65,7 +65,9 @@ class Graph:
         examples = dict(enumerate(map(example_of, nodes)))
         tensors = {k: each for k, each in examples.items() if isinstance(each, torch.Tensor)}
         sizes = {(k, axis): n for k, each in tensors.items() for axis, n in enumerate(each.shape)}
-        axes = {_dim_of(n): place for place, n in sizes.items() if not isinstance(_dim_of(n), int)}
+        axes = {
+            _dim_of(n): position for position, n in sizes.items() if not isinstance(_dim_of(n), int)
+        }
         numbers = {k: _dim_of(n) for k, n in examples.items() if isinstance(n, torch.SymInt)}
         self._graph = graph
         self._sizes = {k: axes[dim] for k, dim in numbers.items() if dim in axes}
@@ -90,7 +92,7 @@ class Graph:
 
     def _run(self, *passed: Any) -> Any:
         args = dict(zip(self._passed, passed, strict=True))
-        args |= {k: args[place].size(axis) for k, (place, axis) in self._sizes.items()}
+        args |= {k: args[position].size(axis) for k, (position, axis) in self._sizes.items()}
         for k in self._floats:
             args[k] = torch.as_tensor(args[k], dtype=torch.float64)
         return self._graph.forward(*(args[k] for k in range(len(args))))

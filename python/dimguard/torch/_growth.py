@@ -78,7 +78,7 @@ class Growth:
         found = [(reference(), name) for reference, name in self._placeholders.values()]
         return [(tensor, name) for tensor, name in found if tensor is not None]
 
-    def _become(self, kind: type[torch.Tensor]) -> None:
+    def _set_class(self, kind: type[torch.Tensor]) -> None:
         for tensor, _ in self._alive():
             tensor.__class__ = kind
 
@@ -86,10 +86,10 @@ class Growth:
     def calling(self) -> Iterator[None]:
         """Lets a compiled call take placeholders for tensors. It must then go through `step`."""
         try:
-            self._become(torch.Tensor)
+            self._set_class(torch.Tensor)
             yield
         finally:
-            self._become(self._kind)
+            self._set_class(self._kind)
 
     def settle(self) -> None:
         """Fills the placeholders, which become ordinary tensors. What needs one is likely to need
@@ -133,18 +133,18 @@ class Growth:
         self._serves = None  # After an interrupt, the session may be a step ahead.
         others = [_lent(leaf) for k, leaf in enumerate(leaves) if k not in appends.pairs]
         results = self._session.run(others, False)
-        length, made = self._session.length(), {}
+        length, result = self._session.length(), {}
         for (k, output), name in zip(appends.pairs.items(), self._session.names()[2], strict=True):
             sizes = [*leaves[k].shape]
             if length <= sizes[appends.axis]:  # The session has no length until it sees growth.
-                made[output] = _tensor_of(self._session.read_state(name), leaves[k].dtype)
+                result[output] = _tensor_of(self._session.read_state(name), leaves[k].dtype)
                 continue
             sizes[appends.axis] = length
-            tensor = made[output] = leaves[k].new_empty(sizes)
+            tensor = result[output] = leaves[k].new_empty(sizes)
             self._placeholders[id(tensor)] = weakref.ref(tensor), name
-        self._serves = function, appends, {k: id(made[x]) for k, x in appends.pairs.items()}
+        self._serves = function, appends, {k: id(result[x]) for k, x in appends.pairs.items()}
         return [
-            made[k] if k in made else _tensor_of(results.pop(0), dtype)
+            result[k] if k in result else _tensor_of(results.pop(0), dtype)
             for k, dtype in enumerate(appends.dtypes)
         ]
 

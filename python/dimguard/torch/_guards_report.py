@@ -14,7 +14,7 @@ from dimguard.torch._code import Origin
 _Json = dict[str, Any]
 _Origins = Mapping[str, Collection[Origin]]  # By line.
 
-_MOST_ROWS = 8  # Per kind of row, in the text report. The dict and the HTML page have all rows.
+_MAX_ROWS = 8  # Per kind of row, in the text report. The dict and the HTML page have all rows.
 _ROWS = {"declarations": "declared", "guards": "guards", "requirements": "requires"}
 _CONDITIONS = ("guards", "requirements", "dropped", "specialized")
 _ASSUMED = "the capture assumed it"
@@ -34,11 +34,11 @@ def _origin_of(guard: _Json, origins: _Origins) -> Origin | None:
     is_constant = re.fullmatch(r"[^<>!=]+ == -?\d+", guard["expr"])
     order = ["fixes", "branches", "assumes"] if is_constant else ["branches", "assumes", "fixes"]
     found = origins.get(guard["where"], ())
-    return min(found, key=lambda each: order.index(each.deed), default=None)
+    return min(found, key=lambda each: order.index(each.action), default=None)
 
 
-def _cause_of(variants: Sequence[_Json], place: int, origins: _Origins) -> Cause:
-    variant, earlier = variants[place], variants[:place]
+def _cause_of(variants: Sequence[_Json], position: int, origins: _Origins) -> Cause:
+    variant, earlier = variants[position], variants[:position]
     reason = variant["reason"]
     if reason is None:
         return Cause("it was compiled ahead, to cover the declared sizes")
@@ -59,8 +59,8 @@ def causes_in(
     variants: Sequence[_Json], first: Cause, origins: _Origins
 ) -> Iterator[tuple[Cause, float]]:
     """Yields the cause and the compile seconds of each of a signature's variants."""
-    for place, each in enumerate(variants):
-        cause = _cause_of(variants, place, origins) if place else first
+    for position, each in enumerate(variants):
+        cause = _cause_of(variants, position, origins) if position else first
         yield cause, each["compile_seconds"]
 
 
@@ -111,8 +111,8 @@ def _variant_lines(variant: _Json) -> Iterator[str]:
     yield f"variant {variant['id']}: {variant['cause']}"
     for key, label in _ROWS.items():
         lines = list(_condition_lines(variant[key])) or ["none"] * (key == "guards")
-        if len(lines) > _MOST_ROWS:
-            lines[_MOST_ROWS - 1 :] = [f"and {len(lines) - _MOST_ROWS + 1} more"]
+        if len(lines) > _MAX_ROWS:
+            lines[_MAX_ROWS - 1 :] = [f"and {len(lines) - _MAX_ROWS + 1} more"]
         yield from (f"  {'' if k else label:10}{line}" for k, line in enumerate(lines))
 
 

@@ -18,14 +18,14 @@ class Inputs:
     checked on each call."""
 
     def __init__(self, leaves: Sequence[Any], traits: Sequence[Traits], lineage: Lineage) -> None:
-        self._places = {id(x): k for k, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
+        self._positions = {id(x): k for k, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
         self._traits = traits
         self._lineage = lineage
 
     def class_of(self, value: Any) -> Any:
-        if (place := self._places.get(id(value))) is not None:
-            self._lineage.note(asked_for_class=frozenset([place]))
-            return self._traits[place].subclass or torch.Tensor
+        if (position := self._positions.get(id(value))) is not None:
+            self._lineage.note(asked_for_class=frozenset([position]))
+            return self._traits[position].subclass or torch.Tensor
         return {**PLAIN_KINDS, FakeTensor: torch.Tensor}.get(type(value), type(value))
 
     def _is_instance(self, value: Any, kinds: Any) -> bool:
@@ -37,28 +37,28 @@ class Inputs:
     def stand_in_for(self, function: Any, args: list[Any]) -> Callable[..., Any] | None:
         if function is id:
             self.note_identity(args)
-        if function is isinstance and id(args[0]) in self._places:
+        if function is isinstance and id(args[0]) in self._positions:
             return self._is_instance
         return self.class_of if function is type and len(args) == 1 else None
 
     def note_identity(self, operands: list[Any]) -> None:
         real = [id(x) for x in operands if issubclass(type(x), torch.Tensor)]
-        others = [self._places[id(x)] for x in operands if id(x) in self._places]
-        places = others if len(operands) > 1 else self._places.values()
-        pairs = ((place, x) for place in places for x in real if x not in self._places)
+        others = [self._positions[id(x)] for x in operands if id(x) in self._positions]
+        positions = others if len(operands) > 1 else self._positions.values()
+        pairs = ((position, x) for position in positions for x in real if x not in self._positions)
         self._lineage.note(compared=frozenset(pairs))
 
     def note_attribute(self, owner: Any, name: str, *, writes: bool) -> None:
-        if id(owner) not in self._places or hasattr(torch.Tensor, name):
+        if id(owner) not in self._positions or hasattr(torch.Tensor, name):
             return
         if writes:
             raise _code.unsupported(f"setting `{name}` on an input")
-        self._lineage.note(attributes=frozenset([(self._places[id(owner)], name)]))
+        self._lineage.note(attributes=frozenset([(self._positions[id(owner)], name)]))
 
     def refuse_as_key(self, key: Any) -> None:
         """Refuses an input's identity as a key into a dict or set that existed before the call."""
         key = key() if type(key) is weakref.ref else key
-        if (key if type(key) is int else id(key)) in self._places:
+        if (key if type(key) is int else id(key)) in self._positions:
             raise _code.unsupported("looking an input up by its identity")
         for each in key if type(key) is tuple else ():
             self.refuse_as_key(each)

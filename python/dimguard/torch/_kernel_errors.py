@@ -66,18 +66,18 @@ def _can_try(op: Any, values: Any) -> bool:
     return not (is_private or draws or has_pivots) and all(_example(each) > 0 for each in sizes)
 
 
-def _spelled(value: Any) -> Any:
+def _cache_key(value: Any) -> Any:
     """Returns a cache key that is equal for arguments with the same example values."""
     if isinstance(value, torch.Tensor):
         return value.dtype, *map(example_size, value.shape)
-    return tuple(map(_spelled, value)) if isinstance(value, list) else repr(_example(value))
+    return tuple(map(_cache_key, value)) if isinstance(value, list) else repr(_example(value))
 
 
 @contextlib.contextmanager
 def as_in_eager(op: Any, args: Any, kwargs: Any, passed: set[object]) -> Iterator[None]:
     """Wraps the recording of an op. `passed` caches successes, so repeated layers skip the
     kernel."""
-    key = op, _spelled([args, *kwargs.values()]), *kwargs
+    key = op, _cache_key([args, *kwargs.values()]), *kwargs
     if key not in passed:
         error = _error_of(op, args, kwargs, _shrunk) if _can_try(op, (args, kwargs)) else None
         if error and _AT_ANY_SIZE.search(str(error)):

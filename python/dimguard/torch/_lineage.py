@@ -107,14 +107,14 @@ class Lineage:
         return _union(self._layouts.get(storage_of(each), _NONE) for each in tensors)
 
     def note_op(
-        self, op: Any, operands: Sequence[Any], targets: Sequence[Any], made: Sequence[Any]
+        self, op: Any, operands: Sequence[Any], targets: Sequence[Any], created: Sequence[Any]
     ) -> Sources:
         """Records an op that mutates `targets`. If a target aliases a source, returns the sources
         whose gradients flow through that write."""
         is_cut = op is torch.ops.aten.detach.default or not _tracks_gradients()
         gradients = _NONE if is_cut else self.gradients_of(operands)
         layouts = _NONE if op._opname in _LAYOUT_SETTERS else self.layouts_of(operands)
-        for each in made:
+        for each in created:
             self._gradients[id(each)] = gradients if each.is_floating_point() else _NONE
             self._layouts.setdefault(storage_of(each), layouts)
         self._note_read(map(storage_of, operands))

@@ -34,8 +34,8 @@ class Mark(NamedTuple):
         """Formats the mark as the text after "NAME=" in the command's --dim."""
         if self.strength < 2:
             return "static" if self.is_static else "dynamic"
-        most = "" if self.max == END else self.max
-        return ",".join(map(str, self.sizes)) or f"{self.min}:{most}:{self.step or 1}"
+        upper = "" if self.max == END else self.max
+        return ",".join(map(str, self.sizes)) or f"{self.min}:{upper}:{self.step or 1}"
 
     def apply(self, tensor: Tensor, axis: int) -> None:
         native.mark(tensor, axis, *self)
@@ -44,16 +44,16 @@ class Mark(NamedTuple):
 Marks: TypeAlias = dict[str, dict[int, Mark]]  # By input name and axis.
 
 
-def _range_mark(least: int | None, most: int | None, step: int | None = None) -> Mark:
-    if least is None and most is None and step is None:
+def _range_mark(lower: int | None, upper: int | None, step: int | None = None) -> Mark:
+    if lower is None and upper is None and step is None:
         return Mark()
-    if most == 0 and least:
-        raise DeclarationError(f"a dim cannot range from {least} to 0")
+    if upper == 0 and lower:
+        raise DeclarationError(f"a dim cannot range from {lower} to 0")
     # The library reads a `max` of 0 as unset.
-    return Mark(sizes=(0,)) if most == 0 else Mark(None, least or 0, most or END, step or 0)
+    return Mark(sizes=(0,)) if upper == 0 else Mark(None, lower or 0, upper or END, step or 0)
 
 
-def _place(tensor: torch.Tensor, axes: int | Iterable[int], mark: Mark) -> None:
+def _add_mark(tensor: torch.Tensor, axes: int | Iterable[int], mark: Mark) -> None:
     if is_capturing():
         message = "a dim cannot be marked inside a capture; mark the input before the call"
         raise DeclarationError(message, where=_code.where(), kind="mark_in_trace")
@@ -84,12 +84,12 @@ def mark_dynamic(
         mark = mark._replace(sizes=tuple(sizes))
         if not mark.sizes:
             raise DeclarationError("a set of sizes must have at least one")
-    _place(tensor, axis, mark)
+    _add_mark(tensor, axis, mark)
 
 
 def mark_static(tensor: torch.Tensor, axis: int | Iterable[int] | None = None) -> None:
     """Gives each size of the axis, or by default of every axis, a variant of its own."""
-    _place(tensor, range(tensor.ndim) if axis is None else axis, Mark(is_static=True))
+    _add_mark(tensor, range(tensor.ndim) if axis is None else axis, Mark(is_static=True))
 
 
 def marks_of(tensor: torch.Tensor) -> dict[int, Mark]:

@@ -30,7 +30,7 @@ def _is_only_forward(module: torch.nn.Module) -> bool:
     )
 
 
-class _Unannounced:
+class _NoSubclassHook:
     def __init_subclass__(cls) -> None:
         """Suppresses the original class's hook, which may register each subclass."""
 
@@ -44,13 +44,13 @@ def _subclass_of(kind: Any, members: dict[str, Any]) -> Any:
         own["__new__"] = lambda _, /, *args, **kwargs: kind.__new__(kind, *args, **kwargs)
 
     meta: Any = type("Twin", (type(kind),), {})
-    made = types.new_class(kind.__name__, (_Unannounced, kind), {"metaclass": meta}, fill)
+    result = types.new_class(kind.__name__, (_NoSubclassHook, kind), {"metaclass": meta}, fill)
     meta.__call__ = lambda _, /, *args, **kwargs: kind(*args, **kwargs)
     meta.__setattr__ = lambda _, name, value: setattr(kind, name, value)
     meta.__delattr__ = lambda _, name: delattr(kind, name)
     meta.__hash__ = lambda _: hash(kind)
     meta.__eq__ = lambda own, other: other is own or other is kind
-    return made
+    return result
 
 
 class _Twin:
@@ -80,7 +80,7 @@ class _Twin:
 
         members = {
             "__call__": lambda _, /, *args, **kwargs: call(args, kwargs, entry),
-            "__class__": property(lambda _: type(original), lambda _, kind: self._become(kind)),
+            "__class__": property(lambda _: type(original), lambda _, kind: self._set_class(kind)),
             "__eq__": lambda own, other: original == (original if other is own else other),
             "__hash__": lambda _: hash(original),
             "__reduce_ex__": lambda _, protocol: original.__reduce_ex__(protocol),
@@ -90,7 +90,7 @@ class _Twin:
             members["get_encoder"] = staticmethod(self._get_encoder)
         return _subclass_of(type(original), members)
 
-    def _become(self, kind: type) -> None:
+    def _set_class(self, kind: type) -> None:
         """Handles assignment to `__class__`, which PyTorch's parametrizations do."""
         self.original.__class__ = kind
         vars(object)["__class__"].__set__(self.module, self._make_class())

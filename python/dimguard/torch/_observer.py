@@ -144,18 +144,18 @@ class Observer:
         return self._trace(frame, "call", None)
 
     def _trace(self, frame: FrameType, event: str, value: Any) -> Any:
-        running, spelled = self._running[frame], _text.pending[frame]
+        running, formatted = self._running[frame], _text.pending[frame]
         try:
             if running.suspects:
                 running.check_suspects()
             if event == "opcode":
-                self._step(running, spelled)
+                self._step(running, formatted)
             elif event == "call":
                 self._begin(running)
             elif event == "return":
                 self._end(frame, value)
             else:  # An exception. Any text that the instruction has made is its message.
-                spelled.clear()
+                formatted.clear()
                 running.makes = False
         except BaseException as error:
             self._failure = error
@@ -164,7 +164,7 @@ class Observer:
 
     def _begin(self, running: _Running) -> None:
         code, function = running.frame.f_code, native.frame_function(running.frame)
-        if id(function) not in self._reads.made:
+        if id(function) not in self._reads.created:
             self._reads.adopt(function, code.co_name)
             for name in ("__code__", "__defaults__", "__kwdefaults__"):
                 if getattr(function, name) is not None:
@@ -183,22 +183,22 @@ class Observer:
             self._reads.suspects = self._running[frame.f_back].suspects
             self._reads.whole(result, depth)
 
-    def _step(self, running: _Running, spelled: set[_text.Spelled]) -> None:
+    def _step(self, running: _Running, formatted: set[_text.Formatted]) -> None:
         running.at = running.instructions[running.frame.f_lasti]
-        if spelled or running.makes:
+        if formatted or running.makes:
             result = running.operands(1)[-1:] or [None]
-            self._text.settle(set() if running.hides else spelled, *result)
-            spelled.clear()
+            self._text.settle(set() if running.hides else formatted, *result)
+            formatted.clear()
             if running.makes:
-                self._reads.made[id(result[0])] = result[0]
+                self._reads.created[id(result[0])] = result[0]
         running.depth, running.hides, running.makes = None, False, False
         if handler := _handler_of(running.at.name, running.at.symbol == "[]"):
-            self._reads.on_text = self._text.reader(spelled)
+            self._reads.on_text = self._text.reader(formatted)
             self._reads.suspects = running.suspects
             self._reads.is_deriving = _is_deriving(running.frame)
             if not handler(self, running):
-                self._text.used |= spelled
-                spelled.clear()
+                self._text.used |= formatted
+                formatted.clear()
 
     # A handler returns True if the strings that the instruction reads flow only into its result.
 
@@ -217,7 +217,7 @@ class Observer:
     def _make_function(self, running: _Running) -> None:
         code, running.makes = running.frame.f_code, True
         own = native.frame_slots(running.frame, 0, len({*code.co_varnames, *code.co_cellvars}))
-        self._reads.made |= {id(each): each for each in own if type(each) is types.CellType}
+        self._reads.created |= {id(each): each for each in own if type(each) is types.CellType}
 
     def _attribute(self, running: _Running) -> None:
         [owner], name, writes = running.operands(1), running.at.argument, _writes(running.at)
@@ -227,7 +227,7 @@ class Observer:
             running.replace(1, [_answering(name, self._inputs.class_of(owner))])
         elif type(found) is property and not writes and type(found.fget) is not types.FunctionType:
             if type(found.fget) is CACHE and owner in self._reads:
-                running.replace(1, [_answering(name, self._calls.for_real(found.fget, owner))])
+                running.replace(1, [_answering(name, self._calls.call_eagerly(found.fget, owner))])
             else:
                 self._reads.whole(owner, Depth.ATTRIBUTES)
 
@@ -320,8 +320,8 @@ class Observer:
         operands = running.operands(count)
         is_binary, is_text = at.name == "BINARY_OP", bool(operands) and isinstance(operands[0], str)
         joins = is_binary and at.symbol[0] in "+*" and isinstance(operands[0], list | tuple)
-        for place, each in enumerate(operands):
-            writes = is_binary and place == 0 and at.symbol.endswith("=")
+        for position, each in enumerate(operands):
+            writes = is_binary and position == 0 and at.symbol.endswith("=")
             self._reads.whole(each, Depth.ITEMS if joins else Depth.NESTED, writes)
         if is_binary and is_text and at.symbol[0] == "%":
             running.replace(1, [to_example(operands[1])])

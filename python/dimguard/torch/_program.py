@@ -135,8 +135,8 @@ class Captured:
         return self._shared
 
 
-def value_of(inputs: Sequence[Tensor], place: int, axis: int | None) -> Int:
-    return native.item(inputs[place]) if axis is None else inputs[place].shape[axis]
+def value_of(inputs: Sequence[Tensor], position: int, axis: int | None) -> Int:
+    return native.item(inputs[position]) if axis is None else inputs[position].shape[axis]
 
 
 class _Replay:
@@ -179,7 +179,7 @@ class _Replay:
     def run(self, step: Step) -> None:
         native.locate(step.where)
         try:
-            made = (step.rule or self.branch)(*map(self.resolve, step.arguments))
+            created = (step.rule or self.branch)(*map(self.resolve, step.arguments))
         except Error as error:
             if error.kind in ("op_arguments", "unsupported"):
                 raise UnsupportedError(f"{step.name}: {error.message}", where=step.where) from None
@@ -187,7 +187,7 @@ class _Replay:
         except (ArithmeticError, LookupError, TypeError) as error:
             message = f"{step.name} is not supported with these arguments"
             raise UnsupportedError(message, where=step.where) from error
-        results = made if isinstance(made, list | tuple) else [made]
+        results = created if isinstance(created, list | tuple) else [created]
         for wanted, result in zip(step.results, results, strict=False):
             if wanted is not None:
                 self._keep(step, wanted, result)

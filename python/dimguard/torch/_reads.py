@@ -1,6 +1,6 @@
 """The places that one run of a function has read or written.
 
-Only places in *lasting* objects are recorded, meaning objects that existed before the run. Those
+Only places in pre-existing objects are recorded, meaning objects that existed before the run. Those
 are the function, its constant arguments, classes, modules, and anything read from a recorded place.
 """
 
@@ -78,8 +78,8 @@ def is_hashable(key: Any) -> bool:
     return all(map(is_hashable, key)) if type(key) is tuple else isinstance(key, Hashable)
 
 
-def not_repeated(deed: str, remedy: str, where: str | None = None) -> UnsupportedError:
-    message = f"the function {deed}, which a compiled call would not repeat; {remedy}"
+def not_repeated(action: str, remedy: str, where: str | None = None) -> UnsupportedError:
+    message = f"the function {action}, which a compiled call would not repeat; {remedy}"
     return UnsupportedError(message, where=where)
 
 
@@ -100,32 +100,34 @@ def _is_simple(index: Any) -> bool:
 class Reads:
     def __init__(self) -> None:
         self.places: dict[tuple[Any, ...], Place] = {}  # By owner id and location in the owner.
-        self.made: dict[int, object] = {}  # Functions, classes and cells that are not lasting.
+        # Functions, classes and cells that are not pre-existing.
+        self.created: dict[int, object] = {}
         self.effects: list[UnsupportedError] = []
         self.settings: set[Callable[[], Any]] = set()  # Getters of the process settings read.
         self.on_text: Callable[[str], None] = lambda _: None
         self.is_deriving = False  # Writes now are of values that PyTorch can recompute.
         self.masked = {each: each() for each in _MASKED}
         self._masked_before = self.masked.copy()
-        self.compared: set[int] = set()  # Ids of lasting objects that are compared by identity.
+        # Ids of pre-existing objects that are compared by identity.
+        self.compared: set[int] = set()
         self.suspects: list[Place] = []  # Places that the current instruction might change.
         self._methods_in_c: Callable[[type], list[Any]] = functools.cache(_methods_in_c)
         self.derived: list[Place] = []
-        self.lasting: dict[int, tuple[object, str]] = {}
+        self.preexisting: dict[int, tuple[object, str]] = {}
 
     def __contains__(self, value: object) -> bool:
-        if id(value) in self.lasting:
+        if id(value) in self.preexisting:
             return True
-        return issubclass(type(value), _GLOBAL) and id(value) not in self.made
+        return issubclass(type(value), _GLOBAL) and id(value) not in self.created
 
     def adopt(self, value: Any, name: str) -> None:
-        """Marks the value as lasting, along with an immutable container's members or an array's
-        base."""
+        """Marks the value as pre-existing, along with an immutable container's members or an
+        array's base."""
         pending = [value]
         while pending:
             each = _past_proxy(pending.pop())
-            if type(each) not in PLAIN and id(each) not in self.lasting:
-                self.lasting[id(each)] = each, name
+            if type(each) not in PLAIN and id(each) not in self.preexisting:
+                self.preexisting[id(each)] = each, name
                 pending += gc.get_referents(each) if issubclass(type(each), _FIXED) else ()
                 pending += [each.base] if issubclass(type(each), np.ndarray) else ()
 
@@ -136,7 +138,7 @@ class Reads:
         return [each.get() for each in self.written() if each not in self.derived]
 
     def find(self, value: Any, kinds: Any = (FakeTensor, *SYMBOLIC)) -> list[Any]:
-        """Finds instances of `kinds` at any depth in new objects. Lasting objects are skipped,
+        """Finds instances of `kinds` at any depth in new objects. Pre-existing objects are skipped,
         since their places are tracked separately."""
         pending, seen, found = [value], {}, []
         while pending:
@@ -152,7 +154,7 @@ class Reads:
         return found
 
     def _name_of(self, value: object) -> str:
-        return self.lasting[id(value)][1]
+        return self.preexisting[id(value)][1]
 
     def note(
         self, key: tuple[Any, ...], name: str, make: Callable[[], Place], writes: bool = False
@@ -174,7 +176,7 @@ class Reads:
         self.note((id(table), "entry", key), name, partial(_places.entry, table, key), writes)
 
     def cell(self, cell: types.CellType, name: str, writes: bool = False) -> None:
-        if id(cell) not in self.made:
+        if id(cell) not in self.created:
             self.note((id(cell),), name, partial(_places.field, cell, _CELL_CONTENTS), writes)
 
     def inherited(self, kind: type, name: str, writes: bool = False, *, past: bool = False) -> Any:
@@ -299,9 +301,9 @@ class Reads:
                 continue
             seen.add(id(each))
             is_written = writes and each is value
-            if id(each) in self.lasting:
+            if id(each) in self.preexisting:
                 self._contents(each, is_written)
-            elif is_written and issubclass(kind, np.ndarray) and id(each.base) in self.lasting:
+            elif is_written and issubclass(kind, np.ndarray) and id(each.base) in self.preexisting:
                 self._contents(each.base, is_written)
             if issubclass(kind, _CLOSED) or (depth is Depth.ITEMS and not issubclass(kind, _VIEWS)):
                 continue
@@ -346,10 +348,10 @@ class Reads:
         changed = (get for get, is_on in self.masked.items() if is_on != self._masked_before[get])
         return [f"torch.backends.{get.__name__.split('_')[2]}.enabled" for get in changed]
 
-    def refuse_effect(self, deed: str) -> None:
+    def refuse_effect(self, action: str) -> None:
         """Records an error, which is raised unless the effect is part of a lazy initialiser."""
         message = (
-            f"the function {deed}, whose result or effect cannot be guarded; pass the result as "
+            f"the function {action}, whose result or effect cannot be guarded; pass the result as "
             "an argument, or get it once, through functools.cache"
         )
         self.effects.append(UnsupportedError(message, where=_code.where()))

@@ -141,9 +141,9 @@ class Recorder(TorchDispatchMode):
         self._decomposing: list[Any] = []
         self._passed: set[object] = set()
         self._lack: UnsupportedError | None = None
-        for place, each in enumerate(inputs):
+        for position, each in enumerate(inputs):
             if isinstance(each, torch.Tensor):
-                self.lineage.add_source(each, place)
+                self.lineage.add_source(each, position)
 
     def __torch_dispatch__(
         self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -252,11 +252,11 @@ class Recorder(TorchDispatchMode):
         self.lineage.note(differentiated=self.lineage.gradients_of(tensors))
         self.appends = None if aliased else self._appends_among(values)
 
-        def apart(place: int, value: Any) -> Any:
+        def apart(position: int, value: Any) -> Any:
             if not isinstance(value, torch.Tensor) or storage_of(self.fake_of(value)) in aliased:
                 return value
             if (order := order_of(value.stride())) != sorted(order):
-                self.result_orders[place] = order
+                self.result_orders[position] = order
             # To preserve the layout, PyTorch would guard on the order of the strides.
             layout = {"memory_format": torch.contiguous_format}
             return self._run(aten.clone.default, [value], layout)
@@ -265,17 +265,17 @@ class Recorder(TorchDispatchMode):
 
     def _appends_among(self, values: Sequence[Any]) -> Appends | None:
         cats = {x.results[0]: x.arguments for x in self.steps if x.name == "aten::cat"}
-        made = {result.slot: arguments for result, arguments in cats.items() if result}
+        created = {result.slot: arguments for result, arguments in cats.items() if result}
         pairs, ends = {}, set()
-        for place, value in enumerate(values):
+        for position, value in enumerate(values):
             slot = self._slots.get(id(value)) if isinstance(value, torch.Tensor) else None
-            if slot not in made or storage_of(value) in self.lineage.written:
+            if slot not in created or storage_of(value) in self.lineage.written:
                 continue
-            (first, *rest), axis = made[slot]
+            (first, *rest), axis = created[slot]
             old = self._tensors[first.number]
             is_input = first in self._sources and first not in self.captured
             if is_input and (old.dtype, old.ndim) == (value.dtype, value.ndim):
-                pairs[first.number] = place
+                pairs[first.number] = position
                 added = (self._tensors[each.number] for each in rest)
                 sizes = [x.size(axis) for x in added if x.ndim == old.ndim]
                 ends.add((axis % old.ndim, tuple(self.recorded(sizes))))
@@ -419,10 +419,10 @@ class Recorder(TorchDispatchMode):
         operands = list(_tensors_in(args))
         if not _is_writer(op) and any(result is each for each in operands):
             return result
-        made = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
-        if any(each.is_complex() for each in operands + made):
+        created = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
+        if any(each.is_complex() for each in operands + created):
             rule = self._on_complex(op, rule, args, result)
-        lost_gradients = self.lineage.note_op(op, operands, _targets_among(op, args), made)
+        lost_gradients = self.lineage.note_op(op, operands, _targets_among(op, args), created)
         if (
             lost_gradients and not self._decomposing
         ):  # A norm's running statistics get no gradients.
@@ -490,11 +490,13 @@ class Recorder(TorchDispatchMode):
         self.lineage.note(draws=not self._drawn.isdisjoint(reads))
         exact = self.lineage.written | self._shared
         viewed = set()  # Storages that need PyTorch's layout for the library to allow a view.
-        for place, (step, storage) in enumerate(self._aliases):
+        for position, (step, storage) in enumerate(self._aliases):
             step.copies = storage is None and bool(exact)
             if storage is None:
                 continue
-            is_observable = storage in self._shared or place <= self._last_writes.get(storage, -1)
+            is_observable = storage in self._shared or position <= self._last_writes.get(
+                storage, -1
+            )
             if is_observable and (view := _rules.as_view(step)) is not step.rule:
                 step.rule = view
                 viewed.add(storage)

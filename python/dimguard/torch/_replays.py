@@ -89,10 +89,10 @@ class Feeder:
             if dtype is None:
                 self._kept.append(native.tensor(given[each["name"]]))
                 continue
-            made = torch.ones([given[dim] for dim in each["shape"]], dtype=dtype)
+            result = torch.ones([given[dim] for dim in each["shape"]], dtype=dtype)
             if dtype.is_floating_point:
-                made.normal_(generator=self._random)
-            self._kept.append(native.tensor(torch.to_dlpack(made)))
+                result.normal_(generator=self._random)
+            self._kept.append(native.tensor(torch.to_dlpack(result)))
         return self._kept
 
 

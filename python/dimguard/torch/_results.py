@@ -28,11 +28,11 @@ class _NoBackward(torch.autograd.Function):
 
 def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
     if sources := [each for each in sources if each.requires_grad]:
-        places = [k for k, each in enumerate(results) if each.is_floating_point()]
+        positions = [k for k, each in enumerate(results) if each.is_floating_point()]
         with torch.enable_grad():
-            tied = _NoBackward.apply([results[k] for k in places], *sources)
-        for place, result in zip(places, tied, strict=True):
-            results[place] = result
+            tied = _NoBackward.apply([results[k] for k in positions], *sources)
+        for position, result in zip(positions, tied, strict=True):
+            results[position] = result
 
 
 def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
@@ -55,6 +55,6 @@ def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[to
     ]
     builder = Builder(leaves + values, arguments.containers, arguments.sealed)
     result = builder.build(outcome.result)
-    for place, form in outcome.changed:
-        builder.fill(arguments.containers[place], form)
+    for position, form in outcome.changed:
+        builder.fill(arguments.containers[position], form)
     return result

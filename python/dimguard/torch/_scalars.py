@@ -19,7 +19,7 @@ from dimguard.torch._lineage import storage_of
 from dimguard.torch._numbers import STAND_INS, SYMBOLIC, unwrap, wrap
 from dimguard.torch._private import statically_known_true, tree_leaves, tree_map
 
-_MOST_ELEMENTS = 16
+_MAX_ELEMENTS = 16
 _NUMBERS = (int, bool, torch.SymInt, torch.SymBool)
 _int, _min, _max = STAND_INS[int], STAND_INS[min], STAND_INS[max]
 
@@ -109,7 +109,7 @@ def _array(items: Sequence[Any], shape: Sequence[int] = ()) -> Any:
 def _is_small(value: Any) -> bool:
     if not torch.is_tensor(value) or value.dtype not in (torch.int64, torch.bool):
         return False
-    return all(type(n) is int for n in value.shape) and 0 < value.numel() <= _MOST_ELEMENTS
+    return all(type(n) is int for n in value.shape) and 0 < value.numel() <= _MAX_ELEMENTS
 
 
 class Scalars:

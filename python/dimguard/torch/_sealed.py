@@ -21,8 +21,8 @@ class Seal:
 
     __slots__ = ("parts",)
 
-    def __init__(self, place: int, kind: type, uses: list[UnsupportedError]) -> None:
-        object.__setattr__(self, "parts", (place, kind, uses))
+    def __init__(self, position: int, kind: type, uses: list[UnsupportedError]) -> None:
+        object.__setattr__(self, "parts", (position, kind, uses))
 
 
 def parts_of(seal: Seal) -> tuple[int, type, list[UnsupportedError]]:
@@ -30,7 +30,7 @@ def parts_of(seal: Seal) -> tuple[int, type, list[UnsupportedError]]:
 
 
 def _refuse(seal: Seal, *_: Any) -> NoReturn:
-    _place, kind, uses = parts_of(seal)
+    _position, kind, uses = parts_of(seal)
     uses.append(refusal_of(kind))
     raise uses[-1]
 

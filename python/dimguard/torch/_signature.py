@@ -119,7 +119,7 @@ class Signature:
 
     def replay(self, source: Sizes, compare: bool) -> Report:
         """Replays on separate library functions, in which the marks become declarations."""
-        layout, captures = self._layout(), self._captures.anew()
+        layout, captures = self._layout(), self._captures.fresh_copy()
         inputs = [(x["name"], x["dtype"], ", ".join(x["shape"])) for x in layout.inputs]
         dims = layout.declarations(self._options["dims"], self._marks)
         streamed = layout.for_a_stream(dims, is_drawn=isinstance(source, tuple))
@@ -160,12 +160,12 @@ class Signature:
     def hint_at(self, leaves: Sequence[Any]) -> None:
         """Makes the leaves' dims dynamic from the first call. A size of 1 stays static until it
         changes, since most never do, and capturing it as a symbol is slower."""
-        shared = {(place, each.axis) for each in self.groups for place in each.places}
+        shared = {(position, each.axis) for each in self.groups for position in each.positions}
         self._hints = [
-            (place, axis)
-            for place, leaf in enumerate(leaves)
+            (position, axis)
+            for position, leaf in enumerate(leaves)
             for axis, size in enumerate(() if isinstance(leaf, int) else leaf.shape)
-            if size > 1 or (place, axis) in shared
+            if size > 1 or (position, axis) in shared
         ]
 
     def _marks_on(self, leaves: Sequence[Any]) -> Marks:
@@ -229,9 +229,9 @@ class Signature:
                 fixed = (k for k, size in enumerate(sizes.split(", ")) if size.isdigit())
                 if not (mark.is_hint and axis in fixed):
                     mark.apply(tensors[-1], axis)
-        for place, axis in self._hints if self._proven is None else ():
-            if axis not in marks.get(self._inputs[place][0], ()):
-                Mark(is_hint=True).apply(tensors[place], axis)
+        for position, axis in self._hints if self._proven is None else ():
+            if axis not in marks.get(self._inputs[position][0], ()):
+                Mark(is_hint=True).apply(tensors[position], axis)
         return tensors
 
     def prove(self, leaves: Sequence[Any]) -> Report:
@@ -267,8 +267,8 @@ class Signature:
 
         results, tracer = self._use(run)
         outcome = captures.outcomes[int(results[-1]) if tracer.names_outcome else 0]
-        for place, order in captures.orders_for(outcome, arguments.leaves).items():
-            results[place] = laid_out(results[place], order)
+        for position, order in captures.orders_for(outcome, arguments.leaves).items():
+            results[position] = laid_out(results[position], order)
         return deliver(outcome, captures.uses, arguments, results)
 
     def _call_seeded(self, function: native.Function, tensors: list[Tensor]) -> list[Tensor]:
@@ -293,12 +293,12 @@ def describe(
     name: str,
     leaf: Any,
     dims: Sequence[str | int] | None,
-    place: int,
+    position: int,
     shared: Mapping[tuple[int, int], str],
 ) -> tuple[str, str, str]:
     """Returns a leaf's name, dtype and sizes. `shared` has the names of dims that several leaves
     share, by leaf index and axis."""
     if isinstance(leaf, int):
         return name, "int64", ""
-    listed = dims or [shared.get((place, axis), f"{name}[{axis}]") for axis in range(leaf.ndim)]
+    listed = dims or [shared.get((position, axis), f"{name}[{axis}]") for axis in range(leaf.ndim)]
     return name, dtype_name(leaf.dtype), ", ".join(map(str, listed))

@@ -69,9 +69,9 @@ class Constants:
     def __init__(self) -> None:
         self.needs_compiling_flag = False  # Whether torch.compiler.is_compiling() must be true.
         self.asks_if_compiling = False
-        self.lasting: dict[int, object] = {}  # Pre-existing objects that it reaches, by id.
+        self.preexisting: dict[int, object] = {}  # Pre-existing objects that it reaches, by id.
         self.compared: set[int] = set()  # Ids of the objects that it compares by identity.
-        self.capturers: list[int] = []  # The thread of each capture.
+        self.capturing_threads: list[int] = []  # The thread of each capture.
         self._captured: dict[object, Captured] = {}
         self._frozen = _Facts()
 
@@ -98,8 +98,8 @@ class Constants:
         else:
             for fact in _PLACEMENT:
                 self.rely_on(tensor, fact)
-        made = Captured(tensor, self._frozen.add_version, is_literal=is_literal)
-        return self._captured.setdefault(key, made)
+        result = Captured(tensor, self._frozen.add_version, is_literal=is_literal)
+        return self._captured.setdefault(key, result)
 
     def settled(self, attempt: _Attempt) -> Any:
         return attempt(None, frozenset())
@@ -126,9 +126,9 @@ def _is_copy(old: Any, new: Any) -> bool:
     return all(map(operator.is_, *parts))
 
 
-def _run(attempt: _Attempt, lines: frozenset[str], undoer: contextlib.ExitStack) -> _Run:
+def _run(attempt: _Attempt, lines: frozenset[str], undo_stack: contextlib.ExitStack) -> _Run:
     reads = Reads()
-    undoer.callback(_undo, reads)
+    undo_stack.callback(_undo, reads)
 
     def run() -> _Run:
         try:
@@ -183,21 +183,21 @@ class State(Constants):
         and without affecting the program. Changes made by a capture at the survey's other sizes are
         undone."""
         self._stale = self._stale or self._guard.first_change()
-        self.capturers.append(threading.get_ident())
-        with contextlib.ExitStack() as undoer:
-            first = last = _run(attempt, frozenset(), undoer)
+        self.capturing_threads.append(threading.get_ident())
+        with contextlib.ExitStack() as undo_stack:
+            first = last = _run(attempt, frozenset(), undo_stack)
             if first.changes and first.found.program:
-                first, last = self._confirm(first, attempt, undoer)
+                first, last = self._confirm(first, attempt, undo_stack)
             for error in last.reads.effects:
                 raise error
             is_kept = bool(last.found.program) and not self._is_trial
             reads = last.reads if is_kept else first.reads
             self._refuse_conflicts(first.changes if last.found.program else {}, reads, is_kept)
             if is_kept:
-                undoer.pop_all()
+                undo_stack.pop_all()
         self._is_trial = True
         self._places = reads.places | self._places
-        self.lasting |= reads.lasting
+        self.preexisting |= reads.preexisting
         self.asks_if_compiling |= torch.compiler.is_compiling in reads.settings
         self.compared |= reads.compared
         for get in reads.settings:  # Read the settings' values outside the capture.
@@ -215,20 +215,22 @@ class State(Constants):
         self._unset |= set() if is_kept else changes.keys()
 
     @staticmethod
-    def _confirm(first: _Run, attempt: _Attempt, undoer: contextlib.ExitStack) -> tuple[_Run, _Run]:
+    def _confirm(
+        first: _Run, attempt: _Attempt, undo_stack: contextlib.ExitStack
+    ) -> tuple[_Run, _Run]:
         lines = first.found.storing_lines
         if lines:
             _undo(first.reads)
-            first = _run(attempt, lines, undoer)
+            first = _run(attempt, lines, undo_stack)
         for place in first.changes.values():
             if first.reads.find(place.get()):
                 raise _computed(place)
-        again = _run(attempt, lines, undoer)
+        again = _run(attempt, lines, undo_stack)
         for error in again.reads.effects:
             raise error
         for place in again.changes.values():
-            deed = f"changes {place.name} each time"
-            raise _computed(place) if lines else not_repeated(deed, _REMEDY)
+            action = f"changes {place.name} each time"
+            raise _computed(place) if lines else not_repeated(action, _REMEDY)
         if again.found.program != first.found.program:
             name = next(iter(first.changes.values())).name
             raise UnsupportedError(

@@ -21,7 +21,7 @@ from dimguard.torch._private import examples_of
 REMEDY = "return the value and format it outside, or give the text straight to print or a logger"
 
 
-class Spelled(NamedTuple):
+class Formatted(NamedTuple):
     condition: Any  # The condition under which the text is right. None for tensor data.
     where: str
 
@@ -40,7 +40,7 @@ class _Data(float):
 
 
 # For each frame that is being observed, the text that its present instruction has made or read.
-pending: dict[FrameType, set[Spelled]] = {}
+pending: dict[FrameType, set[Formatted]] = {}
 
 
 def example_of(value: Any) -> Any:
@@ -53,7 +53,9 @@ def example_of(value: Any) -> Any:
     if frame:
         symbols = () if is_data else value.node.expr.free_symbols
         fixed = [sympy.Eq(each, examples_of(value.node.shape_env).get(each)) for each in symbols]
-        pending[frame] |= {Spelled(each, _code.where()) for each in ([None] if is_data else fixed)}
+        pending[frame] |= {
+            Formatted(each, _code.where()) for each in ([None] if is_data else fixed)
+        }
     return example
 
 
@@ -61,21 +63,21 @@ class Text:
     """The tracked strings of one capture."""
 
     def __init__(self) -> None:
-        self.strings: dict[int, tuple[str, set[Spelled]]] = {}  # By their ids.
-        self.used: set[Spelled] = set()
+        self.strings: dict[int, tuple[str, set[Formatted]]] = {}  # By their ids.
+        self.used: set[Formatted] = set()
 
-    def reader(self, into: set[Spelled]) -> Callable[[str], None]:
+    def reader(self, into: set[Formatted]) -> Callable[[str], None]:
         return lambda text: into.update(self.strings.get(id(text), (text, ()))[1])
 
-    def settle(self, spelled: set[Spelled], result: object) -> None:
-        """Propagates `spelled` to an instruction's result if that is a string, or else marks it
+    def settle(self, formatted: set[Formatted], result: object) -> None:
+        """Propagates `formatted` to an instruction's result if that is a string, or else marks it
         used."""
-        if isinstance(result, str) and spelled:
-            self.strings.setdefault(id(result), (result, set()))[1].update(spelled)
+        if isinstance(result, str) and formatted:
+            self.strings.setdefault(id(result), (result, set()))[1].update(formatted)
         else:
-            self.used |= spelled
+            self.used |= formatted
 
-    def assumptions(self) -> list[Spelled]:
+    def assumptions(self) -> list[Formatted]:
         used = sorted(self.used, key=str)
         for each in used:
             if each.condition is None:

@@ -24,7 +24,7 @@ from dimguard.torch._traits import Traits, order_of, traits_of
 _T = TypeVar("_T")
 
 # The limit on captures that differ only in the formatted text of a size.
-_MOST_SPELLINGS = 64
+_MAX_FORMATTED_SIZES = 64
 _TEXT_OF_A_SIZE = f"the function makes text of a size, which needs a capture for each; {REMEDY}"
 
 
@@ -33,7 +33,7 @@ class OutgrownError(Exception):
 
 
 def _evaluator(found: Capture, values: dict[Any, Any]) -> GuardEvaluator:
-    return GuardEvaluator({s: values[place, axis] for s, place, axis in found.symbols})
+    return GuardEvaluator({s: values[position, axis] for s, position, axis in found.symbols})
 
 
 def _conditions(found: Capture, values: dict[Any, Any]) -> list[Int]:
@@ -48,10 +48,10 @@ def _holds(found: Capture, examples: dict[Any, int]) -> bool:
         return False
 
 
-def _refuse_endless_spelling(alike: Sequence[Capture]) -> None:
-    spelled = [each for each in alike if each.spelled_at and each.program]
-    if len(spelled) - len({id(each.program) for each in spelled}) >= _MOST_SPELLINGS:
-        raise UnsupportedError(_TEXT_OF_A_SIZE, where=spelled[-1].spelled_at)
+def _refuse_endless_formatting(alike: Sequence[Capture]) -> None:
+    formatted = [each for each in alike if each.formatted_at and each.program]
+    if len(formatted) - len({id(each.program) for each in formatted}) >= _MAX_FORMATTED_SIZES:
+        raise UnsupportedError(_TEXT_OF_A_SIZE, where=formatted[-1].formatted_at)
 
 
 class Captures:
@@ -70,33 +70,33 @@ class Captures:
         self.uses = Uses()  # The union over all captures.
         self.changed_containers: frozenset[int] = frozenset()  # Indices of mutated containers.
         self.refusal: Exception | None = None  # The latest exception that a capture raised.
-        self.spelled_at: str | None = None  # From the latest capture.
+        self.formatted_at: str | None = None  # From the latest capture.
         self.origins: dict[str, dict[Origin, None]] = {}  # The guards' origins, by line.
         self._subject = function, call
         self.dtypes = dtypes
         self.state = state
         self._traits = traits
-        self._made: dict[object, list[Capture]] = {}
+        self._by_sizes: dict[object, list[Capture]] = {}
         self._programs: list[Program] = []
         self._orders: dict[object, tuple[int, dict[int, list[int]]]] = {}
 
     def find(self, tensors: Sequence[Tensor], example: Sequence[int]) -> tuple[Capture, list[Int]]:
         """A capture that holds at the example, and its assumptions in the tensors' sizes."""
-        places = [
-            (place, axis)
-            for place, dtype in enumerate(self.dtypes)
-            for axis in ([None] if dtype is None else range(tensors[place].ndim))
+        positions = [
+            (position, axis)
+            for position, dtype in enumerate(self.dtypes)
+            for axis in ([None] if dtype is None else range(tensors[position].ndim))
         ]
-        sizes = {place: value_of(tensors, *place) for place in places}
-        examples = dict(zip(places, example, strict=True))
-        candidates = self._made.setdefault(tuple(map(repr, sizes.values())), [])
+        sizes = {position: value_of(tensors, *position) for position in positions}
+        examples = dict(zip(positions, example, strict=True))
+        candidates = self._by_sizes.setdefault(tuple(map(repr, sizes.values())), [])
         found = next((each for each in candidates if _holds(each, examples)), None)
         if found is None:
-            _refuse_endless_spelling(candidates)
+            _refuse_endless_formatting(candidates)
             inputs = [Input(*each, []) for each in zip(self.dtypes, self._traits, strict=True)]
-            for place, size in sizes.items():
+            for position, size in sizes.items():
                 name = None if isinstance(size, int) else repr(size)
-                inputs[place[0]].dims.append(Dim(name, examples[place]))
+                inputs[position[0]].dims.append(Dim(name, examples[position]))
             found = Subject(*self._subject, inputs, self.state).capture()
             self._specialise_the_inexpressible(found, sizes, examples)
             self._adopt(found)
@@ -108,18 +108,18 @@ class Captures:
             if key not in self._orders or hidden < self._orders[key][0]:
                 self._orders[key] = hidden, found.orders
         self.refusal = found.refusal or self.refusal
-        self.spelled_at = found.spelled_at
+        self.formatted_at = found.formatted_at
         return found, _conditions(found, sizes)
 
-    def anew(self) -> "Captures":
+    def fresh_copy(self) -> "Captures":
         """Returns a copy for another library function, with its own cache of captures."""
         other = copy.copy(self)
-        other._made, other.outcomes, other._orders = {}, [*self.outcomes], {}
+        other._by_sizes, other.outcomes, other._orders = {}, [*self.outcomes], {}
         return other
 
     def forget(self) -> None:
         """Later traces capture again, as after a cold start."""
-        self._made.clear()
+        self._by_sizes.clear()
 
     def appends(self) -> Appends | None:
         """Returns the appends that every program makes, if their results are put together alike."""
@@ -172,7 +172,7 @@ class Captures:
             if isinstance(each, Captured):
                 each.is_written = True
         self.uses |= found.uses
-        self.changed_containers |= {place for place, _ in found.program.outcome.changed}
+        self.changed_containers |= {position for position, _ in found.program.outcome.changed}
 
 
 class Tracer:
@@ -232,7 +232,7 @@ class Tracer:
         is_stopped |= isinstance(callback_error, OutgrownError) and self._is_first
         if callback_error is not None and (is_stopped or not isinstance(callback_error, Exception)):
             return callback_error
-        if error.kind == "variant_limit" and (where := self.captures.spelled_at):
+        if error.kind == "variant_limit" and (where := self.captures.formatted_at):
             message = f"the limit of variants is reached, and {_TEXT_OF_A_SIZE}"
             return LimitError(message, kind=error.kind, where=where)
         refusal = self.captures.refusal

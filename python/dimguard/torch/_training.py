@@ -43,11 +43,11 @@ def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
     output = module.graph.output_node()
     results = list(output.args[0])
     with module.graph.inserting_before(output):
-        for place, node in list(enumerate(results))[first:]:
-            is_made = isinstance(node, torch.fx.Node) and node.op != "placeholder"
-            if is_made and isinstance(example_of(node), torch.Tensor):
-                results[place] = module.graph.call_function(aten.clone.default, (node,), _DENSE)
-                results[place].meta = node.meta
+        for position, node in list(enumerate(results))[first:]:
+            is_created = isinstance(node, torch.fx.Node) and node.op != "placeholder"
+            if is_created and isinstance(example_of(node), torch.Tensor):
+                results[position] = module.graph.call_function(aten.clone.default, (node,), _DENSE)
+                results[position].meta = node.meta
     output.args = (tuple(results),)
 
 
@@ -58,9 +58,9 @@ def _copy_of(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
     return torch.fx.GraphModule(module, graph)
 
 
-def _zeros_for(graph: torch.fx.Graph, place: int) -> Callable[[Sequence[Any]], torch.Tensor]:
+def _zeros_for(graph: torch.fx.Graph, position: int) -> Callable[[Sequence[Any]], torch.Tensor]:
     """Returns a function that makes a missing argument, whose sizes the graph may still read."""
-    example = example_of(graph.find_nodes(op="placeholder")[place])
+    example = example_of(graph.find_nodes(op="placeholder")[position])
     if (shape := Symbols(graph).shape_like(example)) is None:
         raise UnsupportedError("the loss ignores an output whose sizes depend on data; detach it")
     return lambda args: torch.zeros(shape(args), dtype=example.dtype)
@@ -99,7 +99,7 @@ class _Compiler:
         """`missing` has the indices of the arguments that are unused outputs' gradients."""
         module = _copy_of(given)
         graph = module.graph
-        blanks = {place: _zeros_for(graph, place) for place in missing}
+        blanks = {position: _zeros_for(graph, position) for position in missing}
         if missing and self._may_want_none:
             raise UnsupportedError(
                 "the loss ignores an output, and Dynamo drops a Function's "
@@ -116,8 +116,8 @@ class _Compiler:
         compiled = Graph(module, self._options)
 
         def run(args: list[Any]) -> Any:
-            for place, zeros in blanks.items():
-                args[place] = zeros(args)
+            for position, zeros in blanks.items():
+                args[position] = zeros(args)
             return compiled(*args, *masks.draw(args))
 
         return run
@@ -125,12 +125,12 @@ class _Compiler:
     def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
         variant = cache(partial(self._variant, _copy_of(given), kind))
         inputs = enumerate(given.graph.find_nodes(op="placeholder"))
-        tangents = [place for place, node in inputs if is_tangent(node)]
+        tangents = [position for position, node in inputs if is_tangent(node)]
 
         def run(args: list[Any]) -> Any:
             if kind == "backward":
                 _refuse_create_graph()
-            compiled = variant(tuple(place for place in tangents if args[place] is None))
+            compiled = variant(tuple(position for position in tangents if args[position] is None))
             # The graph has its casts already, and AOTAutograd makes the autograd node.
             with without_first_call_checks(), torch.no_grad(), torch.autocast("cpu", enabled=False):
                 results = compiled(args)

@@ -39,24 +39,24 @@ class Constant:
         return hash(self._key)
 
 
-class Again(NamedTuple):
+class BackReference(NamedTuple):
     """A repeated reference to a container, by its index among the containers."""
 
-    place: int
+    position: int
 
 
 class Sealed:
     """A list that is only passed through, by its index among the sealed lists; see _sealed."""
 
-    def __init__(self, place: int, kind: type) -> None:
-        self.place = place
+    def __init__(self, position: int, kind: type) -> None:
+        self.position = position
         self.kind = kind  # The type of the list's first item.
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sealed) and self.place == other.place
+        return isinstance(other, Sealed) and self.position == other.position
 
     def __hash__(self) -> int:
-        return self.place
+        return self.position
 
 
 class Node(NamedTuple):
@@ -68,7 +68,7 @@ class Node(NamedTuple):
 
 
 # An int is the index of a leaf.
-Form: TypeAlias = int | Constant | Again | Sealed | Node
+Form: TypeAlias = int | Constant | BackReference | Sealed | Node
 
 
 def _attributes_of(value: Any) -> dict[str, Any]:
@@ -121,36 +121,37 @@ def _keys_of(container: Any) -> tuple[Any, ...] | None:
 class Flattener:
     """Collects the leaves and the mutable containers of the values given to `form_of`, in order.
 
-    When flattening a result, `lasting` has the objects that existed before the call. These are kept
-    by reference.
-    """
+    When flattening a result, `preexisting` has the objects that existed before the call. These are
+    kept by reference."""
 
     def __init__(
         self,
         leaves: Sequence[Any] = (),
         containers: Sequence[Any] = (),
-        lasting: Container[Any] | None = None,
+        preexisting: Container[Any] | None = None,
         *,
         seals: bool = False,
     ) -> None:
         self._seals = seals
-        self._lasting = lasting
+        self._preexisting = preexisting
         self.leaves = list(leaves)
         self.containers = list(containers)
         self.sealed: list[list[Any]] = []
-        self._seen: dict[int, Form] = {id(each): Again(k) for k, each in enumerate(containers)}
-        for place, leaf in enumerate(leaves):
+        self._seen: dict[int, Form] = {
+            id(each): BackReference(k) for k, each in enumerate(containers)
+        }
+        for position, leaf in enumerate(leaves):
             if isinstance(leaf, torch.Tensor):
-                self._seen[id(leaf)] = place
+                self._seen[id(leaf)] = position
 
     def form_of(self, value: Any) -> Form:
         if type(value) is Seal:
             return Sealed(*parts_of(value)[:2])
         if isinstance(value, torch.Tensor):
-            place = self._seen.setdefault(id(value), len(self.leaves))
-            if place == len(self.leaves):
+            position = self._seen.setdefault(id(value), len(self.leaves))
+            if position == len(self.leaves):
                 self.leaves.append(value)
-            return place
+            return position
         if (type(value) is int and value in INT64) or type(value) in SYMBOLIC:
             self.leaves.append(value)
             return len(self.leaves) - 1
@@ -163,12 +164,12 @@ class Flattener:
         if isinstance(value, slice):
             parts = value.start, value.stop, value.step
             return Node(slice, None, tuple(map(self.form_of, parts)))
-        is_lasting = self._lasting is not None and value in self._lasting
-        if is_lasting and id(value) not in self._seen:
+        is_preexisting = self._preexisting is not None and value in self._preexisting
+        if is_preexisting and id(value) not in self._seen:
             return Constant(value, id(value))
         # A closure or module created during the capture could hold fake tensors.
-        is_made = self._lasting is not None and _may_hold_tensors(value)
-        if isinstance(value, _BY_IDENTITY) and not is_made:
+        is_created = self._preexisting is not None and _may_hold_tensors(value)
+        if isinstance(value, _BY_IDENTITY) and not is_created:
             return Constant(value, id(value))
         return self._container_form(value)
 
@@ -177,7 +178,7 @@ class Flattener:
             raise refusal_of(type(value))
         if id(value) in self._seen:
             return self._seen[id(value)]
-        self._seen[id(value)] = Again(len(self.containers))
+        self._seen[id(value)] = BackReference(len(self.containers))
         self.containers.append(value)
         return self.form_inside(value)
 
@@ -216,18 +217,20 @@ class Builder:
             return self.leaves[form]
         if isinstance(form, Constant):
             return form.value
-        if isinstance(form, Again):
-            return self.containers[form.place]
+        if isinstance(form, BackReference):
+            return self.containers[form.position]
         if isinstance(form, Sealed):
-            return self._sealed.setdefault(form.place, Seal(form.place, form.kind, self.misuses))
+            return self._sealed.setdefault(
+                form.position, Seal(form.position, form.kind, self.misuses)
+            )
         if issubclass(form.kind, (tuple, slice)):
             items = [self.build(item) for item in form.items]
             is_spread = form.kind is slice or hasattr(form.kind, "_fields")
             return form.kind(*items) if is_spread else form.kind(items)
-        made = form.kind.__new__(form.kind)
-        self.containers.append(made)
-        self.fill(made, form)
-        return made
+        result = form.kind.__new__(form.kind)
+        self.containers.append(result)
+        self.fill(result, form)
+        return result
 
     def fill(self, container: Any, form: Node) -> None:
         """Sets the container's contents, bypassing overrides that would check or convert them."""

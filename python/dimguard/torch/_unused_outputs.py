@@ -111,8 +111,8 @@ class _Together(torch.autograd.Function):
 
 def _through_one_node(values: Any) -> Any:
     wanted = [x for x in tree_leaves(values) if torch.is_tensor(x) and x.requires_grad]
-    made = dict(zip(map(id, wanted), _Together.apply(*wanted), strict=True))
-    return tree_map(lambda each: made.get(id(each), each), values)
+    result = dict(zip(map(id, wanted), _Together.apply(*wanted), strict=True))
+    return tree_map(lambda each: result.get(id(each), each), values)
 
 
 def keep_functions_whole(module: torch.fx.GraphModule) -> None:

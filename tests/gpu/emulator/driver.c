@@ -184,10 +184,10 @@ int cuModuleGetFunction(cuda_handle *function, cuda_handle module, const char *n
 int cuFuncSetAttribute(cuda_handle function, int attribute, int value)
 {
     ptx_kernel *kernel = function;
-    int status = accept_if(attribute == CUDA_MOST_DYNAMIC_SHARED && value >= 0 &&
-                           kernel->shared_bytes + (size_t)value <= MOST_SHARED_BYTES);
+    int status = accept_if(attribute == CUDA_MAX_DYNAMIC_SHARED && value >= 0 &&
+                           kernel->shared_bytes + (size_t)value <= MAX_SHARED_BYTES);
     if (status == CUDA_OK)
-        kernel->most_dynamic_bytes = (size_t)value;
+        kernel->max_dynamic_bytes = (size_t)value;
     return status;
 }
 
@@ -200,9 +200,9 @@ static int describe(ptx_launch *launch, const cuda_kernel_node *node)
          start = kernel->parameter_ends[i++])
         memcpy(launch->parameters + start, node->parameters[i], kernel->parameter_ends[i] - start);
     return accept_if(launch->blocks > 0 && launch->blocks <= INT32_MAX && launch->threads > 0 &&
-                     launch->threads % WARP == 0 && launch->threads <= kernel->most_threads &&
+                     launch->threads % WARP == 0 && launch->threads <= kernel->max_threads &&
                      node->grid[1] * node->grid[2] * node->block[1] * node->block[2] == 1 &&
-                     launch->dynamic_bytes <= kernel->most_dynamic_bytes);
+                     launch->dynamic_bytes <= kernel->max_dynamic_bytes);
 }
 
 int cuLaunchKernel(cuda_handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,

@@ -6,7 +6,7 @@
 
 #include "tests/gpu/emulator/ptx.h"
 
-#define MOST_WARPS (MOST_THREADS / WARP)
+#define MAX_WARPS (MAX_THREADS / WARP)
 #define FINISHED INT_MAX
 
 static jmp_buf failed;
@@ -159,7 +159,7 @@ static void run_blocks(const ptx_launch *launch)
 {
     static unsigned launches;
     const ptx_kernel *kernel = launch->kernel;
-    ptx_warp warps[MOST_WARPS] = {{.launch = launch}};
+    ptx_warp warps[MAX_WARPS] = {{.launch = launch}};
     int count = (int)launch->threads / WARP;
     size_t row_bytes = sizeof(ptx_row) * (size_t)kernel->row_count;
     size_t each = row_bytes + WARP * kernel->local_bytes;

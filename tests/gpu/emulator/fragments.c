@@ -4,7 +4,7 @@
 
 #define ROWS 16
 #define COLUMNS 8
-#define MOST_DEPTH 16
+#define MAX_DEPTH 16
 
 /* Thread t's value v is the element at (t % 4) * quad + (t / 4) * group, plus a step for each of
  * v's bits that is set. The first of a matrix's two axes has the step 1. */
@@ -68,15 +68,15 @@ void ptx_multiply_matrices(const ptx_warp *warp, const ptx_instruction *at)
 {
     ptx_type type = at->types[1];
     bool is_half = type.bits == 16;
-    if (at->operand_count != MOST_OPERANDS || HAS(at, m16n8k16) != is_half)
+    if (at->operand_count != MAX_OPERANDS || HAS(at, m16n8k16) != is_half)
         ptx_fault("the emulator has no mma of that shape");
-    double left[ROWS * MOST_DEPTH] = {0};
-    double right[COLUMNS * MOST_DEPTH] = {0};
+    double left[ROWS * MAX_DEPTH] = {0};
+    double right[COLUMNS * MAX_DEPTH] = {0};
     double totals[ROWS * COLUMNS] = {0};
     unpack(warp, at, 4, 4, is_half ? &left_halves : &left_tf32, type, left);
     unpack(warp, at, 8, 2, is_half ? &right_halves : &right_tf32, type, right);
     unpack(warp, at, 10, 4, &sums, at->types[0], totals);
-    accumulate(totals, left, right, is_half ? MOST_DEPTH : MOST_DEPTH / 2);
+    accumulate(totals, left, right, is_half ? MAX_DEPTH : MAX_DEPTH / 2);
     for (int value = 0; value < 4; value++)
         for (int thread = 0; thread < WARP; thread++)
             row_of(warp, at, value)[thread] =

@@ -4,7 +4,7 @@
 
 #include "tests/gpu/emulator/ptx.h"
 
-#define MOST_ALLOCATIONS 4096
+#define MAX_ALLOCATIONS 4096
 #define ALIGNMENT 256
 #define DEVICE_BIT (UINT64_C(1) << 54)
 
@@ -14,7 +14,7 @@ typedef struct allocation {
     char *kept;
 } allocation;
 
-static allocation allocations[MOST_ALLOCATIONS];
+static allocation allocations[MAX_ALLOCATIONS];
 
 char *device_locate(uint64_t address, size_t bytes)
 {
@@ -34,7 +34,7 @@ char *device_locate(uint64_t address, size_t bytes)
 uint64_t device_allocate(size_t bytes)
 {
     void *kept = NULL;
-    if (bytes > mock.free_bytes || mock.blocks_held == MOST_ALLOCATIONS ||
+    if (bytes > mock.free_bytes || mock.blocks_held == MAX_ALLOCATIONS ||
         posix_memalign(&kept, ALIGNMENT, bytes) != 0)
         return 0;
     memset(kept, 0x7b, bytes);

@@ -169,7 +169,7 @@ static void read_opcode(parser *in, ptx_instruction *made)
     for (int types = 0; rest;) {
         const char *word = strsep(&rest, ".");
         int modifier = find_word(modifiers, MOD_COUNT, word);
-        int unsigned_test = find_word(unsigned_tests, COUNT_OF(unsigned_tests), word);
+        int unsigned_test = find_word(unsigned_tests, MOD_ge - MOD_lt + 1, word);
         if (op == OP_setp && unsigned_test >= 0)
             modifier = MOD_lt + unsigned_test;
         ptx_type type;
@@ -195,7 +195,7 @@ static void read_operands(parser *in, ptx_instruction *made)
             addresses++;
         else if (is(in, "+") && addresses > 0)
             made->offsets[addresses - 1] = strtoll(advance(in), NULL, 0);
-        else if (is_in_word(*in->word) && made->operand_count < MOST_OPERANDS)
+        else if (is_in_word(*in->word) && made->operand_count < MAX_OPERANDS)
             made->operands[made->operand_count++] = row_named(in, in->word);
         else if (!is(in, ",") && !is(in, "]"))
             refuse(in, "an unknown operand");
@@ -224,7 +224,7 @@ static void read_directive(parser *in)
         size_t end =
             kernel->parameter_count ? kernel->parameter_ends[kernel->parameter_count - 1] : 0;
         read_variable(in, &end, false);
-        if (kernel->parameter_count == MOST_PARAMETERS || end > MOST_PARAMETER_BYTES)
+        if (kernel->parameter_count == MAX_PARAMETERS || end > MAX_PARAMETER_BYTES)
             refuse(in, "too many parameters");
         kernel->parameter_ends[kernel->parameter_count++] = end;
     } else if (is(in, ".extern")) {
@@ -234,7 +234,7 @@ static void read_directive(parser *in)
     } else if (is(in, ".shared") || is(in, ".local")) {
         read_variable(in, is(in, ".local") ? &kernel->local_bytes : &kernel->shared_bytes, false);
     } else if (is(in, ".maxntid")) {
-        kernel->most_threads = (unsigned)strtoul(advance(in), NULL, 10);
+        kernel->max_threads = (unsigned)strtoul(advance(in), NULL, 10);
         in->next += strcspn(in->next, "\n");
     } else if (is(in, ".reg") || is(in, ".pragma")) {
         in->next += strcspn(in->next, ";");
@@ -262,7 +262,7 @@ static void read_module(parser *in)
     if (kernel->instruction_count == 0 || kernel->shared_bytes > DEFAULT_SHARED_BYTES)
         refuse(in, "no code, or too much static shared memory");
     kernel->shared_bytes = (kernel->shared_bytes + 15) / 16 * 16;
-    kernel->most_dynamic_bytes = DEFAULT_SHARED_BYTES - kernel->shared_bytes;
+    kernel->max_dynamic_bytes = DEFAULT_SHARED_BYTES - kernel->shared_bytes;
     if (in->dynamic_row)
         define(in, in->dynamic_row, kernel->shared_bytes);
 }
@@ -285,7 +285,7 @@ ptx_kernel *ptx_parse(const char *ptx, char *log, size_t log_bytes)
     *kernel = (ptx_kernel){memcpy(ptx_allocate(length, 1), ptx, length),
                            ptx_allocate(statements, sizeof(ptx_instruction)),
                            .constants = ptx_allocate(length / 2, sizeof(ptx_constant)),
-                           .most_threads = MOST_THREADS};
+                           .max_threads = MAX_THREADS};
     parser in = {kernel, .next = kernel->text};
     bool is_read = try_to_read(&in);
     tdestroy(in.names, free);

@@ -9,12 +9,12 @@
 
 #define WARP 32
 #define ALL_LANES UINT32_MAX
-#define MOST_OPERANDS 14
-#define MOST_PARAMETERS 8
-#define MOST_PARAMETER_BYTES 4096
-#define MOST_THREADS 256
+#define MAX_OPERANDS 14
+#define MAX_PARAMETERS 8
+#define MAX_PARAMETER_BYTES 4096
+#define MAX_THREADS 256
 #define DEFAULT_SHARED_BYTES (48 << 10)
-#define MOST_SHARED_BYTES (99 << 10) /* That of sm_86 and sm_89, which have the least. */
+#define MAX_SHARED_BYTES (99 << 10) /* That of sm_86 and sm_89, which have the least. */
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares `lane`.
 #define EACH_LANE(lane, lanes)                                                                     \
@@ -90,7 +90,7 @@ typedef struct ptx_instruction {
     bool is_guard_negated;
     int operand_count;
     int first_count; /* How many of them its first operand gave. */
-    int operands[MOST_OPERANDS];
+    int operands[MAX_OPERANDS];
     int64_t offsets[2]; /* Of its addresses, in their order. */
     const char *line;
 } ptx_instruction;
@@ -108,11 +108,11 @@ typedef struct ptx_kernel {
     int constant_count;
     int row_count;
     int parameter_count;
-    size_t parameter_ends[MOST_PARAMETERS];
+    size_t parameter_ends[MAX_PARAMETERS];
     size_t shared_bytes; /* Static. Dynamic shared memory follows it. */
     size_t local_bytes;
-    unsigned most_threads;
-    size_t most_dynamic_bytes;
+    unsigned max_threads;
+    size_t max_dynamic_bytes;
 } ptx_kernel;
 
 typedef struct ptx_launch {
@@ -120,7 +120,7 @@ typedef struct ptx_launch {
     unsigned blocks;
     unsigned threads;
     size_t dynamic_bytes;
-    _Alignas(16) char parameters[MOST_PARAMETER_BYTES];
+    _Alignas(16) char parameters[MAX_PARAMETER_BYTES];
 } ptx_launch;
 
 /* NULL if it has anything that the emulator does not know, and then `log` says what. */

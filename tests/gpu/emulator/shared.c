@@ -5,7 +5,7 @@
 #include "tests/gpu/emulator/ptx.h"
 
 #define COPY_BYTES 16
-#define MOST_COPIES 256
+#define MAX_COPIES 256
 
 /* A mark is the number of barriers so far, above a thread's number or one of these. */
 #define WHO_BITS 9
@@ -22,15 +22,15 @@ typedef struct copy_queue {
     int first;
     int end;
     int groups;
-    copy items[MOST_COPIES];
+    copy items[MAX_COPIES];
 } copy_queue;
 
-static _Alignas(COPY_BYTES) char memory[MOST_SHARED_BYTES];
-static uint32_t written[MOST_SHARED_BYTES];
-static uint32_t seen[MOST_SHARED_BYTES];
+static _Alignas(COPY_BYTES) char memory[MAX_SHARED_BYTES];
+static uint32_t written[MAX_SHARED_BYTES];
+static uint32_t seen[MAX_SHARED_BYTES];
 static size_t size;
 static uint32_t now;
-static copy_queue queues[MOST_THREADS];
+static copy_queue queues[MAX_THREADS];
 
 void shared_begin_block(size_t bytes)
 {
@@ -39,7 +39,7 @@ void shared_begin_block(size_t bytes)
     memset(memory, 0xff, bytes);
     memset(written, 0, bytes * sizeof *written);
     memset(seen, 0, bytes * sizeof *seen);
-    for (int i = 0; i < MOST_THREADS; i++)
+    for (int i = 0; i < MAX_THREADS; i++)
         queues[i].first = queues[i].end = queues[i].groups = 0;
 }
 
@@ -95,11 +95,11 @@ char *shared_write(int thread, uint64_t address, size_t bytes)
 void shared_start_copy(int thread, uint64_t address, const char *from, size_t bytes)
 {
     copy_queue *queue = &queues[thread];
-    if (queue->end - queue->first == MOST_COPIES || bytes > COPY_BYTES)
+    if (queue->end - queue->first == MAX_COPIES || bytes > COPY_BYTES)
         ptx_fault("a thread copies more at once than the emulator can hold");
     (void)shared_write(thread, address, COPY_BYTES);
     mark_written(address, COPY_BYTES, IN_FLIGHT);
-    copy *started = &queue->items[queue->end++ % MOST_COPIES];
+    copy *started = &queue->items[queue->end++ % MAX_COPIES];
     *started = (copy){(uint32_t)address, .group = queue->groups};
     if (bytes > 0)
         memcpy(started->bytes, from, bytes);
@@ -114,7 +114,7 @@ void shared_await_copies(int thread, int pending_groups)
 {
     copy_queue *queue = &queues[thread];
     for (; queue->first < queue->end; queue->first++) {
-        const copy *oldest = &queue->items[queue->first % MOST_COPIES];
+        const copy *oldest = &queue->items[queue->first % MAX_COPIES];
         if (oldest->group >= queue->groups - pending_groups)
             return;
         memcpy(memory + oldest->address, oldest->bytes, COPY_BYTES);

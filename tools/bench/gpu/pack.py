@@ -12,7 +12,7 @@ from on_gpu import DTYPES, TESTS
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
-MOST_BYTES = 60_000_000
+MAX_BYTES = 60_000_000
 
 # The other machine's own must be used, since PyTorch shares them.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
@@ -66,10 +66,8 @@ def main() -> None:
         line = ["tar", "-I", packer, "--sort=name", "-cf", bundle, "-C", temporary, "dimguard-gpu"]
         subprocess.run(list(map(str, line)), check=True)
     size = bundle.stat().st_size
-    if size > MOST_BYTES:
-        sys.exit(
-            f"{bundle} has {size / 1e6:.1f} MB, and should have at most {MOST_BYTES / 1e6:.0f}"
-        )
+    if size > MAX_BYTES:
+        sys.exit(f"{bundle} has {size / 1e6:.1f} MB, and should have at most {MAX_BYTES / 1e6:.0f}")
     print(f"wrote {bundle.relative_to(ROOT)}, {size / 1e6:.1f} MB. On a machine with a GPU, run:")
     print(f"  tar xf {bundle.name} && python3 dimguard-gpu/on_gpu.py")
 

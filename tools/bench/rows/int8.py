@@ -12,7 +12,7 @@ from engines import ENGINES, OURS, Engine, Inputs
 from models import MINILM_DIMS, MINILM_SIZES, from_zoo, minilm, token_batch
 
 PEER = "onnxruntime"
-MOST_ERROR = 1.25
+MAX_ERROR = 1.25
 """As a multiple of the peer's."""
 
 
@@ -30,7 +30,7 @@ def measure(settings: Settings) -> None:
         if not settings.wants(label):
             continue
         ours, theirs = (error_of(contest.engines[name], exact, inputs) for name in (OURS, PEER))
-        if not ours <= MOST_ERROR * theirs:
+        if not ours <= MAX_ERROR * theirs:
             raise SystemExit(f"{label}: the error is {ours:.3g}, and {PEER}'s is {theirs:.3g}.")
         errors.append(ours / theirs)
         contest.call(label, inputs)

@@ -40,23 +40,23 @@ static const char *tag_in(const json_t *object)
     return json_string_value(json_object_get(object, SHAPE_LOG_MODEL_KEY));
 }
 
-/* `keeper` is an arena that outlives the object. */
-typedef void (*object_step)(log_reader *reader, arena *keeper, json_t *object, int line);
+/* `keep_alive` is an arena that outlives the object. */
+typedef void (*object_step)(log_reader *reader, arena *keep_alive, json_t *object, int line);
 
-static void note_tag(log_reader *reader, arena *keeper, json_t *object, int line)
+static void note_tag(log_reader *reader, arena *keep_alive, json_t *object, int line)
 {
     (void)line;
     const char *tag = tag_in(object);
-    void **seen = tag ? map_at_string(keeper, &reader->identities, identity_in(tag)) : NULL;
+    void **seen = tag ? map_at_string(keep_alive, &reader->identities, identity_in(tag)) : NULL;
     if (seen && !*seen) {
-        *seen = arena_strdup(keeper, tag);
-        VEC_PUSH(keeper, &reader->tags, *seen);
+        *seen = arena_strdup(keep_alive, tag);
+        VEC_PUSH(keep_alive, &reader->tags, *seen);
     }
 }
 
-static void add_object(log_reader *reader, arena *keeper, json_t *object, int line)
+static void add_object(log_reader *reader, arena *keep_alive, json_t *object, int line)
 {
-    (void)keeper;
+    (void)keep_alive;
     if (!json_is_object(object))
         log_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
     if (reader->wanted_tag && tag_in(object) &&
@@ -79,7 +79,7 @@ static void add_object(log_reader *reader, arena *keeper, json_t *object, int li
 static size_t read_json_value(log_reader *reader, const char *next, size_t length, int line,
                               object_step step)
 {
-    arena *keeper = scratch();
+    arena *keep_alive = scratch();
     CATCH(frame)
         raise_again();
     json_error_t error;
@@ -93,9 +93,9 @@ static size_t read_json_value(log_reader *reader, const char *next, size_t lengt
                        "this is not JSON: %s", error.text);
     arena_defer(scratch(), release_json, value);
     if (!json_is_array(value))
-        step(reader, keeper, value, line);
+        step(reader, keep_alive, value, line);
     for (size_t i = 0; i < json_array_size(value); i++)
-        step(reader, keeper, json_array_get(value, i), line);
+        step(reader, keep_alive, json_array_get(value, i), line);
     return (size_t)error.position;
 }
 

@@ -70,14 +70,14 @@ void chart_end(const chart *drawn)
     text_add(drawn->page, "</svg>\n");
 }
 
-int64_t round_step(int64_t span, int most)
+int64_t round_step(int64_t span, int max)
 {
     for (int64_t power = 1;; power *= 10) {
-        if (span / power <= most)
+        if (span / power <= max)
             return power;
-        if (span / power / 2 <= most)
+        if (span / power / 2 <= max)
             return 2 * power;
-        if (span / power / 5 <= most)
+        if (span / power / 5 <= max)
             return 5 * power;
     }
 }

@@ -31,7 +31,7 @@ void chart_circle(const chart *drawn, double x_share, double y_share, double rad
                   const char *classes, const char *tooltip);
 void chart_end(const chart *drawn);
 
-/* 1, 2 or 5 times a power of ten: the smallest that splits the span into at most `most` parts. */
-int64_t round_step(int64_t span, int most);
+/* 1, 2 or 5 times a power of ten: the smallest that splits the span into at most `max` parts. */
+int64_t round_step(int64_t span, int max);
 
 #endif

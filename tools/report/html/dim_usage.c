@@ -42,11 +42,11 @@ static bool are_equal(const accepted *variants, int count, int a, int b)
     return count > 0;
 }
 
-static dim_usage usage_alone(const accepted *variants, int count, int place)
+static dim_usage usage_alone(const accepted *variants, int count, int index)
 {
-    dim_usage found = {place, .latest = -1, .largest = -1};
+    dim_usage found = {index, .latest = -1, .largest = -1};
     for (int id = 0; id < count; id++) {
-        traced_dim own = variants[id].dims[place];
+        traced_dim own = variants[id].dims[index];
         if (own.example < 0)
             continue;
         found.varies = found.varies || (found.latest >= 0 && found.latest != own.example) ||

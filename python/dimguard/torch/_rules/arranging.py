@@ -59,9 +59,9 @@ for name in ("aten::slice.Tensor", "aten::slice_scatter"):
 
 
 @rule("prims::broadcast_in_dim")
-def broadcast_in_dim(x: Tensor, sizes: Sequence[Int], places: Sequence[int]) -> Tensor:
+def broadcast_in_dim(x: Tensor, sizes: Sequence[Int], kept_axes: Sequence[int]) -> Tensor:
     for axis in range(len(sizes)):
-        x = x if axis in places else ops.unsqueeze(x, axis)
+        x = x if axis in kept_axes else ops.unsqueeze(x, axis)
     return ops.expand(x, sizes)
 
 
@@ -93,7 +93,7 @@ def roll(x: Tensor, shifts: Sequence[Int], axes: Sequence[int]) -> Tensor:
     for shift, axis in zip(shifts, axes, strict=True):
         size = x.shape[axis]
         positions = ops.sub(ops.arange(0, size, 1), shift)
-        x = ops.take(x, axis, ops.op("aten::remainder.Tensor")(positions, native.most(size, 1)))
+        x = ops.take(x, axis, ops.op("aten::remainder.Tensor")(positions, native.maximum(size, 1)))
     return x
 
 
@@ -106,9 +106,12 @@ def _extended(mode: int, x: Tensor, amounts: Sequence[Int]) -> Tensor:
     """PyTorch crops last, so the padding may repeat what is cropped."""
     for k in range(len(amounts) // 2):
         before, after = amounts[2 * k : 2 * k + 2]
-        size, added = x.shape[-1 - k] + before + after, (native.most(n, 0) for n in (before, after))
+        size, added = (
+            x.shape[-1 - k] + before + after,
+            (native.maximum(n, 0) for n in (before, after)),
+        )
         x = ops.op("dimguard::extend")(x, -1 - k, *added, mode)
-        x = ops.narrow(x, -1 - k, native.most(-before, 0), size)
+        x = ops.narrow(x, -1 - k, native.maximum(-before, 0), size)
     return x
 
 

@@ -75,8 +75,8 @@ def one_hot(index: Tensor, count: Int) -> Tensor:
 def repeat_interleave(repeats: Tensor, size: Int | None) -> Tensor:
     ends = ops.op("aten::cumsum")(repeats, 0)
     total = native.item(ops.total(repeats, [0], False))
-    least = native.item(ops.op("dimguard::lowest")(repeats, [0], False))
-    native.check((total >= 0) & (least >= 0), "a tensor cannot be repeated fewer than 0 times")
+    lower = native.item(ops.op("dimguard::lowest")(repeats, [0], False))
+    native.check((total >= 0) & (lower >= 0), "a tensor cannot be repeated fewer than 0 times")
     if size is not None:
         ops.require_equal(total, size, "`output_size` must be the repeats' sum")
     positions = ops.arange(0, total if size is None else size, 1)

@@ -90,7 +90,7 @@ def attention(
     if scale is not None and not (
         isinstance(width, int) and math.isclose(scale**2 * width, 1, rel_tol=1e-15) and scale > 0
     ):
-        root = ops.sqrt(ops.to(native.most(width, 1), torch.float64))
+        root = ops.sqrt(ops.to(native.maximum(width, 1), torch.float64))
         query = ops.mul(ops.widened(query), ops.mul(root, scale))
         key, value, dtype = ops.widened(key), ops.widened(value), ops.dtype_of(query)
     if mask is not None and mask.dtype != "bool":

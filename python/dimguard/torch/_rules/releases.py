@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from dimguard.torch._rules.table import decomposition, withhold
+from dimguard.torch._rules.table import decomposition, disable_rule
 
 aten = torch.ops.aten
 
@@ -49,11 +49,11 @@ def _quantile(
 
 
 if len(torch.arange(-0.9, 2.1, 2.0, dtype=torch.int64, device="cpu")) == 1:
-    withhold("arange", _is_fractional_range)
+    disable_rule("arange", _is_fractional_range)
     decomposition("arange")(_truncated_range)
 
 _ELEVEN = torch.arange(11, dtype=torch.float32, device="cpu")
 if _ELEVEN.quantile(0.3, interpolation="higher") == 3:
     for _name in ("quantile", "nanquantile"):
-        withhold(_name, _rounds_rank)
+        disable_rule(_name, _rounds_rank)
         decomposition(_name)(partial(_quantile, _name == "nanquantile"))

@@ -20,7 +20,7 @@ _R = TypeVar("_R", bound=Rule)
 
 _rules: dict[str, tuple[Rule, Callable[..., bool] | None, Sequence[str]]] = {}
 _decompositions: dict[str, Rule] = {}
-_withheld: dict[str, Callable[..., bool]] = {}
+_disabled_when: dict[str, Callable[..., bool]] = {}
 
 
 def rule(
@@ -61,8 +61,8 @@ def with_scalars(apply: Rule, like: int = 0) -> Rule:
     have the rank of the argument at index `like`."""
 
     def lifted(*args: Any) -> Any:
-        made = apply(*(ops.at_least_1d(x) if isinstance(x, ops.Tensor) else x for x in args))
-        return made if args[like].ndim else tree_map(lambda x: ops.reshape(x, []), made)
+        result = apply(*(ops.at_least_1d(x) if isinstance(x, ops.Tensor) else x for x in args))
+        return result if args[like].ndim else tree_map(lambda x: ops.reshape(x, []), result)
 
     return lifted
 
@@ -78,9 +78,9 @@ def decomposition(*names: str) -> Callable[[_R], _R]:
     return register
 
 
-def withhold(name: str, when: Callable[..., bool]) -> None:
+def disable_rule(name: str, when: Callable[..., bool]) -> None:
     """Disables an op's rule for the calls that `when` selects, so that they are decomposed."""
-    _withheld[f"aten::{name}"] = when
+    _disabled_when[f"aten::{name}"] = when
 
 
 @functools.lru_cache(1024)
@@ -96,7 +96,7 @@ def _entry(table: dict[str, Any], op: Any) -> Any:
 
 
 def find(op: Any, args: Sequence[Any]) -> Rule | None:
-    if (is_withheld := _entry(_withheld, op)) and is_withheld(*args):
+    if (is_disabled := _entry(_disabled_when, op)) and is_disabled(*args):
         return None
     found, when, _ = _entry(_rules, op) or (None, None, ())
     return found if when is None or when(*args) else None

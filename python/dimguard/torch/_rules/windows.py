@@ -29,7 +29,7 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -
         return apply(x, weight, bias, stride, dilation, before, before, groups)
     for amount, step, gap in zip(extra, stride, dilation, strict=True):
         why = "the output padding must be smaller than the stride or the dilation"
-        native.check(amount < native.most(step, gap), why)
+        native.check(amount < native.maximum(step, gap), why)
     after = [a - b for a, b in zip(before, extra, strict=True)]
     apply = ops.op("dimguard::transposed_convolution")
     return apply(x, weight, bias, stride, dilation, before, after, groups)

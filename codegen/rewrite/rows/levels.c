@@ -3,7 +3,7 @@
 #include "codegen/rewrite/rows/packing.h"
 #include "ir/axes.h"
 
-#define MOST_UNIFORM_STEPS 6
+#define MAX_UNIFORM_STEPS 6
 
 bool rows_is_cheap(const ir_node *node)
 {
@@ -13,10 +13,10 @@ bool rows_is_cheap(const ir_node *node)
            (ir_is_elementwise(node->op) && !is_function);
 }
 
-static bool has_places_at(const label_set *set, subaxis part)
+static bool has_positions_at(const label_set *set, subaxis part)
 {
-    for (int i = 0; i < set->place_count; i++)
-        if (subaxis_same(set->places[i], part))
+    for (int i = 0; i < set->position_count; i++)
+        if (subaxis_same(set->positions[i], part))
             return true;
     return false;
 }
@@ -25,13 +25,13 @@ bool rows_operand_set(const batch_labels *labels, const ir_node *node, int opera
                       const label_set *set, label_set *out)
 {
     *out = labels_at(labels, node->operands[operand])->set;
-    subaxis list[MOST_SUBAXES];
+    subaxis list[MAX_SUBAXES];
     int count = label_set_list(set, list);
     for (int i = 0; i < count; i++) {
         bool is_rows = set->has_rows && i == 0;
         subaxis part;
         subaxis_source source = subaxis_backward(node, operand, list[i], &part);
-        bool is_own = has_places_at(&labels_at(labels, node)->set, list[i]);
+        bool is_own = has_positions_at(&labels_at(labels, node)->set, list[i]);
         bool is_sliced = source == SUBAXIS_UNKNOWN || !sym_same(part.extent, list[i].extent) ||
                          !sym_same(part.offset, list[i].offset);
         /* The node's own labels came through the slice or concat, so the operand has them
@@ -40,16 +40,16 @@ bool rows_operand_set(const batch_labels *labels, const ir_node *node, int opera
             is_own && (node->op == IR_VIEW || node->op == IR_CONCAT || node->op == IR_SCAN);
         if (source == SUBAXIS_ABSENT || (is_sliced && passes_own))
             continue;
-        if (is_sliced || !(is_rows ? label_set_add_rows : label_set_add_places)(out, part))
+        if (is_sliced || !(is_rows ? label_set_add_rows : label_set_add_positions)(out, part))
             return false;
     }
     if (node->op != IR_MATMUL)
         return true;
     const label_set *other = &labels_at(labels, node->operands[1 - operand])->set;
-    for (int i = 0; i < other->place_count; i++)
-        if (other->places[i].axis == node->shape.rank - 2 + operand &&
-            !label_set_add_places(out,
-                                  subaxis_in_other_factor(node, 1 - operand, other->places[i])))
+    for (int i = 0; i < other->position_count; i++)
+        if (other->positions[i].axis == node->shape.rank - 2 + operand &&
+            !label_set_add_positions(
+                out, subaxis_in_other_factor(node, 1 - operand, other->positions[i])))
             return false;
     return true;
 }
@@ -57,7 +57,7 @@ bool rows_operand_set(const batch_labels *labels, const ir_node *node, int opera
 static bool is_uniform_within(const batch_labels *labels, const ir_node *node, const label_set *set,
                               int steps)
 {
-    if (!set->has_rows && set->place_count == 0)
+    if (!set->has_rows && set->position_count == 0)
         return true;
     if (steps == 0 || !rows_is_cheap(node) || labels_at(labels, node)->mixes_rows)
         return false;
@@ -73,14 +73,14 @@ static bool is_uniform_within(const batch_labels *labels, const ir_node *node, c
 bool rows_is_uniform(const batch_labels *labels, const ir_node *node, const label_set *set)
 {
     return labels_at(labels, node)->is_shared &&
-           is_uniform_within(labels, node, set, MOST_UNIFORM_STEPS);
+           is_uniform_within(labels, node, set, MAX_UNIFORM_STEPS);
 }
 
 /* Whether the set indexes each token once: a row, and one subaxis over the new positions. */
 static bool is_of_tokens(const batch_labels *labels, const label_set *set)
 {
-    return set->has_rows != sym_is(labels->rows, 1) && set->place_count == 1 &&
-           sym_same(set->places[0].extent, labels->new_places);
+    return set->has_rows != sym_is(labels->rows, 1) && set->position_count == 1 &&
+           sym_same(set->positions[0].extent, labels->new_positions);
 }
 
 /* A value that has its heads first is on its way into attention or out of it. */
@@ -95,7 +95,8 @@ static bool has_tokens_first(const ir_node *node, const label_set *set)
 static bool can_pack(const batch_labels *labels, const ir_node *node)
 {
     const node_labels *own = labels_at(labels, node);
-    if (own->spans_places || !is_of_tokens(labels, &own->set) || !has_tokens_first(node, &own->set))
+    if (own->spans_positions || !is_of_tokens(labels, &own->set) ||
+        !has_tokens_first(node, &own->set))
         return false;
     for (int i = 0; i < node->operand_count; i++) {
         label_set inner;
@@ -106,21 +107,21 @@ static bool can_pack(const batch_labels *labels, const ir_node *node)
     return true;
 }
 
-static node_home home_of(const batch_labels *labels, const ir_node *node)
+static level_kind level_kind_of(const batch_labels *labels, const ir_node *node)
 {
     const node_labels *own = labels_at(labels, node);
-    if (own->is_shared || node->op == IR_INPUT || (own->is_light && own->spans_places))
-        return HOME_BATCH;
-    if (own->set.place_count == 0 && !own->spans_places)
-        return HOME_GROUP;
-    return can_pack(labels, node) ? HOME_PACKED : HOME_ROW;
+    if (own->is_shared || node->op == IR_INPUT || (own->is_auxiliary && own->spans_positions))
+        return LEVEL_BATCH;
+    if (own->set.position_count == 0 && !own->spans_positions)
+        return LEVEL_GROUP;
+    return can_pack(labels, node) ? LEVEL_PACKED : LEVEL_ROW;
 }
 
 /* Whether the subaxis spans the new positions, all positions, or those of a KV cache. */
 static bool can_cut(const batch_labels *labels, subaxis part)
 {
-    sym past = sym_sub(labels->length, labels->new_places);
-    if (sym_same(part.extent, labels->new_places))
+    sym past = sym_sub(labels->length, labels->new_positions);
+    if (sym_same(part.extent, labels->new_positions))
         return sym_same(part.offset, past);
     return sym_is(part.offset, 0) &&
            (sym_same(part.extent, labels->length) || sym_same(part.extent, past));
@@ -133,12 +134,12 @@ static bool is_supported(const batch_labels *labels, const ir_node *node)
         return false;
     if (own->is_shared)
         return true;
-    for (int i = 0; i < own->set.place_count; i++)
-        if (!can_cut(labels, own->set.places[i]))
+    for (int i = 0; i < own->set.position_count; i++)
+        if (!can_cut(labels, own->set.positions[i]))
             return false;
     /* The model checks an index at padded positions too, so the check cannot skip them. */
-    return own->is_light || !(own->mixes_rows || own->mixes_places ||
-                              (node->op == IR_CHECK_INDEX && labels->mask >= 0));
+    return own->is_auxiliary || !(own->mixes_rows || own->mixes_positions ||
+                                  (node->op == IR_CHECK_INDEX && labels->mask >= 0));
 }
 
 /* Marks the nodes that the model needs, as opposed to those that only find each row's positions. */
@@ -157,15 +158,15 @@ static bool *find_models_own(const batch_labels *labels)
     return is_own;
 }
 
-const node_home *rows_find_homes(const batch_labels *labels)
+const level_kind *rows_assign_levels(const batch_labels *labels)
 {
     const ir_node_vec *nodes = &labels->graph->nodes;
     const bool *is_own = find_models_own(labels);
     for (int id = 0; id < nodes->count; id++)
         if (is_own[id] && !is_supported(labels, nodes->items[id]))
             return NULL;
-    node_home *homes = ARENA_ARRAY(scratch(), node_home, nodes->count);
+    level_kind *levels = ARENA_ARRAY(scratch(), level_kind, nodes->count);
     for (int id = 0; id < nodes->count; id++)
-        homes[id] = is_own[id] ? home_of(labels, nodes->items[id]) : HOME_BATCH;
-    return homes;
+        levels[id] = is_own[id] ? level_kind_of(labels, nodes->items[id]) : LEVEL_BATCH;
+    return levels;
 }

@@ -3,17 +3,17 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lower.h"
 
-loop_value *lower_held(lowering *lower, const fused_node *constant, const position *place)
+loop_value *lower_tied_weight(lowering *lower, const fused_node *constant, const position *pos)
 {
     loop_function *fn = lower->fn;
-    void **known = map_at_pointer(lower->arena, &lower->held, constant->holder);
+    void **known = map_at_pointer(lower->arena, &lower->held, constant->tied_product);
     if (!*known)
-        *known = weights_in_format(lower->target, constant->holder);
+        *known = weights_in_format(lower->target, constant->tied_product);
     const packed_weights *weights = *known;
     const block_quantization *blocks = &weights->from.blocks;
-    held_part held = fused_held_part(constant->holder, constant->ir);
+    tied_part held = fused_tied_part(constant->tied_product, constant->ir);
 
-    sym flat = position_flatten(place, &constant->shape, 0, constant->shape.rank);
+    sym flat = position_flatten(pos, &constant->shape, 0, constant->shape.rank);
     sym row = sym_const(held.is_transposed ? weights->layout.outputs : held.column_length);
     sym column = sym_simplify((held.is_transposed ? sym_mod : sym_div)(flat, row));
     sym depth = sym_simplify((held.is_transposed ? sym_div : sym_mod)(flat, row));

@@ -27,7 +27,7 @@ static stored_numbers plain_numbers(const fused_weights *weights)
     return (stored_numbers){source, flat[0], flat[1] - flat[0], .column_step = flat[2] - flat[0]};
 }
 
-held_part fused_held_part(const fused_node *product, const ir_node *constant)
+tied_part fused_tied_part(const fused_node *product, const ir_node *constant)
 {
     const fused_weights *weights = product->weights;
     const block_quantization *blocks = &weights->blocks;
@@ -45,18 +45,19 @@ held_part fused_held_part(const fused_node *product, const ir_node *constant)
         bool by_depth = numbers.depth_step == columns && numbers.column_step == 1 && in_a_byte == 1;
         if ((by_column || by_depth) && length % in_a_byte == 0 &&
             sym_is(shape_numel(&constant->shape), length / in_a_byte * columns))
-            return (held_part){part, length / in_a_byte, !by_column};
+            return (tied_part){part, length / in_a_byte, !by_column};
     }
-    return (held_part){.part = -1};
+    return (tied_part){.part = -1};
 }
 
-static void note_holder(arena *owner, map *holders, const ir_node *source, fused_node *product)
+static void note_tied_product(arena *owner, map *holders, const ir_node *source,
+                              fused_node *product)
 {
     if (source && source->op == IR_CONSTANT)
         *map_at_pointer(owner, holders, source->constant.data) = product;
 }
 
-void fusion_find_holders(fused_graph *fused)
+void fusion_find_tied_weights(fused_graph *fused)
 {
     map holders = {0}; /* By the address of a constant's data. */
     for (int i = 0; i < fused->nodes.count; i++) {
@@ -64,9 +65,10 @@ void fusion_find_holders(fused_graph *fused)
         if (!node->is_live || !node->weights || node->windows)
             continue;
         const fused_weights *weights = node->weights;
-        note_holder(fused->arena, &holders,
-                    weights->blocks.bits ? weights->source : plain_numbers(weights).source, node);
-        note_holder(fused->arena, &holders, weights->parts[PART_SCALES].source, node);
+        note_tied_product(fused->arena, &holders,
+                          weights->blocks.bits ? weights->source : plain_numbers(weights).source,
+                          node);
+        note_tied_product(fused->arena, &holders, weights->parts[PART_SCALES].source, node);
     }
     for (int i = 0; i < fused->nodes.count; i++) {
         fused_node *node = fused->nodes.items[i];
@@ -74,7 +76,7 @@ void fusion_find_holders(fused_graph *fused)
             fused_scalar(node))
             continue;
         const fused_node *product = map_get_pointer(&holders, node->ir->constant.data);
-        if (product && fused_held_part(product, node->ir).part >= 0)
-            node->holder = product;
+        if (product && fused_tied_part(product, node->ir).part >= 0)
+            node->tied_product = product;
     }
 }
