@@ -71,14 +71,22 @@ static void dispose_machine(void *machine)
     LLVMDisposeTargetMachine(machine);
 }
 
+/* On x86 the default level only adds passes that take time and make these kernels no faster. */
+static LLVMCodeGenOptLevel level_for(const llvm_target *target)
+{
+    if (target->skips_optimization)
+        return LLVMCodeGenLevelNone;
+    return strncmp(target->triple, "x86_64", strlen("x86_64")) == 0 ? LLVMCodeGenLevelLess
+                                                                    : LLVMCodeGenLevelDefault;
+}
+
 llvm_compiler *llvm_compiler_new(arena *owner, const llvm_target *target)
 {
     llvm_compiler *compiler = ARENA_NEW(owner, llvm_compiler);
     compiler->triple = arena_strdup(owner, target->triple);
-    compiler->machine = LLVMCreateTargetMachine(
-        find_target(target->triple), target->triple, target->cpu, target->features,
-        target->skips_optimization ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, LLVMRelocPIC,
-        LLVMCodeModelSmall);
+    compiler->machine = LLVMCreateTargetMachine(find_target(target->triple), target->triple,
+                                                target->cpu, target->features, level_for(target),
+                                                LLVMRelocPIC, LLVMCodeModelSmall);
     if (!compiler->machine)
         raise_error(DG_ERROR_UNSUPPORTED, "LLVM cannot compile for the CPU %s", target->cpu);
     arena_defer(owner, dispose_machine, compiler->machine);
