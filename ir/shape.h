@@ -12,7 +12,7 @@ typedef dg_shape shape;
 shape shape_of(int rank, const sym *sizes);
 void shape_append(shape *sizes, sym size);
 sym shape_numel(const shape *sizes);
-bool shape_is_fixed(const shape *sizes);
+bool shape_is_fixed(const shape *sizes);         /* Every size is a constant. */
 bool shape_same(const shape *a, const shape *b); /* Syntactic, as sym_same. */
 
 /* Such as "[batch, 384]", in the scratch arena. */

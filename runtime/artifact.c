@@ -17,7 +17,7 @@ struct dg_artifact {
     dg_artifact_info info;
     const rt_dispatcher *dispatcher;
     const input_form *forms; /* By slot, as the first route has them. */
-    int specials;
+    int specials;            /* The value of RT_EXTRA_SPECIALS. */
     rt_settings settings;
     rt_buffer *frame_pool;
 };

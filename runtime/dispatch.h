@@ -30,7 +30,8 @@ typedef enum rt_extra_kind {
     RT_EXTRA_IS_NUMBER, /* Whether the slot's tensor is a number. */
     RT_EXTRA_ELEMENT,   /* The slot's integer element at the position `index`. */
     RT_EXTRA_OVERLAPS,  /* Whether the tensors overlap as route number `index` needs. */
-    /* Likewise for autograd modes and histories; with -1, whether all are default. */
+    /* Whether the autograd modes and histories are as route number `index` needs. With an `index`
+     * of -1, whether autograd has nothing to record or refuse. */
     RT_EXTRA_AUTOGRAD,
 } rt_extra_kind;
 
@@ -102,7 +103,7 @@ typedef struct rt_dispatcher {
 
     /* Precomputed extras for any call that passes only plain tensors, one for each slot in order.
      * NULL if some extra depends on more than that. Never saved. */
-    int64_t *usual_extras;
+    int64_t *fast_path_extras;
 } rt_dispatcher;
 
 #endif

@@ -40,7 +40,7 @@ typedef struct machine {
     int64_t *operands; /* The values of the current step's operands. */
     int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
-    rt_replays *waiting;
+    rt_replays *waiting; /* Loops that are recorded and have not run yet. */
 } machine;
 
 static int64_t from_address(const void *address)
@@ -246,7 +246,7 @@ static void launch(const machine *run)
 
 static void launch_timed(const machine *run, launch_timer *timer)
 {
-    if (run->gpu && run->operands[1] == 0) /* Another kernel suits these sizes. */
+    if (run->gpu && run->operands[RT_LAUNCH_TASKS] == 0) /* Another kernel suits these sizes. */
         return;
     if (run->gpu) {
         await_gpu(run);
@@ -332,7 +332,7 @@ static void run_rows(const machine *run, const rt_step *step)
     rt_row_groups groups =
         rt_row_groups_begin(run->operands, control->split ? addresses[0] : NULL, run->threads);
     if (control->split && groups.budget > 0)
-        run->program->skipped_places +=
+        run->program->skipped_positions +=
             run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.positions_left;
     rt_workspace *nested =
         rt_workspace_nested(run->workspace, BLOCK_FIRST_REGION + body->host->region_count);
@@ -428,9 +428,9 @@ static int64_t execute(const machine *run, const rt_step *step)
     }
 }
 
-/* Whether the step is sure to leave all tensors' elements alone, or itself waits for the loops that
- * it must. */
-static bool may_pass_loops(rt_opcode opcode)
+/* Whether the step may run while recorded loops still wait to run: either it touches no tensor's
+ * elements, or it finishes the loops that it depends on itself. */
+static bool may_run_before_waiting_loops(rt_opcode opcode)
 {
     return opcode <= RT_CHECK || (opcode >= RT_REGION && opcode <= RT_OUTPUT) ||
            (opcode >= RT_CONTROL && opcode <= RT_RELEASE);
@@ -461,7 +461,7 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
         const rt_step *step = &host->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)
             run.operands[i] = run.values[host->operands[step->first_operand + i]];
-        if (waiting.owner && !may_pass_loops(step->opcode))
+        if (waiting.owner && !may_run_before_waiting_loops(step->opcode))
             rt_replays_finish(&waiting);
         run.values[run.step] = execute(&run, step);
     }

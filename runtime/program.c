@@ -97,5 +97,5 @@ dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
 
 int64_t rt_program_skipped_positions(const rt_program *program)
 {
-    return program->skipped_places;
+    return program->skipped_positions;
 }

@@ -26,7 +26,7 @@ struct rt_program {
     const char *lacking; /* A required feature that this CPU lacks, or NULL. */
     cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
     const dg_op **ops;   /* By op call. */
-    _Atomic int64_t skipped_places;
+    _Atomic int64_t skipped_positions;
 };
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "symbolic/sym.h"
 
-/* Only for an external tracer, such as PyTorch's. The caller must then guard, with sym_branch,
+/* Only for a foreign tracer, such as PyTorch's. The caller must then guard, with sym_branch,
  * every assumption that the tracer makes about the value. A data-dependent value raises
  * DG_ERROR_DATA_DEPENDENT. */
 int64_t sym_reveal_example(sym a);

@@ -9,10 +9,12 @@
 #include "symbolic/propagate.h"
 #include "symbolic/z3.h"
 
-/* Up to about 10,000 points, trying them all is quicker than Z3. */
+/* Budgets for bisection, in boxes visited. Up to about 10,000 points, which take twice as many
+ * boxes, trying them all is quicker than Z3. */
 #define BOXES_BEFORE_Z3 20000
 #define BOXES_IF_UNBOUNDED 400
-/* The budget for bisection after Z3 has given up, in boxes times the condition's weight. */
+/* The budget for bisection after Z3 has given up, in boxes times the size of the condition's
+ * expression. */
 #define EFFORT_AFTER_Z3 20000000
 
 int64_t *sym_point_new(const sym_env *env)
@@ -20,6 +22,7 @@ int64_t *sym_point_new(const sym_env *env)
     return ARENA_ARRAY(scratch(), int64_t, env->symbols.count);
 }
 
+/* Turns SYM_POSSIBLE into SYM_UNKNOWN unless the condition evaluates to true at the point. */
 static sym_answer confirmed(sym_answer answer, sym condition, const int64_t *point)
 {
     int64_t holds = 0;
@@ -46,7 +49,7 @@ static void start_in_range(const sym_symbol_vec *symbols, int64_t *point)
     }
 }
 
-static sym_answer ask_without_equalities(sym condition, const sym_symbol_vec *symbols,
+static sym_answer ask_after_substitution(sym condition, const sym_symbol_vec *symbols,
                                          int64_t *point)
 {
     reduction smaller;
@@ -67,7 +70,7 @@ static sym_answer ask_each_method(sym condition, int64_t *point)
     sym_collect(scratch(), condition, &symbols);
     sym_answer answer = SYM_UNKNOWN;
     if (symbols.count > FEW_SYMBOLS) {
-        answer = ask_without_equalities(condition, &symbols, point);
+        answer = ask_after_substitution(condition, &symbols, point);
         if (answer == SYM_UNKNOWN)
             answer = propagate_first(condition, &(sym_symbol_vec){0}, point);
     }
@@ -85,8 +88,8 @@ static sym_answer ask_each_method(sym condition, int64_t *point)
     return answer;
 }
 
-/* A cached answer. It depends only on the condition and the ranges, so it is valid for one
- * epoch. */
+/* A cached answer. It depends only on the condition and the ranges, so it is valid until the
+ * environment's `epoch` advances. */
 typedef struct solution {
     uint64_t epoch;
     sym_answer answer;
@@ -115,7 +118,7 @@ static solution *solution_new(arena *owner, sym condition)
     return result;
 }
 
-static sym_answer deliver(const solution *found, int64_t *point)
+static sym_answer copy_solution(const solution *found, int64_t *point)
 {
     for (int i = 0; point && found->answer == SYM_POSSIBLE && i < found->symbols.count; i++)
         point[found->symbols.items[i]->id] = found->values[i];
@@ -150,7 +153,7 @@ static sym conjunction_of(const sym *parts, int count, const int_vec *members)
  * boxes small enough to decide the equality. */
 static bool has_opposites(const sym_vec *parts)
 {
-    uint64_t walk = 0;
+    uint64_t walk = 0; /* The visit number that marks the atoms seen so far. */
     for (int i = 0; i < parts->count; i++) {
         const sym_atom *atom = sym_as_atom(parts->items[i]);
         if (!atom || (atom->kind != SYM_EQ && atom->kind != SYM_NE))
@@ -185,7 +188,7 @@ sym_answer sym_solve(sym condition, int64_t *point)
         answer = found[group]->answer == SYM_POSSIBLE ? answer : found[group]->answer;
     }
     for (int group = 0; answer == SYM_POSSIBLE && group < groups.count; group++)
-        deliver(found[group], point);
+        copy_solution(found[group], point);
     return answer;
 }
 
@@ -196,12 +199,12 @@ sym_answer sym_solve_by_z3(sym condition, int64_t *point)
         return solve_group(condition)->answer;
     solution *found = solution_new(scratch(), condition);
     solve_uncached(ask_z3, condition, found);
-    return deliver(found, point);
+    return copy_solution(found, point);
 }
 
 /* Moves a point that satisfies the condition to where the objective is as small as can be found.
  * Returns a proven lower bound, which the point attains unless the solver gave up on the way. */
-static int64_t descend(sym condition, sym objective, int64_t *point)
+static int64_t minimize_from(sym condition, sym objective, int64_t *point)
 {
     int64_t proven = sym_range_of(objective).min;
     int64_t best = SYM_UNBOUNDED;
@@ -248,7 +251,7 @@ sym_answer sym_minimum(sym condition, sym objective, int64_t *min)
     sym_answer answer = sym_solve(condition, point);
     if (answer != SYM_POSSIBLE)
         return answer;
-    *min = descend(related_part(condition, objective), objective, point);
+    *min = minimize_from(related_part(condition, objective), objective, point);
     int64_t best = 0;
     bool attained = sym_evaluate(objective, point, &best) && best == *min;
     return attained || *min == INT64_MIN ? SYM_POSSIBLE : SYM_UNKNOWN;
@@ -262,7 +265,7 @@ sym_answer sym_maximum(sym condition, sym objective, int64_t *max)
 }
 
 /* Sets each symbol's lower bound from the conjuncts that mention it alone, if that is above 0. */
-static void find_floors(sym condition, int64_t *floors)
+static void find_lower_bounds(sym condition, int64_t *lower_bounds)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), condition, &parts);
@@ -270,8 +273,8 @@ static void find_floors(sym condition, int64_t *floors)
         sym_symbol_vec named = {0};
         sym_collect(scratch(), parts.items[i], &named);
         if (named.count == 1) {
-            int64_t *floor = &floors[named.items[0]->id];
-            *floor = int_max(*floor, bisect_narrow(parts.items[i], named.items[0]).min);
+            int64_t *bound = &lower_bounds[named.items[0]->id];
+            *bound = int_max(*bound, bisect_narrow(parts.items[i], named.items[0]).min);
         }
     }
 }
@@ -286,28 +289,29 @@ static bool is_only_point(sym condition, const sym_symbol *const *symbols, int c
 }
 
 /* Moves a solution to the lexicographically first solution, in the order of the symbols. */
-static void move_to_first(sym condition, const sym_symbol_vec *order, int64_t *floors,
+static void move_to_first(sym condition, const sym_symbol_vec *order, int64_t *lower_bounds,
                           int64_t *point)
 {
     if (order->count > FEW_SYMBOLS) {
         if (propagate_first(condition, order, point) == SYM_POSSIBLE)
             return;
-        find_floors(condition, floors);
+        find_lower_bounds(condition, lower_bounds);
     }
-    for (int i = 0, descents = 0; i < order->count; i++) {
+    for (int i = 0, searches = 0; i < order->count; i++) {
         sym symbol = order->items[i]->self;
         int id = order->items[i]->id;
-        bool is_signed = sym_range_of(symbol).min == INT64_MIN;
-        if (floors[id] == 0 || point[id] != floors[id]) {
-            descend(condition, is_signed ? sym_max(symbol, sym_neg(symbol)) : symbol, point);
-            descents++;
+        bool is_unbounded_below = sym_range_of(symbol).min == INT64_MIN;
+        if (lower_bounds[id] == 0 || point[id] != lower_bounds[id]) {
+            minimize_from(condition, is_unbounded_below ? sym_max(symbol, sym_neg(symbol)) : symbol,
+                          point);
+            searches++;
         }
         condition = sym_and(condition, sym_eq(symbol, sym_const(point[id])));
         /* The first few dims often determine all the others, which one query can confirm. */
-        if (descents == FEW_SYMBOLS) {
+        if (searches == FEW_SYMBOLS) {
             if (is_only_point(condition, &order->items[i + 1], order->count - i - 1, point))
                 return;
-            descents++;
+            searches++; /* So that this is asked only once. */
         }
     }
 }
@@ -321,7 +325,7 @@ sym_answer sym_solve_first(sym condition, const sym_symbol_vec *order, int64_t *
     sym_vec parts = {0};
     sym_conjuncts(scratch(), sym_and(condition, sym_const(1)), &parts);
     int count = parts.count;
-    int64_t *floors = sym_point_new(order->items[0]->self.expr->env);
+    int64_t *lower_bounds = sym_point_new(order->items[0]->self.expr->env);
     for (int i = 0; i < order->count; i++)
         VEC_PUSH(scratch(), &parts, order->items[i]->self);
     sym_groups groups = sym_groups_of(parts.items, parts.count);
@@ -332,7 +336,7 @@ sym_answer sym_solve_first(sym condition, const sym_symbol_vec *order, int64_t *
             if (members->items[i] >= count)
                 VEC_PUSH(scratch(), &own, order->items[members->items[i] - count]);
         }
-        move_to_first(conjunction_of(parts.items, count, members), &own, floors, point);
+        move_to_first(conjunction_of(parts.items, count, members), &own, lower_bounds, point);
     }
     return answer;
 }

@@ -30,12 +30,12 @@ sym_answer sym_solve_by_z3(sym condition, int64_t *point);
 bool sym_entails(sym premise, sym conclusion);
 
 /* The premise's conjuncts that shared symbols link to `subject`. If the premise is satisfiable, no
- * others matter to a question about `subject`. From the second call with one premise, the cost does
- * not depend on the others. */
+ * others matter to a question about `subject`. Once a premise has been seen, the cost does not
+ * depend on its unlinked conjuncts. */
 sym sym_part_about(sym premise, sym subject);
 
 /* The minimum of `objective` where the condition holds, or INT64_MIN if it is unbounded. If the
- * solver cannot find the exact minimum, the answer is SYM_UNKNOWN and `*least` is still a lower
+ * solver cannot find the exact minimum, the answer is SYM_UNKNOWN and `*min` is still a lower
  * bound. */
 sym_answer sym_minimum(sym condition, sym objective, int64_t *min);
 sym_answer sym_maximum(sym condition, sym objective, int64_t *max);

@@ -131,6 +131,8 @@ sym sym_lt(sym a, sym b);
 sym sym_le(sym a, sym b);
 sym sym_gt(sym a, sym b);
 sym sym_ge(sym a, sym b);
+
+/* An operand other than 0 is true, so sym_and(a, sym_const(1)) turns any `a` into a condition. */
 sym sym_and(sym a, sym b);
 sym sym_or(sym a, sym b);
 sym sym_not(sym a);

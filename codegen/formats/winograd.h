@@ -6,7 +6,7 @@
 
 #include "codegen/formats/formats.h"
 
-#define WINOGRAD_TAPS 3
+#define WINOGRAD_TAPS 3 /* Along one axis of an untransformed filter. */
 #define WINOGRAD_MAX_SIDE 6
 
 /* An image with fewer tiles is computed directly, since the larger filters would take longer to

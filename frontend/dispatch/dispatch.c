@@ -1,4 +1,4 @@
-/* The dispatcher, which every op goes through: it validates the operands, runs the op's `check`,
+/* The op dispatcher, which every op goes through: it validates the operands, runs the op's `check`,
  * computes the results, and records the op for autograd. */
 #include "frontend/dispatch/op.h"
 

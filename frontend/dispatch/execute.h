@@ -4,10 +4,10 @@
 
 #include "frontend/dispatch/op.h"
 
-/* From fake operands, in the active trace. */
+/* Adds the op's primitives to the active trace. The operands and results are fake tensors. */
 void op_trace(op_call *call, dg_tensor **results);
 
-/* From real ones, on the interpreter. */
+/* Runs the op's primitives in the reference interpreter. The operands and results are real. */
 void op_interpret(op_call *call, dg_tensor **results);
 
 #endif

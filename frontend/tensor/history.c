@@ -69,7 +69,7 @@ bool history_is_tracked(const dg_tensor *tensor)
 
 bool history_records(dg_tensors operands)
 {
-    for (int i = 0; modes_record() && i < operands.count; i++) {
+    for (int i = 0; modes_grad_enabled() && i < operands.count; i++) {
         if (operands.items[i] && history_is_tracked(operands.items[i]))
             return true;
     }

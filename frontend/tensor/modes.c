@@ -7,7 +7,7 @@
 typedef struct mode_frame {
     struct mode_frame *outer;
     modes state;
-    arena *owner; /* NULL for a frame that the library itself holds. */
+    arena *owner; /* Freed when the frame ends. NULL for a frame from modes_hold. */
 } mode_frame;
 
 static _Thread_local mode_frame *innermost;
@@ -19,7 +19,7 @@ modes modes_now(void)
     return innermost ? innermost->state : (modes){0};
 }
 
-bool modes_record(void)
+bool modes_grad_enabled(void)
 {
     return !modes_now().no_grad && !modes_now().inference;
 }
@@ -32,6 +32,7 @@ static void end_innermost(void)
         arena_free(ended->owner);
 }
 
+/* Ends frames from the innermost outwards, up to and including `last`. */
 static void end_through(void *last)
 {
     for (bool ended = false; innermost && !ended; end_innermost())

@@ -16,7 +16,7 @@ typedef struct modes {
 modes modes_now(void);
 
 /* Whether autograd records ops. */
-bool modes_record(void);
+bool modes_grad_enabled(void);
 
 /* Sets the modes until the scratch arena is cleared. A user's dg_mode_end cannot end them, and any
  * mode that the user begins meanwhile ends with them. */
@@ -26,7 +26,7 @@ void modes_hold(modes wanted);
  * takes over and frees then. */
 void modes_begin(arena *owner, modes wanted);
 
-/* Ends the innermost mode, which must be one of those. */
+/* Ends the innermost mode, which must come from modes_begin. */
 void modes_end(void);
 
 #endif

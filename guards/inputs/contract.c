@@ -50,6 +50,8 @@ const char *contract_dim_name(const contract *terms, const leaf *tensor, int axi
     return own ? own : described;
 }
 
+/* Adds a mark as a declaration. The first `known_count` declarations were in the contract before
+ * this call's marks, and take precedence. */
 static void adopt(contract *terms, int known_count, declaration mark)
 {
     declaration *earlier = declarations_find(&terms->declarations, mark.name);

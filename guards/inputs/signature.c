@@ -154,7 +154,7 @@ signature *signature_new(arena *owner, const contract *terms, const leaf_vec *le
     b.result->form_count = leaves->count;
     b.result->forms = ARENA_ARRAY(owner, input_form, leaves->count);
     /* Strict bounds promise no recompile, so a new layout must not cause one. */
-    bool copies = rules->copies_layouts;
+    bool copies = rules->makes_contiguous;
     for (int i = 0; i < declared->dims.count; i++)
         copies = copies || declaration_has_bounds(&declared->dims.items[i]);
     uint8_t *states = ARENA_ARRAY(owner, uint8_t, leaves->count);

@@ -20,8 +20,9 @@ typedef VEC(const signature *) signature_vec;
 
 typedef struct signature_rules {
     dg_policy policy;
-    bool copies_layouts;
-    bool keeps_layouts; /* Overrides `copies_layouts`, and the copying that strict bounds imply. */
+    bool makes_contiguous; /* Accept inputs in any layout, by copying those that need it. */
+    /* Overrides `makes_contiguous`, and the copying that strict bounds imply. */
+    bool keeps_layouts;
     bool skips_unknown_dims;
     signature_vec earlier; /* The earlier signatures, which the auto policy compares with. */
 } signature_rules;

@@ -76,20 +76,21 @@ static guard_vec split_conjunctions(const guard_vec *list)
  * guards, and the others declarations. */
 static void minimize_group(arena *owner, guard_vec *all, int count, const int_vec *indices)
 {
-    guard_vec open = members_of(all, indices);
-    int own = 0;
-    for (; own < indices->count && indices->items[own] < count; own++)
-        open.items[own].condition = sym_where_defined(open.items[own].condition);
+    guard_vec remaining = members_of(all, indices);
+    int guard_count = 0;
+    for (; guard_count < indices->count && indices->items[guard_count] < count; guard_count++)
+        remaining.items[guard_count].condition =
+            sym_where_defined(remaining.items[guard_count].condition);
     guard_vec premises = {0};
     int_vec dropped = {0};
     for (int i = 0; i < indices->count; i++) {
         const guard *each = &all->items[indices->items[i]];
-        sym defined = open.items[i].condition;
-        open.items[i].condition = sym_const(1);
-        if (i < own && sym_entails(guards_all(&open), each->condition)) {
+        sym defined = remaining.items[i].condition;
+        remaining.items[i].condition = sym_const(1);
+        if (i < guard_count && sym_entails(guards_all(&remaining), each->condition)) {
             VEC_PUSH(scratch(), &dropped, indices->items[i]);
         } else {
-            open.items[i].condition = defined;
+            remaining.items[i].condition = defined;
             VEC_PUSH(scratch(), &premises, *each);
         }
     }

@@ -33,6 +33,7 @@ static signature *signature_for_call(request *r, arena *owner)
         r->terms.declarations = declarations_met_by_example(dims);
         return signature_new(owner, &r->terms, &r->leaves, &r->rules);
     }
+    /* Propose bounds that admit the call: as they are, and then with `cover` if it was off. */
     declarations wider[2] = {fix_to_admit_example(dims)};
     wider[1] = wider[0];
     wider[1].cover = true;

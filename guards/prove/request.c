@@ -16,7 +16,7 @@ request request_of(const proof_subject *subject, bool is_miss)
     /* The last variant that the limit allows is made as general as possible. */
     bool is_last = r.max_paths <= 1;
     r.rules = (signature_rules){.policy = is_last ? DG_POLICY_DYNAMIC : options->policy,
-                                .copies_layouts = is_last || options->no_recompile,
+                                .makes_contiguous = is_last || options->no_recompile,
                                 .skips_unknown_dims = subject->variants.count > 0,
                                 .earlier = subject->variants};
     return r;

@@ -29,7 +29,7 @@ typedef struct declaration {
 typedef struct declarations {
     VEC(declaration) dims;
     string_vec assumptions;
-    bool cover;
+    bool cover; /* Several variants may serve the bounds, one for each path. */
 } declarations;
 
 declaration declaration_of_range(int64_t min, int64_t max, int64_t step);

@@ -1,4 +1,5 @@
-/* A condition on the dims, with the location and reason that it came from. */
+/* A condition on the dims, with the location and reason that it came from. Despite its name, the
+ * type also holds requirements, assertions and declarations. */
 #ifndef DIMGUARD_GUARDS_SPACE_GUARD_H
 #define DIMGUARD_GUARDS_SPACE_GUARD_H
 
@@ -28,7 +29,8 @@ guard_vec guards_of_kind(const guard_vec *list, sym_event_kind kind);
 
 void guards_append(arena *owner, guard_vec *list, const guard_vec *more);
 
-/* A condition whose arithmetic overflows is false. `point` is indexed by symbol id. */
+/* Evaluates the condition at `point`, which has a value for each symbol id. A condition whose
+ * arithmetic overflows is false. */
 bool condition_holds(sym condition, const int64_t *point);
 
 /* The first guard that is false at the point, or NULL. */

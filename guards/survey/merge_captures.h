@@ -1,4 +1,4 @@
-/* Merges equivalent captures of an external tracer.
+/* Merges equivalent captures of a foreign tracer.
  *
  * PyTorch guards on the sizes 0 and 1 even for `x * 2`, so a survey finds several paths where the
  * model has one. If one path's program, replayed at another path's sizes, builds the same graph as

@@ -4,10 +4,11 @@
 #include "base/integer.h"
 #include "guards/survey/frontier.h"
 
-/* The limit on refused traces. Each way to fail takes one, on top of the complete paths. */
+/* The limit on traces at sizes that the model refuses. Each distinct failure takes one trace, and
+ * complete paths do not count. */
 #define MAX_REFUSALS 64
 /* After this many refusals in a row, all dims are raised together. */
-#define MAX_TIMID_REFUSALS 8
+#define REFUSALS_BEFORE_RAISING_ALL 8
 #define LARGEST_RAISED_SIZE 4096
 
 bool survey_follows(const survey *subject, const guard *event)
@@ -21,7 +22,8 @@ bool survey_follows(const survey *subject, const guard *event)
 }
 
 /* Non-strict dims keep their example sizes if they can. Otherwise they avoid 0 and 1, where models
- * take their rare branches. */
+ * take their rare branches. `choice` 0 asks for the examples, 1 for sizes of at least 2, and 2 for
+ * sizes of at least 1. */
 static sym preference(const space *dims, int choice)
 {
     sym wanted = sym_const(1);
@@ -51,7 +53,7 @@ static sym_answer pick_sizes(const space *dims, sym among, int64_t **point)
     return answer;
 }
 
-/* A trace stops at the first dim that is too small, so mending one at a time would take a trace for
+/* A trace stops at the first dim that is too small, so raising one at a time would take a trace for
  * each. This raises them all to the power of 2 that the latest one needed, within their bounds. */
 static int64_t *raised_together(const survey *subject, const int64_t *point)
 {
@@ -81,7 +83,7 @@ static sym_answer pick_example(const survey *subject, frontier *remaining, int r
     sym_answer answer = frontier_next(remaining, &point);
     if (answer != SYM_POSSIBLE)
         return answer;
-    if (refusals_in_a_row >= MAX_TIMID_REFUSALS) {
+    if (refusals_in_a_row >= REFUSALS_BEFORE_RAISING_ALL) {
         int64_t *raised = raised_together(subject, point);
         point = frontier_has(remaining, raised) ? raised : point;
     }
@@ -109,7 +111,7 @@ static path *trace_example(const survey *subject)
 }
 
 /* Splits `b == 0 or s <= 512` into the strict part, which is returned, and the case of an empty
- * input, `*excuse`. A model is not valid for s > 512 just because its undeclared batch might be
+ * input, `*empty_case`. A model is not valid for s > 512 just because its undeclared batch might be
  * 0. */
 static sym without_empty_case(const space *dims, sym condition, sym *empty_case)
 {
@@ -133,9 +135,9 @@ static bool account_for(survey *subject, const path *traced, frontier *remaining
     sym strict_guards = sym_const(1);
     sym_vec elsewhere = {0};     /* Sizes that leave the path at a guard that is followed. */
     sym branches = sym_const(1); /* The events so far that are not requirements. */
-    sym_vec met = {/* Each requirement given the branches alone. Earlier requirements would link all
-                    * their dims. */
-                   0};
+    /* For each requirement, that the earlier branches imply it. Earlier requirements are left out
+     * of the premise, since they would link all their dims in the solver. */
+    sym_vec met = {0};
     /* A constant false requirement may be due to earlier events on strict dims. */
     bool any_strict = false;
     bool is_hazard = false;

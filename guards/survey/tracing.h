@@ -6,7 +6,7 @@
 #include "guards/inputs/signature.h"
 #include "guards/survey/survey.h"
 
-/* A program that an external tracer has captured, and the guards to record when it is replayed. */
+/* A program that a foreign tracer has captured, and the guards to record when it is replayed. */
 typedef struct replayed_capture {
     void *program;
     guard_vec guards;
@@ -35,7 +35,7 @@ typedef struct tracer {
     const struct overlaps *(*find_overlaps)(const leaf_vec *leaves, const path_vec *paths);
 
     /* Whether two complete paths with the same graph also have the same captured tensors and
-     * effects. NULL unless the model comes from an external tracer, since only captures are
+     * effects. NULL unless the model comes from a foreign tracer, since only captures are
      * merged. */
     bool (*have_same_effects)(const path *a, const path *b);
 } tracer;

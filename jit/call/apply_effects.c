@@ -133,16 +133,16 @@ static void bump_versions(const rt_route *route, dg_tensor *const *inputs)
     }
 }
 
-typedef struct finisher {
+typedef struct output_builder {
     const rt_frame *frame;
     const rt_route *route;
     /* A copy of the list, since the caller's outputs may overwrite its inputs. */
     dg_tensor *const *external;
     grad_node *node;
     dg_tensor **roots; /* By result: the base tensor of the outputs that view it. */
-} finisher;
+} output_builder;
 
-static dg_tensor *new_result(const finisher *f, int result, const output_effect *effect)
+static dg_tensor *new_result(const output_builder *f, int result, const output_effect *effect)
 {
     dg_tensor *created = tensor_from_plain(&f->frame->results[result]);
     if (f->route->effects->guards_autograd)
@@ -166,7 +166,7 @@ static dg_tensor *view_of(const dg_tensor *base, const rt_view *geometry, const 
     return tensor_new_view(base, &sizes, &layout, NULL);
 }
 
-static dg_tensor *new_view(const finisher *f, int index, const output_effect *effect)
+static dg_tensor *new_view(const output_builder *f, int index, const output_effect *effect)
 {
     const call_effects *effects = f->route->effects;
     bool is_external = effect->kind == OUTPUT_EXTERNAL_VIEW;
@@ -192,7 +192,7 @@ static dg_tensor *new_view(const finisher *f, int index, const output_effect *ef
     return view;
 }
 
-static bool has_copied_input(const finisher *f)
+static bool has_copied_input(const output_builder *f)
 {
     for (int i = 0; i < f->route->form_count; i++) {
         if (f->route->forms[i].layout == LAYOUT_COPIED &&
@@ -202,7 +202,7 @@ static bool has_copied_input(const finisher *f)
     return false;
 }
 
-static dg_tensor *make_output(const finisher *f, int index, dg_tensor *const *earlier)
+static dg_tensor *make_output(const output_builder *f, int index, dg_tensor *const *earlier)
 {
     const output_effect *effect = &f->route->effects->outputs[index];
     if (effect->kind == OUTPUT_REPEATED)
@@ -239,8 +239,8 @@ void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *
         backward_pass_note_versions(node);
     if (!outputs)
         return;
-    finisher f = {frame, route, list_external(route, inputs), node,
-                  ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
+    output_builder f = {frame, route, list_external(route, inputs), node,
+                        ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
     for (int i = 0; i < route->output_count; i++)
         outputs[i] = make_output(&f, i, outputs);
 }

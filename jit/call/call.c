@@ -46,7 +46,7 @@ static void read_section_close(read_section *self)
 #define READ_SECTION(name) read_section name __attribute__((cleanup(read_section_close))) = {0}
 
 /* Counts the parts of composite inputs, plus the inputs and parts that are scalar numbers. */
-static int64_t count_specials(dg_tensor *const *inputs, int input_count)
+static int64_t count_numbers_and_parts(dg_tensor *const *inputs, int input_count)
 {
     int64_t count = 0;
     for (int i = 0; i < input_count; i++) {
@@ -61,7 +61,7 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
                           int input_count)
 {
     if (wanted->kind == RT_EXTRA_SPECIALS)
-        return count_specials(inputs, input_count);
+        return count_numbers_and_parts(inputs, input_count);
     if (wanted->kind == RT_EXTRA_AUTOGRAD)
         return wanted->index < 0 ? inputs_bypass_autograd(inputs, input_count)
                                  : effects_fit_call(&frame->dispatcher->routes.items[wanted->index],
@@ -74,10 +74,10 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
 
 /* The fast path. Binds the frame in one pass if every input is a real, non-composite tensor that
  * bypasses autograd, and the guards need to know no more than that. */
-static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
+static bool bind_fast_path(rt_frame *frame, dg_tensor *const *inputs, int input_count)
 {
-    const rt_dispatcher *guards = frame->dispatcher;
-    if (!guards->usual_extras || guards->slots.count != input_count)
+    const rt_dispatcher *dispatcher = frame->dispatcher;
+    if (!dispatcher->fast_path_extras || dispatcher->slots.count != input_count)
         return false;
     const rt_tensor **tensors = frame->tensors;
     for (int i = 0; i < input_count; i++) {
@@ -87,7 +87,7 @@ static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input
             return false;
         tensors[i] = &tensor->plain;
     }
-    frame->extras = guards->usual_extras;
+    frame->extras = dispatcher->fast_path_extras;
     return true;
 }
 
@@ -95,23 +95,23 @@ static bool bind_usual_call(rt_frame *frame, dg_tensor *const *inputs, int input
 static void bind_any_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
 {
     static const rt_tensor absent = {.dtype = -1};
-    const rt_dispatcher *guards = frame->dispatcher;
-    for (int slot = 0; slot < guards->slots.count; slot++) {
-        const dg_tensor *tensor = arguments_find(inputs, &guards->slots.items[slot]);
+    const rt_dispatcher *dispatcher = frame->dispatcher;
+    for (int slot = 0; slot < dispatcher->slots.count; slot++) {
+        const dg_tensor *tensor = arguments_find(inputs, &dispatcher->slots.items[slot]);
         frame->tensors[slot] =
             tensor && !tensor->poison && !tensor->value ? &tensor->plain : &absent;
     }
-    for (int i = 0; i < guards->extras.count; i++)
-        frame->extras[i] = read_extra(frame, &guards->extras.items[i], inputs, input_count);
+    for (int i = 0; i < dispatcher->extras.count; i++)
+        frame->extras[i] = read_extra(frame, &dispatcher->extras.items[i], inputs, input_count);
 }
 
-static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *guards,
+static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *dispatcher,
                                   dg_tensor *const *inputs, int input_count)
 {
-    if (!guards)
+    if (!dispatcher)
         return NULL;
-    rt_frame_bind(frame, guards);
-    if (!bind_usual_call(frame, inputs, input_count))
+    rt_frame_bind(frame, dispatcher);
+    if (!bind_fast_path(frame, inputs, input_count))
         bind_any_call(frame, inputs, input_count);
     return rt_frame_select(frame);
 }
@@ -264,28 +264,29 @@ static const rt_route *route_for_buffers(read_section *use, rt_frame *frame, dg_
 {
     int count = function->model->info.input_count;
     stale_drop_if_any(function);
-    const rt_dispatcher *guards = read_section_open(use, function);
-    if (!guards || !guards->usual_extras || guards->slots.count != count ||
+    const rt_dispatcher *dispatcher = read_section_open(use, function);
+    if (!dispatcher || !dispatcher->fast_path_extras || dispatcher->slots.count != count ||
         function->record_file >= 0 || trace_graph())
         return NULL;
-    rt_frame_bind(frame, guards);
+    rt_frame_bind(frame, dispatcher);
     rt_frame_take_buffers(frame, inputs);
-    frame->extras = guards->usual_extras;
+    frame->extras = dispatcher->fast_path_extras;
     const rt_route *route = rt_frame_select(frame);
     const call_effects *effects = route ? route->effects : NULL;
     return effects && !effects->is_simple ? NULL : route;
 }
 
-/* A buffer cannot say that it is a number, and a foreign tracer takes an input as one always or
- * never. So such a model's buffers are what its variants take. Needs an open read section. */
+/* Which inputs are scalar numbers, which a dg_buffer cannot say. In a foreign tracer's model that
+ * is the same for all variants, so it is read from the first route. For any other model, none is.
+ * Needs an open read section. */
 static const bool *list_numbers(const dg_function *function)
 {
     int count = function->model->info.input_count;
     bool *are_numbers = ARENA_ARRAY(scratch(), bool, count);
-    const rt_dispatcher *guards = function->dispatcher;
-    if (!captured_model_of(function->model) || !guards || guards->routes.count == 0)
+    const rt_dispatcher *dispatcher = function->dispatcher;
+    if (!captured_model_of(function->model) || !dispatcher || dispatcher->routes.count == 0)
         return are_numbers;
-    const rt_route *route = &guards->routes.items[0];
+    const rt_route *route = &dispatcher->routes.items[0];
     for (int i = 0; route->form_count == count && i < count; i++)
         are_numbers[i] = route->forms[i].is_number;
     return are_numbers;
@@ -359,10 +360,10 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
     if (count > 0)
         EXPECT_NOT_NULL(inputs);
     stale_drop_if_any(function);
-    const rt_dispatcher *guards = read_section_open(&use, function);
+    const rt_dispatcher *dispatcher = read_section_open(&use, function);
     const rt_route *found = NULL;
     do
-        found = find_route(&frame, guards, inputs, count);
+        found = find_route(&frame, dispatcher, inputs, count);
     while (--repeats > 0);
     *chosen = found ? found->variant : -1;
     return DG_OK;

@@ -117,7 +117,7 @@ typedef struct pending_variants {
     double start;
     arena *owner;
     const char *reason;
-    const rt_program *specializes;
+    const rt_program *specializes; /* For hot sizes: the general variant's program. */
     proof proven;
 } pending_variants;
 
@@ -137,7 +137,7 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     variants.items[first]->is_for_hot_sizes = added->specializes != NULL;
     variants.items[first]->specializes = added->specializes;
     double guards_start = clock_seconds();
-    const rt_dispatcher *guards = dispatcher_new(owner, &variants);
+    const rt_dispatcher *dispatcher = dispatcher_new(owner, &variants);
     leading->seconds.llvm += clock_seconds() - guards_start;
     leading->seconds.total += clock_seconds() - guards_start;
     for (int assembly = 0; function->options.dump_dir && assembly < 2; assembly++)
@@ -164,7 +164,7 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     if (!added->specializes)
         function->stale_reason = NULL;
     function->compile_seconds += call.compile_seconds;
-    function->dispatcher = guards;
+    function->dispatcher = dispatcher;
     for (int id = first; id < variants.count; id++)
         announce(function, &variants.items[id]->info);
     return call;

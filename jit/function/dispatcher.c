@@ -64,6 +64,7 @@ static rt_source source_of(builder *b, dim_source field)
     return (rt_source){slot, (int)(array + (size_t)field.index * sizeof(int64_t))};
 }
 
+/* The symbol for the value that the guard function loads from `source`. */
 static sym loaded(builder *b, rt_source source)
 {
     const char *name = source.input < 0
@@ -147,9 +148,9 @@ static void check_effects(builder *b, const variant *added, sym_vec *checks)
 {
     int route = b->result->routes.count;
     const call_effects *effects = b->is_for_saving ? NULL : added->effects;
-    bool has_own =
+    bool has_own_autograd_check =
         effects && (effects->guards_autograd || effects->external_count > b->signature->form_count);
-    rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own ? route : -1};
+    rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own_autograd_check ? route : -1};
     check_equal(checks, loaded(b, extra_source(b, autograd)), sym_const(1));
     if (added->write_count > 0)
         check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_OVERLAPS, 0, route})),
@@ -182,7 +183,7 @@ static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature
     return checks;
 }
 
-static rt_condition plain_condition(arena *owner, const guard *source)
+static rt_condition interpreted_condition(arena *owner, const guard *source)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), source->condition, &symbols);
@@ -205,11 +206,11 @@ static rt_condition plain_condition(arena *owner, const guard *source)
                           .result = result};
 }
 
-static rt_condition_vec plain_conditions(arena *owner, const guard_vec *list)
+static rt_condition_vec interpreted_conditions(arena *owner, const guard_vec *list)
 {
     rt_condition_vec result = {0};
     for (int i = 0; i < list->count; i++)
-        VEC_PUSH(owner, &result, plain_condition(owner, &list->items[i]));
+        VEC_PUSH(owner, &result, interpreted_condition(owner, &list->items[i]));
     return result;
 }
 
@@ -228,7 +229,7 @@ static rt_route route_to(builder *b, const variant *added)
                        .writes = added->writes,
                        .effects = added->effects,
                        .declared = b->declared,
-                       .guards = plain_conditions(b->owner, &added->proven.guards.kept)};
+                       .guards = interpreted_conditions(b->owner, &added->proven.guards.kept)};
     for (int i = 0; i < added->parameters.count; i++)
         VEC_PUSH(b->owner, &result.parameters,
                  source_of(b, b->signature->sources.items[added->parameters.items[i]]));
@@ -245,7 +246,7 @@ static sym_vec add_variant(builder *b, const variant *added)
     bool is_new_signature = !b->signature || b->signature != added->proven.signature;
     b->signature = added->proven.signature;
     if (is_new_signature)
-        b->declared = plain_conditions(b->owner, &b->signature->space->declared);
+        b->declared = interpreted_conditions(b->owner, &b->signature->space->declared);
     input_form *forms =
         ARENA_COPY(b->owner, input_form, b->signature->forms, b->signature->form_count);
     for (int i = 0;
@@ -277,7 +278,7 @@ static rt_dispatcher *build(builder *b, const variant_vec *variants, const char 
     return b->result;
 }
 
-static int64_t *usual_extras(arena *owner, const rt_dispatcher *dispatcher)
+static int64_t *fast_path_extras(arena *owner, const rt_dispatcher *dispatcher)
 {
     for (int slot = 0; slot < dispatcher->slots.count; slot++)
         if (dispatcher->slots.items[slot].input != slot || dispatcher->slots.items[slot].part >= 0)
@@ -296,7 +297,7 @@ const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
 {
     rt_dispatcher *dispatcher = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
     dispatcher->select = rt_load_guards(owner, dispatcher->object);
-    dispatcher->usual_extras = usual_extras(owner, dispatcher);
+    dispatcher->fast_path_extras = fast_path_extras(owner, dispatcher);
     return dispatcher;
 }
 

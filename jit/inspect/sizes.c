@@ -54,7 +54,7 @@ dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor 
         leaf_vec leaves = arguments_flatten(function->model, inputs);
         contract terms =
             contract_with_marks(&function->terms, &leaves, function->options.ignore_marks);
-        signature_rules rules = {DG_POLICY_DYNAMIC, .copies_layouts = true,
+        signature_rules rules = {DG_POLICY_DYNAMIC, .makes_contiguous = true,
                                  .skips_unknown_dims = true};
         add_signature(&list, signature_new(scratch(), &terms, &leaves, &rules), inputs != NULL);
     }

@@ -200,8 +200,9 @@ static void describe_outputs(describer *d, const trace *ended, bool keeps_aliase
         effect->state = history_state_of(d->outputs.items[i]);
         effect->may_be_copy =
             effect->kind != OUTPUT_NEW && is_viewed_by_layout(ended, d->outputs.items[i]->storage);
-        bool may_be_made = effect->kind == OUTPUT_EXTERNAL ? effect->may_be_copy && modes_record()
-                                                           : effect->kind != OUTPUT_REPEATED;
+        bool may_be_made = effect->kind == OUTPUT_EXTERNAL
+                               ? effect->may_be_copy && modes_grad_enabled()
+                               : effect->kind != OUTPUT_REPEATED;
         effect->has_node =
             effect->state & HISTORY_HAS_NODE && may_be_made && d->result->guards_autograd;
         effect->is_number = d->outputs.items[i]->is_number;

@@ -14,8 +14,8 @@
 typedef struct external_tensor {
     dg_tensor *captured; /* NULL for an input's. */
     history_state state;
-    bool is_read_whole;
-    bool gets_history; /* It is mutated, and autograd records that. */
+    bool is_read_whole; /* The model uses offsets in its storage, so it must fill that storage. */
+    bool gets_history;  /* It is mutated, and autograd records that. */
 } external_tensor;
 
 typedef enum output_kind {
@@ -33,7 +33,7 @@ typedef struct output_effect {
     int geometry;
     bool may_be_copy; /* With inputs in other layouts, eager might have made a copy. */
     bool has_base;    /* Autograd takes it to be a view of the source, as it is not detached. */
-    bool has_node;
+    bool has_node;    /* Its history is the call's autograd node. */
     bool is_number;
     history_state state;
 } output_effect;

@@ -33,7 +33,8 @@ static sym size_of_dim(const run *r, int id)
     return unit == 1 ? size : sym_scale(sym_div(size, sym_const(unit)), unit);
 }
 
-static bool read_argument(const ir_node *input, int64_t position, void *context, sym *out)
+/* Makes an element of an integer input a dim, and gives its symbol. */
+static bool read_input_element(const ir_node *input, int64_t position, void *context, sym *out)
 {
     const run *r = context;
     signature *inputs = r->task->inputs;
@@ -214,7 +215,7 @@ static path *trace_once(const traced_model *subject, const trace_task *task,
     own->owner = owner;
     own->branching_views = branching_views;
     own->graph = ir_graph_new(owner, r->env, true);
-    own->rules = (ir_element_rules){true, read_argument, r, .tables = IR_EXACT_TABLES};
+    own->rules = (ir_element_rules){true, read_input_element, r, .tables = IR_EXACT_TABLES};
     own->ops =
         subject->options->dump_dir ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
 

@@ -40,18 +40,18 @@ shape_log shape_log_read(arena *owner, const char *path, const shape_columns *co
 {
     CATCH(frame)
         raise_again();
-    log_reader reader = {.owner = owner, .path = path, .wanted = columns};
+    shape_log_reader reader = {.owner = owner, .path = path, .wanted = columns};
     reader.normalized_dims = ARENA_ARRAY(scratch(), const char *, columns->count);
     for (int dim = 0; dim < columns->count; dim++)
-        reader.normalized_dims[dim] = log_normalize_name(columns->dims[dim]);
+        reader.normalized_dims[dim] = shape_log_normalize_name(columns->dims[dim]);
 
     file_bytes bytes = file_read(scratch(), path);
     file_expect_no_pointer(bytes, path);
     const char *contents = normalize_whitespace(unicode_decode(scratch(), bytes, path));
-    if (log_is_json(contents))
-        log_read_json(&reader, contents);
+    if (shape_log_is_json(contents))
+        shape_log_read_json(&reader, contents);
     else if (contents[strspn(contents, " \t\n")])
-        log_read_csv(&reader, contents);
+        shape_log_read_csv(&reader, contents);
     if (reader.log.rows.count == 0)
         raise_error(DG_ERROR_DAMAGED, "%s holds no calls", path);
     return reader.log;

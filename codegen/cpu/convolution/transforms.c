@@ -112,8 +112,8 @@ static void compute_directly(const transform *out)
     int width = lanes * out->config->vectors;
     loop_value *zero = loop_index(fn, 0);
     loop_value *in_panel = loop_with_int(fn, LOOP_AND, out->channel, width - 1);
-    loop_value *depth =
-        loop_with_int(fn, LOOP_MUL, given[WINOGRAD_INPUTS], (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS);
+    loop_value *depth = loop_with_int(fn, LOOP_MUL, given[WINOGRAD_INPUT_CHANNELS],
+                                      (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS);
     loop_value *filters = floats_from(
         fn, given[WINOGRAD_FILTERS],
         loop_fma(fn, loop_binary(fn, LOOP_SUB, out->channel, in_panel), depth, in_panel));
@@ -126,9 +126,9 @@ static void compute_directly(const transform *out)
     loop_value *tap = loop_fma(fn, down, loop_index(fn, WINOGRAD_TAPS), across);
     loop_value *first =
         loop_fma(fn, loop_binary(fn, LOOP_ADD, line, down), loop_index(fn, side), across);
-    loop_value *input = loop_for(fn, LOOP_SERIAL, zero, given[WINOGRAD_INPUTS], 1);
-    loop_value *offset =
-        loop_with_int(fn, LOOP_MUL, loop_fma(fn, tap, given[WINOGRAD_INPUTS], input), width);
+    loop_value *input = loop_for(fn, LOOP_SERIAL, zero, given[WINOGRAD_INPUT_CHANNELS], 1);
+    loop_value *offset = loop_with_int(
+        fn, LOOP_MUL, loop_fma(fn, tap, given[WINOGRAD_INPUT_CHANNELS], input), width);
     loop_value *weights = loop_load(fn, floats_from(fn, filters, offset), DG_FLOAT32, lanes, NULL);
     for (int i = 0; i < tile; i++) {
         loop_value *pixel = pixel_at(out, loop_with_int(fn, LOOP_ADD, first, i), input);

@@ -1,4 +1,6 @@
-/* Finds a task's tiles, lists where their pixels lie, and calls the microkernels. */
+/* Emits the code that finds a task's tiles, fills a table with their pixels' addresses, and calls
+ * the microkernels. A tap here is a position in a transformed tile or filter, a row is one output
+ * pixel, a column is one output channel, and a line is a horizontal run of pixels in an image. */
 #include "codegen/cpu/convolution/winograd.h"
 
 #include "base/error.h"
@@ -24,15 +26,16 @@ typedef struct transformed_block {
 typedef struct tiled_task {
     loop_nest *nest;
     const packed_weights *weights;
-    const shape *sizes;
-    int tile;
-    int side;
-    sym bands; /* Rows of tiles per image. */
+    const shape *sizes; /* Of the result. */
+    int tile;           /* The side of an output tile. */
+    int side;           /* The side of an input tile. */
+    sym bands;          /* Rows of tiles per image. */
     sym tiles_across;
     address_table pixels;
-    /* Dummy addresses: `zeros` for inputs past the image, `unused` for outputs. */
+    /* Dummy addresses: `zeros` for inputs past the image, and `discarded` for outputs past the
+     * image or outside the task's rows. */
     loop_value *zeros;
-    loop_value *unused;
+    loop_value *discarded;
     loop_value *table;
     transformed_block inputs;
     transformed_block products;
@@ -75,6 +78,7 @@ static sym open_square(const tiled_task *task, int side, const position *corner,
     return number;
 }
 
+/* Stores `address` as entry `number`, and closes open_square's loops. */
 static void close_square(const tiled_task *task, int side, loop_value *entries, sym number,
                          loop_value *address)
 {
@@ -83,6 +87,7 @@ static void close_square(const tiled_task *task, int side, loop_value *entries, 
     direct_close_taps(lower, &(shape){2, {sym_const(side), sym_const(side)}});
 }
 
+/* Whether the position is inside the result, extended by `margin` at the bottom and right. */
 static loop_value *is_within(const tiled_task *task, const position *pos, int margin)
 {
     lowering *lower = &task->nest->lower;
@@ -123,7 +128,7 @@ static void list_outputs(const tiled_task *task, const position *corner, loop_va
                      loop_binary(fn, LOOP_MUL, row, lower_scalar(lower, sums.stride)));
     close_square(task, task->tile, entries, sym_offset(number, (int64_t)task->side * task->side),
                  loop_select(fn, loop_binary(fn, LOOP_AND, is_own, is_within(task, &pos, 0)),
-                             loop_convert(fn, address, DG_INT64), task->unused));
+                             loop_convert(fn, address, DG_INT64), task->discarded));
 }
 
 static void list_tiles(const tiled_task *task, loop_value *first, loop_value *count)
@@ -150,8 +155,8 @@ static void list_tiles(const tiled_task *task, loop_value *first, loop_value *co
     loop_end(fn);
 }
 
-/* The filters for the task's columns, among filters at offset `start` with `taps` taps per
- * panel. */
+/* The address of the filters for the task's first column. The packed filters begin at element
+ * `start` of the weights, and each of their panels holds `taps` taps. */
 static loop_value *filters_at(const tiled_task *task, loop_value *start, int64_t taps)
 {
     lowering *lower = &task->nest->lower;
@@ -162,8 +167,9 @@ static loop_value *filters_at(const tiled_task *task, loop_value *start, int64_t
                         offset);
 }
 
-static microkernel_config
-form_of(const tiled_task *task, void (*build)(loop_function *fn, const microkernel_config *config))
+static microkernel_config config_of(const tiled_task *task,
+                                    void (*build)(loop_function *fn,
+                                                  const microkernel_config *config))
 {
     register_tile registers = register_tile_of(task->nest->sched->target, DG_FLOAT32);
     return (microkernel_config){build,
@@ -188,14 +194,14 @@ static void call_transform(const tiled_task *task, const transformed_block *bloc
         [WINOGRAD_FILTERS] =
             filters_at(task, loop_index(fn, winograd_plain_start(&task->weights->layout)),
                        (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS),
-        [WINOGRAD_INPUTS] = task->inputs.channels,
+        [WINOGRAD_INPUT_CHANNELS] = task->inputs.channels,
         [WINOGRAD_TILES] = count,
         [WINOGRAD_CHANNELS] = block->channels,
         [WINOGRAD_TILE_STRIDE] = loop_index(fn, block->tile_stride),
         [WINOGRAD_TAP_STRIDE] = loop_index(fn, block->tap_stride),
     };
-    microkernel_config config = form_of(task, block == &task->inputs ? winograd_transform_inputs
-                                                                     : winograd_transform_products);
+    microkernel_config config = config_of(
+        task, block == &task->inputs ? winograd_transform_inputs : winograd_transform_products);
     matmul_call(task->nest, &config, given, WINOGRAD_PARAMETER_COUNT);
 }
 
@@ -226,7 +232,7 @@ static void multiply_taps(const tiled_task *task, loop_value *count)
         [MICROKERNEL_CONTINUES] = loop_index(fn, 0),
         [MICROKERNEL_PREFETCHES] = loop_index(fn, 1),
     };
-    microkernel_config config = form_of(task, matmul_microkernel);
+    microkernel_config config = config_of(task, matmul_microkernel);
     matmul_call(task->nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
     loop_end(fn);
 }
@@ -249,7 +255,7 @@ static tiled_task begin_task(loop_nest *nest, int64_t chunk)
                        .pixels = direct_begin_addresses(nest)};
     int64_t max_columns = nest->buffers[0].stride.value;
     task.zeros = direct_fill_pixel(nest, NULL);
-    task.unused =
+    task.discarded =
         loop_convert(fn, lower_scratch(lower, DG_FLOAT32, sym_const(max_columns)), DG_INT64);
     task.table = lower_scratch(lower, DG_INT64, sym_const(chunk * winograd_table_stride(tile)));
     loop_value *columns = loop_with_int(fn, LOOP_ADD, span_length(fn, nest_span(nest, ROLE_COLUMN)),
@@ -260,7 +266,7 @@ static tiled_task begin_task(loop_nest *nest, int64_t chunk)
     return task;
 }
 
-static loop_value *divided_up(loop_function *fn, loop_value *a, loop_value *b)
+static loop_value *emit_ceil_div(loop_function *fn, loop_value *a, loop_value *b)
 {
     return loop_binary(fn, LOOP_DIV,
                        loop_with_int(fn, LOOP_SUB, loop_binary(fn, LOOP_ADD, a, b), 1), b);
@@ -276,11 +282,11 @@ static void emit_tiles(loop_nest *nest, const schedule_step *step)
         loop_binary(fn, LOOP_ADD, first_tile_at(&task, loop_with_int(fn, LOOP_SUB, rows.end, 1)),
                     lower_scalar(&nest->lower, task.tiles_across));
     loop_value *tiles = loop_binary(fn, LOOP_SUB, end, begin);
-    loop_value *chunks = divided_up(fn, tiles, loop_index(fn, step->amount.value));
-    loop_value *each = divided_up(fn, tiles, chunks);
+    loop_value *chunks = emit_ceil_div(fn, tiles, loop_index(fn, step->amount.value));
+    loop_value *per_chunk = emit_ceil_div(fn, tiles, chunks);
     loop_value *chunk = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), chunks, 1);
-    loop_value *first = loop_fma(fn, chunk, each, begin);
-    loop_value *count = loop_min(fn, each, loop_binary(fn, LOOP_SUB, end, first));
+    loop_value *first = loop_fma(fn, chunk, per_chunk, begin);
+    loop_value *count = loop_min(fn, per_chunk, loop_binary(fn, LOOP_SUB, end, first));
     list_tiles(&task, first, count);
     call_transform(&task, &task.inputs, count);
     multiply_taps(&task, count);

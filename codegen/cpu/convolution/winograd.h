@@ -15,8 +15,8 @@ extern const step_routine winograd_tiles;
 enum {
     WINOGRAD_TABLE,       /* For each tile, the addresses of its inputs and then of its outputs. */
     WINOGRAD_TRANSFORMED, /* [taps, tiles, channels] */
-    WINOGRAD_FILTERS,     /* Untransformed. This and WINOGRAD_INPUTS are for the direct fallback. */
-    WINOGRAD_INPUTS,
+    WINOGRAD_FILTERS,     /* Untransformed. This and the next are for the direct fallback. */
+    WINOGRAD_INPUT_CHANNELS,
     WINOGRAD_TILES,
     WINOGRAD_CHANNELS, /* A multiple of the lanes. */
     WINOGRAD_TILE_STRIDE,

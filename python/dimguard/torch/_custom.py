@@ -1,7 +1,8 @@
 """Custom ops from torch.library, which compiled code runs by calling back into Python.
 
 Each distinct call pattern becomes a dimguard custom op, whose arguments are the call's tensors and
-symbolic numbers. The constant arguments stay in a template on the Python side.
+symbolic numbers. The constant arguments stay in a template on the Python side. The op's last
+arguments give each result's dtype and sizes, as PyTorch's fake rule computed them.
 """
 
 import itertools
@@ -19,14 +20,14 @@ from dimguard.torch._ops import Tensor
 from dimguard.torch._private import UnsupportedOperatorException
 from dimguard.torch._raised import raised
 
-_UNKNOWN_SIZE = -1
+_UNKNOWN_SIZE = -1  # A data-dependent size, which only the kernel will know.
 
 _rules: dict[str, Callable[..., Any]] = {}
-_numbers = itertools.count()
+_serial_numbers = itertools.count()
 
 
 class _Hole(NamedTuple):
-    """An argument that varies from call to call."""
+    """A template's placeholder for an argument that varies from call to call."""
 
     position: int
     kind: type[Any]
@@ -48,10 +49,11 @@ def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
 
 
 def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given: list[Any]) -> Any:
-    """A tensor that is passed twice gets one hole, so that the two arguments still alias."""
+    """Replaces each tensor and symbolic number with a hole, and appends it to `given`. A tensor
+    that is passed twice gets one hole, so that the two arguments still alias."""
     if isinstance(value, list):
         return [_template(each, targets, holes, given) for each in value]
-    if not _is_computed(value):
+    if not _is_tensor_or_symbolic(value):
         return value
     if id(value) not in holes:
         kind = PLAIN_KINDS.get(type(value), torch.Tensor)
@@ -69,11 +71,12 @@ def results_in(result: Any) -> Iterator[Any]:
         yield result
 
 
-def _is_computed(result: Any) -> bool:
-    return isinstance(result, torch.Tensor) or type(result) in PLAIN_KINDS
+def _is_tensor_or_symbolic(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) or type(value) in PLAIN_KINDS
 
 
 def _as_tensor(result: Any) -> torch.Tensor:
+    """A symbolic number is returned from the kernel as a tensor of rank 0."""
     if isinstance(result, torch.Tensor):
         return result
     is_float = isinstance(result, torch.SymFloat)
@@ -81,8 +84,10 @@ def _as_tensor(result: Any) -> torch.Tensor:
 
 
 def _kernel(
-    op: Any, template: list[Any], holes: list[_Hole], wanted: list[bool]
+    op: Any, template: list[Any], holes: list[_Hole], result_mask: list[bool]
 ) -> Callable[..., list[Any] | str]:
+    """Makes the callback that runs the op on real data. It returns the results that `result_mask`
+    selects, which leaves out constants, or else an error message."""
     count = sum(not each.kwarg_only for each in op._schema.arguments)
     names = [each.name for each in op._schema.arguments[count:]]
 
@@ -99,29 +104,30 @@ def _kernel(
             for hole in holes:
                 if hole.is_mutated:
                     borrowed[hole.position].copy_(values[hole.position])
-            kept = itertools.compress(results_in(result), wanted)
+            kept = itertools.compress(results_in(result), result_mask)
             created = (torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept)
             return list(map(torch.to_dlpack, created))
+        # Reached only if `raised.kept` caught an exception.
         return f"{op.name()} raised {type(raised.error).__name__}"
 
     return kernel
 
 
 def _define(
-    op: Any, template: list[Any], holes: list[_Hole], wanted: list[bool]
+    op: Any, template: list[Any], holes: list[_Hole], result_mask: list[bool]
 ) -> Callable[..., Any]:
-    name = f"{op.namespace}::{op._opname}.torch{next(_numbers)}"
+    name = f"{op.namespace}::{op._opname}.torch{next(_serial_numbers)}"
     parameters = [
         f"Tensor(a{k}!) x{k}" if is_mutated else f"Tensor x{k}" for k, _, is_mutated in holes
     ]
-    parameters += [f"ScalarType dtype{k}, SymInt[] sizes{k}" for k in range(sum(wanted))]
-    schema = f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * sum(wanted))})"
+    parameters += [f"ScalarType dtype{k}, SymInt[] sizes{k}" for k in range(sum(result_mask))]
+    schema = f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * sum(result_mask))})"
     mutated = [f"x{hole.position}" for hole in holes if hole.is_mutated]
-    native.define_op(name, schema, mutated, _kernel(op, template, holes, wanted))
+    native.define_op(name, schema, mutated, _kernel(op, template, holes, result_mask))
 
     def rule(*arguments: Any) -> list[Tensor | None]:
         results = iter(ops.op_with_results(name)(*arguments))
-        return [next(results) if is_wanted else None for is_wanted in wanted]
+        return [next(results) if is_returned else None for is_returned in result_mask]
 
     return rule
 
@@ -139,19 +145,20 @@ def call(
     result: Any,
     is_known: Callable[[Any], bool],
 ) -> tuple[Callable[..., Any], list[Any]]:
-    """Returns the rule for a call of the op that gave this fake result, and the rule's arguments.
-    `targets` are the tensors that the op mutates."""
+    """Returns a function that repeats this call as a dimguard op, and that function's arguments.
+    `result` is the call's fake result, and `targets` are the tensors that it mutates. `is_known` is
+    false for a data-dependent size that the call introduced."""
     if any(each.alias_info for each in op._schema.returns):
         message = f"the op {op.name()} returns an alias of an argument, which is not supported"
         raise UnsupportedError(message, where=_code.where())
     holes: dict[int, _Hole] = {}
     given: list[Any] = []
     template = _template(list(args), targets, holes, given)
-    wanted = [_is_computed(each) for each in results_in(result)]
-    for each in map(_as_tensor, filter(_is_computed, results_in(result))):
+    result_mask = [_is_tensor_or_symbolic(each) for each in results_in(result)]
+    for each in map(_as_tensor, filter(_is_tensor_or_symbolic, results_in(result))):
         given.append(native.dtype_number(ops.dtype_name(each.dtype)))
         given.append([size if is_known(size) else _UNKNOWN_SIZE for size in each.shape])
-    key = repr((id(op), template, wanted))
+    key = repr((id(op), template, result_mask))
     if key not in _rules:
-        _rules[key] = _define(op, template, list(holes.values()), wanted)
+        _rules[key] = _define(op, template, list(holes.values()), result_mask)
     return _rules[key], given

@@ -14,7 +14,7 @@ aten = torch.ops.aten
 
 class _Draw(NamedTuple):
     shape: Callable[[Sequence[Any]], list[int]]
-    order: list[int]
+    order: list[int]  # Axes, outermost in memory first. Random numbers fill memory in order.
     probability: float
 
 
@@ -27,6 +27,7 @@ def _probability_in(node: torch.fx.Node) -> float | None:
         return None
     if node.target is aten.bernoulli.p:
         return node.args[1]
+    # The arguments of native_dropout are the input, the rate and `train`.
     return 1 - node.args[1] if node.args[2] is not False and 0 < node.args[1] < 1 else None
 
 
@@ -34,11 +35,13 @@ def draws_mask(node: torch.fx.Node) -> bool:
     return _probability_in(node) is not None
 
 
-def _dropped(x: torch.Tensor, mask: torch.Tensor, kept: float) -> tuple[torch.Tensor, torch.Tensor]:
-    return x * (mask.to(x.dtype) / kept), mask
+def _dropout_from_mask(
+    x: torch.Tensor, mask: torch.Tensor, keep_probability: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    return x * (mask.to(x.dtype) / keep_probability), mask
 
 
-def _like(x: torch.Tensor, mask: torch.Tensor, _: float) -> torch.Tensor:
+def _bernoulli_from_mask(x: torch.Tensor, mask: torch.Tensor, _: float) -> torch.Tensor:
     return mask.to(x.dtype)
 
 
@@ -59,7 +62,9 @@ class Masks:
                 mask = graph.placeholder(f"mask_{len(self._draws)}")
             with x.fake_mode:
                 mask.meta["val"] = torch.empty(x.shape, dtype=torch.bool)
-            node.target = _like if node.target is aten.bernoulli.p else _dropped
+            node.target = (
+                _bernoulli_from_mask if node.target is aten.bernoulli.p else _dropout_from_mask
+            )
             node.args = node.args[0], mask, probability
             self._draws.append(_Draw(shape, order_of(x.stride()), probability))
 

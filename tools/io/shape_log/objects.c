@@ -41,24 +41,25 @@ static const char *tag_in(const json_t *object)
 }
 
 /* `keep_alive` is an arena that outlives the object. */
-typedef void (*object_step)(log_reader *reader, arena *keep_alive, json_t *object, int line);
+typedef void (*object_step)(shape_log_reader *reader, arena *keep_alive, json_t *object, int line);
 
-static void note_tag(log_reader *reader, arena *keep_alive, json_t *object, int line)
+static void note_tag(shape_log_reader *reader, arena *keep_alive, json_t *object, int line)
 {
     (void)line;
     const char *tag = tag_in(object);
-    void **seen = tag ? map_at_string(keep_alive, &reader->identities, identity_in(tag)) : NULL;
+    void **seen =
+        tag ? map_at_string(keep_alive, &reader->tags_by_identity, identity_in(tag)) : NULL;
     if (seen && !*seen) {
         *seen = arena_strdup(keep_alive, tag);
         VEC_PUSH(keep_alive, &reader->tags, *seen);
     }
 }
 
-static void add_object(log_reader *reader, arena *keep_alive, json_t *object, int line)
+static void add_object(shape_log_reader *reader, arena *keep_alive, json_t *object, int line)
 {
     (void)keep_alive;
     if (!json_is_object(object))
-        log_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
+        shape_log_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
     if (reader->wanted_tag && tag_in(object) &&
         strcmp(identity_in(tag_in(object)), identity_in(reader->wanted_tag)) != 0) {
         reader->log.skipped_count++;
@@ -70,13 +71,13 @@ static void add_object(log_reader *reader, arena *keep_alive, json_t *object, in
         VEC_PUSH(scratch(), &names.cells, json_object_iter_key(at));
         VEC_PUSH(scratch(), &values.cells, json_cell(json_object_iter_value(at)));
     }
-    log_header matched = log_match_names(reader, &names.cells);
-    log_expect_complete(reader, &matched, &names);
-    log_add_call(reader, &matched, &values);
+    shape_log_header matched = shape_log_match_names(reader, &names.cells);
+    shape_log_expect_complete(reader, &matched, &names);
+    shape_log_add_call(reader, &matched, &values);
 }
 
 /* Reads an object or a list of them, and returns the number of bytes consumed. */
-static size_t read_json_value(log_reader *reader, const char *next, size_t length, int line,
+static size_t read_json_value(shape_log_reader *reader, const char *next, size_t length, int line,
                               object_step step)
 {
     arena *keep_alive = scratch();
@@ -86,11 +87,11 @@ static size_t read_json_value(log_reader *reader, const char *next, size_t lengt
     json_t *value =
         json_loadb(next, length, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &error);
     if (!value)
-        log_refuse_row(reader,
-                       line + (json_error_code(&error) == json_error_premature_end_of_input
-                                   ? 0
-                                   : error.line - 1),
-                       "this is not JSON: %s", error.text);
+        shape_log_refuse_row(reader,
+                             line + (json_error_code(&error) == json_error_premature_end_of_input
+                                         ? 0
+                                         : error.line - 1),
+                             "this is not JSON: %s", error.text);
     arena_defer(scratch(), release_json, value);
     if (!json_is_array(value))
         step(reader, keep_alive, value, line);
@@ -99,12 +100,12 @@ static size_t read_json_value(log_reader *reader, const char *next, size_t lengt
     return (size_t)error.position;
 }
 
-static void for_each_object(log_reader *reader, const char *next, object_step step)
+static void for_each_object(shape_log_reader *reader, const char *next, object_step step)
 {
     const char *end = next + strlen(next);
     for (int line = 1; next < end;) {
         size_t taken = strspn(next, " \t\n,");
-        if (taken == 0 && log_starts_comment(next))
+        if (taken == 0 && shape_log_starts_comment(next))
             taken = strcspn(next, "\n");
         if (taken == 0)
             taken = read_json_value(reader, next, (size_t)(end - next), line, step);
@@ -115,11 +116,11 @@ static void for_each_object(log_reader *reader, const char *next, object_step st
 
 /* Selects this model's calls from a file that holds several models' calls. One model's calls may be
  * replayed on another, such as its quantised form, but a mixture may not. */
-static void choose_model(log_reader *reader)
+static void choose_model(shape_log_reader *reader)
 {
     const shape_columns *wanted = reader->wanted;
     reader->wanted_tag = wanted->tag_of ? wanted->tag_of(wanted->model) : "";
-    if (map_get_string(&reader->identities, identity_in(reader->wanted_tag)))
+    if (map_get_string(&reader->tags_by_identity, identity_in(reader->wanted_tag)))
         return;
     text listed = {.owner = scratch()};
     for (int i = 0; i < reader->tags.count && i < MAX_LISTED_TAGS; i++)
@@ -131,7 +132,7 @@ static void choose_model(log_reader *reader)
                 reader->tags.count > MAX_LISTED_TAGS ? ", ..." : "");
 }
 
-void log_read_json(log_reader *reader, const char *contents)
+void shape_log_read_json(shape_log_reader *reader, const char *contents)
 {
     if (strstr(contents, SHAPE_LOG_MODEL_KEY))
         for_each_object(reader, contents, note_tag);
@@ -140,10 +141,10 @@ void log_read_json(log_reader *reader, const char *contents)
     for_each_object(reader, contents, add_object);
 }
 
-bool log_is_json(const char *contents)
+bool shape_log_is_json(const char *contents)
 {
     contents += strspn(contents, " \t\n");
-    while (log_starts_comment(contents)) {
+    while (shape_log_starts_comment(contents)) {
         contents += strcspn(contents, "\n");
         contents += strspn(contents, " \t\n");
     }

@@ -8,7 +8,7 @@
 #include "tools/io/size_text.h"
 #include "tools/io/unicode.h"
 
-void log_refuse_row(const log_reader *reader, int row, const char *format, ...)
+void shape_log_refuse_row(const shape_log_reader *reader, int row, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -26,7 +26,7 @@ static const char *encoding_hint(const char *string)
     return "";
 }
 
-const char *log_normalize_name(const char *name)
+const char *shape_log_normalize_name(const char *name)
 {
     char *loose = arena_strdup(scratch(), name);
     char *end = loose;
@@ -37,7 +37,7 @@ const char *log_normalize_name(const char *name)
     return loose;
 }
 
-static bool is_wanted(const log_reader *reader, const char *name)
+static bool is_wanted(const shape_log_reader *reader, const char *name)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++)
         if (strcmp(name, reader->wanted->dims[dim]) == 0)
@@ -47,15 +47,15 @@ static bool is_wanted(const log_reader *reader, const char *name)
 
 /* Counts the columns that match the dim. A name that is exactly one dim's never matches another dim
  * loosely. */
-static int count_columns(const log_reader *reader, const string_vec *names, int dim, bool exactly,
-                         int *column)
+static int count_columns(const shape_log_reader *reader, const string_vec *names, int dim,
+                         bool exactly, int *column)
 {
     int count = 0;
     for (int i = 0; i < names->count; i++) {
         const char *name = names->items[i];
         if (exactly ? strcmp(name, reader->wanted->dims[dim]) == 0
                     : !is_wanted(reader, name) &&
-                          !strcmp(log_normalize_name(name), reader->normalized_dims[dim])) {
+                          !strcmp(shape_log_normalize_name(name), reader->normalized_dims[dim])) {
             *column = i;
             count++;
         }
@@ -63,10 +63,10 @@ static int count_columns(const log_reader *reader, const string_vec *names, int 
     return count;
 }
 
-log_header log_match_names(const log_reader *reader, const string_vec *names)
+shape_log_header shape_log_match_names(const shape_log_reader *reader, const string_vec *names)
 {
     const shape_columns *wanted = reader->wanted;
-    log_header matched = {.columns = ARENA_ARRAY(scratch(), int, wanted->count)};
+    shape_log_header matched = {.columns = ARENA_ARRAY(scratch(), int, wanted->count)};
     for (int dim = 0; dim < wanted->count; dim++) {
         int *column = &matched.columns[dim];
         *column = NO_COLUMN;
@@ -92,23 +92,26 @@ static const char *joined(const char *const *names, int count)
     return count ? text_string(&out) : "nothing";
 }
 
-void log_expect_complete(const log_reader *reader, const log_header *matched, const csv_row *names)
+void shape_log_expect_complete(const shape_log_reader *reader, const shape_log_header *matched,
+                               const csv_row *names)
 {
     if (matched->missing) {
         const char *hint = "";
         for (int i = 0; i < names->cells.count && !*hint; i++)
             hint = encoding_hint(names->cells.items[i]);
-        log_refuse_row(reader, names->line,
-                       "the dim %s is missing; the row has %s, and the model %s%s",
-                       matched->missing, joined(names->cells.items, names->cells.count),
-                       joined(reader->wanted->dims, reader->wanted->count), hint);
+        shape_log_refuse_row(reader, names->line,
+                             "the dim %s is missing; the row has %s, and the model %s%s",
+                             matched->missing, joined(names->cells.items, names->cells.count),
+                             joined(reader->wanted->dims, reader->wanted->count), hint);
     }
     if (matched->ambiguous)
-        log_refuse_row(reader, names->line, "it is unclear which column is %s; rename one of them",
-                       matched->ambiguous);
+        shape_log_refuse_row(reader, names->line,
+                             "it is unclear which column is %s; rename one of them",
+                             matched->ambiguous);
 }
 
-void log_add_call(log_reader *reader, const log_header *matched, const csv_row *values)
+void shape_log_add_call(shape_log_reader *reader, const shape_log_header *matched,
+                        const csv_row *values)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++) {
         int column = matched->columns[dim];
@@ -117,18 +120,18 @@ void log_add_call(log_reader *reader, const log_header *matched, const csv_row *
             const char *name = reader->wanted->dims[dim];
             const char *cell = column < values->cells.count ? values->cells.items[column] : "";
             if (!*cell)
-                log_refuse_row(reader, values->line, "%s has no value", name);
+                shape_log_refuse_row(reader, values->line, "%s has no value", name);
             const char *fault = size_text_parse(cell, &size);
             if (fault)
-                log_refuse_row(reader, values->line, "%s is '%.60s', which %s%s", name, cell, fault,
-                               encoding_hint(cell));
+                shape_log_refuse_row(reader, values->line, "%s is '%.60s', which %s%s", name, cell,
+                                     fault, encoding_hint(cell));
         }
         VEC_PUSH(reader->owner, &reader->log.sizes, size);
     }
     VEC_PUSH(reader->owner, &reader->log.rows, values->line);
 }
 
-bool log_starts_comment(const char *line)
+bool shape_log_starts_comment(const char *line)
 {
     return *line == '#' || strncmp(line, "//", 2) == 0 || strncmp(line, "```", 3) == 0;
 }

@@ -8,44 +8,50 @@
 
 #define NO_COLUMN (-1)
 
-typedef struct log_reader {
+typedef struct shape_log_reader {
     arena *owner;
     const char *path;
     const shape_columns *wanted;
     const char **normalized_dims;
     shape_log log;
-    string_vec tags; /* Of the models that JSON objects name, each once. */
-    map identities;
-    const char *wanted_tag; /* NULL if any will do. */
-} log_reader;
+    /* A tag, NAME#IDENTITY, says which model a JSON object's call was recorded from. This has one
+     * for each identity in the file. */
+    string_vec tags;
+    map tags_by_identity;
+    const char *wanted_tag; /* The model whose calls are read; NULL for all. */
+} shape_log_reader;
 
 /* The column of each wanted dim in a header. */
-typedef struct log_header {
-    int *columns; /* By dim, or NO_COLUMN. */
-    int width;    /* Of a CSV header. */
-    int found;
+typedef struct shape_log_header {
+    int *columns;          /* By dim, or NO_COLUMN. */
+    int width;             /* The number of cells in a CSV header. */
+    int found;             /* The number of dims that have a column. */
     const char *missing;   /* A dim that is absent and has no default. */
     const char *ambiguous; /* A dim that two names could mean, or whose name could mean two dims. */
-} log_header;
+} shape_log_header;
 
+/* Raises DG_ERROR_DAMAGED, naming the file and the row. */
 __attribute__((format(printf, 3, 4))) _Noreturn void
-log_refuse_row(const log_reader *reader, int row, const char *format, ...);
+shape_log_refuse_row(const shape_log_reader *reader, int row, const char *format, ...);
 
-/* Lowercases a name, and strips spacing and comment signs, for inexact matching. */
-const char *log_normalize_name(const char *name);
+/* Lowercases a name, and strips white space and the characters _-#`' from it, for inexact matching.
+ */
+const char *shape_log_normalize_name(const char *name);
 
-log_header log_match_names(const log_reader *reader, const string_vec *names);
+shape_log_header shape_log_match_names(const shape_log_reader *reader, const string_vec *names);
 
 /* Raises if a dim is missing or ambiguous. */
-void log_expect_complete(const log_reader *reader, const log_header *matched, const csv_row *names);
+void shape_log_expect_complete(const shape_log_reader *reader, const shape_log_header *matched,
+                               const csv_row *names);
 
-void log_add_call(log_reader *reader, const log_header *matched, const csv_row *values);
+void shape_log_add_call(shape_log_reader *reader, const shape_log_header *matched,
+                        const csv_row *values);
 
-/* A Markdown code fence counts as a comment too. */
-bool log_starts_comment(const char *line);
+/* Whether the line starts with "#", "//" or a Markdown code fence. */
+bool shape_log_starts_comment(const char *line);
 
-bool log_is_json(const char *contents);
-void log_read_json(log_reader *reader, const char *contents);
-void log_read_csv(log_reader *reader, const char *contents);
+bool shape_log_is_json(const char *contents);
+void shape_log_read_json(shape_log_reader *reader, const char *contents);
+void shape_log_read_csv(shape_log_reader *reader, const char *contents);
 
 #endif

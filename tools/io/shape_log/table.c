@@ -9,17 +9,17 @@
 #define DELIMITERS ",;\t| "
 #define MAX_TITLE_ROWS 1000
 
-static log_header match_cells(const log_reader *reader, const csv_row *row)
+static shape_log_header match_cells(const shape_log_reader *reader, const csv_row *row)
 {
     string_vec names = {0};
     for (int i = 0; i < row->cells.count; i++)
         VEC_PUSH(scratch(), &names, csv_unescape_formula(row->cells.items[i]));
-    return log_match_names(reader, &names);
+    return shape_log_match_names(reader, &names);
 }
 
 /* Tries each delimiter, and takes the row that names the most dims as the header. Leaves `rows`
  * just after that row, with that delimiter. */
-static csv_row find_header(const log_reader *reader, csv_reader *rows)
+static csv_row find_header(const shape_log_reader *reader, csv_reader *rows)
 {
     const char *start = rows->next;
     csv_row best = {.line = 1};
@@ -47,7 +47,7 @@ static csv_row find_header(const log_reader *reader, csv_reader *rows)
 }
 
 /* Whether the row is a comment, or a line of dashes under a header. */
-static bool is_decoration(const csv_row *row, const log_header *matched)
+static bool is_decoration(const csv_row *row, const shape_log_header *matched)
 {
     bool only_dashes = true;
     for (int i = 0; i < row->cells.count; i++) {
@@ -58,11 +58,11 @@ static bool is_decoration(const csv_row *row, const log_header *matched)
         return true;
     /* "#12" may be an identifier in a column of its own. */
     const char *first = row->cells.items[0];
-    return log_starts_comment(first) &&
+    return shape_log_starts_comment(first) &&
            (first[0] != '#' || first[1] == ' ' || row->width < matched->width);
 }
 
-static log_header take_header(const log_reader *reader, csv_row *names, char delimiter)
+static shape_log_header take_header(const shape_log_reader *reader, csv_row *names, char delimiter)
 {
     /* numpy.savetxt puts "# " before its header. */
     if (delimiter == ' ' && names->cells.count > 1 && strcmp(names->cells.items[0], "#") == 0) {
@@ -70,14 +70,15 @@ static log_header take_header(const log_reader *reader, csv_row *names, char del
         names->cells.count--;
         names->width--;
     }
-    log_header matched = match_cells(reader, names);
-    log_expect_complete(reader, &matched, names);
+    shape_log_header matched = match_cells(reader, names);
+    shape_log_expect_complete(reader, &matched, names);
     matched.width = names->width;
     return matched;
 }
 
 /* Concatenated logs repeat their header, perhaps with the columns in another order. */
-static bool is_header(const log_reader *reader, const csv_row *row, const log_header *current)
+static bool is_header(const shape_log_reader *reader, const csv_row *row,
+                      const shape_log_header *current)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++) {
         int column = current->columns[dim];
@@ -85,38 +86,39 @@ static bool is_header(const log_reader *reader, const csv_row *row, const log_he
             isdigit((unsigned char)*row->cells.items[column]))
             return false;
     }
-    log_header matched = match_cells(reader, row);
+    shape_log_header matched = match_cells(reader, row);
     return matched.found > 0 && !matched.missing;
 }
 
-static void expect_call(const log_reader *reader, const log_header *current, const csv_row *row)
+static void expect_call(const shape_log_reader *reader, const shape_log_header *current,
+                        const csv_row *row)
 {
     if (row->cells.count > current->width)
-        log_refuse_row(reader, row->line, "it has %d cells and the header has %d", row->cells.count,
-                       current->width);
+        shape_log_refuse_row(reader, row->line, "it has %d cells and the header has %d",
+                             row->cells.count, current->width);
     static const char *const sums[] = {"total", "totals", "subtotal", "grandtotal"};
-    const char *label = log_normalize_name(row->cells.items[0]);
+    const char *label = shape_log_normalize_name(row->cells.items[0]);
     for (int i = 0; i < COUNT_OF(sums); i++)
         if (strcmp(label, sums[i]) == 0)
-            log_refuse_row(reader, row->line,
-                           "'%s' looks like a sum and not a call; remove the row",
-                           row->cells.items[0]);
+            shape_log_refuse_row(reader, row->line,
+                                 "'%s' looks like a sum and not a call; remove the row",
+                                 row->cells.items[0]);
 }
 
-void log_read_csv(log_reader *reader, const char *contents)
+void shape_log_read_csv(shape_log_reader *reader, const char *contents)
 {
     csv_reader rows = csv_open(scratch(), contents, ',');
     csv_row row = find_header(reader, &rows);
-    log_header current = take_header(reader, &row, rows.delimiter);
+    shape_log_header current = take_header(reader, &row, rows.delimiter);
     while (csv_take_row(&rows, &row)) {
         if (row.has_bad_quote)
-            log_refuse_row(reader, row.line,
-                           "a quote opens and does not close at the end of its cell");
+            shape_log_refuse_row(reader, row.line,
+                                 "a quote opens and does not close at the end of its cell");
         if (is_header(reader, &row, &current)) {
             current = take_header(reader, &row, rows.delimiter);
         } else if (!is_decoration(&row, &current)) {
             expect_call(reader, &current, &row);
-            log_add_call(reader, &current, &row);
+            shape_log_add_call(reader, &current, &row);
         }
     }
 }
