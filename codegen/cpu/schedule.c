@@ -156,7 +156,8 @@ static bool choose_squares(schedule *sched)
 static bool choose_product(schedule *sched)
 {
     const kernel_stage *first = sched->kernel->stages.items[0];
-    if (first->op == KERNEL_PRODUCT && first->result.node->windows) {
+    const fused_node *last = schedule_stage(sched)->mapped.node;
+    if (last && last->product && last->product->windows) {
         direct_schedule(sched);
         return true;
     }

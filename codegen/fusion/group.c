@@ -81,22 +81,33 @@ static int64_t count_weights(const windowed_product *windows)
     return shape_numel(&windows->taps).value * windows->inputs * windows->outputs;
 }
 
-/* Whether the stage is a depthwise or pointwise layer that only the kernel's first layer reads,
- * which is pointwise. Its result then never has to be written out. */
-static bool extends_chain(const fused_stage *stage, const fused_kernel *kernel)
+/* A depthwise or pointwise layer, or elementwise ops such as the scaling of squeeze-and-excite. */
+static bool may_be_in_chain(const fused_stage *stage)
 {
     const fused_node *node = stage->node;
     const fused_node *own = node->product;
-    const fused_stage *next = kernel->stages.items[kernel->stages.count - 1];
-    const fused_node *reader = next->node->product;
-    if (!own || !own->windows || !own->weights || !reader->weights || !fused_is_pointwise(reader) ||
-        reader->operands[0] != node || !(own->windows->is_depthwise || fused_is_pointwise(own)))
+    if (stage->kind != STAGE_MAP || node->dtype != DG_FLOAT32)
         return false;
-    int64_t weights = count_weights(own->windows);
+    if (!own)
+        return ir_is_elementwise(node->op) && node->is_plain;
+    return own->windows && own->weights &&
+           (own->windows->is_depthwise || fused_is_pointwise(own)) && own->dtype == node->dtype &&
+           shape_same(&node->shape, &own->shape);
+}
+
+/* Whether the stage feeds the kernel's first layer, which is pointwise, and nothing outside the
+ * kernel. Its result then never has to be written out. */
+static bool extends_chain(const fused_stage *stage, const fused_kernel *kernel)
+{
+    const fused_node *own = stage->node->product;
+    const fused_node *reader = kernel->stages.items[kernel->stages.count - 1]->node->product;
+    if (!may_be_in_chain(stage) || !reader || !reader->weights || !fused_is_pointwise(reader) ||
+        reader->operands[0] != stage->node)
+        return false;
+    int64_t weights = own ? count_weights(own->windows) : 0;
     for (int i = 0; i < kernel->stages.count; i++)
         weights += count_weights(kernel->stages.items[i]->node->product->windows);
-    return weights <= MAX_CHAIN_WEIGHTS && own->dtype == DG_FLOAT32 && node->dtype == own->dtype &&
-           shape_same(&node->shape, &own->shape) && stays_inside(node, kernel);
+    return weights <= MAX_CHAIN_WEIGHTS && stays_inside(stage->node, kernel);
 }
 
 /* A matmul does best alone, tiled in both directions. Only batches of small matmuls with reductions

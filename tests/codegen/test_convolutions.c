@@ -85,6 +85,17 @@ TEST(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel)
     trial_check(test, VALUES(1, 4, 9));
 }
 
+TEST(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 3, 20);
+    x = ir_binary(IR_MUL, x, ir_reduce(IR_MIN, with_number(IR_SUB, x, 1), 3U << 2));
+    trial_output(test, ir_move_axis(layer(test, x, 1, 1, 16), 1, 3));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "map convolution map convolution");
+    trial_check(test, VALUES(3, 5, 11));
+}
+
 TEST(pooling_and_padding_keep_nan_and_infinity)
 {
     trial *test = trial_new(NULL);
@@ -342,6 +353,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
         cmocka_unit_test(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel),
+        cmocka_unit_test(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it),
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
         cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),
         cmocka_unit_test(light_or_thin_convolutions_leave_their_channels_where_they_are),

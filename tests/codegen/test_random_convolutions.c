@@ -200,6 +200,12 @@ static ir_node *mobile_layer(trial *test, ir_node *x)
     return clamped(y);
 }
 
+/* As squeeze-and-excite, it combines each channel with a statistic of its image. */
+static ir_node *excited(ir_node *x)
+{
+    return ir_binary(IR_MUL, x, clamped(ir_reduce(IR_MAX, x, (1U << x->shape.rank) - 4)));
+}
+
 static void check_mobile_seed(codegen_session *session, int seed)
 {
     trial *test = trial_new(session);
@@ -214,7 +220,7 @@ static void check_mobile_seed(codegen_session *session, int seed)
     for (int64_t layers = pick(test, 2, 4); layers > 0; layers--) {
         if (pick(test, 0, 5) == 0)
             trial_output(test, x);
-        x = mobile_layer(test, x);
+        x = mobile_layer(test, pick(test, 0, 3) ? x : excited(x));
     }
     trial_output(test, pick(test, 0, 1) ? x : ir_move_axis(x, 1, x->shape.rank - 1));
     trial_compile(test);

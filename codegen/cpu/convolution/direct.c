@@ -135,7 +135,7 @@ static void list_rows(const address_table *table, span rows, int lanes)
 }
 
 /* A pointwise convolution's rows lie evenly apart, in an array or in an earlier stage's buffer. */
-static void list_even_rows(loop_nest *nest, memory_block entries, int lanes)
+static void list_even_rows(loop_nest *nest, int stage, memory_block entries, int lanes)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -143,14 +143,11 @@ static void list_even_rows(loop_nest *nest, memory_block entries, int lanes)
     span rows = nest_span(nest, ROLE_ROW);
     memory_ref start = lower_locate(lower, source, &(position){0});
     sym stride = stage_extent(nest->stage, ROLE_DEPTH);
-    start.offset = sym_mul(rows.first, stride);
-    for (int i = 0; i < nest->sched->kernel->stages.count; i++) {
-        if (nest->sched->kernel->stages.items[i]->result.node == source->product &&
-            source->storage == STORAGE_LOCAL) {
-            stride = nest->buffers[i].stride;
-            start.offset = sym_const(0);
-        }
-    }
+    bool is_local = source->storage == STORAGE_LOCAL;
+    start.offset = is_local ? sym_const(0) : sym_mul(rows.first, stride);
+    /* The layer before has two stages, and its result overwrites its sums. */
+    if (is_local && source->product)
+        stride = nest->buffers[stage - 2].stride;
     int64_t bytes = (int64_t)dg_dtype_size(source->dtype);
     loop_value *first =
         loop_convert(fn, lower_address(lower, start.base, source->dtype, start.offset), DG_INT64);
@@ -171,7 +168,7 @@ static void stage_addresses(loop_nest *nest, const schedule_step *step)
     entries->element.base = lower_scratch(
         lower, DG_INT64, sym_mul(entries->stride, stage_extent(nest->stage, ROLE_LINE)));
     if (fused_is_pointwise(nest->stage->result.node)) {
-        list_even_rows(nest, *entries, step->lanes);
+        list_even_rows(nest, step->stage, *entries, step->lanes);
         return;
     }
     address_table table = direct_begin_addresses(nest);

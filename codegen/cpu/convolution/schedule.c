@@ -149,7 +149,10 @@ static void chain_schedule(schedule *sched)
     const kernel_ir *kernel = sched->kernel;
     int64_t rows = (int64_t)SLIDING_TILE * register_tile_of(sched->target, DG_FLOAT32).rows;
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(rows));
-    for (int i = 0; i < kernel->stages.count; i += 2) {
+    bool starts_with_map = kernel->stages.items[0]->op == KERNEL_MAP;
+    if (starts_with_map)
+        cpu_add_pass(sched, 0);
+    for (int i = starts_with_map; i < kernel->stages.count; i += 2) {
         panel_layout filters = direct_layout_of(sched->target, kernel->stages.items[i]).filters;
         add_layer(sched, i, column_block(sched->target, &filters, INT32_MAX));
     }
