@@ -185,6 +185,30 @@ def _(x, calls, rows, *, label="", by=1.0):
     return x.new_empty(count), x.new_empty(rows + 1, 2).t()
 
 
+@torch.library.custom_op("tests::count_positives", mutates_args=())
+def count_positives(x: torch.Tensor, offset: int) -> int:
+    return int((x > 0).sum()) + offset
+
+
+@torch.library.custom_op("tests::has_positives", mutates_args=())
+def has_positives(x: torch.Tensor) -> bool:
+    return bool((x > 0).any())
+
+
+count_positives.register_fake(lambda x, offset: torch.library.get_ctx().new_dynamic_size() + offset)
+has_positives.register_fake(lambda x: torch.library.get_ctx().new_dynamic_size() > 0)
+
+
+def test_a_custom_ops_number_is_its_own_or_the_op_is_refused():
+    scaled = dimguard.torch.compile(lambda x: x * count_positives(x, 0))
+    assert scaled(torch.ones(3)).tolist() == [3, 3, 3]
+    assert scaled(torch.tensor([2.0, -1])).tolist() == [2, -1]
+    with pytest.raises(dimguard.UnsupportedError, match="a fake rule that computes the number"):
+        dimguard.torch.compile(lambda x: x * count_positives(x, 1))(torch.ones(3))
+    with pytest.raises(dimguard.Error, match="needs a tensor's data"):
+        dimguard.torch.compile(lambda x: x * has_positives(x))(torch.ones(3))
+
+
 def calls_back(x, calls):
     kept, ones = positives(x.sin(), calls, x.size(0), label="not a number", by=3.0)
     return kept + 1, ones.sum(1) * calls

@@ -138,6 +138,7 @@ class Recorder(TorchDispatchMode):
         self._last_writes: dict[int, float] = {}  # By storage, as an index into `_aliases`.
         self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
         self._bound = set(mode.shape_env.var_to_range)
+        self._untaken = mode.shape_env.untaken
         self._decomposing: list[Any] = []
         self._passed: set[object] = set()
         self._lack: UnsupportedError | None = None
@@ -365,9 +366,14 @@ class Recorder(TorchDispatchMode):
                 raise self._unsupported(f"changing a tensor that overlaps another in {op.name()}")
             pairs = itertools.product(sources_under(a), sources_under(b) - sources_under(a))
             self.lineage.note(apart=frozenset(pairs))
+        earlier = set(self._untaken)
         result = _custom.run_fake(op, args, kwargs)
         rule, given = _custom.call(op, ordered, targets, result, self._known)
-        return self._record(op, ordered, result, rule, given)
+        result = self._record(op, ordered, result, rule, given)
+        # No call could check such a branch. PyTorch takes one to return a bool.
+        if any(each.free_symbols - self._bound for each in self._untaken.keys() - earlier):
+            raise self._unsupported(f"a bool that data decides in the fake rule of {op.name()}")
+        return result
 
     def _in_float64(self, value: Any) -> Any:
         """Casts an operand to float64. The library would promote an integer tensor to float32,
@@ -462,7 +468,12 @@ class Recorder(TorchDispatchMode):
 
     def _result(self, value: Any, operands: list[Any]) -> Result | None:
         if isinstance(value, SYMBOLIC):
-            fresh = value.node._expr.free_symbols - self._bound
+            expression = value.node._expr
+            fresh = expression.free_symbols - self._bound
+            # The number is bound to the symbol. PyTorch writes a bool as `symbol == 1`.
+            is_flag = expression.is_Equality and expression.rhs == 1
+            if fresh and not (expression.lhs if is_flag else expression).is_Symbol:
+                raise self._unsupported(f"a fake rule that computes the number {expression}")
             self._bound |= fresh
             dtype = torch.float64 if isinstance(value, torch.SymFloat) else torch.int64
             return Result(None, dtype, tuple(fresh)) if fresh else None
