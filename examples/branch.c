@@ -21,7 +21,7 @@ int main(void)
                   dg_model_describe_input(model, 0, "x", DG_FLOAT32, "n, 2") ||
                   dg_compile(model, &options, &function) || dg_prepare(function, NULL) ||
                   dg_report_guards(function, NULL, &report);
-    fputs(failed ? dg_last_error()->message : report, stdout);
+    (void)fputs(failed ? dg_last_error()->message : report, stdout);
     dg_function_free(function);
     dg_model_free(model);
     return failed;

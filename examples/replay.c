@@ -6,7 +6,7 @@
 int main(int argc, char **argv)
 {
     if (argc != 3) {
-        fputs("usage: replay MODEL SHAPES\n", stderr);
+        (void)fputs("usage: replay MODEL SHAPES\n", stderr);
         return 2;
     }
     dg_model *model = NULL;
@@ -18,7 +18,7 @@ int main(int argc, char **argv)
                   dg_stream_load(function, argv[2], &stream) ||
                   dg_replay_stream(model, NULL, stream, NULL, &replay) ||
                   dg_report_replay(replay, NULL, &report);
-    fputs(failed ? dg_last_error()->message : report, stdout);
+    (void)fputs(failed ? dg_last_error()->message : report, stdout);
     dg_function_free(function);
     dg_model_free(model);
     return failed;

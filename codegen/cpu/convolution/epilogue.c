@@ -6,8 +6,8 @@
 
 /* The staged operand's elements. The bias starts on a cache line. */
 enum {
-    LOWER_BOUND,
-    UPPER_BOUND,
+    LOWER_BOUND = 0,
+    UPPER_BOUND = 1,
     FIRST_BIAS = 16
 };
 
