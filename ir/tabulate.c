@@ -87,6 +87,16 @@ bool formula_rounds_to(const formula *node, dg_dtype dtype)
                     formula_rounds_to(node->operands[1], dtype));
 }
 
+/* Whether the root casts NaN to an integer, or saturates int32. A table would hide either. */
+static bool is_undefined_cast(const table *t, int64_t value)
+{
+    const formula *root = t->root;
+    if (root->op != IR_CAST || root->dtype == DG_BOOL || !dtype_is_float(root->operands[0]->dtype))
+        return false;
+    return (root->dtype == DG_INT32 && value == INT32_MAX) ||
+           (value == 0 && isnan(value_of(t, root->operands[0]).real));
+}
+
 static bool tabulate_last(table *t, sym *out)
 {
     int last = t->variables.count - 1;
@@ -97,7 +107,7 @@ static bool tabulate_last(table *t, sym *out)
         if (t->root->dtype == DG_UINT64 && value < 0)
             value = INT64_MAX;
         int64_t clamped = int_max(int_min(value, HUGE_VALUE), -HUGE_VALUE);
-        if (clamped != value && !t->clamps)
+        if (!t->clamps && (clamped != value || is_undefined_cast(t, value)))
             return false;
         values[t->at[last] - range.min] = clamped;
     }

@@ -29,8 +29,8 @@ static inline bool formula_is_narrow(const formula *node)
 }
 
 /* The formula's root must give an integer or bool. False if the sizes have too many values, or the
- * result too many steps. With `clamps`, a huge result is clamped to a huge value of the same
- * sign. */
+ * result too many steps. A huge result or an undefined cast also gives false, except with `clamps`,
+ * which clamps a huge result to a huge value of the same sign. */
 bool tabulate(const formula *root, bool clamps, sym *out);
 
 /* The condition on the dims under which least <= root < limit at every value of the index in it.

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "frontend/trace/capture.h"
 #include "frontend/trace/fake_mode.h"
+#include "frontend/trace/float_casts.h"
 #include "ir/build.h"
 #include "ir/facts/facts.h"
 
@@ -26,6 +27,7 @@ sym trace_unknown_item(ir_node *element)
     interval known = ir_bounds(ir_cast(element, DG_INT64));
     assume_unless_heavy(sym_ge(item, known.min));
     assume_unless_heavy(sym_le(item, known.max));
+    require_defined_casts(element, item);
     return item;
 }
 
@@ -117,6 +119,26 @@ static sym rounded_size(const ir_node *cast, const int64_t *index, bool is_float
     return size;
 }
 
+/* The element at a row-major position, taken from the part of a joined list that holds it. It then
+ * does not seem to depend on what the other parts do. */
+static ir_node *element_alone(ir_node *list, int64_t position)
+{
+    while (list->op == IR_RESHAPE || (list->op == IR_CONCAT && list->shape.rank == 1)) {
+        int part = 0;
+        sym count = shape_numel(&list->operands[0]->shape);
+        int64_t inside = position;
+        for (; sym_is_const(count) && inside >= count.value;
+             count = shape_numel(&list->operands[++part]->shape))
+            inside -= count.value;
+        if (!sym_is_const(count))
+            break;
+        list = list->operands[part];
+        position = inside;
+    }
+    ir_node *flat = ir_reshape(list, &(shape){1, {shape_numel(&list->shape)}});
+    return ir_slice(flat, 0, sym_const(position), sym_const(1), sym_const(1));
+}
+
 /* In a list such as [batch, count_from_data], the first is still known. */
 static sym listed_element(ir_node *flat, int index)
 {
@@ -126,8 +148,7 @@ static sym listed_element(ir_node *flat, int index)
     rules.rounded_context = &saturated;
     sym element = sym_const(index);
     if (!ir_element(flat, &element, &rules, &element))
-        element =
-            trace_unknown_item(ir_slice(flat, 0, sym_const(index), sym_const(1), sym_const(1)));
+        element = trace_unknown_item(element_alone(flat, index));
     /* Otherwise no check would stand between an infinity and an allocation that must fail. */
     if (!sym_is(saturated, 0))
         SYM_REQUIRE(sym_implies(saturated, sym_lt(element, sym_const(INT32_MAX))),

@@ -2,6 +2,7 @@
  * from their conditions, and passes them to the enclosing graph. */
 #include "guards/assertions/assertions.h"
 
+#include "guards/assertions/byte_limit.h"
 #include "ir/internal.h"
 #include "symbolic/eliminate.h"
 #include "symbolic/nested.h"
@@ -24,8 +25,8 @@ static assertion undecided(const scope *own, const ir_node *node, const char *wh
                        .graph = own->graph,
                        .node = node,
                        .reached = sym_const(1),
-                       .passable = sym_const(1),
-                       .is_lost = true};
+                       .may_pass = sym_const(1),
+                       .has_unknown_bound = true};
 }
 
 /* If an expression grows too large, the assertion is left undecided. */
@@ -51,11 +52,11 @@ static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
     sym all_outside = is_upper ? interval_at_most(interval_at(limit), index.values)
                                : interval_at_most(interval_add(index.values, one), first);
     sym fails = sym_or(sym_eq(limit, sym_const(0)), sym_and(index.valid, all_outside));
-    result.passable = sym_not(sym_and(result.reached, fails));
-    result.narrow = interval_at_most(interval_sub(index.values, index.values), last);
+    result.may_pass = sym_not(sym_and(result.reached, fails));
+    result.span_fits = interval_at_most(interval_sub(index.values, index.values), last);
     bool is_unbounded = interval_is_unbounded(is_upper ? index.values.max : index.values.min);
-    result.is_open = is_unbounded && index.is_open;
-    result.is_lost = is_unbounded && !index.is_open;
+    result.is_unbounded_by_input = is_unbounded && index.is_open;
+    result.has_unknown_bound = is_unbounded && !index.is_open;
     return result;
 }
 
@@ -65,11 +66,27 @@ static void add_conditions(scope *own, const ir_node *node, const ir_check_vec *
         const ir_check *each = &checks->items[i];
         assertion result = undecided(own, node, each->where);
         result.why = each->why;
-        result.condition = result.safe = result.passable = each->condition;
-        result.narrow = sym_const(1);
-        result.is_lost = false;
+        result.condition = result.safe = result.may_pass = each->condition;
+        result.span_fits = sym_const(1);
+        result.has_unknown_bound = false;
         VEC_PUSH(scratch(), &own->found, result);
     }
+}
+
+static assertion byte_limit(const scope *own, const computed_shapes *shapes, const ir_node *node)
+{
+    assertion blank = undecided(own, NULL, node->where);
+    blank.why = "the bytes of a tensor whose size is computed must not overflow 64 bits";
+    blank.is_byte_limit = true;
+    CATCH(frame) {
+        raise_unless_too_large();
+        return blank;
+    }
+    assertion result = blank;
+    result.condition = result.safe = byte_limit_of(shapes, own->known, node);
+    result.span_fits = sym_const(1);
+    result.has_unknown_bound = false;
+    return result;
 }
 
 static body_entry entry_into(const ir_node *region, int body)
@@ -104,16 +121,16 @@ static void add_body(scope *own, const ir_node *region, int body)
         assertion each = inner.items[i];
         move_outward(&each.reached);
         move_outward(&each.safe);
-        move_outward(&each.passable);
-        move_outward(&each.narrow);
+        move_outward(&each.may_pass);
+        move_outward(&each.span_fits);
         each.reached = sym_and(entered, each.reached);
         if (is_loop)
-            each.passable = sym_implies(entered, each.passable);
-        each.route = (body_entry_vec){0};
-        VEC_PUSH(scratch(), &each.route, entry);
-        for (int k = 0; k < inner.items[i].route.count; k++) {
-            VEC_PUSH(scratch(), &each.route, inner.items[i].route.items[k]);
-            move_outward(&each.route.items[k + 1].avoidable);
+            each.may_pass = sym_implies(entered, each.may_pass);
+        each.enclosing = (body_entry_vec){0};
+        VEC_PUSH(scratch(), &each.enclosing, entry);
+        for (int k = 0; k < inner.items[i].enclosing.count; k++) {
+            VEC_PUSH(scratch(), &each.enclosing, inner.items[i].enclosing.items[k]);
+            move_outward(&each.enclosing.items[k + 1].avoidable);
         }
         VEC_PUSH(scratch(), &own->found, each);
     }
@@ -146,7 +163,8 @@ static sym for_all_data(const scope *own, sym condition, assertion *subject)
         bounds values = facts_of_symbol(own->known, local);
         condition = sym_and(values.valid, sym_for_all(condition, local, values.values));
         if (subject && !interval_is_finite(values.values))
-            *(values.is_open ? &subject->is_open : &subject->is_lost) = true;
+            *(values.is_open ? &subject->is_unbounded_by_input : &subject->has_unknown_bound) =
+                true;
     }
     return condition;
 }
@@ -182,7 +200,8 @@ static sym for_some_data(const scope *own, sym_vec conditions, const assertion *
         bounds values = facts_of_symbol(own->known, local);
         if (passing && local == facts_loop_counter(own->known))
             at_certain_iterations(&conditions, local, values.values,
-                                  !own->region->region->form.may_stop && passing->route.count == 0);
+                                  !own->region->region->form.may_stop &&
+                                      passing->enclosing.count == 0);
         else
             sym_exists(&conditions, local,
                        sym_prove(values.valid) ? values.values : interval_all());
@@ -198,16 +217,16 @@ static sym_vec list_of(sym condition)
     return list;
 }
 
-/* The assertion's `passable`, with those of earlier assertions on the same symbol, which all data
+/* The assertion's `may_pass`, with those of earlier assertions on the same symbol, which all data
  * that gets here has passed. */
 static sym_vec with_earlier(const scope *own, int index)
 {
-    sym_vec together = list_of(own->found.items[index].passable);
+    sym_vec together = list_of(own->found.items[index].may_pass);
     const sym_symbol *local = facts_local_symbol(together.items[0]);
     for (int i = index - 1; local && i >= 0 && i >= index - MAX_JOINT_CONDITIONS; i--) {
         const assertion *earlier = &own->found.items[i];
-        if (earlier->route.count == 0 && sym_uses(earlier->passable, local))
-            VEC_PUSH(scratch(), &together, earlier->passable);
+        if (earlier->enclosing.count == 0 && sym_uses(earlier->may_pass, local))
+            VEC_PUSH(scratch(), &together, earlier->may_pass);
     }
     return together;
 }
@@ -218,20 +237,20 @@ static assertion without_locals(const scope *own, int index)
     CATCH(frame) {
         raise_unless_too_large();
         assertion blank = *given;
-        blank.reached = blank.passable = sym_const(1);
-        blank.safe = blank.narrow = sym_const(0);
-        blank.is_lost = true;
-        for (int i = 0; i < blank.route.count; i++)
-            blank.route.items[i].avoidable = sym_const(1);
+        blank.reached = blank.may_pass = sym_const(1);
+        blank.safe = blank.span_fits = sym_const(0);
+        blank.has_unknown_bound = true;
+        for (int i = 0; i < blank.enclosing.count; i++)
+            blank.enclosing.items[i].avoidable = sym_const(1);
         return blank;
     }
     assertion result = *given;
     result.reached = for_some_data(own, list_of(result.reached), NULL);
     result.safe = for_all_data(own, result.safe, &result);
-    result.narrow = for_all_data(own, result.narrow, NULL);
-    result.passable = for_some_data(own, with_earlier(own, index), given);
-    for (int i = 0; i < result.route.count; i++) {
-        sym *avoidable = &result.route.items[i].avoidable;
+    result.span_fits = for_all_data(own, result.span_fits, NULL);
+    result.may_pass = for_some_data(own, with_earlier(own, index), given);
+    for (int i = 0; i < result.enclosing.count; i++) {
+        sym *avoidable = &result.enclosing.items[i].avoidable;
         *avoidable = for_some_data(own, list_of(*avoidable), NULL);
     }
     return result;
@@ -242,8 +261,11 @@ static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir
     scope own = {graph, known, region, {0}};
     if (region)
         add_conditions(&own, NULL, &graph->requirements);
+    computed_shapes shapes = {0};
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
+        if (byte_limit_applies(&shapes, node))
+            VEC_PUSH(scratch(), &own.found, byte_limit(&own, &shapes, node));
         if (node->op == IR_BIND)
             add_conditions(&own, node, &node->bind.assertions);
         for (int end = 0; node->op == IR_CHECK_INDEX && !node->check.is_required && end < 2; end++)

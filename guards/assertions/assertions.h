@@ -18,26 +18,28 @@ typedef struct body_entry {
 
 typedef VEC(body_entry) body_entry_vec;
 
-/* The lower or upper limit of an index check, or one condition on data-dependent sizes. */
+/* The lower or upper limit of an index check, one condition on data-dependent sizes, or the limit
+ * on the bytes of a tensor that has such sizes. */
 typedef struct assertion {
     const char *where;
     const char *why;
-    body_entry_vec route;  /* The enclosing bodies, outermost first. */
-    const ir_graph *graph; /* The graph of the innermost body. */
-    const ir_node *node;   /* An index check, a bind or a loop; NULL for a body's requirement. */
-    sym condition;         /* For a bind or a body's requirement, in `graph`'s symbols. */
-    bool is_upper;         /* For an index check: whether this is the upper limit. */
+    body_entry_vec enclosing; /* The enclosing bodies, outermost first. */
+    const ir_graph *graph;    /* The graph of the innermost body. */
+    const ir_node *node;      /* An index check, a bind or a loop; NULL for the other kinds. */
+    sym condition;            /* For a condition or a limit on bytes, in `graph`'s symbols. */
+    bool is_upper;            /* For an index check: whether this is the upper limit. */
+    bool is_byte_limit;       /* See byte_limit.h. */
 
     /* Conditions on the outermost graph's dims. Each is approximate, in the direction stated. */
     sym reached; /* Necessary for some data to get here with an element to check. */
     sym safe;    /* Sufficient for all data to pass. */
-    /* Necessary for some data on this route to pass this check and the earlier ones. */
-    sym passable;
-    sym narrow; /* Sufficient for the spread of the indices to fit their axis. */
+    /* Necessary for some data that enters these bodies to pass this check and the earlier ones. */
+    sym may_pass;
+    sym span_fits; /* Sufficient for the spread of the indices to fit their axis. */
 
     /* If the checked value lacks the bound that the check needs, the reason. */
-    bool is_open; /* An input can make the value arbitrarily large. */
-    bool is_lost; /* No transfer rule could bound the value. */
+    bool is_unbounded_by_input; /* An input can make the value arbitrarily large. */
+    bool has_unknown_bound;     /* No transfer rule could bound the value. */
 } assertion;
 
 typedef VEC(assertion) assertion_vec;

@@ -102,6 +102,21 @@ static void run_checks(activation *run, const ir_node *node, const ir_check_vec 
     }
 }
 
+/* Runs the assertion under test, which is in this activation's graph. */
+static void run_subject(activation *run)
+{
+    const assertion *subject = run->trial->subject;
+    if (subject->node)
+        value_of(run, subject->node);
+    if (!subject->is_byte_limit)
+        return;
+    if (sym_is(subject->condition, 0))
+        raise_error(DG_ERROR_LIMIT, "a limit on bytes is too large to write");
+    bind_symbols(run, subject->condition);
+    int64_t holds = 0;
+    judge(run->trial, sym_evaluate(subject->condition, run->symbols, &holds) && holds);
+}
+
 static void judge_indices(activation *run, const ir_node *check, const rt_tensor *indices)
 {
     int64_t limit = evaluate(run, check->check.limit);
@@ -153,12 +168,12 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
     }
     run_checks(run, NULL, &graph->requirements);
     const assertion *subject = caller->trial->subject;
-    for (int i = 0; i < subject->route.count; i++) {
-        if (subject->route.items[i].region->graph == graph)
-            value_of(run, subject->route.items[i].region);
+    for (int i = 0; i < subject->enclosing.count; i++) {
+        if (subject->enclosing.items[i].region->graph == graph)
+            value_of(run, subject->enclosing.items[i].region);
     }
-    if (subject->graph == graph && subject->node)
-        value_of(run, subject->node);
+    if (subject->graph == graph)
+        run_subject(run);
     rt_tensor *copies = ARENA_ARRAY(scratch(), rt_tensor, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         const rt_tensor *value = value_of(run, graph->outputs.items[i]);
@@ -257,11 +272,11 @@ static const rt_tensor *value_of(activation *run, const ir_node *node)
 }
 
 /* Enters a branch directly, which skips its unrelated work. A loop has to run in full. */
-static void follow_route(activation *run)
+static void run_to_assertion(activation *run)
 {
     const assertion *subject = run->trial->subject;
-    for (int i = 0; i < subject->route.count; i++) {
-        const body_entry *entry = &subject->route.items[i];
+    for (int i = 0; i < subject->enclosing.count; i++) {
+        const body_entry *entry = &subject->enclosing.items[i];
         const ir_region *region = entry->region->region;
         if (region->form.is_loop) {
             value_of(run, entry->region);
@@ -275,8 +290,7 @@ static void follow_route(activation *run)
         run_checks(inner, NULL, &inner->graph->requirements);
         run = inner;
     }
-    if (subject->node)
-        value_of(run, subject->node);
+    run_subject(run);
 }
 
 trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *subject,
@@ -302,6 +316,6 @@ trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *sub
         run->symbols[id] = dims[id];
         run->is_bound[id] = true;
     }
-    follow_route(run);
+    run_to_assertion(run);
     return OUTCOME_PASSES;
 }

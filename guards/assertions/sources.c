@@ -352,8 +352,8 @@ static walk start(const ir_graph *outermost, const assertion *subject)
               .adds_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
               .subtracts_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
     enter(&w, outermost, NULL, 0);
-    for (int i = 0; i < subject->route.count; i++)
-        enter_body(&w, subject->route.items[i].region, subject->route.items[i].body);
+    for (int i = 0; i < subject->enclosing.count; i++)
+        enter_body(&w, subject->enclosing.items[i].region, subject->enclosing.items[i].body);
     return w;
 }
 
@@ -375,8 +375,8 @@ assertion_sources sources_of(const ir_graph *outermost, const assertion *subject
     } else {
         follow_size(&w, subject->condition, ROLE_ADDED, true);
     }
-    for (int i = 0; i < subject->route.count; i++)
-        follow_control(&w, subject->route.items[i].region, ROLE_BRANCH_CONDITION);
+    for (int i = 0; i < subject->enclosing.count; i++)
+        follow_control(&w, subject->enclosing.items[i].region, ROLE_BRANCH_CONDITION);
     assertion_sources found = finish(&w);
     for (int i = 0; assertion_is_index(subject) && subject->is_upper && i < outermost->inputs.count;
          i++)
@@ -387,7 +387,7 @@ assertion_sources sources_of(const ir_graph *outermost, const assertion *subject
 bool data_picks_side(const ir_graph *outermost, const assertion *subject, int depth)
 {
     walk w = start(outermost, subject);
-    follow_control(&w, subject->route.items[depth].region, ROLE_DECIDES);
+    follow_control(&w, subject->enclosing.items[depth].region, ROLE_DECIDES);
     return finish(&w).has_data;
 }
 

@@ -30,7 +30,7 @@ typedef struct assertion_sources {
 /* The result is in the scratch arena. */
 assertion_sources sources_of(const ir_graph *outermost, const assertion *subject);
 
-/* Whether the condition of the branch at this depth of the route depends on data. */
+/* Whether the condition of the enclosing branch at this depth depends on data. */
 bool data_picks_side(const ir_graph *outermost, const assertion *subject, int depth);
 
 /* Merges `more`, which must be for the same graph, into `all`. */

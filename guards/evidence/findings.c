@@ -60,7 +60,7 @@ static void add_rules(findings *found, const path *taken, const risk *subject, i
 {
     const assertion *own = &subject->assertion;
     const input_role *roles = subject->sources.roles;
-    input_role min = own->is_open ? ROLE_BLENDED : ROLE_DECIDES;
+    input_role min = own->is_unbounded_by_input ? ROLE_BLENDED : ROLE_DECIDES;
     bool any = false;
     for (int i = 0; i < taken->graph->inputs.count; i++) {
         if (roles[i] < min)

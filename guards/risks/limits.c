@@ -19,13 +19,13 @@ typedef struct group {
 
 typedef VEC(group) group_vec;
 
-/* Among the data-dependent branches on the risk's route, the one at index `depth`, or NULL. */
+/* Among the data-dependent branches that enclose the risk, the one at index `depth`, or NULL. */
 static const body_entry *choice_at(const risk *subject, int depth)
 {
-    const body_entry_vec *route = &subject->assertion.route;
-    for (int i = 0; i < route->count; i++) {
-        if (route->items[i].key && depth-- == 0)
-            return &route->items[i];
+    const body_entry_vec *enclosing = &subject->assertion.enclosing;
+    for (int i = 0; i < enclosing->count; i++) {
+        if (enclosing->items[i].key && depth-- == 0)
+            return &enclosing->items[i];
     }
     return NULL;
 }
@@ -95,18 +95,18 @@ static sym all_pass(const risk_list *risks, int depth, const reading *how)
 static sym within_limit(const risk *subject, void *unused)
 {
     (void)unused;
-    return sym_and(sym_implies(subject->assertion.reached, subject->passable), subject->limit);
+    return sym_and(sym_implies(subject->assertion.reached, subject->may_pass), subject->limit);
 }
 
 static sym for_some_data(const risk *subject, void *unused)
 {
     (void)unused;
-    return subject->passable;
+    return subject->may_pass;
 }
 
 static sym unless_typical(const risk *subject, void *unused)
 {
-    return subject->assumes_typical_inputs ? subject->passable : within_limit(subject, unused);
+    return subject->assumes_typical_inputs ? subject->may_pass : within_limit(subject, unused);
 }
 
 /* Trials of a group at one point. A limit counts only if some data actually fails. */
@@ -126,7 +126,7 @@ static sym seen_to_pass(const risk *subject, void *context)
 {
     trial *t = context;
     const char *data = subject->sources.has_data ? "whatever the data" : NULL;
-    bool fails = !condition_holds(subject->passable, t->point);
+    bool fails = !condition_holds(subject->may_pass, t->point);
     if (!fails && !condition_holds(subject->limit, t->point)) {
         trial_outcome outcome = risk_try(t->risks, subject, t->point, &data);
         fails = outcome == OUTCOME_FAILS;

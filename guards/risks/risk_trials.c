@@ -77,8 +77,8 @@ trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *po
 
 static bool has_choice(const risk *subject)
 {
-    for (int i = 0; i < subject->assertion.route.count; i++) {
-        if (subject->assertion.route.items[i].key)
+    for (int i = 0; i < subject->assertion.enclosing.count; i++) {
+        if (subject->assertion.enclosing.items[i].key)
             return true;
     }
     return false;
@@ -124,7 +124,7 @@ static bool depends_on_flags_alone(const ir_graph *graph, const risk *subject)
 static bool takes_exact_data(const ir_graph *graph, const risk *subject)
 {
     return (is_exact_check(subject) && !depends_on_flags_alone(graph, subject)) ||
-           (subject->assertion.is_open && risk_has_offset(graph, subject));
+           (subject->assertion.is_unbounded_by_input && risk_has_offset(graph, subject));
 }
 
 const risk *risk_never_passed(path_risks *risks, sym subspace, int64_t **point)
@@ -240,7 +240,7 @@ void risk_tighten_by_runs(path_risks *risks, risk *subject)
     subject->limit = settle_by_runs(risks, subject, beyond) ? sym_or(loose, subject->limit) : loose;
 }
 
-void risk_classify_by_trials(path_risks *risks, risk *subject, bool is_lost)
+void risk_classify_by_trials(path_risks *risks, risk *subject, bool has_unknown_bound)
 {
     const assertion *own = &subject->assertion;
     sym subspace = sym_and(risks->subspace, own->reached);
@@ -261,6 +261,6 @@ void risk_classify_by_trials(path_risks *risks, risk *subject, bool is_lost)
         outcome = risk_try(risks, subject, first, &(const char *){NULL});
     if (outcome == OUTCOME_PASSES && find_limit_by_trials(risks, subject, at_least_two))
         return;
-    subject->is_undecided = is_lost && scaling.count > 0 && outcome != OUTCOME_FAILS;
+    subject->is_undecided = has_unknown_bound && scaling.count > 0 && outcome != OUTCOME_FAILS;
     subject->is_left_to_caller = !subject->is_undecided;
 }

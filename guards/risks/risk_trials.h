@@ -27,6 +27,6 @@ void risk_tighten_by_runs(path_risks *risks, risk *subject);
 
 /* Classifies by trials an assertion that, by value bounds alone, may fail at every size. The bounds
  * may just be loose. */
-void risk_classify_by_trials(path_risks *risks, risk *subject, bool is_lost);
+void risk_classify_by_trials(path_risks *risks, risk *subject, bool has_unknown_bound);
 
 #endif

@@ -45,18 +45,19 @@ static bool needs_typical_inputs(const ir_graph *graph, const assertion *subject
         if (sources->roles[i] == ROLE_SUMMED && graph->inputs.items[i]->dtype != DG_BOOL)
             return true;
     }
-    return subject->is_open;
+    return subject->is_unbounded_by_input;
 }
 
 static assertion imported(space *dims, assertion own)
 {
     own.reached = space_import(dims, own.reached);
     own.safe = sym_by_cases(space_import(dims, own.safe));
-    own.passable = sym_by_cases(space_import(dims, own.passable));
-    own.narrow = space_import(dims, own.narrow);
-    own.route.items = ARENA_COPY(scratch(), body_entry, own.route.items, own.route.count);
-    for (int i = 0; i < own.route.count; i++)
-        own.route.items[i].avoidable = space_import(dims, own.route.items[i].avoidable);
+    own.may_pass = sym_by_cases(space_import(dims, own.may_pass));
+    own.span_fits = space_import(dims, own.span_fits);
+    own.enclosing.items =
+        ARENA_COPY(scratch(), body_entry, own.enclosing.items, own.enclosing.count);
+    for (int i = 0; i < own.enclosing.count; i++)
+        own.enclosing.items[i].avoidable = space_import(dims, own.enclosing.items[i].avoidable);
     return own;
 }
 
@@ -75,7 +76,8 @@ static void assume_typical_inputs(const ir_graph *graph, const assertion_vec *ge
     interval *values = ARENA_ARRAY(scratch(), interval, graph->inputs.count);
     bool any = false;
     for (int i = 0; i < general->count; i++) {
-        if (!all[i].roles || counts_padding(graph, &all[i]) != of_padding ||
+        if (!all[i].roles || general->items[i].is_byte_limit ||
+            counts_padding(graph, &all[i]) != of_padding ||
             !needs_typical_inputs(graph, &general->items[i], &all[i]))
             continue;
         for (int k = 0; k < graph->inputs.count; k++) {
@@ -114,7 +116,7 @@ static analysis analyze(const ir_graph *graph)
 static sym safe_for(const risk *subject, const ir_graph *graph, const assertion *seen)
 {
     return subject->assumes_typical_inputs && risk_has_offset(graph, subject)
-               ? sym_or(seen->safe, seen->narrow)
+               ? sym_or(seen->safe, seen->span_fits)
                : seen->safe;
 }
 
@@ -145,7 +147,8 @@ static const assertion_vec *assertions_for(const risk *subject, const bare_trace
 
 static bool same_source_check(const assertion *a, const assertion *b)
 {
-    return assertion_is_index(a) == assertion_is_index(b) && a->is_upper == b->is_upper &&
+    return assertion_is_index(a) == assertion_is_index(b) && a->is_byte_limit == b->is_byte_limit &&
+           a->is_upper == b->is_upper &&
            strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
 }
 
@@ -226,20 +229,21 @@ static bool find_limit(classifier *s, risk *subject, const assertion *seen)
         subject->limit = limit;
         return true;
     }
-    return !seen->is_open && !seen->is_lost && find_limit_outside_bounds(s, subject);
+    return !seen->is_unbounded_by_input && !seen->has_unknown_bound &&
+           find_limit_outside_bounds(s, subject);
 }
 
 /* A branch whose condition does not depend on data gives the caller no choice of arm. */
 static void drop_false_choices(const ir_graph *graph, risk *subject)
 {
-    body_entry_vec *route = &subject->assertion.route;
-    for (int i = 0; i < route->count; i++) {
-        body_entry *entry = &route->items[i];
+    body_entry_vec *enclosing = &subject->assertion.enclosing;
+    for (int i = 0; i < enclosing->count; i++) {
+        body_entry *entry = &enclosing->items[i];
         if (entry->region->region->form.is_loop ||
             (entry->key && data_picks_side(graph, &subject->assertion, i)))
             continue;
         entry->key = NULL;
-        subject->passable = sym_or(entry->avoidable, subject->passable);
+        subject->may_pass = sym_or(entry->avoidable, subject->may_pass);
     }
 }
 
@@ -278,7 +282,7 @@ static void find_typical_limit(classifier *s, risk *subject, int index)
     subject->assumes_typical_inputs = true;
     assertion typical = imported(s->dims, s->own.typical.items[index]);
     if (!find_limit(s, subject, &typical) && !risk_has_offset(s->risks->path->graph, subject))
-        risk_classify_by_trials(s->risks, subject, typical.is_lost);
+        risk_classify_by_trials(s->risks, subject, typical.has_unknown_bound);
     if (!is_index && is_exact_fit(s->dims, subject->limit)) {
         subject->limit = sym_const(1);
         subject->assumes_typical_inputs = false;
@@ -290,12 +294,12 @@ static void find_cause(classifier *s, risk *subject, int index)
     const assertion *own = &subject->assertion;
     if (needs_typical_inputs(s->risks->path->graph, own, &subject->sources)) {
         /* Some limits hold whatever the input's values, as with a clamp to a dim. */
-        if (own->is_open && find_limit(s, subject, own))
+        if (own->is_unbounded_by_input && find_limit(s, subject, own))
             return;
         find_typical_limit(s, subject, index);
         subject->is_left_to_caller = true;
     } else if (!find_limit(s, subject, own)) {
-        risk_classify_by_trials(s->risks, subject, own->is_lost);
+        risk_classify_by_trials(s->risks, subject, own->has_unknown_bound);
     } else if (!subject->sources.has_data) {
         risk_tighten_by_runs(s->risks, subject);
     }
@@ -304,16 +308,19 @@ static void find_cause(classifier *s, risk *subject, int index)
 static void classify_assertion(classifier *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
+    /* What memory the data asks for is the caller's affair. */
+    if (s->own.general.items[index].is_byte_limit && s->own.sources[index].has_data)
+        return;
     risk result = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
     const assertion *own = &result.assertion;
     sym holds = sym_implies(own->reached, own->safe);
     if (sym_entails(s->risks->subspace, holds))
         return;
     result.sources = s->own.sources[index];
-    result.passable = own->passable;
+    result.may_pass = own->may_pass;
     drop_false_choices(graph, &result);
-    /* If sizes alone decide the outcome, `passable` describes it fully. */
-    if (!sym_entails(sym_and(s->risks->subspace, result.passable), holds))
+    /* If sizes alone decide the outcome, `may_pass` describes it fully. */
+    if (!sym_entails(sym_and(s->risks->subspace, result.may_pass), holds))
         find_cause(s, &result, index);
     VEC_PUSH(scratch(), &s->risks->list, result);
 }

@@ -10,7 +10,7 @@
 typedef struct risk {
     assertion assertion;
     assertion_sources sources;
-    sym passable; /* Where this is false, all data that reaches the check fails. */
+    sym may_pass; /* Where this is false, all data that reaches the check fails. */
     sym limit;    /* Where this is false, some data may fail because of the sizes. */
 
     /* The limit assumes typical inputs (see typical_value); others could fail at any size. It

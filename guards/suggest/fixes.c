@@ -276,7 +276,7 @@ static bool first_sizes(const space *dims, sym size, sym wanted, declaration *ou
 }
 
 /* Where only a long assumption could describe a dim's valid sizes, declares a simple subset. */
-static bool declare_plainly(space *dims, sym wanted, declarations *fix)
+static bool declare_simple_subset(space *dims, sym wanted, declarations *fix)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), wanted, &parts);
@@ -315,7 +315,7 @@ static void propose(const survey *subject, sym wanted, bool cover, declarations_
     declarations fix = {0};
     bool is_found = declare_exactly(dims, wanted, &fix);
     declarations plainer;
-    if (!is_readable(dims, &fix) && declare_plainly(dims, wanted, &plainer)) {
+    if (!is_readable(dims, &fix) && declare_simple_subset(dims, wanted, &plainer)) {
         plainer.cover = cover;
         VEC_PUSH(scratch(), fixes, plainer);
     }

@@ -11,10 +11,10 @@
 #define MAX_ASSUMPTIONS 4
 
 typedef struct choice {
-    bool is_open;     /* The dim may be declared, and a condition mentions it. */
-    bool is_derived;  /* If so, `equals` defines it in terms of dims that are not derived. */
-    bool needs_bound; /* Only trials at each of its sizes can settle a check. */
-    bool needs_proof; /* Its step was guessed from one point, and only a strict dim gets proven. */
+    bool is_boundable; /* The dim may be declared, and a condition mentions it. */
+    bool is_derived;   /* If so, `equals` defines it in terms of dims that are not derived. */
+    bool needs_bound;  /* Only trials at each of its sizes can settle a check. */
+    bool needs_proof;  /* Its step was guessed from one point, and only a strict dim gets proven. */
     sym equals;
     declaration range;
 } choice;
@@ -87,7 +87,7 @@ static bool only_adds(sym a)
     return a.expr || a.value >= 0;
 }
 
-/* The last open dim that the equality gives as a sum of the others, or NULL. */
+/* The last boundable dim that the equality gives as a sum of the others, or NULL. */
 static const sym_symbol *solved_dim(const chooser *c, sym equality, sym *value)
 {
     const sym_atom *atom = sym_as_atom(equality);
@@ -96,7 +96,7 @@ static const sym_symbol *solved_dim(const chooser *c, sym equality, sym *value)
         sym_collect(scratch(), equality, &symbols);
     for (int i = symbols.count - 1; i >= 0; i--) {
         sym sign;
-        if (!c->choices[symbols.items[i]->id].is_open ||
+        if (!c->choices[symbols.items[i]->id].is_boundable ||
             !sym_split_linear(atom->a, symbols.items[i], &sign, value) ||
             !(sym_is(sign, 1) || sym_is(sign, -1)))
             continue;
@@ -170,7 +170,7 @@ static sym ranges_chosen(const chooser *c)
     sym_vec all = {0};
     VEC_PUSH(scratch(), &all, sym_map(space_domain(c->dims), derived_value, (void *)c));
     for (int id = 0; id < c->dims->dims.count; id++) {
-        if (c->choices[id].is_open)
+        if (c->choices[id].is_boundable)
             VEC_PUSH(scratch(), &all,
                      declaration_condition(&c->choices[id].range, c->dims->dims.items[id].symbol));
     }
@@ -201,8 +201,8 @@ static void drop_implied(chooser *c)
     c->left.count = kept;
 }
 
-/* For each open dim, the conjunction of the remaining conditions that mention it. With `alone`,
- * only those that mention no other dim. */
+/* For each boundable dim, the conjunction of the remaining conditions that mention it. With
+ * `alone`, only those that mention no other dim. */
 static const sym *left_by_dim(const chooser *c, bool alone)
 {
     int count = c->dims->dims.count;
@@ -216,7 +216,7 @@ static const sym *left_by_dim(const chooser *c, bool alone)
     sym *about = ARENA_ARRAY(scratch(), sym, count);
     for (int id = 0; id < count; id++)
         about[id] =
-            c->choices[id].is_open ? sym_all(lists[id].items, lists[id].count) : sym_const(1);
+            c->choices[id].is_boundable ? sym_all(lists[id].items, lists[id].count) : sym_const(1);
     return about;
 }
 
@@ -237,7 +237,7 @@ static void choose_ranges(chooser *c, int64_t largest)
         choice *own = &c->choices[id];
         sym size = c->dims->dims.items[id].symbol;
         sym filled = sym_ge(size, sym_const(1));
-        if (!own->is_open)
+        if (!own->is_boundable)
             continue;
         if (!about[id].expr)
             choose_range(own, SIZE_RANGE, false, largest);
@@ -302,7 +302,7 @@ static sym ranges_of(const chooser *c, const sym_symbol_vec *sizes)
     sym_vec all = {0};
     for (int i = 0; i < sizes->count; i++) {
         const choice *own = &c->choices[sizes->items[i]->id];
-        if (own->is_open)
+        if (own->is_boundable)
             VEC_PUSH(scratch(), &all, declaration_condition(&own->range, sizes->items[i]->self));
     }
     return sym_all(all.items, all.count);
@@ -334,7 +334,7 @@ static void admit_empty_inputs(chooser *c, sym valid)
     for (int id = 0; id < c->dims->dims.count; id++) {
         declaration *range = &c->choices[id].range;
         sym size = c->dims->dims.items[id].symbol;
-        if (!c->choices[id].is_open || range->min != 1 || range->step != 1)
+        if (!c->choices[id].is_boundable || range->min != 1 || range->step != 1)
             continue;
         range->min = 0;
         sym_vec needs = {0};
@@ -361,7 +361,7 @@ static void refit_ranges(chooser *c)
     for (int i = 0; i < named.count; i++) {
         choice *own = &c->choices[named.items[i]->id];
         declaration before = own->range;
-        if (!own->is_open || before.step != 1)
+        if (!own->is_boundable || before.step != 1)
             continue;
         own->range = declaration_of_range(int_min(before.min, 1), DG_UNBOUNDED, 1);
         if (own->needs_bound || !sym_entails(sym_and(ranges_chosen(c), assumed), valid))
@@ -369,7 +369,7 @@ static void refit_ranges(chooser *c)
     }
     for (int i = 0; i < named.count; i++) {
         choice *own = &c->choices[named.items[i]->id];
-        if (!own->is_open || own->range.step != 1)
+        if (!own->is_boundable || own->range.step != 1)
             continue;
         sym_range range = simplest_range(sym_and(ranges_chosen(c), assumed), named.items[i]->self);
         own->range = declaration_of_range(int_max(range.min, own->range.min),
@@ -394,8 +394,8 @@ static bool write_declarations(const chooser *c, declarations *list)
             result = own->equals.expr
                          ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(own->equals)}
                          : declaration_of_range(own->equals.value, own->equals.value, 1);
-        else if (!own->is_open || (result.min == 0 && result.max == DG_UNBOUNDED && !is_base &&
-                                   !own->needs_bound && !own->needs_proof))
+        else if (!own->is_boundable || (result.min == 0 && result.max == DG_UNBOUNDED && !is_base &&
+                                        !own->needs_bound && !own->needs_proof))
             continue;
         if (result.kind == DECLARED_RANGE && result.min == result.max)
             result = (declaration){.kind = DECLARED_SET,
@@ -417,11 +417,12 @@ static bool write_declarations(const chooser *c, declarations *list)
     return adds;
 }
 
-static void open_dims(chooser *c, const sym_symbol_vec *symbols, bool needs_bound)
+static void mark_boundable(chooser *c, const sym_symbol_vec *symbols, bool needs_bound)
 {
     for (int i = 0; i < symbols->count; i++) {
         choice *own = &c->choices[symbols->items[i]->id];
-        own->is_open = suggestion_may_bound(c->dims, &c->dims->dims.items[symbols->items[i]->id]);
+        own->is_boundable =
+            suggestion_may_bound(c->dims, &c->dims->dims.items[symbols->items[i]->id]);
         own->needs_bound |= needs_bound;
         own->range = declaration_of_range(1, DG_UNBOUNDED, 1);
     }
@@ -433,14 +434,14 @@ static chooser start(const survey *subject, sym valid)
                  .choices = ARENA_ARRAY(scratch(), choice, subject->space->dims.count)};
     sym_symbol_vec named = {0};
     sym_collect(scratch(), valid, &named);
-    open_dims(&c, &named, false);
+    mark_boundable(&c, &named, false);
     for (int i = 0; i < subject->paths.count; i++) {
         const risk_vec *risks = &subject->paths.items[i]->risks->list;
         for (int k = 0; k < risks->count; k++) {
             if (!risks->items[k].is_undecided)
                 continue;
             sym_symbol_vec own = risk_dims(c.dims, &risks->items[k].sources.dims, false);
-            open_dims(&c, &own, true);
+            mark_boundable(&c, &own, true);
         }
     }
     sym_conjuncts(scratch(), points_simplified_if_nonempty(c.dims, valid), &c.left);

@@ -234,7 +234,8 @@ static verdict undecided(const char *where, const char *what)
     return (verdict){.error = {DG_ERROR_UNPROVEN, message, .where = where}};
 }
 
-static verdict judge_callers_part(const survey *subject, const path *taken)
+/* A check that is left to the caller counts as proven only if some data passes it. */
+static verdict judge_data_preconditions(const survey *subject, const path *taken)
 {
     int64_t *point = NULL;
     sym subspace = sym_and(taken->risks->subspace, guards_all(&taken->limits->limits));
@@ -273,7 +274,7 @@ verdict verdict_on_undecided(const survey *subject)
                                               "follows over these bounds",
                                               each->assertion.why));
         }
-        verdict found = judge_callers_part(subject, taken);
+        verdict found = judge_data_preconditions(subject, taken);
         if (found.error.kind != DG_OK)
             return found;
     }

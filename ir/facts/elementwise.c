@@ -97,7 +97,10 @@ bounds bounds_of_function(facts *known, const ir_node *node)
         values = between(is_at_least_one ? 0 : INT64_MIN,
                          interval_is_unbounded(a.values.max) ? INT64_MAX : LARGEST_LOG);
     bounds result = with_values(a, values);
-    result.may_be_nan |= !is_at_least_one || !interval_is_finite(a.values);
+    if (node->op == IR_SQRT || node->op == IR_LOG)
+        result.may_be_nan |= interval_range(a.values).min < 0;
+    else if (node->op != IR_EXP)
+        result.may_be_nan |= !interval_is_finite(a.values);
     return result;
 }
 

@@ -1,0 +1,66 @@
+"""Verdicts on sizes that are computed in floats and overflow, are NaN or are negative."""
+
+import numpy as np
+import pytest
+from command import report, save_model
+from onnx_models import model_of, run_all
+
+FILLED = "i = Cast<to = 7>(r) y = ConstantOfShape(i)"
+HUGE = "r = Exp(f) i = Cast<to = 7>(r)"
+
+
+def graph(nodes):
+    text = f"""(float[n] x) => (float[] y)
+        <float two = {{2}}, float ten = {{10}}, int64[1] front = {{0}}>
+        {{ s = Shape(x) f = Cast<to = 1>(s) {nodes} }}"""
+    return save_model(model_of(text))
+
+
+@pytest.mark.parametrize("bounds", ["n=1:100", "n=1:"])
+@pytest.mark.parametrize(
+    ("nodes", "first", "cause"),
+    [
+        # 4 * exp(42) < 2**63 < 4 * exp(43)
+        (f"r = Exp(f) {FILLED}", 43, "overflow"),
+        (f"r = Pow(two, f) {FILLED}", 61, "overflow"),
+        (f"d = Sub(ten, f) a = Abs(d) r = Div(ten, a) {FILLED}", 10, "overflow"),
+        (f"{HUGE} j = Concat<axis = 0>(i, i) y = ConstantOfShape(j)", 22, "overflow"),
+        (f"{HUGE} y = Tile(x, i)", 39, "overflow"),
+        ("e = Exp(f) r = Cast<to = 6>(e) " + FILLED, 22, "int32"),
+        (f"d = Sub(ten, f) r = Sqrt(d) {FILLED}", 11, "NaN"),
+        (f"d = Div(ten, f) r = Log(d) {FILLED}", 28, "negative"),
+    ],
+)
+def test_the_first_meaningless_size_is_a_violation(nodes, first, cause, bounds):
+    error = report("check", graph(nodes), "--dim", bounds, status=1)["error"]
+    assert (error["kind"], error["counterexample"]) == ("constraint_violation", {"n": first})
+    assert cause in error["message"]
+
+
+def test_an_overflow_on_both_sides_of_a_branch_is_a_violation():
+    nodes = f"""{HUGE} m = ReduceSum<keepdims = 0>(x) c = Greater(m, two)
+        y = If(c) <then_branch = a () => (float[] p) {{ p = ConstantOfShape(i) }},
+            else_branch = b () => (float[] q) {{ q = Tile(x, i) }}>"""
+    error = report("check", graph(nodes), "--dim", "n=1:100", status=1)["error"]
+    assert error["counterexample"] == {"n": 43}
+
+
+def test_an_axis_that_data_decides_does_not_hide_the_overflow_of_another():
+    nodes = f"""{HUGE} set = NonZero(x) count = Shape<start = 1>(set)
+        j = Concat<axis = 0>(i, count) y = ConstantOfShape(j)"""
+    error = report("check", graph(nodes), "--dim", "n=1:100", status=1)["error"]
+    assert error["counterexample"] == {"n": 43}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "bounds", "size_at_100"),
+    [
+        (f"{HUGE} y = Slice(x, front, i)", "n=1:100", 100),
+        (f"r = Sqrt(f) {FILLED}", "n=0:1000000", 10),
+    ],
+)
+def test_a_size_that_is_clamped_or_stays_small_is_proven(nodes, bounds, size_at_100):
+    path = graph(nodes)
+    assert report("check", path, "--dim", bounds)["unproven"] == []
+    [[y]] = run_all(path, [{"x": np.zeros(100, np.float32)}], "--dim", bounds)[1]
+    assert y.shape == (size_at_100,)
