@@ -61,7 +61,8 @@ trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *po
 {
     const ir_graph *graph = risks->path->graph;
     const int64_t *sizes = traced_sizes(risks, point);
-    int64_t granted = int_min(risks->work, WORK_FOR_TRIAL);
+    int64_t *budget = subject->assertion.is_byte_limit ? &risks->work_on_bytes : &risks->work;
+    int64_t granted = int_min(*budget, WORK_FOR_TRIAL);
     int64_t left = granted;
     witness_search search = {graph,
                              risks->path->input_names,
@@ -71,7 +72,7 @@ trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *po
                              &left,
                              checks_before(risks, subject)};
     trial_outcome outcome = find_witness(&search, sizes, data);
-    risks->work -= granted - left;
+    *budget -= granted - left;
     return outcome;
 }
 

@@ -328,7 +328,8 @@ static void classify_assertion(classifier *s, int index)
 path_risks *risks_of_path(survey *subject, const path *taken)
 {
     path_risks *risks = ARENA_NEW(scratch(), path_risks);
-    *risks = (path_risks){subject, taken, .work = WORK_FOR_PATH};
+    *risks =
+        (path_risks){subject, taken, .work = WORK_FOR_PATH, .work_on_bytes = WORK_FOR_PATH / 2};
     risks->subspace = sym_and(space_domain(subject->space), guards_all(&taken->events));
     classifier s = {risks, subject->space, .own = analyze(taken->graph)};
     for (int i = 0; i < s.own.general.count; i++)

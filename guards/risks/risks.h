@@ -30,6 +30,8 @@ typedef struct path_risks {
     const int64_t *first; /* Its first point while limits are judged, if the solver found it. */
     risk_vec list;
     int64_t work; /* The remaining budget for trials, in elements. */
+    int64_t
+        work_on_bytes; /* The same for limits on bytes, which would starve the model's checks. */
 } path_risks;
 
 /* In the scratch arena. */

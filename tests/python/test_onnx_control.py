@@ -254,6 +254,11 @@ def test_a_check_in_a_loop_that_uneven_sizes_end_fails_at_its_first_size():
     assert (error["counterexample"], error["fix"]) == ({"n": 129}, ["--dim", "n=1:128"])
 
 
+def test_a_state_that_doubles_until_it_overflows_is_not_proven():
+    path = save_model(graph_of(loop("y", "n, yes, x", "t = Concat<axis = 0>(s, s)"), "float[] y"))
+    assert refusal("check", path, "--dim", "n=70:80", status=1)["kind"] == "unproven"
+
+
 def test_what_is_collected_must_keep_its_sizes():
     model = graph_of(loop("y, z", "n, , x", "t = Concat<axis = 0>(s, x) u = Neg(s)", ", float[] u"))
     folder = save_inputs("call", x=np.ones((2, 2), np.float32))
