@@ -52,7 +52,7 @@ add_subdirectory(emulated)
 target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
 target_link_options(test_jit_scaling PRIVATE
                     LINKER:--wrap=sym_groups_of,--wrap=box_propagate,--wrap=sym_assume
-                    LINKER:--wrap=sym_solve_first)
+                    LINKER:--wrap=sym_solve_first,--wrap=node_attributes)
 target_link_options(test_base_writes PRIVATE
                     LINKER:--wrap=write,--wrap=fdatasync,--wrap=linkat,--wrap=rename)
 

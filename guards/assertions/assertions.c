@@ -2,6 +2,8 @@
  * from their conditions, and passes them to the enclosing graph. */
 #include "guards/assertions/assertions.h"
 
+#include "base/dtype.h"
+#include "base/integer.h"
 #include "guards/assertions/byte_limit.h"
 #include "ir/internal.h"
 #include "symbolic/eliminate.h"
@@ -9,6 +11,9 @@
 
 /* How many earlier conditions on the same sizes are considered together with each assertion. */
 #define MAX_JOINT_CONDITIONS 16
+
+/* Well below the depth at which the analysis of values gives up. */
+#define MAX_UNBOUNDED_CHAIN 100
 
 typedef struct scope {
     const ir_graph *graph;
@@ -256,14 +261,30 @@ static assertion without_locals(const scope *own, int index)
     return result;
 }
 
+/* Bounds are found by recursion of limited depth, so a long chain of integer ops is bounded in
+ * stages. `lengths` has, by node id, the length of the chain since the last stage. */
+static void bound_long_chain(facts *known, const ir_node *node, int *lengths)
+{
+    if (dtype_is_float(node->dtype) || node->op == IR_REGION || node->op == IR_CALL)
+        return;
+    int length = 0;
+    for (int i = 0; i < node->operand_count; i++)
+        length = (int)int_max(length, lengths[node->operands[i]->id]);
+    lengths[node->id] = (length + 1) % MAX_UNBOUNDED_CHAIN;
+    if (lengths[node->id] == 0)
+        facts_bounds(known, node);
+}
+
 static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region)
 {
     scope own = {graph, known, region, {0}};
     if (region)
         add_conditions(&own, NULL, &graph->requirements);
     computed_shapes shapes = {0};
+    int *lengths = ARENA_ARRAY(scratch(), int, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
+        bound_long_chain(known, node, lengths);
         if (byte_limit_applies(&shapes, node))
             VEC_PUSH(scratch(), &own.found, byte_limit(&own, &shapes, node));
         if (node->op == IR_BIND)

@@ -7,6 +7,8 @@
 #include "ir/internal.h"
 
 #define MAX_COMPARED 6
+/* Deeper walks do without the cache, so that the stack stays small. */
+#define MAX_NESTED_WALKS 200
 
 /* A graph, and the region that it is a body of. */
 typedef struct graph_scope {
@@ -24,7 +26,15 @@ typedef struct visit {
     bool may_reverse;   /* An op on that stretch, such as Abs, is not monotonic. */
 } visit;
 
+struct source_cache {
+    const ir_graph *graph;
+    bool *is_index; /* By node id. */
+    map walks;      /* The finished walk from each visit to an index. */
+    int depth;
+};
+
 typedef struct walk {
+    source_cache *cache; /* May be NULL. */
     assertion_sources found;
     map scopes; /* By environment. */
     map seen;
@@ -42,11 +52,15 @@ static bool is_new(walk *w, const void *subject, int detail)
     return map_add(scratch(), &w->seen, key, sizeof key);
 }
 
+static int state_of(visit at)
+{
+    return 16 * (int)at.role + 8 * at.may_reverse + 4 * at.is_subtracted + 2 * at.is_summed +
+           at.is_inverted;
+}
+
 static void reach_as(walk *w, visit next)
 {
-    int flags =
-        8 * next.may_reverse + 4 * next.is_subtracted + 2 * next.is_summed + next.is_inverted;
-    if (next.node->origin != IR_FROM_CONSTANTS && is_new(w, next.node, 16 * (int)next.role + flags))
+    if (next.node->origin != IR_FROM_CONSTANTS && is_new(w, next.node, state_of(next)))
         VEC_PUSH(scratch(), &w->waiting, next);
 }
 
@@ -346,27 +360,79 @@ static assertion_sources no_sources(const ir_graph *outermost)
                                    ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
 }
 
-static walk start(const ir_graph *outermost, const assertion *subject)
+static walk empty_walk(const ir_graph *outermost, source_cache *cache)
 {
-    walk w = {.found = no_sources(outermost),
+    walk w = {cache, .found = no_sources(outermost),
               .adds_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count),
               .subtracts_sum = ARENA_ARRAY(scratch(), bool, outermost->inputs.count)};
     enter(&w, outermost, NULL, 0);
+    return w;
+}
+
+static walk start(const ir_graph *outermost, source_cache *cache, const assertion *subject)
+{
+    walk w = empty_walk(outermost, cache);
     for (int i = 0; i < subject->enclosing.count; i++)
         enter_body(&w, subject->enclosing.items[i].region, subject->enclosing.items[i].body);
     return w;
 }
 
+static assertion_sources finish(walk *w);
+
+/* The finished walk from a visit to an index, or NULL. Only the outermost graph's are kept, since a
+ * loop's state leads back to itself. */
+static const walk *cached_walk(source_cache *cache, visit from)
+{
+    if (!cache || from.node->graph != cache->graph || !cache->is_index[from.node->id])
+        return NULL;
+    int key[] = {from.node->id, state_of(from)};
+    const walk *known = map_get(&cache->walks, key, sizeof key);
+    if (known || cache->depth == MAX_NESTED_WALKS)
+        return known;
+    walk *own = ARENA_NEW(scratch(), walk);
+    *own = empty_walk(cache->graph, cache);
+    cache->depth++;
+    follow_node(own, from);
+    finish(own);
+    cache->depth--;
+    *map_at(scratch(), &cache->walks, key, sizeof key) = own;
+    return own;
+}
+
 static assertion_sources finish(walk *w)
 {
-    while (w->waiting.count > 0)
-        follow_node(w, w->waiting.items[--w->waiting.count]);
+    while (w->waiting.count > 0) {
+        visit next = w->waiting.items[--w->waiting.count];
+        const walk *known = cached_walk(w->cache, next);
+        if (!known) {
+            follow_node(w, next);
+            continue;
+        }
+        sources_merge(w->cache->graph, &w->found, &known->found);
+        for (int i = 0; i < w->cache->graph->inputs.count; i++) {
+            w->adds_sum[i] |= known->adds_sum[i];
+            w->subtracts_sum[i] |= known->subtracts_sum[i];
+        }
+    }
     return w->found;
 }
 
-assertion_sources sources_of(const ir_graph *outermost, const assertion *subject)
+source_cache *source_cache_new(const ir_graph *outermost)
 {
-    walk w = start(outermost, subject);
+    source_cache cache = {outermost,
+                          .is_index = ARENA_ARRAY(scratch(), bool, outermost->nodes.count)};
+    for (int id = 0; id < outermost->nodes.count; id++) {
+        const ir_node *node = outermost->nodes.items[id];
+        if (node->op == IR_CHECK_INDEX)
+            cache.is_index[under_views(node->operands[0])->id] = true;
+    }
+    return ARENA_COPY(scratch(), source_cache, &cache, 1);
+}
+
+assertion_sources sources_of(source_cache *cache, const assertion *subject)
+{
+    const ir_graph *outermost = cache->graph;
+    walk w = start(outermost, cache, subject);
     if (assertion_is_index(subject)) {
         reach(&w, subject->node->operands[0], ROLE_ADDED);
         follow_size(&w, subject->node->check.limit, ROLE_ADDED, true);
@@ -386,7 +452,7 @@ assertion_sources sources_of(const ir_graph *outermost, const assertion *subject
 
 bool data_picks_side(const ir_graph *outermost, const assertion *subject, int depth)
 {
-    walk w = start(outermost, subject);
+    walk w = start(outermost, NULL, subject);
     follow_control(&w, subject->enclosing.items[depth].region, ROLE_DECIDES);
     return finish(&w).has_data;
 }

@@ -27,8 +27,14 @@ typedef struct assertion_sources {
     VEC(int64_t) compared;  /* A few of the constants that values on the way are compared with. */
 } assertion_sources;
 
+/* Remembers what each checked index of a graph depends on, so that a chain of checks is walked
+ * once. In the scratch arena. */
+typedef struct source_cache source_cache;
+
+source_cache *source_cache_new(const ir_graph *outermost);
+
 /* The result is in the scratch arena. */
-assertion_sources sources_of(const ir_graph *outermost, const assertion *subject);
+assertion_sources sources_of(source_cache *cache, const assertion *subject);
 
 /* Whether the condition of the enclosing branch at this depth depends on data. */
 bool data_picks_side(const ir_graph *outermost, const assertion *subject, int depth);

@@ -101,9 +101,10 @@ static analysis analyze(const ir_graph *graph)
     assertion_vec general = assertions_of(graph, NULL);
     assertion_sources *sources = ARENA_ARRAY(scratch(), assertion_sources, general.count);
     assertion_vec typical = {0};
+    source_cache *cache = source_cache_new(graph);
     for (int i = 0; i < general.count; i++) {
         if (!sym_is(general.items[i].safe, 1))
-            sources[i] = sources_of(graph, &general.items[i]);
+            sources[i] = sources_of(cache, &general.items[i]);
         VEC_PUSH(scratch(), &typical, general.items[i]);
     }
     assume_typical_inputs(graph, &general, sources, false, &typical);

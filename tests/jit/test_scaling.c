@@ -2,6 +2,7 @@
  * count it: the conjuncts that questions hold, the atoms that searches evaluate, and what traces
  * are told. */
 #include "base/text.h"
+#include "ir/internal.h"
 #include "symbolic/groups.h"
 #include "symbolic/internal.h"
 #include "symbolic/solve.h"
@@ -34,6 +35,15 @@ WRAPPED(sym_answer, sym_solve_first, sym condition, const sym_symbol_vec *order,
 {
     dims_searched += order->count;
     return real_sym_solve_first(condition, order, point);
+}
+
+/* A walk over a graph asks this of each node. */
+static int64_t nodes_walked;
+
+WRAPPED(sym_vec, node_attributes, const ir_node *node)
+{
+    nodes_walked++;
+    return real_node_attributes(node);
 }
 
 typedef dg_tensor *(*combiner)(dg_tensor *const *inputs, int index);
@@ -165,6 +175,48 @@ TEST(dims_that_each_limit_a_check_on_data_are_judged_in_linear_work)
     assert_linear(limit_each, 6);
 }
 
+static dg_tensor *follow_link(dg_tensor *const *inputs, int index)
+{
+    static dg_tensor *links;
+    static dg_tensor *at;
+    if (index == 0)
+        at = links = dg_to(inputs[0], DG_INT64);
+    return at = dg_index_select(links, 0, at);
+}
+
+static int64_t check_a_chain(int count)
+{
+    const dg_proof *proof = NULL;
+    nodes_walked = 0;
+    assert_ok(prove((row_model){follow_link, 1, count}, "1:64", OPTIONS(), &proof));
+    return nodes_walked;
+}
+
+TEST(a_chain_of_checks_on_data_is_walked_once)
+{
+    assert_linear(check_a_chain, 20);
+}
+
+static dg_tensor *look_up_maximum(dg_tensor *const *inputs, int index)
+{
+    static dg_tensor *mask;
+    static dg_tensor *counts;
+    if (index == 0) {
+        mask = dg_to(dg_gt(inputs[0], dg_float(0)), DG_INT64);
+        counts = dg_cumsum(mask, 0);
+    }
+    counts = dg_maximum(counts, mask);
+    return dg_index_select(dg_arange(0, 16, 1), 0, counts);
+}
+
+TEST(bounds_pass_through_a_chain_that_is_too_deep_for_recursion)
+{
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){look_up_maximum, 1, 450}, NULL, OPTIONS(), &proof));
+    assert_int_equal(proof->suggestion_count, 2);
+    assert_string_equal(proof->suggestion[1], "x0[0]=0:15");
+}
+
 static dg_tensor *sum_so_far(dg_tensor *const *inputs, int index)
 {
     static dg_tensor *sum;
@@ -227,6 +279,8 @@ int main(void)
         cmocka_unit_test(sizes_for_independent_dims_are_suggested_in_linear_work),
         cmocka_unit_test(a_violation_by_each_of_many_dims_is_found_in_linear_work),
         cmocka_unit_test(dims_that_each_limit_a_check_on_data_are_judged_in_linear_work),
+        cmocka_unit_test(a_chain_of_checks_on_data_is_walked_once),
+        cmocka_unit_test(bounds_pass_through_a_chain_that_is_too_deep_for_recursion),
         cmocka_unit_test(a_chain_of_broadcasts_between_1_and_one_size_needs_no_search),
         cmocka_unit_test(a_list_with_a_variant_for_each_size_is_covered_in_linear_work),
         cmocka_unit_test(outputs_of_more_dims_than_a_sum_has_terms_are_bounded),
