@@ -5,8 +5,8 @@
 
 #include "ir/graph.h"
 
-/* Requires that `item`, the value of the scalar `element`, comes from no NaN and is no saturated
- * int32. Adds nothing where bounds rule those out, or where the element depends on inputs. */
-void require_defined_casts(ir_node *element, sym item);
+/* Requires that the scalar's value depends on no cast of NaN, and on no saturated int32. Adds
+ * nothing where bounds rule those out, or where the scalar depends on inputs. */
+void require_defined_casts(ir_node *element);
 
 #endif

@@ -27,7 +27,7 @@ sym trace_unknown_item(ir_node *element)
     interval known = ir_bounds(ir_cast(element, DG_INT64));
     assume_unless_heavy(sym_ge(item, known.min));
     assume_unless_heavy(sym_le(item, known.max));
-    require_defined_casts(element, item);
+    require_defined_casts(element);
     return item;
 }
 

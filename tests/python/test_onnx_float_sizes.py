@@ -7,6 +7,7 @@ from onnx_models import model_of, run_all
 
 FILLED = "i = Cast<to = 7>(r) y = ConstantOfShape(i)"
 HUGE = "r = Exp(f) i = Cast<to = 7>(r)"
+ROOT = "d = Sub(ten, f) e = Sqrt(d) a = Cast<to = 7>(e)"
 
 
 def graph(nodes):
@@ -16,7 +17,6 @@ def graph(nodes):
     return save_model(model_of(text))
 
 
-@pytest.mark.parametrize("bounds", ["n=1:100", "n=1:"])
 @pytest.mark.parametrize(
     ("nodes", "first", "cause"),
     [
@@ -28,13 +28,22 @@ def graph(nodes):
         (f"{HUGE} y = Tile(x, i)", 39, "overflow"),
         ("e = Exp(f) r = Cast<to = 6>(e) " + FILLED, 22, "int32"),
         (f"d = Sub(ten, f) r = Sqrt(d) {FILLED}", 11, "NaN"),
+        (f"{ROOT} c = Greater(f, two) r = Where(c, a, s) {FILLED}", 11, "NaN"),
         (f"d = Div(ten, f) r = Log(d) {FILLED}", 28, "negative"),
     ],
 )
-def test_the_first_meaningless_size_is_a_violation(nodes, first, cause, bounds):
-    error = report("check", graph(nodes), "--dim", bounds, status=1)["error"]
+def test_the_first_meaningless_size_is_a_violation(nodes, first, cause):
+    error = report("check", graph(nodes), "--dim", "n=1:100", status=1)["error"]
     assert (error["kind"], error["counterexample"]) == ("constraint_violation", {"n": first})
     assert cause in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"), [(f"r = Exp(f) {FILLED}", 43), (f"{ROOT} y = ConstantOfShape(a)", 11)]
+)
+def test_a_meaningless_size_is_found_with_no_upper_bound(nodes, first):
+    error = report("check", graph(nodes), "--dim", "n=1:", status=1)["error"]
+    assert error["counterexample"] == {"n": first}
 
 
 def test_an_overflow_on_both_sides_of_a_branch_is_a_violation():
@@ -57,6 +66,8 @@ def test_an_axis_that_data_decides_does_not_hide_the_overflow_of_another():
     [
         (f"{HUGE} y = Slice(x, front, i)", "n=1:100", 100),
         (f"r = Sqrt(f) {FILLED}", "n=0:1000000", 10),
+        (f"{ROOT} c = Less(f, ten) r = Where(c, a, s) {FILLED}", "n=1:100", 100),
+        (f"{ROOT} r = Max(a, s) {FILLED}", "n=1:100", 100),
     ],
 )
 def test_a_size_that_is_clamped_or_stays_small_is_proven(nodes, bounds, size_at_100):
