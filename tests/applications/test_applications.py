@@ -83,5 +83,7 @@ def test_it_gives_the_same_answers_after_one_compile_a_model(name, tolerance):
 def test_a_reader_can_follow_the_page(monkeypatch):
     for name in ("InferenceSession", "IOBinding"):  # So that they are put back.
         monkeypatch.setattr(onnxruntime, name, getattr(onnxruntime, name))
-    monkeypatch.setattr(onnxruntime.capi._pybind_state, "InferenceSession", None)  # None may run.
+    # dimguard has ONNX Runtime open a probe, to read the session's options, but nothing may run.
+    for name in ("run", "run_with_iobinding"):
+        monkeypatch.setattr(onnxruntime.capi._pybind_state.InferenceSession, name, None)
     follow(page("applications.md").blocks)
