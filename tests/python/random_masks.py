@@ -225,6 +225,11 @@ def compare(seed):
         declared.run(call_for(model, masks()["right"]))
     except dimguard.ConstraintViolationError:
         declared = None
+    except dimguard.DeclarationError as error:
+        # With a fixed length, an input that is never lined up with the mask stays in doubt.
+        if dims.get("s") != "static" or "does not show whether" not in str(error):
+            raise
+        declared = None
     for kind, mask in masks().items():
         if dims.get("s") == "static" and mask.shape[1] != masks()["right"].shape[1]:
             continue
