@@ -6,7 +6,6 @@
 #include "base/integer.h"
 #include "guards/risks/limits.h"
 #include "guards/space/simplest.h"
-#include "guards/suggest/box.h"
 #include "symbolic/broadcast.h"
 #include "symbolic/ends.h"
 #include "symbolic/groups.h"
@@ -425,29 +424,6 @@ static void propose_simpler(const survey *subject, sym valid, declarations_vec *
     *fixes = all;
 }
 
-/* Proposes plain ranges ahead of the first fix that is hard to read, in case those before it are
- * not proven. */
-static void propose_box(const survey *subject, sym valid, declarations_vec *fixes)
-{
-    int place = 0;
-    while (place < fixes->count && is_readable(subject->space, &fixes->items[place]))
-        place++;
-    declarations fix;
-    if (place == fixes->count ||
-        !declare_exactly(subject->space, box_inside(subject->space, valid), &fix) ||
-        !is_readable(subject->space, &fix))
-        return;
-    declarations_vec all = {0};
-    for (int i = 0; i < fixes->count; i++) {
-        for (int cover = 0; i == place && cover < 2; cover++) {
-            fix.cover = cover;
-            VEC_PUSH(scratch(), &all, fix);
-        }
-        VEC_PUSH(scratch(), &all, fixes->items[i]);
-    }
-    *fixes = all;
-}
-
 declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
 {
     declarations_vec fixes = {0};
@@ -474,8 +450,6 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
         propose(subject, valid, subject->paths.count > 1, &fixes);
     if (subject->end == SURVEY_COMPLETE && subject->hazards.count > 0)
         propose_simpler(subject, valid, &fixes);
-    if (subject->end == SURVEY_COMPLETE)
-        propose_box(subject, valid, &fixes);
     if (subject->end != SURVEY_COMPLETE || subject->paths.count > 1)
         propose_some_paths(subject, &fixes);
     return fixes;

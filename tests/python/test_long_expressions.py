@@ -81,12 +81,3 @@ def test_the_fix_for_a_chain_of_broadcasts_asks_for_equal_sizes():
     words = [word for n in names for word in ("--dim", f"{n}=0:9")]
     fix = report("check", path, *words, status=1)["error"]["fix"]
     assert fix[1::2] == ["a=0:9", "b=a", "c=a", "d=a", "e=a", "f=a"]
-
-
-def test_plain_ranges_are_the_fix_where_the_exact_one_has_long_assumptions():
-    inputs = "float[a, 2] x, float[b, 2] z, float[c, k] w"
-    path = graph("t = Concat<axis = 0>(x, z, w) y = Add(t, x)", inputs)
-    words = [word for each in ("a=0:2", "b=0:2", "c=0:2", "k=2:3") for word in ("--dim", each)]
-    fix = report("check", path, *words, "--cover", status=1)["error"]["fix"]
-    assert fix[1::2] == ["a=0:2", "b=0:0", "c=0:0", "k=2:3"]
-    report("check", path, *fix)
