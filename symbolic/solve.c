@@ -16,6 +16,8 @@
 /* The budget for bisection after Z3 has given up, in boxes times the size of the condition's
  * expression. */
 #define EFFORT_AFTER_Z3 20000000
+#define FIXED_EFFORT_PER_BOX 20
+#define UNBOUNDED_BOXES_AFTER_Z3 20000
 
 int64_t *sym_point_new(const sym_env *env)
 {
@@ -81,9 +83,9 @@ static sym_answer ask_each_method(sym condition, int64_t *point)
     if (answer == SYM_UNKNOWN)
         answer = ask_z3(condition, point);
     if (answer == SYM_UNKNOWN) {
-        int64_t boxes = EFFORT_AFTER_Z3 / (sym_weight(condition) + 20);
-        answer =
-            confirmed(bisect_solve(condition, boxes, BOXES_BEFORE_Z3, point), condition, point);
+        int64_t boxes = EFFORT_AFTER_Z3 / (sym_weight(condition) + FIXED_EFFORT_PER_BOX);
+        answer = confirmed(bisect_solve(condition, boxes, UNBOUNDED_BOXES_AFTER_Z3, point),
+                           condition, point);
     }
     return answer;
 }

@@ -29,8 +29,8 @@ static void select_outputs(dg_model *part, onnx_graph *graph, const char *const 
     info->output_count = count;
 }
 
-/* Turns initialisers into inputs. They need not be removed, since replay looks a name up among the
- * inputs first. */
+/* Turns initialisers into inputs. They need not be removed, since interpreting looks a name up
+ * among the inputs first. */
 static void add_inputs(dg_model *part, onnx_graph *graph, const char *const *names, int count)
 {
     dg_model_info *info = &part->info;

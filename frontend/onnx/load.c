@@ -4,7 +4,7 @@
 #include "base/model_files.h"
 #include "frontend/model/model.h"
 #include "frontend/onnx/exported_ranges.h"
-#include "frontend/onnx/replay.h"
+#include "frontend/onnx/interpret.h"
 #include "frontend/onnx/resolve.h"
 #include "frontend/onnx/row_scales.h"
 #include "frontend/onnx/types.h"
@@ -80,7 +80,7 @@ static void run_file(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
             outputs[i] = poison;
         return;
     }
-    onnx_replay(file, inputs, outputs);
+    onnx_interpret(file, inputs, outputs);
 }
 
 static onnx_file *parse(model_files *files, const char *path)

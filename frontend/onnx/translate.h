@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#include "frontend/onnx/replay.h"
+#include "frontend/onnx/interpret.h"
 #include "frontend/onnx/types.h"
 #include "frontend/ops/common/composites.h"
 #include "frontend/trace/trace.h"

@@ -51,7 +51,7 @@ static void trace_side(const void *context, sym iteration, dg_tensor **inputs, d
 {
     (void)iteration;
     const subgraph *side = context;
-    onnx_replay_inner(side->call, side->graph, NULL, inputs, outputs);
+    onnx_interpret_inner(side->call, side->graph, NULL, inputs, outputs);
 }
 
 static void branch(onnx_call *call)
@@ -100,7 +100,7 @@ static void trace_loop_iteration(const void *context, sym iteration, dg_tensor *
     for (int i = 0; i < body->state_count; i++)
         state[i] = body->is_appended[i] ? sequence_unknown() : *inputs++;
     dg_tensor **results = new_list(body->graph->outputs.count);
-    onnx_replay_inner(body->call, body->graph, given, inputs, results);
+    onnx_interpret_inner(body->call, body->graph, given, inputs, results);
 
     dg_tensor **next = results + 1;
     copy_list(outputs, next + body->state_count, body->collected_count);
@@ -219,7 +219,7 @@ static void trace_scan_iteration(const void *context, sym iteration, dg_tensor *
     int input_count = body->graph->inputs.count;
     take_rows(inputs, body->state_count, input_count, iteration);
     dg_tensor **results = new_list(body->call->output_count);
-    onnx_replay_inner(body->call, body->graph, inputs, inputs + input_count, results);
+    onnx_interpret_inner(body->call, body->graph, inputs, inputs + input_count, results);
     rotate_list(outputs, results, body->state_count, body->call->output_count);
 }
 

@@ -1,6 +1,6 @@
 /* Interprets an ONNX graph: each node calls ops, which are traced or run eagerly. */
-#ifndef DIMGUARD_FRONTEND_ONNX_REPLAY_H
-#define DIMGUARD_FRONTEND_ONNX_REPLAY_H
+#ifndef DIMGUARD_FRONTEND_ONNX_INTERPRET_H
+#define DIMGUARD_FRONTEND_ONNX_INTERPRET_H
 
 #include <dimguard/lists.h>
 
@@ -20,14 +20,14 @@ typedef struct onnx_call {
 #define ONNX_MAX_FIXED_OUTPUTS 4
 
 /* The file must have no unsupported ops. */
-void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs);
+void onnx_interpret(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* The outer values that a subgraph in one of the node's attributes reads, in the scratch arena. */
 dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph);
 
-/* Replays such a graph, which sees `captures` under those names. */
-void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                       dg_tensor *const *captures, dg_tensor **outputs);
+/* Interprets such a graph, which sees `captures` under those names. */
+void onnx_interpret_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
+                          dg_tensor *const *captures, dg_tensor **outputs);
 
 /* The node's attribute, or inside a function the one that it refers to. NULL if there is none. */
 const onnx_attribute *onnx_find_attribute(const onnx_call *call, const char *name);

@@ -1,4 +1,4 @@
-#include "frontend/onnx/replay.h"
+#include "frontend/onnx/interpret.h"
 
 #include "base/integer.h"
 #include "frontend/onnx/translate.h"
@@ -95,8 +95,8 @@ dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph)
     return (dg_tensors){graph->captures.count, values};
 }
 
-void onnx_replay_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                       dg_tensor *const *captures, dg_tensor **outputs)
+void onnx_interpret_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
+                          dg_tensor *const *captures, dg_tensor **outputs)
 {
     onnx_scope scope = scope_inside(call, graph);
     scope.captures = (dg_tensors){graph->captures.count, captures};
@@ -186,7 +186,7 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
     }
 }
 
-void onnx_replay(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs)
+void onnx_interpret(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     const onnx_graph *graph = file->graph;
     int nodes_left = ONNX_MAX_NODES + graph->nodes.count;
