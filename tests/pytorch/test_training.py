@@ -285,6 +285,13 @@ def test_an_ignored_output_whose_part_is_unclear_is_refused(make, cause):
         outputs[0].sum().backward()
 
 
+def test_a_function_that_wants_none_for_a_result_unused_inside_is_refused():
+    x = torch.ones(2, requires_grad=True)
+    result = torch.compile(lambda x: Lazy.apply(x)[0].sin(), backend="dimguard")(x)
+    with pytest.raises(dimguard.UnsupportedError, match="a Function with several results"):
+        result.sum().backward()
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda x, w: (x * 2).exp() + w, lambda x, w: x @ w.t(), lambda x, w: x.sin() @ w.t()],

@@ -18,6 +18,7 @@ from dimguard.torch._private import (
     without_first_call_checks,
 )
 from dimguard.torch._unused_outputs import (
+    has_forking_function,
     is_tangent,
     keep_functions_whole,
     may_want_none,
@@ -78,11 +79,12 @@ def _refuse_create_graph() -> None:
 class _Compiler:
     """Compiles the graphs that AOTAutograd derives from one Dynamo graph."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, module: torch.fx.GraphModule) -> None:
         self._options = options
         self._first_saved = 0  # The index of the forward graph's first saved tensor.
         self._keeps_layouts = False
         self._may_want_none = may_want_none()
+        self._has_forking_function = has_forking_function(module)
 
     def partition(self, joint: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
         """The backward graph recomputes what is cheaper to fuse than to save."""
@@ -104,6 +106,11 @@ class _Compiler:
             raise UnsupportedError(
                 "the loss ignores an output, and Dynamo drops a Function's "
                 "`set_materialize_grads`; detach that output inside the compiled function"
+            )
+        if kind == "backward" and self._may_want_none and self._has_forking_function:
+            raise UnsupportedError(
+                "Dynamo drops a Function's `set_materialize_grads`, so an unused result would get "
+                "zeros; call a Function with several results under `torch.compiler.disable`"
             )
         if missing:
             prune(graph, missing)
@@ -145,7 +152,7 @@ def for_training(
     graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Options
 ) -> Callable[..., Any]:
     keep_functions_whole(graph)
-    compiler = _Compiler(options)
+    compiler = _Compiler(options, graph)
     function = aot_autograd(
         fw_compiler=partial(compiler.compile, kind="forward"),
         bw_compiler=partial(compiler.compile, kind="backward"),

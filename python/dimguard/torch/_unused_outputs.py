@@ -140,6 +140,17 @@ def may_want_none() -> bool:
     return any("set_materialize_grads" in code.co_names for code in codes)
 
 
+def has_forking_function(module: torch.fx.GraphModule) -> bool:
+    """Whether a traced Function has several results, so that one may get no gradient."""
+    graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+    return any(
+        node.target is torch.ops.higher_order.autograd_function_apply
+        and len(tree_leaves(example_of(node))) > 1
+        for graph in graphs
+        for node in graph.nodes
+    )
+
+
 def is_tangent(node: torch.fx.Node) -> bool:
     """Whether an argument of the graph is an output's gradient."""
     return node.name.startswith("tangents")
