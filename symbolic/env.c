@@ -58,9 +58,7 @@ bool sym_is_strict(sym a)
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), a, &symbols);
     for (int i = 0; i < symbols.count; i++) {
-        const sym_symbol *symbol = symbols.items[i];
-        while (symbol->outer)
-            symbol = symbol->outer;
+        const sym_symbol *symbol = sym_outermost(symbols.items[i]);
         if (!state_of_symbol(symbol)->is_strict)
             return false;
     }

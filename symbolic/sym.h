@@ -154,6 +154,14 @@ int64_t sym_known_divisor(sym a);
 const sym_atom *sym_as_atom(sym a);
 const sym_symbol *sym_as_symbol(sym a);
 
+/* The same symbol in the outermost environment that has it; see nested.h. */
+static inline const sym_symbol *sym_outermost(const sym_symbol *symbol)
+{
+    while (symbol->outer)
+        symbol = symbol->outer;
+    return symbol;
+}
+
 sym sym_from_atom(const sym_atom *atom);
 
 bool sym_uses(sym a, const sym_symbol *symbol);

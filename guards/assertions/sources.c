@@ -139,9 +139,7 @@ static void follow_size(walk *w, sym size, input_role role, bool scales)
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), size, &symbols);
     for (int i = 0; i < symbols.count; i++) {
-        const sym_symbol *symbol = symbols.items[i];
-        while (symbol->outer)
-            symbol = symbol->outer;
+        const sym_symbol *symbol = sym_outermost(symbols.items[i]);
         if (symbol->role == SYM_BACKED) {
             sym_collect(scratch(), symbol->self, &w->found.dims);
             if (scales && role != ROLE_BRANCH_CONDITION)

@@ -382,9 +382,7 @@ static bool is_decided_at_real_positions(const walk *w, const ir_node *node)
     const node_labels *own = labels_at(w->labels, node);
     if (node->op != IR_SELECT || !own->is_auxiliary)
         return false;
-    position_query real = {.count = own->set.position_count};
-    for (int i = 0; i < real.count; i++)
-        real.positions[i] = own->set.positions[i];
+    position_query real = position_query_of(&own->set, 0);
     number_range condition = masked_range(w->values, node->operands[0], &real);
     return condition.min == condition.max &&
            w->nodes[node->operands[condition.max == 1 ? 1 : 2]->id].is_invariant;

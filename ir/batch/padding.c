@@ -40,17 +40,6 @@ static const node_labels *labels_of(const prover *p, const ir_node *node)
     return labels_at(&p->proof->labels, node);
 }
 
-/* The node's positions, each real unless its bit is set in `padded`. */
-static position_query query_of(const label_set *set, unsigned padded)
-{
-    position_query at = {.count = set->position_count};
-    for (int i = 0; i < at.count; i++) {
-        at.positions[i] = set->positions[i];
-        at.is_padded[i] = padded >> i & 1;
-    }
-    return at;
-}
-
 static unsigned positions_with_effect(const ir_node *node, int operand, const label_set *set,
                                       subaxis_effect effect)
 {
@@ -97,7 +86,7 @@ static bool ignores_padding(prover *p, const ir_node *node, int operand, const l
     number_range all = range_of_dtype(node->dtype);
     double identity = combine == IR_MAX ? all.min : (combine == IR_MIN ? all.max : 0);
     for (unsigned padded = combined; padded; padded = (padded - 1) & combined) {
-        position_query at = query_of(set, padded);
+        position_query at = position_query_of(set, padded);
         number_range term = masked_range(&p->values, node->operands[operand], &at);
         if (!range_is(term, combine == IR_MUL ? 1 : identity) &&
             !((combine == IR_MAX || combine == IR_MIN) &&
@@ -138,8 +127,8 @@ static const char *explain_extreme(prover *p, const ir_node *node, const label_s
     if (node->combine == IR_MIN || !p->term_is_masked)
         return node->combine == IR_MIN ? "takes a minimum over the padding too"
                                        : "takes a maximum or a softmax over the padding too";
-    position_query padded = query_of(set, combined);
-    position_query real = query_of(set, 0);
+    position_query padded = position_query_of(set, combined);
+    position_query real = position_query_of(set, 0);
     return arena_format(scratch(),
                         "takes a maximum or a softmax in which the mask may not hide the padding: "
                         "by the weights, a padded place may have %.3g and a real one %.3g",
@@ -226,8 +215,8 @@ static bool fills_with_upper_bound(prover *p, const ir_node *node, const label_s
     if (node->combine != IR_MIN || choice->op != IR_SELECT || node->dtype != DG_INT64 ||
         set->position_count != 1 || !sym_same(set->positions[0].extent, p->proof->labels.length))
         return false;
-    position_query real = query_of(set, 0);
-    position_query padded = query_of(set, 1);
+    position_query real = position_query_of(set, 0);
+    position_query padded = position_query_of(set, 1);
     return range_is(masked_range(&p->values, choice->operands[0], &real), 1) &&
            range_is(masked_range(&p->values, choice->operands[0], &padded), 0) &&
            sym_prove(
@@ -277,7 +266,7 @@ static batch_fault check_output(prover *p, const ir_node *output)
     if (p->leaks[output->id].node || own->is_auxiliary || p->proof->as_if_declared)
         return p->leaks[output->id];
     for (unsigned padded = 1; padded < 1U << own->set.position_count; padded++) {
-        position_query at = query_of(&own->set, padded);
+        position_query at = position_query_of(&own->set, padded);
         if (!range_is(masked_range(&p->values, output, &at), 0))
             return (batch_fault){output,
                                  .why = "is an output, and has values at the padded places"};

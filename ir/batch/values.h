@@ -16,6 +16,17 @@ typedef struct position_query {
     sym position;
 } position_query;
 
+/* The set's positions, each real unless its bit is set in `padded`. */
+static inline position_query position_query_of(const label_set *set, unsigned padded)
+{
+    position_query at = {.count = set->position_count};
+    for (int i = 0; i < at.count; i++) {
+        at.positions[i] = set->positions[i];
+        at.is_padded[i] = padded >> i & 1;
+    }
+    return at;
+}
+
 /* The state of the analysis, which assumes that the mask holds only 0 and 1, and that each row has
  * a real position. */
 typedef struct masked_values {

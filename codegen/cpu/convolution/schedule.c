@@ -77,7 +77,7 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     config.leftover = config.is_depthwise ? 0 : (int)(windows->inputs % config.run);
     if (config.run == 1 && !config.is_depthwise && windows->inputs <= MAX_UNROLLED_INPUTS)
         config.few_inputs = (int)windows->inputs;
-    sliding_adapt_form(node, &config);
+    sliding_adapt_config(node, &config);
     return (direct_layout){config,
                            {format, windows->groups, shape_numel(&windows->taps).value,
                             windows->inputs, windows->outputs,

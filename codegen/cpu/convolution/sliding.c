@@ -105,7 +105,7 @@ static void sliding_microkernel(loop_function *fn, const microkernel_config *con
     loop_end(fn);
 }
 
-void sliding_adapt_form(const fused_node *product, microkernel_config *config)
+void sliding_adapt_config(const fused_node *product, microkernel_config *config)
 {
     const window_parts *parts = &product->windows->parts;
     if (!config->is_depthwise || config->source != DG_FLOAT32 || product->windows->taps.rank == 0)

@@ -9,8 +9,8 @@
  * widths of images are multiples of it. */
 #define SLIDING_TILE 7
 
-/* Changes the form to the sliding microkernel's, if the product's windows suit that. */
-void sliding_adapt_form(const fused_node *product, microkernel_config *config);
+/* Changes the config to the sliding microkernel's, if the product's windows suit that. */
+void sliding_adapt_config(const fused_node *product, microkernel_config *config);
 
 extern const step_routine sliding_tiles;
 
