@@ -100,7 +100,7 @@ static const host_graph *schedule_graph(codegen_session *session, requests *need
             schedule_job(needs, fused, &jobs[i], 0);
         } else if (host_effect(&jobs[i])->op == IR_REGION) {
             const ir_region *region = host_effect(&jobs[i])->ir->region;
-            for (int body = 0; body < rt_control_body_count(&region->form); body++)
+            for (int body = 0; body < rt_control_body_count(&region->attributes); body++)
                 jobs[i].bodies[body] = schedule_graph(session, needs, region->bodies[body], all);
         }
     }
@@ -118,7 +118,7 @@ codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
     codegen_memory memory = measure_memory(session, &all);
     for (int i = 0; i < nodes->count; i++)
         if (nodes->items[i]->op == IR_APPEND)
-            VEC_PUSH(caller_arena, &memory.appends, nodes->items[i]->append->form);
+            VEC_PUSH(caller_arena, &memory.appends, nodes->items[i]->append->attributes);
     return memory;
 }
 

@@ -69,7 +69,7 @@ static sym body_bytes(const codegen_session *session, const host_graph *work,
     return max;
 }
 
-/* Scratch is small compared with the workspace regions, so an interval bound will do. */
+/* Scratch is small compared with the workspace segments, so an interval bound will do. */
 static sym workspace_bytes(const codegen_session *session, const host_graph *work,
                            const enclosing_loop *loop)
 {
@@ -91,9 +91,9 @@ static sym workspace_bytes(const codegen_session *session, const host_graph *wor
     sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
                                                  : sym_scale(scratch_bytes, session->threads);
     total = sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0);
-    for (int i = 0; i < work->memory.region_bytes.count; i++)
+    for (int i = 0; i < work->memory.segment_bytes.count; i++)
         total =
-            sym_add(total, for_largest_group(session, loop, work->memory.region_bytes.items[i]));
+            sym_add(total, for_largest_group(session, loop, work->memory.segment_bytes.items[i]));
     return sym_add(total, body_bytes(session, work, loop));
 }
 
@@ -146,7 +146,7 @@ codegen_memory measure_memory(const codegen_session *session, const host_graph_v
     for (int id = 0; id < nodes->count; id++) {
         memory.runs_in_groups |= ir_is_row_loop(nodes->items[id]);
         memory.skips_padding |=
-            ir_is_row_loop(nodes->items[id]) && nodes->items[id]->region->form.split;
+            ir_is_row_loop(nodes->items[id]) && nodes->items[id]->region->attributes.split;
     }
     map counted = {0};
     for (int i = 0; i < all->count; i++)

@@ -44,21 +44,22 @@ ir_node **ir_add_results(ir_node *producer, const ir_type *types, int count, int
 
 static bool is_pure(const ir_call *call)
 {
-    rt_leaf_vec leaves = rt_op_leaves(call->op, call->form.arguments, call->form.argument_count);
+    rt_leaf_vec leaves =
+        rt_op_leaves(call->op, call->attributes.arguments, call->attributes.argument_count);
     for (int i = 0; i < leaves.count; i++) {
         if (leaves.items[i].is_mutated)
             return false;
     }
-    return call->form.result_count > 0 && !(call->op->info.tags & DG_TAG_NONDETERMINISTIC);
+    return call->attributes.result_count > 0 && !(call->op->info.tags & DG_TAG_NONDETERMINISTIC);
 }
 
 ir_node *ir_call_op(ir_graph *graph, const ir_call *call, ir_node *const *operands, int count)
 {
     arena *owner = graph->arena;
     ir_call *kept = ARENA_COPY(owner, ir_call, call, 1);
-    kept->form.where = arena_strdup(owner, current_where());
-    kept->form.arguments =
-        rt_arguments_copy(owner, call->form.arguments, call->form.argument_count);
+    kept->attributes.where = arena_strdup(owner, current_where());
+    kept->attributes.arguments =
+        rt_arguments_copy(owner, call->attributes.arguments, call->attributes.argument_count);
     kept->integers.items = ARENA_COPY(owner, sym, call->integers.items, call->integers.count);
     ir_node draft = {.op = IR_CALL, .dtype = DG_BOOL, .shape = no_elements, .call = kept};
     draft.operands = (ir_node **)operands;

@@ -139,20 +139,20 @@ typedef VEC(ir_check) ir_check_vec;
 
 typedef struct ir_call {
     const dg_op *op;
-    rt_op_call form;
+    rt_op_call attributes;
     sym_vec integers; /* The ints and bools among the arguments, in order. */
 } ir_call;
 
 /* A branch or a loop. Each body is a finished graph in a nested environment (symbolic/nested.h),
  * except that a loop over rows, which only rewrites create, shares its graph's environment. */
 typedef struct ir_region {
-    rt_control form;
+    rt_control attributes;
     struct ir_graph *bodies[RT_MAX_BODIES];
     sym_vec integers;
 } ir_region;
 
 typedef struct ir_append {
-    rt_append form;
+    rt_append attributes;
     shape sizes; /* The output's. */
     sym first;   /* Only positions from `first` up to `end` along the axis are written. */
     sym end;
@@ -324,7 +324,7 @@ static inline ir_node *ir_producer(const ir_node *node)
 
 static inline bool ir_is_row_loop(const ir_node *node)
 {
-    return node && node->op == IR_REGION && node->region->form.is_over_rows;
+    return node && node->op == IR_REGION && node->region->attributes.is_over_rows;
 }
 
 /* The IR_APPEND in whose memory the node lies, or NULL. */

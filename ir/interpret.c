@@ -51,7 +51,7 @@ static rt_results *run_region(arena *owner, const step *s)
     const ir_region *region = s->node->region;
     rt_control_call call = {operand_list(owner, s), values_of(owner, &region->integers, s->symbols),
                             region->integers.count, .run_body = run_body, .context = region};
-    return rt_control_run(owner, &region->form, &call);
+    return rt_control_run(owner, &region->attributes, &call);
 }
 
 static rt_results *run_call(arena *owner, const step *s)
@@ -59,8 +59,8 @@ static rt_results *run_call(arena *owner, const step *s)
     const ir_call *call = s->node->call;
     rt_operands operands = {.tensors = operand_list(owner, s),
                             .integers = values_of(owner, &call->integers, s->symbols)};
-    rt_results *results = rt_op_invoke(owner, call->op, &call->form, &operands);
-    rt_results_expect_count(results, call->form.result_count);
+    rt_results *results = rt_op_invoke(owner, call->op, &call->attributes, &operands);
+    rt_results_expect_count(results, call->attributes.result_count);
     return results;
 }
 

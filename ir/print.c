@@ -106,8 +106,8 @@ const char *call_text(const ir_call *call)
 {
     text out = {.owner = scratch()};
     text_format(&out, "%s(", call->op->info.qualified_name);
-    print_arguments(&out, call->form.arguments, call->form.argument_count);
-    text_format(&out, ") -> %d", call->form.result_count);
+    print_arguments(&out, call->attributes.arguments, call->attributes.argument_count);
+    text_format(&out, ") -> %d", call->attributes.result_count);
     return text_string(&out);
 }
 
@@ -184,8 +184,8 @@ static void print_checks(text *out, const char *verb, const ir_check_vec *checks
 static void print_bodies(text *out, const ir_region *region)
 {
     static const char *const sides[RT_MAX_BODIES] = {"then:\n", "else:\n"};
-    for (int i = 0; i < rt_control_body_count(&region->form); i++) {
-        text_add(out, region->form.is_loop ? "each iteration:\n" : sides[i]);
+    for (int i = 0; i < rt_control_body_count(&region->attributes); i++) {
+        text_add(out, region->attributes.is_loop ? "each iteration:\n" : sides[i]);
         for (const char *line = ir_graph_text(region->bodies[i]); *line;) {
             size_t length = strcspn(line, "\n") + 1;
             text_add(out, "    ");

@@ -175,8 +175,8 @@ void ir_graph_verify(const ir_graph *graph)
             ENSURE(node->operands[i]->graph == graph && node->operands[i]->id >= 0 &&
                    node->operands[i]->id < id);
         verify_node(node);
-        for (int i = 0; node->op == IR_REGION && i < rt_control_body_count(&node->region->form);
-             i++)
+        for (int i = 0;
+             node->op == IR_REGION && i < rt_control_body_count(&node->region->attributes); i++)
             ir_graph_verify(node->region->bodies[i]);
     }
 }

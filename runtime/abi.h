@@ -67,8 +67,8 @@ typedef enum rt_opcode {
     RT_CHECK_INDEX, /* address, count, lowest, limit. As RT_CHECK, if an int64 is outside. */
     RT_READ,        /* address. Loads an int64. */
 
-    RT_REGION,      /* bytes. The address of workspace region number `immediate`. */
-    RT_SUBALLOCATE, /* region, offset, bytes. The address of a buffer in it. */
+    RT_SEGMENT,     /* bytes. The address of workspace segment number `immediate`. */
+    RT_SUBALLOCATE, /* segment, offset, bytes. The address of a buffer in it. */
     RT_OUTPUT, /* dtype, sizes... Allocates output number `immediate`, and yields its address. */
     RT_LAUNCH, /* code, tasks, scratch bytes, arguments... Launch number `immediate`. */
 
@@ -228,7 +228,7 @@ typedef struct rt_host_program {
     int launch_count;
     const rt_launch *launches;
     int output_count;
-    int region_count;
+    int segment_count;
     int resource_count;
     const rt_resource *resources;
     int op_call_count;

@@ -16,7 +16,7 @@ struct dg_artifact {
     dg_model_info model;
     dg_artifact_info info;
     const rt_dispatcher *dispatcher;
-    const input_form *forms; /* By slot, as the first route has them. */
+    const input_spec *specs; /* By slot, as the first route has them. */
     int specials;            /* The value of RT_EXTRA_SPECIALS. */
     rt_settings settings;
     rt_buffer *frame_pool;
@@ -29,10 +29,10 @@ static void expect_same_arguments(const rt_dispatcher *dispatcher)
     const rt_route *first = &dispatcher->routes.items[0];
     for (int r = 0; r < dispatcher->routes.count; r++) {
         const rt_route *route = &dispatcher->routes.items[r];
-        bool is_same = route->form_count == dispatcher->slots.count;
-        for (int i = 0; is_same && i < route->form_count; i++)
+        bool is_same = route->spec_count == dispatcher->slots.count;
+        for (int i = 0; is_same && i < route->spec_count; i++)
             is_same =
-                route->slots[i] == i && route->forms[i].is_number == first->forms[i].is_number;
+                route->slots[i] == i && route->specs[i].is_number == first->specs[i].is_number;
         if (!is_same)
             raise_error(
                 DG_ERROR_UNSUPPORTED,
@@ -44,23 +44,23 @@ static void expect_same_arguments(const rt_dispatcher *dispatcher)
 /* What the model says of an input, or else the dtype and rank that all routes agree on. */
 static const dg_tensor_info *describe_input(const dg_artifact *artifact, int slot)
 {
-    const input_form *form = &artifact->forms[slot];
+    const input_spec *spec = &artifact->specs[slot];
     const leaf_key *key = &artifact->dispatcher->slots.items[slot];
     const dg_tensor_info *stated = artifact->model.inputs[key->input];
     if (key->part < 0 && stated->has_dtype && stated->rank >= 0)
         return stated;
     dg_tensor_info *info = ARENA_NEW(artifact->arena, dg_tensor_info);
-    *info = (dg_tensor_info){form->name, true, form->dtype, .rank = form->rank};
+    *info = (dg_tensor_info){spec->name, true, spec->dtype, .rank = spec->rank};
     for (int r = 1; r < artifact->dispatcher->routes.count; r++) {
-        const input_form *other = &artifact->dispatcher->routes.items[r].forms[slot];
-        info->has_dtype = info->has_dtype && other->dtype == form->dtype;
+        const input_spec *other = &artifact->dispatcher->routes.items[r].specs[slot];
+        info->has_dtype = info->has_dtype && other->dtype == spec->dtype;
         info->rank = other->rank == info->rank ? info->rank : -1;
     }
     int64_t *sizes = ARENA_ARRAY(artifact->arena, int64_t, DG_MAX_RANK);
     const char **dims = ARENA_ARRAY(artifact->arena, const char *, DG_MAX_RANK);
     for (int axis = 0; axis < info->rank; axis++) {
-        int id = form->size_dims[axis];
-        sizes[axis] = id == NO_DIM ? form->fixed_sizes[axis] : -1;
+        int id = spec->size_dims[axis];
+        sizes[axis] = id == NO_DIM ? spec->fixed_sizes[axis] : -1;
         dims[axis] =
             id == NO_DIM ? NULL : artifact->dispatcher->routes.items[0].dims.items[id].name;
     }
@@ -73,10 +73,10 @@ static void describe(dg_artifact *artifact)
 {
     int count = artifact->dispatcher->slots.count;
     const dg_tensor_info **inputs = ARENA_ARRAY(artifact->arena, const dg_tensor_info *, count);
-    artifact->forms = artifact->dispatcher->routes.items[0].forms;
+    artifact->specs = artifact->dispatcher->routes.items[0].specs;
     for (int i = 0; i < count; i++) {
         inputs[i] = describe_input(artifact, i);
-        artifact->specials += artifact->forms[i].is_number + (artifact->forms[i].key.part >= 0);
+        artifact->specials += artifact->specs[i].is_number + (artifact->specs[i].key.part >= 0);
     }
     artifact->info =
         (dg_artifact_info){count, inputs, artifact->model.output_count, artifact->model.outputs};
@@ -146,7 +146,7 @@ static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_b
         if (wanted->kind == RT_EXTRA_SPECIALS)
             frame->extras[i] = artifact->specials;
         else if (wanted->kind == RT_EXTRA_IS_NUMBER)
-            frame->extras[i] = artifact->forms[wanted->slot].is_number;
+            frame->extras[i] = artifact->specs[wanted->slot].is_number;
         else if (wanted->kind == RT_EXTRA_AUTOGRAD)
             frame->extras[i] = true;
         else
@@ -170,9 +170,9 @@ _Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *fr
     int count = artifact->info.input_count;
     rt_argument *given = ARENA_ARRAY(scratch(), rt_argument, count);
     for (int i = 0; i < count; i++) {
-        const input_form *form = &artifact->forms[i];
+        const input_spec *spec = &artifact->specs[i];
         expect_as_described(artifact->info.inputs[i], frame->tensors[i]);
-        given[i] = (rt_argument){form->key, form->name, frame->tensors[i], form->is_number};
+        given[i] = (rt_argument){spec->key, spec->name, frame->tensors[i], spec->is_number};
     }
     rt_miss miss = rt_explain_miss(artifact->dispatcher, given, count);
     raise_described(&miss.error);

@@ -66,11 +66,11 @@ static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_c
 
 /* If the input is a session state that a GPU program appends to, moves it to the GPU for good and
  * returns its address. Otherwise NULL. */
-static const void *resident_data(const rt_settings *settings, int form)
+static const void *resident_data(const rt_settings *settings, int spec)
 {
     const rt_session_call *session = settings->device == RT_CPU ? NULL : settings->session;
     for (int i = 0; session && i < session->state_count; i++)
-        if (session->states[i].append && session->states[i].append->input == form)
+        if (session->states[i].append && session->states[i].append->input == spec)
             return rt_state_move(&session->states[i], settings->device);
     return NULL;
 }
@@ -82,18 +82,18 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
     int result_count = rt_program_host(route->program)->output_count;
     int64_t *symbols = RT_FRAME_ARRAY(frame, int64_t, route->parameters.count);
     const void **data =
-        RT_FRAME_ARRAY(frame, const void *, route->form_count + route->capture_count);
+        RT_FRAME_ARRAY(frame, const void *, route->spec_count + route->capture_count);
     frame->results = RT_FRAME_ARRAY(frame, rt_tensor, result_count);
     for (int i = 0; i < route->parameters.count; i++)
         symbols[i] = rt_source_read(route->parameters.items[i], frame->tensors, frame->extras);
-    for (int i = 0; i < route->form_count; i++) {
+    for (int i = 0; i < route->spec_count; i++) {
         data[i] = resident_data(settings, i);
         if (!data[i])
             data[i] = input_data(settings->device, frame->tensors[route->slots[i]],
-                                 route->forms[i].layout == LAYOUT_COPIED);
+                                 route->specs[i].layout == LAYOUT_COPIED);
     }
     for (int i = 0; i < route->capture_count; i++)
-        data[route->form_count + i] = input_data(settings->device, route->captures[i], false);
+        data[route->spec_count + i] = input_data(settings->device, route->captures[i], false);
     rt_expect_writable(frame, route);
     rt_program_run(route->program,
                    &(rt_call){symbols, data, frame->results, settings->threads,
@@ -119,16 +119,16 @@ void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *set
     rt_write_back(frame, route);
     if (settings->device == RT_CPU)
         return;
-    for (int i = 0; i < route->form_count; i++) {
+    for (int i = 0; i < route->spec_count; i++) {
         if (frame->tensors[route->slots[i]]->device != RT_CPU)
             return;
     }
     download_results(frame);
 }
 
-static bool is_written(const rt_route *route, int form)
+static bool is_written(const rt_route *route, int spec)
 {
-    return route->write_count > 0 && route->writes[form].count > 0;
+    return route->write_count > 0 && route->writes[spec].count > 0;
 }
 
 /* A session presents its states to the guards as contiguous. States that the program appends to are
@@ -140,22 +140,22 @@ static void bind_states(rt_frame *frame, const rt_route *route, const rt_session
         const rt_append *append = &host->appends[i];
         rt_state *state =
             append->output < route->output_count ? session->by_output[append->output] : NULL;
-        if (state && append->input < route->form_count && !is_written(route, append->input) &&
-            route->forms[append->input].layout <= LAYOUT_COPIED &&
+        if (state && append->input < route->spec_count && !is_written(route, append->input) &&
+            route->specs[append->input].layout <= LAYOUT_COPIED &&
             frame->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
             (state->now.axis == append->axis || state->now.capacity == 0))
             state->append = append;
     }
     for (int i = 0; i < session->state_count; i++) {
         rt_state *state = &session->states[i];
-        for (int form = 0; !state->append && form < route->form_count; form++) {
-            const rt_tensor **given = &frame->tensors[route->slots[form]];
+        for (int spec = 0; !state->append && spec < route->spec_count; spec++) {
+            const rt_tensor **given = &frame->tensors[route->slots[spec]];
             if ((*given)->data != state->now.tensor.data ||
-                (!is_written(route, form) && state->now.tensor.device == RT_CPU &&
+                (!is_written(route, spec) && state->now.tensor.device == RT_CPU &&
                  rt_tensor_is_contiguous(&state->now.tensor)))
                 continue;
             rt_state_make_plain(state);
-            state->is_written = is_written(route, form);
+            state->is_written = is_written(route, spec);
             *given = &state->now.tensor;
         }
         if (!state->append && state->now.tensor.device != RT_CPU)
@@ -176,9 +176,9 @@ void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings
     if (settings->session)
         bind_states(frame, route, settings->session);
     rt_destinations_expect_distinct(outputs, count);
-    for (int i = 0; i < route->form_count; i++)
+    for (int i = 0; i < route->spec_count; i++)
         rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],
-                                     route->forms[i].name);
+                                     route->specs[i].name);
     for (int i = 0; i < route->capture_count; i++)
         rt_destinations_expect_apart(outputs, count, route->captures[i], "a captured tensor");
     run_program(frame, route, settings, outputs);

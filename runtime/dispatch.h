@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/vec.h"
-#include "runtime/form.h"
+#include "runtime/input_spec.h"
 #include "runtime/program.h"
 
 /* Where a call holds a 64-bit value that guards or programs read. */
@@ -76,9 +76,9 @@ typedef struct rt_write {
 
 typedef struct rt_route {
     int variant;
-    int form_count;
-    const input_form *forms;
-    const int *slots;          /* By form. */
+    int spec_count;
+    const input_spec *specs;
+    const int *slots;          /* By spec. */
     VEC(rt_source) parameters; /* The source of each of the program's symbols. */
     rt_program *program;
     int capture_count;

@@ -17,7 +17,7 @@
 #include "runtime/device.h"
 #include "runtime/pool.h"
 #include "runtime/program_parts.h"
-#include "runtime/replay.h"
+#include "runtime/recorded_loop.h"
 #include "runtime/row_groups.h"
 #include "runtime/tasks.h"
 #include "runtime/workspace.h"
@@ -25,7 +25,7 @@
 enum {
     BLOCK_VALUES,
     BLOCK_SCRATCH,
-    BLOCK_FIRST_REGION
+    BLOCK_FIRST_SEGMENT
 };
 
 /* One call in progress. */
@@ -40,7 +40,7 @@ typedef struct machine {
     int64_t *operands; /* The values of the current step's operands. */
     int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
-    rt_replays *waiting; /* Loops that are recorded and have not run yet. */
+    rt_deferred_loops *waiting; /* Loops that are recorded and have not run yet. */
 } machine;
 
 static int64_t from_address(const void *address)
@@ -160,7 +160,7 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
     if (run->call->recording)
-        return rt_replay_output(run->call->recording, number, output);
+        return rt_recorded_loop_output(run->call->recording, number, output);
     if (run->call->cursors) {
         output->data = run->call->cursors[number];
         run->call->cursors[number] += bytes;
@@ -187,40 +187,39 @@ static void *append(const machine *run, const rt_step *step)
         END,
         DESCRIBED
     };
-    const rt_append *form = &run->program->host->appends[step->immediate];
+    const rt_append *attributes = &run->program->host->appends[step->immediate];
     const int64_t *operands = run->operands;
     int rank = step->operand_count - DESCRIBED - 1;
     rt_tensor tensor;
     rt_tensor_init(&tensor, (dg_dtype)operands[DESCRIBED], rank, operands + DESCRIBED + 1);
     tensor.device = run->call->device;
-    rt_state *state = run->call->session ? run->call->session->by_output[form->output] : NULL;
-    if (state && state->append == form) {
+    rt_state *state = run->call->session ? run->call->session->by_output[attributes->output] : NULL;
+    if (state && state->append == attributes) {
         rt_state_append(state, &tensor, operands[FIRST], operands[END], run->threads);
         *run->capacity = state->next.capacity;
         return state->next.tensor.data;
     }
-    *run->capacity = tensor.sizes[form->axis];
-    tensor.sizes[form->axis] = operands[PAST];
+    *run->capacity = tensor.sizes[attributes->axis];
+    tensor.sizes[attributes->axis] = operands[PAST];
     rt_tensor input = rt_tensor_describe((dg_dtype)tensor.dtype, rank, tensor.sizes);
     input.data = to_address(operands[INPUT]);
-    void *data = allocate_output(run, form->output, operands + DESCRIBED, rank);
-    const rt_tensor *output = &run->call->outputs[form->output];
+    void *data = allocate_output(run, attributes->output, operands + DESCRIBED, rank);
+    const rt_tensor *output = &run->call->outputs[attributes->output];
     if (run->gpu) {
-        rt_tensor start = rt_tensor_part(output, form->axis, 0, operands[PAST]);
+        rt_tensor start = rt_tensor_part(output, attributes->axis, 0, operands[PAST]);
         cuda_run_copy(run->gpu, &start, &input);
     } else {
-        rt_copy_start(output, &input, form->axis, run->threads);
+        rt_copy_start(output, &input, attributes->axis, run->threads);
     }
     return data;
 }
 
-/* A region here is a block of the workspace, not the body of a loop or branch. */
-static void *allocate_region(const machine *run, int region, int64_t bytes)
+static void *allocate_segment(const machine *run, int segment, int64_t bytes)
 {
     limit_bytes("a workspace", bytes);
     if (run->gpu)
         return rt_buffer_defer(scratch(), cuda_allocate(run->call->device, (size_t)bytes))->data;
-    return rt_workspace_block(run->workspace, BLOCK_FIRST_REGION + region, bytes);
+    return rt_workspace_block(run->workspace, BLOCK_FIRST_SEGMENT + segment, bytes);
 }
 
 static void launch(const machine *run)
@@ -299,9 +298,9 @@ static rt_results *run_control(const machine *run, const rt_step *step)
     int integer_count = step->operand_count - (int)(next - run->operands);
     rt_control_call call = {tensors, next, integer_count, run->call->device, run_body, run};
     rt_program *body = run->program->bodies[step->immediate].programs[0];
-    if (!run->call->allocate && rt_replay_suits(control, body->host, &call))
-        return rt_replays_add(run->waiting, control, body, &call);
-    rt_replays_finish(run->waiting);
+    if (!run->call->allocate && rt_loop_is_recordable(control, body->host, &call))
+        return rt_deferred_loops_add(run->waiting, control, body, &call);
+    rt_deferred_loops_finish(run->waiting);
     return rt_control_run(scratch(), control, &call);
 }
 
@@ -335,7 +334,7 @@ static void run_rows(const machine *run, const rt_step *step)
         run->program->skipped_positions +=
             run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.positions_left;
     rt_workspace *nested =
-        rt_workspace_nested(run->workspace, BLOCK_FIRST_REGION + body->host->region_count);
+        rt_workspace_nested(run->workspace, BLOCK_FIRST_SEGMENT + body->host->segment_count);
     while (rt_row_groups_next(&groups)) {
         cancel_point();
         memcpy(symbols_end - RT_GROUP_SYMBOLS, groups.current, sizeof groups.current);
@@ -355,8 +354,8 @@ static int64_t use_results(const machine *run, const rt_step *step)
                                               step->operand_count - 2, run->operands + 2)
                                 ->data);
     await_gpu(run);
-    if (rt_replays_use(run->waiting, results))
-        rt_replays_finish(run->waiting);
+    if (rt_deferred_loops_use(run->waiting, results))
+        rt_deferred_loops_finish(run->waiting);
     rt_results_release(results);
     return 0;
 }
@@ -387,8 +386,8 @@ static int64_t execute(const machine *run, const rt_step *step)
         return 0;
     case RT_READ:
         return read_int64(readable(run, operands[0], 1), 0);
-    case RT_REGION:
-        return from_address(allocate_region(run, (int)step->immediate, operands[0]));
+    case RT_SEGMENT:
+        return from_address(allocate_segment(run, (int)step->immediate, operands[0]));
     case RT_SUBALLOCATE:
         return run->call->allocate ? from_address(allocate_separately(run, operands[2]))
                                    : operands[0] + operands[1];
@@ -405,8 +404,8 @@ static int64_t execute(const machine *run, const rt_step *step)
                    : operands[0];
     case RT_LAUNCH:
         if (run->call->recording)
-            rt_replay_launch(run->call->recording, operands, step->operand_count,
-                             (int)step->immediate);
+            rt_recorded_loop_launch(run->call->recording, operands, step->operand_count,
+                                    (int)step->immediate);
         else if (run->call->profile)
             launch_timed(run, &program->timers[step->immediate]);
         else
@@ -432,7 +431,7 @@ static int64_t execute(const machine *run, const rt_step *step)
  * elements, or it finishes the loops that it depends on itself. */
 static bool may_run_before_waiting_loops(rt_opcode opcode)
 {
-    return opcode <= RT_CHECK || (opcode >= RT_REGION && opcode <= RT_OUTPUT) ||
+    return opcode <= RT_CHECK || (opcode >= RT_SEGMENT && opcode <= RT_OUTPUT) ||
            (opcode >= RT_CONTROL && opcode <= RT_RELEASE);
 }
 
@@ -445,11 +444,11 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
                    .threads = rt_thread_count(call->threads),
                    .may_be_cancelled = cancel_is_possible(),
                    .capacity = &(int64_t){0}};
-    rt_replays waiting = {.workspace = workspace,
-                          .threads = run.threads,
-                          .profile = call->profile,
-                          .record = execute_all,
-                          .workspace_blocks = BLOCK_FIRST_REGION};
+    rt_deferred_loops waiting = {.workspace = workspace,
+                                 .threads = run.threads,
+                                 .profile = call->profile,
+                                 .record = execute_all,
+                                 .workspace_blocks = BLOCK_FIRST_SEGMENT};
     run.waiting = &waiting;
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
@@ -462,10 +461,10 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
         for (int i = 0; i < step->operand_count; i++)
             run.operands[i] = run.values[host->operands[step->first_operand + i]];
         if (waiting.owner && !may_run_before_waiting_loops(step->opcode))
-            rt_replays_finish(&waiting);
+            rt_deferred_loops_finish(&waiting);
         run.values[run.step] = execute(&run, step);
     }
-    rt_replays_finish(&waiting);
+    rt_deferred_loops_finish(&waiting);
     await_gpu(&run);
 }
 
@@ -477,7 +476,7 @@ void rt_program_run(rt_program *program, const rt_call *call)
     for (int i = 0; i < host->output_count; i++)
         call->outputs[i].buffer = NULL;
     rt_workspace *workspace = rt_buffer_pool_take_workspace(
-        program->buffer_pool, BLOCK_FIRST_REGION + host->region_count);
+        program->buffer_pool, BLOCK_FIRST_SEGMENT + host->segment_count);
     rt_pool_enter_call();
     CATCH(frame) {
         rt_pool_leave_call();

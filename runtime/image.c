@@ -115,7 +115,7 @@ static void serialize_plan(archive *io, rt_host_program *host)
     archive_name(io, &host->cpu_needs);
     ARCHIVE_NUMBER(io, host->gpu_architecture);
     ARCHIVE_NUMBER(io, host->output_count);
-    ARCHIVE_NUMBER(io, host->region_count);
+    ARCHIVE_NUMBER(io, host->segment_count);
     rt_serialize_steps(io, &host->steps, &host->step_count, &host->operands);
     ARCHIVE_NUMBER(io, host->max_operands);
     serialize_descriptions(io, host);

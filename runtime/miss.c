@@ -7,42 +7,42 @@
 #include "runtime/arithmetic.h"
 #include "runtime/writes.h"
 
-static bool layout_fits(const input_form *form, const rt_tensor *tensor)
+static bool layout_fits(const input_spec *spec, const rt_tensor *tensor)
 {
-    if (form->layout == LAYOUT_PERMUTED)
-        return is_packed_in_order(tensor, form->order);
-    return form->layout != LAYOUT_CONTIGUOUS || rt_tensor_is_contiguous(tensor);
+    if (spec->layout == LAYOUT_PERMUTED)
+        return is_packed_in_order(tensor, spec->order);
+    return spec->layout != LAYOUT_CONTIGUOUS || rt_tensor_is_contiguous(tensor);
 }
 
-static const char *form_mismatch(const input_form *form, const rt_argument *given)
+static const char *spec_mismatch(const input_spec *spec, const rt_argument *given)
 {
-    const char *name = form->name;
+    const char *name = spec->name;
     const rt_tensor *tensor = given->tensor;
-    if (!leaf_key_same(&form->key, &given->key))
+    if (!leaf_key_same(&spec->key, &given->key))
         return arena_format(scratch(), "the input is %s, not %s", given->name, name);
-    if (given->is_number != form->is_number)
+    if (given->is_number != spec->is_number)
         return arena_format(scratch(), "%s is a %s", name,
-                            form->is_number ? "tensor, not a number" : "number, not a tensor");
-    if (tensor->dtype != form->dtype)
+                            spec->is_number ? "tensor, not a number" : "number, not a tensor");
+    if (tensor->dtype != spec->dtype)
         return arena_format(scratch(), "the dtype of %s is %s, not %s", name,
-                            dg_dtype_name((dg_dtype)tensor->dtype), dg_dtype_name(form->dtype));
-    if (tensor->rank != form->rank)
+                            dg_dtype_name((dg_dtype)tensor->dtype), dg_dtype_name(spec->dtype));
+    if (tensor->rank != spec->rank)
         return arena_format(scratch(), "the rank of %s is %" PRId64 ", not %d", name, tensor->rank,
-                            form->rank);
-    if (!layout_fits(form, tensor))
+                            spec->rank);
+    if (!layout_fits(spec, tensor))
         return arena_format(scratch(), "the layout of %s, with the strides %s, is not %s", name,
-                            rt_sizes_text(tensor->strides, form->rank),
-                            form_layout_text(scratch(), form));
+                            rt_sizes_text(tensor->strides, spec->rank),
+                            spec_layout_text(scratch(), spec));
     return NULL;
 }
 
-static const char *forms_mismatch(const rt_route *tried, const rt_argument *given, int count)
+static const char *specs_mismatch(const rt_route *tried, const rt_argument *given, int count)
 {
-    if (count != tried->form_count)
-        return arena_format(scratch(), "the call has %d tensors, not %d", count, tried->form_count);
+    if (count != tried->spec_count)
+        return arena_format(scratch(), "the call has %d tensors, not %d", count, tried->spec_count);
     const char *reason = NULL;
     for (int i = 0; !reason && i < count; i++)
-        reason = form_mismatch(&tried->forms[i], &given[i]);
+        reason = spec_mismatch(&tried->specs[i], &given[i]);
     return reason;
 }
 
@@ -100,7 +100,7 @@ static dg_error error_at(const rt_route *tried, const rt_condition *failed, cons
     }
     const char *where = failed->where;
     if (!where && failed->dim_count > 0)
-        where = tried->forms[tried->dims.items[failed->dims[0]].source.form].name;
+        where = tried->specs[tried->dims.items[failed->dims[0]].source.spec].name;
     return (dg_error){.kind = kind,
                       .message = message,
                       .where = where,
@@ -117,26 +117,26 @@ static rt_miss needing_recompile(const char *reason)
 }
 
 /* Why the axis does not match its fixed size or its dim's value, or NULL if it does. */
-static const char *axis_mismatch(const rt_route *tried, const input_form *form, int axis,
+static const char *axis_mismatch(const rt_route *tried, const input_spec *spec, int axis,
                                  int64_t size, const int64_t *point)
 {
-    int id = form->size_dims[axis];
-    if (size == (id == NO_DIM ? form->fixed_sizes[axis] : point[id]))
+    int id = spec->size_dims[axis];
+    if (size == (id == NO_DIM ? spec->fixed_sizes[axis] : point[id]))
         return NULL;
     if (id == NO_DIM)
-        return arena_format(scratch(), "%s[%d] is %" PRId64 ", not %" PRId64, form->name, axis,
-                            size, form->fixed_sizes[axis]);
+        return arena_format(scratch(), "%s[%d] is %" PRId64 ", not %" PRId64, spec->name, axis,
+                            size, spec->fixed_sizes[axis]);
     const rt_dim *shared = &tried->dims.items[id];
     return arena_format(scratch(),
                         "the dim '%s' is %" PRId64 " at %s[%d] but %" PRId64 " at %s[%d]",
-                        shared->name, point[id], tried->forms[shared->source.form].name,
-                        shared->source.index, size, form->name, axis);
+                        shared->name, point[id], tried->specs[shared->source.spec].name,
+                        shared->source.index, size, spec->name, axis);
 }
 
 static const char *reason_beyond_sizes(const rt_route *tried, const rt_argument *given)
 {
-    const rt_tensor **tensors = ARENA_ARRAY(scratch(), const rt_tensor *, tried->form_count);
-    for (int i = 0; i < tried->form_count; i++)
+    const rt_tensor **tensors = ARENA_ARRAY(scratch(), const rt_tensor *, tried->spec_count);
+    for (int i = 0; i < tried->spec_count; i++)
         tensors[i] = given[i].tensor;
     if (!rt_overlaps_as_traced(tried, tensors, NULL))
         return "a tensor that is changed in place overlaps others in a new way";
@@ -148,16 +148,16 @@ static rt_miss sizes_mismatch(const rt_route *tried, const rt_argument *given)
     int64_t *point = ARENA_ARRAY(scratch(), int64_t, tried->dims.count);
     for (int id = 0; id < tried->dims.count; id++) {
         dim_source source = tried->dims.items[id].source;
-        point[id] = dim_source_read(source, given[source.form].tensor);
+        point[id] = dim_source_read(source, given[source.spec].tensor);
     }
-    for (int i = 0; i < tried->form_count; i++) {
-        const input_form *form = &tried->forms[i];
-        for (int axis = 0; axis < form->rank; axis++) {
+    for (int i = 0; i < tried->spec_count; i++) {
+        const input_spec *spec = &tried->specs[i];
+        for (int axis = 0; axis < spec->rank; axis++) {
             const char *reason =
-                axis_mismatch(tried, form, axis, given[i].tensor->sizes[axis], point);
+                axis_mismatch(tried, spec, axis, given[i].tensor->sizes[axis], point);
             if (reason)
                 return (rt_miss){reason,
-                                 {.kind = DG_ERROR_SHAPE, .message = reason, .where = form->name}};
+                                 {.kind = DG_ERROR_SHAPE, .message = reason, .where = spec->name}};
         }
     }
     const rt_condition *outside = first_failed(&tried->declared, point);
@@ -179,8 +179,8 @@ rt_miss rt_explain_miss(const rt_dispatcher *dispatcher, const rt_argument *give
 {
     const rt_route *routes = dispatcher->routes.items;
     for (int i = dispatcher->routes.count - 1; i >= 0; i--) {
-        if (!forms_mismatch(&routes[i], given, count))
+        if (!specs_mismatch(&routes[i], given, count))
             return sizes_mismatch(&routes[i], given);
     }
-    return needing_recompile(forms_mismatch(&routes[dispatcher->routes.count - 1], given, count));
+    return needing_recompile(specs_mismatch(&routes[dispatcher->routes.count - 1], given, count));
 }

@@ -36,7 +36,7 @@ typedef struct rt_call {
     /* In a loop over rows: the address for each output, which advances past what is written. */
     char **cursors;
 
-    struct rt_replay *recording; /* If set, it places the outputs and takes the launches. */
+    struct rt_recorded_loop *recording; /* If set, it places the outputs and takes the launches. */
 } rt_call;
 
 /* The bodies of one rt_control. */

@@ -63,39 +63,39 @@ static void serialize_dim_id(archive *io, int *id, const rt_route *route)
     archive_expect(io, *id == NO_DIM || is_below(*id, route->dims.count));
 }
 
-static void serialize_form(archive *io, input_form *form, const rt_route *route)
+static void serialize_spec(archive *io, input_spec *spec, const rt_route *route)
 {
-    serialize_key(io, &form->key);
-    archive_name(io, &form->name);
-    ARCHIVE_NUMBER(io, form->dtype);
-    ARCHIVE_INDEX(io, form->rank, DG_MAX_RANK + 1);
-    ARCHIVE_NUMBER(io, form->is_number);
-    serialize_dim_id(io, &form->value_dim, route);
-    ARCHIVE_INDEX(io, form->layout, LAYOUT_STRIDED + 1);
-    for (int axis = 0; axis < form->rank; axis++) {
-        serialize_dim_id(io, &form->size_dims[axis], route);
-        ARCHIVE_NUMBER(io, form->fixed_sizes[axis]);
-        ARCHIVE_INDEX(io, form->order[axis], form->rank);
-        serialize_dim_id(io, &form->stride_dims[axis], route);
+    serialize_key(io, &spec->key);
+    archive_name(io, &spec->name);
+    ARCHIVE_NUMBER(io, spec->dtype);
+    ARCHIVE_INDEX(io, spec->rank, DG_MAX_RANK + 1);
+    ARCHIVE_NUMBER(io, spec->is_number);
+    serialize_dim_id(io, &spec->value_dim, route);
+    ARCHIVE_INDEX(io, spec->layout, LAYOUT_STRIDED + 1);
+    for (int axis = 0; axis < spec->rank; axis++) {
+        serialize_dim_id(io, &spec->size_dims[axis], route);
+        ARCHIVE_NUMBER(io, spec->fixed_sizes[axis]);
+        ARCHIVE_INDEX(io, spec->order[axis], spec->rank);
+        serialize_dim_id(io, &spec->stride_dims[axis], route);
     }
 }
 
 static void serialize_inputs(archive *io, rt_route *route, const rt_dispatcher *whole)
 {
     rt_dim *dims = ARCHIVE_VEC(io, rt_dim, route->dims);
-    input_form *forms = ARCHIVE_ARRAY(io, input_form, route->forms, route->form_count);
-    for (int i = 0; i < route->form_count; i++)
-        serialize_form(io, &forms[i], route);
-    int slot_count = route->form_count;
+    input_spec *specs = ARCHIVE_ARRAY(io, input_spec, route->specs, route->spec_count);
+    for (int i = 0; i < route->spec_count; i++)
+        serialize_spec(io, &specs[i], route);
+    int slot_count = route->spec_count;
     archive_indices(io, &route->slots, &slot_count, whole->slots.count);
-    archive_expect(io, slot_count == route->form_count);
+    archive_expect(io, slot_count == route->spec_count);
     for (int id = 0; id < route->dims.count; id++) {
         dim_source *source = &dims[id].source;
         archive_name(io, &dims[id].name);
-        ARCHIVE_INDEX(io, source->form, route->form_count);
+        ARCHIVE_INDEX(io, source->spec, route->spec_count);
         ARCHIVE_INDEX(io, source->kind, FIELD_ELEMENT + 1);
         ARCHIVE_INDEX(io, source->index,
-                      source->kind == FIELD_ELEMENT ? INT32_MAX : forms[source->form].rank);
+                      source->kind == FIELD_ELEMENT ? INT32_MAX : specs[source->spec].rank);
         ARCHIVE_NUMBER(io, dims[id].is_strict);
     }
 }
@@ -118,7 +118,7 @@ static void serialize_writes(archive *io, rt_route *route)
 {
     ARCHIVE_NUMBER(io, route->output_count);
     rt_write *writes = ARCHIVE_ARRAY(io, rt_write, route->writes, route->write_count);
-    archive_expect(io, route->write_count == 0 || route->write_count == route->form_count);
+    archive_expect(io, route->write_count == 0 || route->write_count == route->spec_count);
     for (int i = 0; i < route->write_count; i++) {
         ARCHIVE_NUMBER(io, writes[i].count);
         ARCHIVE_NUMBER(io, writes[i].result);

@@ -1,6 +1,6 @@
 #include "runtime/view.h"
 
-#include "runtime/form.h"
+#include "runtime/input_spec.h"
 
 rt_view rt_view_read(const rt_tensor *geometry, int position, const rt_tensor *like)
 {

@@ -9,8 +9,8 @@
 static const rt_tensor *operand_in(const rt_route *route, const rt_tensor *const *tensors,
                                    const int *slots, int index)
 {
-    if (index >= route->form_count)
-        return route->captures[index - route->form_count];
+    if (index >= route->spec_count)
+        return route->captures[index - route->spec_count];
     return tensors[slots ? slots[index] : index];
 }
 
@@ -26,7 +26,7 @@ static bool lie_as_traced(const rt_write *a, const rt_tensor *first, const rt_wr
 bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensors, const int *slots)
 {
     /* Captures never move, so only pairs with an input can differ from call to call. */
-    for (int i = 0; i < route->form_count; i++) {
+    for (int i = 0; i < route->spec_count; i++) {
         const rt_tensor *input = operand_in(route, tensors, slots, i);
         for (int k = i + 1; k < route->write_count; k++) {
             if (!lie_as_traced(&route->writes[i], input, &route->writes[k],
@@ -57,15 +57,15 @@ static bool may_repeat_elements(const rt_tensor *tensor)
 
 void rt_expect_writable(const rt_frame *frame, const rt_route *route)
 {
-    for (int i = 0; route->write_count > 0 && i < route->form_count; i++) {
-        const input_form *form = &route->forms[i];
+    for (int i = 0; route->write_count > 0 && i < route->spec_count; i++) {
+        const input_spec *spec = &route->specs[i];
         /* Other layouts were checked while tracing. */
-        if (route->writes[i].count > 0 && form->layout == LAYOUT_COPIED &&
+        if (route->writes[i].count > 0 && spec->layout == LAYOUT_COPIED &&
             may_repeat_elements(rt_operand(frame, route, i)))
             raise_at(
-                form->name, DG_ERROR_OVERLAP,
+                spec->name, DG_ERROR_OVERLAP,
                 "the model changes the input '%s', whose elements may share memory; pass a clone",
-                form->name);
+                spec->name);
     }
 }
 
@@ -79,11 +79,11 @@ static rt_tensor destination_of_part(const rt_frame *frame, const rt_route *rout
     rt_view view =
         rt_view_read(&frame->results[write->result + write->part_count], *position, elements);
     *position += 1 + (int)elements->rank;
-    if (index < route->form_count && route->forms[index].layout == LAYOUT_COPIED &&
+    if (index < route->spec_count && route->specs[index].layout == LAYOUT_COPIED &&
         !rt_view_rebase(&view, elements, operand))
-        raise_at(route->forms[index].name, DG_ERROR_UNSUPPORTED,
+        raise_at(route->specs[index].name, DG_ERROR_UNSUPPORTED,
                  "the model changes a view that the input '%s' has only if it is contiguous",
-                 route->forms[index].name);
+                 route->specs[index].name);
     rt_tensor destination = *operand;
     destination.rank = elements->rank;
     memcpy(destination.sizes, elements->sizes, sizeof destination.sizes);

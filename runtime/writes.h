@@ -1,4 +1,4 @@
-/* Writes back a variant's in-place changes. A variant's operands are the tensors of its forms, and
+/* Writes back a variant's in-place changes. A variant's operands are the tensors of its specs, and
  * then its captures. The program computes their new elements as extra results, which are stored
  * after it has passed all its checks.
  *
@@ -13,12 +13,12 @@
 
 static inline const rt_tensor *rt_operand(const rt_frame *frame, const rt_route *route, int index)
 {
-    return index < route->form_count ? frame->tensors[route->slots[index]]
-                                     : route->captures[index - route->form_count];
+    return index < route->spec_count ? frame->tensors[route->slots[index]]
+                                     : route->captures[index - route->spec_count];
 }
 
 /* Whether each written operand overlaps the same operands as in the trace, at the same offsets.
- * `tensors` has the forms' tensors by `slots`, or in order if that is NULL. */
+ * `tensors` has the specs' tensors by `slots`, or in order if that is NULL. */
 bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensors,
                            const int *slots);
 

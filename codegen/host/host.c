@@ -25,8 +25,8 @@ typedef struct writer {
     rt_resource_kind code_kind;
     map resource_steps;
     map checked_sizes;
-    int *addresses; /* The step for each node and each region; -1 until there is one. */
-    int *regions;
+    int *addresses; /* The step for each node and each workspace segment; -1 until there is one. */
+    int *segments;
 } writer;
 
 static int *no_steps(arena *owner, int count)
@@ -103,12 +103,12 @@ static int allocate_output(writer *out, int output)
 
 static int place_in_workspace(writer *out, const placement *slot)
 {
-    int *region = &out->regions[slot->region];
-    if (*region < 0) {
-        int bytes = step_size(&out->steps, out->memory->region_bytes.items[slot->region]);
-        *region = step_add(&out->steps, RT_REGION, slot->region, &bytes, 1);
+    int *segment = &out->segments[slot->segment];
+    if (*segment < 0) {
+        int bytes = step_size(&out->steps, out->memory->segment_bytes.items[slot->segment]);
+        *segment = step_add(&out->steps, RT_SEGMENT, slot->segment, &bytes, 1);
     }
-    int operands[] = {*region, step_size(&out->steps, slot->offset), 0};
+    int operands[] = {*segment, step_size(&out->steps, slot->offset), 0};
     operands[2] = step_size(&out->steps, slot->bytes);
     return step_add(&out->steps, RT_SUBALLOCATE, 0, operands, 3);
 }
@@ -187,11 +187,12 @@ static void push_operand(writer *out, int_vec *operands, const fused_node *effec
     push_sizes(out, operands, sizes->sizes, sizes->rank);
 }
 
-static int add_control(writer *out, rt_opcode opcode, rt_control form, const int_vec *operands)
+static int add_control(writer *out, rt_opcode opcode, rt_control attributes,
+                       const int_vec *operands)
 {
-    form.where = arena_strdup(out->kept, form.where);
-    form.varying = ARENA_COPY(out->kept, int, form.varying, form.varying_count);
-    VEC_PUSH(out->kept, &out->controls, form);
+    attributes.where = arena_strdup(out->kept, attributes.where);
+    attributes.varying = ARENA_COPY(out->kept, int, attributes.varying, attributes.varying_count);
+    VEC_PUSH(out->kept, &out->controls, attributes);
     return step_add(&out->steps, opcode, out->controls.count - 1, operands->items, operands->count);
 }
 
@@ -202,10 +203,10 @@ static void write_row_loop(writer *out, const fused_node *node)
     push_sizes(out, &operands, region->integers.items, region->integers.count);
     for (int i = 0; i < node->operand_count; i++)
         push_address(out, &operands, fused_effect_source(node, i));
-    ENSURE(node->results.count == region->form.result_count);
+    ENSURE(node->results.count == region->attributes.result_count);
     for (int i = 0; i < node->results.count; i++)
         push_address(out, &operands, node->results.items[i]);
-    (void)add_control(out, RT_ROWS, region->form, &operands);
+    (void)add_control(out, RT_ROWS, region->attributes, &operands);
 }
 
 static void write_control(writer *out, const fused_node *node)
@@ -219,7 +220,7 @@ static void write_control(writer *out, const fused_node *node)
         push_operand(out, &operands, node, i);
     }
     push_sizes(out, &operands, region->integers.items, region->integers.count);
-    out->addresses[node->id] = add_control(out, RT_CONTROL, region->form, &operands);
+    out->addresses[node->id] = add_control(out, RT_CONTROL, region->attributes, &operands);
 }
 
 static void write_call(writer *out, const fused_node *node)
@@ -231,7 +232,7 @@ static void write_call(writer *out, const fused_node *node)
     push_sizes(out, &operands, call->integers.items, call->integers.count);
     out->addresses[node->id] =
         step_add(&out->steps, RT_CALL, out->op_calls.count, operands.items, operands.count);
-    rt_op_call kept = call->form;
+    rt_op_call kept = call->attributes;
     kept.where = arena_strdup(out->kept, kept.where);
     kept.arguments = rt_arguments_copy(out->kept, kept.arguments, kept.argument_count);
     VEC_PUSH(out->kept, &out->op_calls, kept);
@@ -250,7 +251,7 @@ static void write_result(writer *out, const fused_node *node)
 static void write_append(writer *out, const fused_node *node)
 {
     const ir_append *append = node->ir->append;
-    int axis = append->form.axis;
+    int axis = append->attributes.axis;
     int_vec operands = {0};
     VEC_PUSH(out->temporary, &operands, address_of(out, node->operands[0]));
     sym bounds[] = {node->ir->operands[0]->shape.sizes[axis], append->first, append->end,
@@ -261,7 +262,7 @@ static void write_append(writer *out, const fused_node *node)
         step_add(&out->steps, RT_APPEND, out->appends.count, operands.items, operands.count);
     step_define(&out->steps, sym_as_symbol(node->ir->shape.sizes[axis]),
                 step_add(&out->steps, RT_CAPACITY, 0, NULL, 0));
-    VEC_PUSH(out->kept, &out->appends, append->form);
+    VEC_PUSH(out->kept, &out->appends, append->attributes);
 }
 
 /* Releases dead results. Called just before more are made, where the GPU must be waited for
@@ -418,7 +419,7 @@ rt_program *host_write_program(const host_graph *work, rt_buffer *buffer_pool,
     arena *temporary = fused->arena;
     writer out = {temporary, arena_new_child(temporary), fused, memory, .steps.owner = temporary};
     out.addresses = no_steps(temporary, fused->nodes.count);
-    out.regions = no_steps(temporary, memory->region_bytes.count);
+    out.segments = no_steps(temporary, memory->segment_bytes.count);
     out.code_kind = gpu_architecture ? RT_GPU_CODE : RT_HOST_CODE;
     write_steps(&out, work->jobs);
 
@@ -437,7 +438,7 @@ rt_program *host_write_program(const host_graph *work, rt_buffer *buffer_pool,
         .launch_count = out.launches.count,
         .launches = out.launches.items,
         .output_count = fused->graph->outputs.count,
-        .region_count = memory->region_bytes.count,
+        .segment_count = memory->segment_bytes.count,
         .resource_count = out.resources.count,
         .resources = out.sources.items,
         .op_call_count = out.op_calls.count,

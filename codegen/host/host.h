@@ -27,16 +27,16 @@ typedef struct host_job {
 } host_job;
 
 typedef struct placement {
-    int region;
+    int segment;
     sym offset;
     sym bytes;
 } placement;
 
-/* The workspace is split into regions. Each holds the values first written between two IR_BINDs, so
- * that its size is known when it is allocated. */
+/* The workspace is split into segments. Each holds the values first written between two IR_BINDs,
+ * so that its size is known when it is allocated. */
 typedef struct memory_plan {
     placement *placements; /* By node id, for STORAGE_WORKSPACE. */
-    sym_vec region_bytes;
+    sym_vec segment_bytes;
     int *last_use; /* By node id: the last job that needs it, or any of its results. */
 } memory_plan;
 

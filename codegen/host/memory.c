@@ -11,7 +11,7 @@
 #define WORST_FIT 8.0
 
 typedef struct slot {
-    int region;
+    int segment;
     sym bytes;
     sym offset;
     double estimate;
@@ -43,13 +43,13 @@ static double estimate_of(const planner *plan, sym bytes)
 }
 
 /* The free slot nearest in size. Ties go to the most recently used, which may still be cached. */
-static slot *find_slot(const planner *plan, int region, int job, double estimate)
+static slot *find_slot(const planner *plan, int segment, int job, double estimate)
 {
     slot *best = NULL;
     double best_fit = WORST_FIT;
     for (int i = 0; i < plan->slots.count; i++) {
         slot *candidate = plan->slots.items[i];
-        if (candidate->region != region || candidate->busy_until >= job)
+        if (candidate->segment != segment || candidate->busy_until >= job)
             continue;
         double fit = fmax(candidate->estimate / estimate, estimate / candidate->estimate);
         if (fit < best_fit ||
@@ -68,13 +68,13 @@ static bool has_member(sym largest, sym bytes)
                                         (has_member(atom->a, bytes) || has_member(atom->b, bytes)));
 }
 
-static void assign_slot(planner *plan, const fused_node *node, int region, int job, sym bytes)
+static void assign_slot(planner *plan, const fused_node *node, int segment, int job, sym bytes)
 {
     double estimate = estimate_of(plan, bytes);
-    slot *chosen = find_slot(plan, region, job, estimate);
+    slot *chosen = find_slot(plan, segment, job, estimate);
     if (!chosen) {
         chosen = ARENA_NEW(plan->fused->arena, slot);
-        *chosen = (slot){.region = region, .bytes = bytes};
+        *chosen = (slot){.segment = segment, .bytes = bytes};
         VEC_PUSH(plan->fused->arena, &plan->slots, chosen);
     }
     if (!has_member(chosen->bytes, bytes))
@@ -91,7 +91,7 @@ static void place_value(planner *plan, const memory_plan *memory, const fused_no
         return;
     sym count = shape_numel(&node->shape);
     memory->placements[node->id].bytes = sym_scale(count, (int64_t)dg_dtype_size(node->dtype));
-    assign_slot(plan, node, memory->region_bytes.count - 1, job,
+    assign_slot(plan, node, memory->segment_bytes.count - 1, job,
                 lower_aligned_bytes(node->dtype, count));
 }
 
@@ -127,11 +127,11 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
     for (int i = 0; i < fused->kernels.count; i++)
         note_uses(&plan, &jobs[i], i);
 
-    VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
+    VEC_PUSH(owner, &memory.segment_bytes, sym_const(0));
     for (int i = 0; i < fused->kernels.count; i++) {
         const fused_kernel *kernel = jobs[i].source;
         if (!jobs[i].kernel && host_effect(&jobs[i])->ir->op == IR_BIND)
-            VEC_PUSH(owner, &memory.region_bytes, sym_const(0));
+            VEC_PUSH(owner, &memory.segment_bytes, sym_const(0));
         for (int s = 0; jobs[i].kernel && s < kernel->stages.count; s++)
             place_value(&plan, &memory, kernel->stages.items[s]->node, i);
         for (int r = 0; !jobs[i].kernel && r < host_effect(&jobs[i])->results.count; r++)
@@ -140,13 +140,13 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
 
     for (int i = 0; i < plan.slots.count; i++) {
         slot *next = plan.slots.items[i];
-        sym *end = &memory.region_bytes.items[next->region];
+        sym *end = &memory.segment_bytes.items[next->segment];
         next->offset = *end;
         *end = sym_add(*end, next->bytes);
     }
     for (int id = 0; id < node_count; id++) {
         if (plan.slot_of[id]) {
-            memory.placements[id].region = plan.slot_of[id]->region;
+            memory.placements[id].segment = plan.slot_of[id]->segment;
             memory.placements[id].offset = plan.slot_of[id]->offset;
         }
     }

@@ -16,9 +16,9 @@ typedef enum loop_order {
 
 static bool is_counted_loop(const ir_node *node)
 {
-    const rt_control *form = node->op == IR_REGION ? &node->region->form : NULL;
-    return form && form->is_loop && !form->may_stop && !form->is_over_rows &&
-           form->varying_count == 0;
+    const rt_control *attributes = node->op == IR_REGION ? &node->region->attributes : NULL;
+    return attributes && attributes->is_loop && !attributes->may_stop &&
+           !attributes->is_over_rows && attributes->varying_count == 0;
 }
 
 /* Fills in `orders` from the loop `first` on, and returns the id of its group's last loop. No loop

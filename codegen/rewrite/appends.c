@@ -143,8 +143,9 @@ static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
         {RT_GROWS, pair->input->input, pair->output, .axis = pair->axis}, *sizes, first, end};
     sym length = sizes->sizes[pair->axis];
     if (sym_same(length, pair->input->shape.sizes[pair->axis]))
-        append.form.kind = pair->result == pair->input ? RT_UNCHANGED : RT_OVERWRITES;
-    append.form.max_length = append.form.kind == RT_GROWS ? upper_bound(out, length) : -1;
+        append.attributes.kind = pair->result == pair->input ? RT_UNCHANGED : RT_OVERWRITES;
+    append.attributes.max_length =
+        append.attributes.kind == RT_GROWS ? upper_bound(out, length) : -1;
     ir_node draft = {.op = IR_APPEND,
                      .dtype = pair->result->dtype,
                      .shape = *sizes,
@@ -152,7 +153,7 @@ static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
                      .axis = pair->axis};
     for (int axis = 0; axis < sizes->rank; axis++) {
         sym size = sym_simplify(sizes->sizes[axis]);
-        append.form.fixed_sizes[axis] = sym_is_const(size) ? size.value : -1;
+        append.attributes.fixed_sizes[axis] = sym_is_const(size) ? size.value : -1;
     }
     draft.shape.sizes[pair->axis] = sym_new_unbacked(out->graph->env, (sym_range){0, LIMIT_BYTES});
     draft.append = ARENA_COPY(out->graph->arena, ir_append, &append, 1);

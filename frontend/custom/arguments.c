@@ -72,9 +72,9 @@ static const dg_kernel_arg *describe_values(const dg_value *values, int count, s
 
 ir_call custom_describe(const custom_args *args)
 {
-    ir_call call = {
-        args->op, .form = {args->op->info.schema, current_where(), .argument_count = args->count}};
-    call.form.arguments = describe_values(args->values, args->count, &call.integers);
+    ir_call call = {args->op, .attributes = {args->op->info.schema, current_where(),
+                                             .argument_count = args->count}};
+    call.attributes.arguments = describe_values(args->values, args->count, &call.integers);
     return call;
 }
 
@@ -88,7 +88,7 @@ dg_tensors custom_run_kernel(const custom_args *args)
     for (int i = 0; i < call.integers.count; i++)
         integers[i] = call.integers.items[i].value;
     const rt_results *new_results =
-        rt_op_invoke(scratch(), args->op, &call.form,
+        rt_op_invoke(scratch(), args->op, &call.attributes,
                      &(rt_operands){tensors, integers, custom_device(args), NULL});
     int count = new_results->tensors.count;
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, count);

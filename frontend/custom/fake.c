@@ -233,7 +233,7 @@ static ir_node **add_call(const custom_args *given, ir_node **values, const fake
     for (int i = 0; i < args.operands.count; i++)
         args.operands.items[i].value->tensor = tensor_new_fake(values[i], NULL);
     ir_call call = custom_describe(&args);
-    call.form.result_count = predicted->types.count;
+    call.attributes.result_count = predicted->types.count;
     return ir_add_results(ir_call_op(trace_graph(), &call, values, args.operands.count),
                           predicted->types.items, predicted->types.count, predicted->first_symbol);
 }

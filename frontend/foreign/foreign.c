@@ -63,11 +63,11 @@ void *capture_program(const captured_model *model, dg_tensor *const *inputs)
     return found.program;
 }
 
-void replay_program(const captured_model *model, void *program, dg_tensor *const *inputs,
-                    dg_tensor **outputs)
+void interpret_program(const captured_model *model, void *program, dg_tensor *const *inputs,
+                       dg_tensor **outputs)
 {
     if (!model->tracer.replay(program, inputs, outputs, model->tracer.user))
-        raise_error(DG_ERROR_ARGUMENT, "the tracer could not replay its program");
+        raise_error(DG_ERROR_ARGUMENT, "the tracer could not interpret its program");
 }
 
 static void run_captured(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
@@ -76,7 +76,7 @@ static void run_captured(dg_tensor *const *inputs, dg_tensor **outputs, void *us
         scope_note_error();
         return;
     }
-    replay_program(user, capture_program(user, inputs), inputs, outputs);
+    interpret_program(user, capture_program(user, inputs), inputs, outputs);
 }
 
 const captured_model *captured_model_of(const dg_model *model)

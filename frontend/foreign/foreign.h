@@ -17,7 +17,7 @@ const captured_model *captured_model_of(const dg_model *model);
 void *capture_program(const captured_model *model, dg_tensor *const *inputs);
 
 /* Raises if the tracer gives up. An op that failed has left its own error in the scope before. */
-void replay_program(const captured_model *model, void *program, dg_tensor *const *inputs,
-                    dg_tensor **outputs);
+void interpret_program(const captured_model *model, void *program, dg_tensor *const *inputs,
+                       dg_tensor **outputs);
 
 #endif

@@ -7,7 +7,7 @@
 #include "frontend/trace/trace.h"
 
 typedef struct side {
-    dg_side_fn replay;
+    dg_side_fn interpret;
     bool holds;
     int output_count;
     void *user;
@@ -17,8 +17,8 @@ static void trace_side(const void *context, sym iteration, dg_tensor **inputs, d
 {
     (void)iteration;
     const side *self = context;
-    if (!self->replay(self->holds, inputs, outputs, self->user))
-        raise_error(DG_ERROR_ARGUMENT, "the tracer could not replay a side of its branch");
+    if (!self->interpret(self->holds, inputs, outputs, self->user))
+        raise_error(DG_ERROR_ARGUMENT, "the tracer could not interpret a side of its branch");
     for (int i = 0; i < self->output_count; i++) {
         tensor_expect_single(outputs[i]);
         outputs[i] = trace_admit(outputs[i]);
@@ -26,13 +26,13 @@ static void trace_side(const void *context, sym iteration, dg_tensor **inputs, d
 }
 
 dg_status dg_if_else_at(const char *where, dg_tensor *flag, dg_tensor *const *inputs,
-                        int input_count, dg_side_fn replay, void *user, dg_tensor **outputs,
+                        int input_count, dg_side_fn interpret, void *user, dg_tensor **outputs,
                         int output_count)
 {
     CATCH(frame)
         return scope_note_error();
     frame.where = where;
-    EXPECT_NOT_NULL(replay);
+    EXPECT_NOT_NULL(interpret);
     if (input_count < 0 || output_count < 0 || (input_count && !inputs) ||
         (output_count && !outputs))
         raise_error(DG_ERROR_ARGUMENT,
@@ -42,7 +42,7 @@ dg_status dg_if_else_at(const char *where, dg_tensor *flag, dg_tensor *const *in
         tensor_expect_single(inputs[i]);
         admitted[i] = trace_admit(inputs[i]);
     }
-    side sides[] = {{replay, true, output_count, user}, {replay, false, output_count, user}};
+    side sides[] = {{interpret, true, output_count, user}, {interpret, false, output_count, user}};
     region_body bodies[] = {{trace_side, &sides[0], {input_count, admitted}, output_count},
                             {trace_side, &sides[1], {input_count, admitted}, output_count}};
     tensor_expect_single(flag);

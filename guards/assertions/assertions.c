@@ -97,7 +97,7 @@ static assertion byte_limit(const scope *own, const computed_shapes *shapes, con
 static body_entry entry_into(const ir_node *region, int body)
 {
     body_entry entry = {region, .body = body};
-    if (region->region->form.is_loop)
+    if (region->region->attributes.is_loop)
         return entry;
     sym holds = region->region->integers.items[0];
     sym fails = sym_not(holds);
@@ -119,7 +119,7 @@ static void add_body(scope *own, const ir_node *region, int body)
     assertion_vec inner = assertions_in(region->region->bodies[body],
                                         facts_of_body(own->known, region, body), region);
     body_entry entry = entry_into(region, body);
-    bool is_loop = region->region->form.is_loop;
+    bool is_loop = region->region->attributes.is_loop;
     sym control = region->region->integers.items[0];
     sym entered = is_loop ? sym_gt(control, sym_const(0)) : body ? sym_not(control) : control;
     for (int i = 0; i < inner.count; i++) {
@@ -150,7 +150,7 @@ static void add_collected(scope *own, const ir_node *loop)
     assertion result = undecided(own, loop, loop->where);
     result.why = "what a loop collects must have the same sizes in every iteration";
     result.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
-    for (int i = 0; i < loop->region->form.split; i++) {
+    for (int i = 0; i < loop->region->attributes.split; i++) {
         const shape *sizes = &body->outputs.items[i]->shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));
@@ -205,7 +205,7 @@ static sym for_some_data(const scope *own, sym_vec conditions, const assertion *
         bounds values = facts_of_symbol(own->known, local);
         if (passing && local == facts_loop_counter(own->known))
             at_certain_iterations(&conditions, local, values.values,
-                                  !own->region->region->form.may_stop &&
+                                  !own->region->region->attributes.may_stop &&
                                       passing->enclosing.count == 0);
         else
             sym_exists(&conditions, local,
@@ -292,9 +292,10 @@ static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir
         for (int end = 0; node->op == IR_CHECK_INDEX && !node->check.is_required && end < 2; end++)
             VEC_PUSH(scratch(), &own.found, index_end(&own, node, end == 0));
         for (int body = 0;
-             node->op == IR_REGION && body < rt_control_body_count(&node->region->form); body++)
+             node->op == IR_REGION && body < rt_control_body_count(&node->region->attributes);
+             body++)
             add_body(&own, node, body);
-        if (node->op == IR_REGION && node->region->form.is_loop)
+        if (node->op == IR_REGION && node->region->attributes.is_loop)
             add_collected(&own, node);
     }
     assertion_vec closed = {0};

@@ -199,7 +199,7 @@ static rt_tensor run_region(activation *run, const ir_node *node)
         operands[i] = *value_of(run, node->operands[i]);
     rt_control_call call = {operands, numbers, integers->count, .run_body = run_body,
                             .context = &(region_run){run->trial, node->region}};
-    return (rt_tensor){.data = rt_control_run(run->owner, &node->region->form, &call)};
+    return (rt_tensor){.data = rt_control_run(run->owner, &node->region->attributes, &call)};
 }
 
 static double elements_of(activation *run, const shape *sizes)
@@ -278,7 +278,7 @@ static void run_to_assertion(activation *run)
     for (int i = 0; i < subject->enclosing.count; i++) {
         const body_entry *entry = &subject->enclosing.items[i];
         const ir_region *region = entry->region->region;
-        if (region->form.is_loop) {
+        if (region->attributes.is_loop) {
             value_of(run, entry->region);
             return;
         }
@@ -286,7 +286,7 @@ static void run_to_assertion(activation *run)
             return;
         activation *inner = activation_new(run->trial, region->bodies[entry->body]);
         inner->outer = run;
-        inner->operands = entry->region->operands + (entry->body ? region->form.split : 0);
+        inner->operands = entry->region->operands + (entry->body ? region->attributes.split : 0);
         run_checks(inner, NULL, &inner->graph->requirements);
         run = inner;
     }

@@ -93,10 +93,11 @@ static input_role deciding(input_role role)
 /* Follows a branch's condition, or what decides a loop's trip count. */
 static void follow_control(walk *w, const ir_node *region, input_role role)
 {
-    const rt_control *form = &region->region->form;
-    follow_size(w, region->region->integers.items[0], form->is_loop ? role : deciding(role), true);
-    if (form->may_stop)
-        reach(w, enter_body(w, region, 0)->outputs.items[form->result_count], deciding(role));
+    const rt_control *attributes = &region->region->attributes;
+    follow_size(w, region->region->integers.items[0], attributes->is_loop ? role : deciding(role),
+                true);
+    if (attributes->may_stop)
+        reach(w, enter_body(w, region, 0)->outputs.items[attributes->result_count], deciding(role));
 }
 
 static void follow_shape(walk *w, const shape *sizes, input_role role, bool scales)
@@ -108,12 +109,12 @@ static void follow_shape(walk *w, const shape *sizes, input_role role, bool scal
 /* Follows the sizes of a region's results, and of a loop's state in any iteration. */
 static void follow_region_sizes(walk *w, const ir_node *region, input_role role)
 {
-    const rt_control *form = &region->region->form;
+    const rt_control *attributes = &region->region->attributes;
     follow_control(w, region, role);
-    for (int i = 0; i < form->result_count; i++) {
-        if (form->is_loop)
+    for (int i = 0; i < attributes->result_count; i++) {
+        if (attributes->is_loop)
             follow_shape(w, &region->operands[i]->shape, role, true);
-        for (int body = 0; body < rt_control_body_count(form); body++)
+        for (int body = 0; body < rt_control_body_count(attributes); body++)
             follow_shape(w, &enter_body(w, region, body)->outputs.items[i]->shape, role, true);
     }
 }
@@ -123,7 +124,7 @@ static void follow_symbol(walk *w, const sym_symbol *symbol, input_role role)
     const graph_scope *scope = map_get_pointer(&w->scopes, symbol->self.expr->env);
     if (symbol->is_given) {
         follow_control(w, scope->region, role);
-        if (scope->region->region->form.varying_count > 0)
+        if (scope->region->region->attributes.varying_count > 0)
             follow_region_sizes(w, scope->region, role);
         return;
     }
@@ -166,11 +167,11 @@ static void follow_input(walk *w, visit at)
         w->found.has_data |= role != ROLE_BRANCH_CONDITION;
         return;
     }
-    const rt_control *form = &scope->region->region->form;
-    int operand = (form->is_loop || scope->body ? form->split : 0) + input->input;
+    const rt_control *attributes = &scope->region->region->attributes;
+    int operand = (attributes->is_loop || scope->body ? attributes->split : 0) + input->input;
     at.node = scope->region->operands[operand];
     reach_as(w, at);
-    if (form->is_loop && operand < form->result_count) {
+    if (attributes->is_loop && operand < attributes->result_count) {
         /* A value added to the state in each iteration is summed. */
         reach(w, scope->graph->outputs.items[operand], role == ROLE_ADDED ? ROLE_SUMMED : role);
         follow_control(w, scope->region, role);
@@ -185,10 +186,10 @@ static void follow_result(walk *w, const ir_node *result, input_role role)
         return;
     }
     follow_control(w, producer, role);
-    const rt_control *form = &producer->region->form;
-    if (form->is_loop)
+    const rt_control *attributes = &producer->region->attributes;
+    if (attributes->is_loop)
         reach(w, producer->operands[result->result], role);
-    for (int body = 0; body < rt_control_body_count(form); body++)
+    for (int body = 0; body < rt_control_body_count(attributes); body++)
         reach(w, enter_body(w, producer, body)->outputs.items[result->result], role);
 }
 

@@ -5,7 +5,7 @@
 #include <dimguard/tensor.h>
 
 #include "guards/space/declarations.h"
-#include "runtime/form.h"
+#include "runtime/input_spec.h"
 
 typedef struct leaf {
     leaf_key key;

@@ -10,7 +10,7 @@
 typedef struct dim_use {
     const char *name;
     dim_source source;
-    int *id; /* The form's field that receives the dim. */
+    int *id; /* The spec's field that receives the dim. */
 } dim_use;
 
 typedef struct builder {
@@ -45,29 +45,29 @@ static void use_dim(builder *b, const char *name, dim_source source, int *id)
     *first = *first ? *first : use;
 }
 
-static void make_form(builder *b, const contract *terms, int index, bool copies)
+static void make_spec(builder *b, const contract *terms, int index, bool copies)
 {
     const leaf *tensor = &b->leaves->items[index];
     arena *owner = b->result->space->arena;
-    input_form *form = &b->result->forms[index];
-    *form = (input_form){.key = tensor->key,
+    input_spec *spec = &b->result->specs[index];
+    *spec = (input_spec){.key = tensor->key,
                          .name = arena_strdup(owner, tensor->name),
                          .dtype = (dg_dtype)tensor->plain.dtype,
                          .rank = (int)tensor->plain.rank,
                          .is_number = tensor->is_number};
-    form->key.part_name = arena_strdup(owner, tensor->key.part_name);
-    form->layout = copies ? LAYOUT_COPIED : find_layout(&tensor->plain, form->order);
-    use_dim(b, form->is_number && !dtype_is_float(form->dtype) ? form->name : NULL,
-            (dim_source){index, FIELD_ELEMENT, 0}, &form->value_dim);
-    for (int axis = 0; axis < form->rank; axis++) {
-        form->fixed_sizes[axis] = tensor->plain.sizes[axis];
+    spec->key.part_name = arena_strdup(owner, tensor->key.part_name);
+    spec->layout = copies ? LAYOUT_COPIED : find_layout(&tensor->plain, spec->order);
+    use_dim(b, spec->is_number && !dtype_is_float(spec->dtype) ? spec->name : NULL,
+            (dim_source){index, FIELD_ELEMENT, 0}, &spec->value_dim);
+    for (int axis = 0; axis < spec->rank; axis++) {
+        spec->fixed_sizes[axis] = tensor->plain.sizes[axis];
         use_dim(b, contract_dim_name(terms, tensor, axis), (dim_source){index, FIELD_SIZE, axis},
-                &form->size_dims[axis]);
+                &spec->size_dims[axis]);
     }
-    for (int axis = 0; axis < form->rank; axis++) {
-        const char *name = arena_format(scratch(), "%s.stride[%d]", form->name, axis);
-        use_dim(b, form->layout == LAYOUT_STRIDED ? name : NULL,
-                (dim_source){index, FIELD_STRIDE, axis}, &form->stride_dims[axis]);
+    for (int axis = 0; axis < spec->rank; axis++) {
+        const char *name = arena_format(scratch(), "%s.stride[%d]", spec->name, axis);
+        use_dim(b, spec->layout == LAYOUT_STRIDED ? name : NULL,
+                (dim_source){index, FIELD_STRIDE, axis}, &spec->stride_dims[axis]);
     }
 }
 
@@ -102,7 +102,7 @@ static dim_mode mode_of(const builder *b, const dim_use *use, const declaration 
 
 static const dim *add_dim(signature *subject, dim added, dim_source source)
 {
-    added.where = subject->forms[source.form].name;
+    added.where = subject->specs[source.spec].name;
     VEC_PUSH(subject->space->arena, &subject->sources, source);
     return space_add_dim(subject->space, added, dim_source_range(source));
 }
@@ -111,7 +111,7 @@ _Noreturn static void raise_two_sizes(const builder *b, const dim *known, const 
                                       int64_t size)
 {
     dim_source first = b->result->sources.items[sym_as_symbol(known->symbol)->id];
-    const char *input = b->result->forms[use->source.form].name;
+    const char *input = b->result->specs[use->source.spec].name;
     raise_at(input, DG_ERROR_SHAPE,
              "the dim '%s' is %" PRId64 " at %s[%d] but %" PRId64
              " at %s[%d]; if they may differ, declare %s[%d] as a dim of its own",
@@ -122,7 +122,7 @@ _Noreturn static void raise_two_sizes(const builder *b, const dim *known, const 
 /* `stated` matters only for a dim's first use. */
 static void bind_use(const builder *b, const dim_use *use, const declaration *stated)
 {
-    int64_t size = dim_source_read(use->source, &b->leaves->items[use->source.form].plain);
+    int64_t size = dim_source_read(use->source, &b->leaves->items[use->source.spec].plain);
     const dim *known = space_find_dim(b->result->space, use->name);
     if (!known)
         known = add_dim(b->result, (dim){use->name, mode_of(b, use, stated, size), .example = size},
@@ -151,15 +151,15 @@ signature *signature_new(arena *owner, const contract *terms, const leaf_vec *le
     const declarations *declared = &terms->declarations;
     builder b = {.result = ARENA_NEW(owner, signature), .leaves = leaves, .rules = rules};
     b.result->space = space_new(owner, declared);
-    b.result->form_count = leaves->count;
-    b.result->forms = ARENA_ARRAY(owner, input_form, leaves->count);
+    b.result->spec_count = leaves->count;
+    b.result->specs = ARENA_ARRAY(owner, input_spec, leaves->count);
     /* Strict bounds promise no recompile, so a new layout must not cause one. */
     bool copies = rules->makes_contiguous;
     for (int i = 0; i < declared->dims.count; i++)
         copies = copies || declaration_has_bounds(&declared->dims.items[i]);
     uint8_t *states = ARENA_ARRAY(owner, uint8_t, leaves->count);
     for (int i = 0; i < leaves->count; i++) {
-        make_form(&b, terms, i, copies && !rules->keeps_layouts);
+        make_spec(&b, terms, i, copies && !rules->keeps_layouts);
         states[i] = leaves->items[i].autograd_state;
     }
     b.result->states = states;
@@ -187,30 +187,30 @@ signature *signature_pinned(arena *owner, const signature *general, const int64_
     return result;
 }
 
-const dim *signature_element_dim(signature *subject, int form, int position, int64_t example)
+const dim *signature_element_dim(signature *subject, int spec, int position, int64_t example)
 {
     for (int id = 0; id < subject->sources.count; id++) {
         dim_source source = subject->sources.items[id];
-        if (source.form == form && source.kind == FIELD_ELEMENT && source.index == position)
+        if (source.spec == spec && source.kind == FIELD_ELEMENT && source.index == position)
             return &subject->space->dims.items[id];
     }
-    const char *name = arena_format(scratch(), "%s.value[%d]", subject->forms[form].name, position);
+    const char *name = arena_format(scratch(), "%s.value[%d]", subject->specs[spec].name, position);
     while (space_find_dim(subject->space, name))
         name = arena_format(scratch(), "%s'", name);
     return add_dim(subject, (dim){name, DIM_ELEMENT, .example = example},
-                   (dim_source){form, FIELD_ELEMENT, position});
+                   (dim_source){spec, FIELD_ELEMENT, position});
 }
 
 void signature_resize_leaves(const signature *subject, leaf_vec *leaves)
 {
-    for (int i = 0; i < subject->form_count; i++) {
-        const input_form *form = &subject->forms[i];
+    for (int i = 0; i < subject->spec_count; i++) {
+        const input_spec *spec = &subject->specs[i];
         int64_t sizes[DG_MAX_RANK] = {0};
-        for (int axis = 0; axis < form->rank; axis++) {
-            int id = form->size_dims[axis];
+        for (int axis = 0; axis < spec->rank; axis++) {
+            int id = spec->size_dims[axis];
             sizes[axis] =
-                id == NO_DIM ? form->fixed_sizes[axis] : subject->space->dims.items[id].example;
+                id == NO_DIM ? spec->fixed_sizes[axis] : subject->space->dims.items[id].example;
         }
-        leaves->items[i].plain = rt_tensor_describe(form->dtype, form->rank, sizes);
+        leaves->items[i].plain = rt_tensor_describe(spec->dtype, spec->rank, sizes);
     }
 }

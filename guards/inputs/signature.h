@@ -9,10 +9,10 @@
 
 typedef struct signature {
     space *space;
-    int form_count;
-    input_form *forms;
+    int spec_count;
+    input_spec *specs;
     VEC(dim_source) sources; /* By dim. */
-    const uint8_t *states;   /* By form: its leaf's `autograd_state`. */
+    const uint8_t *states;   /* By spec: its leaf's `autograd_state`. */
     bool keeps_layouts;      /* The model depends on strides, so no input may be made contiguous. */
 } signature;
 
@@ -37,7 +37,7 @@ signature *signature_pinned(arena *owner, const signature *general, const int64_
                             int count);
 
 /* The dim that stands for one element of an integer input. It is added if it is new. */
-const dim *signature_element_dim(signature *subject, int form, int position, int64_t example);
+const dim *signature_element_dim(signature *subject, int spec, int position, int64_t example);
 
 static inline sym_range dim_source_range(dim_source source)
 {

@@ -75,8 +75,8 @@ static guard_vec run_time_checks(const ir_graph *graph, guard_vec checks)
         const ir_node *node = graph->nodes.items[id];
         if (node->op == IR_BIND)
             add_assertions(&checks, &node->bind.assertions);
-        for (int i = 0; node->op == IR_REGION && i < rt_control_body_count(&node->region->form);
-             i++)
+        for (int i = 0;
+             node->op == IR_REGION && i < rt_control_body_count(&node->region->attributes); i++)
             checks = run_time_checks(node->region->bodies[i], checks);
         if (node->op != IR_CHECK_INDEX)
             continue;

@@ -102,9 +102,9 @@ static bool needs_another_signature(request *r, const survey *surveyed, signatur
     r->overlaps = r->subject->model.find_overlaps(&r->leaves, &surveyed->paths);
     inputs->keeps_layouts = r->rules.keeps_layouts = r->overlaps || reads_strides(surveyed);
     bool has_unknown_strides = false;
-    for (int i = 0; i < inputs->form_count; i++)
+    for (int i = 0; i < inputs->spec_count; i++)
         has_unknown_strides |=
-            inputs->forms[i].layout == LAYOUT_COPIED || inputs->forms[i].layout == LAYOUT_STRIDED;
+            inputs->specs[i].layout == LAYOUT_COPIED || inputs->specs[i].layout == LAYOUT_STRIDED;
     return r->overlaps || (inputs->keeps_layouts && has_unknown_strides);
 }
 

@@ -240,7 +240,7 @@ static void drop_false_choices(const ir_graph *graph, risk *subject)
     body_entry_vec *enclosing = &subject->assertion.enclosing;
     for (int i = 0; i < enclosing->count; i++) {
         body_entry *entry = &enclosing->items[i];
-        if (entry->region->region->form.is_loop ||
+        if (entry->region->region->attributes.is_loop ||
             (entry->key && data_picks_side(graph, &subject->assertion, i)))
             continue;
         entry->key = NULL;

@@ -48,8 +48,8 @@ static path *trace_merged(bool bare, void *context)
     for (int i = m->merged.count - 1; i >= 0 && !bare; i--) {
         const zone *each = &m->merged.items[i];
         if (!guards_first_failed(&each->guards, example))
-            return tracing_replay(m->job, false,
-                                  &(replayed_capture){each->program, .guards = each->guards});
+            return tracing_interpret(m->job, false,
+                                     &(given_capture){each->program, .guards = each->guards});
     }
     return tracing_run(bare, m->job);
 }
@@ -97,9 +97,9 @@ static bool traced_same(const merging *m, const path *a, const path *b)
     return same;
 }
 
-static const path *replay_unguarded(const merging *m, void *program, int_vec units)
+static const path *interpret_unguarded(const merging *m, void *program, int_vec units)
 {
-    return tracing_replay(m->job, false, &(replayed_capture){program, .units = units});
+    return tracing_interpret(m->job, false, &(given_capture){program, .units = units});
 }
 
 /* Whether `program` and the zone's own program build the same graph at every size of the zone. */
@@ -114,9 +114,9 @@ static bool agree_within(merging *m, void *program, const zone *within, int_vec 
     }
     space_set_example(m->dims, within->example, within->dim_count);
     m->dims->pinned = facts_within(m->dims, within);
-    const path *other = replay_unguarded(m, program, units);
+    const path *other = interpret_unguarded(m, program, units);
     const path *own =
-        other->error || other->events.count ? NULL : replay_unguarded(m, within->program, units);
+        other->error || other->events.count ? NULL : interpret_unguarded(m, within->program, units);
     m->dims->pinned = pinned;
     return own && !own->error && traced_same(m, own, other);
 }

@@ -16,7 +16,7 @@ typedef struct path {
     const ir_graph *graph; /* This and `input_names` are set for a complete trace. */
     const char *const *input_names;
     bool reads_strides;       /* The model's behaviour depends on an input's strides. */
-    void *program;            /* What a foreign tracer captured or replayed. */
+    void *program;            /* What a foreign tracer captured or interpreted. */
     struct traced *traced;    /* Private to the tracer. */
     struct path_risks *risks; /* This and `limits` are set by survey_assess. */
     const struct path_limits *limits;

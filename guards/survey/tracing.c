@@ -9,11 +9,11 @@
  * remove. */
 #define MAX_PATHS_WITH_LISTS 32
 
-path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
+path *tracing_interpret(tracing *job, bool bare, const given_capture *capture)
 {
     double start = clock_seconds();
     trace_task task = job->task;
-    task.replayed = replayed;
+    task.capture = capture;
     task.is_bare = bare;
     task.skips_long_lists = job->complete_count > MAX_PATHS_WITH_LISTS;
     progress_note(PROGRESS_TRACING);
@@ -26,5 +26,5 @@ path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed)
 
 path *tracing_run(bool bare, void *context)
 {
-    return tracing_replay(context, bare, NULL);
+    return tracing_interpret(context, bare, NULL);
 }

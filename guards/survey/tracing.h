@@ -6,23 +6,23 @@
 #include "guards/inputs/signature.h"
 #include "guards/survey/survey.h"
 
-/* A program that a foreign tracer has captured, and the guards to record when it is replayed. */
-typedef struct replayed_capture {
+/* A program that a foreign tracer has captured, and the guards to record when it is interpreted. */
+typedef struct given_capture {
     void *program;
     guard_vec guards;
     /* By dim, or empty: a number that the dim is known to be a multiple of. Its size is then
      * written `unit * (dim // unit)`, so that padding to that multiple folds away. */
     int_vec units;
-} replayed_capture;
+} given_capture;
 
 /* One trace to make, at the examples of the signature's dims. */
 typedef struct trace_task {
     signature *inputs;
-    const leaf_vec *leaves;           /* Where elements of integer inputs come from. May be NULL. */
-    const struct overlaps *overlaps;  /* What `find_overlaps` gave, or NULL. */
-    const replayed_capture *replayed; /* To run in place of the model, or NULL. */
-    bool is_bare;                     /* As for a path_tracer. */
-    bool skips_long_lists; /* For a long list of sizes, assume only its range and step. */
+    const leaf_vec *leaves;          /* Where elements of integer inputs come from. May be NULL. */
+    const struct overlaps *overlaps; /* What `find_overlaps` gave, or NULL. */
+    const given_capture *capture;    /* To run in place of the model, or NULL. */
+    bool is_bare;                    /* As for a path_tracer. */
+    bool skips_long_lists;           /* For a long list of sizes, assume only its range and step. */
 } trace_task;
 
 typedef struct tracer {
@@ -51,8 +51,8 @@ typedef struct tracing {
 /* A path_tracer whose context is a `tracing`. */
 path *tracing_run(bool bare, void *context);
 
-/* As tracing_run, but replays a capture. */
-path *tracing_replay(tracing *job, bool bare, const replayed_capture *replayed);
+/* As tracing_run, but interprets a capture. */
+path *tracing_interpret(tracing *job, bool bare, const given_capture *capture);
 
 /* Whether an error must propagate out of a speculative trace. Any other error just means that the
  * attempt failed. */

@@ -85,7 +85,7 @@ static void expect_node_fits(map *seen, const ir_node *node)
     case IR_REGION:
         expect_all_fit(seen, node->region->integers.items, node->region->integers.count,
                        node->where);
-        for (int i = 0; i < rt_control_body_count(&node->region->form); i++)
+        for (int i = 0; i < rt_control_body_count(&node->region->attributes); i++)
             graph_expect_no_overflow(node->region->bodies[i]);
         break;
     default:

@@ -29,8 +29,8 @@ typedef struct dg_tracer {
     void (*capture)(dg_tensor *const *inputs, const int64_t *example, int example_count,
                     dg_capture *out, void *user);
 
-    /* Calls the program's ops, as a dg_model_fn does. It may be given sizes that its capture did
-     * not assume, to be compared with another there. False stops the compile. */
+    /* Interprets the program: calls its ops, as a dg_model_fn does. It may be given sizes that its
+     * capture did not assume, to be compared with another there. False stops the compile. */
     bool (*replay)(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
 
     void *user;
@@ -48,7 +48,7 @@ typedef bool (*dg_side_fn)(bool holds, dg_tensor *const *inputs, dg_tensor **out
  * compiled, and each call runs one. Their outputs must agree in dtypes and ranks; a size in which
  * they differ becomes an unbacked symbol. */
 DG_API dg_status dg_if_else_at(const char *where, dg_tensor *flag, dg_tensor *const *inputs,
-                               int input_count, dg_side_fn replay, void *user, dg_tensor **outputs,
+                               int input_count, dg_side_fn side, void *user, dg_tensor **outputs,
                                int output_count);
 
 #endif

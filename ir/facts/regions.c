@@ -23,7 +23,7 @@ static bounds outward(facts *body, bounds inner)
 
 static facts *new_body(facts *outer, const ir_node *region, int index)
 {
-    const rt_control *form = &region->region->form;
+    const rt_control *attributes = &region->region->attributes;
     facts *body = ARENA_NEW(outer->owner, facts);
     *body = (facts){region->region->bodies[index],
                     outer->purpose,
@@ -32,14 +32,14 @@ static facts *new_body(facts *outer, const ir_node *region, int index)
                     .steps_left = outer->steps_left,
                     .outer = outer,
                     .region = region,
-                    .first_operand = form->is_loop || index ? form->split : 0};
+                    .first_operand = attributes->is_loop || index ? attributes->split : 0};
     return body;
 }
 
 static int state_count_of(const ir_node *region)
 {
-    const rt_control *form = &region->region->form;
-    return form->is_loop ? form->result_count - form->split : 0;
+    const rt_control *attributes = &region->region->attributes;
+    return attributes->is_loop ? attributes->result_count - attributes->split : 0;
 }
 
 static bounds operand_inside(facts *body, int input)
@@ -195,9 +195,9 @@ static const region_facts *facts_of_region(facts *known, const ir_node *region)
         return *slot;
     region_facts *result = ARENA_NEW(known->owner, region_facts);
     result->last_state = ARENA_ARRAY(known->owner, bounds, state_count_of(region));
-    if (region->region->form.is_loop)
+    if (region->region->attributes.is_loop)
         result->bodies[0] = loop_body(known, region, result->last_state);
-    for (int side = 0; side < 2 && !region->region->form.is_loop; side++)
+    for (int side = 0; side < 2 && !region->region->attributes.is_loop; side++)
         result->bodies[side] = new_body(known, region, side);
     return *slot = result;
 }
@@ -217,13 +217,14 @@ bounds bounds_of_result(facts *known, const ir_node *node)
     const ir_node *producer = node->operands[0];
     if (producer->op != IR_REGION)
         return bounds_unknown(true);
-    const rt_control *form = &producer->region->form;
+    const rt_control *attributes = &producer->region->attributes;
     const region_facts *inside = facts_of_region(known, producer);
-    if (form->is_loop && node->result >= form->split)
-        return inside->last_state[node->result - form->split];
+    if (attributes->is_loop && node->result >= attributes->split)
+        return inside->last_state[node->result - attributes->split];
     bounds first = output_outside(inside->bodies[0], node->result);
-    return form->is_loop ? first
-                         : bounds_either(first, output_outside(inside->bodies[1], node->result));
+    return attributes->is_loop
+               ? first
+               : bounds_either(first, output_outside(inside->bodies[1], node->result));
 }
 
 static bounds any_size(bool is_open)
@@ -245,10 +246,10 @@ static bounds size_of_result(facts *known, const ir_node *producer, int result, 
         return any_size(true);
     const ir_region *region = producer->region;
     facts *first = facts_of_body(known, producer, 0);
-    if (!region->form.is_loop)
+    if (!region->attributes.is_loop)
         return bounds_either(size_outside(first, result, axis),
                              size_outside(facts_of_body(known, producer, 1), result, axis));
-    bool is_collected = result < region->form.split;
+    bool is_collected = result < region->attributes.split;
     sym max_trip_count = region->integers.items[0];
     if (is_collected && axis == 0)
         return bounds_within((interval){sym_min(max_trip_count, sym_const(1)), max_trip_count});

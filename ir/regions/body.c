@@ -108,8 +108,8 @@ ir_node **region_add(ir_graph *graph, ir_region region, sym control, const ir_no
                      const ir_type *types, int first_symbol)
 {
     arena *owner = graph->arena;
-    region.form.where = arena_strdup(owner, current_where());
-    region.form.operand_count = operands->count;
+    region.attributes.where = arena_strdup(owner, current_where());
+    region.attributes.operand_count = operands->count;
     VEC_PUSH(owner, &region.integers, control);
     const sym_symbol_vec *parameters = &region.bodies[0]->parameters;
     for (int i = 0; i < parameters->count && parameters->items[i]->outer; i++)
@@ -118,5 +118,6 @@ ir_node **region_add(ir_graph *graph, ir_region region, sym control, const ir_no
     draft.operands = operands->items;
     draft.operand_count = operands->count;
     draft.region = ARENA_COPY(owner, ir_region, &region, 1);
-    return ir_add_results(graph_add(graph, &draft), types, region.form.result_count, first_symbol);
+    return ir_add_results(graph_add(graph, &draft), types, region.attributes.result_count,
+                          first_symbol);
 }

@@ -22,7 +22,7 @@ void body_finish(ir_graph *outer, ir_body *body);
 bool body_size_outside(sym size, sym *out);
 
 /* Adds the IR_REGION and its results, as ir_add_results does. Fills in the region's integers, with
- * `control` first, and the form's source location and operand count. */
+ * `control` first, and the attributes' source location and operand count. */
 ir_node **region_add(ir_graph *graph, ir_region region, sym control, const ir_node_vec *operands,
                      const ir_type *types, int first_symbol);
 

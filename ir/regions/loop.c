@@ -137,11 +137,11 @@ static ir_node *last_state(const loop *self, int index, ir_node *computed)
 
 static ir_node **add_loop(const loop *self, const ir_region *region)
 {
-    bool is_counted = !region->form.may_stop;
+    bool is_counted = !region->attributes.may_stop;
     int first_symbol = sym_symbol_count(self->graph->env);
     sym iterations =
         is_counted || self->collected_count == 0 ? self->max_trip_count : actual_trip_count(self);
-    ir_type *types = ARENA_ARRAY(scratch(), ir_type, region->form.result_count);
+    ir_type *types = ARENA_ARRAY(scratch(), ir_type, region->attributes.result_count);
     ir_node_vec operands = {0};
     for (int i = 0; i < self->collected_count; i++) {
         VEC_PUSH(scratch(), &operands, NULL);
@@ -181,12 +181,12 @@ ir_node **ir_loop(ir_graph *graph, sym max_trip_count, ir_node *const *state, in
     bool is_counted =
         continue_condition(self.body, &continues) && fold_into_trip_count(&self, continues);
     ir_region region = {.bodies = {self.body->graph},
-                        .form = {.is_loop = true,
-                                 .may_stop = !is_counted,
-                                 .result_count = self.collected_count + state_count,
-                                 .split = self.collected_count,
-                                 .varying_count = self.varying.count,
-                                 .varying = self.varying.items}};
+                        .attributes = {.is_loop = true,
+                                       .may_stop = !is_counted,
+                                       .result_count = self.collected_count + state_count,
+                                       .split = self.collected_count,
+                                       .varying_count = self.varying.count,
+                                       .varying = self.varying.items}};
     self.body->outputs.count -= is_counted;
     body_finish(graph, self.body);
     if (is_counted)

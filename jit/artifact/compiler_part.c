@@ -35,7 +35,7 @@ void serialize_contract(archive *io, contract *terms)
     }
 }
 
-/* The input forms, and the dims' names and sources, are stored in the route. */
+/* The input specs, and the dims' names and sources, are stored in the route. */
 static void serialize_signature(archive *io, arena *owner, signature *inputs, const rt_route *route)
 {
     bool reads = archive_is_reading(io);
@@ -44,8 +44,8 @@ static void serialize_signature(archive *io, arena *owner, signature *inputs, co
     if (reads)
         *inputs =
             (signature){.space = space_new(owner, &declared),
-                        .form_count = route->form_count,
-                        .forms = ARENA_COPY(owner, input_form, route->forms, route->form_count)};
+                        .spec_count = route->spec_count,
+                        .specs = ARENA_COPY(owner, input_spec, route->specs, route->spec_count)};
     for (int id = 0; id < route->dims.count; id++) {
         const rt_dim *plain = &route->dims.items[id];
         dim each = reads ? (dim){.name = plain->name} : inputs->space->dims.items[id];
@@ -130,7 +130,7 @@ void serialize_variant(archive *io, arena *owner, variant *subject, const rt_rou
         subject->write_count = route->write_count;
         subject->writes = route->writes;
         subject->proven.signature->keeps_layouts =
-            true; /* The saved forms are already LAYOUT_COPIED wherever a copy is allowed. */
+            true; /* The saved specs are already LAYOUT_COPIED wherever a copy is allowed. */
         variant_describe_checks(subject);
     }
 }

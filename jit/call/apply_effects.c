@@ -29,8 +29,8 @@ bool inputs_bypass_autograd(dg_tensor *const *inputs, int count)
 /* The external tensor at `index`: an input or a captured tensor. NULL if the call lacks it. */
 static dg_tensor *external_at(const rt_route *route, dg_tensor *const *inputs, int index)
 {
-    if (index < route->form_count)
-        return arguments_find(inputs, &route->forms[index].key);
+    if (index < route->spec_count)
+        return arguments_find(inputs, &route->specs[index].key);
     return route->effects->external[index].captured;
 }
 
@@ -62,9 +62,9 @@ bool effects_fit_call(const rt_route *route, dg_tensor *const *inputs, int count
 static tensor_storage *storage_of_operand(const rt_route *route, dg_tensor *const *inputs,
                                           int index)
 {
-    if (index < route->form_count)
-        return arguments_find(inputs, &route->forms[index].key)->storage;
-    const char *plain = (const char *)route->captures[index - route->form_count];
+    if (index < route->spec_count)
+        return arguments_find(inputs, &route->specs[index].key)->storage;
+    const char *plain = (const char *)route->captures[index - route->spec_count];
     return ((const dg_tensor *)(plain - offsetof(dg_tensor, plain)))->storage;
 }
 
@@ -72,7 +72,7 @@ static void expect_writable_storages(const rt_route *route, dg_tensor *const *in
 {
     for (int i = 0; i < route->write_count; i++) {
         const tensor_storage *storage = storage_of_operand(route, inputs, i);
-        const char *name = i < route->form_count ? route->forms[i].name : "a captured tensor";
+        const char *name = i < route->spec_count ? route->specs[i].name : "a captured tensor";
         if (route->writes[i].count > 0 && (storage->frozen || storage->is_read_only))
             raise_error(DG_ERROR_FROZEN, "the model changes %s, which is %s; use a clone of it",
                         name, storage->frozen ? "frozen" : "read-only");
@@ -81,27 +81,27 @@ static void expect_writable_storages(const rt_route *route, dg_tensor *const *in
 
 static void expect_whole_storages(const rt_route *route, dg_tensor *const *inputs)
 {
-    for (int i = 0; i < route->form_count; i++) {
+    for (int i = 0; i < route->spec_count; i++) {
         if (route->effects->external[i].is_read_whole &&
             !tensor_fills_storage(external_at(route, inputs, i)))
-            raise_at(route->forms[i].name, DG_ERROR_UNSUPPORTED,
+            raise_at(route->specs[i].name, DG_ERROR_UNSUPPORTED,
                      "the model uses offsets in the storage of '%s', which is a view of only a "
                      "part of it; pass a clone",
-                     route->forms[i].name);
+                     route->specs[i].name);
     }
 }
 
 /* The trace assumed that the external tensors are distinct, each with its own gradient. */
 static void expect_distinct_histories(const rt_route *route, dg_tensor *const *inputs)
 {
-    for (int i = 0; i < route->form_count; i++) {
+    for (int i = 0; i < route->spec_count; i++) {
         const dg_tensor *input = external_at(route, inputs, i);
         for (int k = i + 1; history_is_tracked(input) && k < route->effects->external_count; k++) {
             if (external_at(route, inputs, k) == input)
-                raise_at(route->forms[i].name, DG_ERROR_OVERLAP,
+                raise_at(route->specs[i].name, DG_ERROR_OVERLAP,
                          "the model computes gradients, and gets '%s' twice; pass or capture a "
                          "tensor that requires grad only once",
-                         route->forms[i].name);
+                         route->specs[i].name);
         }
     }
 }
@@ -173,8 +173,8 @@ static dg_tensor *new_view(const output_builder *f, int index, const output_effe
     if (!is_external && !f->roots[effect->source])
         f->roots[effect->source] = new_result(f, effect->source, effect);
     dg_tensor *base = is_external ? f->external[effect->source] : f->roots[effect->source];
-    bool was_copied = is_external && effect->source < f->route->form_count &&
-                      f->route->forms[effect->source].layout == LAYOUT_COPIED;
+    bool was_copied = is_external && effect->source < f->route->spec_count &&
+                      f->route->specs[effect->source].layout == LAYOUT_COPIED;
     const rt_tensor *like = &f->frame->results[index];
     rt_view geometry = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
     bool exists = !was_copied || rt_view_rebase(&geometry, like, &base->plain);
@@ -194,8 +194,8 @@ static dg_tensor *new_view(const output_builder *f, int index, const output_effe
 
 static bool has_copied_input(const output_builder *f)
 {
-    for (int i = 0; i < f->route->form_count; i++) {
-        if (f->route->forms[i].layout == LAYOUT_COPIED &&
+    for (int i = 0; i < f->route->spec_count; i++) {
+        if (f->route->specs[i].layout == LAYOUT_COPIED &&
             !rt_tensor_is_contiguous(&f->external[i]->plain))
             return true;
     }
@@ -229,7 +229,7 @@ void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *
             outputs[i] = tensor_from_plain(&frame->results[i]);
         return;
     }
-    for (int i = 0; i < route->form_count; i++) {
+    for (int i = 0; i < route->spec_count; i++) {
         dg_tensor *input = external_at(route, inputs, i);
         if (effects->external[i].gets_history)
             history_note_write(input, history_edge_to(node, route->output_count + i, input),

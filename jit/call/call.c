@@ -287,8 +287,8 @@ static const bool *list_numbers(const dg_function *function)
     if (!captured_model_of(function->model) || !dispatcher || dispatcher->routes.count == 0)
         return are_numbers;
     const rt_route *route = &dispatcher->routes.items[0];
-    for (int i = 0; route->form_count == count && i < count; i++)
-        are_numbers[i] = route->forms[i].is_number;
+    for (int i = 0; route->spec_count == count && i < count; i++)
+        are_numbers[i] = route->specs[i].is_number;
     return are_numbers;
 }
 

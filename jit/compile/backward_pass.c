@@ -26,8 +26,8 @@ typedef struct backward_pass {
     dg_function *function;
     modes mode;
     const dg_op *unrepeatable; /* A nondeterministic op in the model, or NULL. */
-    int form_count;
-    input_form *forms;
+    int spec_count;
+    input_spec *specs;
     int external_count;
     external_tensor *external;
     tensor_vec written_captures;
@@ -51,12 +51,12 @@ static int output_count(const backward_pass *self)
 
 static int saved_count(const backward_pass *self)
 {
-    return self->form_count + self->written_captures.count;
+    return self->spec_count + self->written_captures.count;
 }
 
-static int64_t bit_of(int form)
+static int64_t bit_of(int spec)
 {
-    return (int64_t)1 << (form < LAST_BIT ? form : LAST_BIT);
+    return (int64_t)1 << (spec < LAST_BIT ? spec : LAST_BIT);
 }
 
 static dg_tensor *valid(dg_tensor *tensor)
@@ -85,11 +85,11 @@ static dg_tensor **restore_external(const backward_pass *self, dg_tensor *const 
     dg_tensor **external = ARENA_ARRAY(scratch(), dg_tensor *, self->external_count);
     for (int i = 0; i < self->written_captures.count; i++) {
         dg_tensor *real = self->written_captures.items[i];
-        dg_tensor *earlier = dg_reshape(arguments[self->form_count + i], sizes_of(real));
+        dg_tensor *earlier = dg_reshape(arguments[self->spec_count + i], sizes_of(real));
         capture_storage_as(trace_active(), real, strided_copy_of(valid(earlier)));
     }
     for (int i = 0; i < self->external_count; i++) {
-        external[i] = i < self->form_count ? strided_copy_of(arguments[i])
+        external[i] = i < self->spec_count ? strided_copy_of(arguments[i])
                                            : trace_admit(self->external[i].captured);
         history_set_state(external[i], self->external[i].state);
     }
@@ -133,13 +133,13 @@ static void differentiate_model(const backward_pass *self, dg_tensor *const *arg
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, output_count(self));
     modes_hold(self->mode);
     model_invoke(self->forward,
-                 arguments_assemble(self->forward, self->forms, self->form_count, external),
+                 arguments_assemble(self->forward, self->specs, self->spec_count, external),
                  results);
     ir_make_calls_optional(trace_graph());
     modes_hold((modes){0});
     dg_tensor *const *seeds = arguments + saved_count(self);
     int64_t changed = dg_int_value(dg_item(seeds[self->seeded.count]));
-    for (int i = 0; i < self->form_count; i++) {
+    for (int i = 0; i < self->spec_count; i++) {
         /* Bump the input's version, so that the pass fails exactly if it needs that input, as in
          * eager mode. */
         if (changed & bit_of(i))
@@ -160,21 +160,21 @@ static void backward_body(dg_tensor *const *inputs, dg_tensor **outputs, void *s
 
 /* Describes an input of the backward model, keeping the variant's knowledge of which dims are equal
  * or constant. */
-static void describe_form(dg_model *model, const signature *inputs, int index)
+static void describe_spec(dg_model *model, const signature *inputs, int index)
 {
-    const input_form *form = &inputs->forms[index];
+    const input_spec *spec = &inputs->specs[index];
     text sizes = {.owner = scratch()};
-    for (int axis = 0; axis < form->rank; axis++) {
-        int id = form->size_dims[axis];
+    for (int axis = 0; axis < spec->rank; axis++) {
+        int id = spec->size_dims[axis];
         text_separate(&sizes, ",");
         if (id == NO_DIM || inputs->space->dims.items[id].mode == DIM_STATIC)
             text_format(&sizes, "%" PRId64,
-                        id == NO_DIM ? form->fixed_sizes[axis]
+                        id == NO_DIM ? spec->fixed_sizes[axis]
                                      : inputs->space->dims.items[id].example);
         else
             text_format(&sizes, "d%d", id);
     }
-    if (dg_model_describe_input(model, index, NULL, form->dtype, text_string(&sizes)) != DG_OK)
+    if (dg_model_describe_input(model, index, NULL, spec->dtype, text_string(&sizes)) != DG_OK)
         raise_again();
 }
 
@@ -185,8 +185,8 @@ static void make_function(backward_pass *pass, const dg_function *forward, const
                      pass, &model) != DG_OK)
         raise_again();
     model_defer(scratch(), model);
-    for (int i = 0; i < pass->form_count; i++)
-        describe_form(model, inputs, i);
+    for (int i = 0; i < pass->spec_count; i++)
+        describe_spec(model, inputs, i);
     const dg_options *given = &forward->options;
     dg_options options = {.size = sizeof options,
                           .policy = DG_POLICY_DYNAMIC,
@@ -205,10 +205,10 @@ static void make_function(backward_pass *pass, const dg_function *forward, const
 static void list_tensors(backward_pass *pass, const call_effects *effects, const trace *ended)
 {
     arena *owner = pass->owner;
-    for (int i = 0; i < pass->form_count; i++)
-        pass->forms[i].key.part_name = arena_strdup(owner, pass->forms[i].key.part_name);
+    for (int i = 0; i < pass->spec_count; i++)
+        pass->specs[i].key.part_name = arena_strdup(owner, pass->specs[i].key.part_name);
     for (int i = 0; i < ended->captures.count; i++) {
-        bool is_written = effects->write_count && effects->writes[pass->form_count + i].count;
+        bool is_written = effects->write_count && effects->writes[pass->spec_count + i].count;
         dg_tensor *capture = ended->captures.items[i].real;
         tensor_defer(owner, tensor_retain(capture));
         VEC_PUSH(owner, is_written ? &pass->written_captures : &pass->read_captures, capture);
@@ -246,8 +246,8 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
         .forward = forward->model,
         .mode = effects->mode,
         .unrepeatable = first_nondeterministic(ended->graph),
-        .form_count = inputs->form_count,
-        .forms = ARENA_COPY(owner, input_form, inputs->forms, inputs->form_count),
+        .spec_count = inputs->spec_count,
+        .specs = ARENA_COPY(owner, input_spec, inputs->specs, inputs->spec_count),
         .external_count = effects->external_count,
         .external = ARENA_COPY(owner, external_tensor, effects->external, effects->external_count)};
     model_defer(owner, model_retain(forward->model));
@@ -272,7 +272,7 @@ static dg_tensor **backward_arguments(const recorded_call *call, const grad_step
         *next++ = seed ? dg_contiguous(seed) : dg_bool(false);
     }
     int64_t changed = 0;
-    for (int i = 0; i < self->form_count; i++) {
+    for (int i = 0; i < self->spec_count; i++) {
         if (call->inputs[i].tensor->storage->version != call->inputs[i].version)
             changed |= bit_of(i);
     }
@@ -310,14 +310,14 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
     /* Use a temporary scope, so that only the node keeps the copies alive. */
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
-    call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->form_count);
+    call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->spec_count);
     call->captures = ARENA_ARRAY(&node->arena, saved_tensor, self->read_captures.count);
     for (int i = 0; i < saved_count(self); i++) {
         dg_tensor *tensor =
-            i < self->form_count ? external[i] : self->written_captures.items[i - self->form_count];
+            i < self->spec_count ? external[i] : self->written_captures.items[i - self->spec_count];
         call->copies[i] = grad_node_save(node, strided_copy_of(tensor));
     }
-    for (int i = 0; i < self->form_count; i++)
+    for (int i = 0; i < self->spec_count; i++)
         call->inputs[i] = grad_node_save(node, external[i]);
     for (int i = 0; i < self->read_captures.count; i++)
         call->captures[i] = grad_node_save(node, self->read_captures.items[i]);
@@ -331,7 +331,7 @@ grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *externa
         edges[self->sources.items[i]] = external[self->sources.items[i]];
     grad_node *node =
         grad_node_new("a compiled function", (dg_tensors){self->external_count, edges},
-                      output_count(self) + self->form_count);
+                      output_count(self) + self->spec_count);
     rt_buffer_defer(&node->arena, rt_buffer_retain(keep_alive));
     recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
     call->of = self;
@@ -344,6 +344,6 @@ grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *externa
 void backward_pass_note_versions(grad_node *node)
 {
     recorded_call *call = node->context;
-    for (int i = 0; call->inputs && i < call->of->form_count; i++)
+    for (int i = 0; call->inputs && i < call->of->spec_count; i++)
         call->inputs[i].version = call->inputs[i].tensor->storage->version;
 }

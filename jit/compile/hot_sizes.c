@@ -115,7 +115,7 @@ void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame
     hot_call wanted = {route->program, values, route->dims.count};
     for (int id = 0; id < route->dims.count; id++) {
         dim_source source = route->dims.items[id].source;
-        values[id] = dim_source_read(source, frame->tensors[route->slots[source.form]]);
+        values[id] = dim_source_read(source, frame->tensors[route->slots[source.spec]]);
     }
     uint64_t sizes = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
     counter *slot = &hot->counters[sizes % COUNTERS];

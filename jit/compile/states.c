@@ -57,7 +57,7 @@ void states_describe(arena *owner, const dg_model_info *model, const proof *prov
     VEC(const dg_state_info *) states = {0};
     map bounds = {0};
     /* With composite inputs, the graph's inputs are their parts and do not match the model's. */
-    bool has_plain_inputs = proven->signature->form_count == model->input_count;
+    bool has_plain_inputs = proven->signature->spec_count == model->input_count;
     for (int input = 0; has_plain_inputs && input < model->input_count; input++) {
         const rt_append *append = append_of(&memories[0], input);
         int output = usual[input] < 0 && append && append->kind != RT_UNCHANGED ? append->output

@@ -16,8 +16,8 @@ typedef struct builder {
     bool is_for_saving;
     sym_env *env;
     VEC(rt_source) sources;     /* By symbol id. */
-    const signature *signature; /* `signature`, `forms` and `slots` are the current variant's. */
-    const input_form *forms;
+    const signature *signature; /* `signature`, `specs` and `slots` are the current variant's. */
+    const input_spec *specs;
     int *slots;
 
     /* The signature's declarations, converted once for all its variants since they can list many
@@ -56,7 +56,7 @@ static rt_source extra_source(builder *b, rt_extra wanted)
 
 static rt_source source_of(builder *b, dim_source field)
 {
-    int slot = b->slots[field.form];
+    int slot = b->slots[field.spec];
     if (field.kind == FIELD_ELEMENT)
         return extra_source(b, (rt_extra){RT_EXTRA_ELEMENT, slot, field.index});
     size_t array =
@@ -78,9 +78,9 @@ static sym loaded(builder *b, rt_source source)
     return sym_new_backed(b->env, name, is_size ? SIZE_RANGE : ANY_INTEGER, 0);
 }
 
-static sym field_of(builder *b, int form, field_kind kind, int index)
+static sym field_of(builder *b, int spec, field_kind kind, int index)
 {
-    return loaded(b, source_of(b, (dim_source){form, kind, index}));
+    return loaded(b, source_of(b, (dim_source){spec, kind, index}));
 }
 
 static sym field_of_dim(const sym_symbol *symbol, void *context)
@@ -98,13 +98,13 @@ static void check_equal(sym_vec *checks, sym a, sym b)
  * of an empty tensor. */
 static void check_dense(builder *b, int index, sym_vec *checks)
 {
-    const input_form *form = &b->forms[index];
+    const input_spec *spec = &b->specs[index];
     sym packed = sym_const(1);
     sym is_empty = sym_const(0);
     sym stride = sym_const(1);
-    for (int position = form->rank - 1; position >= 0; position--) {
-        int axis = form->layout == LAYOUT_PERMUTED ? form->order[position] : position;
-        sym size = form->size_dims[axis] == NO_DIM ? sym_const(form->fixed_sizes[axis])
+    for (int position = spec->rank - 1; position >= 0; position--) {
+        int axis = spec->layout == LAYOUT_PERMUTED ? spec->order[position] : position;
+        sym size = spec->size_dims[axis] == NO_DIM ? sym_const(spec->fixed_sizes[axis])
                                                    : field_of(b, index, FIELD_SIZE, axis);
         packed = sym_and(packed, sym_or(sym_eq(field_of(b, index, FIELD_STRIDE, axis), stride),
                                         sym_eq(size, sym_const(1))));
@@ -114,27 +114,27 @@ static void check_dense(builder *b, int index, sym_vec *checks)
     sym_conjuncts(scratch(), sym_or(packed, is_empty), checks);
 }
 
-static void check_form(builder *b, int index, sym_vec *checks)
+static void check_spec(builder *b, int index, sym_vec *checks)
 {
-    const input_form *form = &b->forms[index];
+    const input_spec *spec = &b->specs[index];
     int slot = b->slots[index];
     check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, dtype)}),
-                sym_const(form->dtype));
+                sym_const(spec->dtype));
     check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, rank)}),
-                sym_const(form->rank));
-    if (form->is_number)
+                sym_const(spec->rank));
+    if (spec->is_number)
         check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_IS_NUMBER, slot, 0})),
                     sym_const(1));
     const dim *dims = b->signature->space->dims.items;
-    if (form->value_dim != NO_DIM)
+    if (spec->value_dim != NO_DIM)
         check_equal(checks, field_of(b, index, FIELD_ELEMENT, 0),
-                    sym_map(dims[form->value_dim].symbol, field_of_dim, b));
-    for (int axis = 0; axis < form->rank; axis++) {
-        int id = form->size_dims[axis];
-        sym size = id == NO_DIM ? sym_const(form->fixed_sizes[axis]) : dims[id].symbol;
+                    sym_map(dims[spec->value_dim].symbol, field_of_dim, b));
+    for (int axis = 0; axis < spec->rank; axis++) {
+        int id = spec->size_dims[axis];
+        sym size = id == NO_DIM ? sym_const(spec->fixed_sizes[axis]) : dims[id].symbol;
         check_equal(checks, field_of(b, index, FIELD_SIZE, axis), sym_map(size, field_of_dim, b));
     }
-    if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_PERMUTED)
+    if (spec->layout == LAYOUT_CONTIGUOUS || spec->layout == LAYOUT_PERMUTED)
         check_dense(b, index, checks);
 }
 
@@ -149,7 +149,7 @@ static void check_effects(builder *b, const variant *added, sym_vec *checks)
     int route = b->result->routes.count;
     const call_effects *effects = b->is_for_saving ? NULL : added->effects;
     bool has_own_autograd_check =
-        effects && (effects->guards_autograd || effects->external_count > b->signature->form_count);
+        effects && (effects->guards_autograd || effects->external_count > b->signature->spec_count);
     rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own_autograd_check ? route : -1};
     check_equal(checks, loaded(b, extra_source(b, autograd)), sym_const(1));
     if (added->write_count > 0)
@@ -161,17 +161,17 @@ static void check_effects(builder *b, const variant *added, sym_vec *checks)
 static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature)
 {
     int specials = 0;
-    for (int i = 0; i < b->signature->form_count; i++) {
-        b->slots[i] = slot_of(b, &b->forms[i].key, i);
-        specials += b->forms[i].is_number + (b->forms[i].key.part >= 0);
+    for (int i = 0; i < b->signature->spec_count; i++) {
+        b->slots[i] = slot_of(b, &b->specs[i].key, i);
+        specials += b->specs[i].is_number + (b->specs[i].key.part >= 0);
     }
     /* "Specials" are scalar numbers and parts of composites. If their count matches and the
      * variant's own are all present, the call has no others. */
     sym_vec checks = {0};
     check_equal(&checks, loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_SPECIALS})),
                 sym_const(specials));
-    for (int i = 0; i < b->signature->form_count; i++)
-        check_form(b, i, &checks);
+    for (int i = 0; i < b->signature->spec_count; i++)
+        check_spec(b, i, &checks);
     check_effects(b, added, &checks);
     if (is_new_signature) {
         b->declared_checks = (sym_vec){0};
@@ -218,8 +218,8 @@ static rt_route route_to(builder *b, const variant *added)
 {
     const space *dims = b->signature->space;
     rt_route result = {.variant = added->info.id,
-                       .form_count = b->signature->form_count,
-                       .forms = b->forms,
+                       .spec_count = b->signature->spec_count,
+                       .specs = b->specs,
                        .slots = b->slots,
                        .program = added->program,
                        .capture_count = added->captures.count,
@@ -247,13 +247,13 @@ static sym_vec add_variant(builder *b, const variant *added)
     b->signature = added->proven.signature;
     if (is_new_signature)
         b->declared = interpreted_conditions(b->owner, &b->signature->space->declared);
-    input_form *forms =
-        ARENA_COPY(b->owner, input_form, b->signature->forms, b->signature->form_count);
+    input_spec *specs =
+        ARENA_COPY(b->owner, input_spec, b->signature->specs, b->signature->spec_count);
     for (int i = 0;
-         b->is_for_saving && !b->signature->keeps_layouts && i < b->signature->form_count; i++)
-        forms[i].layout = forms[i].layout == LAYOUT_CONTIGUOUS ? LAYOUT_COPIED : forms[i].layout;
-    b->forms = forms;
-    b->slots = ARENA_ARRAY(b->owner, int, b->signature->form_count);
+         b->is_for_saving && !b->signature->keeps_layouts && i < b->signature->spec_count; i++)
+        specs[i].layout = specs[i].layout == LAYOUT_CONTIGUOUS ? LAYOUT_COPIED : specs[i].layout;
+    b->specs = specs;
+    b->slots = ARENA_ARRAY(b->owner, int, b->signature->spec_count);
     sym_vec checks = checks_of(b, added, is_new_signature);
     VEC_PUSH(b->owner, &b->result->routes, route_to(b, added));
     return checks;

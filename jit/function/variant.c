@@ -36,20 +36,20 @@ static void describe_inputs(variant *subject)
 {
     const signature *inputs = subject->proven.signature;
     arena *owner = inputs->space->arena;
-    const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, inputs->form_count);
-    for (int i = 0; i < inputs->form_count; i++) {
-        const input_form *form = &inputs->forms[i];
+    const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, inputs->spec_count);
+    for (int i = 0; i < inputs->spec_count; i++) {
+        const input_spec *spec = &inputs->specs[i];
         shape sizes = {0};
-        for (int axis = 0; axis < form->rank; axis++) {
-            int id = form->size_dims[axis];
-            shape_append(&sizes, id == NO_DIM ? sym_const(form->fixed_sizes[axis])
+        for (int axis = 0; axis < spec->rank; axis++) {
+            int id = spec->size_dims[axis];
+            shape_append(&sizes, id == NO_DIM ? sym_const(spec->fixed_sizes[axis])
                                               : inputs->space->dims.items[id].symbol);
         }
-        dg_tensor_info *info = describe_tensor(owner, form->name, form->dtype, &sizes);
-        info->layout = form_layout_text(owner, form);
+        dg_tensor_info *info = describe_tensor(owner, spec->name, spec->dtype, &sizes);
+        info->layout = spec_layout_text(owner, spec);
         list[i] = info;
     }
-    subject->info.input_count = inputs->form_count;
+    subject->info.input_count = inputs->spec_count;
     subject->info.inputs = list;
 }
 

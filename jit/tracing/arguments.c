@@ -91,17 +91,17 @@ dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key)
     return input->parts[key->part].tensor;
 }
 
-dg_tensor **arguments_assemble(const dg_model *model, const input_form *forms, int count,
+dg_tensor **arguments_assemble(const dg_model *model, const input_spec *specs, int count,
                                dg_tensor *const *tensors)
 {
     dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.input_count);
     tensor_part *parts = ARENA_ARRAY(scratch(), tensor_part, count);
     for (int i = 0; i < count; i++) {
-        const leaf_key *key = &forms[i].key;
+        const leaf_key *key = &specs[i].key;
         parts[i] = (tensor_part){key->part_name, tensors[i]};
         if (key->part < 0)
             inputs[key->input] = tensors[i];
-        else if (i + 1 == count || forms[i + 1].key.input != key->input)
+        else if (i + 1 == count || specs[i + 1].key.input != key->input)
             inputs[key->input] = tensor_new_composite(&parts[i - key->part], key->part + 1);
     }
     return inputs;

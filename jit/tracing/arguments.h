@@ -17,7 +17,7 @@ bool arguments_are_described(const dg_model *model);
 dg_tensor *arguments_find(dg_tensor *const *inputs, const leaf_key *key);
 
 /* Unflattens: rebuilds the model's inputs from one tensor for each leaf. In the scratch arena. */
-dg_tensor **arguments_assemble(const dg_model *model, const input_form *forms, int count,
+dg_tensor **arguments_assemble(const dg_model *model, const input_spec *specs, int count,
                                dg_tensor *const *tensors);
 
 #endif

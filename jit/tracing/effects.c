@@ -56,13 +56,13 @@ static void describe_parts(const describer *d, const tensor_storage *storage, rt
 
 static void describe_writes(const describer *d, const signature *subject, const trace *ended)
 {
-    int count = subject->form_count + ended->captures.count;
+    int count = subject->spec_count + ended->captures.count;
     rt_write *writes = ARENA_ARRAY(d->owner, rt_write, count);
     map groups = {0};
     for (int i = 0; i < count; i++) {
-        dg_tensor *fake = i < subject->form_count
+        dg_tensor *fake = i < subject->spec_count
                               ? d->fakes[i]
-                              : ended->captures.items[i - subject->form_count].fake;
+                              : ended->captures.items[i - subject->spec_count].fake;
         void **first = map_at_pointer(scratch(), &groups, fake->storage);
         *first = *first ? *first : &writes[i];
         writes[i].group = (int)((rt_write *)*first - writes);
@@ -90,11 +90,11 @@ static void describe_external(const describer *d, const signature *subject, cons
     call_effects *result = d->result;
     for (int i = 0; i < result->external_count; i++) {
         external_tensor *each = &result->external[i];
-        if (i < subject->form_count) {
+        if (i < subject->spec_count) {
             each->state = subject->states[i];
             each->is_read_whole = d->fakes[i]->storage->is_read_whole;
         } else {
-            each->captured = ended->captured_tensors.items[i - subject->form_count].real;
+            each->captured = ended->captured_tensors.items[i - subject->spec_count].real;
             tensor_defer(d->owner, tensor_retain(each->captured));
             each->state = history_state_of(each->captured);
         }
@@ -218,7 +218,7 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
                                ir_node_vec *results)
 {
     arena *owner = subject->space->arena;
-    int count = subject->form_count + ended->captured_tensors.count;
+    int count = subject->spec_count + ended->captured_tensors.count;
     call_effects *result = ARENA_NEW(owner, call_effects);
     *result = (call_effects){.external_count = count,
                              .external = ARENA_ARRAY(owner, external_tensor, count),
@@ -231,14 +231,14 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
     describer d = {owner,   result,  ARENA_ARRAY(scratch(), dg_tensor *, count),
                    outputs, results, {0}};
     for (int i = 0; i < count; i++)
-        d.fakes[i] = i < subject->form_count
+        d.fakes[i] = i < subject->spec_count
                          ? inputs[i]
-                         : ended->captured_tensors.items[i - subject->form_count].fake;
+                         : ended->captured_tensors.items[i - subject->spec_count].fake;
     describe_writes(&d, subject, ended);
     describe_external(&d, subject, ended);
     describe_outputs(&d, ended, keeps_aliases);
     expect_no_shared_writes(&d);
-    for (int i = 0; i < subject->form_count; i++)
+    for (int i = 0; i < subject->spec_count; i++)
         result->is_simple &= !result->external[i].is_read_whole;
     result->is_simple &= !result->guards_autograd && result->write_count == 0;
     return result;

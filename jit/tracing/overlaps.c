@@ -8,7 +8,7 @@
 
 /* A member of a group of tensors whose memory overlaps. */
 typedef struct overlap {
-    int form;
+    int spec;
     dg_tensor *capture; /* A whole captured storage, or NULL for an input. */
     int group;
     int64_t offset; /* In elements, from the lowest address in the group. */
@@ -132,7 +132,7 @@ static dg_tensor *storage_for_group(const overlap_vec *members, int group, dg_te
     dg_dtype dtype = DG_FLOAT32;
     for (int i = 0; i < members->count; i++) {
         const overlap *each = &members->items[i];
-        const dg_tensor *member = each->capture ? each->capture : inputs[each->form];
+        const dg_tensor *member = each->capture ? each->capture : inputs[each->spec];
         if (each->group == group) {
             length = sym_max(length, sym_offset(member->storage->length, each->offset));
             dtype = member->dtype;
@@ -163,10 +163,10 @@ void overlaps_apply(const overlaps *groups, trace *active, dg_tensor **inputs)
             capture_storage_at(active, each->capture, shared[i], each->offset);
             continue;
         }
-        const dg_tensor *alone = inputs[each->form];
+        const dg_tensor *alone = inputs[each->spec];
         tensor_layout layout = alone->layout;
         layout.offset = sym_const(each->offset);
         fake_storage_add(shared[i]->storage, alone->value, &layout);
-        inputs[each->form] = tensor_new_view(shared[i], &alone->shape, &layout, alone->value);
+        inputs[each->spec] = tensor_new_view(shared[i], &alone->shape, &layout, alone->value);
     }
 }

@@ -14,17 +14,17 @@
 int padding_find_input(const signature *inputs, const char *name)
 {
     text names = {.owner = scratch()};
-    for (int i = 0, listed = 0; i < inputs->form_count; i++) {
-        const input_form *form = &inputs->forms[i];
-        if (form->rank == 2 && listed < MAX_LISTED_INPUTS)
-            text_format(&names, "%s%s", listed++ ? ", " : "; those of rank 2 are ", form->name);
-        if (strcmp(form->name, name) != 0)
+    for (int i = 0, listed = 0; i < inputs->spec_count; i++) {
+        const input_spec *spec = &inputs->specs[i];
+        if (spec->rank == 2 && listed < MAX_LISTED_INPUTS)
+            text_format(&names, "%s%s", listed++ ? ", " : "; those of rank 2 are ", spec->name);
+        if (strcmp(spec->name, name) != 0)
             continue;
-        if (form->rank != 2)
+        if (spec->rank != 2)
             raise_at(name, DG_ERROR_DECLARATION,
                      "a padding mask has the sizes [rows, length], and %s has the rank %d", name,
-                     form->rank);
-        if (form->layout == LAYOUT_PERMUTED || form->layout == LAYOUT_STRIDED)
+                     spec->rank);
+        if (spec->layout == LAYOUT_PERMUTED || spec->layout == LAYOUT_STRIDED)
             raise_at(name, DG_ERROR_UNSUPPORTED, "the padding mask %s must be contiguous", name);
         return i;
     }

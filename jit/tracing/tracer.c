@@ -22,13 +22,13 @@ typedef struct run {
     const trace_task *task;
     traced *result;
     sym_env *env;
-    void *program; /* The program that a foreign tracer captured or replayed. */
+    void *program; /* The program that a foreign tracer captured or interpreted. */
 } run;
 
 static sym size_of_dim(const run *r, int id)
 {
     sym size = sym_simplify(trace_env_symbol(r->env, &r->task->inputs->space->dims.items[id]));
-    const replayed_capture *given = r->task->replayed;
+    const given_capture *given = r->task->capture;
     int64_t unit = given && id < given->units.count ? given->units.items[id] : 1;
     return unit == 1 ? size : sym_scale(sym_div(size, sym_const(unit)), unit);
 }
@@ -38,9 +38,9 @@ static bool read_input_element(const ir_node *input, int64_t position, void *con
 {
     const run *r = context;
     signature *inputs = r->task->inputs;
-    if (input->input >= inputs->form_count)
+    if (input->input >= inputs->spec_count)
         return false;
-    input_layout layout = inputs->forms[input->input].layout;
+    input_layout layout = inputs->specs[input->input].layout;
     if (layout != LAYOUT_CONTIGUOUS && layout != LAYOUT_COPIED)
         return false;
     const leaf *example = r->task->leaves ? &r->task->leaves->items[input->input] : NULL;
@@ -50,50 +50,50 @@ static bool read_input_element(const ir_node *input, int64_t position, void *con
     return true;
 }
 
-static ir_node *permuted_input(ir_graph *graph, const input_form *form, const shape *sizes,
+static ir_node *permuted_input(ir_graph *graph, const input_spec *spec, const shape *sizes,
                                tensor_layout *layout)
 {
     shape stored = *sizes;
     int position_of[DG_MAX_RANK] = {0};
-    for (int stored_axis = 0; stored_axis < form->rank; stored_axis++) {
-        stored.sizes[stored_axis] = sizes->sizes[form->order[stored_axis]];
-        position_of[form->order[stored_axis]] = stored_axis;
+    for (int stored_axis = 0; stored_axis < spec->rank; stored_axis++) {
+        stored.sizes[stored_axis] = sizes->sizes[spec->order[stored_axis]];
+        position_of[spec->order[stored_axis]] = stored_axis;
     }
     tensor_layout packed = tensor_contiguous_layout(&stored);
-    for (int axis = 0; axis < form->rank; axis++)
+    for (int axis = 0; axis < spec->rank; axis++)
         layout->strides[axis] = packed.strides[position_of[axis]];
-    return ir_permute(ir_input(graph, form->dtype, &stored), position_of);
+    return ir_permute(ir_input(graph, spec->dtype, &stored), position_of);
 }
 
-static ir_node *strided_input(const run *r, const input_form *form, const shape *sizes,
+static ir_node *strided_input(const run *r, const input_spec *spec, const shape *sizes,
                               tensor_layout *layout)
 {
-    for (int axis = 0; axis < form->rank; axis++)
-        layout->strides[axis] = size_of_dim(r, form->stride_dims[axis]);
+    for (int axis = 0; axis < spec->rank; axis++)
+        layout->strides[axis] = size_of_dim(r, spec->stride_dims[axis]);
     sym span = tensor_extent(sizes, layout);
-    ir_node *stored = ir_input(r->result->trace.graph, form->dtype, &(shape){1, {span}});
+    ir_node *stored = ir_input(r->result->trace.graph, spec->dtype, &(shape){1, {span}});
     return ir_as_strided(stored, sizes, layout->strides, sym_const(0));
 }
 
-static dg_tensor *fake_input(const run *r, const input_form *form)
+static dg_tensor *fake_input(const run *r, const input_spec *spec)
 {
     ir_graph *graph = r->result->trace.graph;
     shape sizes = {0};
-    for (int axis = 0; axis < form->rank; axis++) {
-        int id = form->size_dims[axis];
+    for (int axis = 0; axis < spec->rank; axis++) {
+        int id = spec->size_dims[axis];
         shape_append(&sizes,
-                     id == NO_DIM ? sym_const(form->fixed_sizes[axis]) : size_of_dim(r, id));
+                     id == NO_DIM ? sym_const(spec->fixed_sizes[axis]) : size_of_dim(r, id));
     }
     tensor_layout layout = tensor_contiguous_layout(&sizes);
     ir_node *value = NULL;
-    if (form->layout == LAYOUT_PERMUTED)
-        value = permuted_input(graph, form, &sizes, &layout);
-    else if (form->layout == LAYOUT_STRIDED)
-        value = strided_input(r, form, &sizes, &layout);
+    if (spec->layout == LAYOUT_PERMUTED)
+        value = permuted_input(graph, spec, &sizes, &layout);
+    else if (spec->layout == LAYOUT_STRIDED)
+        value = strided_input(r, spec, &sizes, &layout);
     else
-        value = ir_input(graph, form->dtype, &sizes);
-    if (form->value_dim != NO_DIM)
-        value = ir_cast(ir_sym(graph, size_of_dim(r, form->value_dim)), form->dtype);
+        value = ir_input(graph, spec->dtype, &sizes);
+    if (spec->value_dim != NO_DIM)
+        value = ir_cast(ir_sym(graph, size_of_dim(r, spec->value_dim)), spec->dtype);
     dg_tensor *fake = tensor_new_fake(value, &layout);
     fake->storage->length = tensor_extent(&sizes, &layout);
     fake->storage->is_external = true;
@@ -104,12 +104,12 @@ static dg_tensor *fake_input(const run *r, const input_form *form)
 static dg_tensor **fake_inputs(const run *r)
 {
     const signature *inputs = r->task->inputs;
-    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, inputs->form_count);
-    for (int i = 0; i < inputs->form_count; i++)
-        fakes[i] = fake_input(r, &inputs->forms[i]);
+    dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, inputs->spec_count);
+    for (int i = 0; i < inputs->spec_count; i++)
+        fakes[i] = fake_input(r, &inputs->specs[i]);
     overlaps_apply(r->task->overlaps, &r->result->trace, fakes);
-    for (int i = 0; i < inputs->form_count; i++) {
-        fakes[i]->is_number = inputs->forms[i].is_number;
+    for (int i = 0; i < inputs->spec_count; i++) {
+        fakes[i]->is_number = inputs->specs[i].is_number;
         fakes[i]->is_external = true;
         history_set_state(fakes[i], inputs->states[i]);
     }
@@ -142,7 +142,7 @@ static void end_scope(void *unused)
     (void)dg_scope_end();
 }
 
-/* The body of a foreign tracer's model: it captures, or replays an earlier capture if one is
+/* The body of a foreign tracer's model: it captures, or interprets an earlier capture if one is
  * given. */
 static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *context)
 {
@@ -152,7 +152,7 @@ static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *con
     }
     run *r = context;
     const captured_model *captured = captured_model_of(r->model);
-    const replayed_capture *given = r->task->replayed;
+    const given_capture *given = r->task->capture;
     for (int i = 0; given && i < given->guards.count; i++) {
         const guard *each = &given->guards.items[i];
         frame.where = each->where;
@@ -160,7 +160,7 @@ static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *con
     }
     frame.where = NULL;
     r->program = given ? given->program : capture_program(captured, inputs);
-    replay_program(captured, r->program, inputs, outputs);
+    interpret_program(captured, r->program, inputs, outputs);
 }
 
 /* Returns the error by which the model refuses the example, or NULL, and raises any other. A bare
@@ -189,7 +189,7 @@ static const dg_error *run_model(run *r, arena *owner)
     if (r->padding)
         padding_require_sizes(r->result->trace.graph, padding_find_input(subject, r->padding),
                               r->padding);
-    model_invoke(model, arguments_assemble(model, subject->forms, subject->form_count, inputs),
+    model_invoke(model, arguments_assemble(model, subject->specs, subject->spec_count, inputs),
                  outputs);
     trace_find_branching_views(&r->result->trace);
     finish_graph(r, inputs, outputs);
@@ -200,7 +200,7 @@ static const char *const *input_names(const signature *inputs, const ir_graph *g
 {
     const char **names = ARENA_ARRAY(scratch(), const char *, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++)
-        names[i] = i < inputs->form_count ? inputs->forms[i].name : "a captured tensor";
+        names[i] = i < inputs->spec_count ? inputs->specs[i].name : "a captured tensor";
     return names;
 }
 

@@ -129,7 +129,7 @@ def call_op(name: str, /, *arguments: Any) -> Any: ...
 def if_else(
     flag: Tensor,
     inputs: list[Tensor],
-    replay: Callable[[bool, list[Tensor]], list[Tensor]],
+    interpret: Callable[[bool, list[Tensor]], list[Tensor]],
     output_count: int,
     /,
 ) -> list[Tensor]: ...

@@ -1,18 +1,18 @@
-/* dg_if_else for Python, which replays the two sides through a callback. */
+/* dg_if_else for Python, which interprets the two sides through a callback. */
 #include "python/native/native.h"
 
 typedef struct python_sides {
-    PyObject *replay; /* (holds, inputs) -> outputs */
+    PyObject *interpret; /* (holds, inputs) -> outputs */
     PyObject *keep_alive;
     int input_count;
     int output_count;
 } python_sides;
 
 /* Runs inside `if_else`, which holds the GIL and propagates any exception. */
-static bool replay_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static bool interpret_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     const python_sides *sides = user;
-    OWNED PyObject *answer = PyObject_CallFunction(sides->replay, "NN", PyBool_FromLong(holds),
+    OWNED PyObject *answer = PyObject_CallFunction(sides->interpret, "NN", PyBool_FromLong(holds),
                                                    tensor_list(inputs, sides->input_count));
     bool is_whole = answer && PyList_Append(sides->keep_alive, answer) == 0;
     for (int i = 0; is_whole && i < sides->output_count; i++) {
@@ -31,13 +31,13 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
     OWNED PyObject *keep_alive = PyList_New(0);
     python_sides sides = {.keep_alive = keep_alive};
     if (!keep_alive || !PyArg_ParseTuple(arguments, "O!O!Oi", tensor_type, &flag, &PyList_Type,
-                                         &given, &sides.replay, &sides.output_count))
+                                         &given, &sides.interpret, &sides.output_count))
         return NULL;
     sides.input_count = (int)PyList_Size(given);
     dg_tensor **inputs = (dg_tensor **)kept_memory(keep_alive, sides.input_count, sizeof *inputs);
     dg_tensor **outputs =
         (dg_tensor **)kept_memory(keep_alive, sides.output_count, sizeof *outputs);
-    /* Copied, since replaying the sides changes the origin. */
+    /* Copied, since interpreting the sides changes the origin. */
     OWNED PyObject *where = inputs && outputs ? PyBytes_FromString(current_origin()) : NULL;
     if (!where)
         return NULL;
@@ -48,6 +48,6 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
     }
     dg_status status =
         dg_if_else_at(PyBytes_AsString(where), tensor_inside(flag), inputs, sides.input_count,
-                      replay_side, &sides, outputs, sides.output_count);
+                      interpret_side, &sides, outputs, sides.output_count);
     return succeeded(status) ? tensor_list(outputs, sides.output_count) : NULL;
 }

@@ -1,7 +1,7 @@
 /* Models that a Python object captures. The object has the two methods of a dg_tracer:
  *
  *     capture(inputs, example) -> (program, refusal, conditions, origins)
- *     replay(program, inputs) -> outputs
+ *     interpret(program, inputs) -> outputs
  *
  * The object keeps its programs alive. On an exception, it stores that and returns None. */
 #include "python/native/native.h"
@@ -52,11 +52,11 @@ static void capture(dg_tensor *const *inputs, const int64_t *example, int count,
         read_capture(answer, out);
 }
 
-static bool replay(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static bool interpret(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     IN_PYTHON;
     const function_object *self = user;
-    OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "replay", "ON", program,
+    OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "interpret", "ON", program,
                                                  tensor_list(inputs, info_of(self)->input_count));
     bool is_whole = answer && answer != Py_None;
     for (int i = 0; is_whole && i < info_of(self)->output_count; i++) {
@@ -97,7 +97,7 @@ static PyObject *captured(PyObject *module, PyObject *arguments)
     if (!self)
         return NULL;
     self->tracer = Py_NewRef(tracer);
-    dg_tracer callbacks = {sizeof callbacks, capture, replay, self};
+    dg_tracer callbacks = {sizeof callbacks, capture, interpret, self};
     bool is_whole = succeeded(dg_model_new_captured(&callbacks, (int)PyList_Size(inputs),
                                                     output_count, &self->model)) &&
                     describe_inputs(self->model, inputs) && function_compile(self);

@@ -271,7 +271,7 @@ static cuda_handle build_graph(const cuda_run *run)
 }
 
 /* Launches the queue as a graph if it has occurred before, with the same sizes and addresses. */
-static bool replay(const cuda_run *run)
+static bool launch_as_graph(const cuda_run *run)
 {
     CATCH(frame)
         raise_again();
@@ -303,7 +303,7 @@ static void start_queue(const cuda_run *run, int64_t *failed)
         cuda_expect(
             cuda.cuMemcpyHtoDAsync_v2(run->failure, failed, sizeof *failed, CUDA_THREAD_STREAM),
             "copy to the GPU");
-    if (run->launch_count < MIN_GRAPH_LAUNCHES || !replay(run))
+    if (run->launch_count < MIN_GRAPH_LAUNCHES || !launch_as_graph(run))
         cuda_expect(visit_queue(run, launch_now, NULL), "launch a kernel");
     if (run->failure)
         cuda_expect(

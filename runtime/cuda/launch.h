@@ -1,5 +1,5 @@
 /* Launches a program's kernels on a GPU. Launches wait in a queue until the host needs their
- * results, so that a recurring queue can be replayed as one CUDA graph. */
+ * results, so that a recurring queue can be launched as one CUDA graph. */
 #ifndef DIMGUARD_RUNTIME_CUDA_LAUNCH_H
 #define DIMGUARD_RUNTIME_CUDA_LAUNCH_H
 

@@ -49,11 +49,12 @@ static rt_tensor prepare(const dg_op_context *call, const rt_tensor *given, bool
     return copy;
 }
 
-static const dg_kernel_arg *fill_in(const dg_op_context *call, const rt_op_call *form,
+static const dg_kernel_arg *fill_in(const dg_op_context *call, const rt_op_call *attributes,
                                     const rt_operands *given)
 {
-    dg_kernel_arg *arguments = rt_arguments_copy(scratch(), form->arguments, form->argument_count);
-    rt_leaf_vec leaves = rt_op_leaves(call->op, arguments, form->argument_count);
+    dg_kernel_arg *arguments =
+        rt_arguments_copy(scratch(), attributes->arguments, attributes->argument_count);
+    rt_leaf_vec leaves = rt_op_leaves(call->op, arguments, attributes->argument_count);
     const rt_tensor *tensor = given->tensors;
     const int64_t *integer = given->integers;
     for (int i = 0; i < leaves.count; i++) {
@@ -82,18 +83,18 @@ static const rt_callback *kernel_for(const dg_op *op, int64_t device)
     return kernel;
 }
 
-rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
+rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attributes,
                          const rt_operands *given)
 {
-    rt_results *results = rt_results_new(owner, op->info.qualified_name, form->where);
+    rt_results *results = rt_results_new(owner, op->info.qualified_name, attributes->where);
     CATCH(frame)
         raise_again();
-    frame.where = form->where;
+    frame.where = attributes->where;
     const rt_callback *kernel = kernel_for(op, given->device);
     dg_op_context call = {op, scratch(), .device = given->device, .buffer_pool = given->buffer_pool,
                           .results = results};
-    call.arguments = fill_in(&call, form, given);
-    call.argument_count = form->argument_count;
+    call.arguments = fill_in(&call, attributes, given);
+    call.argument_count = attributes->argument_count;
     results->hidden_count = results->tensors.count;
     if (given->device != RT_CPU) {
         cuda_enter(given->device);
@@ -111,12 +112,12 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *form,
     return results;
 }
 
-rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *form,
+rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *attributes,
                               const int64_t *operands, int count, rt_operands given)
 {
     CATCH(frame)
         raise_again();
-    rt_leaf_vec leaves = rt_op_leaves(op, form->arguments, form->argument_count);
+    rt_leaf_vec leaves = rt_op_leaves(op, attributes->arguments, attributes->argument_count);
     rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, leaves.count);
     given.tensors = tensors;
     int used = 0;
@@ -135,7 +136,7 @@ rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *f
     for (int i = 0; i < leaves.count; i++)
         used += rt_is_integer(leaves.items[i].value);
     ENSURE(used == count);
-    rt_results *results = rt_op_invoke(owner, op, form, &given);
-    rt_results_expect_count(results, form->result_count);
+    rt_results *results = rt_op_invoke(owner, op, attributes, &given);
+    rt_results_expect_count(results, attributes->result_count);
     return results;
 }

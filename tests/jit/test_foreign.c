@@ -159,7 +159,7 @@ TEST(an_assumption_must_hold_at_its_example)
     assert_contains(dg_last_error()->message, "false at its own example");
 }
 
-static bool replay_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static bool interpret_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
 {
     (void)user;
     outputs[0] = holds ? dg_select(inputs[0], 0, 2) : twice(dg_select(inputs[0], 0, 0));
@@ -170,7 +170,7 @@ static dg_tensor *third_row_if_there(dg_tensor *x)
 {
     dg_tensor *flag = dg_gt(dg_integer(dg_size(x, 0)), dg_integer(2));
     dg_tensor *row = NULL;
-    (void)dg_if_else_at(DG_HERE, flag, &x, 1, replay_side, NULL, &row, 1);
+    (void)dg_if_else_at(DG_HERE, flag, &x, 1, interpret_side, NULL, &row, 1);
     return row;
 }
 

@@ -1,4 +1,4 @@
-/* The inner loops of direct convolutions. There is one function for each form. */
+/* The inner loops of direct convolutions. There is one function for each configuration. */
 #include "base/error.h"
 #include "codegen/cpu/convolution/epilogue.h"
 #include "codegen/loop/primitive.h"

@@ -1,4 +1,5 @@
-/* The inner loops of every matmul. There is one function for each form, which kernels call. */
+/* The inner loops of every matmul. There is one function for each configuration, which kernels
+ * call. */
 #include "codegen/cpu/matmul/matmul.h"
 
 /* Two multipliers with a latency of four cycles need this many independent sums. */

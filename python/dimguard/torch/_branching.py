@@ -42,19 +42,19 @@ def _merged(a: Any, b: Any) -> Any:
 
 
 def _record_both(recorder: "Recorder", flag: Any, functions: list[Any], operands: Any) -> Any:
-    forms = []
+    structures = []
 
     def tensors_from(function: Callable[..., Any]) -> list[Any]:
-        leaves, form = tree_flatten(function(*operands))
-        forms.append(form)
-        if form != forms[0] or not all(map(torch.is_tensor, leaves)):
+        leaves, structure = tree_flatten(function(*operands))
+        structures.append(structure)
+        if structure != structures[0] or not all(map(torch.is_tensor, leaves)):
             raise UnsupportedError("torch.cond must give only tensors, in one structure")
         return leaves
 
     (yes, a), (no, b) = (recorder.side(functools.partial(tensors_from, f)) for f in functions)
     results = list(map(_merged, a, b))
     recorder.record_branch(flag, (yes, no), a + b, results)
-    return tree_unflatten(results, forms[0])
+    return tree_unflatten(results, structures[0])
 
 
 def cond(recorder: "Recorder", flag: Any, functions: Any, operands: Any) -> Any:

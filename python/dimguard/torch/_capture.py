@@ -42,7 +42,14 @@ from dimguard.torch._recording import Recorder
 from dimguard.torch._state import Constants
 from dimguard.torch._text import Text
 from dimguard.torch._traits import Traits
-from dimguard.torch._trees import Builder, Flattener, Form, constants_in, contents_of, leaf_names
+from dimguard.torch._trees import (
+    Builder,
+    Flattener,
+    Structure,
+    constants_in,
+    contents_of,
+    leaf_names,
+)
 from dimguard.torch._watcher import Watcher
 
 _NEEDS_DATA = (
@@ -77,10 +84,10 @@ class Input(NamedTuple):
 
 
 class Call(NamedTuple):
-    """The forms of a call's arguments."""
+    """The structures of a call's arguments."""
 
-    args: tuple[Form, ...]
-    kwargs: tuple[tuple[str, Form], ...]
+    args: tuple[Structure, ...]
+    kwargs: tuple[tuple[str, Structure], ...]
 
 
 @dataclass
@@ -119,7 +126,7 @@ class _Environment(ShapeEnv):
         self._max_untaken = max_untaken
 
     def evaluate_sym_node(self, node: Any, *args: Any, **kwargs: Any) -> Any:
-        """Treats a data-dependent condition as false. The replay must prove or assert that."""
+        """Treats a data-dependent condition as false. The interpreter must prove or assert that."""
         try:
             return super().evaluate_sym_node(node, *args, **kwargs)
         except GuardOnDataDependentSymNode:
@@ -185,8 +192,8 @@ def _outcome_of(
     function: Callable[..., Any], call: Call, leaves: list[Any], preexisting: Reads | None
 ) -> tuple[Outcome, Any]:
     builder = Builder(leaves)
-    args = [builder.build(form) for form in call.args]
-    kwargs = {name: builder.build(form) for name, form in call.kwargs}
+    args = [builder.build(structure) for structure in call.args]
+    kwargs = {name: builder.build(structure) for name, structure in call.kwargs}
     before = [contents_of(each) for each in builder.containers]
     modes = thread_modes()
     try:
@@ -199,7 +206,7 @@ def _outcome_of(
         raise UnsupportedError(f"the function leaves {name} changed; change it outside")
 
     flattener = Flattener(leaves, builder.containers, preexisting)
-    form = flattener.form_of(result)
+    structure = flattener.form_of(result)
     changed = []
     for position, (container, old) in enumerate(zip(builder.containers, before, strict=True)):
         new = contents_of(container)
@@ -207,7 +214,7 @@ def _outcome_of(
             changed.append((position, flattener.form_inside(container)))
     outputs = flattener.leaves[len(leaves) :]
     kinds = tuple(_KINDS.get(type(each), torch.Tensor) for each in outputs)
-    return Outcome(form, tuple(changed), kinds), outputs
+    return Outcome(structure, tuple(changed), kinds), outputs
 
 
 @contextlib.contextmanager
@@ -291,8 +298,10 @@ class Subject:
         for each in [*constants_in(outcome), *(reads.find(reads.stored(), str) if reads else ())]:
             text.reader(text.used)(each)
         every = [*leaves, *values]
-        forms = [outcome.result, *(form for _, form in outcome.changed)]
-        returned = [every[position] for form in forms for position, _ in leaf_names(form, "")]
+        structures = [outcome.result, *(structure for _, structure in outcome.changed)]
+        returned = [
+            every[position] for structure in structures for position, _ in leaf_names(structure, "")
+        ]
         strided = [x for x, each in zip(leaves, self.inputs, strict=True) if each.traits.layout]
         return outcome, recorder.outputs(values, returned, strided)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from dimguard.torch._capture import Call
 from dimguard.torch._code import Origin
 from dimguard.torch._state import FROZEN
-from dimguard.torch._trees import Constant, Form, Node
+from dimguard.torch._trees import Constant, Node, Structure
 
 
 class Cause(NamedTuple):
@@ -78,13 +78,15 @@ def _of_leaves(name: str, old: Any, new: Any) -> Iterator[Cause]:
         yield Cause(f"the rank of `{name}` changes", "unsqueeze it to one rank", detail=detail)
 
 
-def _children(form: Node) -> dict[Any, Form]:
-    keys = form.keys or getattr(form.kind, "_fields", None) or range(len(form.items))
-    return dict(zip([*keys, *form.names], form.items + form.attributes, strict=True))
+def _children(structure: Node) -> dict[Any, Structure]:
+    keys = structure.keys or getattr(structure.kind, "_fields", None) or range(len(structure.items))
+    return dict(zip([*keys, *structure.names], structure.items + structure.attributes, strict=True))
 
 
-def _of_forms(name: str, forms: Sequence[Form], keys: Sequence[CallKey]) -> Iterator[Cause]:
-    old, new = forms
+def _of_forms(
+    name: str, structures: Sequence[Structure], keys: Sequence[CallKey]
+) -> Iterator[Cause]:
+    old, new = structures
     if isinstance(old, int) and isinstance(new, int):
         yield from _of_leaves(name, keys[0].kinds[old], keys[1].kinds[new])
     elif isinstance(old, Constant) and isinstance(new, Constant):
@@ -105,7 +107,8 @@ def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> I
             detail = f"{before} and then {after}"
             yield Cause(f"{name} changes", "make every call under one setting", detail=detail)
     first, second = (
-        {parameters.get(k, f"x{k}"): form for k, form in enumerate(call.args)} | dict(call.kwargs)
+        {parameters.get(k, f"x{k}"): structure for k, structure in enumerate(call.args)}
+        | dict(call.kwargs)
         for call in (old.call, new.call)
     )
     for name in sorted(first.keys() ^ second.keys()):

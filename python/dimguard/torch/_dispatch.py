@@ -65,10 +65,10 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
 
 def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
     declared = dict(enumerate(_positional_names(function)))
-    positional = [(declared.get(k, f"x{k}"), form) for k, form in enumerate(call.args)]
+    positional = [(declared.get(k, f"x{k}"), structure) for k, structure in enumerate(call.args)]
     names: dict[int, str] = {}
-    for parameter, form in [*positional, *call.kwargs]:
-        for position, path in leaf_names(form, parameter):
+    for parameter, structure in [*positional, *call.kwargs]:
+        for position, path in leaf_names(structure, parameter):
             name = re.sub(r"[^\w.]", "_", path)
             while name in names.values():
                 name += "_"

@@ -67,7 +67,7 @@ _FOR_UNBACKED["cummax"] = _FOR_UNBACKED["cummin"] = lambda x, axis: tuple(x.sort
 
 
 def new_size(like: Any) -> Any:
-    """Allocates an unbacked size. On replay, the step whose result has that size binds it."""
+    """Allocates an unbacked size. The interpreter binds it at the step whose result has it."""
     return allocate_size(like.fake_mode.shape_env)
 
 

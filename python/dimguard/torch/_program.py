@@ -1,4 +1,4 @@
-"""What a capture records, and its replay as the library's ops."""
+"""What a capture records, and an interpreter that turns it into the library's ops."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._expressions import Evaluator
 from dimguard.torch._ops import Int, Operand, Tensor
-from dimguard.torch._trees import Form, Node
+from dimguard.torch._trees import Node, Structure
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Side(NamedTuple):
 class Outcome(NamedTuple):
     """How a call's result is put together from its inputs and outputs."""
 
-    result: Form
+    result: Structure
     changed: tuple[tuple[int, Node], ...]  # The argument containers that the call mutated.
     kinds: tuple[type[Any], ...]  # Each output's type: Tensor, int, bool or float.
 
@@ -79,7 +79,7 @@ class Program:
 
 
 class Policy(NamedTuple):
-    """The options of `compile` that affect a replay."""
+    """The options of `compile` that affect the interpreter."""
 
     freezes: bool = False
     asserts_untaken: bool = False
@@ -139,7 +139,7 @@ def value_of(inputs: Sequence[Tensor], position: int, axis: int | None) -> Int:
     return native.item(inputs[position]) if axis is None else inputs[position].shape[axis]
 
 
-class _Replay:
+class _Interpreter:
     def __init__(self, program: Program, inputs: Sequence[Tensor], policy: Policy) -> None:
         self.tensors = {Slot(k): each for k, each in enumerate(inputs)}
         self.tensors |= {slot: x.shared(policy.freezes) for slot, x in program.captured.items()}
@@ -162,7 +162,7 @@ class _Replay:
         slots = list(dict.fromkeys(x for side in sides for x in side.reads if x in self.tensors))
         symbols = {key: value for key, value in self.sizes.values.items() if key.is_Symbol}
 
-        def replay_side(holds: bool, given: list[Tensor]) -> list[Tensor]:
+        def interpret_side(holds: bool, given: list[Tensor]) -> list[Tensor]:
             inner, side = copy.copy(self), sides[not holds]
             inner.tensors = dict(zip(slots, given, strict=False))
             numbers = zip(symbols.items(), given[len(slots) :], strict=True)
@@ -174,7 +174,9 @@ class _Replay:
             return list(map(inner.resolve, side.outputs))
 
         inputs = [*self.resolve(slots), *(ops.to(each, None) for each in symbols.values())]
-        return native.if_else(ops.to(flag, torch.bool), inputs, replay_side, len(sides[0].outputs))
+        return native.if_else(
+            ops.to(flag, torch.bool), inputs, interpret_side, len(sides[0].outputs)
+        )
 
     def run(self, step: Step) -> None:
         native.locate(step.where)
@@ -225,8 +227,8 @@ class _Replay:
                 native.check(truth, "PyTorch checks it")
 
 
-def replay(program: Program, inputs: Sequence[Tensor], policy: Policy) -> list[Tensor]:
-    state = _Replay(program, inputs, policy)
+def interpret(program: Program, inputs: Sequence[Tensor], policy: Policy) -> list[Tensor]:
+    state = _Interpreter(program, inputs, policy)
     for step in program.steps:
         state.run(step)
     values = map(state.resolve, program.outputs)

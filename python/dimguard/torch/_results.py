@@ -55,6 +55,6 @@ def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[to
     ]
     builder = Builder(leaves + values, arguments.containers, arguments.sealed)
     result = builder.build(outcome.result)
-    for position, form in outcome.changed:
-        builder.fill(arguments.containers[position], form)
+    for position, structure in outcome.changed:
+        builder.fill(arguments.containers[position], structure)
     return result

@@ -15,7 +15,7 @@ from dimguard.torch._expressions import GuardEvaluator, InexpressibleError
 from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
 from dimguard.torch._ops import Int, Tensor
-from dimguard.torch._program import Appends, Captured, Outcome, Policy, Program, replay, value_of
+from dimguard.torch._program import Appends, Captured, Outcome, Policy, Program, interpret, value_of
 from dimguard.torch._raised import raised
 from dimguard.torch._state import Constants
 from dimguard.torch._text import REMEDY
@@ -198,13 +198,13 @@ class Tracer:
                 return found.program, _sentence(found.refusal), conditions, origins
         return None
 
-    def replay(self, program: Program, tensors: list[Tensor]) -> list[Tensor] | None:
+    def interpret(self, program: Program, tensors: list[Tensor]) -> list[Tensor] | None:
         with raised.kept():
             number = self.captures.outcomes.index(program.outcome)
             if len(program.outputs) > self.width or (number > 0 and not self.names_outcome):
                 raise OutgrownError
             if not raised.is_interrupted:
-                outputs = replay(program, tensors, self._policy)
+                outputs = interpret(program, tensors, self._policy)
                 outputs += [ops.full([0], 0, torch.int64)] * (self.width - len(outputs))
                 return outputs + [native.tensor(number)] * self.names_outcome
         return None

@@ -1,4 +1,4 @@
-"""Flattens arguments and results into leaves (tensors and integers) and a hashable `Form`.
+"""Flattens arguments and results into leaves (tensors and integers) and a hashable `Structure`.
 
 It walks tuples, lists, dicts and the attributes of any plain object, so a key-value cache or a
 dataclass needs no pytree registration. An object that appears twice is rebuilt as one object.
@@ -26,7 +26,7 @@ _BY_IDENTITY = (
 
 
 class Constant:
-    """A value that is part of the form."""
+    """A value that is part of the structure."""
 
     def __init__(self, value: Any, key: object) -> None:
         self.value = value
@@ -62,13 +62,13 @@ class Sealed:
 class Node(NamedTuple):
     kind: Any  # A class.
     keys: tuple[Any, ...] | None  # Of a dict.
-    items: tuple["Form", ...]
+    items: tuple["Structure", ...]
     names: tuple[str, ...] = ()
-    attributes: tuple["Form", ...] = ()
+    attributes: tuple["Structure", ...] = ()
 
 
 # An int is the index of a leaf.
-Form: TypeAlias = int | Constant | BackReference | Sealed | Node
+Structure: TypeAlias = int | Constant | BackReference | Sealed | Node
 
 
 def _attributes_of(value: Any) -> dict[str, Any]:
@@ -137,14 +137,14 @@ class Flattener:
         self.leaves = list(leaves)
         self.containers = list(containers)
         self.sealed: list[list[Any]] = []
-        self._seen: dict[int, Form] = {
+        self._seen: dict[int, Structure] = {
             id(each): BackReference(k) for k, each in enumerate(containers)
         }
         for position, leaf in enumerate(leaves):
             if isinstance(leaf, torch.Tensor):
                 self._seen[id(leaf)] = position
 
-    def form_of(self, value: Any) -> Form:
+    def form_of(self, value: Any) -> Structure:
         if type(value) is Seal:
             return Sealed(*parts_of(value)[:2])
         if isinstance(value, torch.Tensor):
@@ -173,7 +173,7 @@ class Flattener:
             return Constant(value, id(value))
         return self._container_form(value)
 
-    def _container_form(self, value: Any) -> Form:
+    def _container_form(self, value: Any) -> Structure:
         if isinstance(value, _BY_IDENTITY) or not _is_container(value):
             raise refusal_of(type(value))
         if id(value) in self._seen:
@@ -192,7 +192,7 @@ class Flattener:
             tuple(map(self._attribute_form, attributes.values())),
         )
 
-    def _attribute_form(self, value: Any) -> Form:
+    def _attribute_form(self, value: Any) -> Structure:
         if not (self._seals and type(value) is list and value and _is_opaque(value[0])):
             return self.form_of(value)
         if id(value) not in self._seen:
@@ -212,57 +212,63 @@ class Builder:
         self.leaves = leaves
         self.containers = list(containers)
 
-    def build(self, form: Form) -> Any:
-        if isinstance(form, int):
-            return self.leaves[form]
-        if isinstance(form, Constant):
-            return form.value
-        if isinstance(form, BackReference):
-            return self.containers[form.position]
-        if isinstance(form, Sealed):
+    def build(self, structure: Structure) -> Any:
+        if isinstance(structure, int):
+            return self.leaves[structure]
+        if isinstance(structure, Constant):
+            return structure.value
+        if isinstance(structure, BackReference):
+            return self.containers[structure.position]
+        if isinstance(structure, Sealed):
             return self._sealed.setdefault(
-                form.position, Seal(form.position, form.kind, self.misuses)
+                structure.position, Seal(structure.position, structure.kind, self.misuses)
             )
-        if issubclass(form.kind, (tuple, slice)):
-            items = [self.build(item) for item in form.items]
-            is_spread = form.kind is slice or hasattr(form.kind, "_fields")
-            return form.kind(*items) if is_spread else form.kind(items)
-        result = form.kind.__new__(form.kind)
+        if issubclass(structure.kind, (tuple, slice)):
+            items = [self.build(item) for item in structure.items]
+            is_spread = structure.kind is slice or hasattr(structure.kind, "_fields")
+            return structure.kind(*items) if is_spread else structure.kind(items)
+        result = structure.kind.__new__(structure.kind)
         self.containers.append(result)
-        self.fill(result, form)
+        self.fill(result, structure)
         return result
 
-    def fill(self, container: Any, form: Node) -> None:
+    def fill(self, container: Any, structure: Node) -> None:
         """Sets the container's contents, bypassing overrides that would check or convert them."""
-        items = [self.build(item) for item in form.items]
-        if form.keys is not None:
-            base = OrderedDict if issubclass(form.kind, OrderedDict) else dict
+        items = [self.build(item) for item in structure.items]
+        if structure.keys is not None:
+            base = OrderedDict if issubclass(structure.kind, OrderedDict) else dict
             base.clear(container)
-            for key, item in zip(form.keys, items, strict=True):
+            for key, item in zip(structure.keys, items, strict=True):
                 base.__setitem__(container, key, item)
         elif isinstance(container, list):
             container.clear()
             container.extend(items)
-        for name in _attributes_of(container).keys() - form.names:
+        for name in _attributes_of(container).keys() - structure.names:
             object.__delattr__(container, name)
-        for name, attribute in zip(form.names, form.attributes, strict=True):
+        for name, attribute in zip(structure.names, structure.attributes, strict=True):
             object.__setattr__(container, name, self.build(attribute))
 
 
-def constants_in(forms: object) -> Iterator[Any]:
-    """Yields the constants in nested forms, including dict keys."""
-    if isinstance(forms, tuple):
-        for each in forms:
+def constants_in(structures: object) -> Iterator[Any]:
+    """Yields the constants in nested structures, including dict keys."""
+    if isinstance(structures, tuple):
+        for each in structures:
             yield from constants_in(each)
     else:
-        yield forms.value if isinstance(forms, Constant) else forms
+        yield structures.value if isinstance(structures, Constant) else structures
 
 
-def leaf_names(form: Form, name: str) -> Iterator[tuple[int, str]]:
+def leaf_names(structure: Structure, name: str) -> Iterator[tuple[int, str]]:
     """Yields each leaf's index, with a name such as "cache.layers.0.keys"."""
-    if isinstance(form, int):
-        yield form, name
-    elif isinstance(form, Node):
-        keys = form.keys or getattr(form.kind, "_fields", None) or range(len(form.items))
-        for key, child in zip([*keys, *form.names], form.items + form.attributes, strict=True):
+    if isinstance(structure, int):
+        yield structure, name
+    elif isinstance(structure, Node):
+        keys = (
+            structure.keys
+            or getattr(structure.kind, "_fields", None)
+            or range(len(structure.items))
+        )
+        for key, child in zip(
+            [*keys, *structure.names], structure.items + structure.attributes, strict=True
+        ):
             yield from leaf_names(child, f"{name}.{key}")

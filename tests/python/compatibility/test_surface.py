@@ -26,7 +26,7 @@ MAIN_HEADER = ["dimguard/dimguard.h"]
 # What artifacts hold as bare numbers, or have compiled in.
 FORMAT_HEADERS = [
     *("base/memory.h", "guards/space/declarations.h", "guards/space/space.h", "runtime/abi.h"),
-    *("runtime/dispatch.h", "runtime/form.h", "runtime/tensor.h", "symbolic/env.h"),
+    *("runtime/dispatch.h", "runtime/input_spec.h", "runtime/tensor.h", "symbolic/env.h"),
 ]
 FORMAT_ENUMS = {
     *("declared_kind", "dim_mode", "field_kind", "input_layout", "rt_extra_kind", "rt_opcode"),

@@ -3,7 +3,7 @@
 #include <dimguard/cancel.h>
 
 #include "ir/regions.h"
-#include "runtime/replay.h"
+#include "runtime/recorded_loop.h"
 #include "tests/codegen/harness.h"
 
 typedef struct layer {
@@ -76,7 +76,7 @@ static ir_node *new_rows(trial *test)
                     SIZES(trial_dim(test, "n", 0, 100), sym_const(1), sym_const(72)));
 }
 
-/* "k" for each run of kernels, and for each loop "R" if it is replayed and else "i". */
+/* "k" for each run of kernels, and for each loop "R" if it is recorded and else "i". */
 static const char *outline(const trial *test)
 {
     const rt_program *program = test->compiled.program;
@@ -92,7 +92,7 @@ static const char *outline(const trial *test)
             rt_program_host(rt_program_bodies(program)[step->immediate].programs[0]);
         rt_control_call call = {.integers = VALUES(100), .integer_count = body->symbol_count};
         letters[count++] =
-            rt_replay_suits(&host->controls[step->immediate], body, &call) ? 'R' : 'i';
+            rt_loop_is_recordable(&host->controls[step->immediate], body, &call) ? 'R' : 'i';
     }
     return letters;
 }

@@ -1,4 +1,4 @@
-#include "runtime/form.h"
+#include "runtime/input_spec.h"
 
 #include <string.h>
 
@@ -48,14 +48,14 @@ bool is_packed_in_order(const rt_tensor *tensor, const int *order)
     return rt_tensor_is_contiguous(&ordered);
 }
 
-const char *form_layout_text(arena *owner, const input_form *form)
+const char *spec_layout_text(arena *owner, const input_spec *spec)
 {
-    if (form->layout == LAYOUT_CONTIGUOUS || form->layout == LAYOUT_STRIDED)
-        return form->layout == LAYOUT_STRIDED ? "strided" : "contiguous";
-    if (form->layout == LAYOUT_COPIED)
+    if (spec->layout == LAYOUT_CONTIGUOUS || spec->layout == LAYOUT_STRIDED)
+        return spec->layout == LAYOUT_STRIDED ? "strided" : "contiguous";
+    if (spec->layout == LAYOUT_COPIED)
         return "any";
     text out = {.owner = owner};
-    for (int index = 0; index < form->rank; index++)
-        text_format(&out, "%s%d", index ? "," : "order ", form->order[index]);
+    for (int index = 0; index < spec->rank; index++)
+        text_format(&out, "%s%d", index ? "," : "order ", spec->order[index]);
     return text_string(&out);
 }

@@ -1,4 +1,4 @@
-#include "runtime/replay.h"
+#include "runtime/recorded_loop.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@ typedef struct recorded_launch {
     int number;
 } recorded_launch;
 
-struct rt_replay {
+struct rt_recorded_loop {
     const rt_control *control;
     rt_program *body;
     const rt_tensor *operands;
@@ -70,7 +70,7 @@ static dependence dependence_of(const rt_host_program *body, const rt_step *step
         return steps[operands[0]] && steps[operands[1]] ? IRREGULAR : max;
     case RT_LAUNCH:
         return max_of(steps, operands, RT_LAUNCH_ARGUMENTS) ? IRREGULAR : STEADY;
-    case RT_REGION:
+    case RT_SEGMENT:
     case RT_SUBALLOCATE:
     case RT_OUTPUT:
         return max ? IRREGULAR : STEADY;
@@ -79,8 +79,8 @@ static dependence dependence_of(const rt_host_program *body, const rt_step *step
     }
 }
 
-bool rt_replay_suits(const rt_control *control, const rt_host_program *body,
-                     const rt_control_call *call)
+bool rt_loop_is_recordable(const rt_control *control, const rt_host_program *body,
+                           const rt_control_call *call)
 {
     if (!control->is_loop || control->may_stop || control->varying_count > 0 ||
         body->gpu_architecture || call->integers[0] <= RECORDED_ITERATIONS)
@@ -94,13 +94,13 @@ bool rt_replay_suits(const rt_control *control, const rt_host_program *body,
     return true;
 }
 
-static void allocate(const rt_replay *loop, rt_tensor *tensor)
+static void allocate(const rt_recorded_loop *loop, rt_tensor *tensor)
 {
     tensor->buffer = rt_buffer_pool_acquire(loop->body->buffer_pool, rt_tensor_bytes(tensor));
     tensor->data = tensor->buffer->data;
 }
 
-static void allocate_result(rt_replay *loop, int number, const rt_tensor *one)
+static void allocate_result(rt_recorded_loop *loop, int number, const rt_tensor *one)
 {
     rt_tensor *result = &loop->results->tensors.items[number];
     if (number < loop->control->split) {
@@ -115,14 +115,14 @@ static void allocate_result(rt_replay *loop, int number, const rt_tensor *one)
     allocate(loop, result);
 }
 
-static void *state_after(const rt_replay *loop, int number, int64_t iteration)
+static void *state_after(const rt_recorded_loop *loop, int number, int64_t iteration)
 {
     return ((loop->iterations - iteration) % 2 ? loop->results->tensors.items
                                                : loop->spare_state)[number]
         .data;
 }
 
-void *rt_replay_output(rt_replay *loop, int number, const rt_tensor *described)
+void *rt_recorded_loop_output(rt_recorded_loop *loop, int number, const rt_tensor *described)
 {
     if (loop->iteration == 0)
         allocate_result(loop, number, described);
@@ -132,7 +132,7 @@ void *rt_replay_output(rt_replay *loop, int number, const rt_tensor *described)
            (size_t)loop->iteration * rt_tensor_bytes(described);
 }
 
-void rt_replay_launch(rt_replay *loop, const int64_t *operands, int count, int number)
+void rt_recorded_loop_launch(rt_recorded_loop *loop, const int64_t *operands, int count, int number)
 {
     if (operands[RT_LAUNCH_TASKS] == 0 || loop->iteration >= RECORDED_ITERATIONS)
         return;
@@ -145,7 +145,7 @@ void rt_replay_launch(rt_replay *loop, const int64_t *operands, int count, int n
 }
 
 /* The last iteration is executed too: if its sizes do not overflow, no earlier iteration's do. */
-static void record_iterations(const rt_replays *waiting, rt_replay *loop,
+static void record_iterations(const rt_deferred_loops *waiting, rt_recorded_loop *loop,
                               const rt_control_call *call)
 {
     const rt_control *control = loop->control;
@@ -175,10 +175,10 @@ static bool overlaps_any(const rt_tensor *tensors, int count, const rt_results *
     return false;
 }
 
-bool rt_replays_use(const rt_replays *waiting, const rt_results *results)
+bool rt_deferred_loops_use(const rt_deferred_loops *waiting, const rt_results *results)
 {
     for (int i = 0; i < waiting->loops.count; i++) {
-        const rt_replay *loop = waiting->loops.items[i];
+        const rt_recorded_loop *loop = waiting->loops.items[i];
         if (loop->results == results ||
             overlaps_any(loop->operands, loop->control->operand_count, results))
             return true;
@@ -186,24 +186,24 @@ bool rt_replays_use(const rt_replays *waiting, const rt_results *results)
     return false;
 }
 
-rt_results *rt_replays_add(rt_replays *waiting, const rt_control *control, rt_program *body,
-                           const rt_control_call *call)
+rt_results *rt_deferred_loops_add(rt_deferred_loops *waiting, const rt_control *control,
+                                  rt_program *body, const rt_control_call *call)
 {
     for (int i = 0; i < waiting->loops.count; i++)
         if (overlaps_any(call->operands, control->operand_count, waiting->loops.items[i]->results))
-            rt_replays_finish(waiting);
+            rt_deferred_loops_finish(waiting);
     rt_results *results = rt_results_new(scratch(), "a region", control->where);
     for (int i = 0; i < control->result_count; i++)
         rt_results_add(results, &(rt_tensor){0});
     if (!waiting->owner)
         waiting->owner = arena_new_child(scratch());
     arena *owner = waiting->owner;
-    rt_replay *loop = ARENA_NEW(owner, rt_replay);
-    *loop = (rt_replay){control,        body,
-                        call->operands, call->integers[0],
-                        results,        ARENA_ARRAY(owner, rt_tensor, control->result_count),
-                        .owner = owner};
-    int scratch_block = waiting->workspace_blocks + body->host->region_count;
+    rt_recorded_loop *loop = ARENA_NEW(owner, rt_recorded_loop);
+    *loop = (rt_recorded_loop){control,        body,
+                               call->operands, call->integers[0],
+                               results,        ARENA_ARRAY(owner, rt_tensor, control->result_count),
+                               .owner = owner};
+    int scratch_block = waiting->workspace_blocks + body->host->segment_count;
     int count = waiting->loops.count;
     loop->workspace = rt_workspace_nested(
         count ? waiting->loops.items[count - 1]->workspace : waiting->workspace, scratch_block + 1);
@@ -223,7 +223,7 @@ rt_results *rt_replays_add(rt_replays *waiting, const rt_control *control, rt_pr
     return results;
 }
 
-static const int64_t *words_of_iteration(const rt_replay *loop, int64_t iteration)
+static const int64_t *words_of_iteration(const rt_recorded_loop *loop, int64_t iteration)
 {
     int count = loop->iteration_words;
     if (iteration == 0)
@@ -237,15 +237,15 @@ static const int64_t *words_of_iteration(const rt_replay *loop, int64_t iteratio
     return loop->current;
 }
 
-typedef struct replay_job {
-    const rt_replays *waiting;
+typedef struct deferred_job {
+    const rt_deferred_loops *waiting;
     bool may_be_cancelled;
     bool
         is_side_by_side; /* Each loop is a task of the pool. Otherwise each launch uses the pool. */
-} replay_job;
+} deferred_job;
 
 /* Returns false if the call is cancelled. */
-static bool run_launch(const replay_job *job, const rt_replay *loop, const int64_t *launch,
+static bool run_launch(const deferred_job *job, const rt_recorded_loop *loop, const int64_t *launch,
                        int thread)
 {
     if (job->is_side_by_side)
@@ -260,9 +260,9 @@ static bool run_launch(const replay_job *job, const rt_replay *loop, const int64
 
 static void run_iterations(void *context, int64_t task, int thread)
 {
-    const replay_job *job = context;
+    const deferred_job *job = context;
     /* Last first, so that a missed dependence shows on one thread too. */
-    const rt_replay *loop = job->waiting->loops.items[job->waiting->loops.count - 1 - task];
+    const rt_recorded_loop *loop = job->waiting->loops.items[job->waiting->loops.count - 1 - task];
     bool profile = job->waiting->profile;
     for (int64_t iteration = 0; loop->launches.count > 0 && iteration < loop->iterations;
          iteration++) {
@@ -279,7 +279,7 @@ static void run_iterations(void *context, int64_t task, int thread)
 }
 
 /* An estimate of the loop's time on that many threads, in tasks. */
-static double cost_on(const rt_replay *loop, int threads)
+static double cost_on(const rt_recorded_loop *loop, int threads)
 {
     double cost = 0;
     for (int i = 0; i < loop->launches.count; i++) {
@@ -290,7 +290,7 @@ static double cost_on(const rt_replay *loop, int threads)
     return cost * (double)loop->iterations;
 }
 
-static bool gains_side_by_side(const rt_replays *waiting)
+static bool gains_side_by_side(const rt_deferred_loops *waiting)
 {
     double shared = 0;
     double longest = 0;
@@ -303,11 +303,11 @@ static bool gains_side_by_side(const rt_replays *waiting)
     return waiting->loops.count > 1 && longest * rounds < shared;
 }
 
-void rt_replays_finish(rt_replays *waiting)
+void rt_deferred_loops_finish(rt_deferred_loops *waiting)
 {
     if (!waiting->owner)
         return;
-    replay_job job = {waiting, cancel_is_possible(), gains_side_by_side(waiting)};
+    deferred_job job = {waiting, cancel_is_possible(), gains_side_by_side(waiting)};
     if (job.is_side_by_side)
         rt_parallel_for(waiting->threads, waiting->loops.count, run_iterations, &job);
     for (int i = 0; !job.is_side_by_side && i < waiting->loops.count; i++)

@@ -1,7 +1,7 @@
-/* Input forms: the dtype, rank, layout and dims that a variant expects of each tensor in a call,
+/* Input specs: the dtype, rank, layout and dims that a variant expects of each tensor in a call,
  * and where the call supplies each dim's value. */
-#ifndef DIMGUARD_RUNTIME_FORM_H
-#define DIMGUARD_RUNTIME_FORM_H
+#ifndef DIMGUARD_RUNTIME_INPUT_SPEC_H
+#define DIMGUARD_RUNTIME_INPUT_SPEC_H
 
 #include "runtime/tensor.h"
 
@@ -23,7 +23,7 @@ typedef enum input_layout {
 
 #define NO_DIM (-1)
 
-typedef struct input_form {
+typedef struct input_spec {
     leaf_key key;
     const char *name;
     dg_dtype dtype;
@@ -35,7 +35,7 @@ typedef struct input_form {
     input_layout layout;
     int order[DG_MAX_RANK];
     int stride_dims[DG_MAX_RANK];
-} input_form;
+} input_spec;
 
 typedef enum field_kind {
     FIELD_SIZE,
@@ -45,7 +45,7 @@ typedef enum field_kind {
 
 /* Where a call gives a dim its value. */
 typedef struct dim_source {
-    int form;
+    int spec;
     field_kind kind;
     int index;
 } dim_source;
@@ -56,7 +56,7 @@ int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
 bool is_packed_in_order(const rt_tensor *tensor, const int *order);
 
 /* The layout as text, as in dg_tensor_info. */
-const char *form_layout_text(arena *owner, const input_form *form);
+const char *spec_layout_text(arena *owner, const input_spec *spec);
 
 /* An integer element by its row-major position; 0 if the tensor has no such element. */
 int64_t rt_tensor_integer(const rt_tensor *tensor, int64_t position);
