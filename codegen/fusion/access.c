@@ -237,8 +237,9 @@ static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, 
         if (!operand->is_live || (fused_updates_base(node) && walk->updates == (i == 0)))
             continue;
         fused_read read = {operand, in_row && keeps_rows(node, i, walk->rows),
-                           in_place && (ir_is_elementwise(node->op) || fused_reduces_rows(node))};
-        int key[] = {operand->id, read.in_row, read.in_place};
+                           in_place && (ir_is_elementwise(node->op) || fused_reduces_rows(node)),
+                           .in_windows = node->windows && i == 0};
+        int key[] = {operand->id, read.in_row, read.in_place, read.in_windows};
         void **seen = map_at(walk->owner, &walk->seen, key, sizeof key);
         if (*seen)
             continue;

@@ -125,8 +125,9 @@ typedef enum stage_kind {
 
 typedef struct fused_read {
     fused_node *node;
-    bool in_row;   /* Each row reads only the same row. */
-    bool in_place; /* Each element reads only the same element. */
+    bool in_row;     /* Each row reads only the same row. */
+    bool in_place;   /* Each element reads only the same element. */
+    bool in_windows; /* It is the source of a product's windows. */
 } fused_read;
 
 typedef VEC(fused_read) fused_read_vec;
@@ -138,13 +139,14 @@ typedef struct fused_stage {
     fused_kernel *kernel;
     const fused_node *replaces; /* A value whose memory this one takes over, or NULL. */
     bool feeds_next;            /* It runs inside the loop of the next stage, a reduction. */
+    bool fills_lines; /* It computes only the image lines that the next stage's windows reach. */
 } fused_stage;
 
 struct fused_kernel {
     int position;
     VEC(fused_stage *) stages;
     bool has_rows; /* False for a lone stage that may be tiled in any way. */
-    sym rows;      /* Each stage's domain starts with axes that have this many elements. */
+    sym rows; /* Unless a stage `fills_lines`, its domain starts with axes of this many elements. */
 };
 
 typedef struct fused_graph {

@@ -10,6 +10,11 @@
 /* A chain's tasks split only its rows. Layers with filters this small have large images. */
 #define MAX_CHAIN_WEIGHTS 16384
 
+/* A layer that sums so few terms takes about as long to store its result as to compute it. Each
+ * thread computes the lines at the ends of its share again, so deeper layers would lose. */
+#define MAX_LINE_DEPTH 27
+#define MIN_LINE_IMAGE_SIDE 48
+
 static sym product_rows(const fused_node *product)
 {
     return shape_span(&product->shape, 0, product->shape.rank - 1);
@@ -81,33 +86,85 @@ static int64_t count_weights(const windowed_product *windows)
     return shape_numel(&windows->taps).value * windows->inputs * windows->outputs;
 }
 
+/* A float32 convolution by constant filters, with its epilogue. */
+static bool is_layer(const fused_stage *stage)
+{
+    const fused_node *node = stage->node;
+    const fused_node *own = node->product;
+    return stage->kind == STAGE_MAP && node->dtype == DG_FLOAT32 && own && own->windows &&
+           own->weights && own->dtype == node->dtype && shape_same(&node->shape, &own->shape);
+}
+
 /* A depthwise or pointwise layer, or elementwise ops such as the scaling of squeeze-and-excite. */
 static bool may_be_in_chain(const fused_stage *stage)
 {
     const fused_node *node = stage->node;
-    const fused_node *own = node->product;
-    if (stage->kind != STAGE_MAP || node->dtype != DG_FLOAT32)
-        return false;
-    if (!own)
-        return ir_is_elementwise(node->op) && node->is_plain;
-    return own->windows && own->weights &&
-           (own->windows->is_depthwise || fused_is_pointwise(own)) && own->dtype == node->dtype &&
-           shape_same(&node->shape, &own->shape);
+    if (node->product)
+        return is_layer(stage) &&
+               (node->product->windows->is_depthwise || fused_is_pointwise(node->product));
+    return stage->kind == STAGE_MAP && node->dtype == DG_FLOAT32 && ir_is_elementwise(node->op) &&
+           node->is_plain;
+}
+
+static const fused_stage *first_stage(const fused_kernel *kernel)
+{
+    return kernel->stages.items[kernel->stages.count - 1];
+}
+
+static bool has_few_weights(const fused_stage *stage, const fused_kernel *kernel)
+{
+    const fused_node *own = stage->node->product;
+    int64_t weights = own ? count_weights(own->windows) : 0;
+    for (int i = 0; i < kernel->stages.count; i++)
+        weights += count_weights(kernel->stages.items[i]->node->product->windows);
+    return weights <= MAX_CHAIN_WEIGHTS;
 }
 
 /* Whether the stage feeds the kernel's first layer, which is pointwise, and nothing outside the
  * kernel. Its result then never has to be written out. */
 static bool extends_chain(const fused_stage *stage, const fused_kernel *kernel)
 {
-    const fused_node *own = stage->node->product;
-    const fused_node *reader = kernel->stages.items[kernel->stages.count - 1]->node->product;
-    if (!may_be_in_chain(stage) || !reader || !reader->weights || !fused_is_pointwise(reader) ||
-        reader->operands[0] != stage->node)
+    const fused_node *reader = first_stage(kernel)->node->product;
+    return may_be_in_chain(stage) && reader && reader->weights && fused_is_pointwise(reader) &&
+           reader->operands[0] == stage->node && has_few_weights(stage, kernel) &&
+           stays_inside(stage->node, kernel);
+}
+
+/* Whether each line of a large image's windows reads adjacent lines, a fixed number further on. */
+static bool slides_down_lines(const fused_node *product)
+{
+    const window_parts *parts = &product->windows->parts;
+    const ir_view_map *view = &parts->view;
+    if (product->shape.rank != 4 || product->windows->taps.rank != 2 ||
+        windows_are_padded(parts, 0))
         return false;
-    int64_t weights = own ? count_weights(own->windows) : 0;
-    for (int i = 0; i < kernel->stages.count; i++)
-        weights += count_weights(kernel->stages.items[i]->node->product->windows);
-    return weights <= MAX_CHAIN_WEIGHTS && stays_inside(stage->node, kernel);
+    for (int axis = 1; axis <= 2; axis++)
+        if (view->axes[axis] != axis || view->axes[axis + 2] != axis ||
+            sym_range_of(parts->source->shape.sizes[axis]).max < MIN_LINE_IMAGE_SIDE)
+            return false;
+    return view->axes[0] <= 0 && sym_is(view->steps[3], 1) && sym_is_const(view->steps[1]) &&
+           view->steps[1].value >= 1;
+}
+
+/* Whether the stage is a shallow layer that only the windows of the kernel's first layer read, and
+ * that layer is depthwise. A few lines of its result are then enough. */
+static bool may_fill_lines(const fused_graph *fused, const fused_stage *stage,
+                           const fused_kernel *kernel)
+{
+    const fused_node *node = stage->node;
+    const fused_stage *next = first_stage(kernel);
+    const fused_node *reader = next->node->product;
+    if (!is_layer(stage) || !is_layer(next) || reader->operands[0] != node ||
+        !reader->windows->is_depthwise || !slides_down_lines(reader) ||
+        node->storage != STORAGE_WORKSPACE || node->readers.count != 1)
+        return false;
+    fused_read_vec reads = fused_stage_reads(fused->arena, next, kernel->rows);
+    for (int i = 0; i < reads.count; i++)
+        if (reads.items[i].node == node && !reads.items[i].in_windows)
+            return false;
+    const windowed_product *own = node->product->windows;
+    return !own->is_depthwise && own->groups == 1 &&
+           count_weights(own) <= MAX_LINE_DEPTH * own->outputs && has_few_weights(stage, kernel);
 }
 
 /* A matmul does best alone, tiled in both directions. Only batches of small matmuls with reductions
@@ -149,6 +206,13 @@ static bool is_long(const fused_stage *stage)
 
 static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kernel *kernel)
 {
+    if (first_stage(kernel)->fills_lines)
+        return false;
+    if (may_fill_lines(fused, stage, kernel)) {
+        stage->fills_lines = true;
+        stage->kernel = kernel;
+        return true;
+    }
     sym rows = kernel->rows;
     bool has_own = own_rows(stage, &rows);
     if (!has_own && !kernel->has_rows && stage->node->is_statistic) {
@@ -192,7 +256,7 @@ static void add_stage(fused_graph *fused, stage_kind kind, fused_node *node)
     fused_stage *stage = new_stage(fused, kind, node);
     fused_kernel *kernel = first_reader(node);
     if (kernel && try_to_join(fused, stage, kernel)) {
-        stage->feeds_next = feeds(fused, stage, kernel->stages.items[kernel->stages.count - 1]);
+        stage->feeds_next = feeds(fused, stage, first_stage(kernel));
         if (stays_inside(node, kernel))
             node->storage = STORAGE_LOCAL;
     } else {

@@ -277,9 +277,13 @@ static void add_stages(describer *out, const fused_kernel *source)
 {
     static const stage_op ordered[] = {
         [STAGE_SCAN] = KERNEL_SCAN, [STAGE_SORT] = KERNEL_SORT, [STAGE_SCATTER] = KERNEL_SCATTER};
+    const kernel_axis *row = out->row;
     for (int i = 0; i < source->stages.count; i++) {
         const fused_stage *first = source->stages.items[i];
         i += first->feeds_next;
+        out->row = first->fills_lines
+                       ? kernel_new_axis(out->kernel, "pixel", shape_span(first->domain, 0, 3))
+                       : row;
         if (first->node->product)
             add_product(out, first->node->product);
         if (first->kind >= STAGE_SCAN)

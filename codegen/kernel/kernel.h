@@ -37,7 +37,8 @@ struct kernel_axis {
 
 /* The role of an axis in a stage. A role that the stage does not use has an axis of extent 1. */
 typedef enum axis_role {
-    ROLE_BATCH, /* All stages share this and ROLE_ROW. Each batch has its own right operand. */
+    ROLE_BATCH, /* Each batch has its own right operand. Stages share this and ROLE_ROW, unless they
+                   fill a line buffer. */
     ROLE_ROW,
     ROLE_LINE,   /* The part of a row that cannot be flattened with its columns; or taps. */
     ROLE_COLUMN, /* Contiguous in memory. A reduction of rows reduces this and the lines. */

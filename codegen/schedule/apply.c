@@ -1,6 +1,6 @@
 /* Turns a kernel and its schedule into the loop IR, for every target. */
 #include "codegen/schedule/checkpoint.h"
-#include "codegen/schedule/nest.h"
+#include "codegen/schedule/line_buffer.h"
 #include "codegen/schedule/threads.h"
 
 static void apply(loop_nest *nest, const schedule_step *step);
@@ -178,7 +178,11 @@ static void apply_buffer(loop_nest *nest, const schedule_step *step)
     sym rows =
         lower_round_up(span_max_length(nest_span(nest, ROLE_ROW)), step->lanes ? step->lanes : 1);
     span columns = nest_span(nest, ROLE_COLUMN);
-    memory_block block = nest_new_block(nest, step->dtype, rows, step->amount, columns);
+    sym lines = sym_const(nest->ring_lines ? nest->ring_lines : 1);
+    memory_block block =
+        nest_new_block(nest, step->dtype, sym_mul(lines, rows), step->amount, columns);
+    block.element.offset =
+        sym_add(block.element.offset, sym_mul(nest->ring_line, sym_mul(rows, step->amount)));
     nest->buffers[step->stage] = block;
     const fused_node *result = nest->stage->result.node;
     block.element.offset = sym_sub(block.element.offset, columns.index);
@@ -257,12 +261,12 @@ static void allocate_local(loop_nest *nest, const kernel_operand *value, bool is
 }
 
 /* The stages run over the task's tile in order, so what one stores is still cached for the next. */
-static void apply_stages(loop_nest *nest)
+static void apply_stages(loop_nest *nest, int end)
 {
     const kernel_ir *kernel = nest->sched->kernel;
     loop_function *fn = nest->lower.fn;
     nest->is_in_stage = true;
-    for (int i = 0; i < kernel->stages.count; i++) {
+    for (int i = nest->first_stage; i < end; i++) {
         nest->stage = kernel->stages.items[i];
         for (int operand = 0; operand < MAX_STAGE_OPERANDS; operand++)
             nest->staged[operand] = (memory_block){0};
@@ -276,6 +280,18 @@ static void apply_stages(loop_nest *nest)
     }
 }
 
+static void apply_lines(loop_nest *nest, const schedule_step *step)
+{
+    span line = line_buffer_open(nest, step->axis);
+    *map_at_pointer(nest->lower.arena, &nest->spans, step->axis) = &line;
+    apply_stages(nest, step->stage);
+    *map_at_pointer(nest->lower.arena, &nest->spans, step->axis) = NULL;
+    line_buffer_close(nest);
+    nest->first_stage = step->stage;
+    nest->is_in_stage = false;
+    apply(nest, step->next);
+}
+
 static void apply(loop_nest *nest, const schedule_step *step)
 {
     static void (*const appliers[])(loop_nest *, const schedule_step *) = {
@@ -285,13 +301,15 @@ static void apply(loop_nest *nest, const schedule_step *step)
         [STEP_BUFFER] = apply_buffer,       [STEP_ACCUMULATE] = apply_accumulate,
         [STEP_STAGE] = apply_routine,       [STEP_SKIP] = apply_skip,
         [STEP_PREFETCH] = apply_prefetch,   [STEP_WHEN] = apply_when,
-        [STEP_MICROKERNEL] = apply_routine,
+        [STEP_MICROKERNEL] = apply_routine, [STEP_LINES] = apply_lines,
     };
     if (step) {
         nest->stage = nest->sched->kernel->stages.items[step->stage];
         appliers[step->kind](nest, step);
+    } else if (nest->is_in_stage) {
+        nest_emit_element(nest);
     } else {
-        (nest->is_in_stage ? nest_emit_element : apply_stages)(nest);
+        apply_stages(nest, nest->sched->kernel->stages.count);
     }
 }
 

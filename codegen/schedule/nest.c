@@ -73,13 +73,29 @@ loop_value *nest_block_start(loop_nest *nest, memory_block block, axis_role acro
     return lower_address(&nest->lower, block.element.base, block.dtype, start.at[0]);
 }
 
+memory_block nest_buffer_of(const loop_nest *nest, const fused_node *product)
+{
+    int stage = 0;
+    while (nest->sched->kernel->stages.items[stage]->result.node != product)
+        stage++;
+    return nest->buffers[stage];
+}
+
+/* The header starts as 0, so it holds each key plus 1. */
+loop_value *nest_exchange_note(loop_nest *nest, loop_value *key)
+{
+    loop_function *fn = nest->lower.fn;
+    ENSURE(nest->notes < RT_CHECKPOINT_WORD);
+    loop_value *note =
+        loop_address(fn, nest->lower.scratch, DG_INT64, loop_index(fn, nest->notes++));
+    loop_value *earlier = loop_load_ordered(fn, note, DG_INT64);
+    loop_store(fn, note, loop_with_int(fn, LOOP_ADD, key, 1), NULL);
+    return loop_with_int(fn, LOOP_SUB, earlier, 1);
+}
+
 void nest_begin_if_not_cached(loop_nest *nest, sym key)
 {
-    lowering *lower = &nest->lower;
-    loop_function *fn = lower->fn;
-    ENSURE(nest->notes < RT_CHECKPOINT_WORD);
-    loop_value *note = loop_address(fn, lower->scratch, DG_INT64, loop_index(fn, nest->notes++));
-    loop_value *noted = lower_scalar(lower, sym_offset(key, 1)); /* The header starts as 0. */
-    loop_if(fn, loop_binary(fn, LOOP_NE, loop_load_ordered(fn, note, DG_INT64), noted));
-    loop_store(fn, note, noted, NULL);
+    loop_function *fn = nest->lower.fn;
+    loop_value *current = lower_scalar(&nest->lower, key);
+    loop_if(fn, loop_binary(fn, LOOP_NE, nest_exchange_note(nest, current), current));
 }

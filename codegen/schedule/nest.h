@@ -18,6 +18,7 @@ struct loop_nest {
     const schedule *sched;
     const kernel_stage *stage;
     bool is_in_stage;      /* The kernel's outer steps are done. */
+    int first_stage;       /* The stages before it have run. */
     map spans;             /* By axis: the range that the enclosing steps have left. */
     int team;              /* How many threads run the code being emitted together. */
     loop_value *task_rest; /* What is left of the task number for later STEP_PARALLELs. */
@@ -25,6 +26,11 @@ struct loop_nest {
     accumulator total;
     memory_block *buffers; /* By stage. */
     memory_block staged[MAX_STAGE_OPERANDS];
+
+    /* While stages fill a line buffer: the lines that it holds, and which they write. Otherwise 0.
+     */
+    int64_t ring_lines;
+    sym ring_line;
 
     /* For a stream, by row: the running maximum, the running sum, and the rescaling factor. */
     memory_ref carried[3];
@@ -44,6 +50,13 @@ memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym strid
 
 /* The address of the block's element at the first row, and the first index in that role. */
 loop_value *nest_block_start(loop_nest *nest, memory_block block, axis_role across);
+
+/* The buffer of the stage that computes the product. */
+memory_block nest_buffer_of(const loop_nest *nest, const fused_node *product);
+
+/* Records the key, and returns the one that this thread last recorded here in this launch, or -1.
+ */
+loop_value *nest_exchange_note(loop_nest *nest, loop_value *key);
 
 /* Opens a block that is skipped if this thread last reached it, in this launch, with the same
  * key. */

@@ -125,9 +125,9 @@ const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inn
 
 static void print_step(text *out, const schedule_step *step, int indent)
 {
-    static const char *const names[] = {"parallel",  "stream", "split",      "loop",  "threads",
-                                        "vectorize", "buffer", "accumulate", "stage", "skip",
-                                        "prefetch",  "when",   "microkernel"};
+    static const char *const names[] = {
+        "parallel",   "stream", "split", "loop",  "threads",  "vectorize", "buffer",
+        "accumulate", "stage",  "skip",  "lines", "prefetch", "when",      "microkernel"};
     const kernel_axis *axis = step->axis;
     text_format(out, "%*s%s", indent, "", names[step->kind]);
     if (axis && axis->inner)

@@ -25,6 +25,9 @@ typedef enum step_kind {
     /* The keys end at the last that the stream's mask shows to any of the current rows, rounded up
      * to `amount`. The first such step reads the mask, `lanes` at a time. */
     STEP_SKIP,
+    /* The stages before this step's compute the image lines that its windows reach, and keep them
+     * for the next line. The current rows must be one line. */
+    STEP_LINES,
     STEP_PREFETCH,    /* Prefetches `array`, or else `operand`, `amount` elements ahead. */
     STEP_WHEN,        /* The rest runs if the condition `amount` holds, and else `otherwise`. */
     STEP_MICROKERNEL, /* `routine` does all of the stage's work on the current blocks. */

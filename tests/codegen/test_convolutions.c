@@ -73,7 +73,7 @@ TEST(channels_stay_last_from_the_first_convolution_to_the_output)
 TEST(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel)
 {
     trial *test = trial_new(NULL);
-    ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 3, 32);
+    ir_node *x = layer(test, images(test, DG_FLOAT32, 4), 1, 3, 32);
     x = layer(test, layer(test, layer(test, x, 32, 3, 32), 1, 1, 64), 1, 1, 5);
     trial_output(test, ir_move_axis(x, 1, 3));
     const char *listing = trial_listing(test, "loops.txt");
@@ -83,6 +83,32 @@ TEST(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel)
     trial_check(test, VALUES(2, 5, 11));
     test->fill = fill_with_infinities;
     trial_check(test, VALUES(1, 4, 9));
+}
+
+static trial *inverted_residual(bool is_expansion_read_again)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = layer(test, images(test, DG_FLOAT32, 4), 1, 3, 8);
+    ir_node *expanded = layer(test, x, 1, 1, 40);
+    ir_node *y = layer(test, expanded, 40, 3, 40);
+    y = layer(test, is_expansion_read_again ? ir_binary(IR_ADD, y, expanded) : y, 1, 1, 8);
+    trial_output(test, ir_move_axis(ir_binary(IR_ADD, y, x), 1, 3));
+    return test;
+}
+
+TEST(a_shallow_layer_before_a_depthwise_one_keeps_only_a_few_lines)
+{
+    trial *test = inverted_residual(false);
+    assert_contains(trial_listing(test, "loops.txt"), "lines pixel");
+    assert_string_equal(trial_launches(test), "map convolution convolution");
+    trial_check(test, VALUES(3, 1, 1));
+    test->fill = fill_with_infinities;
+    trial_check(test, VALUES(2, 21, 30));
+
+    test = inverted_residual(true);
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "map convolution convolution convolution");
+    trial_check(test, VALUES(2, 9, 7));
 }
 
 TEST(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it)
@@ -353,6 +379,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
         cmocka_unit_test(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel),
+        cmocka_unit_test(a_shallow_layer_before_a_depthwise_one_keeps_only_a_few_lines),
         cmocka_unit_test(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it),
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
         cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),

@@ -212,10 +212,12 @@ static void check_mobile_seed(codegen_session *session, int seed)
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
     shape sizes = {2, {trial_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};
-    if (pick(test, 0, 3))
-        shape_append(&sizes, sym_const(pick(test, 1, 4)));
     int64_t narrowest = PICK_FROM(test, 1, 9);
-    shape_append(&sizes, trial_dim(test, "w", narrowest, 200));
+    sym width = trial_dim(test, "w", narrowest, 200);
+    sym height = trial_dim(test, "h", narrowest, 200);
+    if (pick(test, 0, 3))
+        shape_append(&sizes, pick(test, 0, 2) ? height : sym_const(pick(test, 1, 4)));
+    shape_append(&sizes, width);
     ir_node *x = ir_input(test->graph, DG_FLOAT32, &sizes);
     for (int64_t layers = pick(test, 2, 4); layers > 0; layers--) {
         if (pick(test, 0, 5) == 0)
@@ -224,8 +226,8 @@ static void check_mobile_seed(codegen_session *session, int seed)
     }
     trial_output(test, pick(test, 0, 1) ? x : ir_move_axis(x, 1, x->shape.rank - 1));
     trial_compile(test);
-    trial_check(test, VALUES(1, narrowest));
-    trial_check(test, VALUES(pick(test, 0, 2), pick(test, 9, 50)));
+    trial_check(test, VALUES(1, narrowest, narrowest));
+    trial_check(test, VALUES(pick(test, 0, 2), pick(test, 9, 50), narrowest + pick(test, 0, 6)));
 }
 
 TEST(random_mobile_blocks_match_the_interpreter)

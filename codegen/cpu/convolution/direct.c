@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "codegen/cpu/convolution/epilogue.h"
 #include "codegen/formats/winograd.h"
+#include "codegen/schedule/line_buffer.h"
 #include "ir/elements.h"
 
 loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant)
@@ -29,21 +30,20 @@ loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant)
 
 address_table direct_begin_addresses(loop_nest *nest)
 {
-    lowering *lower = &nest->lower;
     const fused_node *node = nest->stage->result.node;
     const ir_node *pad = node->windows->parts.pad;
-    loop_value *source = lower_argument(lower, ARGUMENT_BUFFER, node->operands[0]);
-    return (address_table){lower, node, loop_convert(lower->fn, source, DG_INT64),
+    return (address_table){nest, node,
                            .padding = pad ? direct_fill_pixel(nest, pad->operands[1]) : NULL};
 }
 
 loop_value *direct_address_of(const address_table *table, const position *pos)
 {
-    lowering *lower = table->lower;
+    lowering *lower = &table->nest->lower;
     loop_function *fn = lower->fn;
     const window_parts *windows = &table->node->windows->parts;
     const shape *stored = &windows->source->shape;
     position at = position_through(&windows->view, windows->sizes.rank, stored->rank, pos);
+    sym padded_line = at.at[1];
     loop_value *is_inside = loop_int(fn, DG_BOOL, 1);
     for (int axis = 0; windows->pad && axis < stored->rank; axis++) {
         if (!windows_are_padded(windows, axis))
@@ -53,9 +53,14 @@ loop_value *direct_address_of(const address_table *table, const position *pos)
         loop_value *size = loop_convert(fn, lower_scalar(lower, stored->sizes[axis]), DG_UINT64);
         is_inside = loop_binary(fn, LOOP_AND, is_inside, loop_binary(fn, LOOP_LT, index, size));
     }
-    sym bytes = sym_scale(position_flatten(&at, stored, 0, stored->rank),
-                          (int64_t)dg_dtype_size(windows->source->dtype));
-    loop_value *address = loop_binary(fn, LOOP_ADD, table->source, lower_scalar(lower, bytes));
+    const fused_node *source = table->node->operands[0];
+    memory_ref pixel = source->storage == STORAGE_LOCAL
+                           ? line_buffer_locate(table->nest, table->node, padded_line, at.at[2])
+                           : (memory_ref){lower_argument(lower, ARGUMENT_BUFFER, source),
+                                          position_flatten(&at, stored, 0, stored->rank)};
+    sym bytes = sym_scale(pixel.offset, (int64_t)dg_dtype_size(windows->source->dtype));
+    loop_value *address = loop_binary(fn, LOOP_ADD, loop_convert(fn, pixel.base, DG_INT64),
+                                      lower_scalar(lower, bytes));
     return windows->pad ? loop_select(fn, is_inside, address, table->padding) : address;
 }
 
@@ -78,7 +83,7 @@ void direct_close_taps(lowering *lower, const shape *taps)
 /* Fills in every tap for a vector of rows, which starts at that table entry and position. */
 static void list_taps(const address_table *table, position pos, loop_value *entry, int lanes)
 {
-    lowering *lower = table->lower;
+    lowering *lower = &table->nest->lower;
     const windowed_product *windows = table->node->windows;
     shape taps = windows->taps;
     sym tap = direct_open_taps(lower, &taps, pos.at + windows->parts.sizes.rank - 1 - taps.rank);
@@ -95,7 +100,7 @@ int direct_line_axis(const fused_node *product)
 
 line_run direct_open_lines(const address_table *table, span rows)
 {
-    lowering *lower = table->lower;
+    lowering *lower = &table->nest->lower;
     loop_function *fn = lower->fn;
     const shape *sizes = &table->node->shape;
     int line_axis = direct_line_axis(table->node);
@@ -118,7 +123,7 @@ line_run direct_open_lines(const address_table *table, span rows)
  * write past its line, which the next line then overwrites. */
 static void list_rows(const address_table *table, span rows, int lanes)
 {
-    lowering *lower = table->lower;
+    lowering *lower = &table->nest->lower;
     loop_function *fn = lower->fn;
     int line_axis = direct_line_axis(table->node);
     line_run run = direct_open_lines(table, rows);
@@ -135,7 +140,7 @@ static void list_rows(const address_table *table, span rows, int lanes)
 }
 
 /* A pointwise convolution's rows lie evenly apart, in an array or in an earlier stage's buffer. */
-static void list_even_rows(loop_nest *nest, int stage, memory_block entries, int lanes)
+static void list_even_rows(loop_nest *nest, memory_block entries, int lanes)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -145,9 +150,9 @@ static void list_even_rows(loop_nest *nest, int stage, memory_block entries, int
     sym stride = stage_extent(nest->stage, ROLE_DEPTH);
     bool is_local = source->storage == STORAGE_LOCAL;
     start.offset = is_local ? sym_const(0) : sym_mul(rows.first, stride);
-    /* The layer before has two stages, and its result overwrites its sums. */
+    /* The result of the layer before overwrites its sums. */
     if (is_local && source->product)
-        stride = nest->buffers[stage - 2].stride;
+        stride = nest_buffer_of(nest, source->product).stride;
     int64_t bytes = (int64_t)dg_dtype_size(source->dtype);
     loop_value *first =
         loop_convert(fn, lower_address(lower, start.base, source->dtype, start.offset), DG_INT64);
@@ -168,7 +173,7 @@ static void stage_addresses(loop_nest *nest, const schedule_step *step)
     entries->element.base = lower_scratch(
         lower, DG_INT64, sym_mul(entries->stride, stage_extent(nest->stage, ROLE_LINE)));
     if (fused_is_pointwise(nest->stage->result.node)) {
-        list_even_rows(nest, step->stage, *entries, step->lanes);
+        list_even_rows(nest, *entries, step->lanes);
         return;
     }
     address_table table = direct_begin_addresses(nest);

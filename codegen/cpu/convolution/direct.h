@@ -21,10 +21,9 @@ extern const step_routine direct_panels;
 extern const step_routine direct_register_tiles;
 
 typedef struct address_table {
-    lowering *lower;
+    loop_nest *nest;
     const fused_node *node;
-    loop_value *source;   /* This and `padding` are addresses as integers. */
-    loop_value *padding;  /* One pixel of the fill value; NULL without padding. */
+    loop_value *padding;  /* The address of one pixel of the fill value, as an integer; or NULL. */
     memory_block entries; /* Its rows are the taps. */
 } address_table;
 

@@ -14,6 +14,9 @@
 /* A loop over so few inputs, as in a first layer, costs as much as their products. */
 #define MAX_UNROLLED_INPUTS 4
 
+/* A task that does not follow the thread's previous one must fill its line buffer anew. */
+#define LINES_PER_TASK 2
+
 /* Winograd tiles per chunk. A chunk reads all its filters, so large filters need a large chunk. */
 #define MIN_CHUNK_TILES 16
 #define MAX_CHUNK_TILES 64
@@ -143,12 +146,25 @@ static void add_layer(schedule *sched, int number, int64_t columns)
     ADD_STEP(sched, MICROKERNEL, .routine = &epilogue_done);
 }
 
+/* The first layer, of two stages, fills a line buffer for the second. */
+static void add_line_tasks(schedule *sched)
+{
+    sched->stage = 2;
+    sym line = sym_max(schedule_stage(sched)->result.node->shape.sizes[2], sym_const(1));
+    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_scale(line, LINES_PER_TASK));
+    ADD_STEP(sched, SPLIT, ROLE_ROW, .amount = line);
+    ADD_STEP(sched, LINES, .axis = sched->kernel->stages.items[0]->axes[ROLE_ROW]);
+}
+
 /* A task takes its rows through every layer of a chain, so they never leave its caches. */
 static void chain_schedule(schedule *sched)
 {
     const kernel_ir *kernel = sched->kernel;
     int64_t rows = (int64_t)SLIDING_TILE * register_tile_of(sched->target, DG_FLOAT32).rows;
-    ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(rows));
+    if (kernel->source->stages.items[0]->fills_lines)
+        add_line_tasks(sched);
+    else
+        ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(rows));
     bool starts_with_map = kernel->stages.items[0]->op == KERNEL_MAP;
     if (starts_with_map)
         cpu_add_pass(sched, 0);

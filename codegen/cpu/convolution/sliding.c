@@ -131,7 +131,7 @@ void sliding_adapt_config(const fused_node *product, microkernel_config *config)
 static void list_inputs(const address_table *table, const microkernel_config *config, line_run run,
                         int lanes)
 {
-    lowering *lower = table->lower;
+    lowering *lower = &table->nest->lower;
     loop_function *fn = lower->fn;
     const windowed_product *windows = table->node->windows;
     int tap_axis = windows->parts.sizes.rank - 2;
