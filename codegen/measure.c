@@ -29,8 +29,9 @@ static sym for_largest_group(const codegen_session *session, const enclosing_loo
     const sym *integers = loop->region->integers.items;
     const sym_symbol_vec *parameters = &loop->region->bodies[0]->parameters;
     const sym_symbol *const *group = parameters->items + parameters->count - RT_GROUP_SYMBOLS;
-    sym budget = sym_max(sym_scale(integers[RT_ROWS_BUDGET], rt_budget_factor(session->threads)),
-                         sym_const(1));
+    int threads = session->target.gpu_architecture ? 1 : session->threads;
+    sym budget =
+        sym_max(sym_scale(integers[RT_ROWS_BUDGET], rt_budget_factor(threads)), sym_const(1));
     sym length = integers[RT_ROWS_LENGTH];
     sym positions =
         sym_min(sym_add(budget, sym_offset(length, -1)), sym_mul(integers[RT_ROWS_COUNT], length));
@@ -91,9 +92,13 @@ static sym workspace_bytes(const codegen_session *session, const host_graph *wor
     sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
                                                  : sym_scale(scratch_bytes, session->threads);
     total = sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0);
+    sym copies = sym_const(1); /* A GPU runs single rows side by side. */
+    if (session->target.gpu_architecture)
+        copies = sym_max(work->fused->graph->loop_rows, copies);
     for (int i = 0; i < work->memory.segment_bytes.count; i++)
         total =
-            sym_add(total, for_largest_group(session, loop, work->memory.segment_bytes.items[i]));
+            sym_add(total, for_largest_group(session, loop,
+                                             sym_mul(copies, work->memory.segment_bytes.items[i])));
     return sym_add(total, body_bytes(session, work, loop));
 }
 

@@ -236,6 +236,7 @@ typedef struct ir_graph {
     bool is_body;              /* Whether this is the body of a region. */
     /* The number of trailing parameters that rewrites added. Error messages omit them. */
     int hidden_parameters;
+    sym loop_rows; /* In the body of a loop over single rows: how many there are. Otherwise 0. */
 
     /* Set by a rewrite, if the caller may ask for only the last `count` positions of an output. */
     struct {

@@ -174,7 +174,17 @@ typedef enum rt_row_group {
     RT_GROUP_SYMBOLS,
 } rt_row_group;
 
-/* RT_ROWS_BUDGET is for this many threads, and is multiplied for more. */
+/* On a GPU, a loop whose budget is 0 launches each of its body's kernels once for all rows. These
+ * are then the kernel's arguments. A row's record is its number of tasks, and then its own
+ * arguments. */
+enum {
+    RT_GPU_ROW_TABLE, /* The address of the records. */
+    RT_GPU_ROW_WORDS, /* The length of one. */
+    RT_GPU_ROW_TASKS, /* The tasks launched for each row. Those beyond its own do nothing. */
+    RT_GPU_ROW_ARGUMENTS
+};
+
+/* RT_ROWS_BUDGET is for this many CPU threads, and is multiplied for more. */
 #define RT_BUDGET_THREADS 4
 
 #define RT_MAX_BODIES 2

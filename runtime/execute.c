@@ -12,6 +12,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/control.h"
 #include "runtime/cuda/memory.h"
+#include "runtime/cuda/row_batch.h"
 #include "runtime/custom/invoke.h"
 #include "runtime/destination.h"
 #include "runtime/device.h"
@@ -217,6 +218,8 @@ static void *append(const machine *run, const rt_step *step)
 static void *allocate_segment(const machine *run, int segment, int64_t bytes)
 {
     limit_bytes("a workspace", bytes);
+    if (run->call->row_batch)
+        return to_address(cuda_row_batch_segment(run->call->row_batch, bytes));
     if (run->gpu)
         return rt_buffer_defer(scratch(), cuda_allocate(run->call->device, (size_t)bytes))->data;
     return rt_workspace_block(run->workspace, BLOCK_FIRST_SEGMENT + segment, bytes);
@@ -243,18 +246,22 @@ static void launch(const machine *run)
     rt_tasks_share(run->operands, threads, scratches, run->may_be_cancelled);
 }
 
-static void launch_timed(const machine *run, launch_timer *timer)
+static void time_gpu_queue(const machine *run, launch_timer *timer)
 {
-    if (run->gpu && run->operands[RT_LAUNCH_TASKS] == 0) /* Another kernel suits these sizes. */
-        return;
-    if (run->gpu) {
-        await_gpu(run);
-        cuda_run_load(run->operands);
-    }
     double start = clock_seconds();
-    launch(run);
     await_gpu(run);
     launch_timer_add(timer, clock_seconds() - start);
+}
+
+static void launch_timed(const machine *run, launch_timer *timer)
+{
+    await_gpu(run);
+    double start = clock_seconds();
+    launch(run);
+    if (!run->gpu)
+        launch_timer_add(timer, clock_seconds() - start);
+    else if (run->operands[RT_LAUNCH_TASKS] > 0) /* Otherwise another kernel suits these sizes. */
+        time_gpu_queue(run, timer);
 }
 
 static rt_results *call_op(const machine *run, const rt_step *step)
@@ -306,7 +313,9 @@ static rt_results *run_control(const machine *run, const rt_step *step)
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
 
-static void run_rows(const machine *run, const rt_step *step)
+/* Runs the body on each group. `needed` is on the host, and `batch` may be NULL. */
+static void run_groups(const machine *run, const rt_step *step, const void *needed,
+                       cuda_row_batch *batch)
 {
     const rt_control *control = &run->program->host->controls[step->immediate];
     rt_program *body = run->program->bodies[step->immediate].programs[0];
@@ -327,10 +336,11 @@ static void run_rows(const machine *run, const rt_step *step)
                     run->call->profile,
                     run->call->allocate,
                     run->call->device,
-                    .cursors = addresses + control->operand_count};
-    rt_row_groups groups =
-        rt_row_groups_begin(run->operands, control->split ? addresses[0] : NULL, run->threads);
-    if (control->split && groups.budget > 0)
+                    .cursors = addresses + control->operand_count,
+                    .needed_positions = needed,
+                    .row_batch = batch};
+    rt_row_groups groups = rt_row_groups_begin(run->operands, needed, run->gpu ? 1 : run->threads);
+    if (needed && groups.budget > 0)
         run->program->skipped_positions +=
             run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.positions_left;
     rt_workspace *nested =
@@ -338,8 +348,48 @@ static void run_rows(const machine *run, const rt_step *step)
     while (rt_row_groups_next(&groups)) {
         cancel_point();
         memcpy(symbols_end - RT_GROUP_SYMBOLS, groups.current, sizeof groups.current);
-        execute_all(body, &call, nested);
+        if (run->gpu && !batch) /* This frees the group's GPU memory for the next. */
+            rt_program_run(body, &call);
+        else
+            execute_all(body, &call, nested);
     }
+}
+
+static void run_side_by_side(const machine *run, const rt_step *step)
+{
+    rt_program *body = run->program->bodies[step->immediate].programs[0];
+    cuda_row_batch batch = {scratch(), cuda_run_begin(body->gpu, run->call), .launches = NULL};
+    if (body->host->segment_count > 0) { /* A first pass adds up the rows' workspaces. */
+        run_groups(run, step, run->call->needed_positions, &batch);
+        limit_bytes("a workspace", batch.workspace_bytes);
+        batch.workspace = cuda_run_row_workspace(run->gpu, (size_t)batch.workspace_bytes);
+        batch.workspace_bytes = 0;
+    }
+    batch.launches = ARENA_ARRAY(scratch(), cuda_row_launch, body->host->launch_count);
+    run_groups(run, step, run->call->needed_positions, &batch);
+    if (run->call->profile)
+        await_gpu(run);
+    for (int i = 0; i < body->host->launch_count; i++) {
+        if (batch.launches[i].rows == 0)
+            continue;
+        cuda_row_launch_queue(&batch.launches[i], run->gpu);
+        if (run->call->profile)
+            time_gpu_queue(run, &body->timers[i]);
+    }
+}
+
+static void run_rows(const machine *run, const rt_step *step)
+{
+    if (run->gpu && run->operands[RT_ROWS_BUDGET] == 0) {
+        run_side_by_side(run, step);
+        return;
+    }
+    const rt_control *control = &run->program->host->controls[step->immediate];
+    int first_input = step->operand_count - control->operand_count - control->result_count;
+    int64_t needed = control->split ? readable(run, run->operands[first_input],
+                                               RT_NEEDED_COLUMNS * run->operands[RT_ROWS_COUNT])
+                                    : 0;
+    run_groups(run, step, to_address(needed), NULL);
 }
 
 static int64_t use_results(const machine *run, const rt_step *step)
@@ -403,7 +453,10 @@ static int64_t execute(const machine *run, const rt_step *step)
                    ? int_min(operands[0], 1)
                    : operands[0];
     case RT_LAUNCH:
-        if (run->call->recording)
+        if (run->call->row_batch)
+            cuda_row_batch_add(run->call->row_batch, (int)step->immediate, operands,
+                               step->operand_count);
+        else if (run->call->recording)
             rt_recorded_loop_launch(run->call->recording, operands, step->operand_count,
                                     (int)step->immediate);
         else if (run->call->profile)
@@ -455,7 +508,7 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
                            (int64_t)sizeof(int64_t) * (host->step_count + host->max_operands));
     run.operands = run.values + host->step_count;
     if (program->gpu)
-        run.gpu = cuda_run_begin(program->gpu, call);
+        run.gpu = call->row_batch ? call->row_batch->body : cuda_run_begin(program->gpu, call);
     for (; run.step < host->step_count; run.step++) {
         const rt_step *step = &host->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)

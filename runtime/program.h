@@ -35,7 +35,9 @@ typedef struct rt_call {
 
     /* In a loop over rows: the address for each output, which advances past what is written. */
     char **cursors;
+    const void *needed_positions; /* On a GPU: the host's copy of that loop's first input. */
 
+    struct cuda_row_batch *row_batch;   /* If set, it places the segments and takes the launches. */
     struct rt_recorded_loop *recording; /* If set, it places the outputs and takes the launches. */
 } rt_call;
 

@@ -2,17 +2,11 @@
 
 #include <string.h>
 
-enum {
-    FIRST_POSITION,
-    POSITION_COUNT,
-    COLUMNS
-};
-
 static int64_t needed_by(const rt_row_groups *groups, int64_t row, int column)
 {
-    int64_t value = column == POSITION_COUNT;
+    int64_t value = column == RT_NEEDED_COUNT;
     if (groups->needed)
-        memcpy(&value, groups->needed + (row * COLUMNS + column) * (int64_t)sizeof value,
+        memcpy(&value, groups->needed + (row * RT_NEEDED_COLUMNS + column) * (int64_t)sizeof value,
                sizeof value);
     return value;
 }
@@ -25,7 +19,7 @@ rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed, i
                             .current[RT_GROUP_FIRST_ROW] = first};
     groups.positions_left = needed ? 0 : integers[RT_ROWS_COUNT];
     for (int64_t row = first; needed && row < groups.end; row++)
-        groups.positions_left += needed_by(&groups, row, POSITION_COUNT);
+        groups.positions_left += needed_by(&groups, row, RT_NEEDED_COUNT);
     return groups;
 }
 
@@ -48,10 +42,10 @@ bool rt_row_groups_next(rt_row_groups *groups)
         return false;
     int64_t share = fair_share(groups);
     int64_t positions = groups->needed || share == 0 ? 0 : share - 1;
-    group[RT_GROUP_FIRST_POSITION] = needed_by(groups, row, FIRST_POSITION);
+    group[RT_GROUP_FIRST_POSITION] = needed_by(groups, row, RT_NEEDED_FIRST);
     row += positions;
     do
-        positions += needed_by(groups, row++, POSITION_COUNT);
+        positions += needed_by(groups, row++, RT_NEEDED_COUNT);
     while (row < groups->end && positions < share);
     group[RT_GROUP_ROWS] = row - group[RT_GROUP_FIRST_ROW];
     group[RT_GROUP_POSITIONS] = positions;

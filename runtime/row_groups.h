@@ -4,6 +4,13 @@
 
 #include "runtime/abi.h"
 
+/* The columns of a loop's first input. */
+enum {
+    RT_NEEDED_FIRST,
+    RT_NEEDED_COUNT,
+    RT_NEEDED_COLUMNS
+};
+
 typedef struct rt_row_groups {
     const char *needed; /* The loop's first input, or NULL if each row counts as one position. */
     int64_t end;

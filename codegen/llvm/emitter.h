@@ -54,6 +54,9 @@ LLVMValueRef emit_byte_dot(const emitter *out, const loop_value *value);
 
 void emit_gpu_signature(const emitter *out, const loop_function *fn);
 
+/* Tells LLVM that a pointer which a kernel has loaded is to global memory. */
+LLVMValueRef emit_global_pointer(const emitter *out, LLVMValueRef pointer);
+
 /* An op from LOOP_THREAD on. */
 LLVMValueRef emit_gpu_value(const emitter *out, const loop_value *value);
 

@@ -66,6 +66,11 @@ static LLVMValueRef in_space(const emitter *out, LLVMValueRef pointer, unsigned 
                                   "");
 }
 
+LLVMValueRef emit_global_pointer(const emitter *out, LLVMValueRef pointer)
+{
+    return in_space(out, in_space(out, pointer, GLOBAL_SPACE), 0);
+}
+
 static LLVMValueRef emit_shared(const emitter *out, int64_t bytes)
 {
     const char *name = arena_format(scratch(), "shared_%d", (int)bytes);

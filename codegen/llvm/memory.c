@@ -68,7 +68,8 @@ static LLVMValueRef emit_load(const emitter *out, const loop_value *value)
                          value->operands[0], value->dtype, value->lanes);
     if (value->dtype == DG_BOOL)
         return LLVMBuildICmp(out->code, LLVMIntNE, loaded, LLVMConstNull(type), "");
-    return loaded;
+    return out->zero_bits && value->dtype == LOOP_POINTER ? emit_global_pointer(out, loaded)
+                                                          : loaded;
 }
 
 static LLVMValueRef emit_store(const emitter *out, const loop_value *value)

@@ -17,7 +17,7 @@ void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sy
     lower->kernel = ARENA_NEW(fn->arena, lowered_kernel);
     lower->kernel->tasks = sym_const(1);
     lower->kernel->function = fn;
-    (void)loop_parameter(fn, LOOP_POINTER);
+    lower->argument_list = loop_parameter(fn, LOOP_POINTER);
     loop_value *task = loop_parameter(fn, DG_INT64);
     lower->scratch = loop_parameter(fn, LOOP_POINTER);
     lower->task = loop_parallel(fn, task);
@@ -36,7 +36,7 @@ loop_value *lower_add_argument(lowering *lower, kernel_argument argument)
     void **known = map_at(lower->arena, &lower->arguments, key, sizeof key);
     if (!*known) {
         loop_function *fn = lower->fn;
-        loop_value *slot = loop_address(fn, fn->parameters.items[0], DG_INT64,
+        loop_value *slot = loop_address(fn, lower->argument_list, DG_INT64,
                                         loop_index(fn, lower->kernel->arguments.count));
         *known =
             loop_load_invariant(fn, slot, argument.kind == ARGUMENT_SIZE ? DG_INT64 : LOOP_POINTER);

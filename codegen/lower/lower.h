@@ -34,6 +34,7 @@ typedef struct lowering {
     const codegen_target *target;
     lowered_kernel *kernel;
     loop_function *fn;
+    loop_value *argument_list;
     loop_value *task;
     loop_value *scratch;
 

@@ -13,6 +13,9 @@ lowered_kernel *gpu_apply(const schedule *sched);
 
 /* The rest is private to codegen/nvptx/. */
 
+/* If the kernel is in a loop over single rows, how many of them share a launch. Otherwise 0. */
+sym gpu_loop_rows(const schedule *sched);
+
 /* How many adjacent columns a thread can take as a vector. Unless `has_tail`, the columns must be a
  * multiple of that. */
 int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool has_tail);

@@ -24,18 +24,20 @@ static const ir_graph *with_needed_positions(const padding_proof *proof)
     return copy;
 }
 
-static const ir_graph *in_groups(arena *owner, const batch_labels *labels)
+static const ir_graph *in_groups(arena *owner, const batch_labels *labels,
+                                 const codegen_target *target)
 {
     const ir_node_vec *outputs = &labels->graph->outputs;
     row_packing plan = {labels, rows_assign_levels(labels),
-                        .needed = labels->mask < 0 ? NULL : outputs->items[outputs->count - 1]};
+                        .needed = labels->mask < 0 ? NULL : outputs->items[outputs->count - 1],
+                        .is_for_gpu = target->gpu_architecture != 0};
     if (!plan.levels)
         return NULL;
-    plan.budget = rows_budget(labels);
+    plan.budget = rows_budget(labels, target->group_bytes);
     return sym_is(plan.budget, 0) ? NULL : rows_pack(owner, &plan);
 }
 
-const ir_graph *rewrite_padding(const ir_graph *graph)
+const ir_graph *rewrite_padding(const ir_graph *graph, const codegen_target *target)
 {
     arena *owner = scratch();
     CATCH(frame) {
@@ -47,10 +49,10 @@ const ir_graph *rewrite_padding(const ir_graph *graph)
         return NULL;
     batch_labels labels =
         labels_of_rewritten(proof->labels, rewrite_dead_slices(with_needed_positions(proof)));
-    return in_groups(owner, &labels);
+    return in_groups(owner, &labels, target);
 }
 
-const ir_graph *rewrite_row_groups(const ir_graph *graph)
+const ir_graph *rewrite_row_groups(const ir_graph *graph, const codegen_target *target)
 {
     arena *owner = scratch();
     CATCH(frame) {
@@ -61,5 +63,5 @@ const ir_graph *rewrite_row_groups(const ir_graph *graph)
     if (input < 0)
         return NULL;
     batch_labels labels = labels_of_rows(graph, input);
-    return in_groups(owner, &labels);
+    return in_groups(owner, &labels, target);
 }

@@ -236,17 +236,18 @@ static bool *find_feeders(const ir_graph *graph)
     return feeds;
 }
 
-/* A cache that grows in place stays whole, so its graph is not run in groups. */
+/* A cache that grows in place stays whole, so its graph is not run in groups. A GPU gains nothing
+ * from groups alone. */
 static const ir_graph *rewrite_batch(const ir_graph *graph, const codegen_target *target)
 {
-    const ir_graph *packed = target->loops_over_rows ? rewrite_padding(graph) : NULL;
+    const ir_graph *packed = rewrite_padding(graph, target);
     if (packed)
         return packed;
     graph = rewrite_dead_slices(graph);
     const ir_graph *appending = target->appends ? rewrite_appends(graph) : graph;
-    if (appending != graph || !target->loops_over_rows)
+    if (appending != graph || target->gpu_architecture)
         return appending;
-    const ir_graph *grouped = rewrite_row_groups(graph);
+    const ir_graph *grouped = rewrite_row_groups(graph, target);
     return grouped ? grouped : graph;
 }
 

@@ -313,7 +313,7 @@ static void apply(loop_nest *nest, const schedule_step *step)
     }
 }
 
-lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(lowering *lower))
+lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(loop_nest *nest))
 {
     const kernel_ir *kernel = sched->kernel;
     loop_nest nest = {.sched = sched,
@@ -323,7 +323,7 @@ lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(lowering 
     nest.lower.fn->threads = sched->threads;
     nest.lower.kernel->tasks = sched->condition;
     if (prologue)
-        prologue(&nest.lower);
+        prologue(&nest);
     nest.task_rest = nest.lower.task;
     apply(&nest, sched->outer);
     return lower_finish(&nest.lower);

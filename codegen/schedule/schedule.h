@@ -121,6 +121,6 @@ const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inn
 const char *schedule_text(const schedule *sched);
 
 /* `prologue` may be NULL. It adapts the kernel's parameters to how the target launches it. */
-lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(lowering *lower));
+lowered_kernel *schedule_apply(const schedule *sched, void (*prologue)(loop_nest *nest));
 
 #endif

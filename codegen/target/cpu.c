@@ -119,6 +119,7 @@ static codegen_target describe(int wanted, int host_level)
                             .vector_registers = set->vector_registers,
                             .products_per_lane = set->products_per_lane,
                             .key_block = 512,
+                            .group_bytes = 4 << 20,
                             .converts_float16 = wanted >= X86_V3,
                             .has_mask_registers = wanted == X86_V4,
                             .has_byte_dots = wanted >= ARM_I8MM,
@@ -127,7 +128,6 @@ static codegen_target describe(int wanted, int host_level)
                             .packs_blocks = true,
                             .convolves = true,
                             .appends = true,
-                            .loops_over_rows = true,
                             .transposes = true};
 }
 

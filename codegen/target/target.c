@@ -70,6 +70,7 @@ codegen_target target_find(arena *owner, const char *name, const char *device, b
                           .threads = RT_GPU_THREADS,
                           .vector_bytes = 16,
                           .key_block = 128,
+                          .group_bytes = 256 << 20,
                           .allows_tf32 = allows_tf32,
                           .multiplies_halves = true,
                           .converts_float16 = true,

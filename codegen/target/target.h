@@ -22,6 +22,7 @@ typedef struct codegen_target {
     int64_t l2_bytes;
     int products_per_lane; /* The most that LOOP_DOT sums quickly: 1, 2 or 4. */
     int key_block;         /* The most keys whose scores attention keeps at a time. */
+    int64_t group_bytes;   /* About the size of the largest value in a group of rows. */
     bool converts_float16; /* One instruction widens it to float32, or narrows that. */
     bool has_mask_registers;
     /* One instruction adds to each lane four products of an unsigned and a signed byte, or of two
@@ -35,7 +36,6 @@ typedef struct codegen_target {
     bool packs_blocks;      /* It keeps quantised weights packed, and decodes them as it goes. */
     bool streams_few_keys;  /* Scores stay in registers, so online softmax pays at any length. */
     bool appends;           /* Its outputs can lie in memory that a session keeps. */
-    bool loops_over_rows;   /* A launch is cheap enough to make one for each row of a batch. */
     bool transposes;        /* It transposes square blocks in registers. */
 } codegen_target;
 

@@ -11,6 +11,7 @@
 #include "runtime/cuda/memory.h"
 #include "runtime/cuda/resources.h"
 #include "runtime/device.h"
+#include "runtime/tasks.h"
 
 #define MAX_BLOCKS INT32_MAX
 #define MIN_GRAPH_LAUNCHES 4
@@ -52,8 +53,11 @@ struct cuda_run {
     arena *owner;
     VEC(int64_t) queue;
     int launch_count;
-    rt_buffer *scratch; /* Launches run in order, so they share this and `partials`. */
+    rt_buffer *scratch; /* Launches run in order, so they share this and the next two. */
+    rt_buffer *row_workspace;
     void *partials;
+    VEC(int64_t) tables; /* Of the queue's kernels of rows. They are uploaded together. */
+    int_vec table_uses;  /* The queue's words that are offsets in `tables`. */
     /* The failure flag: 0, or 1 + an index in `checks`. NULL until the first check. */
     void *failure;
     VEC(cuda_check) checks;
@@ -144,55 +148,60 @@ static void *allocate(const cuda_run *run, size_t bytes)
     return rt_buffer_defer(run->owner, cuda_allocate(run->call->device, bytes))->data;
 }
 
-static int64_t global_scratch(cuda_run *run, size_t bytes)
+static int64_t reuse(const cuda_run *run, rt_buffer **block, size_t bytes)
 {
     const rt_call *call = run->call;
     if (call->allocate)
-        run->scratch = rt_buffer_defer(run->owner, call->allocate(bytes));
-    else if (!run->scratch || run->scratch->bytes < bytes)
-        run->scratch = rt_buffer_defer(run->owner, cuda_allocate(call->device, bytes));
-    return (int64_t)(intptr_t)run->scratch->data;
+        *block = rt_buffer_defer(run->owner, call->allocate(bytes));
+    else if (!*block || (*block)->bytes < bytes)
+        *block = rt_buffer_defer(run->owner, cuda_allocate(call->device, bytes));
+    return (int64_t)(intptr_t)(*block)->data;
+}
+
+int64_t cuda_run_row_workspace(cuda_run *run, size_t bytes)
+{
+    return reuse(run, &run->row_workspace, bytes);
 }
 
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
 {
-    enum {
-        KERNEL,
-        TASKS,
-        SCRATCH_BYTES,
-        ARGUMENTS
-    };
-    int64_t tasks = operands[TASKS];
-    int64_t bytes = operands[SCRATCH_BYTES];
+    int64_t tasks = operands[RT_LAUNCH_TASKS];
+    int64_t bytes = operands[RT_LAUNCH_SCRATCH_BYTES];
     int64_t max = MAX_BLOCKS;
     int64_t memory = 0;
     if (tasks == 0)
         return;
-    cuda_kernel *kernel = kernel_at(&operands[KERNEL]);
+    cuda_kernel *kernel = kernel_at(&operands[RT_LAUNCH_CODE]);
     cuda_kernel_load(kernel);
     if (kernel->uses_partials && !run->partials)
         run->partials = allocate(run, RT_GPU_PARTIAL_BYTES);
     if (bytes > RT_GPU_SHARED_SCRATCH_BYTES) {
         max = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / bytes, 1));
-        memory = global_scratch(run, (size_t)(max * bytes));
+        memory = reuse(run, &run->scratch, (size_t)(max * bytes));
     }
     /* The array of arguments has at least one. */
-    int arguments = (int)int_max(count - ARGUMENTS, 1);
+    int arguments = (int)int_max(count - RT_LAUNCH_ARGUMENTS, 1);
     for (int64_t first = 0; first < tasks; first += max) {
         int64_t words[] = {
-            operands[KERNEL],       int_min(max, tasks - first), first,    memory, bytes,
-            (intptr_t)run->failure, (intptr_t)run->partials,     arguments};
+            operands[RT_LAUNCH_CODE], int_min(max, tasks - first), first,    memory, bytes,
+            (intptr_t)run->failure,   (intptr_t)run->partials,     arguments};
         for (int i = 0; i < WORD_ARGUMENTS; i++)
             VEC_PUSH(run->owner, &run->queue, words[i]);
-        for (int i = ARGUMENTS; i < ARGUMENTS + arguments; i++)
+        for (int i = RT_LAUNCH_ARGUMENTS; i < RT_LAUNCH_ARGUMENTS + arguments; i++)
             VEC_PUSH(run->owner, &run->queue, i < count ? operands[i] : 0);
         run->launch_count++;
     }
 }
 
-void cuda_run_load(const int64_t *operands)
+void cuda_run_launch_rows(cuda_run *run, int64_t *operands, const int64_t *table, int words)
 {
-    cuda_kernel_load(kernel_at(operands));
+    operands[RT_LAUNCH_ARGUMENTS + RT_GPU_ROW_TABLE] = (int64_t)sizeof *table * run->tables.count;
+    for (int i = 0; i < words; i++)
+        VEC_PUSH(run->owner, &run->tables, table[i]);
+    int at = run->queue.count;
+    cuda_run_launch(run, operands, RT_LAUNCH_ARGUMENTS + RT_GPU_ROW_ARGUMENTS);
+    for (; at < run->queue.count; at += WORD_ARGUMENTS + RT_GPU_ROW_ARGUMENTS)
+        VEC_PUSH(run->owner, &run->table_uses, at + WORD_ARGUMENTS + RT_GPU_ROW_TABLE);
 }
 
 void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from)
@@ -297,8 +306,20 @@ static bool launch_as_graph(const cuda_run *run)
     return false;
 }
 
+static void upload_tables(const cuda_run *run)
+{
+    size_t bytes = sizeof(int64_t) * (size_t)run->tables.count;
+    void *tables = allocate(run, bytes);
+    for (int i = 0; i < run->table_uses.count; i++)
+        run->queue.items[run->table_uses.items[i]] += (intptr_t)tables;
+    cuda_expect(cuda.cuMemcpyHtoDAsync_v2(tables, run->tables.items, bytes, CUDA_THREAD_STREAM),
+                "copy to the GPU");
+}
+
 static void start_queue(const cuda_run *run, int64_t *failed)
 {
+    if (run->tables.count > 0)
+        upload_tables(run);
     if (run->failure)
         cuda_expect(
             cuda.cuMemcpyHtoDAsync_v2(run->failure, failed, sizeof *failed, CUDA_THREAD_STREAM),
@@ -323,7 +344,7 @@ const cuda_check *cuda_run_finish(cuda_run *run)
         }
         start_queue(run, &failed);
     }
-    run->queue.count = run->launch_count = 0;
+    run->queue.count = run->launch_count = run->tables.count = run->table_uses.count = 0;
     cuda_wait();
     return failed ? &run->checks.items[failed - 1] : NULL;
 }

@@ -16,11 +16,15 @@ cuda_run *cuda_run_begin(cuda_program *program, const rt_call *call);
 
 const void *cuda_run_resource(const cuda_run *run, int resource);
 
-/* Queues an RT_LAUNCH, given its operands. */
+/* Queues an RT_LAUNCH, given its operands. Its kernel is compiled now. */
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count);
 
-/* Compiles an RT_LAUNCH's kernel now, so that a timed launch does not include that. */
-void cuda_run_load(const int64_t *operands);
+/* The same for a kernel of a loop over single rows. Its RT_GPU_ROW_TABLE will be the address of a
+ * copy of `table`. */
+void cuda_run_launch_rows(cuda_run *run, int64_t *operands, const int64_t *table, int words);
+
+/* The address of memory for the workspace of such a loop. A later loop may get the same. */
+int64_t cuda_run_row_workspace(cuda_run *run, size_t bytes);
 
 /* Queues a copy between tensors on the call's GPU that do not overlap. */
 void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from);

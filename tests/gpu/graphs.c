@@ -65,6 +65,34 @@ trial *attention_trial(attention_case wanted)
     return test;
 }
 
+trial *padded_trial(attention_case wanted)
+{
+    trial *test = trial_for(wanted.target, false);
+    sym rows = trial_dim(test, "b", 0, 256);
+    sym length = trial_dim(test, "s", 0, 512);
+    const shape *tokens = SIZES(rows, length, N((int64_t)wanted.heads * wanted.width));
+    ir_node *is_real = ir_input(test->graph, DG_BOOL, SIZES(rows, length));
+    ir_node *x = ir_unary(IR_TANH, input_of(test, tokens));
+    ir_node *parts[3];
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        const shape *weights = SIZES(tokens->sizes[2], tokens->sizes[2]);
+        ir_node *y = times_shared(x, trial_constant(test, DG_FLOAT32, weights));
+        y = ir_reshape(ir_cast(with_number(IR_MUL, y, 0.03), wanted.dtype),
+                       SIZES(rows, length, N(wanted.heads), N(wanted.width)));
+        parts[i] = ir_move_axis(widened(y), 1, 2);
+    }
+    ir_node *scores = ir_matmul(parts[0], ir_move_axis(parts[1], 2, 3));
+    scores = ir_select(ir_unsqueeze(ir_unsqueeze(is_real, 1), 1), scores,
+                       ir_float(test->graph, DG_FLOAT32, -INFINITY));
+    x = ir_cast(ir_matmul(softmax(scores), parts[2]), wanted.dtype);
+    x = layer_norm(ir_reshape(ir_move_axis(widened(x), 1, 2), tokens));
+    x = ir_select(ir_unsqueeze(is_real, 2), x, ir_float(test->graph, DG_FLOAT32, 0));
+    trial_output(test, x);
+    trial_output(test, ir_reduce(IR_ADD, with_number(IR_MUL, x, 0.01), 1U << 1));
+    test->tolerance = 5e-5;
+    return test;
+}
+
 trial *rows_trial(const char *target)
 {
     trial *test = trial_for(target, false);
@@ -93,13 +121,21 @@ trial *library_trial(int64_t count)
     return test;
 }
 
-string_vec kernels_of(const trial *test)
+static void list_kernels(const rt_program *program, string_vec *all)
 {
-    const rt_host_program *plan = rt_program_host(test->compiled.program);
-    string_vec all = {0};
+    const rt_host_program *plan = rt_program_host(program);
     for (int i = 0; i < plan->resource_count; i++)
         if (plan->resources[i].kind == RT_GPU_CODE)
-            VEC_PUSH(scratch(), &all, plan->resources[i].source);
+            VEC_PUSH(scratch(), all, plan->resources[i].source);
+    for (int i = 0; i < plan->control_count; i++)
+        for (int body = 0; body < rt_control_body_count(&plan->controls[i]); body++)
+            list_kernels(rt_program_bodies(program)[i].programs[body], all);
+}
+
+string_vec kernels_of(const trial *test)
+{
+    string_vec all = {0};
+    list_kernels(test->compiled.program, &all);
     return all;
 }
 

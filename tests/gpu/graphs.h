@@ -33,6 +33,10 @@ typedef struct attention_case {
 /* Its dims are the queries and the keys. */
 trial *attention_trial(attention_case wanted);
 
+/* Attention and a sum over the tokens that the first input marks. Its dims are the rows and their
+ * length. It is not yet compiled. */
+trial *padded_trial(attention_case wanted);
+
 /* A softmax, a norm, a scan and a sum of each row. Its dims are the rows and their length. */
 trial *rows_trial(const char *target);
 

@@ -101,12 +101,27 @@ TEST(the_other_schedules_do_not_spill)
     assemble(library_trial(1000));
 }
 
+/* Their arguments take registers, where other kernels read them from constant memory. */
+TEST(kernels_that_take_many_rows_do_not_spill)
+{
+    static const attention_case cases[] = {{DG_FLOAT16, 2, .width = 128},
+                                           {DG_FLOAT32, 2, .width = 128},
+                                           {DG_FLOAT32, 12, .width = 32}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        trial *test = padded_trial(cases[i]);
+        trial_compile(test);
+        assert_true(test->compiled.memory.skips_padding);
+        assemble(test);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tiles_spend_their_main_loops_on_products),
         cmocka_unit_test(attention_spends_its_main_loop_on_products),
         cmocka_unit_test(the_other_schedules_do_not_spill),
+        cmocka_unit_test(kernels_that_take_many_rows_do_not_spill),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,13 +1,10 @@
 /* Chooses the size of a group of rows: small enough that its values stay in the cache, and large
- * enough to pay for reading the weights once more. */
+ * enough to pay for reading the weights once more. A GPU's groups only bound its workspace. */
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
 #include "codegen/rewrite/rows/packing.h"
 #include "ir/axes.h"
-
-/* The target size of a group's largest value. */
-#define GROUP_BYTES (4 << 20)
 
 /* How often a group multiplies by each weight, on average. */
 #define MIN_WEIGHT_USES 512
@@ -80,7 +77,7 @@ static bool is_one_kernel(const row_cost *cost)
     return cost->reductions <= 2 && cost->batched_products <= (cost->reductions ? 2 : 1);
 }
 
-sym rows_budget(const batch_labels *labels)
+sym rows_budget(const batch_labels *labels, int64_t group_bytes)
 {
     sym one = sym_const(1);
     row_cost cost = {.largest_bytes = one};
@@ -88,7 +85,7 @@ sym rows_budget(const batch_labels *labels)
         count_node(&cost, labels, labels->graph->nodes.items[id]);
     if (labels->mask < 0 && is_one_kernel(&cost))
         return sym_const(0);
-    sym fitting = sym_div(sym_const(GROUP_BYTES), cost.largest_bytes);
+    sym fitting = sym_div(sym_const(group_bytes), cost.largest_bytes);
     sym paying = sym_ceil_div(sym_scale(sym_const(cost.weights), MIN_WEIGHT_USES),
                               sym_max(cost.products, one));
     sym budget = sym_max(sym_max(fitting, paying), one);

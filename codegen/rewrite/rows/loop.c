@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
+#include "ir/axes.h"
 #include "ir/calls.h"
 
 void row_loop_new_symbols(sym_env *env, sym rows, sym length, sym symbols[RT_GROUP_SYMBOLS])
@@ -50,7 +52,7 @@ ir_node *row_loop_capture(row_loop *loop, ir_node *outer)
     return *known;
 }
 
-ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym length)
+static ir_node **add_region(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym length)
 {
     ir_graph *outer = loop->outer;
     const ir_node_vec *outputs = &loop->body->outputs;
@@ -82,4 +84,37 @@ ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym
     }
     return ir_add_results(ir_copy(outer, &draft, loop->captured.items), types, outputs->count,
                           sym_symbol_count(outer->env));
+}
+
+/* An output starts where the last group's ended, and a GPU's kernels take every buffer to be
+ * aligned. So each index of the first axis must have a multiple of that many bytes. */
+static ir_node *with_aligned_items(ir_node *output)
+{
+    int64_t unit = RT_GPU_ALIGNMENT / (int64_t)dg_dtype_size(output->dtype);
+    shape flat = {2, {output->shape.sizes[0], shape_span(&output->shape, 1, output->shape.rank)}};
+    if (sym_known_divisor(flat.sizes[1]) % unit == 0)
+        return output;
+    sym rounded = sym_scale(sym_ceil_div(flat.sizes[1], sym_const(unit)), unit);
+    return ir_pad(ir_reshape(output, &flat), (sym[2]){0},
+                  (sym[]){sym_const(0), sym_sub(rounded, flat.sizes[1])},
+                  ir_int(output->graph, output->dtype, 0));
+}
+
+ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym length,
+                       bool is_for_gpu)
+{
+    ir_node_vec *outputs = &loop->body->outputs;
+    ir_node **given = ARENA_COPY(scratch(), ir_node *, outputs->items, outputs->count);
+    for (int i = 0; is_for_gpu && i < outputs->count; i++)
+        outputs->items[i] = with_aligned_items(given[i]);
+    ir_node **results = add_region(loop, integers, length);
+    for (int i = 0; i < outputs->count; i++) {
+        if (outputs->items[i] == given[i])
+            continue;
+        shape sizes = given[i]->shape;
+        sizes.sizes[0] = length;
+        sym width = shape_span(&sizes, 1, sizes.rank);
+        results[i] = ir_reshape(ir_slice(results[i], 1, sym_const(0), width, sym_const(1)), &sizes);
+    }
+    return results;
 }

@@ -25,6 +25,7 @@ ir_node *row_loop_capture(row_loop *loop, ir_node *outer);
 
 /* Each result is one of the body's outputs, with its first axis made `length` long. The results are
  * in the scratch arena. */
-ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym length);
+ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym length,
+                       bool is_for_gpu);
 
 #endif

@@ -62,7 +62,9 @@ static ir_node *from_rows(packer *out, level at, const ir_node *old, const label
     VEC_PUSH(loop.body->arena, &loop.body->outputs, with_axis_first(factored, axis));
     sym integers[RT_ROWS_INTEGERS] = {group[RT_GROUP_FIRST_ROW], group[RT_GROUP_ROWS], sym_const(0),
                                       out->labels->new_positions};
-    return with_axis_back(row_loop_end(&loop, integers, length)[0], axis, split);
+    loop.body->loop_rows = group[RT_GROUP_ROWS];
+    return with_axis_back(row_loop_end(&loop, integers, length, out->plan->is_for_gpu)[0], axis,
+                          split);
 }
 
 /* NULL if one of the subaxes cannot be followed to the operands. */
@@ -224,7 +226,8 @@ static void gather_outputs(packer *out, ir_graph *top, sym length)
                  with_axis_first(ir_reshape(value, &split.sizes), split.axes[0]));
     }
     sym integers[RT_ROWS_INTEGERS] = {sym_const(0), out->labels->rows, out->plan->budget, length};
-    ir_node **results = row_loop_end(&out->groups, integers, out->labels->rows);
+    ir_node **results =
+        row_loop_end(&out->groups, integers, out->labels->rows, out->plan->is_for_gpu);
     for (int i = 0; i < count; i++) {
         const ir_node *old = outputs->items[i];
         ir_node *value = out->whole[old->id];

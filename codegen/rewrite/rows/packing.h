@@ -3,7 +3,8 @@
  * The result has up to three levels. The outermost checks the inputs and finds the positions that
  * each row needs. Its loop over groups does the per-token work, on a group's tokens packed end to
  * end. Inside that, loops over single rows do the rest, such as attention, at each row's own
- * length. A row that keeps all its positions is thus computed exactly as the model says. */
+ * length. A row that keeps all its positions is thus computed exactly as the model says. A GPU runs
+ * those rows side by side. */
 #ifndef DIMGUARD_CODEGEN_REWRITE_ROWS_PACKING_H
 #define DIMGUARD_CODEGEN_REWRITE_ROWS_PACKING_H
 
@@ -23,6 +24,7 @@ typedef struct row_packing {
     const level_kind *levels; /* By id. */
     const ir_node *needed;    /* As batch_needed_positions gives it, or NULL. */
     sym budget;
+    bool is_for_gpu;
 } row_packing;
 
 /* levels.c */
@@ -45,7 +47,7 @@ bool rows_is_uniform(const batch_labels *labels, const ir_node *node, const labe
 /* budget.c */
 
 /* The positions per group, or without a mask the rows. 0 if groups would gain nothing. */
-sym rows_budget(const batch_labels *labels);
+sym rows_budget(const batch_labels *labels, int64_t group_bytes);
 
 /* packing.c */
 

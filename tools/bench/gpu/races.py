@@ -100,6 +100,13 @@ def minilm() -> None:
     race(
         f"MiniLM, {len(stream)} calls of varying sizes", partial(call_each, ours.run, stream), peers
     )
+    for mask in (inputs["attention_mask"] for inputs in stream):
+        for padded in mask[1:]:
+            padded[draw.integers(1, len(padded)) :] = 0
+    ours = dimguard.load(path, dims=dims, device="cuda", padding="attention_mask")
+    wanted = eager(**stream[0]).last_hidden_state * stream[0]["attention_mask"][..., None]
+    expect_close(ours.run(stream[0])[0], wanted, 1e-4)
+    race("The same, with padded rows", partial(call_each, ours.run, stream), peers)
 
 
 def smollm2() -> None:
