@@ -1,93 +1,176 @@
+/* Decides which lines are cut into chunks, and lays out the partial results. */
 #include "codegen/cpu/long_lines.h"
 
-#include "codegen/cpu/schedule.h"
+#include "base/integer.h"
 
 #define MAX_CHUNKS 64
 
 /* A multiple of any vector's lanes. */
 #define CHUNK_ALIGNMENT 64
 
-/* This many lines keep the threads busy by themselves. */
+/* This many lines keep the threads busy by themselves, or fill a vector. */
 #define MANY_LINES 8
 
-/* Each chunk of a top-k sorts candidates of its own, in a time that grows almost as k squared. That
- * is small beside selecting them only if the chunk has this many keys for each k squared. */
+/* Enough for any vector. */
+#define SLOT_BYTES 128
+
+/* A chunk of a top-k that finds its own threshold sorts as many candidates as a whole line would.
+ * That is small beside selecting them only if it has this many keys for each k squared. */
 #define KEYS_FOR_CANDIDATES 256
 
-/* Whether chunks give exactly what one pass does. */
-static bool is_exact(const kernel_stage *stage)
+/* If fewer chunks could afford that, they share a threshold. */
+#define MIN_SELECTING_CHUNKS 8
+
+/* The last stage that does more than map. */
+static const kernel_stage *main_stage(const kernel_ir *kernel)
+{
+    int number = kernel->stages.count - 1;
+    while (number > 0 && kernel->stages.items[number]->op == KERNEL_MAP)
+        number--;
+    return kernel->stages.items[number];
+}
+
+bool line_is_exact(const kernel_stage *stage)
 {
     const fused_node *node = stage->result.node;
     return stage->op == KERNEL_SORT || !dtype_is_float(node->dtype) ||
            node->ir->combine == IR_MIN || node->ir->combine == IR_MAX;
 }
 
-/* The condition for cutting the line. */
-static sym needs_chunks(const kernel_stage *stage)
+/* Float sums are left out, or each softmax and norm would compile several kernels more. The chunks
+ * that fusion makes are spread already. */
+static bool can_cut(const kernel_stage *stage, axis_role along, sym length)
 {
-    const fused_node *node = stage->result.node;
-    sym length = stage_extent(stage, ROLE_DEPTH);
-    sym lines = stage_extent(stage, ROLE_ROW);
-    /* A batch of lines with no bound, such as positions, is not worth the extra kernels. */
-    bool is_likely = sym_is(lines, 1) || sym_range_of(length).max <= UINT32_MAX;
-    if (stage->op == KERNEL_SCATTER || !sym_is(stage_extent(stage, ROLE_COLUMN), 1) || !is_likely ||
-        sym_range_of(length).max <= MAX_UNSPLIT_ROW_LENGTH || sym_range_of(lines).min >= MANY_LINES)
-        return sym_const(0);
-    sym is_long = sym_gt(length, sym_const(MAX_UNSPLIT_ROW_LENGTH));
-    if (stage->op == KERNEL_SORT) /* Its merges keep indices in 32 bits. */
-        is_long = sym_and(is_long, sym_le(length, sym_const(UINT32_MAX)));
-    if (is_exact(stage))
-        return sym_and(is_long, sym_lt(lines, sym_const(MANY_LINES)));
-    /* Regrouping must be hidden by a wider total, in which no chunk's can overflow. The number of
-     * lines must not matter, since in a group of rows it follows the number of threads. */
-    return fused_total_dtype(node, length) != node->dtype ? is_long : sym_const(0);
+    const fused_node *source = stage->operands[0].node;
+    if (!sym_is(stage_extent(stage, ROLE_LINE), 1) || axis_has_own_bounds(stage->axes[along]))
+        return false;
+    if (stage->op == KERNEL_REDUCE)
+        return line_is_exact(stage) && !source->is_partial &&
+               sym_same(stage_extent(stage, along), length);
+    if (stage->op == KERNEL_MAP)
+        return sym_is(stage_extent(stage, along), 1) ||
+               sym_same(stage_extent(stage, along), length);
+    return stage->op != KERNEL_SCATTER;
 }
 
-static sym max_chunks(const kernel_stage *stage)
+/* A batch of lines with no bound, such as positions or a mask, is not worth the extra kernels. A
+ * search for an index is rarely one of those. */
+static bool is_likely_long(const kernel_stage *stage, sym length)
+{
+    bool finds_index = stage->op == KERNEL_REDUCE && stage->result.node->dtype == DG_INT64 &&
+                       stage_combine(stage) == IR_MIN;
+    return finds_index || sym_is(stage_extent(stage, ROLE_ROW), 1) ||
+           sym_range_of(length).max <= UINT32_MAX;
+}
+
+static sym needs_chunks(const kernel_ir *kernel, axis_role along)
+{
+    const kernel_stage *stage = main_stage(kernel);
+    sym length = stage_extent(stage, along);
+    if (stage->op == KERNEL_MAP || sym_range_of(length).max <= MAX_UNSPLIT_ROW_LENGTH ||
+        !is_likely_long(stage, length))
+        return sym_const(0);
+    for (int i = 0; i < kernel->stages.count; i++)
+        if (!can_cut(kernel->stages.items[i], along, length))
+            return sym_const(0);
+    sym columns = along == ROLE_DEPTH ? stage_extent(stage, ROLE_COLUMN) : sym_const(1);
+    sym lines = sym_mul(stage_extent(stage, ROLE_ROW), columns);
+    sym cuts = sym_gt(length, sym_const(MAX_UNSPLIT_ROW_LENGTH));
+    if (stage->op == KERNEL_SORT) /* Its merges keep indices in 32 bits. */
+        cuts = sym_and(cuts, sym_le(length, sym_const(UINT32_MAX)));
+    /* A body may run a group of rows, whose size follows the number of threads. No rounding may. */
+    if (!line_is_exact(stage) && stage->result.node->ir->graph->is_body &&
+        sym_range_of(lines).min < MANY_LINES)
+        lines = columns;
+    return sym_and(cuts, sym_lt(lines, sym_const(MANY_LINES)));
+}
+
+static sym max_chunks(sym length)
+{
+    return sym_min(sym_div(length, sym_const(CHUNK_ELEMENTS)), sym_const(MAX_CHUNKS));
+}
+
+/* How many chunks of a top-k could afford a threshold each. */
+static sym selecting_chunks(const kernel_stage *stage)
 {
     sym length = stage_extent(stage, ROLE_DEPTH);
-    sym wanted = stage->result.node->wanted;
-    sym max = sym_const(MAX_CHUNKS);
-    if (stage->op != KERNEL_SORT || sym_same(wanted, length))
-        return max;
-    sym k = sym_max(wanted, sym_const(1));
-    sym selecting = sym_div(sym_div(sym_div(length, sym_const(KEYS_FOR_CANDIDATES)), k), k);
-    sym sorts_all = sym_lt(sym_div(length, sym_const(SORT_KEY_LANES)), wanted);
-    return sym_min(sym_max(selecting, sym_mul(sorts_all, max)), max);
+    if (stage->op != KERNEL_SORT || sym_same(stage->result.node->wanted, length))
+        return sym_const(0);
+    sym k = sym_max(stage->result.node->wanted, sym_const(1));
+    return sym_div(sym_div(sym_div(length, sym_const(KEYS_FOR_CANDIDATES)), k), k);
 }
 
 /* The chunks are nearly equal, so even the last has thousands of elements. */
-line_chunks line_chunks_of(const kernel_stage *stage)
+line_chunks line_chunks_of(const kernel_ir *kernel)
 {
-    sym length = sym_max(stage_extent(stage, ROLE_DEPTH), sym_const(1));
-    sym cuts = needs_chunks(stage);
-    if (sym_is(cuts, 0))
-        return (line_chunks){sym_const(1), length};
-    sym count = sym_min(sym_div(length, sym_const(CHUNK_ELEMENTS)), max_chunks(stage));
+    const kernel_stage *stage = main_stage(kernel);
+    bool is_deep = stage->op > KERNEL_REDUCE || !sym_is(stage_extent(stage, ROLE_DEPTH), 1);
+    axis_role along = is_deep ? ROLE_DEPTH : ROLE_COLUMN;
+    sym length = stage_extent(stage, along);
+    sym cuts = needs_chunks(kernel, along);
+    if (sym_range_of(cuts).max == 0)
+        return (line_chunks){sym_const(1), length, sym_const(0), along};
+    sym selecting = selecting_chunks(stage);
+    sym too_few = sym_lt(selecting, sym_const(MIN_SELECTING_CHUNKS));
+    sym count = sym_min(max_chunks(length), sym_max(selecting, sym_scale(too_few, MAX_CHUNKS)));
     count = sym_max(sym_mul(cuts, count), sym_const(1));
-    return (line_chunks){
-        count, lower_round_up(sym_max(sym_ceil_div(length, count), sym_const(1)), CHUNK_ALIGNMENT)};
+    length = lower_round_up(sym_max(sym_ceil_div(length, count), sym_const(1)), CHUNK_ALIGNMENT);
+    return (line_chunks){count, length, cuts, along};
 }
 
-schedule *line_chunks_launch(schedule *first, line_chunks chunks, sym condition)
+sym sort_shared_groups(const kernel_ir *kernel)
+{
+    const kernel_stage *stage = main_stage(kernel);
+    sym length = stage_extent(stage, ROLE_DEPTH);
+    sym wanted = stage->result.node->wanted;
+    line_chunks chunks = line_chunks_of(kernel);
+    if (sym_is(chunks.is_cut, 0) || sym_same(wanted, length))
+        return sym_const(0);
+    sym groups = sym_ceil_div(wanted, chunks.count);
+    sym fits = sym_le(groups, sym_div(sym_div(length, sym_const(SHARED_KEY_LANES)), chunks.count));
+    sym gains = sym_and(chunks.is_cut, sym_lt(selecting_chunks(stage), chunks.count));
+    return sym_mul(sym_and(gains, fits), groups);
+}
+
+schedule *line_launch(schedule *first, sym condition, int stage, bool by_chunk)
 {
     schedule *sched = schedule_launch_if(first, condition);
     if (!sched)
         return NULL;
-    ADD_STEP(sched, PARALLEL, ROLE_DEPTH, .amount = chunks.length);
+    line_chunks chunks = line_chunks_of(sched->kernel);
+    sched->stage = stage;
+    if (by_chunk)
+        ADD_STEP(sched, PARALLEL, chunks.along, .amount = chunks.length);
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(1));
-    schedule_begin_stage(sched, 0);
     return sched;
 }
 
-loop_value *line_result_at(loop_nest *nest, loop_value *depth)
+loop_value *line_chunk_number(loop_nest *nest)
 {
-    const kernel_operand *result = &nest->stage->result;
-    position start = result->pos;
-    start.at[result->node->ir->axis] = sym_const(0);
-    memory_ref stored = lower_locate(&nest->lower, result->node, &start);
-    dg_dtype dtype = result->node->dtype;
-    return loop_address(nest->lower.fn,
-                        lower_address(&nest->lower, stored.base, dtype, stored.offset), dtype,
-                        depth);
+    span chunk = nest_span(nest, line_chunks_of(nest->sched->kernel).along);
+    return loop_binary(nest->lower.fn, LOOP_DIV, chunk.begin,
+                       lower_scalar(&nest->lower, chunk.block));
+}
+
+memory_ref line_slot(loop_nest *nest, int area, sym chunk, dg_dtype dtype)
+{
+    const kernel_ir *kernel = nest->sched->kernel;
+    const kernel_stage *stage = main_stage(kernel);
+    axis_role along = line_chunks_of(kernel).along;
+    const kernel_axis *rows = stage->axes[ROLE_ROW];
+    int64_t areas = int_max(kernel->stages.count, 2);
+    sym slots = max_chunks(stage_extent(stage, along));
+    sym bytes = sym_scale(sym_mul(rows->extent, slots), areas * SLOT_BYTES);
+    sym slot = sym_add(sym_mul(sym_offset(sym_scale(rows->index, areas), area), slots), chunk);
+    return (memory_ref){
+        lower_add_argument(&nest->lower, (kernel_argument){ARGUMENT_PARTIALS, .size = bytes}),
+        sym_add(sym_scale(slot, SLOT_BYTES / (int64_t)dg_dtype_size(dtype)),
+                along == ROLE_DEPTH ? stage->axes[ROLE_COLUMN]->index : sym_const(0))};
+}
+
+loop_value *line_slot_address(loop_nest *nest, int area, loop_value *chunk, dg_dtype dtype)
+{
+    sym number = lower_bind(&nest->lower, "chunk", chunk, sym_const(MAX_CHUNKS));
+    memory_ref slot = line_slot(nest, area, number, dtype);
+    return lower_address(&nest->lower, slot.base, dtype, slot.offset);
 }

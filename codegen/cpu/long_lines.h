@@ -1,30 +1,71 @@
-/* Scans and sorts that spread one long line over threads. The line is cut into chunks that follow
- * from its length alone, and several launches pass their work on in the result's own memory. */
+/* Scans, sorts and reductions that spread a few long lines over threads. A line is cut into chunks
+ * that follow from its length alone, and several launches pass their work on in partial results. */
 #ifndef DIMGUARD_CODEGEN_CPU_LONG_LINES_H
 #define DIMGUARD_CODEGEN_CPU_LONG_LINES_H
 
 #include "codegen/schedule/nest.h"
 
-/* How many chunks the stage's depth is cut into, perhaps 1, and how long all but the last are. */
+/* How many chunks the kernel's lines are cut into, perhaps 1, and how long all but the last are. */
 typedef struct line_chunks {
     sym count;
     sym length;
+    sym is_cut;
+    axis_role along; /* ROLE_DEPTH, with a line for each column; or ROLE_COLUMN. */
 } line_chunks;
 
-line_chunks line_chunks_of(const kernel_stage *stage);
+line_chunks line_chunks_of(const kernel_ir *kernel);
 
-/* Starts a launch in which a task takes one chunk of one line, as schedule_launch_if does. */
-schedule *line_chunks_launch(schedule *first, line_chunks chunks, sym condition);
+/* Whether chunks give exactly what one pass does. */
+bool line_is_exact(const kernel_stage *stage);
 
-/* The address of the current line's result at that depth. */
-loop_value *line_result_at(loop_nest *nest, loop_value *depth);
+/* Starts a launch for one stage, as schedule_launch_if does. A task takes one row, and with
+ * `by_chunk` one chunk of it. */
+schedule *line_launch(schedule *first, sym condition, int stage, bool by_chunk);
 
-/* Adds the launch that a scan in chunks needs first. In the scan itself, `scan_carry` then starts
- * the total from that of the earlier chunks. */
-void scan_add_totals(schedule *first, line_chunks chunks);
+/* The number of the chunk that the task has. */
+loop_value *line_chunk_number(loop_nest *nest);
+
+/* Each row has two areas of partial results, or one for each stage if that is more. An area has a
+ * slot for each chunk, which holds an element for each column or a vector's lanes. This gives the
+ * current row's slot, or its current column. */
+memory_ref line_slot(loop_nest *nest, int area, sym chunk, dg_dtype dtype);
+loop_value *line_slot_address(loop_nest *nest, int area, loop_value *chunk, dg_dtype dtype);
+
+/* Adds a launch that does a stage's work on each chunk, and leaves its total in the chunk's slot.
+ * `vectors` is as for STEP_VECTORIZE. */
+void line_add_totals(schedule *first, int stage, int vectors);
+
+/* Adds to the nest's total those of the chunks before `end`. */
+void line_join_totals(loop_nest *nest, int stage, loop_value *end);
+
+/* Adds the launches of a kernel of reductions in chunks. Returns the launch for the other sizes, or
+ * NULL if there are none. */
+schedule *reduce_in_chunks(schedule *first);
+
+/* After line_add_totals, `scan_carry` starts a chunk's scan from the total of the earlier ones.
+ * scan_add_repair adds the last launch. */
 extern const step_routine scan_carry;
+void scan_add_repair(schedule *first);
 
-/* Adds the launches that merge a line's sorted chunks. */
-void sort_add_merges(schedule *first, line_chunks chunks);
+/* A sort's areas: the threshold that each task found, and how many indices each chunk sorted. */
+enum {
+    AREA_THRESHOLDS,
+    AREA_COUNTS
+};
+
+/* The keys in a vector of a shared threshold's groups. These lie far apart, so each should fill a
+ * cache line. */
+#define SHARED_KEY_LANES 16
+
+/* If the chunks of a top-k share one threshold, how many groups of keys each task takes to find it.
+ * Otherwise 0. */
+sym sort_shared_groups(const kernel_ir *kernel);
+
+/* These add the launches before and after the one that sorts the chunks. */
+void sort_add_threshold(schedule *first);
+void sort_add_merges(schedule *first);
+
+/* Adds a launch in which a task takes one chunk of one of a sort's lines. */
+void sort_add_launch(schedule *first, sym condition, const step_routine *routine, sym amount);
 
 #endif

@@ -10,7 +10,7 @@
 
 #define INDEX_BITS 32
 
-/* Two neighbouring runs. The right one may be empty. */
+/* Two neighbouring runs. One of them may be empty. */
 typedef struct run_pair {
     sorter sort;
     loop_value *half; /* The one that holds the runs. */
@@ -18,18 +18,29 @@ typedef struct run_pair {
     loop_value *lengths[2];
 } run_pair;
 
+static loop_value *result_at(loop_nest *nest, loop_value *depth)
+{
+    const kernel_operand *result = &nest->stage->result;
+    position pos = result->pos;
+    pos.at[result->node->ir->axis] =
+        lower_bind(&nest->lower, "place", depth, stage_extent(nest->stage, ROLE_DEPTH));
+    memory_ref stored = lower_locate(&nest->lower, result->node, &pos);
+    return lower_address(&nest->lower, stored.base, DG_INT64, stored.offset);
+}
+
 static loop_value *half_at(loop_nest *nest, loop_value *depth, loop_value *half)
 {
-    return loop_address(nest->lower.fn, line_result_at(nest, depth), DG_UINT32, half);
+    return loop_address(nest->lower.fn, result_at(nest, depth), DG_UINT32, half);
 }
 
 /* Past the run's end, this gives some other index of the line. */
 static loop_value *index_at(const run_pair *pair, int run, loop_value *address)
 {
     loop_function *fn = pair->sort.fn;
-    loop_value *depth =
-        loop_select(fn, loop_binary(fn, LOOP_LT, address, pair->lengths[run]),
-                    loop_binary(fn, LOOP_ADD, pair->starts[run], address), pair->starts[0]);
+    loop_value *other = loop_select(fn, loop_with_int(fn, LOOP_EQ, pair->lengths[0], 0),
+                                    pair->starts[1], pair->starts[0]);
+    loop_value *depth = loop_select(fn, loop_binary(fn, LOOP_LT, address, pair->lengths[run]),
+                                    loop_binary(fn, LOOP_ADD, pair->starts[run], address), other);
     return loop_load_ordered(fn, half_at(pair->sort.nest, depth, pair->half), DG_UINT32);
 }
 
@@ -97,6 +108,24 @@ static void merge_part(const run_pair *pair, loop_value *first, loop_value *end,
     loop_end(fn);
 }
 
+/* How many indices the chunks from depth `begin` to `end` have sorted. */
+static loop_value *count_sorted(loop_nest *nest, loop_value *begin, loop_value *end)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    line_chunks chunks = line_chunks_of(nest->sched->kernel);
+    loop_value *size = lower_scalar(lower, chunks.length);
+    loop_value *sum = loop_variable(fn, loop_index(fn, 0));
+    loop_value *chunk = loop_for(
+        fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, begin, size),
+        loop_min(fn, loop_binary(fn, LOOP_DIV, end, size), lower_scalar(lower, chunks.count)), 1);
+    loop_value *own =
+        loop_load_ordered(fn, line_slot_address(nest, AREA_COUNTS, chunk, DG_INT64), DG_INT64);
+    loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), own));
+    loop_end(fn);
+    return loop_get(fn, sum);
+}
+
 /* The step's amount is the round. As an argument, it lets all rounds share their code. */
 static void emit_round(loop_nest *nest, const schedule_step *step)
 {
@@ -115,13 +144,12 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     pair.starts[0] = loop_binary(fn, LOOP_SUB, chunk.begin, first);
     pair.starts[1] = loop_binary(fn, LOOP_ADD, pair.starts[0], width);
     for (int run = 0; run < 2; run++) {
-        loop_value *rest =
-            loop_binary(fn, LOOP_SUB, lower_scalar(lower, chunk.extent), pair.starts[run]);
-        pair.lengths[run] =
-            loop_min(fn, loop_max(fn, rest, loop_index(fn, 0)), loop_min(fn, width, wanted));
+        loop_value *run_end = loop_binary(fn, LOOP_ADD, pair.starts[run], width);
+        pair.lengths[run] = loop_min(fn, count_sorted(nest, pair.starts[run], run_end), wanted);
     }
-    /* No chunk ends past the two whole runs, and if either is cut short it has `wanted`. */
-    loop_value *end = loop_min(fn, loop_binary(fn, LOOP_SUB, chunk.end, pair.starts[0]), wanted);
+    loop_value *end =
+        loop_min(fn, loop_binary(fn, LOOP_SUB, chunk.end, pair.starts[0]),
+                 loop_min(fn, loop_binary(fn, LOOP_ADD, pair.lengths[0], pair.lengths[1]), wanted));
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
     merge_part(&pair, first, end, span_max_length(chunk));
     loop_end(fn);
@@ -139,7 +167,7 @@ static void emit_widening(loop_nest *nest, const schedule_step *step)
     loop_if(fn, loop_binary(fn, LOOP_LT, chunk.begin, end));
     loop_value *depth = loop_for(fn, LOOP_SERIAL, chunk.begin, end, 1);
     loop_value *index = loop_load_ordered(fn, half_at(nest, depth, half), DG_UINT32);
-    loop_store(fn, line_result_at(nest, depth), loop_convert(fn, index, DG_INT64), NULL);
+    loop_store(fn, result_at(nest, depth), loop_convert(fn, index, DG_INT64), NULL);
     loop_end(fn);
     loop_end(fn);
 }
@@ -147,17 +175,23 @@ static void emit_widening(loop_nest *nest, const schedule_step *step)
 static const step_routine merge_round = {"merge round", emit_round};
 static const step_routine widened_indices = {"widened indices", emit_widening};
 
-void sort_add_merges(schedule *first, line_chunks chunks)
+void sort_add_launch(schedule *first, sym condition, const step_routine *routine, sym amount)
 {
+    schedule *sched = line_launch(first, condition, 0, true);
+    if (!sched)
+        return;
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(1));
+    ADD_STEP(sched, MICROKERNEL, .routine = routine, .amount = amount);
+}
+
+void sort_add_merges(schedule *first)
+{
+    line_chunks chunks = line_chunks_of(first->kernel);
     sym rounds = sym_const(0);
     for (int round = 0; INT64_C(1) << round < sym_range_of(chunks.count).max; round++) {
         sym has_pairs = sym_gt(chunks.count, sym_const(INT64_C(1) << round));
-        schedule *sched = line_chunks_launch(first, chunks, has_pairs);
-        if (sched)
-            ADD_STEP(sched, MICROKERNEL, .routine = &merge_round, .amount = sym_const(round));
+        sort_add_launch(first, has_pairs, &merge_round, sym_const(round));
         rounds = sym_add(rounds, has_pairs);
     }
-    schedule *sched = line_chunks_launch(first, chunks, sym_gt(chunks.count, sym_const(1)));
-    if (sched)
-        ADD_STEP(sched, MICROKERNEL, .routine = &widened_indices, .amount = rounds);
+    sort_add_launch(first, chunks.is_cut, &widened_indices, rounds);
 }

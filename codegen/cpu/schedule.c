@@ -7,6 +7,7 @@
 
 #define TASK_ELEMENTS 8192
 #define MAX_TASK_ROWS 64
+#define ORDERED_COLUMNS 64
 #define MAX_STREAM_TILES 16
 #define MIN_VECTOR_COLUMNS 4
 
@@ -25,25 +26,26 @@ static int column_lanes(const schedule *sched)
 }
 
 /* Adds parallel steps for tasks of about `elements` elements. */
-static void add_tiles(schedule *sched, int64_t elements, int64_t max_columns)
+static void add_tiles(schedule *sched, int64_t elements, sym max_columns)
 {
     sym one = sym_const(1);
-    sym width = sym_max(sym_min(schedule_extent(sched, ROLE_COLUMN), sym_const(max_columns)), one);
+    sym width = sym_max(sym_min(schedule_extent(sched, ROLE_COLUMN), max_columns), one);
     sym rows = sym_div(sym_const(elements), width);
-    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(max_columns));
+    ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = max_columns);
     ADD_STEP(sched, PARALLEL, ROLE_ROW,
              .amount = sym_max(sym_div(rows, schedule_extent(sched, ROLE_DEPTH)), one));
 }
 
-static bool gains_from_width(const kernel_ir *kernel, const kernel_stage *stage)
+int cpu_pass_vectors(const kernel_ir *kernel, const kernel_stage *stage)
 {
     bool is_lone_map = kernel->source->stages.count == 1 && stage->op == KERNEL_MAP;
     /* Next to attention's products, a short map is not worth the extra compile time. */
     if (kernel->stream.keys && stage->op != KERNEL_REDUCE && stage->code_size < MIN_WIDE_CODE)
-        return false;
-    return stage->is_plain && stage->code_size <= MAX_WIDE_CODE &&
-           (!is_lone_map ||
-            (stage->code_size >= MIN_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
+        return 1;
+    bool gains = stage->is_plain && stage->code_size <= MAX_WIDE_CODE &&
+                 (!is_lone_map ||
+                  (stage->code_size >= MIN_WIDE_CODE && stage->mapped.node->op != IR_REDUCE));
+    return gains ? WIDE_VECTORS : 1;
 }
 
 void cpu_add_pass(schedule *sched, int number)
@@ -60,7 +62,7 @@ void cpu_add_pass(schedule *sched, int number)
                      stage->result.node, sym_mul(lines, sym_ceil_div(columns, sym_const(lanes)))));
     ADD_STEP(sched, LOOP, ROLE_LINE, .work = reduces ? columns : sym_const(0));
     ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes,
-             .vectors = lanes > 1 && gains_from_width(sched->kernel, stage) ? WIDE_VECTORS : 1);
+             .vectors = lanes > 1 ? cpu_pass_vectors(sched->kernel, stage) : 1);
 }
 
 /* Whether a scatter uses the same index for all columns of a row. */
@@ -78,13 +80,19 @@ static bool choose_ordered(schedule *first)
     const kernel_stage *stage = schedule_stage(first);
     if (stage->op < KERNEL_SCAN)
         return false;
-    line_chunks chunks = line_chunks_of(stage);
+    line_chunks chunks = line_chunks_of(first->kernel);
+    sym width = sym_const(ORDERED_COLUMNS);
     if (stage->op == KERNEL_SCAN)
-        scan_add_totals(first, chunks);
+        line_add_totals(first, 0, 1);
+    if (stage->op == KERNEL_SORT) { /* One long line is enough for a task. */
+        sym is_short = sym_le(stage_extent(stage, ROLE_DEPTH), sym_const(MAX_UNSPLIT_ROW_LENGTH));
+        width = sym_max(sym_mul(is_short, width), sym_const(1));
+        sort_add_threshold(first);
+    }
     schedule *sched = schedule_launch_if(first, sym_const(1));
     if (!sym_is(chunks.count, 1))
         ADD_STEP(sched, PARALLEL, ROLE_DEPTH, .amount = chunks.length);
-    add_tiles(sched, TASK_ELEMENTS / 2, 64);
+    add_tiles(sched, TASK_ELEMENTS / 2, width);
     schedule_begin_stage(sched, 0);
     sym columns = schedule_max_extent(sched, ROLE_COLUMN);
     ADD_STEP(sched, LOOP, ROLE_ROW);
@@ -96,6 +104,7 @@ static bool choose_ordered(schedule *first)
         if (!sym_is(chunks.count, 1))
             ADD_STEP(sched, STAGE, .routine = &scan_carry);
         ADD_STEP(sched, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
+        scan_add_repair(first);
         return true;
     }
     if (stage->op == KERNEL_SCATTER)
@@ -106,7 +115,7 @@ static bool choose_ordered(schedule *first)
         ADD_STEP(sched, LOOP, ROLE_COLUMN);
     if (stage->op == KERNEL_SORT) {
         ADD_STEP(sched, MICROKERNEL, .routine = &merge_sort);
-        sort_add_merges(first, chunks);
+        sort_add_merges(first);
     }
     return true;
 }
@@ -119,8 +128,11 @@ static bool choose_bands(schedule *sched)
     sym height = stage_extent(stage, ROLE_DEPTH);
     if (stage->op != KERNEL_REDUCE || sym_is(height, 1))
         return false;
+    sched = reduce_in_chunks(sched);
+    if (!sched)
+        return true;
     sym width = sym_const(512);
-    add_tiles(sched, TASK_ELEMENTS, width.value);
+    add_tiles(sched, TASK_ELEMENTS, width);
     schedule_begin_stage(sched, 0);
     ADD_STEP(sched, LOOP, ROLE_ROW);
     ADD_STEP(sched, BUFFER, .amount = width,
@@ -174,9 +186,9 @@ static bool choose_map(schedule *sched)
     if (stage->op != KERNEL_MAP || sched->kernel->stages.count > 1)
         return false;
     if (stage->mapped.node->is_strided)
-        add_tiles(sched, TASK_ELEMENTS / 4, 256);
+        add_tiles(sched, TASK_ELEMENTS / 4, sym_const(256));
     else
-        add_tiles(sched, TASK_ELEMENTS, TASK_ELEMENTS);
+        add_tiles(sched, TASK_ELEMENTS, sym_const(TASK_ELEMENTS));
     cpu_add_pass(sched, 0);
     return true;
 }
@@ -302,6 +314,9 @@ static int find_busiest_stage(const kernel_ir *kernel)
 
 static bool choose_rows(schedule *sched)
 {
+    sched = reduce_in_chunks(sched);
+    if (!sched)
+        return true;
     sym rows = sym_max(count_fitting_rows(sched->kernel), sym_const(1));
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
     int busiest = find_busiest_stage(sched->kernel);

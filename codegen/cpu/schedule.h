@@ -11,6 +11,9 @@ extern const schedule_rule cpu_rules[];
 /* Adds the steps of a stage that is a map, a reduction of rows, or both. */
 void cpu_add_pass(schedule *sched, int number);
 
+/* How many vectors such a stage takes at a time. */
+int cpu_pass_vectors(const kernel_ir *kernel, const kernel_stage *stage);
+
 /* Schedules a matmul that is alone in its kernel: parallel rows and columns, then its stage. */
 void matmul_schedule(schedule *sched);
 

@@ -1,5 +1,6 @@
 /* A merge sort of one line or one chunk of it, on one thread. */
 #include "codegen/schedule/sort.h"
+#include "codegen/cpu/long_lines.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/schedule/checkpoint.h"
 
@@ -44,8 +45,35 @@ static loop_value *earlier_key(const sorter *sort, loop_value *a, loop_value *b)
     return loop_select(sort->fn, sorter_key_precedes(sort, b, a), b, a);
 }
 
+typedef struct key_read {
+    loop_nest *nest;
+    loop_value *keys;
+} key_read;
+
+static void read_keys(void *context)
+{
+    key_read *read = context;
+    lowering *lower = &read->nest->lower;
+    const kernel_operand *source = &read->nest->stage->operands[0];
+    read->keys =
+        loop_splat(lower->fn, lower_element(lower, source->node, &source->pos), lower->lanes);
+}
+
+/* A sorter that has no copy of the keys reads them from the whole line. */
+static int key_lanes(const sorter *sort)
+{
+    return sort->keys ? SORT_KEY_LANES : SHARED_KEY_LANES;
+}
+
 static loop_value *key_vector(const sorter *sort, loop_value *first)
 {
+    if (!sort->keys) {
+        key_read read = {sort->nest, NULL};
+        lower_forget_elements(&sort->nest->lower);
+        span_emit_vector(&sort->nest->lower, nest_span(sort->nest, ROLE_DEPTH).index, first,
+                         SHARED_KEY_LANES, read_keys, &read);
+        return read.keys;
+    }
     return loop_load_vector_ordered(sort->fn,
                                     loop_address(sort->fn, sort->keys, sort->dtype, first),
                                     sort->dtype, SORT_KEY_LANES);
@@ -62,25 +90,79 @@ static loop_value *first_of_group(const sorter *sort, loop_value *first, loop_va
     loop_set(fn, best, earlier_key(sort, loop_get(fn, best), keys));
     loop_end(fn);
     loop_value *folded = loop_get(fn, best);
-    for (int half = SORT_KEY_LANES / 2; half > 0; half /= 2)
+    for (int half = key_lanes(sort) / 2; half > 0; half /= 2)
         folded = earlier_key(sort, folded, loop_shuffle(fn, LOOP_ROTATE, folded, half));
     return loop_shuffle(fn, LOOP_EXTRACT, folded, 0);
 }
 
-/* A key that at least `count` keys do not sort after: the last among the firsts of `count` groups.
- * The groups interleave, so that a line that is already sorted gives a tight threshold too. */
-static loop_value *find_threshold(const sorter *sort, loop_value *count)
+/* Makes `threshold` the key, if that is the first one or sorts after it. */
+static void loosen(const sorter *sort, loop_value *threshold, loop_value *key, loop_value *is_first)
 {
     loop_function *fn = sort->fn;
-    loop_value *stride =
-        loop_with_int(fn, LOOP_MUL, loop_max(fn, count, loop_index(fn, 1)), SORT_KEY_LANES);
-    loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
-    loop_value *start = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), stride, SORT_KEY_LANES);
-    loop_value *first = first_of_group(sort, start, stride);
     loop_value *so_far = loop_get(fn, threshold);
-    loop_value *replaces = loop_binary(fn, LOOP_OR, loop_with_int(fn, LOOP_EQ, start, 0),
-                                       sorter_key_precedes(sort, so_far, first));
-    loop_set(fn, threshold, loop_select(fn, replaces, first, so_far));
+    loop_value *replaces =
+        loop_binary(fn, LOOP_OR, is_first, sorter_key_precedes(sort, so_far, key));
+    loop_set(fn, threshold, loop_select(fn, replaces, key, so_far));
+}
+
+/* Deals the keys into `groups` groups, and takes `count` of those from number `first` on. Returns
+ * the last among their first keys, which at least `count` keys do not sort after. The groups
+ * interleave, so that a line that is already sorted gives a tight threshold too. */
+static loop_value *find_threshold(const sorter *sort, loop_value *groups, loop_value *first,
+                                  loop_value *count)
+{
+    loop_function *fn = sort->fn;
+    loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
+    loop_value *group =
+        loop_for(fn, LOOP_SERIAL, first, loop_binary(fn, LOOP_ADD, first, count), 1);
+    loop_value *key = first_of_group(sort, loop_with_int(fn, LOOP_MUL, group, key_lanes(sort)),
+                                     loop_with_int(fn, LOOP_MUL, groups, key_lanes(sort)));
+    loosen(sort, threshold, key, loop_binary(fn, LOOP_EQ, group, first));
+    loop_end(fn);
+    return loop_get(fn, threshold);
+}
+
+/* Each task takes `amount` groups of the whole line. */
+static void emit_threshold(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    const kernel_stage *stage = nest->stage;
+    sorter sort = {nest, fn, stage->operands[0].node->dtype, stage->result.node->ir->descending,
+                   .length = lower_scalar(lower, stage_extent(stage, ROLE_DEPTH))};
+    loop_value *own = line_chunk_number(nest);
+    loop_value *count = lower_scalar(lower, step->amount);
+    loop_value *tasks = lower_scalar(lower, line_chunks_of(nest->sched->kernel).count);
+    loop_value *threshold = find_threshold(&sort, loop_binary(fn, LOOP_MUL, tasks, count),
+                                           loop_binary(fn, LOOP_MUL, own, count), count);
+    loop_store(fn, line_slot_address(nest, AREA_THRESHOLDS, own, sort.dtype), threshold, NULL);
+}
+
+static const step_routine shared_threshold = {"shared threshold", emit_threshold};
+
+void sort_add_threshold(schedule *first)
+{
+    sym groups = sort_shared_groups(first->kernel);
+    sort_add_launch(first, sym_gt(groups, sym_const(0)), &shared_threshold, groups);
+}
+
+/* The loosest of the thresholds that the tasks found, if they did; and otherwise its own. */
+static loop_value *choose_threshold(const sorter *sort, sym is_shared, loop_value *wanted)
+{
+    lowering *lower = &sort->nest->lower;
+    loop_function *fn = sort->fn;
+    loop_value *zero = loop_index(fn, 0);
+    loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
+    if (!sym_is(is_shared, 0)) {
+        sym tasks = sym_mul(is_shared, line_chunks_of(sort->nest->sched->kernel).count);
+        loop_value *task = loop_for(fn, LOOP_SERIAL, zero, lower_scalar(lower, tasks), 1);
+        loop_value *slot = line_slot_address(sort->nest, AREA_THRESHOLDS, task, sort->dtype);
+        loosen(sort, threshold, loop_load_ordered(fn, slot, sort->dtype),
+               loop_binary(fn, LOOP_EQ, task, zero));
+        loop_end(fn);
+    }
+    loop_if(fn, lower_condition(lower, sym_not(is_shared)));
+    loop_set(fn, threshold, find_threshold(sort, wanted, zero, wanted));
     loop_end(fn);
     return loop_get(fn, threshold);
 }
@@ -103,11 +185,10 @@ static void keep_candidates(const sorter *sort, loop_value *threshold, loop_valu
     loop_end(fn);
 }
 
-/* Lists the indices that can be among the first `wanted`, and sets `kept` to their number. */
-static void select_candidates(const sorter *sort, loop_value *wanted, loop_value *kept)
+/* Lists the indices whose keys meet the threshold, and sets `kept` to their number. */
+static void select_candidates(const sorter *sort, loop_value *threshold, loop_value *kept)
 {
     loop_function *fn = sort->fn;
-    loop_value *threshold = find_threshold(sort, wanted);
     loop_value *end = loop_with_int(fn, LOOP_AND, sort->length, -SORT_KEY_LANES);
     loop_set(fn, kept, loop_index(fn, 0));
     loop_value *first = loop_for(fn, LOOP_VECTOR, loop_index(fn, 0), end, SORT_KEY_LANES);
@@ -129,11 +210,16 @@ static void list_indices(sorter *sort)
     sym wanted = sort->nest->stage->result.node->wanted;
     loop_value *kept = loop_variable(fn, sort->length);
     loop_value *selects = loop_int(fn, DG_BOOL, 0);
-    sym min_count = sym_scale(sym_max(wanted, sym_const(1)), SORT_KEY_LANES);
+    sym groups = sym_max(wanted, sym_const(1));
+    sym min_count = sym_scale(groups, SORT_KEY_LANES);
     if (!sym_same(wanted, length) && !sym_is(sym_le(min_count, length), 0)) {
-        selects = loop_binary(fn, LOOP_LE, lower_scalar(lower, min_count), sort->length);
+        sym is_shared = sym_gt(sort_shared_groups(sort->nest->sched->kernel), sym_const(0));
+        selects = loop_binary(
+            fn, LOOP_OR, loop_binary(fn, LOOP_LE, lower_scalar(lower, min_count), sort->length),
+            lower_condition(lower, is_shared));
         loop_if(fn, selects);
-        select_candidates(sort, lower_scalar(lower, wanted), kept);
+        select_candidates(sort, choose_threshold(sort, is_shared, lower_scalar(lower, groups)),
+                          kept);
         loop_end(fn);
     }
     loop_if(fn, loop_with_int(fn, LOOP_EQ, selects, 0));
@@ -164,6 +250,13 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
     loop_value *sorted = sorter_merge_all(&sort, merge_pairs);
     sorter_store_result(&sort, sorted,
                         loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
+    loop_end(fn);
+    sym is_cut = line_chunks_of(nest->sched->kernel).is_cut;
+    if (sym_is(is_cut, 0))
+        return;
+    loop_if(fn, lower_condition(&nest->lower, is_cut));
+    loop_store(fn, line_slot_address(nest, AREA_COUNTS, line_chunk_number(nest), DG_INT64),
+               sort.length, NULL);
     loop_end(fn);
 }
 

@@ -25,7 +25,9 @@ typedef struct writer {
     rt_resource_kind code_kind;
     map resource_steps;
     map checked_sizes;
-    int *addresses; /* The step for each node and each workspace segment; -1 until there is one. */
+    /* The step for each node, each job's partial results and each workspace segment; -1 until there
+     * is one. */
+    int *addresses;
     int *segments;
 } writer;
 
@@ -131,6 +133,14 @@ static int address_of(writer *out, const fused_node *node)
     size_t bytes = (size_t)shape_numel(&node->shape).value * dg_dtype_size(node->dtype);
     return use_resource(
         out, (resource){node->ir->constant.buffer, node->ir->constant.data, bytes, NULL});
+}
+
+static int address_of_partials(writer *out, int job)
+{
+    int *address = &out->addresses[out->fused->nodes.count + job];
+    if (*address < 0)
+        *address = place_in_workspace(out, &out->memory->partials[job]);
+    return *address;
 }
 
 static void write_index_check(writer *out, const fused_node *node)
@@ -324,6 +334,8 @@ static void write_launch(writer *out, const host_job *job)
             operands[count++] = step_size(&out->steps, argument->size);
         else if (argument->kind == ARGUMENT_BUFFER)
             operands[count++] = address_of(out, argument->subject);
+        else if (argument->kind == ARGUMENT_PARTIALS)
+            operands[count++] = address_of_partials(out, job->source->position);
         else
             operands[count++] = use_resource(out, *job->resources[i]);
     }
@@ -418,7 +430,7 @@ rt_program *host_write_program(const host_graph *work, rt_buffer *buffer_pool,
     const memory_plan *memory = &work->memory;
     arena *temporary = fused->arena;
     writer out = {temporary, arena_new_child(temporary), fused, memory, .steps.owner = temporary};
-    out.addresses = no_steps(temporary, fused->nodes.count);
+    out.addresses = no_steps(temporary, fused->nodes.count + fused->kernels.count);
     out.segments = no_steps(temporary, memory->segment_bytes.count);
     out.code_kind = gpu_architecture ? RT_GPU_CODE : RT_HOST_CODE;
     write_steps(&out, work->jobs);

@@ -36,6 +36,7 @@ typedef struct placement {
  * so that its size is known when it is allocated. */
 typedef struct memory_plan {
     placement *placements; /* By node id, for STORAGE_WORKSPACE. */
+    placement *partials;   /* By job, for ARGUMENT_PARTIALS. */
     sym_vec segment_bytes;
     int *last_use; /* By node id: the last job that needs it, or any of its results. */
 } memory_plan;

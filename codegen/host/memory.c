@@ -21,7 +21,7 @@ typedef struct slot {
 typedef struct planner {
     const fused_graph *fused;
     int64_t *typical; /* By symbol id. */
-    int *last_use;    /* This and `slot_of` are by node id. */
+    int *last_use;    /* This and `slot_of` are by node id. The jobs' partial results follow. */
     slot **slot_of;
     VEC(slot *) slots;
 } planner;
@@ -68,7 +68,7 @@ static bool has_member(sym largest, sym bytes)
                                         (has_member(atom->a, bytes) || has_member(atom->b, bytes)));
 }
 
-static void assign_slot(planner *plan, const fused_node *node, int segment, int job, sym bytes)
+static void assign_slot(planner *plan, int id, int segment, int job, sym bytes)
 {
     double estimate = estimate_of(plan, bytes);
     slot *chosen = find_slot(plan, segment, job, estimate);
@@ -80,8 +80,8 @@ static void assign_slot(planner *plan, const fused_node *node, int segment, int 
     if (!has_member(chosen->bytes, bytes))
         chosen->bytes = sym_max(chosen->bytes, bytes);
     chosen->estimate = fmax(chosen->estimate, estimate);
-    chosen->busy_until = (int)int_max(job, plan->last_use[node->id]);
-    plan->slot_of[node->id] = chosen;
+    chosen->busy_until = (int)int_max(job, plan->last_use[id]);
+    plan->slot_of[id] = chosen;
 }
 
 static void place_value(planner *plan, const memory_plan *memory, const fused_node *node, int job)
@@ -91,8 +91,24 @@ static void place_value(planner *plan, const memory_plan *memory, const fused_no
         return;
     sym count = shape_numel(&node->shape);
     memory->placements[node->id].bytes = sym_scale(count, (int64_t)dg_dtype_size(node->dtype));
-    assign_slot(plan, node, memory->segment_bytes.count - 1, job,
+    assign_slot(plan, node->id, memory->segment_bytes.count - 1, job,
                 lower_aligned_bytes(node->dtype, count));
+}
+
+static void place_partials(planner *plan, const memory_plan *memory, const host_job *job,
+                           int moment)
+{
+    for (; job && job->kernel; job = job->next) {
+        for (int i = 0; i < job->kernel->arguments.count; i++) {
+            const kernel_argument *argument = &job->kernel->arguments.items[i];
+            if (argument->kind != ARGUMENT_PARTIALS)
+                continue;
+            memory->partials[moment].bytes = argument->size;
+            assign_slot(plan, plan->fused->nodes.count + moment, memory->segment_bytes.count - 1,
+                        moment, argument->size);
+            return;
+        }
+    }
 }
 
 static void note_use(const planner *plan, const fused_node *node, int moment)
@@ -119,11 +135,11 @@ static void note_uses(const planner *plan, const host_job *job, int moment)
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
 {
     arena *owner = fused->arena;
-    int node_count = fused->nodes.count;
-    planner plan = {fused, typical_values(owner, fused->graph->env),
-                    ARENA_ARRAY(owner, int, node_count),
-                    .slot_of = ARENA_ARRAY(owner, slot *, node_count)};
-    memory_plan memory = {ARENA_ARRAY(owner, placement, node_count), .last_use = plan.last_use};
+    int count = fused->nodes.count + fused->kernels.count;
+    planner plan = {fused, typical_values(owner, fused->graph->env), ARENA_ARRAY(owner, int, count),
+                    .slot_of = ARENA_ARRAY(owner, slot *, count)};
+    memory_plan memory = {ARENA_ARRAY(owner, placement, count), .last_use = plan.last_use};
+    memory.partials = memory.placements + fused->nodes.count;
     for (int i = 0; i < fused->kernels.count; i++)
         note_uses(&plan, &jobs[i], i);
 
@@ -136,6 +152,7 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
             place_value(&plan, &memory, kernel->stages.items[s]->node, i);
         for (int r = 0; !jobs[i].kernel && r < host_effect(&jobs[i])->results.count; r++)
             place_value(&plan, &memory, host_effect(&jobs[i])->results.items[r], i);
+        place_partials(&plan, &memory, &jobs[i], i);
     }
 
     for (int i = 0; i < plan.slots.count; i++) {
@@ -144,7 +161,7 @@ memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)
         next->offset = *end;
         *end = sym_add(*end, next->bytes);
     }
-    for (int id = 0; id < node_count; id++) {
+    for (int id = 0; id < count; id++) {
         if (plan.slot_of[id]) {
             memory.placements[id].segment = plan.slot_of[id]->segment;
             memory.placements[id].offset = plan.slot_of[id]->offset;

@@ -11,6 +11,7 @@ typedef enum argument_kind {
     ARGUMENT_BUFFER,
     ARGUMENT_WEIGHTS,
     ARGUMENT_MICROKERNEL,
+    ARGUMENT_PARTIALS, /* `size` bytes of workspace, the same for all of a kernel's launches. */
 } argument_kind;
 
 typedef struct kernel_argument {

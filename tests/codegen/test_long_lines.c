@@ -1,4 +1,5 @@
-/* Sorts and scans that cut one long line into chunks. */
+/* Sorts, scans and reductions that cut a few long lines into chunks. */
+#include <float.h>
 #include <math.h>
 
 #include "tests/codegen/harness.h"
@@ -101,14 +102,261 @@ TEST(a_running_maximum_keeps_its_zeros_and_nans_across_chunks)
     }
 }
 
-/* A chunk's own product or float64 sum could overflow where the running one does not. */
-TEST(scans_that_regrouping_would_change_stay_whole)
+TEST(a_large_top_k_shares_one_threshold)
 {
     trial *test = trial_new(NULL);
-    trial_output(test, ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT32, SIZES(N(99999))), 0));
-    trial_output(test, ir_scan(IR_ADD, ir_input(test->graph, DG_FLOAT64, SIZES(N(99999))), 0));
+    sym k = trial_dim(test, "k", 0, 70001);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(N(1), N(70001)));
+    trial_output(test, first_of(ir_argsort(x, 1, false), k));
+    assert_contains(trial_listing(test, "loops.txt"), "shared threshold");
+    float *line = ARENA_ARRAY(scratch(), float, 70001);
+    /* All candidates lie in the last chunk or in the first, so the other runs are empty. */
+    for (int sign = -1; sign <= 1; sign += 2) {
+        for (int i = 0; i < 70001; i++)
+            line[i] = (float)(sign * i);
+        for (int64_t count = 9; count < 30000; count *= 3) {
+            const int64_t *order = trial_run(test, &count, (const void *[]){line})->data;
+            for (int64_t i = 0; i < count; i++)
+                assert_true(order[i] == (sign > 0 ? i : 70000 - i));
+        }
+    }
+}
+
+TEST(lines_along_an_outer_axis_are_cut_too)
+{
+    trial *test = trial_new(NULL);
+    test->fill = fill_ties;
+    sym length = trial_dim(test, "n", 0, 70000);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(length, trial_dim(test, "c", 0, 8)));
+    trial_output(test, ir_scan(IR_MIN, x, 0));
+    trial_output(test, ir_reduce(IR_MAX, ir_cast(x, DG_INT16), 1));
     trial_compile(test);
-    assert_string_equal(trial_launches(test), "scan scan");
+    assert_string_equal(trial_launches(test), "scan scan map map map");
+    const int64_t sizes[][2] = {{65537, 1}, {65601, 3}, {65537, 7},
+                                {65537, 8}, {70, 5},    {70000, 0}};
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        trial_check(test, sizes[i]);
+
+    test = trial_new(NULL);
+    test->fill = fill_ties;
+    x = ir_input(test->graph, DG_FLOAT32, SIZES(N(1), N(65601), N(2)));
+    trial_output(test, first_of(ir_argsort(x, 1, true), N(500)));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "sort sort sort sort sort map");
+    trial_check(test, NULL);
+}
+
+/* As the frontend writes it. */
+static ir_node *index_of_maximum(ir_node *x)
+{
+    sym length = x->shape.sizes[1];
+    ir_node *is_maximum =
+        ir_binary(IR_OR, ir_binary(IR_EQ, x, ir_reduce(IR_MAX, x, 2)), ir_binary(IR_NE, x, x));
+    ir_node *positions = ir_broadcast(ir_iota(x->graph, length), &x->shape);
+    return ir_reduce(IR_MIN, ir_select(is_maximum, positions, ir_sym(x->graph, length)), 2);
+}
+
+TEST(an_argmax_is_cut_if_its_batch_is_small)
+{
+    trial *test = trial_new(NULL);
+    sym rows = trial_dim(test, "m", 0, INT64_MAX);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(rows, trial_dim(test, "n", 1, INT64_MAX)));
+    ir_node *scaled = ir_binary(IR_MUL, x, ir_float(test->graph, DG_FLOAT32, -3));
+    trial_output(test, ir_cast(index_of_maximum(scaled), DG_INT32));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "rows rows rows rows rows rows");
+    trial_check(test, VALUES(1, 70001));
+    test->fill = fill_ties;
+    trial_check(test, VALUES(2, 65537));
+    trial_check(test, VALUES(9, 70));
+}
+
+/* Of eight rows none is cut, and of one it is. */
+TEST(a_maximum_has_the_same_zero_in_chunks)
+{
+    enum {
+        LENGTH = 65600
+    };
+    trial *test = trial_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(trial_dim(test, "m", 0, 8), N(LENGTH)));
+    trial_output(test, ir_reduce(IR_MAX, x, 2));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "reduce reduce reduce");
+    float *lines = ARENA_ARRAY(scratch(), float, 8 * LENGTH);
+    for (int round = 0; round < 16; round++) {
+        for (int i = 0; i < LENGTH; i++)
+            lines[i] = -1;
+        for (int i = 0; i < 1 << round; i++)
+            lines[rng_between(&test->random, 0, LENGTH - 1)] = i % 2 ? 0.0F : -0.0F;
+        const void *inputs[] = {lines};
+        assert_memory_equal(trial_run(test, VALUES(1), inputs)->data,
+                            trial_run(test, VALUES(8), inputs)->data, sizeof(float));
+    }
+}
+
+static void fill_near_one(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    (void)input, (void)place;
+    element_store_float(dtype, element, exp(rng_uniform(random, -0.01, 0.01)));
+}
+
+/* The last result differs from that of one pass, which shows that it was not scanned again. */
+TEST(float_products_and_float64_sums_keep_their_chunks)
+{
+    enum {
+        LENGTH = 99999
+    };
+    trial *test = trial_new(NULL);
+    test->fill = fill_near_one;
+    test->tolerance = 1e-12;
+    ir_node *x = ir_input(test->graph, DG_FLOAT64, SIZES(N(LENGTH)));
+    trial_output(test, ir_scan(IR_MUL, x, 0));
+    trial_output(test, ir_scan(IR_ADD, x, 0));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "scan scan scan scan scan scan");
+    trial_check(test, NULL);
+    double *line = ARENA_ARRAY(scratch(), double, LENGTH);
+    double totals[] = {1, 0};
+    for (int i = 0; i < LENGTH; i++) {
+        fill_near_one(&test->random, 0, DG_FLOAT64, i, &line[i]);
+        totals[0] *= line[i];
+        totals[1] += line[i];
+    }
+    const rt_tensor *results = trial_run(test, NULL, (const void *[]){line});
+    for (int i = 0; i < COUNT_OF(totals); i++)
+        assert_true(((const double *)results[i].data)[LENGTH - 1] != totals[i]);
+}
+
+/* Mostly the identity, so that a few large, small and special elements decide. Input 0 is for a
+ * sum. Powers of two are exact in any order, as far as the exponent reaches. */
+static void fill_rare_extremes(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    (void)place;
+    static const double special[] = {0, INFINITY, NAN};
+    double value = input == 0 ? 0 : 1;
+    if (rng_between(random, 0, 6000) == 0) {
+        int largest = dtype == DG_FLOAT32 ? 127 : 1023;
+        value = ldexp(1, input == 0 ? largest - 1 : largest / 3 * (int)rng_between(random, -1, 1));
+        if (rng_between(random, 0, 20) == 0)
+            value = special[rng_between(random, 0, COUNT_OF(special) - 1)];
+        value = rng_between(random, 0, 1) ? value : -value;
+    }
+    element_store_float(dtype, element, value);
+}
+
+TEST(scans_overflow_and_underflow_where_one_pass_does)
+{
+    for (int columns = 1; columns <= 3; columns += 2) {
+        trial *test = trial_new(NULL);
+        test->fill = fill_rare_extremes;
+        test->runs_once = true;
+        const shape *sizes = SIZES(N(66000), N(columns));
+        trial_output(test, ir_scan(IR_ADD, ir_input(test->graph, DG_FLOAT64, sizes), 0));
+        trial_output(test, ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT64, sizes), 0));
+        trial_compile(test);
+        assert_string_equal(trial_launches(test), "scan scan scan scan scan scan");
+        for (int round = 0; round < 24 / columns; round++)
+            trial_check(test, NULL);
+    }
+}
+
+/* The interpreter keeps this product in float64, so the reference is a loop. */
+TEST(a_float32_product_has_the_bits_of_one_pass_at_its_extremes)
+{
+    enum {
+        LENGTH = 66000
+    };
+    trial *test = trial_new(NULL);
+    trial_output(test, ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT32, SIZES(N(LENGTH))), 0));
+    trial_compile(test);
+    assert_string_equal(trial_launches(test), "scan scan scan");
+    float *line = ARENA_ARRAY(scratch(), float, LENGTH);
+    for (int round = 0; round < 40; round++) {
+        for (int i = 0; i < LENGTH; i++)
+            fill_rare_extremes(&test->random, 1, DG_FLOAT32, i, &line[i]);
+        const float *products = trial_run(test, NULL, (const void *[]){line})->data;
+        float total = 1;
+        for (int i = 0; i < LENGTH; i++) {
+            total *= line[i];
+            assert_true(isnan(total)
+                            ? isnan(products[i])
+                            : products[i] == total && !signbit(products[i]) == !signbit(total));
+        }
+    }
+}
+
+/* The size of a group of rows follows the number of threads. */
+TEST(in_a_body_a_row_rounds_alike_however_many_there_are)
+{
+    enum {
+        LENGTH = 66000
+    };
+    trial *test = trial_new(NULL);
+    test->graph->is_body = true;
+    sym rows = trial_dim(test, "m", 0, 8);
+    trial_output(test,
+                 ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT32, SIZES(rows, N(LENGTH))), 1));
+    trial_compile(test);
+    float *lines = ARENA_ARRAY(scratch(), float, 8 * LENGTH);
+    for (int i = 0; i < LENGTH; i++)
+        fill_near_one(&test->random, 0, DG_FLOAT32, i, &lines[i]);
+    const void *inputs[] = {lines};
+    assert_memory_equal(trial_run(test, VALUES(1), inputs)->data,
+                        trial_run(test, VALUES(8), inputs)->data, LENGTH * sizeof *lines);
+}
+
+/* One pass rounds each small term away. The second chunk's total keeps them, and so the carry of
+ * the third is a little larger: enough to overflow there. */
+TEST(the_rounding_of_a_carry_causes_no_overflow)
+{
+    enum {
+        LENGTH = 66000
+    };
+    trial *test = trial_new(NULL);
+    trial_output(test, ir_scan(IR_ADD, ir_input(test->graph, DG_FLOAT64, SIZES(N(LENGTH))), 0));
+    trial_compile(test);
+    double *line = ARENA_ARRAY(scratch(), double, LENGTH);
+    line[0] = DBL_MAX / 2;
+    for (int i = 20000; i < 20064; i++)
+        line[i] = 0x1p968;
+    line[LENGTH - 9] = DBL_MAX / 2;
+    const double *sums = trial_run(test, NULL, (const void *[]){line})->data;
+    assert_true(sums[LENGTH - 1] == DBL_MAX);
+}
+
+static void check_random_lines(codegen_session *session, int seed)
+{
+    static const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT64, DG_INT8,
+                                      DG_UINT16,  DG_INT64,   DG_BOOL};
+    trial *test = trial_new(session);
+    rng *random = &test->random;
+    *random = (rng){(uint64_t)seed};
+    test->label = arena_format(scratch(), "seed %d", seed);
+    dg_dtype dtype = dtypes[rng_between(random, 0, COUNT_OF(dtypes) - 1)];
+    test->fill = rng_between(random, 0, 1) ? fill_extremes : fill_fractions;
+    ir_op combine = rng_between(random, 0, 1) ? IR_MIN : IR_MAX;
+    sym rows = trial_dim(test, "m", 1, 9);
+    sym length = trial_dim(test, "n", 9000, 90000);
+    ir_node *x = ir_input(test->graph, dtype, SIZES(rows, length, N(rng_between(random, 1, 2))));
+    if (seed % 5 < 2) {
+        ir_node *order = ir_argsort(x, 1, combine == IR_MAX);
+        trial_output(test, first_of(order, N(rng_between(random, 1, seed % 5 ? 9000 : 90))));
+    } else if (seed % 5 == 2) {
+        trial_output(test, ir_scan(combine, x, 1));
+    } else {
+        ir_node *is_extreme = ir_binary(IR_EQ, x, ir_reduce(combine, x, 2));
+        trial_output(test, ir_reduce(IR_ADD, ir_cast(is_extreme, DG_INT32), 2));
+        if (seed % 5 == 3)
+            trial_output(test, is_extreme);
+    }
+    assert_contains(trial_listing(test, "loops.txt"),
+                    seed % 5 < 2 ? "merge round" : "chunk totals");
+    trial_check(test, VALUES(rng_between(random, 1, 2), rng_between(random, 65537, 90000)));
+}
+
+TEST(random_lines_match_the_interpreter)
+{
+    trial_each_seed(5, check_random_lines);
 }
 
 int main(void)
@@ -119,7 +367,16 @@ int main(void)
         cmocka_unit_test(the_most_chunks_merge_a_sorted_line),
         cmocka_unit_test(scans_carry_their_totals_across_chunks),
         cmocka_unit_test(a_running_maximum_keeps_its_zeros_and_nans_across_chunks),
-        cmocka_unit_test(scans_that_regrouping_would_change_stay_whole),
+        cmocka_unit_test(a_large_top_k_shares_one_threshold),
+        cmocka_unit_test(lines_along_an_outer_axis_are_cut_too),
+        cmocka_unit_test(an_argmax_is_cut_if_its_batch_is_small),
+        cmocka_unit_test(a_maximum_has_the_same_zero_in_chunks),
+        cmocka_unit_test(float_products_and_float64_sums_keep_their_chunks),
+        cmocka_unit_test(scans_overflow_and_underflow_where_one_pass_does),
+        cmocka_unit_test(a_float32_product_has_the_bits_of_one_pass_at_its_extremes),
+        cmocka_unit_test(in_a_body_a_row_rounds_alike_however_many_there_are),
+        cmocka_unit_test(random_lines_match_the_interpreter),
+        cmocka_unit_test(the_rounding_of_a_carry_causes_no_overflow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
