@@ -159,6 +159,9 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
     loop_function *fn = work->fn;
     loop_nest *nest = work->own.nest;
     const attention_config *config = work->config;
+    span keys = {.begin = keys_of(work, first).begin,
+                 .end = loop_min(fn, keys_of(work, end).begin, work->end)};
+    first = loop_with_int(fn, LOOP_DIV, attention_visible_start(&work->own, keys), config->keys);
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
     staging_fill(&work->queries, work->own.rows, nest_span_of(nest, work->queries.depth_axis));
     fetch_keys(work, first);

@@ -38,6 +38,8 @@ typedef struct attention_rows {
     warp_tile results;
     loop_value *maxima[QUERY_SLOTS]; /* This and `sums` are variables. */
     loop_value *sums[QUERY_SLOTS];
+    /* Whether each of the warp's rows has a clearly visible key. NULL if there is no mask. */
+    loop_value *may_skip;
 } attention_rows;
 
 /* Runs the stages between the two products on one block of keys, and rescales the results. The
@@ -46,7 +48,10 @@ typedef struct attention_rows {
 void attention_weigh(const attention_rows *own, const attention_config *config,
                      const warp_tile *scores, span keys, loop_value *is_last);
 
-/* One past the last key that some row of the thread block sees. */
-loop_value *attention_visible_end(const attention_rows *own);
+/* One past the last key that some row of the thread block sees. Sets `may_skip`. */
+loop_value *attention_visible_end(attention_rows *own);
+
+/* No row of the thread block sees any of those keys before this one. */
+loop_value *attention_visible_start(const attention_rows *own, span keys);
 
 #endif

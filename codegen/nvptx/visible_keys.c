@@ -1,5 +1,5 @@
-/* Scans attention's mask backwards until each row has a clearly visible key, so it reads little
- * more than the part that can then be skipped. */
+/* Scans attention's mask from each end up to the keys that are seen, so it reads little more than
+ * the parts that can then be skipped. */
 #include "codegen/nvptx/attention.h"
 
 #define ALL_ROWS ((1 << PIECE) - 1)
@@ -33,9 +33,23 @@ static loop_value *read_column(const attention_rows *own, loop_value *first_row)
     return bits;
 }
 
-/* A row with no clearly visible key may attend evenly to all, so then no key is skipped. */
-static void find_warps_end(const attention_rows *own, loop_value *first_row, span keys,
-                           loop_value *end)
+static loop_value *warps_first_row(const attention_rows *own)
+{
+    return loop_binary(own->nest->lower.fn, LOOP_ADD, own->rows.begin, own->results.first_row);
+}
+
+/* The bits of read_column, for a warp's width of keys from `first` on. */
+static loop_value *read_columns(const attention_rows *own, loop_value *first, loop_value *end)
+{
+    loop_function *fn = own->nest->lower.fn;
+    lower_set_index(
+        &own->nest->lower, own->nest->sched->kernel->stream.keys->index,
+        last_of(fn, loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS)), end));
+    return warp_reduce(fn, WARP_THREADS, IR_OR, read_column(own, warps_first_row(own)));
+}
+
+/* Goes back until each row has a clearly visible key, and returns whether they all have one. */
+static loop_value *find_warps_end(const attention_rows *own, span keys, loop_value *end)
 {
     loop_function *fn = own->nest->lower.fn;
     loop_value *all = loop_int(fn, DG_INT32, ALL_ROWS);
@@ -45,10 +59,7 @@ static void find_warps_end(const attention_rows *own, loop_value *first_row, spa
     loop_value *first = loop_binary(fn, LOOP_SUB, top,
                                     loop_for(fn, LOOP_SERIAL, keys.begin, keys.end, WARP_THREADS));
     loop_if(fn, loop_binary(fn, LOOP_NE, loop_get(fn, found), all));
-    lower_set_index(
-        &own->nest->lower, keys.index,
-        last_of(fn, loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS)), keys.end));
-    loop_value *bits = warp_reduce(fn, WARP_THREADS, IR_OR, read_column(own, first_row));
+    loop_value *bits = read_columns(own, first, keys.end);
     loop_value *so_far = loop_get(fn, end);
     loop_set(fn, end,
              loop_select(fn, loop_binary(fn, LOOP_LT, all, bits),
@@ -58,22 +69,42 @@ static void find_warps_end(const attention_rows *own, loop_value *first_row, spa
              loop_binary(fn, LOOP_OR, loop_get(fn, found), loop_binary(fn, LOOP_AND, bits, all)));
     loop_end(fn);
     loop_end(fn);
-    loop_set(fn, end,
-             loop_select(fn, loop_binary(fn, LOOP_EQ, loop_get(fn, found), all),
-                         loop_min(fn, loop_get(fn, end), keys.end), keys.end));
+    return loop_binary(fn, LOOP_EQ, loop_get(fn, found), all);
 }
 
-loop_value *attention_visible_end(const attention_rows *own)
+/* A row with no clearly visible key may attend evenly to all, so then no key is skipped. */
+loop_value *attention_visible_end(attention_rows *own)
 {
     loop_function *fn = own->nest->lower.fn;
     const kernel_stream *stream = &own->nest->sched->kernel->stream;
     span keys = nest_span_of(own->nest, stream->keys);
     if (!stream->mask.operand.node)
         return keys.end;
-    loop_value *first_row = loop_binary(fn, LOOP_ADD, own->rows.begin, own->results.first_row);
     loop_value *end = loop_variable(fn, loop_index(fn, 0));
-    loop_if(fn, loop_binary(fn, LOOP_LT, first_row, own->rows.end));
-    find_warps_end(own, first_row, keys, end);
+    loop_value *may_skip = loop_variable(fn, loop_int(fn, DG_BOOL, 1));
+    loop_if(fn, loop_binary(fn, LOOP_LT, warps_first_row(own), own->rows.end));
+    loop_set(fn, may_skip, find_warps_end(own, keys, end));
     loop_end(fn);
-    return block_reduce(fn, fn->threads, IR_MAX, loop_get(fn, end), 0);
+    own->may_skip = loop_get(fn, may_skip);
+    end = loop_select(fn, own->may_skip, loop_min(fn, loop_get(fn, end), keys.end), keys.end);
+    return block_reduce(fn, fn->threads, IR_MAX, end, 0);
+}
+
+loop_value *attention_visible_start(const attention_rows *own, span keys)
+{
+    loop_function *fn = own->nest->lower.fn;
+    if (!own->may_skip)
+        return keys.begin;
+    loop_value *start = loop_variable(fn, loop_select(fn, own->may_skip, keys.end, keys.begin));
+    loop_if(fn, loop_binary(fn, LOOP_LT, warps_first_row(own), own->rows.end));
+    loop_value *first = loop_for(fn, LOOP_SERIAL, keys.begin, keys.end, WARP_THREADS);
+    loop_if(fn, loop_binary(fn, LOOP_LT, first, loop_get(fn, start)));
+    loop_value *is_hidden =
+        loop_with_int(fn, LOOP_LE, read_columns(own, first, keys.end), ALL_ROWS);
+    loop_set(fn, start, loop_select(fn, is_hidden, keys.end, first));
+    loop_end(fn);
+    loop_end(fn);
+    loop_end(fn);
+    loop_synchronise(fn, LOOP_BARRIER); /* Finding the end used the same shared memory. */
+    return block_reduce(fn, fn->threads, IR_MIN, loop_get(fn, start), 0);
 }

@@ -34,7 +34,7 @@ static ir_node *added(ir_node *scores, ir_node *is_seen, double value)
     return ir_binary(IR_ADD, scores, ir_broadcast(mask, &scores->shape));
 }
 
-/* Each query sees the keys before its element of the last input. */
+/* Each query sees the keys before its element of input 3, from its element of input 4 on. */
 static trial *attention(mask_kind kind, dg_dtype cached)
 {
     trial *test = trial_new(NULL);
@@ -45,7 +45,9 @@ static trial *attention(mask_kind kind, dg_dtype cached)
     ir_node *v = ir_input(test->graph, cached, &k->shape);
     ir_node *ends = ir_input(test->graph, DG_INT64, SIZES(queries, N(1)));
     ir_node *places = ir_unsqueeze(ir_iota(test->graph, keys), 0);
-    ir_node *is_seen = ir_binary(IR_LT, places, ends);
+    ir_node *starts = ir_input(test->graph, DG_INT64, &ends->shape);
+    ir_node *is_seen =
+        ir_binary(IR_AND, ir_binary(IR_LE, starts, places), ir_binary(IR_LT, places, ends));
     ir_node *scores = ir_matmul(q, ir_cast(ir_move_axis(for_each_query(k), 1, 2), DG_FLOAT32));
     if (kind == MASKS_TWICE)
         scores = added(scores, ir_unary(IR_NOT, is_seen), -FLT_MAX);
@@ -64,7 +66,16 @@ static trial *attention(mask_kind kind, dg_dtype cached)
 static void fill_causal(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
 {
     if (dtype == DG_INT64)
-        element_store_int(dtype, element, place == 21 ? 0 : 1 + 17 * place);
+        element_store_int(dtype, element, place == 21 || input == 4 ? 0 : 1 + 17 * place);
+    else
+        fill_fractions(random, input, dtype, place, element);
+}
+
+/* Windows of 40 keys, but row 7 sees nothing. */
+static void fill_windows(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    if (dtype == DG_INT64)
+        element_store_int(dtype, element, 120 + 19 * place + (input == 3 && place != 7 ? 40 : 0));
     else
         fill_fractions(random, input, dtype, place, element);
 }
@@ -80,6 +91,10 @@ TEST(skipping_hidden_keys_changes_no_value)
         static const int64_t sizes[][2] = {{1, 0}, {1, 1}, {1, 700}, {2, 65}, {9, 200}, {38, 600}};
         for (int i = 0; i < COUNT_OF(sizes); i++)
             trial_check(test, sizes[i]);
+        test->fill = fill_windows;
+        static const int64_t late[][2] = {{1, 600}, {1, 121}, {7, 260}, {8, 260}};
+        for (int i = 0; i < COUNT_OF(late); i++)
+            trial_check(test, late[i]);
     }
 }
 
@@ -98,7 +113,7 @@ TEST(hidden_values_are_not_read)
             i / HEAD_WIDTH % KEYS < SEEN ? 3 : NAN;
     for (int queries = 1; queries <= 2; queries++) {
         const float *y = trial_run(test, VALUES(queries, KEYS),
-                                   (const void *[]){q, cache, cache, VALUES(SEEN, 1)})
+                                   (const void *[]){q, cache, cache, VALUES(SEEN, 1), VALUES(0, 0)})
                              ->data;
         for (int i = 0; i < SHARED_HEADS * GROUP * queries * HEAD_WIDTH; i++)
             assert_true(y[i] == 3);

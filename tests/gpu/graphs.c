@@ -49,7 +49,11 @@ trial *attention_trial(attention_case wanted)
     if (wanted.is_causal) {
         ir_node *last = ir_binary(IR_ADD, ir_unsqueeze(ir_iota(graph, queries), 1),
                                   ir_sym(graph, sym_sub(keys, queries)));
-        ir_node *is_seen = ir_binary(IR_LE, ir_unsqueeze(ir_iota(graph, keys), 0), last);
+        ir_node *key = ir_unsqueeze(ir_iota(graph, keys), 0);
+        ir_node *is_seen = ir_binary(IR_LE, key, last);
+        if (wanted.window)
+            is_seen = ir_binary(IR_AND, is_seen,
+                                ir_binary(IR_LT, last, with_number(IR_ADD, key, wanted.window)));
         scores = ir_select(ir_broadcast(is_seen, &scores->shape), scores,
                            ir_float(graph, DG_FLOAT32, -INFINITY));
     }

@@ -27,6 +27,7 @@ typedef struct attention_case {
     int width;
     bool is_causal; /* The last query sees all keys. */
     bool allows_tf32;
+    int window; /* Unless it is 0, a causal query sees only so many keys. */
     const char *target;
 } attention_case;
 

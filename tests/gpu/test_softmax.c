@@ -30,6 +30,18 @@ TEST(a_causal_prompt_skips_the_blocks_above_the_diagonal)
                    10 * in_a_block);
 }
 
+TEST(a_sliding_window_skips_the_blocks_before_it)
+{
+    trial *test =
+        attention_trial((attention_case){DG_FLOAT16, 2, 16, .is_causal = true, .window = 65});
+    const int64_t in_a_warp = 2 * 2 * 16 * 64 * 16 / (16 * 8 * 16);
+    assert_counted(counted_check(test, VALUES(256, 256)).matrix_products, 7 * 4 * in_a_warp,
+                   7 * 4 * in_a_warp);
+    gpu_counts split = counted_check(test, VALUES(1, 1000));
+    assert_counted(split.launches, 3, 3); /* The first stores the mask. */
+    assert_counted(split.matrix_products, 2 * in_a_warp, 2 * in_a_warp);
+}
+
 TEST(decoding_splits_the_cache_and_reads_it_once)
 {
     trial *test = attention_trial((attention_case){DG_FLOAT16, 2, 64, .is_causal = true});
@@ -97,6 +109,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_is_right_and_has_no_bank_conflict),
         cmocka_unit_test(a_causal_prompt_skips_the_blocks_above_the_diagonal),
+        cmocka_unit_test(a_sliding_window_skips_the_blocks_before_it),
         cmocka_unit_test(decoding_splits_the_cache_and_reads_it_once),
         cmocka_unit_test(sixteen_heads_over_8192_tokens_use_ldmatrix_and_little_workspace),
         cmocka_unit_test(halves_keep_their_weights_exact_for_a_float32_result),
