@@ -15,6 +15,7 @@ typedef struct emitter {
     LLVMBuilderRef code;
     LLVMBuilderRef entry; /* Inserts at the function's start, for variables. */
     LLVMValueRef function;
+    bool hides_indices;
     LLVMValueRef *values; /* This and `zero_bits` are by value id. */
     int *zero_bits;       /* How many of a value's low bits are known to be 0. NULL for the CPU. */
 } emitter;

@@ -57,6 +57,8 @@ static void emit_for(const emitter *out, const loop_value *header)
     emit_block(out, header->body);
     LLVMValueRef next =
         LLVMBuildNSWAdd(out->code, index, emit_integer(out, DG_INT64, header->bits), "");
+    if (out->hides_indices)
+        next = LLVMBuildFreeze(out->code, next, "");
     LLVMBuildCondBr(out->code, LLVMBuildICmp(out->code, LLVMIntSLT, next, end, ""), body, after);
     LLVMAddIncoming(index, (LLVMValueRef[]){begin, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(out->code)}, 2);
@@ -110,6 +112,7 @@ void llvm_emit(LLVMModuleRef module, const llvm_source *source)
 {
     emitter out = {.module = module, .context = LLVMGetModuleContext(module)};
     out.values = ARENA_ARRAY(scratch(), LLVMValueRef, source->function->value_count);
+    out.hides_indices = source->function->hides_indices;
     out.function = declare(&out, source);
     if (source->function->is_gpu_kernel) {
         out.zero_bits = ARENA_ARRAY(scratch(), int, source->function->value_count);

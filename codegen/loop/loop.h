@@ -149,6 +149,7 @@ typedef struct loop_function {
     bool has_mask_registers;
     bool has_byte_dots;
     bool has_signed_byte_dots;
+    bool hides_indices; /* LLVM is kept from rewriting the loops' induction variables. */
     bool is_gpu_kernel;
     int argument_count; /* For a GPU kernel, whose first parameter holds them by value. */
     int threads;        /* Per block. Goes into RT_GPU_NEEDS, with the two fields below. */

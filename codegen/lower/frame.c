@@ -14,6 +14,8 @@ void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sy
 {
     loop_function *fn = target_new_function(owner, target);
     *lower = (lowering){.arena = owner, .env = env, .target = target, .fn = fn, .lanes = 1};
+    /* Strength reduction takes a fifth of LLVM's time, and then gains only in microkernels. */
+    fn->hides_indices = target->scales_indices;
     lower->kernel = ARENA_NEW(fn->arena, lowered_kernel);
     lower->kernel->tasks = sym_const(1);
     lower->kernel->function = fn;

@@ -122,6 +122,7 @@ static codegen_target describe(int wanted, int host_level)
                             .group_bytes = 4 << 20,
                             .converts_float16 = wanted >= X86_V3,
                             .has_mask_registers = wanted == X86_V4,
+                            .scales_indices = wanted <= X86_V4,
                             .has_byte_dots = wanted >= ARM_I8MM,
                             .has_signed_byte_dots = wanted >= ARM_DOTPROD,
                             .packs_operands = true,

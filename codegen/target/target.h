@@ -25,6 +25,7 @@ typedef struct codegen_target {
     int64_t group_bytes;   /* About the size of the largest value in a group of rows. */
     bool converts_float16; /* One instruction widens it to float32, or narrows that. */
     bool has_mask_registers;
+    bool scales_indices; /* A vector's address may be a base plus a scaled index, at no cost. */
     /* One instruction adds to each lane four products of an unsigned and a signed byte, or of two
      * signed ones. */
     bool has_byte_dots;
