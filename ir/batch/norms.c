@@ -24,6 +24,8 @@
  * give on its largest eigenvalue. */
 #define SQUARINGS 3
 
+#define TILE 4
+
 /* Consecutive blocks of `length` elements along an axis, from `first` up to `end`, such as
  * attention's heads. */
 typedef struct blocks {
@@ -76,6 +78,30 @@ static bool find_constant(const ir_node *node, int rows, int columns, constant_m
     return true;
 }
 
+/* Sets a tile of the Gram matrix, and its mirror image. The sums stay in registers. */
+static void gram_tile(const double *matrix, int64_t rows, int64_t side, int64_t top, int64_t left,
+                      double *gram)
+{
+    double sums[TILE * TILE] = {0};
+    for (const double *row = matrix; row < matrix + rows * side; row += side) {
+#pragma GCC unroll 16
+        for (int i = 0; i < TILE * TILE; i++)
+            sums[i] += row[top + i / TILE] * row[left + i % TILE];
+    }
+    for (int i = 0; i < TILE * TILE; i++) {
+        gram[(top + i / TILE) * side + left + i % TILE] = sums[i];
+        gram[(left + i % TILE) * side + top + i / TILE] = sums[i];
+    }
+}
+
+/* The matrix's transpose times the matrix. `side` counts its columns, a multiple of TILE. */
+static void gram_matrix(const double *matrix, int64_t rows, int64_t side, double *gram)
+{
+    for (int64_t top = 0; top < side; top += TILE)
+        for (int64_t left = 0; left <= top; left += TILE)
+            gram_tile(matrix, rows, side, top, left, gram);
+}
+
 /* An upper bound on the largest eigenvalue of a symmetric matrix, which is overwritten. */
 static double largest_eigenvalue(double *matrix, double *spare, int64_t side)
 {
@@ -91,11 +117,7 @@ static double largest_eigenvalue(double *matrix, double *spare, int64_t side)
         bound *= pow(widest, 1.0 / (1 << iteration));
         if (iteration == SQUARINGS || widest == 0 || isinf(widest))
             return bound;
-        memset(spare, 0, (size_t)(side * side) * sizeof *spare);
-        for (int64_t i = 0; i < side; i++)
-            for (int64_t k = 0; k < side; k++)
-                for (int64_t j = 0; j < side; j++)
-                    spare[i * side + j] += matrix[i * side + k] * matrix[k * side + j];
+        gram_matrix(matrix, side, side, spare);
         for (int64_t i = 0; i < side * side; i++)
             matrix[i] = spare[i] / widest / widest;
     }
@@ -109,34 +131,32 @@ typedef struct affine_rows {
 } affine_rows;
 
 static double norm_of_projection(const affine_rows *left, const constant_matrix *weights,
-                                 int64_t depth, int64_t first, int64_t side)
+                                 int64_t depth, int64_t first, int64_t columns)
 {
     CATCH(frame)
         raise_again();
     cancel_point();
-    double *gram = ARENA_ARRAY(scratch(), double, 2 * side * side);
-    double row[MAX_BLOCK_LENGTH] = {0};
+    int64_t side = (columns + TILE - 1) / TILE * TILE; /* Columns of zeros change no norm. */
+    double *scaled = ARENA_ARRAY(scratch(), double, depth *side);
     double shifted[MAX_BLOCK_LENGTH] = {0};
     double uncancelled = 0;
     for (int64_t k = 0; k < depth; k++) {
         double scale = left->scale.data ? entry(&left->scale, 0, k) : 1;
         double shift = left->shift.data ? entry(&left->shift, 0, k) : 0;
-        for (int64_t i = 0; i < side; i++) {
+        double magnitudes = 0;
+        for (int64_t i = 0; i < columns; i++) {
             double weight = entry(weights, k, first + i);
-            row[i] = scale * weight;
+            scaled[k * side + i] = scale * weight;
             shifted[i] += shift * weight;
-            uncancelled += fabs(shift * weight);
+            magnitudes += fabs(weight);
         }
-        for (int64_t i = 0; i < side; i++)
-            for (int64_t j = 0; j <= i; j++)
-                gram[i * side + j] += row[i] * row[j];
+        uncancelled += fabs(shift) * magnitudes;
     }
     double offset = 0;
-    for (int64_t i = 0; i < side; i++) {
+    for (int64_t i = 0; i < columns; i++)
         offset = hypot(offset, shifted[i]);
-        for (int64_t j = 0; j < i; j++)
-            gram[j * side + i] = gram[i * side + j];
-    }
+    double *gram = ARENA_ARRAY(scratch(), double, 2 * side * side);
+    gram_matrix(scaled, depth, side, gram);
     return left->norm * sqrt(largest_eigenvalue(gram, gram + side * side, side)) + offset +
            uncancelled / 256;
 }
