@@ -49,6 +49,7 @@ foreach(name codegen_blocks codegen_convolutions codegen_formats codegen_primiti
 endforeach()
 
 add_subdirectory(emulated)
+target_link_options(test_codegen_dot_products PRIVATE LINKER:--wrap=rt_cpu_missing_feature)
 target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
 target_link_options(test_jit_scaling PRIVATE
                     LINKER:--wrap=sym_groups_of,--wrap=box_propagate,--wrap=sym_assume

@@ -14,8 +14,7 @@ static const ir_node *stored_in_runs(const codegen_target *target, const fused_n
 {
     int run = (int)(sizeof(int32_t) / dg_dtype_size(left));
     bool is_quick = run == 4 ? target_multiplies_bytes(target) : run <= target->products_per_lane;
-    bool suits = product->dtype == DG_INT32 && product->ir->operands[0]->dtype == left &&
-                 !product->windows->is_depthwise && is_quick;
+    bool suits = product->dtype == DG_INT32 && product->ir->operands[0]->dtype == left && is_quick;
     return suits ? product->weights->source : NULL;
 }
 
@@ -99,6 +98,8 @@ const weight_format *const plain_format = &formats[COUNT_OF(formats) - 1];
 int64_t panel_elements(const panel_layout *layout)
 {
     int run = layout->format->run;
+    if (layout->zipped_vectors)
+        return int_checked_mul((layout->taps + run - 1) / run * run, layout->width);
     return int_checked_mul(layout->taps * ((layout->inputs + run - 1) / run * run), layout->width);
 }
 

@@ -45,7 +45,14 @@ typedef struct panel_layout {
     int64_t inputs; /* This and `outputs` are per group. */
     int64_t outputs;
     int64_t width; /* Of a panel. A convolution's schedule chooses it. */
+
+    /* If not 0, the filters are depthwise and their runs are of taps. A panel is stored as [runs,
+     * outputs, a run's taps]. Its outputs are dealt among this many vectors, ZIPPED_PIECE at a
+     * time, which is the order that zipping leaves the inputs in. */
+    int64_t zipped_vectors;
 } panel_layout;
+
+#define ZIPPED_PIECE 4
 
 static inline int64_t panel_count(const panel_layout *layout)
 {

@@ -107,6 +107,12 @@ static int source_lane(const loop_value *shuffle, int lane)
         return 2 * lane + (2 * lane >= shuffle->lanes);
     if (shuffle->op == LOOP_DEINTERLEAVE)
         return lane - lane % (4 * bits) + lane % 4 * bits + lane / 4 % bits;
+    if (shuffle->op == LOOP_ZIP) {
+        int own = shuffle->operands[0]->lanes;
+        int piece = 16 / (int)dg_dtype_size(shuffle->dtype);
+        int zipped = (lane / piece * (2 * own / shuffle->lanes) + bits) * piece + lane % piece;
+        return zipped / 2 + lane % 2 * own;
+    }
     if (shuffle->op != LOOP_INTERLEAVE)
         return (lane + bits) % shuffle->operands[0]->lanes;
     int width = abs(bits);
@@ -267,6 +273,7 @@ LLVMValueRef emit_value(const emitter *out, const loop_value *value)
     case LOOP_PART:
     case LOOP_DEINTERLEAVE:
     case LOOP_INTERLEAVE:
+    case LOOP_ZIP:
     case LOOP_ALTERNATE:
         return emit_shuffle(out, value, first);
     case LOOP_EXTRACT:

@@ -179,6 +179,12 @@ loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int
                          odd ? -width : width);
 }
 
+loop_value *loop_zip(loop_function *fn, loop_value *a, loop_value *b, int part, int parts)
+{
+    ENSURE(a->lanes == b->lanes && part < parts && parts <= 2);
+    return add_with_bits(fn, form_of(LOOP_ZIP, a->dtype, 2 * a->lanes / parts, a, b, NULL), part);
+}
+
 loop_value *loop_deinterleave(loop_function *fn, loop_value *x, int ways)
 {
     ENSURE(x->lanes % (4 * ways) == 0);

@@ -33,6 +33,7 @@ typedef enum loop_op {
     LOOP_PART,         /* The lanes from number `bits` on. */
     LOOP_DEINTERLEAVE, /* See loop_deinterleave. */
     LOOP_INTERLEAVE,   /* See loop_interleave. */
+    LOOP_ZIP,          /* See loop_zip. */
     LOOP_ALTERNATE,    /* The even lanes of one operand, then the odd lanes of the other. */
     LOOP_ANY,
 
@@ -188,6 +189,10 @@ loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes
 
 /* Interleaves groups of `width` lanes from a and b: the even groups of each, or the odd ones. */
 loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
+
+/* Alternates the lanes of a and b. The result's pieces of 16 bytes are dealt among `parts` vectors,
+ * and this gives number `part`. With two parts, no lane leaves its piece, which is quickest. */
+loop_value *loop_zip(loop_function *fn, loop_value *a, loop_value *b, int part, int parts);
 
 /* Deinterleaves each group of 4 * `ways` lanes: lane i goes to part i % `ways`, and the parts
  * follow one another. */

@@ -14,6 +14,7 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_PART] = "part",
     [LOOP_DEINTERLEAVE] = "deinterleave",
     [LOOP_INTERLEAVE] = "interleave",
+    [LOOP_ZIP] = "zip",
     [LOOP_ALTERNATE] = "alternate",
     [LOOP_ANY] = "any",
     [LOOP_ADD] = "add",

@@ -277,12 +277,24 @@ static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows,
     return ir_binary(IR_SUB, sums, excess);
 }
 
+/* A lane sums a group's inputs, or a depthwise filter's taps. Two or fewer fit a pair of int16, if
+ * the target multiplies those. Pairs also load a part of a word sooner. */
+static bool gains_from_bytes(const codegen_target *target, const ir_node *filters)
+{
+    const shape *bank = &filters->shape;
+    bool is_depthwise =
+        group_count(filters) > 1 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1);
+    sym terms = is_depthwise ? shape_span(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
+    bool fills_words = !is_depthwise || group_count(filters) % 4 == 0;
+    return (terms.value > 2 && fills_words) || target->products_per_lane < 2;
+}
+
 static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
     bool is_int8 = fits(range_of(filters, MAX_STEPS), DG_INT8);
     filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MAX_STEPS);
-    bool suits_bytes = is_int8 && target_multiplies_bytes(target) &&
-                       filters->shape.sizes[filters->shape.rank - 2].value > 2;
+    bool suits_bytes =
+        is_int8 && target_multiplies_bytes(target) && gains_from_bytes(target, filters);
     ir_node *sums = suits_bytes ? product_of_bytes(target, windows, filters) : NULL;
     return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MAX_STEPS), filters);
 }

@@ -47,23 +47,24 @@ static const struct {
     int level;
     int l1_kib;
     int l2_kib;
+    bool has_vnni;
 } known_cpus[] = {
-    {"x86-64", X86_V1, 32, 256},
-    {"x86-64-v2", X86_V2, 32, 256},
-    {"x86-64-v3", X86_V3, 32, 512},
-    {"x86-64-v4", X86_V4, 32, 1024},
-    {"haswell", X86_V3, 32, 256},
-    {"skylake", X86_V3, 32, 256},
-    {"alderlake", X86_V3, 48, 1280},
-    {"skylake-avx512", X86_V4, 32, 1024},
-    {"icelake-server", X86_V4, 48, 1280},
-    {"sapphirerapids", X86_V4, 48, 2048},
-    {"znver2", X86_V3, 32, 512},
-    {"znver3", X86_V3, 32, 512},
-    {"znver4", X86_V4, 32, 1024},
-    {"aarch64", ARM_V8, 32, 512},
-    {"neoverse-n1", ARM_DOTPROD, 64, 1024},
-    {"neoverse-v1", ARM_I8MM, 64, 1024},
+    {"x86-64", X86_V1, 32, 256, false},
+    {"x86-64-v2", X86_V2, 32, 256, false},
+    {"x86-64-v3", X86_V3, 32, 512, false},
+    {"x86-64-v4", X86_V4, 32, 1024, false},
+    {"haswell", X86_V3, 32, 256, false},
+    {"skylake", X86_V3, 32, 256, false},
+    {"alderlake", X86_V3, 48, 1280, true},
+    {"skylake-avx512", X86_V4, 32, 1024, false},
+    {"icelake-server", X86_V4, 48, 1280, true},
+    {"sapphirerapids", X86_V4, 48, 2048, true},
+    {"znver2", X86_V3, 32, 512, false},
+    {"znver3", X86_V3, 32, 512, false},
+    {"znver4", X86_V4, 32, 1024, true},
+    {"aarch64", ARM_V8, 32, 512, false},
+    {"neoverse-n1", ARM_DOTPROD, 64, 1024, false},
+    {"neoverse-v1", ARM_I8MM, 64, 1024, false},
 };
 
 static bool has_extensions(const llvm_target *host, const char *extensions)
@@ -138,6 +139,11 @@ static int64_t cache_bytes(int which, int64_t usual)
     return bytes >= 8 * KIB ? bytes : usual;
 }
 
+static const char *vnni_of(int x86_level)
+{
+    return x86_level == X86_V4 ? "avx512vnni" : "avxvnni";
+}
+
 codegen_target cpu_target_find(arena *owner, const char *name)
 {
     llvm_target host = llvm_host(owner);
@@ -146,8 +152,7 @@ codegen_target cpu_target_find(arena *owner, const char *name)
         codegen_target target = describe(host_level, host_level);
         target.machine = host;
         target.machine.features = with_arm_extensions(owner, host.features, host_level);
-        target.has_byte_dots |=
-            has_extensions(&host, host_level == X86_V4 ? "avx512vnni" : "avxvnni");
+        target.has_byte_dots |= has_extensions(&host, vnni_of(host_level));
         target.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * KIB);
         target.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * KIB);
         return target;
@@ -158,6 +163,11 @@ codegen_target cpu_target_find(arena *owner, const char *name)
     ENSURE(i < COUNT_OF(known_cpus));
     codegen_target target = describe(known_cpus[i].level, host_level);
     target.machine.features = with_arm_extensions(owner, "", known_cpus[i].level);
+    if (known_cpus[i].has_vnni) {
+        target.machine.features = arena_format(owner, "+%s", vnni_of(known_cpus[i].level));
+        target.has_byte_dots = true;
+        target.runs_here &= has_extensions(&host, vnni_of(known_cpus[i].level));
+    }
     target.l1_bytes = known_cpus[i].l1_kib * KIB;
     target.l2_bytes = known_cpus[i].l2_kib * KIB;
     return target;

@@ -85,11 +85,37 @@ static void write_matrix(const panel_layout *layout, const rt_tensor *bank, cons
     }
 }
 
+static void write_zipped(const panel_layout *layout, const rt_tensor *bank, int64_t first_output,
+                         int64_t end_output, char *packed)
+{
+    int64_t size = (int64_t)dg_dtype_size((dg_dtype)bank->dtype);
+    int64_t run = layout->format->run;
+    int64_t lanes = layout->width / layout->zipped_vectors;
+    for (int64_t output = first_output; output < end_output; output++) {
+        char *panel = packed + output / layout->width * panel_elements(layout) * size;
+        if (output % layout->width == 0)
+            memset(panel, 0, (size_t)(panel_elements(layout) * size));
+        int64_t piece = output % layout->width / ZIPPED_PIECE;
+        int64_t lane = piece % layout->zipped_vectors * lanes +
+                       piece / layout->zipped_vectors * ZIPPED_PIECE + output % ZIPPED_PIECE;
+        int64_t index[DG_MAX_RANK] = {output};
+        for (int64_t tap = 0; tap < layout->taps; tap++) {
+            memcpy(panel + ((tap / run * layout->width + lane) * run + tap % run) * size,
+                   rt_tensor_element(bank, index), (size_t)size);
+            (void)rt_next_index((int)bank->rank - 3, bank->sizes + 1, index + 1);
+        }
+    }
+}
+
 void panels_write(const packed_weights *weights, const rt_tensor *source, int64_t first_output,
                   int64_t end_output, char *packed)
 {
     const panel_layout *layout = &weights->layout;
     rt_tensor bank = bank_of(weights, source);
+    if (layout->zipped_vectors) {
+        write_zipped(layout, &bank, first_output, end_output, packed);
+        return;
+    }
     int64_t each_panel = panel_elements(layout) * (int64_t)dg_dtype_size((dg_dtype)bank.dtype);
     /* A panel's taps are adjacent, so all are written before the next panel. */
     int64_t band = layout->taps > 1 ? layout->width : end_output - first_output;

@@ -254,6 +254,7 @@ static void move_to_gpu(const trial *test, rt_call *call)
 static rt_tensor *run_call(const trial *test, rt_call call)
 {
     call.device = codegen_session_device(test->session);
+    call.threads = test->has_one_thread ? 1 : call.threads;
     if (call.device != RT_CPU)
         move_to_gpu(test, &call);
     call.outputs = ARENA_ARRAY(scratch(), rt_tensor, test->outputs.count);

@@ -26,7 +26,8 @@ typedef struct trial {
     input_filler fill;
     double tolerance; /* For floats, relative to the larger of 1 and the expected value. */
     const char *label;
-    bool runs_once; /* trial_check leaves out the runs between fences. */
+    bool runs_once;      /* trial_check leaves out the runs between fences. */
+    bool has_one_thread; /* Kernels run only on the calling thread. */
 } trial;
 
 /* For the target; if that is NULL, for DIMGUARD_TEST_TARGET or else the host. What this machine

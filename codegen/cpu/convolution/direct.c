@@ -227,6 +227,7 @@ void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layo
     packed_weights *weights = nest->stage->operands[1].weights;
     if (weights) {
         weights->layout.width = layout->filters.width;
+        weights->layout.zipped_vectors = layout->filters.zipped_vectors;
         given[DIRECT_FILTERS] =
             lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
                           layout->config.weight, sym_const(winograd_plain_start(&weights->layout)));

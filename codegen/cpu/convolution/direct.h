@@ -14,6 +14,12 @@ typedef struct direct_layout {
 
 direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage);
 
+/* Whether a lane multiplies a run of a depthwise filter's taps, which are zipped together. */
+static inline bool direct_is_zipped(const microkernel_config *config)
+{
+    return config->is_depthwise && config->run > 1;
+}
+
 /* direct_addresses stages the table, and direct_panels the filters that vary from call to call. */
 extern const step_routine direct_addresses;
 extern const step_routine direct_panels;

@@ -116,18 +116,26 @@ static void multiply_dense(const direct_loops *loops)
         multiply_step(loops, done, 0, loops->config->leftover);
 }
 
+/* Which lanes hold channels that exist, if a lane has `unit` of them. NULL if all always do. */
+static loop_value *channel_mask(const direct_loops *loops, int unit)
+{
+    loop_function *fn = loops->fn;
+    if (!loops->config->is_masked)
+        return NULL;
+    loop_value *first =
+        loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
+    loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
+    return loop_binary(
+        fn, LOOP_LT,
+        loop_with_int(fn, LOOP_MUL, loop_lane(fn, DG_INT32, loops->config->lanes), unit),
+        loop_convert(fn, left, DG_INT32));
+}
+
 static void multiply_depthwise(const direct_loops *loops)
 {
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
-    loop_value *mask = NULL;
-    if (config->is_masked) {
-        loop_value *first =
-            loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
-        loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
-        mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, config->lanes),
-                           loop_convert(fn, left, DG_INT32));
-    }
+    loop_value *mask = channel_mask(loops, 1);
     for (int r = 0; r < loops->height; r++)
         for (int v = 0; v < config->vectors; v++) {
             loop_value *address =
@@ -141,7 +149,8 @@ static void multiply_depthwise(const direct_loops *loops)
         }
 }
 
-static void multiply_tap(direct_loops *loops, loop_value *tap)
+/* Sets the rows' inputs and the filters to those of the tap. */
+static void find_tap(direct_loops *loops, loop_value *tap)
 {
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
@@ -159,7 +168,73 @@ static void multiply_tap(direct_loops *loops, loop_value *tap)
         loop_address(fn, loops->panel, config->weight,
                      loop_binary(fn, LOOP_MUL, tap,
                                  loop_with_int(fn, LOOP_MUL, loops->tap_depth, loops->width)));
-    (config->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
+}
+
+/* One of the tile's vectors, with the `run` taps of a channel in each lane. */
+static loop_value *zip_taps(const direct_loops *loops, loop_value *const *taps, int vector)
+{
+    loop_function *fn = loops->fn;
+    int halves = loops->config->vectors > 1 ? 2 : 1;
+    if (loops->config->run == 2)
+        return loop_zip(fn, taps[0], taps[1], vector, halves);
+    int parts = loops->config->vectors / halves;
+    loop_value *low = loop_zip(fn, taps[0], taps[1], vector / halves, parts);
+    loop_value *high = loop_zip(fn, taps[2], taps[3], vector / halves, parts);
+    return loop_zip(fn, loop_bitcast(fn, low, DG_INT16), loop_bitcast(fn, high, DG_INT16),
+                    vector % halves, halves);
+}
+
+static loop_value *load_channels(const direct_loops *loops, int row)
+{
+    const microkernel_config *config = loops->config;
+    if (config->vectors < config->run)
+        return loop_load(loops->fn, loops->rows[row], config->source, loops->width,
+                         channel_mask(loops, 1));
+    return loop_bitcast(loops->fn,
+                        loop_load(loops->fn, loops->rows[row], DG_INT32, config->lanes,
+                                  channel_mask(loops, config->run)),
+                        config->source);
+}
+
+/* Adds `count` taps of a depthwise filter in one dot product. Zeros fill the run. */
+static void multiply_zipped(direct_loops *loops, loop_value *first, int count)
+{
+    loop_function *fn = loops->fn;
+    const microkernel_config *config = loops->config;
+    for (int r = 0; r < loops->height; r++) {
+        loop_value *zeros = loop_splat(fn, loop_int(fn, config->source, 0), loops->width);
+        loop_value *taps[] = {zeros, zeros, zeros, zeros};
+        for (int i = 0; i < count; i++) {
+            find_tap(loops, loop_with_int(fn, LOOP_ADD, first, i));
+            taps[i] = load_channels(loops, r);
+        }
+        find_tap(loops, first);
+        for (int v = 0; v < config->vectors; v++) {
+            /* LLVM would merge the shuffles into the product, and then miss pmaddwd. */
+            loop_value *words =
+                loop_unary(fn, LOOP_OPAQUE, loop_bitcast(fn, zip_taps(loops, taps, v), DG_INT32));
+            accumulate(loops, loops->sums[r][v], words, filter_vector(loops, loops->filters, v));
+        }
+    }
+}
+
+static void multiply_taps(direct_loops *loops)
+{
+    loop_function *fn = loops->fn;
+    const microkernel_config *config = loops->config;
+    int step = direct_is_zipped(config) ? config->run : 1;
+    loop_value *end = loop_with_int(fn, LOOP_AND, loops->given[DIRECT_TAPS], -step);
+    loop_value *tap = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
+                               step > 1 ? end : loops->given[DIRECT_TAPS], step);
+    if (step > 1) {
+        multiply_zipped(loops, tap, step);
+    } else {
+        find_tap(loops, tap);
+        (config->is_depthwise ? multiply_depthwise : multiply_dense)(loops);
+    }
+    loop_end(fn);
+    if (step > 1 && config->leftover)
+        multiply_zipped(loops, end, config->leftover);
 }
 
 static void multiply_tile(void *context, int height)
@@ -173,17 +248,21 @@ static void multiply_tile(void *context, int height)
     loop_value *sums[TILE_MAX_ROWS * TILE_MAX_VECTORS];
     for (int i = 0; i < height * config->vectors; i++)
         loops->sums[i / config->vectors][i % config->vectors] = sums[i] = loop_variable(fn, start);
-    multiply_tap(loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loops->given[DIRECT_TAPS], 1));
-    loop_end(fn);
+    multiply_taps(loops);
     epilogue_apply(fn, config, loops->first_output, sums, height * config->vectors);
 
     loop_value *stride = loops->given[DIRECT_SUMS_STRIDE];
     loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], config->sum,
                                    loop_fma(fn, loops->first_row, stride, loops->first_output));
+    int piece = direct_is_zipped(config) && config->vectors > 1 ? ZIPPED_PIECE : config->lanes;
     for (int r = 0; r < loops->height; r++, row = loop_address(fn, row, config->sum, stride))
-        for (int v = 0; v < config->vectors; v++)
-            loop_store(fn, skip(fn, row, config->sum, (int64_t)v * config->lanes),
-                       loop_get(fn, loops->sums[r][v]), NULL);
+        for (int i = 0; i < loops->width / piece; i++) {
+            loop_value *sum = loop_get(fn, loops->sums[r][i % config->vectors]);
+            loop_store(fn, skip(fn, row, config->sum, (int64_t)i * piece),
+                       piece < sum->lanes ? loop_part(fn, sum, i / config->vectors * piece, piece)
+                                          : sum,
+                       NULL);
+        }
 }
 
 /* Each tile prefetches a different cache line of the next panel. */
@@ -219,8 +298,11 @@ void direct_microkernel(loop_function *fn, const microkernel_config *config)
             fn, LOOP_ADD,
             loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
             config->leftover ? config->run - config->leftover : 0);
+    loop_value *taps = given[DIRECT_TAPS];
+    if (direct_is_zipped(config) && config->leftover)
+        taps = loop_with_int(fn, LOOP_ADD, taps, config->run - config->leftover);
     loop_value *panel_bytes =
-        loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, given[DIRECT_TAPS], loops.tap_depth),
+        loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, taps, loops.tap_depth),
                       loops.width * (int64_t)dg_dtype_size(config->weight));
 
     loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_PANELS], 1);

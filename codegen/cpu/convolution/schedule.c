@@ -14,6 +14,8 @@
 /* A loop over so few inputs, as in a first layer, costs as much as their products. */
 #define MAX_UNROLLED_INPUTS 4
 
+#define MAX_ZIPPED_ROWS 4
+
 /* A task that does not follow the thread's previous one must fill its line buffer anew. */
 #define LINES_PER_TASK 2
 
@@ -50,6 +52,24 @@ static bool suits_three_vectors(const codegen_target *target, const microkernel_
                round_up(outputs, INT64_C(2) * config->lanes);
 }
 
+/* One vector of inputs zips into a run of vectors, and narrower ones take slower shuffles. So the
+ * last panel is masked by words, if the target can do that and the channels fill them. */
+static void adapt_to_zipping(const codegen_target *target, const windowed_product *windows,
+                             microkernel_config *config)
+{
+    bool masks_words = target->vector_bytes >= 32 && windows->outputs % config->run == 0;
+    config->vectors = config->run;
+    while (!masks_words && config->vectors > 1 &&
+           is_too_wide(windows, (int64_t)config->vectors * config->lanes))
+        config->vectors /= 2;
+    config->is_masked = windows->outputs % ((int64_t)config->vectors * config->lanes) != 0;
+    config->leftover = (int)(shape_numel(&windows->taps).value % config->run);
+    /* Rows share little, and each needs registers for its zipping. */
+    config->rows = target->vector_registers / 2 / config->run;
+    config->rows =
+        config->is_masked && !masks_words ? 1 : (int)int_min(config->rows, MAX_ZIPPED_ROWS);
+}
+
 direct_layout direct_layout_of(const codegen_target *target, const kernel_stage *stage)
 {
     const fused_node *node = stage->result.node;
@@ -80,11 +100,14 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     config.leftover = config.is_depthwise ? 0 : (int)(windows->inputs % config.run);
     if (config.run == 1 && !config.is_depthwise && windows->inputs <= MAX_UNROLLED_INPUTS)
         config.few_inputs = (int)windows->inputs;
+    if (direct_is_zipped(&config))
+        adapt_to_zipping(target, windows, &config);
     sliding_adapt_config(node, &config);
     return (direct_layout){config,
                            {format, windows->groups, shape_numel(&windows->taps).value,
                             windows->inputs, windows->outputs,
-                            (int64_t)config.vectors * config.lanes}};
+                            (int64_t)config.vectors * config.lanes,
+                            direct_is_zipped(&config) ? config.vectors : 0}};
 }
 
 /* The columns per task: whole panels, whole groups and whole vectors of the epilogue. */
