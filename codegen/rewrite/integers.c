@@ -1,6 +1,7 @@
 /* Recognises quantised operands of a product, however the model writes their zero points and
  * scales, so that the product can multiply in 8 or 16 bits. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -15,6 +16,11 @@
 
 /* pmaddubsw saturates the sum of two products at 32767, which 2 * 255 * 64 stays below. */
 #define LARGEST_BYTE_FILTER 64
+
+#define SIGN_BIT 0x80
+
+/* Weights with a zero point take one more vector of products, which needs this many to be small. */
+#define MIN_OFFSET_VECTORS 4
 
 static bool only_moves(const ir_node *node)
 {
@@ -179,6 +185,7 @@ static ir_node *scale_of_outputs(ir_node *scale)
     int last = scale->shape.rank - 1;
     if (last < 0)
         return scale;
+    ENSURE(last < DG_MAX_RANK);
     return group_count(scale) == 1 && node_repeats_along(scale, 0, last)
                ? ir_squeeze(scale, (1U << last) - 1)
                : NULL;
@@ -240,7 +247,12 @@ static offset_bytes as_offset_bytes(const codegen_target *target, ir_node *node,
                           ir_binary(IR_ADD, offset, shift)};
 }
 
-/* The sum of each output's int8 filter; NULL if an element is too large to multiply bytes. */
+static bool has_dot_products(const codegen_target *target)
+{
+    return target->has_byte_dots || target->has_signed_byte_dots;
+}
+
+/* The sum of each output's filter; NULL if an element is too large to multiply bytes. */
 static ir_node *filter_sums(const codegen_target *target, const ir_node *filters)
 {
     const rt_tensor *source =
@@ -250,28 +262,34 @@ static ir_node *filter_sums(const codegen_target *target, const ir_node *filters
     int last = (int)bank.rank - 1;
     int64_t outputs = bank.sizes[last];
     uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, group_count(filters) * outputs);
-    bool may_saturate = !target->has_byte_dots && !target->has_signed_byte_dots;
+    bool may_saturate = !has_dot_products(target);
+    int flip = filters->dtype == DG_INT8 ? SIGN_BIT : 0;
     int64_t index[DG_MAX_RANK] = {0};
     do {
-        const int8_t *row = rt_tensor_element(&bank, index);
+        const uint8_t *row = rt_tensor_element(&bank, index);
         uint32_t *own = sums + (group_count(filters) > 1 ? index[0] * outputs : 0);
         for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
-            if (may_saturate && abs(row[i * step]) > LARGEST_BYTE_FILTER)
+            int value = (row[i * step] ^ flip) + INT8_MIN;
+            if (may_saturate && abs(value) > LARGEST_BYTE_FILTER)
                 return NULL;
-            own[i] += (uint32_t)row[i * step];
+            own[i] += (uint32_t)value;
         }
     } while (rt_next_index(last, bank.sizes, index));
     return ir_constant(filters->graph, DG_INT32,
                        &(shape){1, {sym_const(group_count(filters) * outputs)}}, sums, NULL);
 }
 
-/* Multiplies the raw bytes, and subtracts the zero point's contribution from the sums. Or NULL. */
+/* Multiplies the raw bytes, and subtracts the zero point's contribution from the sums. Or NULL.
+ * Unsigned filters stand for their values less 128. */
 static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
     offset_bytes a = as_offset_bytes(target, windows, filters->shape.rank == 2);
     ir_node *totals = a.bytes ? filter_sums(target, filters) : NULL;
     if (!totals)
         return NULL;
+    if (filters->dtype == DG_UINT8)
+        filters = ir_cast(ir_binary(IR_XOR, filters, ir_int(filters->graph, DG_UINT8, SIGN_BIT)),
+                          DG_INT8);
     ir_node *sums = sums_of_products(a.bytes, filters);
     ir_node *excess = ir_binary(IR_MUL, ir_broadcast(totals, &sums->shape), a.offset);
     return ir_binary(IR_SUB, sums, excess);
@@ -289,14 +307,63 @@ static bool gains_from_bytes(const codegen_target *target, const ir_node *filter
     return (terms.value > 2 && fills_words) || target->products_per_lane < 2;
 }
 
+/* The stored bytes of filters, and the zero point that is subtracted from them. */
+static offset_bytes as_offset_filters(ir_node *node)
+{
+    if (only_moves(node)) {
+        offset_bytes inner = as_offset_filters(node->operands[0]);
+        if (!inner.bytes || (inner.offset->shape.rank > 0 && node->op != IR_VIEW))
+            return (offset_bytes){0};
+        return (offset_bytes){moved_like(node, inner.bytes, NULL),
+                              inner.offset->shape.rank > 0 ? moved_like(node, inner.offset, NULL)
+                                                           : inner.offset};
+    }
+    if (node->op != IR_SUB || !casts_integers(node->operands[0]) ||
+        dg_dtype_size(node->operands[0]->operands[0]->dtype) > 1)
+        return (offset_bytes){0};
+    return (offset_bytes){node->operands[0]->operands[0], as_one_number(node->operands[1])};
+}
+
+/* For weights whose zero point takes them beyond a byte: multiplies their bytes, and subtracts the
+ * zero point times each window's sum. Or NULL. */
+static ir_node *product_of_offset_filters(const codegen_target *target, ir_node *windows,
+                                          ir_node *filters)
+{
+    offset_bytes b = as_offset_filters(filters);
+    ir_node *offset = b.bytes ? scale_of_outputs(b.offset) : NULL;
+    if (!offset)
+        return NULL;
+    offset = ir_binary(IR_SUB, offset,
+                       ir_int(offset->graph, DG_INT32, dtype_min(b.bytes->dtype) - INT8_MIN));
+    if (is_all_zeros(offset))
+        return product_of_bytes(target, windows, b.bytes);
+    shape column = filters->shape;
+    sym *outputs = &column.sizes[column.rank - 1];
+    bool is_wide = outputs->value >= (int64_t)MIN_OFFSET_VECTORS * target_lanes(target);
+    ir_node *sums =
+        is_wide && group_count(filters) == 1 ? product_of_bytes(target, windows, b.bytes) : NULL;
+    if (!sums)
+        return NULL;
+    *outputs = sym_const(1);
+    size_t count = (size_t)shape_numel(&column).value;
+    ir_node *ones = ir_constant(offset->graph, DG_INT8, &column,
+                                memset(ARENA_ARRAY(scratch(), int8_t, count), 1, count), NULL);
+    ir_node *totals = ir_broadcast(product_of_bytes(target, windows, ones), &sums->shape);
+    return ir_binary(IR_SUB, sums, ir_binary(IR_MUL, totals, ir_broadcast(offset, &sums->shape)));
+}
+
 static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
     bool is_int8 = fits(range_of(filters, MAX_STEPS), DG_INT8);
-    filters = narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MAX_STEPS);
-    bool suits_bytes =
-        is_int8 && target_multiplies_bytes(target) && gains_from_bytes(target, filters);
-    ir_node *sums = suits_bytes ? product_of_bytes(target, windows, filters) : NULL;
-    return sums ? sums : sums_of_products(narrowed(windows, DG_INT16, MAX_STEPS), filters);
+    bool suits_bytes = target_multiplies_bytes(target) && gains_from_bytes(target, filters);
+    ir_node *sums = NULL;
+    if (suits_bytes && is_int8)
+        sums = product_of_bytes(target, windows, narrowed(filters, DG_INT8, MAX_STEPS));
+    else if (suits_bytes && has_dot_products(target))
+        sums = product_of_offset_filters(target, windows, filters);
+    return sums ? sums
+                : sums_of_products(narrowed(windows, DG_INT16, MAX_STEPS),
+                                   narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MAX_STEPS));
 }
 
 ir_node *product_of_integers(const codegen_target *target, ir_node *left, ir_node *weights)

@@ -117,6 +117,49 @@ TEST(depthwise_convolutions_multiply_several_taps_in_a_lane)
     trial_each_seed(COUNT_OF(integer_cases), check_depthwise);
 }
 
+static ir_node *any_bytes(trial *test, dg_dtype dtype, const shape *sizes)
+{
+    int64_t count = shape_numel(sizes).value;
+    uint8_t *elements = ARENA_ARRAY(scratch(), uint8_t, count);
+    for (int64_t i = 0; i < count; i++)
+        fill_extremes(&test->random, 0, dtype, i, &elements[i]);
+    return ir_cast(ir_constant(test->graph, dtype, sizes, elements, NULL), DG_INT32);
+}
+
+/* The zero point is 128, any one byte, or a byte for each output. */
+static void check_zero_points(codegen_session *session, int seed)
+{
+    (void)session;
+    const integer_case *own = &integer_cases[seed % 4];
+    trial *test = trial_new(trial_session(own->target));
+    test->random = (rng){(uint64_t)seed};
+    test->label = arena_format(scratch(), "seed %d", seed);
+    dg_dtype dtype = seed % 3 > 0 && rng_between(&test->random, 0, 1) ? DG_INT8 : DG_UINT8;
+    bool is_matrix = rng_between(&test->random, 0, 1);
+    sym outputs = N(rng_between(&test->random, 32, 40));
+    const shape *sizes =
+        is_matrix ? SIZES(N(133), outputs) : SIZES(N(1), N(3), N(3), N(15), outputs);
+    ir_node *zero_point = seed % 3 == 0
+                              ? ir_int(test->graph, DG_INT32, 128)
+                              : any_bytes(test, dtype, SIZES(seed % 3 == 1 ? N(1) : outputs));
+    ir_node *weights =
+        ir_binary(IR_SUB, any_bytes(test, dtype, sizes), ir_broadcast(zero_point, sizes));
+    if (is_matrix) {
+        test->fill = fill_extremes;
+        ir_node *x = ir_cast(ir_input(test->graph, own->dtype, SIZES(N(5), N(133))), DG_INT32);
+        ir_node *by_row = ir_cast(ir_input(test->graph, own->dtype, SIZES(N(5), N(1))), DG_INT32);
+        trial_output(test, ir_matmul(ir_binary(IR_SUB, x, by_row), weights));
+    } else {
+        add_convolution(test, own->dtype, weights, N(2), 1);
+    }
+    expect(test, own->instruction, NULL);
+}
+
+TEST(weights_with_zero_points_stay_bytes)
+{
+    trial_each_seed(4, check_zero_points);
+}
+
 /* Every fourth has a magnitude of 127, so rounding loses nothing. */
 static void fill_bytes(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
 {
@@ -156,6 +199,7 @@ int main(void)
         cmocka_unit_test(
             dense_and_grouped_convolutions_take_the_instruction_that_suits_their_bytes),
         cmocka_unit_test(depthwise_convolutions_multiply_several_taps_in_a_lane),
+        cmocka_unit_test(weights_with_zero_points_stay_bytes),
         cmocka_unit_test(weights_in_blocks_multiply_rounded_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
