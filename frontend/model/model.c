@@ -139,7 +139,7 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
     for (int i = 0; i < model->info.output_count; i++) {
         if (!outputs[i])
             raise_error(DG_ERROR_ARGUMENT, "the model did not set its output %d", i);
-        tensor_expect_on_cpu(outputs[i]);
+        tensor_expect_single(outputs[i]);
         tensor_defer(callers, tensor_retain(outputs[i]));
     }
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "frontend/tensor/tensor.h"
 #include "frontend/trace/trace.h"
+#include "runtime/cuda/memory.h"
 #include "runtime/device.h"
 
 static uint8_t code_of(dg_dtype dtype)
@@ -153,6 +154,8 @@ typedef struct exported {
 
 static void free_exported(exported *own)
 {
+    if (own->plain.device != RT_CPU)
+        cuda_note_returned(own->plain.device);
     rt_buffer_release(own->plain.buffer);
     memory_free(own);
 }

@@ -17,8 +17,6 @@ dg_tensor *trace_admit(dg_tensor *tensor)
         !(modes_now().in_op && tensor->storage->frozen))
         raise_error(DG_ERROR_REAL_IN_FAKE_MODE,
                     "this fake mode refuses real tensors; convert this one with dg_to_fake");
-    if (!active->keep_alive)
-        tensor_expect_on_cpu(tensor);
     return capture_tensor(active, tensor);
 }
 

@@ -14,7 +14,8 @@ struct DLManagedTensor;
 DG_API dg_tensor *dg_from_dlpack(struct DLManagedTensorVersioned *managed);
 
 /* The result keeps the data alive until its deleter is called, except memory from dg_tensor_wrap.
- * The data is ready for any stream. NULL, with an error, on failure. */
+ * The data is ready for any stream, and the deleter may be called while one still uses it. NULL,
+ * with an error, on failure. */
 DG_API struct DLManagedTensorVersioned *dg_to_dlpack(const dg_tensor *tensor);
 
 /* As dg_from_dlpack, for the struct from before DLPack 1. */

@@ -47,6 +47,7 @@ typedef struct cuda_kernel_node {
     X(cuDevicePrimaryCtxRetain, cuda_handle *context, int device)                                  \
     X(cuCtxPushCurrent_v2, cuda_handle context)                                                    \
     X(cuCtxPopCurrent_v2, cuda_handle *context)                                                    \
+    X(cuCtxSynchronize, void)                                                                      \
     X(cuMemAlloc_v2, void **address, size_t bytes)                                                 \
     X(cuMemFree_v2, void *address)                                                                 \
     X(cuMemcpyHtoDAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)            \

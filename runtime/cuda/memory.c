@@ -33,6 +33,10 @@ static int users;
 static size_t used_bytes;
 static size_t peak_bytes;
 
+/* By device: the calls of cuda_note_returned, and their number when the latest wait began. */
+static _Atomic int64_t returned[RT_FIRST_GPU + RT_MAX_GPUS];
+static _Atomic int64_t awaited[RT_FIRST_GPU + RT_MAX_GPUS];
+
 static block take_spare(int index)
 {
     block taken = spares[index];
@@ -129,6 +133,20 @@ static void reuse(block *wanted)
     cuda_unlock();
 }
 
+void cuda_note_returned(int64_t device)
+{
+    returned[device]++;
+}
+
+static void await_other_libraries(int64_t device)
+{
+    int64_t count = returned[device];
+    if (awaited[device] == count)
+        return;
+    cuda_expect(cuda.cuCtxSynchronize(), "finish the GPU's earlier work");
+    awaited[device] = count;
+}
+
 static void *ask_driver(int64_t device, size_t bytes)
 {
     void *address = NULL;
@@ -163,12 +181,15 @@ static rt_buffer *allocate(int64_t device, size_t bytes, bool is_kept)
         own->bytes = size_class(own->bytes);
         reuse(own);
     }
-    if (!own->address)
+    bool is_reused = own->address != NULL;
+    if (!is_reused)
         own->address = ask_driver(device, own->bytes);
     if (is_kept)
         note_use(own->bytes);
     *buffer =
         (rt_buffer){1, own->address, bytes, is_kept ? keep_block : free_block, .context = own};
+    if (is_reused)
+        await_other_libraries(device);
     return rt_buffer_retain(buffer);
 }
 

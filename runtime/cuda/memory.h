@@ -13,6 +13,10 @@ rt_buffer *cuda_allocate(int64_t device, size_t bytes);
 /* Exactly that many bytes, which go back to the driver when they are released. */
 rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes);
 
+/* Call before releasing memory that another library has had. Its streams may still use the memory,
+ * so the whole device is waited for before any block is reused. */
+void cuda_note_returned(int64_t device);
+
 /* These copies are synchronous. */
 void cuda_upload(int64_t device, void *to, const void *from, size_t bytes);
 void cuda_download(int64_t device, void *to, const void *from, size_t bytes);

@@ -1,6 +1,7 @@
 /* The device is no guard: a call with inputs elsewhere is right, or an error that names both. */
 #include <pthread.h>
 
+#include "frontend/model/model.h"
 #include "frontend/tensor_api/dlpack.h"
 #include "tests/gpu/gpu.h"
 #include "tests/jit/harness.h"
@@ -80,6 +81,31 @@ TEST(a_tensor_that_runs_backwards_is_copied_on_its_gpu)
     dg_tensor *reversed = dg_from_dlpack(exported);
     assert_int_equal(dg_gpu_of(reversed), 0);
     assert_true(tensors_agree(reversed, dg_flip(sample(6), DG_AXES(0))));
+}
+
+static void adds_to_a_total(dg_tensor *const *inputs, dg_tensor **outputs, void *total)
+{
+    outputs[0] = dg_neg(dg_add_(total, inputs[0]));
+    outputs[1] = total;
+}
+
+TEST(a_captured_tensor_is_read_and_written_on_its_gpu_and_refused_elsewhere)
+{
+    for (int own = 0; own < COUNT_OF(devices); own++) {
+        dg_tensor *total = on(1, sample(5));
+        dg_model *model = NULL;
+        assert_ok(dg_model_new(adds_to_a_total, 1, 2, total, &model));
+        model_defer(scratch(), model);
+        subject f = compile_model(model, OPTIONS(.device = devices[own]));
+        dg_tensor *outputs[2];
+        assert_status(dg_call(f.function, INPUTS(sample(5)), outputs),
+                      own == 1 ? DG_OK : DG_ERROR_DEVICE);
+        assert_true(tensors_agree(total, own == 1 ? doubled(sample(5)) : sample(5)));
+        if (own == 1) {
+            assert_true(tensors_agree(outputs[0], dg_neg(doubled(sample(5)))));
+            assert_ptr_equal(outputs[1], total);
+        }
+    }
 }
 
 static void counts_in_a_column(dg_tensor *const *inputs, dg_tensor **outputs, void *column)
@@ -182,6 +208,7 @@ int main(void)
         cmocka_unit_test(a_write_reaches_the_input_where_it_is),
         cmocka_unit_test(a_write_to_a_view_on_the_gpu_spares_what_lies_between_its_elements),
         cmocka_unit_test(a_tensor_that_runs_backwards_is_copied_on_its_gpu),
+        cmocka_unit_test(a_captured_tensor_is_read_and_written_on_its_gpu_and_refused_elsewhere),
         cmocka_unit_test(threads_may_write_different_views_of_one_tensor),
         cmocka_unit_test(buffers_get_a_gpus_results_on_the_host),
         cmocka_unit_test(a_session_on_a_gpu_can_be_truncated),

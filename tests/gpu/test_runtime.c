@@ -5,6 +5,7 @@
 #include <dimguard/dimguard.h>
 
 #include "frontend/tensor_api/dlpack.h"
+#include "runtime/cuda/driver.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/cuda/memory.h"
 #include "runtime/device.h"
@@ -196,6 +197,24 @@ TEST(dlpack_passes_gpu_tensors_without_copies)
     assert_status(dg_scope_end(), DG_ERROR_DEVICE);
 }
 
+TEST(memory_that_another_library_gave_back_is_reused_only_after_its_reads)
+{
+    dg_function *function = doubler((dg_options){0});
+    (void)expect_doubled(function, rows_of(2), 2);
+    assert_ok(dg_scope_begin());
+    dlpack_managed *managed = dg_to_dlpack(dg_to_device(rows_of(2), "cuda"));
+    assert_ok(dg_scope_end());
+    void *address = managed->tensor.data;
+    float seen = 0;
+    cuda_enter(1);
+    assert_int_equal(cuda.cuMemcpyDtoHAsync_v2(&seen, address, sizeof seen, MOCK_SIDE_STREAM),
+                     CUDA_OK);
+    managed->deleter(managed);
+    assert_ptr_equal(dg_data(dg_to_device(dg_neg(rows_of(2)), "cuda")), address);
+    assert_int_equal(cuda.cuStreamSynchronize(MOCK_SIDE_STREAM), CUDA_OK);
+    assert_true(seen == counting[0]);
+}
+
 TEST(a_kernel_that_reads_out_of_bounds_fails_the_call)
 {
     trial *test = trial_new(NULL);
@@ -281,6 +300,7 @@ int main(void)
         cmocka_unit_test(spares_follow_the_peak_and_go_with_the_function),
         cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
         cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
+        cmocka_unit_test(memory_that_another_library_gave_back_is_reused_only_after_its_reads),
         cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),
         cmocka_unit_test(blocks_with_much_scratch_take_turns),
         cmocka_unit_test(an_artifact_runs_on_the_gpu_and_refuses_the_cpu),

@@ -16,6 +16,7 @@
 // NOLINTBEGIN(misc-unused-parameters, readability-non-const-*, readability-identifier-naming)
 #define DECLARE(name, ...) MOCK_API int name(__VA_ARGS__);
 CUDA_FUNCTIONS(DECLARE)
+DECLARE(cuMemcpyDtoDAsync_v2, void *to, const void *from, size_t bytes, uintptr_t stream)
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
@@ -93,6 +94,14 @@ int cuCtxPopCurrent_v2(cuda_handle *context)
     return context_depth-- > 0 ? CUDA_OK : INVALID_CONTEXT;
 }
 
+int cuCtxSynchronize(void)
+{
+    EXCLUSIVELY;
+    mock.counts.waits++;
+    stream_finish_all();
+    return accept_if(true);
+}
+
 int cuMemAlloc_v2(void **address, size_t bytes)
 {
     EXCLUSIVELY;
@@ -135,6 +144,13 @@ int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, uintptr_t str
     EXCLUSIVELY;
     mock.downloaded_bytes += bytes;
     return copy(stream, to, on_device(from, bytes), bytes, false);
+}
+
+/* For tests that stand in for another library. */
+int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, uintptr_t stream)
+{
+    EXCLUSIVELY;
+    return copy(stream, on_device(to, bytes), on_device(from, bytes), bytes, false);
 }
 
 int cuStreamSynchronize(uintptr_t stream)

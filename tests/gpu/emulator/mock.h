@@ -9,6 +9,9 @@
 
 #define MOCK_API __attribute__((visibility("default")))
 
+/* A non-blocking stream, as PyTorch makes them: no other stream waits for it, nor it for them. */
+#define MOCK_SIDE_STREAM 3
+
 /* Instructions count once for each warp. */
 typedef struct gpu_counts {
     int64_t launches;

@@ -15,10 +15,13 @@ typedef struct work {
 
 static work *latest;
 static const char *fault;
+static char side;
 
 static const void *identity_of(uintptr_t stream)
 {
     static _Thread_local char own;
+    if (stream == MOCK_SIDE_STREAM)
+        return &side;
     return stream == CUDA_THREAD_STREAM ? &own : NULL;
 }
 
@@ -36,13 +39,15 @@ void stream_launch(uintptr_t stream, const ptx_launch *launch)
     stream_copy(stream, NULL, launch, sizeof *launch, true);
 }
 
-/* Work on a thread's stream follows earlier work on the legacy stream, which follows all. */
+/* Work on a thread's stream follows earlier work on the legacy stream, which follows all
+ * but the side stream. */
 static void finish(const void *stream, bool needs_all)
 {
     work *needed = NULL; /* Linked the other way round, the earliest first. */
     for (work **link = &latest; *link;) {
         work *each = *link;
-        if (needs_all || each->stream == stream || (needed && !each->stream)) {
+        bool are_ordered = stream != &side && each->stream != &side;
+        if (each->stream == stream || (are_ordered && (needs_all || (needed && !each->stream)))) {
             needs_all |= !each->stream;
             *link = each->earlier;
             each->earlier = needed;
@@ -73,4 +78,5 @@ const char *stream_wait(uintptr_t stream)
 void stream_finish_all(void)
 {
     finish(NULL, true);
+    finish(&side, false);
 }
