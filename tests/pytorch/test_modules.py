@@ -33,8 +33,7 @@ class Scaler(Base):
         return self.linear(x) * factor
 
     def twice(self, x):
-        self.uses += 1
-        assert isinstance(self, Scaler)
+        self.uses += isinstance(self, Scaler)
         return super().twice(x)
 
     def itself(self):
@@ -172,6 +171,71 @@ def test_a_method_has_the_originals_class_and_identity(method):
     model = Stack(nn.Linear(2, 2), nn.Sigmoid())
     OWNERS[model] = 3
     check_call(getattr(compile(model), method), getattr(model, method), torch.randn(3, 2))
+
+
+def is_known(module):
+    return module is Known.one and type(module) is Known
+
+
+class KnownBase(nn.Identity):
+    def inherited(self):
+        return self is Known.one
+
+    def another(self):
+        return self is Known.one
+
+
+class Known(KnownBase):
+    one = None
+
+    def direct(self):
+        return self is Known.one and type(self) is Known
+
+    def passed_on(self):
+        return is_known(self)
+
+    def in_a_closure(self):
+        return all(is_known(self) for _ in range(1))
+
+    def inherited(self):
+        return super().inherited()
+
+    def through_super(self):
+        return super().another()
+
+    @torch.no_grad()
+    def decorated(self):
+        return is_known(self)
+
+    @property
+    def as_a_property(self):
+        return is_known(self)
+
+    @classmethod
+    def of_the_class(cls):
+        return cls is Known
+
+    def get_encoder(self):
+        return self.encoder
+
+    def of_the_encoder(self):
+        return self.get_encoder() is self.encoder
+
+    @torch.no_grad()
+    def nested(self, x):
+        found = [self.direct(), self.as_a_property, self.of_the_class(), self.of_the_encoder()]
+        self.apply(lambda module: found.append(module is self.encoder or is_known(module)))
+        return all(found) and [self(x) for _ in range(2)]
+
+
+def test_no_method_can_tell_self_from_the_original(monkeypatch):
+    monkeypatch.setattr(Known, "one", Known())
+    Known.one.encoder = nn.Tanh()
+    fast, x = compile(Known.one), torch.ones(2)
+    names = "direct passed_on in_a_closure inherited through_super decorated of_the_encoder"
+    assert [name for name in names.split() if not getattr(fast, name)()] == []
+    assert_same(fast.nested(x), [x, x])
+    assert fast.stats().calls == 2
 
 
 def test_a_method_changes_the_originals_class(monkeypatch):

@@ -35,6 +35,7 @@ _LIBRARIES = {"torch", "numpy", "dimguard", *sys.stdlib_module_names}
 _WRAPPERS = (
     *("torch._dynamo.eval_frame", "torch._dynamo.external_utils"),
     *("dimguard.torch._compiled", "dimguard.torch._encoder", "dimguard.torch._module"),
+    "dimguard.torch._twins",
 )
 
 
