@@ -1,6 +1,7 @@
 """Training through torch.compile(backend="dimguard"), against eager PyTorch from the same seed."""
 
 import copy
+import gc
 from functools import partial
 
 import pytest
@@ -11,6 +12,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import dimguard.torch._training
+from dimguard.torch._hooks import registry
 
 
 @pytest.fixture(autouse=True)
@@ -201,6 +203,36 @@ def test_no_gradient_passes_through_a_break_in_the_graph_or_a_changed_input():
     weights = [torch.ones(2, requires_grad=True) for _ in range(3)]
     torch.compile(function, backend="dimguard")(torch.zeros(2), *weights)[1].sum().backward()
     assert_same([each.grad for each in weights], [None, None, torch.full([2], 2.0)])
+
+
+def test_no_hook_is_called_for_what_only_an_ignored_output_uses(monkeypatch):
+    def two_heads(x, y, z, shared):
+        return x * 2, y * z * shared
+
+    def calls_under(call):
+        calls = []
+
+        def noted(name, x):
+            x.register_hook(lambda gradient: calls.append((name, gradient.tolist())))
+            return x
+
+        x, y, z, shared = (noted(k, torch.ones(1, requires_grad=True)) for k in range(4))
+        layer, hooks = nn.Tanh(), dict(z._backward_hooks)
+        layer.register_full_backward_hook(lambda *_: calls.append(("layer", None)))
+        y = noted("input", layer(noted("gone", y * 2) + 1))
+        y.grad_fn.register_prehook(lambda _: calls.append(("node", None)))
+        (call(x, y, z, shared)[0] + shared * 3).backward()
+        assert z._backward_hooks == hooks
+        return sorted(calls)
+
+    fast = torch.compile(two_heads, backend="dimguard")
+    assert calls_under(fast) == calls_under(two_heads) == [(0, [2]), (3, [3])]
+    monkeypatch.setattr(gc, "get_objects", None)  # A step that adds no hook must not search.
+    monkeypatch.setattr(registry, "_accounted", torch.utils.hooks.RemovableHandle.next_id)
+    for _ in range(2):
+        x = torch.ones(1, requires_grad=True)
+        fast(x, x * 2, *(torch.ones(1, requires_grad=True) for _ in range(2)))[0].backward()
+        assert x.grad == 2
 
 
 class Doubled(torch.autograd.Function):

@@ -10,6 +10,7 @@ import torch
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch._graphs import example_of
+from dimguard.torch._hooks import registry, skip_none
 from dimguard.torch._private import TracingContext, tree_leaves, tree_map
 
 aten = torch.ops.aten
@@ -17,15 +18,18 @@ aten = torch.ops.aten
 _Gradients = Sequence[torch.Tensor | None]
 
 
-def _custom_nodes(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
-    """Yields the autograd nodes of custom Functions, in Python or C++, from these nodes back."""
+def _nodes_behind(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
     pending, seen = list(roots), {None}
     while pending:
         if (node := pending.pop()) not in seen and node not in excluded:
             seen.add(node)
             pending += [each for each, _ in node.next_functions]
-            if _is_in_python(node) or "CppNode" in node.name():
-                yield node
+            yield node
+
+
+def _custom_nodes(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
+    """Yields the autograd nodes of custom Functions, in Python or C++, from these nodes back."""
+    return (x for x in _nodes_behind(roots, excluded) if _is_in_python(x) or "CppNode" in x.name())
 
 
 def _is_in_python(node: Any) -> bool:
@@ -57,11 +61,12 @@ def _skip_unused_sources(sources: Sequence[Any], results: _Gradients, given: _Gr
     """The engine visits all that made the graph's inputs, even those that got no gradient."""
     if any(each is None for each in given):
         roots = [node for node, result in zip(sources, results, strict=True) if result is None]
+        skip_none(list(_nodes_behind(roots)))
         for node in _custom_nodes(roots):
             if not node.metadata.get("dimguard"):
                 node.metadata["dimguard"] = True
                 reference = weakref.ref(node) if _is_in_python(node) else lambda: None
-                node.register_prehook(functools.partial(_skip_if_unused, reference))
+                registry.add(node.register_prehook, functools.partial(_skip_if_unused, reference))
 
 
 def without_materialized_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -77,7 +82,7 @@ def without_materialized_gradients(function: Callable[..., Any]) -> Callable[...
             node.set_materialize_grads(False)
             sources = [each for each, _ in node.next_functions]
             earlier.update(sources)
-            node.register_hook(functools.partial(_skip_unused_sources, sources))
+            registry.add(node.register_hook, functools.partial(_skip_unused_sources, sources))
         return results
 
     return call

@@ -1,0 +1,77 @@
+"""Keeps autograd's hooks from being called with None, where eager mode would not reach them."""
+
+import gc
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils.hooks import RemovableHandle
+
+# Their hooks expect every node that the engine visits.
+_NEED_NONE = ("dimguard.", "torch.autograd.graph")
+
+
+class _Registry:
+    """Finds the tables that hold hooks. PyTorch gives no way from a node to those of its tensors,
+    which may be gone, so the heap is searched, once for each time that hooks have been added."""
+
+    def __init__(self) -> None:
+        self._accounted = 0  # The handles that are ours, or older than the latest search.
+        self._found: list[weakref.ref[Any]] = []
+
+    def add(self, register: Callable[[Any], RemovableHandle], hook: Any) -> RemovableHandle:
+        self._accounted += 1
+        return register(hook)
+
+    def of_node(self, register: Callable[[Any], RemovableHandle]) -> Any:
+        with self.add(register, id) as handle:
+            return handle.hooks_dict_ref()
+
+    def of_tensors(self) -> list[Any]:
+        if self._accounted != (count := RemovableHandle.next_id):
+            tables = tuple(x for x in gc.get_objects() if type(x) is OrderedDict and _has_hooks(x))
+            # Only a tensor or C++ holds such a table. Modules and optimizers have others.
+            owners = [x for x in gc.get_referrers(*tables) if x is not tables]
+            others = gc.get_referents(*(x for x in owners if not issubclass(type(x), torch.Tensor)))
+            taken = set(map(id, others))
+            self._found = [weakref.ref(each) for each in tables if id(each) not in taken]
+            self._accounted = count
+        return [each() for each in self._found]
+
+
+registry = _Registry()
+
+
+def _has_hooks(table: Any) -> bool:
+    return any(type(key) is int and callable(hook) for key, hook in list(table.items())[:1])
+
+
+def _unless_none(hook: Callable[..., Any], *args: Any) -> Any:
+    gradients = args[-1] if isinstance(args[-1], tuple) else args[-1:]
+    return None if all(each is None for each in gradients) else hook(*args)
+
+
+def _restore(table: Any, key: int, hook: Any) -> None:
+    if key in table:
+        table[key] = hook
+
+
+def skip_none(nodes: Sequence[Any]) -> None:
+    """For the rest of this backward pass, in which these nodes may get no gradient."""
+    leaves = [each.variable for each in nodes if hasattr(each, "variable")]
+    tables = [each._backward_hooks for each in leaves]
+    tables += registry.of_tensors() if len(leaves) < len(nodes) else []
+    tables += [
+        registry.of_node(add) for x in nodes for add in (x.register_prehook, x.register_hook)
+    ]
+    for table in filter(None, tables):
+        for key, hook in list(table.items()):
+            if not str(getattr(getattr(hook, "func", hook), "__module__", "")).startswith(
+                _NEED_NONE
+            ):
+                table[key] = partial(_unless_none, hook)
+                undo = partial(_restore, table, key, hook)
+                torch.autograd.Variable._execution_engine.queue_callback(undo)
