@@ -57,7 +57,9 @@ static PyObject *define_op(PyObject *module, PyObject *arguments)
     const char *name = NULL;
     PyObject *mutated = NULL;
     /* Eager PyTorch makes every call, in order, and a kernel may count on that. */
-    dg_op_options options = {sizeof options, run_kernel, .tags = DG_TAG_NONDETERMINISTIC};
+    dg_op_options options = {sizeof options, run_kernel,
+                             .device_types = (const char *[]){"cpu", "cuda"},
+                             .device_type_count = 2, .tags = DG_TAG_NONDETERMINISTIC};
     OWNED PyObject *keep_alive = PyList_New(0);
     if (!keep_alive || !PyArg_ParseTuple(arguments, "ssO!O", &name, &options.schema, &PyList_Type,
                                          &mutated, &options.user))

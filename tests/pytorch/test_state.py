@@ -51,6 +51,31 @@ def test_parameters_are_read_on_every_call(wrap):
         check_sizes(fast, [4], 3)
 
 
+@pytest.mark.parametrize("make", [compile, lambda x: torch.compile(x, backend="dimguard")])
+def test_by_default_a_write_that_pytorch_does_not_count_is_seen(make):
+    module, x = nn.Linear(3, 40), torch.randn(4, 3)
+    with torch.inference_mode():
+        offset = torch.zeros(40)
+    fast = make(function := lambda x: module(x) + offset)
+    check_call(fast, function, x)
+    module.weight.data.mul_(2)
+    module.bias.detach().numpy()[:] += 1
+    with torch.inference_mode():
+        offset += 3
+    check_call(fast, function, x)
+
+
+def test_a_write_that_a_frozen_view_would_miss_is_refused():
+    whole = torch.zeros(4)
+    part = whole[:2]
+    fast = compile(lambda x: (x.add_(1), part * 2)[1], freeze=True)
+    assert fast(whole[2:]).tolist() == [0, 0]
+    for call in (lambda: fast(whole[1:3]), compile(lambda: (whole.add_(1), part * 2), freeze=True)):
+        with pytest.raises(dimguard.UnsupportedError, match="overlaps a frozen tensor"):
+            call()
+    assert whole.tolist() == [0, 0, 1, 1]
+
+
 def test_frozen_parameters_that_change_uncounted_wait_for_a_refresh(tmp_path):
     module, x = nn.Linear(3, 40), bounded(torch.randn(4, 3))
     fast = compile(module, freeze=True)

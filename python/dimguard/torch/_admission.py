@@ -69,5 +69,13 @@ def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: 
                 f"the function changes a {type(container).__name__} that it is given and also "
                 "holds, and would not see the change by the other name"
             )
+    for source in captures.uses.written if captures.state.frozen_storages else ():
+        tensor = leaf_of(source, arguments.leaves)
+        frozen = captures.state.frozen_storages.get(tensor.untyped_storage().data_ptr(), ())
+        if any(_overlap(tensor, each) for each in frozen):
+            raise UnsupportedError(
+                f"the function changes {name_of(source)}, which overlaps a frozen tensor; "
+                "compile without freeze=True"
+            )
     if captures.uses.written or captures.uses.strided:
         _check_memory(captures.uses, arguments.leaves, name_of)

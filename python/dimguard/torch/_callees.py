@@ -32,7 +32,8 @@ _EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sy
     thread.start_new_thread thread.start_joinable_thread thread.locked datetime.now datetime.utcnow
     datetime.today numpy.fromfile numpy.tofile torch.from_file torch.manual_seed torch.seed
     torch.set_state torch.initial_seed torch.set_default_device torch.set_default_tensor_type
-    torch.set_flush_denormal torch.set_printoptions""")
+    torch.set_flush_denormal torch.set_printoptions torch._cuda_synchronize torch._cuda_setStream
+    torch._accelerator_synchronizeDevice torch._accelerator_setStream""")
 _HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
 # Settings that need no guard: they are part of the call's key, or the capture sets them.
 _MODES = re.compile("grad|autocast(?!_cache)|default_dtype|torch_function|dispatch")
@@ -109,6 +110,8 @@ def has_effect(package: str, name: str, args: list[Any]) -> bool:
         return not in_memory and name not in ("StringIO", "BytesIO")
     if (package, name) == ("random", "seed"):
         return all(each is None for each in args[1:])
+    if package == "torch" and name.startswith(("wait", "record", "synchronize", "query")):
+        return bool(args) and isinstance(args[0], torch.Stream | torch.Event | torch.cuda.Event)
     is_pure = package in _PURE_PACKAGES or f"{package}.{name}" in _HARMLESS
     return not is_pure or f"{package}.{name}" in _EFFECTS
 

@@ -20,6 +20,7 @@ import torch
 
 from dimguard._errors import Error, UnsupportedError
 from dimguard.torch import _code
+from dimguard.torch._devices import current_gpu
 from dimguard.torch._folding import Folding, lines_behind
 from dimguard.torch._inputs import Inputs
 from dimguard.torch._lineage import Source, Uses
@@ -79,6 +80,7 @@ class Dim(NamedTuple):
 
 class Input(NamedTuple):
     dtype: torch.dtype | None  # None for an integer argument, whose value is its only dim.
+    device: torch.device | None
     traits: Traits
     dims: list[Dim]
 
@@ -98,6 +100,7 @@ class Capture:
     program: Program | None = None
     refusal: Exception | None = None  # The exception raised, if there is no program.
     uses: Uses = field(default_factory=Uses)
+    gpu: torch.device | None = None
     formatted_at: str | None = None  # A line that specialises a size by formatting it as a string.
     orders: dict[int, list[int]] = field(default_factory=dict)  # Outputs' axis orders in memory.
     storing_lines: frozenset[str] = frozenset()  # Lines that compute tensors kept as state.
@@ -151,7 +154,7 @@ class _Environment(ShapeEnv):
 
 def _symbolic_dims(env: Any, inputs: Sequence[Input], found: Capture) -> list[list[Any]]:
     created: dict[str | None, Any] = {}
-    for position, (dtype, _, dims) in enumerate(inputs):
+    for position, (dtype, *_, dims) in enumerate(inputs):
         for axis, (name, example) in enumerate(dims):
             if name is None or name in created:
                 continue
@@ -185,6 +188,8 @@ def thread_modes() -> dict[str, Any]:
         "grad mode": torch.is_grad_enabled(),
         "the default dtype": torch.get_default_dtype(),
         "autocast": (torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")),
+        "CUDA's autocast": (torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda")),
+        "the current GPU": current_gpu(),
     }
 
 
@@ -214,13 +219,14 @@ def _outcome_of(
             changed.append((position, flattener.form_inside(container)))
     outputs = flattener.leaves[len(leaves) :]
     kinds = tuple(_KINDS.get(type(each), torch.Tensor) for each in outputs)
-    return Outcome(structure, tuple(changed), kinds), outputs
+    devices = tuple(each.device if torch.is_tensor(each) else None for each in outputs)
+    return Outcome(structure, tuple(changed), kinds, devices), outputs
 
 
 @contextlib.contextmanager
 def _below_autograd() -> Iterator[None]:
     """Restores the modes on exit, so that a function which changes one is refused every time."""
-    is_enabled, dtype, (_, cast_dtype) = thread_modes().values()
+    is_enabled, dtype, (_, cpu_dtype), (_, cuda_dtype), _ = thread_modes().values()
     with (
         torch.inference_mode(False),
         torch.set_grad_enabled(is_enabled),
@@ -230,7 +236,8 @@ def _below_autograd() -> Iterator[None]:
             yield
         finally:
             torch.clear_autocast_cache()  # The cache would keep fake tensors alive.
-            torch.set_autocast_dtype("cpu", cast_dtype)
+            torch.set_autocast_dtype("cpu", cpu_dtype)
+            torch.set_autocast_dtype("cuda", cuda_dtype)
             if torch.get_default_dtype() != dtype:  # The default dtype is shared by all threads.
                 torch.set_default_dtype(dtype)
 
@@ -318,8 +325,8 @@ class Subject:
         try:
             with _below_autograd(), mode, enable_python_dispatcher():
                 leaves = [
-                    wrap(dims[0]) if each.dtype is None else each.traits.fake(dims, each.dtype)
-                    for each, dims in zip(self.inputs, sizes, strict=True)
+                    traits.fake(dims, dtype, device) if dtype else wrap(dims[0])
+                    for (dtype, device, traits, _), dims in zip(self.inputs, sizes, strict=True)
                 ]
                 recorder = Recorder(mode, leaves, self.state.capture)
                 outcome, outputs = self._run(recorder, leaves, reads, text, folds)
@@ -342,6 +349,7 @@ class Subject:
             stored = reads.find(reads.stored()) if reads else []
             found.storing_lines = lines_behind(recorder, stored)
             found.uses, found.orders = recorder.lineage.uses, recorder.result_orders
+            found.gpu = recorder.gpu()
             recorded = recorder.captured, recorder.steps, checks, outputs
             found.program = Program(
                 found.symbols, *recorded, outcome, env.untaken, recorder.appends

@@ -26,7 +26,7 @@ class CallKey(NamedTuple):
     """The dispatch key: everything that the calls of one signature have in common."""
 
     call: Call
-    kinds: tuple[Any, ...]  # For each leaf, its dtype and rank, or None for an int.
+    kinds: tuple[Any, ...]  # For each leaf, its dtype, rank and device, or None for an int.
     modes: tuple[tuple[str, object], ...]
     forward: Any  # What is called in place of the module, to skip its hooks; or None.
     part: Any  # The submodule that is called in place of the module, or None.
@@ -76,6 +76,8 @@ def _of_leaves(name: str, old: Any, new: Any) -> Iterator[Cause]:
     elif old[1] != new[1]:
         detail = f"{old[1]} and then {new[1]}"
         yield Cause(f"the rank of `{name}` changes", "unsqueeze it to one rank", detail=detail)
+    elif old[2] != new[2]:
+        yield Cause(f"the device of `{name}` changes", detail=f"{old[2]} and then {new[2]}")
 
 
 def _children(structure: Node) -> dict[Any, Structure]:

@@ -15,6 +15,7 @@ from dimguard._errors import UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _code
 from dimguard.torch import _ops as ops
+from dimguard.torch._devices import await_stream, gpu_among
 from dimguard.torch._numbers import PLAIN_KINDS, converted
 from dimguard.torch._ops import Tensor
 from dimguard.torch._private import UnsupportedOperatorException
@@ -32,6 +33,7 @@ class _Hole(NamedTuple):
     position: int
     kind: type[Any]
     is_mutated: bool
+    device: torch.device | None
 
 
 def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -57,7 +59,9 @@ def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given
         return value
     if id(value) not in holes:
         kind = PLAIN_KINDS.get(type(value), torch.Tensor)
-        holes[id(value)] = _Hole(len(holes), kind, any(value is each for each in targets))
+        device = value.device if kind is torch.Tensor else None
+        is_mutated = any(value is each for each in targets)
+        holes[id(value)] = _Hole(len(holes), kind, is_mutated, device)
         given.append(value)
     return holes[id(value)]
 
@@ -96,7 +100,7 @@ def _kernel(
             borrowed = [torch.from_dlpack(each) for each in given[: len(holes)]]
             # Pass copies, because the op may keep references to its arguments.
             values = [
-                each.clone() if hole.kind is torch.Tensor else hole.kind(each)
+                each.to(hole.device, copy=True) if hole.device else hole.kind(each)
                 for hole, each in zip(holes, borrowed, strict=True)
             ]
             args = converted(template, lambda hole: values[hole.position], {_Hole})
@@ -105,7 +109,8 @@ def _kernel(
                 if hole.is_mutated:
                     borrowed[hole.position].copy_(values[hole.position])
             kept = itertools.compress(results_in(result), result_mask)
-            created = (torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept)
+            created = [torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept]
+            await_stream(gpu_among(each.device for each in borrowed + created))
             return list(map(torch.to_dlpack, created))
         # Reached only if `raised.kept` caught an exception.
         return f"{op.name()} raised {type(raised.error).__name__}"
@@ -118,7 +123,7 @@ def _define(
 ) -> Callable[..., Any]:
     name = f"{op.namespace}::{op._opname}.torch{next(_serial_numbers)}"
     parameters = [
-        f"Tensor(a{k}!) x{k}" if is_mutated else f"Tensor x{k}" for k, _, is_mutated in holes
+        f"Tensor(a{k}!) x{k}" if is_mutated else f"Tensor x{k}" for k, _, is_mutated, _ in holes
     ]
     parameters += [f"ScalarType dtype{k}, SymInt[] sizes{k}" for k in range(sum(result_mask))]
     schema = f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * sum(result_mask))})"

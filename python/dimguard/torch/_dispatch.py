@@ -247,9 +247,8 @@ class Dispatcher:
             (position, each.axis): each.name for each in groups for position in each.positions
         }
         inputs = [describe(names[k], x, shapes.get(k), k, shared) for k, x in enumerate(leaves)]
-        dtypes = [None if isinstance(each, int) else each.dtype for each in leaves]
         traits = key.traits or [Traits()] * len(leaves)
-        captures = Captures(entry.callee(self.original), key.call, dtypes, traits, self._state)
+        captures = Captures(entry.callee(self.original), key.call, leaves, traits, self._state)
         options = self._options_for(key, names, leaves)
         result = Signature(captures, inputs, options, self._marks, self.policy, cause, groups)
         if entry.is_from_method and "policy" not in options:
@@ -289,7 +288,7 @@ class Dispatcher:
     def _route(
         self, call: Call, entry: Entry, leaves: list[Any], action: _Action[_T]
     ) -> tuple[Signature, _T]:
-        kinds = tuple([None if isinstance(x, int) else (x.dtype, x.ndim) for x in leaves])
+        kinds = tuple([None if isinstance(x, int) else (x.dtype, x.ndim, x.device) for x in leaves])
         key = CallKey(call, kinds, _modes(), entry.forward, entry.part)
         default = self._find(key, entry, leaves)
         if not default.looks_at_traits_of(leaves):

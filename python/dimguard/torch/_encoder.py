@@ -24,7 +24,7 @@ def forward(
     if not nests:
         return ORIGINAL(self, src, mask, padding, is_causal)
     lengths = (padding == 0).sum(1, keepdim=True)
-    is_dropped = torch.arange(src.size(1)) >= lengths
+    is_dropped = torch.arange(src.size(1), device=src.device) >= lengths
     if getattr(self, "mask_check", True):  # PyTorch nests only if all the padding is at the end.
         is_dropped &= (is_dropped == (padding != 0)).all()
     else:

@@ -30,9 +30,10 @@ from dimguard._options import Options, StrPath, dim_text, for_library
 from dimguard._reports import Report
 from dimguard.torch import _code
 from dimguard.torch._capture import Call
+from dimguard.torch._devices import gpu_among
 from dimguard.torch._forks import no_fork
 from dimguard.torch._ops import dtype_name
-from dimguard.torch._private import int_oo, tree_flatten_with_path, tree_unflatten
+from dimguard.torch._private import int_oo, tree_flatten_with_path, tree_leaves, tree_unflatten
 from dimguard.torch._program import Policy
 from dimguard.torch._state import Weights
 from dimguard.torch._tracer import Captures, Tracer
@@ -147,11 +148,14 @@ class Export:
                 self._inputs.append((node.name, dtype_name(example.dtype), ", ".join(dims)))
         [results] = self._module.graph.output_node().args
         self._kept = [k for k, each in enumerate(results) if each is not None]
-        dtypes = [
-            getattr(x, "dtype", torch.int64) for x in self._examples if isinstance(x, _VARYING)
+        rows = torch.empty(0, dtype=torch.int64, device="cpu")
+        leaves = [
+            x if torch.is_tensor(x) else rows for x in self._examples if isinstance(x, _VARYING)
         ]
-        call, traits = Call(tuple(range(len(dtypes))), ()), [Traits()] * len(dtypes)
-        captures = Captures(self._run, call, [*dtypes], traits, Weights())
+        call, traits = Call(tuple(range(len(leaves))), ()), [Traits()] * len(leaves)
+        captures = Captures(self._run, call, leaves, traits, Weights())
+        values = tree_leaves([node.meta.get("val") for node in program.graph.nodes])
+        captures.gpu = gpu_among(each.device for each in values if torch.is_tensor(each))
         self.tracer = Tracer(captures, Policy(freezes=True), len(self._kept))
 
     def _dim_of(self, size: Any, axis: str) -> str:
@@ -166,7 +170,7 @@ class Export:
             args[k] = args[k].size(0) if isinstance(example, torch.SymInt) else args[k]
         interpreter = _Interpreter(self._module)
         interpreter.extra_traceback = False
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        with torch.no_grad(), torch._C._DisableAutocast():
             results = interpreter.run(*args, enable_io_processing=False)
             # Clone, so that no output aliases an input or another output.
             dense = {"memory_format": torch.contiguous_format}

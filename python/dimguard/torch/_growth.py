@@ -46,7 +46,7 @@ def _tensor_of(array: Any, dtype: torch.dtype | None) -> torch.Tensor:
 def _appends_for(captures: Captures, leaves: Sequence[Any]) -> Appends | None:
     """Returns the call's appends, if a session's step is all that the call needs."""
     uses, appends = captures.uses, captures.appends()
-    if not appends or uses.written or uses.differentiated or uses.draws:
+    if not appends or uses.written or uses.differentiated or uses.draws or captures.gpu:
         return None
     permuted = captures.orders_for(captures.outcomes[0], leaves)
     if any(output in permuted for output in appends.pairs.values()):

@@ -1,6 +1,7 @@
 """Reproduces the errors of an op's CPU kernel, by running that kernel on zeros.
 
-Fake tensors skip the kernel's checks of dtypes and scalars, and have errors of their own.
+Fake tensors skip the kernel's checks of dtypes and scalars, and have errors of their own. A
+CUDA kernel is never tried, since an assertion in one would make the GPU unusable.
 """
 
 import contextlib
@@ -24,12 +25,15 @@ from dimguard.torch._traits import example_size
 
 _SMALL = 8
 _AT_ANY_SIZE = re.compile(r"not implemented for|type|bool|integ|floating", re.IGNORECASE)
+_ONLY_ON_THE_CPU = re.compile("Half|BFloat16|Could not run")
 
 
 def _example(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         layout = tree_map(_example, (list(value.shape), value.stride()))
         return torch.empty_strided(*layout, dtype=value.dtype).zero_()
+    if isinstance(value, torch.device) and value.type == "cuda":
+        return torch.device("cpu")
     if isinstance(value, torch.SymFloat | torch.SymBool):
         return value.node.pytype(value.node.hint or 0)
     return example_size(value) if isinstance(value, torch.SymInt) else value
@@ -69,7 +73,7 @@ def _can_try(op: Any, values: Any) -> bool:
 def _cache_key(value: Any) -> Any:
     """Returns a cache key that is equal for arguments with the same example values."""
     if isinstance(value, torch.Tensor):
-        return value.dtype, *map(example_size, value.shape)
+        return value.dtype, value.is_cuda, *map(example_size, value.shape)
     return tuple(map(_cache_key, value)) if isinstance(value, list) else repr(_example(value))
 
 
@@ -80,6 +84,8 @@ def as_in_eager(op: Any, args: Any, kwargs: Any, passed: set[object]) -> Iterato
     key = op, _cache_key([args, *kwargs.values()]), *kwargs
     if key not in passed:
         error = _error_of(op, args, kwargs, _shrunk) if _can_try(op, (args, kwargs)) else None
+        if error and any(torch.is_tensor(x) and x.is_cuda for x in tree_leaves(args)):
+            error = None if _ONLY_ON_THE_CPU.search(str(error)) else error
         if error and _AT_ANY_SIZE.search(str(error)):
             raise error
         passed.add(key)

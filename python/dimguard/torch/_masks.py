@@ -16,6 +16,7 @@ class _Draw(NamedTuple):
     shape: Callable[[Sequence[Any]], list[int]]
     order: list[int]  # Axes, outermost in memory first. Random numbers fill memory in order.
     probability: float
+    device: torch.device
 
 
 def _probability_in(node: torch.fx.Node) -> float | None:
@@ -61,16 +62,16 @@ class Masks:
             with graph.inserting_before(first_op):
                 mask = graph.placeholder(f"mask_{len(self._draws)}")
             with x.fake_mode:
-                mask.meta["val"] = torch.empty(x.shape, dtype=torch.bool)
+                mask.meta["val"] = torch.empty(x.shape, dtype=torch.bool, device=x.device)
             node.target = (
                 _bernoulli_from_mask if node.target is aten.bernoulli.p else _dropout_from_mask
             )
             node.args = node.args[0], mask, probability
-            self._draws.append(_Draw(shape, order_of(x.stride()), probability))
+            self._draws.append(_Draw(shape, order_of(x.stride()), probability, x.device))
 
     def draw(self, args: Sequence[Any]) -> list[torch.Tensor]:
         masks = []
-        for shape, order, probability in self._draws:
-            mask = torch.empty_permuted(shape(args), order, dtype=torch.bool)
+        for shape, order, probability, device in self._draws:
+            mask = torch.empty_permuted(shape(args), order, dtype=torch.bool, device=device)
             masks.append(mask.bernoulli_(probability).contiguous())
         return masks

@@ -56,6 +56,7 @@ class Outcome(NamedTuple):
     result: Structure
     changed: tuple[tuple[int, Node], ...]  # The argument containers that the call mutated.
     kinds: tuple[type[Any], ...]  # Each output's type: Tensor, int, bool or float.
+    devices: tuple[torch.device | None, ...]  # Each output's; None for a number.
 
 
 class Appends(NamedTuple):
@@ -96,7 +97,7 @@ def needs_data(where: str) -> DataDependentError:
 
 def problem_with(tensor: torch.Tensor) -> str | None:
     """Returns why the library cannot read the tensor in place, or None if it can."""
-    if not tensor.is_cpu:
+    if not (tensor.is_cpu or tensor.is_cuda):
         return f"on {tensor.device}"
     if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
         return "sparse, nested or quantised"
@@ -131,7 +132,10 @@ class Captured:
             if is_frozen and not self.is_literal:
                 self._on_freeze(self.tensor)
             real = torch.view_as_real(self.tensor) if self.tensor.is_complex() else self.tensor
-            self._shared = native.tensor(torch.to_dlpack(real), is_frozen)
+            # The library folds and packs only what the host can read.
+            self._shared = native.tensor(
+                torch.to_dlpack(real.cpu() if is_frozen else real), is_frozen
+            )
         return self._shared
 
 

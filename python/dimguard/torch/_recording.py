@@ -17,6 +17,7 @@ import torch
 
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _custom, _fakes, _observer, _rules
+from dimguard.torch._devices import gpu_among
 from dimguard.torch._kernel_errors import as_in_eager
 from dimguard.torch._lineage import Lineage, storage_of
 from dimguard.torch._numbers import SYMBOLIC, converted
@@ -124,6 +125,7 @@ class Recorder(TorchDispatchMode):
         self.appends: Appends | None = None
         self.scalars = Scalars()
         self._mode = mode
+        self._has_gpu_input = any(each.is_cuda for each in _tensors_in(inputs))
         self._capture = capture
         self._tensors: list[Any] = list(inputs)  # By slot. Kept alive, so that no id is reused.
         self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
@@ -173,9 +175,10 @@ class Recorder(TorchDispatchMode):
 
     def _run_literal(self, tensor: Any) -> Any:
         copy = self._run(aten.clone.default, [self.fake_of(tensor, is_literal=True)], {})
-        if not isinstance(tensor, FakeTensor) and not tensor.untyped_storage().resizable():
+        is_real = not isinstance(tensor, FakeTensor)
+        if is_real and tensor.is_cpu and not tensor.untyped_storage().resizable():
             self._unwritable[storage_of(copy)] = "a tensor that shares a NumPy array's memory"
-        elif not isinstance(tensor, FakeTensor):
+        elif is_real:
             self.scalars.note_literal(copy, tensor)
         return copy
 
@@ -205,6 +208,9 @@ class Recorder(TorchDispatchMode):
 
     def stands_for(self, fake: Any, tensor: Any) -> bool:
         return id(tensor) in self._stand_ins and self._stand_ins[id(tensor)][0] is fake
+
+    def gpu(self) -> torch.device | None:
+        return gpu_among(each.device for each in _tensors_in(self._tensors))
 
     def storage_at(self, slot: Slot) -> int:
         return storage_of(self._tensors[slot.number])
@@ -246,6 +252,10 @@ class Recorder(TorchDispatchMode):
         storages = list(map(storage_of, tensors))
         outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
         self._shared = {each for each in storages if storages.count(each) > 1} - outside
+        for each in (x for x in tensors if storage_of(x) in self._shared):
+            # A result is copied if the library gives it on another device.
+            if each.is_cuda != self._has_gpu_input:
+                raise self._unsupported(f"returning aliases on {each.device} from these inputs")
         aliased = outside | self._shared
         for each in aliased & self._unwritable.keys():
             raise self._unsupported(f"returning an alias of {self._unwritable[each]}")
@@ -314,7 +324,7 @@ class Recorder(TorchDispatchMode):
                 self._decomposing.pop()
             if result is not NotImplemented:
                 return result
-        if op.namespace in ("aten", "prims"):
+        if op.namespace in ("aten", "prims", "streams"):
             raise self._unsupported(f"the op {op.name()}")
         return self._run_custom(op, args, kwargs)
 

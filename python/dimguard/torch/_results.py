@@ -38,7 +38,8 @@ def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
 def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
     if result.ndim != len(order):  # The order was recorded on another branch.
         return result
-    return torch.empty_permuted(result.shape, order, dtype=result.dtype).copy_(result)
+    empty = torch.empty_permuted(result.shape, order, dtype=result.dtype, device=result.device)
+    return empty.copy_(result)
 
 
 def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[torch.Tensor]) -> Any:

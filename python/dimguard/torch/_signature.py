@@ -18,6 +18,7 @@ from dimguard.torch import _replays
 from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._alike import Group
 from dimguard.torch._causes import NEW_MARK, OUTGROWN, Cause
+from dimguard.torch._devices import await_stream, options_on
 from dimguard.torch._growth import Growth
 from dimguard.torch._guards_report import Part, causes_in
 from dimguard.torch._lineage import Source
@@ -72,7 +73,8 @@ class Signature:
 
     def _make_function(self) -> tuple[native.Function, Tracer]:
         tracer = Tracer(self._captures, self._policy)
-        return native.captured(tracer, self._inputs, tracer.output_count, self._options), tracer
+        options = options_on(tracer.gpu, self._options)
+        return native.captured(tracer, self._inputs, tracer.output_count, options), tracer
 
     def _outgrow(self, function: native.Function) -> None:
         with self._lock:
@@ -94,6 +96,7 @@ class Signature:
         """Runs an action that may trace, rebuilding the function if it needs more outputs."""
         while True:
             function, tracer = self._current
+            await_stream(tracer.gpu)  # Guards may read an input's elements too.
             try:
                 return tracer.attempt(functools.partial(action, function)), tracer
             except OutgrownError:
@@ -130,8 +133,9 @@ class Signature:
         ]
         while True:
             tracer = Tracer(captures, self._policy)
+            options = options_on(tracer.gpu, self._options)
             own, sizes = (
-                native.captured(tracer, described, tracer.output_count, self._options | {"dims": x})
+                native.captured(tracer, described, tracer.output_count, options | {"dims": x})
                 for described, x in [(inputs, dims), (shaped, streamed)]
             )
             given = (
@@ -267,6 +271,8 @@ class Signature:
 
         results, tracer = self._use(run)
         outcome = captures.outcomes[int(results[-1]) if tracer.names_outcome else 0]
+        for position, device in enumerate(outcome.devices if captures.gpu else ()):
+            results[position] = results[position].to(device)
         for position, order in captures.orders_for(outcome, arguments.leaves).items():
             results[position] = laid_out(results[position], order)
         return deliver(outcome, captures.uses, arguments, results)
@@ -276,7 +282,7 @@ class Signature:
         continues the same random stream, so that no numbers repeat."""
         with self._lock:
             if not self._drawing:
-                function.seed(int(torch.randint(END, ())))
+                function.seed(int(torch.randint(END, (), device=self._captures.gpu)))
             self._drawing.append(None)
         try:
             return function.call(tensors)

@@ -47,6 +47,7 @@ class _Facts:
     def __init__(self) -> None:
         self._places: list[Place] = []
         self._guard = 0, Guard()
+        self.by_storage: dict[int, list[torch.Tensor]] = {}  # Frozen tensors, by their storage.
 
     def add(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
         place = Place(partial(fact, tensor))
@@ -54,6 +55,7 @@ class _Facts:
         self._places.append(place)
 
     def add_version(self, tensor: torch.Tensor) -> None:
+        self.by_storage.setdefault(tensor.untyped_storage().data_ptr(), []).append(tensor)
         if not tensor.is_inference():  # Inference tensors have no version counter.
             self.add(tensor, _VERSION)
 
@@ -74,6 +76,7 @@ class Constants:
         self.capturing_threads: list[int] = []  # The thread of each capture.
         self._captured: dict[object, Captured] = {}
         self._frozen = _Facts()
+        self.frozen_storages = self._frozen.by_storage
 
     def first_change(self) -> str | None:
         """Names a value that has changed since the captures, if any. Each call checks this
@@ -93,7 +96,7 @@ class Constants:
         lists, are unique by value."""
         key: object = id(tensor)
         if is_literal:
-            tensor = tensor.clone(memory_format=torch.contiguous_format)
+            tensor = tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
             key = tensor.dtype, tensor.shape, tensor.view(-1).view(torch.uint8).numpy().tobytes()
         else:
             for fact in _PLACEMENT:

@@ -11,6 +11,7 @@ from dimguard._library import native
 from dimguard.torch import _ops as ops
 from dimguard.torch._capture import Call, Capture, Dim, Input, Subject
 from dimguard.torch._code import Origin
+from dimguard.torch._devices import gpu_among
 from dimguard.torch._expressions import GuardEvaluator, InexpressibleError
 from dimguard.torch._intervals import guards_for
 from dimguard.torch._lineage import Uses
@@ -29,7 +30,7 @@ _TEXT_OF_A_SIZE = f"the function makes text of a size, which needs a capture for
 
 
 class OutgrownError(Exception):
-    """A program needs outputs that the library's function was not made with."""
+    """A program needs outputs or a GPU that the library's function was not made with."""
 
 
 def _evaluator(found: Capture, values: dict[Any, Any]) -> GuardEvaluator:
@@ -55,13 +56,13 @@ def _refuse_endless_formatting(alike: Sequence[Capture]) -> None:
 
 
 class Captures:
-    """All the captures of one function for one signature."""
+    """All the captures of one function for one signature. `leaves` are an example's."""
 
     def __init__(
         self,
         function: Callable[..., Any],
         call: Call,
-        dtypes: list[torch.dtype | None],
+        leaves: Sequence[Any],
         traits: Sequence[Traits],
         state: Constants,
     ) -> None:
@@ -73,7 +74,9 @@ class Captures:
         self.formatted_at: str | None = None  # From the latest capture.
         self.origins: dict[str, dict[Origin, None]] = {}  # The guards' origins, by line.
         self._subject = function, call
-        self.dtypes = dtypes
+        self.dtypes = [getattr(each, "dtype", None) for each in leaves]
+        self._devices = [getattr(each, "device", None) for each in leaves]
+        self.gpu = gpu_among(self._devices)  # A capture may find one that no input is on.
         self.state = state
         self._traits = traits
         self._by_sizes: dict[object, list[Capture]] = {}
@@ -93,7 +96,8 @@ class Captures:
         found = next((each for each in candidates if _holds(each, examples)), None)
         if found is None:
             _refuse_endless_formatting(candidates)
-            inputs = [Input(*each, []) for each in zip(self.dtypes, self._traits, strict=True)]
+            kinds = zip(self.dtypes, self._devices, self._traits, strict=True)
+            inputs = [Input(*each, []) for each in kinds]
             for position, size in sizes.items():
                 name = None if isinstance(size, int) else repr(size)
                 inputs[position[0]].dims.append(Dim(name, examples[position]))
@@ -137,7 +141,7 @@ class Captures:
         key = outcome, traits, tuple(n < 2 for each in sizes for n in each)
         if key not in self._orders:
             dims = [[Dim(None, n) for n in each] for each in sizes]
-            inputs = list(map(Input, self.dtypes, traits, dims))
+            inputs = list(map(Input, self.dtypes, self._devices, traits, dims))
             self._orders[key] = 0, Subject(*self._subject, inputs, self.state).capture().orders
         return self._orders[key][1]
 
@@ -163,6 +167,7 @@ class Captures:
     def _adopt(self, found: Capture) -> None:
         if found.program is None:
             return
+        self.gpu = gpu_among([self.gpu, found.gpu])
         if found.program not in self._programs:
             self._programs.append(found.program)
         found.program = self._programs[self._programs.index(found.program)]
@@ -185,6 +190,7 @@ class Tracer:
         self.width = max((len(each.kinds) for each in captures.outcomes), default=width)
         self.names_outcome = len(captures.outcomes) > 1
         self.output_count = self.width + self.names_outcome
+        self.gpu = captures.gpu
         self.trace_count = 0
         self._policy = policy
         self._is_first = not captures.outcomes
@@ -201,7 +207,8 @@ class Tracer:
     def interpret(self, program: Program, tensors: list[Tensor]) -> list[Tensor] | None:
         with raised.kept():
             number = self.captures.outcomes.index(program.outcome)
-            if len(program.outputs) > self.width or (number > 0 and not self.names_outcome):
+            lacks_outputs = len(program.outputs) > self.width or (number and not self.names_outcome)
+            if lacks_outputs or self.gpu != self.captures.gpu:
                 raise OutgrownError
             if not raised.is_interrupted:
                 outputs = interpret(program, tensors, self._policy)

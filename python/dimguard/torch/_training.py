@@ -1,5 +1,6 @@
 """Training: AOTAutograd makes a forward and a backward graph, and each is compiled by itself."""
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -17,6 +18,7 @@ from dimguard.torch._private import (
     min_cut_rematerialization_partition,
     without_first_call_checks,
 )
+from dimguard.torch._rules.cuda import unfused_attention
 from dimguard.torch._unused_outputs import (
     has_forking_function,
     is_tangent,
@@ -64,7 +66,7 @@ def _zeros_for(graph: torch.fx.Graph, position: int) -> Callable[[Sequence[Any]]
     example = example_of(graph.find_nodes(op="placeholder")[position])
     if (shape := Symbols(graph).shape_like(example)) is None:
         raise UnsupportedError("the loss ignores an output whose sizes depend on data; detach it")
-    return lambda args: torch.zeros(shape(args), dtype=example.dtype)
+    return lambda args: torch.zeros(shape(args), dtype=example.dtype, device=example.device)
 
 
 def _refuse_create_graph() -> None:
@@ -139,7 +141,7 @@ class _Compiler:
                 _refuse_create_graph()
             compiled = variant(tuple(position for position in tangents if args[position] is None))
             # The graph has its casts already, and AOTAutograd makes the autograd node.
-            with without_first_call_checks(), torch.no_grad(), torch.autocast("cpu", enabled=False):
+            with without_first_call_checks(), torch.no_grad(), torch._C._DisableAutocast():
                 results = compiled(args)
             args.clear()
             return results
@@ -153,11 +155,13 @@ def for_training(
 ) -> Callable[..., Any]:
     keep_functions_whole(graph)
     compiler = _Compiler(options, graph)
-    function = aot_autograd(
+    compile_graphs = aot_autograd(
         fw_compiler=partial(compiler.compile, kind="forward"),
         bw_compiler=partial(compiler.compile, kind="backward"),
         inference_compiler=partial(compiler.compile, kind="inference"),
         decompositions={op: decomposition_table[op] for op in _DECOMPOSED},
         partition_fn=compiler.partition,
-    )(graph, example_inputs)
-    return without_materialized_gradients(function)
+    )
+    is_on_gpu = any(torch.is_tensor(each) and each.is_cuda for each in example_inputs)
+    with unfused_attention() if is_on_gpu else contextlib.nullcontext():
+        return without_materialized_gradients(compile_graphs(graph, example_inputs))

@@ -31,10 +31,10 @@ class Traits(NamedTuple):
                 extent = strides[axis] * sizes[axis]
         return strides
 
-    def fake(self, sizes: Sequence[Any], dtype: torch.dtype) -> torch.Tensor:
+    def fake(self, sizes: Sequence[Any], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
         if not self.layout:
-            return torch.empty(sizes, dtype=dtype, device="cpu")
-        return torch.empty_strided(sizes, self.strides_for(sizes), dtype=dtype, device="cpu")
+            return torch.empty(sizes, dtype=dtype, device=device)
+        return torch.empty_strided(sizes, self.strides_for(sizes), dtype=dtype, device=device)
 
 
 def example_size(size: Any) -> int:

@@ -23,6 +23,7 @@ _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_
 _LINSPACE_OPTIONS = {"start", "end", "steps", "dtype", "device"}
 _READS_DATA = {"tolist", "numpy", "__array__"}
 _READS_FORM = {"shape", "size", "dtype", "ndim", "dim", "numel", "__len__"}
+_READS_FORM |= {"device", "is_cuda", "is_cpu", "get_device"}
 _VIEWS_OR_COPIES = {"contiguous", "reshape", "reshape_as", "flatten", "ravel"}
 _READS_LAYOUT = {"is_contiguous", "dim_order"}
 _READS_STRIDES = {"stride", "storage_offset", "as_strided"}
@@ -199,6 +200,7 @@ def _construct(call: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(data, torch.Tensor) or not tree_any(_varies, data):
         return call(*args, **kwargs)
     options.pop("copy", None)
-    if is_method and options.get("dtype") is None:
-        options["dtype"] = args[0].dtype
+    for name in ("dtype", "device") if is_method else ():
+        if options.get(name) is None:
+            options[name] = getattr(args[0], name)
     return torch._refs.tensor(data, **options)

@@ -1,7 +1,8 @@
 """Tests dimguard on this machine's GPU, times its tiles and races its peers.
 
-The tests and the tiles need only the driver. The races need what requirements.txt lists, and
-download two models. What cannot run, or does not fit the time, is named in the results.
+The tests and the tiles need only the driver, and the tests of CUDA tensors PyTorch too. The races
+need what requirements.txt lists, and download two models. What cannot run, or does not fit the
+time, is named in the results.
 """
 
 import argparse
@@ -31,6 +32,7 @@ TILES = {"float16": ["16x64", "64x64", "128x128", "128x256"]}
 TILES["float32"] = TILES["float16"][:-1]
 SHAPES = [(1, 4096, 4096), (32, 4096, 4096), (128, 384, 1536), (1024, 1024, 1024), (4096,) * 3]
 CALLS = 10
+NO_PYTORCH = f"Not run: PyTorch is missing. `pip install -r {HERE / 'requirements.txt'}` gives it."
 
 
 @dataclass
@@ -89,6 +91,29 @@ def tests(runner: Runner) -> Iterator[str]:
     yield from run_tests(runner, TESTS, {"Result": []})
 
 
+def pytorch(runner: Runner) -> Iterator[str]:
+    if not importlib.util.find_spec("torch"):
+        yield NO_PYTORCH
+        return
+    folder = HERE / "pytorch"
+    line = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:logging",
+        "--tb=short",
+        "--rootdir",
+        folder,
+    ]
+    search = ":".join(filter(None, [f"{HERE}:{folder}", os.environ.get("PYTHONPATH")]))
+    more = {"PYTHONPATH": search, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    log = Path("gpu-pytorch.xml").absolute()
+    ending, _ = runner.run([*line, "--junitxml", log, folder / "on_cuda.py"], more)
+    yield f"`dimguard.torch` and the backend on CUDA tensors: {ending}. Each test is in {log.name}."
+
+
 def sanitizer(runner: Runner) -> Iterator[str]:
     path = os.environ.get("PATH", "") + ":/usr/local/cuda/bin"
     program = shutil.which("compute-sanitizer", path=path)
@@ -123,7 +148,7 @@ def tiles(runner: Runner) -> Iterator[str]:
 
 def races(runner: Runner) -> Iterator[str]:
     if not importlib.util.find_spec("torch"):
-        yield f"Not run: PyTorch is missing. `pip install -r {HERE / 'requirements.txt'}` gives it."
+        yield NO_PYTORCH
         return
     yield header("Work", "dimguard ms", "Peer", "Peer ms", "Speed against the peer")
     for name in RACES:
@@ -133,7 +158,7 @@ def races(runner: Runner) -> Iterator[str]:
 
 
 # With each one's share of the time. What one leaves goes to the next.
-PARTS = {tests: 0.2, tiles: 0.1, races: 0.5, sanitizer: 0.2}
+PARTS = {tests: 0.2, pytorch: 0.2, tiles: 0.1, races: 0.35, sanitizer: 0.15}
 
 
 def has_library(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Packs dist/dimguard-gpu.tar.xz: all that a machine with a GPU needs to test and time a build."""
 
+import importlib
 import re
 import shutil
 import subprocess
@@ -13,6 +14,8 @@ from on_gpu import DTYPES, TESTS
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 MAX_BYTES = 60_000_000
+# That machine may be unable to install anything. These are pure Python.
+PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 
 # The other machine's own must be used, since PyTorch shares them.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
@@ -47,6 +50,14 @@ def gather(build: Path, folder: Path) -> None:
     shutil.copytree(HERE, folder, ignore=ignored, dirs_exist_ok=True)
     for name in ["catalogue.py", "chat_model.py"]:
         shutil.copy(ROOT / "tests" / "zoo" / name, folder)
+    for name in PYTEST:
+        path = Path(importlib.import_module(name).__file__ or "")
+        if path.name == "__init__.py":
+            shutil.copytree(path.parent, folder / "pytorch" / name, ignore=ignored)
+        else:
+            shutil.copy(path, folder / "pytorch")
+    for name in ["on_cuda.py", "emulated_cuda.py", "compare.py", "conftest.py"]:
+        shutil.copy(ROOT / "tests" / "pytorch" / name, folder / "pytorch")
     for dtype, kind in DTYPES.items():
         ports = f"({kind}[m, k] a, {kind}[k, n] b) => ({kind}[m, n] y)"
         write_model(folder / "models" / f"{dtype}.onnx", ports + "{ y = MatMul(a, b) }")

@@ -4,6 +4,7 @@ sizes, requirements and kernels. PyTorch decomposes any op that has no rule."""
 from dimguard.torch._rules import (  # noqa: F401
     arranging,
     complex_numbers,
+    cuda,
     decompositions,
     distributions,
     elementwise,

@@ -160,7 +160,7 @@ def einsum(equation: str, tensors: Any, *, path: Any = None) -> Any:
 
 def _bessel_i(order: int, is_scaled: bool, x: Any) -> Any:
     """Uses the power series near 0, and the asymptotic series elsewhere."""
-    a, k = x.double().abs(), torch.arange(1, 51, dtype=torch.float64)
+    a, k = x.double().abs(), torch.arange(1, 51, dtype=torch.float64, device=x.device)
     near = ((a * a / 4)[..., None] / (k * (k + order))).cumprod(-1).sum(-1) + 1
     far = (((2 * k - 1) ** 2 - 4 * order) / (8 * k * a[..., None])).cumprod(-1).sum(-1) + 1
     y = torch.where(a < 25, near * (a / 2) ** order / a.exp(), far / (2 * math.pi * a).sqrt())
@@ -175,7 +175,7 @@ for order, name in enumerate(("i0", "special_i1")):
 
 @decomposition("_pdist_forward")
 def pdist(x: Any, p: float = 2) -> Any:
-    first, second = torch.triu_indices(x.size(0), x.size(0), 1)
+    first, second = torch.triu_indices(x.size(0), x.size(0), 1, device=x.device)
     return torch.linalg.vector_norm(x[first] - x[second], p, 1)
 
 

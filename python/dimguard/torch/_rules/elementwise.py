@@ -96,7 +96,7 @@ def signbit(x: Tensor) -> Tensor:
 def _stays_here(*args: Any) -> bool:
     devices = [each for each in args if isinstance(each, torch.device)]
     layouts = [each for each in args if isinstance(each, torch.layout)]
-    return all(each.type == "cpu" for each in devices) and set(layouts) <= {torch.strided}
+    return all(each.type in ("cpu", "cuda") for each in devices) and set(layouts) <= {torch.strided}
 
 
 @rule("to", "_to_copy", "prims::convert_element_type", when=_stays_here)

@@ -54,7 +54,8 @@ def _filter_gradient(x: Any, gradient: Any, taps: Sequence[int], *options: Any) 
     for tap in itertools.product(*map(range, taps)):
         window = x
         for axis, (k, step, gap) in enumerate(zip(tap, stride, dilation, strict=True), 2):
-            window = window.index_select(axis, torch.arange(gradient.size(axis)) * step + k * gap)
+            starts = torch.arange(gradient.size(axis), device=x.device) * step
+            window = window.index_select(axis, starts + k * gap)
         windows.append(rows(window))
     products = rows(gradient) @ torch.stack(windows, 2).flatten(1, 2).mT
     return products.reshape(gradient.size(1), x.size(1) // groups, *taps)
@@ -100,7 +101,7 @@ def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, edge: in
     """Sums, for each element, the gradients of the windows that contain it. A matmul with a weight
     matrix would turn one infinite gradient into NaN everywhere."""
     gradient, count = gradient.transpose(axis, -1), gradient.size(axis)
-    positions, parts = torch.arange(size) + edge, []
+    positions, parts = torch.arange(size, device=gradient.device) + edge, []
     for back in range(-(-width // step)):
         windows = positions // step - back
         is_in = (windows >= 0) & (windows < count) & (positions < windows * step + width)
@@ -113,7 +114,8 @@ def average_pool_backward(gradient: Any, x: Any, taps: Any, stride: Any, *option
     padding, _, counts_padding, divisor = options
     per_axis = (map(int, _each_axis(each, 2)) for each in (taps, stride or taps, padding))
     for axis, width, step, edge in zip((-2, -1), *per_axis, strict=True):
-        size, starts = x.size(axis), torch.arange(gradient.size(axis)) * step - edge
+        size = x.size(axis)
+        starts = torch.arange(gradient.size(axis), device=x.device) * step - edge
         ends = (starts + width).clamp(max=size + edge)
         counts = ends - starts if counts_padding else ends.clamp(max=size) - starts.clamp(min=0)
         shares = gradient if divisor else gradient / (counts.unsqueeze(1) if axis == -2 else counts)
@@ -126,7 +128,8 @@ def adaptive_average_pool_backward(gradient: Any, x: Any) -> Any:
     """Each iteration handles the last axis, and then swaps the last two axes."""
     for size in (x.size(-1), x.size(-2)):
         count = gradient.size(-1)
-        windows, positions = torch.arange(count), torch.arange(size).unsqueeze(1)
+        windows = torch.arange(count, device=x.device)
+        positions = torch.arange(size, device=x.device).unsqueeze(1)
         starts, ends = windows * size // count, ((windows + 1) * size + count - 1) // count
         shares = (gradient / (ends - starts)).unsqueeze(-2)
         gradient = shares.where((positions >= starts) & (positions < ends), 0).sum(-1).mT

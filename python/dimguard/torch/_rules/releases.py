@@ -28,7 +28,7 @@ def _quantile(
     skips_nan: bool, x: Any, q: Any, axis: Any = None, keepdim: bool = False, *, interpolation: str
 ) -> Any:
     """Computes the rank in float32, whose rounding picks the element when it is near an integer."""
-    q = q if torch.is_tensor(q) else torch.full((), q, dtype=x.dtype)
+    q = q if torch.is_tensor(q) else x.new_full((), q)
     torch._check(
         q.dtype is x.dtype and q.ndim < 2, lambda: "`q` must be 0-D or 1-D, as the input's dtype"
     )

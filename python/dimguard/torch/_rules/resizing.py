@@ -22,6 +22,10 @@ _FILTERS = {
     "_upsample_lanczos2d_aa": 4,
 }
 _AREA = 5
+_SHORTCUTS = (
+    "on a GPU, dimguard takes no fractional scale that keeps or doubles a size, where PyTorch's "
+    "kernels disagree; pass `size`"
+)
 
 torch.library.define(
     "dimguard::resize",
@@ -73,7 +77,12 @@ def _translate(name: str, x: Any, sizes: Sequence[Any] | None, *options: Any) ->
     sizes = sizes or list(map(_scaled, x.shape[2:], scales))
     # Selects between PyTorch's two nearest-neighbour kernels, where their results can differ.
     is_direct = None
-    if kind == 1 or (kind == 0 and (x.dtype is torch.float64 or any(s % 1 for s in scales))):
+    if x.is_cuda:
+        for old, new, scale in zip(x.shape[2:], sizes, scales, strict=True):
+            if scale % 1 and not corners:
+                torch._check((new != old) & (new != 2 * old), lambda: _SHORTCUTS)
+        is_direct = 1 if kind < 2 else None
+    elif kind == 1 or (kind == 0 and (x.dtype is torch.float64 or any(s % 1 for s in scales))):
         is_direct = torch.sym_max(129 - sum(sizes), 0) if rank == 2 else 0
         is_direct += torch.sym_max(x.size(1) - 3, 0) if _has_channels_last(x) else 0
     how = [kind, int(corners), int(name.endswith("_aa"))]

@@ -1,0 +1,40 @@
+"""Which GPU a function runs on, and its order among the caller's work there.
+
+A function runs wholly on one GPU if any of its tensors is there. PyTorch has checked how it mixes
+devices, so a move between them is only a copy.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from dimguard._errors import DeviceError, UnsupportedError
+
+
+def gpu_among(devices: Iterable[torch.device | None]) -> torch.device | None:
+    gpus = {each for each in devices if each and each.type == "cuda"}
+    if len(gpus) > 1:
+        names = " and ".join(sorted(map(str, gpus)))
+        raise UnsupportedError(f"the function uses {names}; compile each GPU's part by itself")
+    return next(iter(gpus), None)
+
+
+def options_on(gpu: torch.device | None, options: dict[str, Any]) -> dict[str, Any]:
+    if gpu and (given := options.get("device")) and given not in ("cuda", str(gpu)):
+        raise DeviceError(f"the function's tensors are on {gpu}, and `device` is {given!r}")
+    return options | {"device": str(gpu)} if gpu else options
+
+
+def current_gpu() -> int:
+    """The number that "cuda" stands for. Asking PyTorch would start CUDA."""
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+
+
+def await_stream(gpu: torch.device | None) -> None:
+    """Lets the library follow what is queued on PyTorch's current stream. Nothing is needed the
+    other way round, since the library's work has finished when it returns."""
+    if gpu:
+        if torch.cuda.is_current_stream_capturing():
+            raise UnsupportedError("a CUDA graph cannot capture a compiled call")
+        torch.cuda.current_stream(gpu).synchronize()
