@@ -1,15 +1,18 @@
-"""fastembed with MiniLM over the sentences of Python's own help topics, with its default batching.
+"""fastembed with MiniLM over the sentences of Python's own help topics.
 
-Each run is a process of its own. Its time includes tokenising, and dimguard's compile.
+Each run is a process of its own. Its time includes tokenising, and dimguard's compile. fastembed
+sorts its texts by length from 0.10 on, so the last release that does not is timed too.
 """
 
 import functools
 import json
+import os
 import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from pydoc_data.topics import topics
 
@@ -20,6 +23,9 @@ from timing import peak_mebibytes, take_turns
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 PEER = "onnxruntime"
+LAST_UNSORTED_RELEASE = "0.9.1"
+# Unsorted batches of 256, the default, take ONNX Runtime over 15 GB.
+UNSORTED_BATCHING = {"batch_size": 32}
 ENGINE_OPTIONS: dict[str, dict[str, str] | None] = {
     "dimguard, padding declared": {"padding": "attention_mask"},
     "dimguard": {},
@@ -46,19 +52,21 @@ def run_job(engine: str, threads: int, result: str) -> None:
     TextEmbedding.add_custom_model(MINILM, PoolingType.MEAN, True, ModelSource(hf=MINILM), dim=384)
     model = TextEmbedding(MINILM, str(Path(result).parent), threads)
     documents = sentences()
+    batching = UNSORTED_BATCHING if version("fastembed") == LAST_UNSORTED_RELEASE else {}
     start = time.perf_counter()
-    embeddings = list(model.embed(documents))
+    embeddings = list(model.embed(documents, **batching))
     print(json.dumps([time.perf_counter() - start, peak_mebibytes()]))
     np.save(result, embeddings)
 
 
-def measure(settings: Settings) -> None:
+def measure_release(settings: Settings, release: str, environment: dict[str, str]) -> None:
     peaks: dict[str, int] = {}
 
     def time_job(engine: str) -> float:
         result = settings.folder / f"{engine}.npy"
         line = [sys.executable, "-m", __name__, engine, str(settings.threads), str(result)]
-        seconds, peak = json.loads(subprocess.check_output(line, cwd=Path(__file__).parents[1]))
+        printed = subprocess.check_output(line, cwd=Path(__file__).parents[1], env=environment)
+        seconds, peak = json.loads(printed)
         peaks[engine] = max(peaks.get(engine, 0), peak)
         return float(seconds)
 
@@ -67,7 +75,7 @@ def measure(settings: Settings) -> None:
         {name: functools.partial(time_job, name) for name in engines}, settings.rounds
     )
     wanted = np.load(settings.folder / f"{PEER}.npy")
-    print(f"\n{len(wanted)} sentences.")
+    print(f"\nfastembed {release}, {len(wanted)} sentences.")
     print_header(
         "Engine", "Difference", "Documents a second", "Speed", "Peak MiB", "Share of memory"
     )
@@ -80,6 +88,15 @@ def measure(settings: Settings) -> None:
         print_row(
             name, f"{difference:.0e}", rate, speed, peaks[name], f"{peaks[name] / peaks[PEER]:.2f}"
         )
+
+
+def measure(settings: Settings) -> None:
+    measure_release(settings, version("fastembed"), dict(os.environ))
+    folder = settings.folder / "unsorted"
+    install = ["install", "--quiet", "--no-deps", f"fastembed=={LAST_UNSORTED_RELEASE}"]
+    subprocess.run([sys.executable, "-m", "pip", *install, f"--target={folder}"], check=True)
+    path = os.pathsep.join([str(folder), *sys.path])
+    measure_release(settings, LAST_UNSORTED_RELEASE, {**os.environ, "PYTHONPATH": path})
 
 
 if __name__ == "__main__":
