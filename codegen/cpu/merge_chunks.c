@@ -18,21 +18,6 @@ typedef struct run_pair {
     loop_value *lengths[2];
 } run_pair;
 
-static loop_value *result_at(loop_nest *nest, loop_value *depth)
-{
-    const kernel_operand *result = &nest->stage->result;
-    position pos = result->pos;
-    pos.at[result->node->ir->axis] =
-        lower_bind(&nest->lower, "place", depth, stage_extent(nest->stage, ROLE_DEPTH));
-    memory_ref stored = lower_locate(&nest->lower, result->node, &pos);
-    return lower_address(&nest->lower, stored.base, DG_INT64, stored.offset);
-}
-
-static loop_value *half_at(loop_nest *nest, loop_value *depth, loop_value *half)
-{
-    return loop_address(nest->lower.fn, result_at(nest, depth), DG_UINT32, half);
-}
-
 /* Past the run's end, this gives some other index of the line. */
 static loop_value *index_at(const run_pair *pair, int run, loop_value *address)
 {
@@ -41,23 +26,7 @@ static loop_value *index_at(const run_pair *pair, int run, loop_value *address)
                                     pair->starts[1], pair->starts[0]);
     loop_value *depth = loop_select(fn, loop_binary(fn, LOOP_LT, address, pair->lengths[run]),
                                     loop_binary(fn, LOOP_ADD, pair->starts[run], address), other);
-    return loop_load_ordered(fn, half_at(pair->sort.nest, depth, pair->half), DG_UINT32);
-}
-
-static loop_value *key_of(const run_pair *pair, loop_value *index)
-{
-    lowering *lower = &pair->sort.nest->lower;
-    const kernel_stage *stage = pair->sort.nest->stage;
-    position pos = stage->pos;
-    pos.at[stage->result.node->ir->axis] = lower_bind(
-        lower, "picked", loop_convert(lower->fn, index, DG_INT64), stage_extent(stage, ROLE_DEPTH));
-    return lower_element(lower, stage->operands[0].node, &pos);
-}
-
-static loop_value *precedes(const run_pair *pair, loop_value *a, loop_value *b)
-{
-    loop_value *key = key_of(pair, a);
-    return sorter_key_precedes(&pair->sort, key, key_of(pair, b));
+    return loop_load_ordered(fn, sort_half_at(pair->sort.nest, depth, pair->half), DG_UINT32);
 }
 
 /* How many of the merged run's first `count` come from the left run, which wins ties. */
@@ -75,8 +44,8 @@ static loop_value *taken_from_left(const run_pair *pair, loop_value *count)
     loop_value *middle = loop_with_int(fn, LOOP_SHR, loop_binary(fn, LOOP_ADD, min, max), 1);
     loop_value *next = loop_with_int(fn, LOOP_ADD, middle, 1);
     loop_value *left = index_at(pair, 0, middle);
-    loop_value *is_too_many =
-        precedes(pair, index_at(pair, 1, loop_binary(fn, LOOP_SUB, count, next)), left);
+    loop_value *is_too_many = sorter_index_precedes(
+        &pair->sort, index_at(pair, 1, loop_binary(fn, LOOP_SUB, count, next)), left);
     loop_set(fn, high, loop_select(fn, is_too_many, middle, max));
     loop_set(fn, low, loop_select(fn, is_too_many, min, next));
     loop_end(fn);
@@ -95,13 +64,13 @@ static void merge_part(const run_pair *pair, loop_value *first, loop_value *end,
     loop_value *right = loop_binary(fn, LOOP_SUB, next, left);
     loop_value *a = index_at(pair, 0, left);
     loop_value *b = index_at(pair, 1, right);
-    loop_value *right_wins = precedes(pair, b, a);
+    loop_value *right_wins = sorter_index_precedes(&pair->sort, b, a);
     right_wins =
         loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, pair->lengths[1]), right_wins);
     right_wins =
         loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LE, pair->lengths[0], left), right_wins);
-    loop_value *address = half_at(nest, loop_binary(fn, LOOP_ADD, pair->starts[0], next),
-                                  loop_with_int(fn, LOOP_XOR, pair->half, 1));
+    loop_value *address = sort_half_at(nest, loop_binary(fn, LOOP_ADD, pair->starts[0], next),
+                                       loop_with_int(fn, LOOP_XOR, pair->half, 1));
     loop_store(fn, address, loop_select(fn, right_wins, b, a), NULL);
     loop_set(fn, taken, loop_select(fn, right_wins, left, loop_with_int(fn, LOOP_ADD, left, 1)));
     checkpoint_after(&nest->lower, progress, sym_const(1));
@@ -166,8 +135,8 @@ static void emit_widening(loop_nest *nest, const schedule_step *step)
         loop_min(fn, chunk.end, lower_scalar(lower, nest->stage->result.node->wanted));
     loop_if(fn, loop_binary(fn, LOOP_LT, chunk.begin, end));
     loop_value *depth = loop_for(fn, LOOP_SERIAL, chunk.begin, end, 1);
-    loop_value *index = loop_load_ordered(fn, half_at(nest, depth, half), DG_UINT32);
-    loop_store(fn, result_at(nest, depth), loop_convert(fn, index, DG_INT64), NULL);
+    loop_value *index = loop_load_ordered(fn, sort_half_at(nest, depth, half), DG_UINT32);
+    loop_store(fn, sort_result_at(nest, depth), loop_convert(fn, index, DG_INT64), NULL);
     loop_end(fn);
     loop_end(fn);
 }

@@ -1,8 +1,8 @@
 /* Classifies reductions: of rows, of columns, or of small windows. */
 #include "codegen/fusion/fusion.h"
+#include "codegen/rewrite/rewrite.h"
 #include "ir/axes.h"
 
-#define SHORTEST_ROW 8
 #define SHORTEST_COLUMN 64
 
 /* Beyond this many terms, a float32 sum is kept in float64. */

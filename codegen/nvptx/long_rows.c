@@ -5,15 +5,17 @@
 #include "codegen/nvptx/schedule.h"
 
 #define MIN_PART_DEPTH 8192
-#define PART_UNIT 512
+#define PART_UNIT RT_GPU_THREADS
 
 /* The partial results have one area for the tasks' totals, and then one for each stage's
  * results. */
-#define AREA_BYTES (MAX_PARTIAL_TASKS * (int64_t)sizeof(int64_t))
+#define AREA_BYTES ((int64_t)MAX_LINE_TASKS * (int64_t)sizeof(int64_t))
 
-static axis_role role_along(const kernel_stage *stage)
+static sym row_length(const kernel_stage *stage)
 {
-    return stage->op == KERNEL_SCAN ? ROLE_DEPTH : ROLE_COLUMN;
+    return stage->op == KERNEL_SCAN
+               ? stage_extent(stage, ROLE_DEPTH)
+               : sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN));
 }
 
 static bool is_local(const fused_node *node)
@@ -39,17 +41,23 @@ static void declare_locals(loop_nest *nest)
     }
 }
 
-static void begin_total(loop_nest *nest, int lanes)
+void gpu_begin_total(loop_nest *nest, sym terms, int lanes)
 {
-    const kernel_stage *stage = nest->stage;
-    dg_dtype dtype = fused_total_dtype(stage->result.node, stage_extent(stage, role_along(stage)));
-    nest->total = accumulator_new(&nest->lower, stage_combine(stage), dtype, lanes);
+    dg_dtype dtype = fused_total_dtype(nest->stage->result.node, terms);
+    nest->total = accumulator_new(&nest->lower, stage_combine(nest->stage), dtype, lanes);
 }
 
-static loop_value *total_of_task(loop_nest *nest, loop_value *task)
+loop_value *gpu_partial_total(loop_nest *nest, loop_value *number)
 {
     loop_function *fn = nest->lower.fn;
-    return loop_address(fn, gpu_partials(fn), nest->total.variable->dtype, task);
+    return loop_address(fn, gpu_partials(fn), nest->total.variable->dtype, number);
+}
+
+void gpu_join_total(loop_nest *nest, loop_value *number)
+{
+    loop_value *total = loop_load_ordered(nest->lower.fn, gpu_partial_total(nest, number),
+                                          nest->total.variable->dtype);
+    accumulator_add(&nest->lower, &nest->total, total, NULL);
 }
 
 static void take_elements(void *context)
@@ -65,28 +73,41 @@ static void take_elements(void *context)
                         NULL);
 }
 
+/* The step's axis is a scan's depth, or else the lines fused with the vectors of columns. */
+static void take_part(loop_nest *nest, const schedule_step *step)
+{
+    lowering *lower = &nest->lower;
+    loop_function *fn = lower->fn;
+    const kernel_axis *inner = step->axis->inner ? step->axis->inner : step->axis;
+    span part = nest_span_of(nest, step->axis);
+    if (inner->limit.node)
+        part.end = loop_min(fn, part.end, nest_span_of(nest, inner).end);
+    loop_value *first = loop_binary(fn, LOOP_ADD, part.begin, team_member(fn, fn->threads));
+    loop_if(fn, loop_binary(fn, LOOP_LT, first, part.end));
+    loop_value *vector = loop_for(fn, LOOP_SERIAL, first, part.end, fn->threads);
+    if (step->axis->inner) {
+        lower_set_index(lower, part.index, vector);
+        vector = nest_enter_fused(nest, step->axis);
+    }
+    span_emit_vector(lower, inner->index, vector, step->lanes, take_elements, nest);
+    loop_end(fn);
+    loop_end(fn);
+}
+
 static void emit_part(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    span part = nest_span(nest, role_along(nest->stage));
     declare_locals(nest);
     if (nest->stage->result.node)
-        begin_total(nest, step->lanes);
-    loop_value *first =
-        loop_fma(fn, team_member(fn, fn->threads), loop_index(fn, step->lanes), part.begin);
-    loop_if(fn, loop_binary(fn, LOOP_LT, first, part.end));
-    span_emit_vector(lower, part.index,
-                     loop_for(fn, LOOP_SERIAL, first, part.end, fn->threads * step->lanes),
-                     step->lanes, take_elements, nest);
-    loop_end(fn);
-    loop_end(fn);
+        gpu_begin_total(nest, row_length(nest->stage), step->lanes);
+    take_part(nest, step);
     if (!nest->stage->result.node)
         return;
     loop_value *total = team_reduce(fn, fn->threads, nest->total.combine,
                                     accumulator_across_lanes(lower, &nest->total));
     loop_if(fn, loop_with_int(fn, LOOP_EQ, team_member(fn, fn->threads), 0));
-    loop_store(fn, total_of_task(nest, lower->task), total, NULL);
+    loop_store(fn, gpu_partial_total(nest, lower->task), total, NULL);
     loop_end(fn);
 }
 
@@ -94,13 +115,12 @@ static void emit_part(loop_nest *nest, const schedule_step *step)
 static void join_totals(loop_nest *nest, loop_value *first, loop_value *end)
 {
     loop_function *fn = nest->lower.fn;
-    begin_total(nest, 1);
+    gpu_begin_total(nest, row_length(nest->stage), 1);
     loop_value *total = nest->total.variable;
     loop_value *task =
         loop_for(fn, LOOP_SERIAL, loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS)),
                  end, WARP_THREADS);
-    accumulator_add(&nest->lower, &nest->total,
-                    loop_load_ordered(fn, total_of_task(nest, task), total->dtype), NULL);
+    gpu_join_total(nest, task);
     loop_end(fn);
     loop_set(fn, total, warp_reduce(fn, WARP_THREADS, nest->total.combine, loop_get(fn, total)));
 }
@@ -130,55 +150,47 @@ static const step_routine part_of_row = {"a part of a row", emit_part};
 static const step_routine joined_totals = {"the parts' totals", emit_result};
 static const step_routine scan_of_part = {"warp scan after the earlier parts", emit_scan};
 
-static schedule *begin_launch(schedule *first, sym condition, int stage, const sym *length)
+/* A task takes one row: with an axis, that much of it. */
+static void add_tasks(schedule *sched, const kernel_axis *axis, sym length)
 {
-    schedule *sched = schedule_launch_if(first, condition);
-    sched->stage = stage;
-    if (length)
-        ADD_STEP(sched, PARALLEL, role_along(schedule_stage(sched)), .amount = *length);
+    if (axis)
+        ADD_STEP(sched, PARALLEL, .amount = length, .axis = axis);
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(1));
-    return sched;
 }
 
 static void add_launches(schedule *first, sym condition, int number, sym parts)
 {
     const kernel_stage *stage = first->kernel->stages.items[number];
-    bool scans = stage->op == KERNEL_SCAN;
-    sym extent = stage_extent(stage, role_along(stage));
-    sym length = sym_scale(sym_max(sym_ceil_div(extent, sym_scale(parts, PART_UNIT)), sym_const(1)),
-                           PART_UNIT);
     if (!stage->result.node && is_local(stage->mapped.node))
         return;
-    ADD_STEP(begin_launch(first, condition, number, &length), MICROKERNEL, .routine = &part_of_row,
-             .lanes = scans ? 1 : gpu_column_lanes(first->kernel, stage, false));
+    bool scans = stage->op == KERNEL_SCAN;
+    int lanes = scans ? 1 : gpu_column_lanes(first->kernel, stage, false);
+    schedule *sched = schedule_launch_if(first, condition);
+    sched->stage = number;
+    const kernel_axis *axis =
+        scans ? stage->axes[ROLE_DEPTH] : schedule_fuse(sched, ROLE_LINE, ROLE_COLUMN, lanes);
+    sym length = sym_scale(
+        sym_max(sym_ceil_div(axis->extent, sym_scale(parts, PART_UNIT)), sym_const(1)), PART_UNIT);
+    add_tasks(sched, axis, length);
+    ADD_STEP(sched, MICROKERNEL, .routine = &part_of_row, .lanes = lanes, .axis = axis);
     if (!stage->result.node)
         return;
-    schedule *sched = begin_launch(first, condition, number, scans ? &length : NULL);
+    sched = schedule_launch_if(first, condition);
+    sched->stage = number;
     sched->threads = WARP_THREADS;
+    add_tasks(sched, scans ? axis : NULL, length);
     ADD_STEP(sched, MICROKERNEL, .routine = scans ? &scan_of_part : &joined_totals,
-             .amount = sym_ceil_div(extent, length));
-}
-
-/* Chunks of a row that fusion has split are spread already. */
-static bool can_spread(const kernel_stage *stage)
-{
-    const fused_node *source = stage->operands[0].node;
-    return sym_is(stage_extent(stage, ROLE_LINE), 1) &&
-           !axis_has_own_bounds(stage->axes[ROLE_COLUMN]) && !(source && source->is_partial);
+             .amount = sym_ceil_div(axis->extent, length));
 }
 
 schedule *gpu_spread_long_rows(schedule *first)
 {
     const kernel_ir *kernel = first->kernel;
     sym longest = sym_const(0);
-    for (int i = 0; i < kernel->stages.count; i++) {
-        const kernel_stage *stage = kernel->stages.items[i];
-        if (!can_spread(stage))
-            return first;
-        longest = sym_max(longest, stage_extent(stage, role_along(stage)));
-    }
-    sym parts = gpu_parts(first, schedule_extent(first, ROLE_ROW),
-                          sym_div(longest, sym_const(MIN_PART_DEPTH)), MAX_PARTIAL_TASKS);
+    for (int i = 0; i < kernel->stages.count; i++)
+        longest = sym_max(longest, row_length(kernel->stages.items[i]));
+    sym parts = gpu_line_parts(first, schedule_extent(first, ROLE_ROW),
+                               sym_div(longest, sym_const(MIN_PART_DEPTH)));
     sym spreads = sym_gt(parts, sym_const(1));
     for (int i = 0; i < kernel->stages.count && sym_range_of(spreads).max > 0; i++)
         add_launches(first, spreads, i, parts);

@@ -57,8 +57,14 @@ sym gpu_parts(const schedule *sched, sym tasks, sym max, int static_max)
     return sym_max(sym_min(parts, sym_const(static_max)), sym_const(1));
 }
 
-/* Each team of that many threads takes one row and one vector of columns. */
-static void add_items(schedule *sched, int team, int lanes)
+sym gpu_line_parts(const schedule *sched, sym tasks, sym max)
+{
+    sym parts = gpu_parts(sched, tasks, max, MAX_PARTIAL_TASKS);
+    sym more = sym_min(sym_scale(parts, LINE_PART_FACTOR), max);
+    return sym_max(sym_mul(sym_gt(parts, sym_const(1)), more), sym_const(1));
+}
+
+void gpu_add_items(schedule *sched, int team, int lanes)
 {
     const kernel_axis *items = schedule_fuse(sched, ROLE_ROW, ROLE_COLUMN, lanes);
     sym teams = sym_const(sched->target->threads / team);
@@ -67,8 +73,7 @@ static void add_items(schedule *sched, int team, int lanes)
     ADD_STEP(sched, THREADS, .amount = teams, .axis = items);
 }
 
-/* A thread block sorts each line, a warp scans each row, and otherwise one thread takes each
- * line. */
+/* A warp scans each row. One thread takes each line of any other scan, or of a scatter. */
 static bool choose_ordered(schedule *sched)
 {
     const kernel_stage *stage = schedule_stage(sched);
@@ -76,15 +81,16 @@ static bool choose_ordered(schedule *sched)
     if (stage->op < KERNEL_SCAN)
         return false;
     if (stage->op == KERNEL_SORT) {
-        add_items(sched, sched->target->threads, 1);
-        ADD_STEP(sched, MICROKERNEL, .routine = &gpu_block_sort);
+        gpu_add_sort(sched);
         return true;
     }
     bool takes_warp = stage->op == KERNEL_SCAN && sym_is(stage_extent(stage, ROLE_COLUMN), 1) &&
                       sym_range_of(length).max >= WARP_THREADS;
-    if (takes_warp && !(sched = gpu_spread_long_rows(sched)))
+    if (stage->op == KERNEL_SCAN)
+        sched = takes_warp ? gpu_spread_long_rows(sched) : gpu_spread_long_columns(sched);
+    if (!sched)
         return true;
-    add_items(sched, takes_warp ? WARP_THREADS : 1, 1);
+    gpu_add_items(sched, takes_warp ? WARP_THREADS : 1, 1);
     if (stage->op == KERNEL_SCAN)
         ADD_STEP(sched, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, length));
     if (takes_warp)
@@ -100,10 +106,13 @@ static bool choose_elements(schedule *sched)
     const kernel_stage *stage = schedule_stage(sched);
     if (sched->kernel->source->has_rows)
         return false;
+    if (stage->op == KERNEL_REDUCE && !(sched = gpu_spread_long_columns(sched)))
+        return true;
     bool is_long_line = sym_is(stage_extent(stage, ROLE_ROW), 1) &&
                         sym_range_of(stage_extent(stage, ROLE_COLUMN)).max > sched->target->threads;
-    add_items(sched, 1,
-              stage->op == KERNEL_MAP ? gpu_column_lanes(sched->kernel, stage, is_long_line) : 1);
+    gpu_add_items(sched, 1,
+                  stage->op == KERNEL_MAP ? gpu_column_lanes(sched->kernel, stage, is_long_line)
+                                          : 1);
     if (stage->op == KERNEL_REDUCE) {
         sym height = stage_extent(stage, ROLE_DEPTH);
         ADD_STEP(sched, ACCUMULATE, .dtype = fused_total_dtype(stage->result.node, height));
@@ -188,8 +197,7 @@ static bool choose_rows(schedule *sched)
         const kernel_stage *stage = kernel->stages.items[i];
         sym_range length =
             sym_range_of(sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN)));
-        if ((has_few ? length.max : length.min) > MAX_WARP_ROW_LENGTH ||
-            (stage->result.node && stage->result.node->is_partial))
+        if ((has_few ? length.max : length.min) > MAX_WARP_ROW_LENGTH)
             team = sched->target->threads;
     }
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(sched->target->threads / team));

@@ -28,12 +28,28 @@ sym gpu_parts(const schedule *sched, sym tasks, sym max, int static_max);
 /* The RT_GPU_PARTIAL_BYTES that one launch leaves for the next. */
 loop_value *gpu_partials(loop_function *fn);
 
-/* For a kernel of rows, or a scan along them: adds the launches for when they are few and long.
- * Returns the schedule for all other sizes, or NULL if there are none. */
+/* Each team of that many threads takes one row and one vector of columns. */
+void gpu_add_items(schedule *sched, int team, int lanes);
+
+/* For reductions and scans along rows, or down columns: these add the launches for when the lines
+ * are few and long. They return the schedule for all other sizes, or NULL if there are none. */
 schedule *gpu_spread_long_rows(schedule *first);
+schedule *gpu_spread_long_columns(schedule *first);
+
+/* As gpu_parts, for those. They wait for memory, and so need more blocks. */
+#define LINE_PART_FACTOR 4
+#define MAX_LINE_TASKS (LINE_PART_FACTOR * MAX_PARTIAL_TASKS)
+sym gpu_line_parts(const schedule *sched, sym tasks, sym max);
+
+/* These start the nest's total of so many terms; give the address of a total with that number in
+ * the partial results; and add that one to the nest's. */
+void gpu_begin_total(loop_nest *nest, sym terms, int lanes);
+loop_value *gpu_partial_total(loop_nest *nest, loop_value *number);
+void gpu_join_total(loop_nest *nest, loop_value *number);
+
+void gpu_add_sort(schedule *first);
 
 extern const step_routine gpu_warp_scan;
-extern const step_routine gpu_block_sort;
 
 /* Emits inline scalar code for a function that CPU kernels call in the C library. */
 loop_value *gpu_library(loop_function *fn, const char *name, loop_value *a, loop_value *b);

@@ -8,6 +8,9 @@
 
 #define SHORTEST_SPLIT_ROW 32
 
+/* One thread takes all of a reduction that is neither of rows nor of columns. */
+#define MAX_WINDOW 65536
+
 /* Which operand of a matmul is a vector that would leave most of a register tile empty, or -1. */
 static int thin_operand(const ir_node *product)
 {
@@ -51,17 +54,34 @@ static ir_node *nested_concat(ir_node *const *parts, int count, int axis)
     return ir_concat(groups, added, axis);
 }
 
-/* If a reduction takes long trailing rows and also an axis before a kept one, as for a channel's
- * statistics, the mask of those trailing axes. Otherwise 0. */
+static bool may_be_huge(const ir_node *reduction)
+{
+    sym terms = sym_const(1);
+    for (int axis = 0; axis < reduction->shape.rank; axis++)
+        if (reduction->axes >> axis & 1)
+            terms = sym_mul(terms, reduction->operands[0]->shape.sizes[axis]);
+    return sym_range_of(terms).max > MAX_WINDOW;
+}
+
+/* The mask of the trailing axes that a reduction should take first, or 0. That is all of them if it
+ * also takes an axis before a kept one, as for a channel's statistics; or a view's short last one.
+ * What remains is a reduction of rows or of columns. */
 static uint32_t separable_rows(const ir_node *node)
 {
     if (node->op != IR_REDUCE || node->origin == IR_FROM_CONSTANTS)
         return 0;
     const shape *source = &node->operands[0]->shape;
     int first = shape_previous_axis(&node->shape, source->rank) + 1;
+    int last = shape_previous_axis(source, source->rank);
     uint32_t rows = node->axes >> first << first;
+    if (last < first)
+        return 0;
     bool is_long = sym_range_of(shape_span(source, first, source->rank)).max >= SHORTEST_SPLIT_ROW;
-    return rows != node->axes && is_long ? rows : 0;
+    if (rows != node->axes)
+        return is_long || may_be_huge(node) ? rows : 0;
+    bool ends_short =
+        node->operands[0]->op == IR_VIEW && sym_range_of(source->sizes[last]).max < SHORTEST_ROW;
+    return ends_short && may_be_huge(node) ? 1U << last : 0;
 }
 
 static bool has_many_parts(const ir_node *node)
@@ -80,7 +100,7 @@ ir_node *expanded(ir_node *node)
         return thin_product(node, thin_operand(node));
     uint32_t rows = separable_rows(node);
     if (rows)
-        return ir_reduce(node->combine, ir_reduce(node->combine, node->operands[0], rows),
+        return ir_reduce(node->combine, expanded(ir_reduce(node->combine, node->operands[0], rows)),
                          node->axes & ~rows);
     return has_many_parts(node) ? nested_concat(node->operands, node->operand_count, node->axis)
                                 : node;

@@ -8,6 +8,9 @@
 /* No concat in the rewritten graph has more operands than this. */
 #define MAX_CONCAT_PARTS 16
 
+/* A reduction of shorter rows takes them side by side. */
+#define SHORTEST_ROW 8
+
 /* A convolution that is faster done directly gets a channels-last layout, which the following nodes
  * keep. Other convolutions become matmuls. Quantised products multiply small integers, and the
  * nodes that expand.c handles are expanded. The result is the graph itself, or is in the scratch

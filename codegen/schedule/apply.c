@@ -123,14 +123,7 @@ static void enter_fused(continuation *rest, const kernel_axis *axis)
     lowering *lower = &rest->nest->lower;
     loop_function *fn = lower->fn;
     const kernel_axis *inner = axis->inner;
-    sym vector = axis->index;
-    if (!sym_is(axis->outer->extent, 1)) {
-        sym vectors = sym_div(lower_round_up(inner->extent, axis->lanes), sym_const(axis->lanes));
-        lower_set_index(lower, axis->outer->index,
-                        lower_scalar(lower, sym_div_positive(vector, vectors)));
-        vector = sym_mod_positive(vector, vectors);
-    }
-    loop_value *first = loop_with_int(fn, LOOP_MUL, lower_scalar(lower, vector), axis->lanes);
+    loop_value *first = nest_enter_fused(rest->nest, axis);
     if (sym_known_divisor(inner->extent) % axis->lanes == 0) {
         span_emit_vector(lower, inner->index, first, axis->lanes, apply_rest, rest);
         return;

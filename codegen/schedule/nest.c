@@ -54,6 +54,20 @@ span nest_unskipped_span(loop_nest *nest, axis_role role)
     return over;
 }
 
+loop_value *nest_enter_fused(loop_nest *nest, const kernel_axis *axis)
+{
+    lowering *lower = &nest->lower;
+    sym vector = axis->index;
+    if (!sym_is(axis->outer->extent, 1)) {
+        sym vectors =
+            sym_div(lower_round_up(axis->inner->extent, axis->lanes), sym_const(axis->lanes));
+        lower_set_index(lower, axis->outer->index,
+                        lower_scalar(lower, sym_div_positive(vector, vectors)));
+        vector = sym_mod_positive(vector, vectors);
+    }
+    return loop_with_int(lower->fn, LOOP_MUL, lower_scalar(lower, vector), axis->lanes);
+}
+
 memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across)
 {
     sym row = sym_mul(span_offset(nest_span(nest, ROLE_ROW)), stride);

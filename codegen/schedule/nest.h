@@ -45,6 +45,9 @@ span nest_span(loop_nest *nest, axis_role role);
 /* As nest_span, but including the keys that a STEP_SKIP has left out. */
 span nest_unskipped_span(loop_nest *nest, axis_role role);
 
+/* At a fused axis's current index: sets the outer index, and returns the first inner one. */
+loop_value *nest_enter_fused(loop_nest *nest, const kernel_axis *axis);
+
 /* Scratch memory for `rows` of the current rows, from the first index of `across` on. */
 memory_block nest_new_block(loop_nest *nest, dg_dtype dtype, sym rows, sym stride, span across);
 

@@ -113,8 +113,8 @@ static inline sym schedule_extent(const schedule *sched, axis_role role)
 /* The largest range of that axis that the kernel's list leaves to a stage. */
 sym schedule_max_extent(const schedule *sched, axis_role role);
 
-/* Fuses two axes into one, of which the inner goes `lanes` at a time. Only STEP_THREADS can loop
- * over the result. */
+/* Fuses two axes into one, of which the inner goes `lanes` at a time. Only STEP_THREADS or a
+ * routine can loop over the result. */
 const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inner, int lanes);
 
 /* In the kernel's arena. */

@@ -28,6 +28,37 @@ loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b)
                                line_read(sort->fn, sort->keys, sort->dtype, b));
 }
 
+static loop_value *key_of(loop_nest *nest, loop_value *index)
+{
+    lowering *lower = &nest->lower;
+    const kernel_stage *stage = nest->stage;
+    position pos = stage->pos;
+    pos.at[stage->result.node->ir->axis] = lower_bind(
+        lower, "picked", loop_convert(lower->fn, index, DG_INT64), stage_extent(stage, ROLE_DEPTH));
+    return lower_element(lower, stage->operands[0].node, &pos);
+}
+
+loop_value *sorter_index_precedes(const sorter *sort, loop_value *a, loop_value *b)
+{
+    loop_value *key = key_of(sort->nest, a);
+    return sorter_key_precedes(sort, key, key_of(sort->nest, b));
+}
+
+loop_value *sort_result_at(loop_nest *nest, loop_value *depth)
+{
+    const kernel_operand *result = &nest->stage->result;
+    position pos = result->pos;
+    pos.at[result->node->ir->axis] =
+        lower_bind(&nest->lower, "place", depth, stage_extent(nest->stage, ROLE_DEPTH));
+    memory_ref stored = lower_locate(&nest->lower, result->node, &pos);
+    return lower_address(&nest->lower, stored.base, DG_INT64, stored.offset);
+}
+
+loop_value *sort_half_at(loop_nest *nest, loop_value *depth, loop_value *half)
+{
+    return loop_address(nest->lower.fn, sort_result_at(nest, depth), DG_UINT32, half);
+}
+
 sorter sorter_new(loop_nest *nest)
 {
     lowering *lower = &nest->lower;

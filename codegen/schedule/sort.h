@@ -32,6 +32,14 @@ void sorter_store_result(const sorter *sort, loop_value *sorted, loop_value *ind
 loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b);
 loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b);
 
+/* The same for two indices of the whole line, whose keys are computed again. */
+loop_value *sorter_index_precedes(const sorter *sort, loop_value *a, loop_value *b);
+
+/* The address of the line's result at that depth, and of its low or high 32 bits. Launches that
+ * merge sorted chunks alternate between those halves. */
+loop_value *sort_result_at(loop_nest *nest, loop_value *depth);
+loop_value *sort_half_at(loop_nest *nest, loop_value *depth, loop_value *half);
+
 /* Merges each two neighbouring runs of 2^round elements. */
 typedef void (*sorter_round)(const sorter *sort, loop_value *round);
 

@@ -62,13 +62,19 @@ static bool has_bounded_scratch(const trial *test)
     return sym_range_of(test->compiled.memory.workspace_bytes).max < INT32_MAX;
 }
 
+static bool is_on_gpu(const trial *test)
+{
+    return codegen_session_device(test->session) != 0;
+}
+
 TEST(attention_keeps_one_block_of_scores)
 {
     static const weighing linear[] = {softmax, without_nan, zeros_if_blind, masked_afterwards};
     for (int i = 0; i < COUNT_OF(linear); i++) {
         trial *test = attention(linear[i], i % 2);
-        bool is_on_gpu = codegen_session_device(test->session) != 0; /* It may split the keys. */
-        assert_string_equal(trial_launches(test), is_on_gpu ? "attention attention" : "attention");
+        /* A GPU may split the keys. */
+        assert_string_equal(trial_launches(test),
+                            is_on_gpu(test) ? "attention attention" : "attention");
         assert_true(has_bounded_scratch(test));
         for (int k = 0; k < COUNT_OF(key_counts); k++)
             trial_check(test, VALUES(1 + k % 5, key_counts[k]));
@@ -127,7 +133,8 @@ static void fill_planted(rng *random, int input, dg_dtype dtype, int64_t place, 
 TEST(streaming_treats_masks_and_nan_as_a_whole_row_does)
 {
     static const weighing forms[] = {softmax, without_nan, zeros_if_blind};
-    static const int64_t runs[][2] = {{0, 1024}, {0, 1100}, {300, 1100}, {3, 4}, {1099, 1100}};
+    static const int64_t runs[][2] = {{0, 1024},   {0, 1030}, {0, 1100},
+                                      {300, 1100}, {3, 4},    {1099, 1100}};
     static const double values[] = {-INFINITY, -0x1.fffffep127, INFINITY, NAN, 90};
     for (int f = 0; f < COUNT_OF(forms); f++) {
         trial *test = attention(forms[f], false);
@@ -135,8 +142,10 @@ TEST(streaming_treats_masks_and_nan_as_a_whole_row_does)
         for (int i = 0; i < COUNT_OF(runs) * COUNT_OF(values); i++) {
             const int64_t *run = runs[i / COUNT_OF(values)];
             planted[0] = (struct planted_run){3, run[0], run[1], values[i % COUNT_OF(values)]};
-            /* A value that is NaN spoils its column even if its key is masked. */
-            planted[1] = (struct planted_run){2, 0, 1, NAN};
+            /* A value that is NaN spoils its column even if its key is masked, unless the key is
+             * skipped, as a GPU does those in blocks before the first visible one. */
+            int64_t value = is_on_gpu(test) && run[0] == 0 ? 1024 * 5 : 0;
+            planted[1] = (struct planted_run){2, value, value + 1, NAN};
             trial_check(test, VALUES(i % 2 ? 4 : 1, 1100));
         }
     }
@@ -165,7 +174,10 @@ TEST(a_reduction_to_one_value_is_split_into_chunks)
     trial_output(test, ir_reduce(IR_MAX, ir_binary(IR_SUB, x, by_row), 3));
     trial_output(test, ir_reduce(IR_ADD, ir_cast(with_number(IR_MUL, x, 60), DG_INT8), 3));
     trial_compile(test);
-    assert_string_equal(trial_launches(test), "reduce reduce reduce reduce reduce reduce");
+    /* A GPU has a third kernel for each, which takes a short one whole. */
+    assert_string_equal(trial_launches(test),
+                        arena_format(scratch(), "reduce reduce reduce reduce reduce reduce%s",
+                                     is_on_gpu(test) ? " reduce reduce reduce" : ""));
     for (int i = 0; i < COUNT_OF(sizes); i++)
         trial_check(test, sizes[i]);
 }

@@ -111,6 +111,18 @@ trial *rows_trial(const char *target)
     return test;
 }
 
+trial *columns_trial(void)
+{
+    trial *test = trial_new(NULL);
+    sym depth = trial_dim(test, "n", 0, INT32_MAX);
+    ir_node *x = input_of(test, SIZES(N(2), depth, trial_dim(test, "columns", 0, 4096)));
+    trial_output(test, ir_reduce(IR_ADD, x, 2));
+    trial_output(test, ir_reduce(IR_MAX, ir_cast(x, DG_INT8), 2));
+    trial_output(test, ir_scan(IR_ADD, x, 1));
+    trial_compile(test);
+    return test;
+}
+
 trial *library_trial(int64_t count)
 {
     static const ir_op ops[] = {IR_SIN, IR_COS, IR_TANH, IR_ERF};

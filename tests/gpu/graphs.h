@@ -41,6 +41,9 @@ trial *padded_trial(attention_case wanted);
 /* A softmax, a norm, a scan and a sum of each row. Its dims are the rows and their length. */
 trial *rows_trial(const char *target);
 
+/* A sum, a maximum and a scan down the columns of two matrices. Its dims are their sizes. */
+trial *columns_trial(void);
+
 trial *library_trial(int64_t count);
 
 /* The PTX of each of its kernels. */

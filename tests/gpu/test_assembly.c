@@ -98,6 +98,7 @@ TEST(the_other_schedules_do_not_spill)
     assemble(product_trial((product_case){DG_FLOAT16, {128, 256}, .unit = 1}));
     assemble(attention_trial((attention_case){DG_FLOAT32, 2, 128, .is_causal = true}));
     assemble(rows_trial("cuda:sm_90"));
+    assemble(columns_trial());
     assemble(library_trial(1000));
 }
 

@@ -15,17 +15,7 @@ TEST(an_encoder_matches_in_one_launch_for_each_kernel)
     assert_counted(counts.matrix_products, 0, 0);
 }
 
-TEST(a_few_long_rows_are_spread_over_blocks)
-{
-    trial *test = rows_trial(NULL);
-    assert_counted(counted_check(test, VALUES(3, 5)).launches, 4, 4);
-    assert_counted(counted_check(test, VALUES(1, 13001)).blocks, 4, 4);
-    gpu_counts counts = counted_check(test, VALUES(2, 25001));
-    assert_counted(counts.launches, 5 + 5 + 2 + 2, 5 + 5 + 2 + 2);
-    assert_counted(counts.blocks, 2 * (9 * 3 + 5), 2 * (9 * 3 + 5));
-}
-
-TEST(maps_take_whole_sectors_and_a_long_sort_takes_global_scratch)
+TEST(maps_take_whole_sectors_and_a_long_row_takes_global_scratch)
 {
     trial *test = trial_new(NULL);
     ir_node *x = input_of(test, SIZES(trial_dim(test, "n", 0, INT32_MAX)));
@@ -34,11 +24,11 @@ TEST(maps_take_whole_sectors_and_a_long_sort_takes_global_scratch)
     assert_contains(kernels_of(test).items[0], "st.global.v4");
     assert_counted(counted_check(test, VALUES(4096)).sectors, 1024, 1024);
     test = trial_new(NULL);
-    trial_output(test,
-                 ir_argsort(input_of(test, SIZES(trial_dim(test, "n", 0, INT32_MAX))), 0, true));
+    test->tolerance = 1e-5;
+    trial_output(test, softmax(input_of(test, SIZES(N(2), trial_dim(test, "n", 0, 16000)))));
     trial_compile(test);
     trial_check(test, VALUES(5));
-    trial_check(test, VALUES(3101));
+    trial_check(test, VALUES(12301));
 }
 
 TEST(float64_functions_are_within_four_epsilons)
@@ -72,8 +62,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_encoder_matches_in_one_launch_for_each_kernel),
-        cmocka_unit_test(a_few_long_rows_are_spread_over_blocks),
-        cmocka_unit_test(maps_take_whole_sectors_and_a_long_sort_takes_global_scratch),
+        cmocka_unit_test(maps_take_whole_sectors_and_a_long_row_takes_global_scratch),
         cmocka_unit_test(float64_functions_are_within_four_epsilons),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).absolute().parent
-SANITIZED_TESTS = ["calls", "kernels", "padding", "products", "softmax"]
+SANITIZED_TESTS = ["calls", "kernels", "lines", "padding", "products", "softmax"]
 TESTS = [*SANITIZED_TESTS, "attention", "convolutions", "custom", "primitives", "random"]
 TESTS += ["recompiles", "reductions", "regions", "threefry", "unbacked"]
 SANITIZERS = ["memcheck", "racecheck", "synccheck"]
