@@ -3,11 +3,12 @@
 
 #include "tests/gpu/graphs.h"
 
-static void expect_grid(trial *test, const int64_t *sizes, int launches, int blocks)
+static gpu_counts expect_grid(trial *test, const int64_t *sizes, int launches, int blocks)
 {
     gpu_counts counts = counted_check(test, sizes);
     assert_counted(counts.launches, launches, launches);
     assert_counted(counts.blocks, blocks, blocks);
+    return counts;
 }
 
 static trial *compiled(trial *test, ir_node *output)
@@ -33,7 +34,9 @@ TEST(a_row_of_a_few_lines_is_spread)
     compiled(test, ir_reduce(IR_ADD, ir_binary(IR_MUL, x, input_of(test, SIZES(N(2), N(1)))), 3));
     trial_check(test, VALUES(0));
     expect_grid(test, VALUES(9), 1, 1);
-    expect_grid(test, VALUES(3101), 2, 3 + 1);
+    gpu_counts counts = expect_grid(test, VALUES(3104), 2, 3 + 1);
+    assert_counted(counts.sectors, 3104, 3104 + 3104 / 8);
+    assert_counted(counts.bank_conflicts, 0, 0);
 }
 
 static void fill_limits(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
@@ -64,8 +67,10 @@ TEST(a_few_long_columns_are_spread)
     trial_check(test, VALUES(2100, 0));
     trial_check(test, VALUES(2049, 1));
     expect_grid(test, VALUES(2047, 3), 3, 3);
-    /* Eight parts of 18 lines fill two blocks. */
-    expect_grid(test, VALUES(2101, 9), 3 * 2, (2 + 1) + (2 + 1) + (2 + 2));
+    /* Eight parts of 32 lines fill two blocks. The input is read four times, and a scan written. */
+    gpu_counts counts = expect_grid(test, VALUES(2101, 16), 3 * 2, (2 + 1) + (2 + 1) + (2 + 2));
+    const int64_t sectors = (int64_t)(4 + 1) * 2 * 2101 * 16 / 8;
+    assert_counted(counts.sectors, sectors, sectors + sectors / 50);
 }
 
 TEST(a_running_product_of_floats_keeps_its_order)

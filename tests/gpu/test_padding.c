@@ -3,10 +3,12 @@
 
 #define LENGTH 70
 
+static bool swaps_rows;
+
 /* Row 0 is full. The others have from 1 to 31 tokens, which in odd rows come last. */
 static bool is_real(int64_t place)
 {
-    int64_t row = place / LENGTH;
+    int64_t row = (place / LENGTH) ^ swaps_rows;
     int64_t token = row % 2 ? LENGTH - 1 - place % LENGTH : place % LENGTH;
     return row == 0 || token <= (row - 1) * 13 % 31;
 }
@@ -47,6 +49,17 @@ TEST(launches_and_waits_do_not_grow_with_the_rows)
         assert_null(strstr(kernels.items[i], "\tst.b"));
 }
 
+TEST(a_repeated_queue_takes_each_calls_own_lengths)
+{
+    trial *test = compiled(1, 4, 0);
+    int before = mock.graph_launches;
+    for (int i = 0; i < 4; i++) {
+        swaps_rows = i % 2 == 0;
+        (void)counted_check(test, VALUES(2, LENGTH));
+    }
+    assert_counted(mock.graph_launches - before, 2, 8);
+}
+
 /* With three floats to a token, a row's results would start at any multiple of four bytes. */
 TEST(groups_of_odd_widths_stay_aligned_and_in_bounds)
 {
@@ -62,6 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(launches_and_waits_do_not_grow_with_the_rows),
+        cmocka_unit_test(a_repeated_queue_takes_each_calls_own_lengths),
         cmocka_unit_test(groups_of_odd_widths_stay_aligned_and_in_bounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

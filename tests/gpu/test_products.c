@@ -124,6 +124,18 @@ TEST(quantised_weights_stay_packed)
     }
 }
 
+TEST(a_convolution_of_halves_runs_on_tensor_cores)
+{
+    trial *test = trial_new(NULL);
+    ir_node *image = ir_input(test->graph, DG_FLOAT16, SIZES(N(2), N(8), N(21)));
+    ir_node *windows = ir_as_strided(ir_cast(image, DG_FLOAT32), SIZES(N(2), N(19), N(3), N(8)),
+                                     (sym[]){N(168), N(1), N(1), N(21)}, N(0));
+    ir_node *filters = ir_input(test->graph, DG_FLOAT16, SIZES(N(1), N(3), N(8), N(16)));
+    trial_output(test, ir_convolution(windows, ir_cast(filters, DG_FLOAT32), DG_FLOAT32));
+    assert_contains(trial_listing(test, "loops.txt"), "schedule tiles");
+    assert_counted(counted_check(test, NULL).matrix_products, 1, INT32_MAX);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +145,7 @@ int main(void)
         cmocka_unit_test(few_rows_split_the_depth),
         cmocka_unit_test(an_unknown_tile_is_refused),
         cmocka_unit_test(quantised_weights_stay_packed),
+        cmocka_unit_test(a_convolution_of_halves_runs_on_tensor_cores),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
