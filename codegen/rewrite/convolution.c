@@ -109,6 +109,22 @@ static bool is_small_depthwise(const ir_node *filters)
            sym_range_of(shape_span(bank, 1, bank->rank - 2)).max <= MAX_SHIFTED_TAPS;
 }
 
+ir_node *convolution_pad_as_halves(ir_node *windows)
+{
+    window_parts parts = windows_take_apart(windows);
+    if (!parts.pad || parts.source->op != IR_CAST ||
+        !dtype_is_half(parts.source->operands[0]->dtype))
+        return windows;
+    ir_node *fill = parts.pad->operands[1];
+    if (fill->op != IR_CONSTANT || element_load_float(fill->dtype, fill->constant.data) != 0)
+        return windows;
+    ir_node draft = *parts.pad;
+    draft.dtype = parts.source->operands[0]->dtype;
+    ir_node *padded = ir_copy(windows->graph, &draft,
+                              (ir_node *[]){parts.source->operands[0], ir_cast(fill, draft.dtype)});
+    return ir_view(ir_cast(padded, windows->dtype), &parts.sizes, &parts.view);
+}
+
 /* im2col: the filters times [batch, groups, a group's inputs and taps, pixels]. */
 ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
 {

@@ -157,6 +157,8 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
     }
     if (direct)
         return (arranged){direct, old->shape.rank - 1};
+    if (out->target->multiplies_halves)
+        windows = convolution_pad_as_halves(windows);
     return (arranged){
         convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
 }

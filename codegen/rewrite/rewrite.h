@@ -45,6 +45,9 @@ ir_node *expanded(ir_node *node);
 ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype);
 ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters);
 
+/* The same windows, but halves that are widened and then padded with zeros are padded first. */
+ir_node *convolution_pad_as_halves(ir_node *windows);
+
 bool convolution_can_be_direct(ir_node *windows, const ir_node *filters);
 
 /* For a convolution that can be direct. A few channels leave most lanes idle, and a lone pointwise

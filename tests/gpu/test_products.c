@@ -124,16 +124,23 @@ TEST(quantised_weights_stay_packed)
     }
 }
 
-TEST(a_convolution_of_halves_runs_on_tensor_cores)
+/* float16 cannot hold the last fill. */
+TEST(a_convolution_of_halves_runs_on_tensor_cores_even_if_padded)
 {
-    trial *test = trial_new(NULL);
-    ir_node *image = ir_input(test->graph, DG_FLOAT16, SIZES(N(2), N(8), N(21)));
-    ir_node *windows = ir_as_strided(ir_cast(image, DG_FLOAT32), SIZES(N(2), N(19), N(3), N(8)),
-                                     (sym[]){N(168), N(1), N(1), N(21)}, N(0));
-    ir_node *filters = ir_input(test->graph, DG_FLOAT16, SIZES(N(1), N(3), N(8), N(16)));
-    trial_output(test, ir_convolution(windows, ir_cast(filters, DG_FLOAT32), DG_FLOAT32));
-    assert_contains(trial_listing(test, "loops.txt"), "schedule tiles");
-    assert_counted(counted_check(test, NULL).matrix_products, 1, INT32_MAX);
+    for (int form = 0; form < 3; form++) {
+        trial *test = trial_new(NULL);
+        int64_t side = form > 0;
+        const sym sides[] = {N(0), N(0), N(side)};
+        ir_node *image = ir_input(test->graph, DG_FLOAT16, SIZES(N(2), N(8), N(21 - 2 * side)));
+        image = ir_pad(ir_cast(image, DG_FLOAT32), sides, sides,
+                       ir_float(test->graph, DG_FLOAT32, form == 2 ? 2049 : 0));
+        ir_view_map taps = {{0, 2, 2, 1}, .steps = {N(1), N(1), N(1), N(1)}};
+        ir_node *windows = ir_view(image, SIZES(N(2), N(19), N(3), N(8)), &taps);
+        ir_node *filters = ir_input(test->graph, DG_FLOAT16, SIZES(N(1), N(3), N(8), N(16)));
+        trial_output(test, ir_convolution(windows, ir_cast(filters, DG_FLOAT32), DG_FLOAT32));
+        assert_contains(trial_listing(test, "loops.txt"), "schedule tiles");
+        assert_counted(counted_check(test, NULL).matrix_products > 0, form < 2, form < 2);
+    }
 }
 
 int main(void)
@@ -145,7 +152,7 @@ int main(void)
         cmocka_unit_test(few_rows_split_the_depth),
         cmocka_unit_test(an_unknown_tile_is_refused),
         cmocka_unit_test(quantised_weights_stay_packed),
-        cmocka_unit_test(a_convolution_of_halves_runs_on_tensor_cores),
+        cmocka_unit_test(a_convolution_of_halves_runs_on_tensor_cores_even_if_padded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
