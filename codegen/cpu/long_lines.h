@@ -42,9 +42,9 @@ void line_join_totals(loop_nest *nest, int stage, loop_value *end);
  * NULL if there are none. */
 schedule *reduce_in_chunks(schedule *first);
 
-/* After line_add_totals, `scan_carry` starts a chunk's scan from the total of the earlier ones.
+/* After line_add_totals, `scan_chunk` scans a chunk, starting from the total of the earlier ones.
  * scan_add_repair adds the last launch. */
-extern const step_routine scan_carry;
+extern const step_routine scan_chunk;
 void scan_add_repair(schedule *first);
 
 /* A sort's areas: the threshold that each task found, and how many indices each chunk sorted. */

@@ -101,9 +101,10 @@ static bool choose_ordered(schedule *first)
         ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes, .vectors = lanes > 1 ? 2 : 1);
         ADD_STEP(sched, ACCUMULATE,
                  .dtype = fused_total_dtype(stage->result.node, stage_extent(stage, ROLE_DEPTH)));
-        if (!sym_is(chunks.count, 1))
-            ADD_STEP(sched, STAGE, .routine = &scan_carry);
-        ADD_STEP(sched, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
+        if (sym_is(chunks.count, 1))
+            ADD_STEP(sched, LOOP, ROLE_DEPTH, .work = sym_const(lanes));
+        else
+            ADD_STEP(sched, MICROKERNEL, .routine = &scan_chunk);
         scan_add_repair(first);
         return true;
     }

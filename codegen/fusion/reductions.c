@@ -11,8 +11,10 @@
 dg_dtype fused_total_dtype(const fused_node *node, sym count)
 {
     bool is_long = sym_range_of(count).max > MAX_FLOAT32_SUM_TERMS || node->operands[0]->is_partial;
-    bool widens = node->dtype == DG_FLOAT32 && node->ir->combine == IR_ADD && is_long;
-    return widens ? DG_FLOAT64 : node->dtype;
+    /* As in PyTorch, a running product may leave float32's range and come back. */
+    bool widens =
+        node->ir->combine == IR_ADD ? is_long : node->ir->combine == IR_MUL && node->op == IR_SCAN;
+    return node->dtype == DG_FLOAT32 && widens ? DG_FLOAT64 : node->dtype;
 }
 
 /* Short rows and a view's small windows are better reduced side by side, one in each lane. */

@@ -260,29 +260,26 @@ TEST(scans_overflow_and_underflow_where_one_pass_does)
     }
 }
 
-/* The interpreter keeps this product in float64, so the reference is a loop. */
-TEST(a_float32_product_has_the_bits_of_one_pass_at_its_extremes)
+TEST(a_float32_product_leaves_its_range_and_comes_back)
 {
-    enum {
-        LENGTH = 66000
-    };
     trial *test = trial_new(NULL);
-    trial_output(test, ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT32, SIZES(N(LENGTH))), 0));
+    sym length = trial_dim(test, "n", 0, 66000);
+    trial_output(test, ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT32, SIZES(length)), 0));
     trial_compile(test);
     assert_string_equal(trial_launches(test), "scan scan scan");
-    float *line = ARENA_ARRAY(scratch(), float, LENGTH);
-    for (int round = 0; round < 40; round++) {
-        for (int i = 0; i < LENGTH; i++)
-            fill_rare_extremes(&test->random, 1, DG_FLOAT32, i, &line[i]);
-        const float *products = trial_run(test, NULL, (const void *[]){line})->data;
-        float total = 1;
-        for (int i = 0; i < LENGTH; i++) {
-            total *= line[i];
-            assert_true(isnan(total)
-                            ? isnan(products[i])
-                            : products[i] == total && !signbit(products[i]) == !signbit(total));
-        }
-    }
+    const float line[] = {0x1p-100F, 0x1p-100F, 0x1p120F, 0x1p120F, 0x1p120F, 0x1p-100F};
+    const float wanted[] = {0x1p-100F, 0, 0x1p-80F, 0x1p40F, INFINITY, 0x1p60F};
+    assert_memory_equal(trial_run(test, VALUES(6), (const void *[]){line})->data, wanted,
+                        sizeof wanted);
+
+    /* The second chunk's own total overflows even float64. */
+    float *long_line = ARENA_ARRAY(scratch(), float, 66000);
+    for (int i = 0; i < 66000; i++)
+        long_line[i] = i < 9 || (i >= 40000 && i < 40009) ? 0x1p-100F
+                       : i >= 20000 && i < 20018          ? 0x1p100F
+                                                          : 1;
+    const float *products = trial_run(test, VALUES(66000), (const void *[]){long_line})->data;
+    assert_true(products[19999] == 0 && isinf(products[39999]) && products[65999] == 1);
 }
 
 /* The size of a group of rows follows the number of threads. */
@@ -373,7 +370,7 @@ int main(void)
         cmocka_unit_test(a_maximum_has_the_same_zero_in_chunks),
         cmocka_unit_test(float_products_and_float64_sums_keep_their_chunks),
         cmocka_unit_test(scans_overflow_and_underflow_where_one_pass_does),
-        cmocka_unit_test(a_float32_product_has_the_bits_of_one_pass_at_its_extremes),
+        cmocka_unit_test(a_float32_product_leaves_its_range_and_comes_back),
         cmocka_unit_test(in_a_body_a_row_rounds_alike_however_many_there_are),
         cmocka_unit_test(random_lines_match_the_interpreter),
         cmocka_unit_test(the_rounding_of_a_carry_causes_no_overflow),
