@@ -83,6 +83,7 @@ static assertion byte_limit(const scope *own, const computed_shapes *shapes, con
     assertion blank = undecided(own, NULL, node->where);
     blank.why = "the bytes of a tensor whose size is computed must not overflow 64 bits";
     blank.is_byte_limit = true;
+    blank.crosses_region = byte_limit_crosses_region(shapes, node);
     CATCH(frame) {
         raise_unless_too_large();
         return blank;

@@ -1,33 +1,89 @@
 #include "guards/assertions/byte_limit.h"
 
 #include "base/error.h"
+#include "base/integer.h"
+#include "ir/internal.h"
 
-#define LARGEST_USUAL_DIM ((int64_t)1 << 30)
+/* What decides how large a value can be. Of several, the last one listed wins. */
+typedef enum magnitude {
+    SET_BY_DIMS,   /* Data may lower it, as it does a count or a position. */
+    SET_BY_REGION, /* It crosses a region's edge, so it may be either of the others. */
+    SET_BY_DATA,
+} magnitude;
 
-/* A region's result need not depend on all its operands, so it is never certain. */
-static void note_dependence(computed_shapes *walk, const ir_node *node)
+static magnitude noted(const computed_shapes *walk, const void *subject)
 {
-    bool depends = node->op == IR_INPUT && !node->graph->is_body;
-    for (int i = 0; node->op != IR_REGION && i < node->operand_count; i++)
-        depends = depends || map_get_pointer(&walk->from_inputs, node->operands[i]);
-    if (depends)
-        *map_at_pointer(scratch(), &walk->from_inputs, node) = walk;
-    if (depends && node->op == IR_BIND)
-        *map_at_pointer(scratch(), &walk->from_inputs, node->bind.symbol) = walk;
+    const magnitude *known = map_get_pointer(&walk->magnitudes, subject);
+    return known ? *known : SET_BY_DIMS;
+}
+
+static magnitude of_sizes(const computed_shapes *walk, const sym *sizes, int count)
+{
+    sym_symbol_vec symbols = {0};
+    for (int i = 0; i < count; i++) {
+        if (sym_newest_unbacked(sizes[i]))
+            sym_collect(scratch(), sizes[i], &symbols);
+    }
+    magnitude found = SET_BY_DIMS;
+    for (int i = 0; i < symbols.count; i++) {
+        const sym_symbol *symbol = symbols.items[i];
+        bool is_given = symbol->role == SYM_UNBACKED && (symbol->outer || symbol->is_given);
+        found = (magnitude)int_max(found, is_given ? SET_BY_REGION : noted(walk, symbol));
+    }
+    return found;
+}
+
+static magnitude of_node(const computed_shapes *walk, const ir_node *node)
+{
+    if (node->op == IR_REGION || (node->op == IR_INPUT && node->graph->is_body))
+        return SET_BY_REGION;
+    magnitude found = of_sizes(walk, node->shape.sizes, node->shape.rank);
+    if (node->dtype == DG_BOOL || node->op == IR_ARGSORT)
+        return node->op == IR_CALL ? SET_BY_DATA : found;
+    if (node->op == IR_INPUT || node->op == IR_CALL)
+        return SET_BY_DATA;
+    if (node->op == IR_MIN && !dtype_is_float(node->dtype))
+        return (magnitude)int_max(
+            found, int_min(noted(walk, node->operands[0]), noted(walk, node->operands[1])));
+    if (node->op == IR_INTS)
+        found = of_sizes(walk, node->ints, (int)shape_numel(&node->shape).value);
+    for (int i = 0; i < node->operand_count; i++)
+        found = (magnitude)int_max(found, noted(walk, node->operands[i]));
+    return found;
+}
+
+static void note_magnitude(computed_shapes *walk, const ir_node *node)
+{
+    magnitude own = of_node(walk, node);
+    if (own == SET_BY_DIMS)
+        return;
+    void *kept = ARENA_COPY(scratch(), magnitude, &own, 1);
+    *map_at_pointer(scratch(), &walk->magnitudes, node) = kept;
+    if (node->op == IR_BIND)
+        *map_at_pointer(scratch(), &walk->magnitudes, node->bind.symbol) = kept;
 }
 
 bool byte_limit_applies(computed_shapes *walk, const ir_node *node)
 {
-    note_dependence(walk, node);
+    note_magnitude(walk, node);
     sym key[DG_MAX_RANK + 1] = {sym_const((int64_t)dg_dtype_size(node->dtype))};
     bool is_computed = false;
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        key[axis + 1] = node->shape.sizes[axis];
-        const sym_symbol *newest = sym_newest_unbacked(key[axis + 1]);
-        is_computed = is_computed || (newest && !map_get_pointer(&walk->from_inputs, newest));
+        sym size = key[axis + 1] = node->shape.sizes[axis];
+        is_computed =
+            is_computed || (sym_newest_unbacked(size) && of_sizes(walk, &size, 1) != SET_BY_DATA);
     }
     return is_computed &&
            map_add(scratch(), &walk->seen, key, (size_t)(node->shape.rank + 1) * sizeof(sym));
+}
+
+bool byte_limit_crosses_region(const computed_shapes *walk, const ir_node *node)
+{
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        if (of_sizes(walk, &node->shape.sizes[axis], 1) == SET_BY_REGION)
+            return true;
+    }
+    return false;
 }
 
 static bool has_unbounded_dim(sym a)
@@ -57,7 +113,7 @@ static bool always_fits(facts *known, sym count, int64_t element_bytes)
     }
     sym max = upper_bound(known, count);
     return !interval_is_unbounded(max) && !sym_newest_unbacked(max) &&
-           sym_always_fits(sym_scale(max, element_bytes), LARGEST_USUAL_DIM);
+           sym_always_fits(sym_scale(max, element_bytes), facts_huge_dim(max));
 }
 
 static sym count_fits(facts *known, sym count, int64_t element_bytes)
@@ -67,6 +123,18 @@ static sym count_fits(facts *known, sym count, int64_t element_bytes)
                : sym_le(count, sym_const((INT64_MAX - 1) / element_bytes));
 }
 
+/* Products of unbounded dims are left to run time, and so are products of counts of them. */
+static bool each_symbol_fits(facts *known, sym size, int64_t element_bytes)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), size, &symbols);
+    for (int i = 0; i < symbols.count; i++) {
+        if (!sym_is(count_fits(known, symbols.items[i]->self, element_bytes), 1))
+            return false;
+    }
+    return true;
+}
+
 sym byte_limit_of(const computed_shapes *walk, facts *known, const ir_node *node)
 {
     int64_t element_bytes = (int64_t)dg_dtype_size(node->dtype);
@@ -74,15 +142,14 @@ sym byte_limit_of(const computed_shapes *walk, facts *known, const ir_node *node
     sym count = sym_const(1);
     for (int axis = 0; axis < node->shape.rank; axis++) {
         sym size = node->shape.sizes[axis];
-        const sym_symbol *newest = sym_newest_unbacked(size);
-        if (newest && map_get_pointer(&walk->from_inputs, newest))
+        if (of_sizes(walk, &size, 1) == SET_BY_DATA)
             continue;
         /* Unbounded dims cannot all be huge at once, so each such axis is judged alone. An axis of
          * size 0 counts as 1, as it does in strides. */
-        if (has_unbounded_dim(upper_bound(known, size)))
+        if (!has_unbounded_dim(upper_bound(known, size)))
+            count = sym_is(size, 0) ? count : sym_mul(count, size);
+        else if (!each_symbol_fits(known, size, element_bytes))
             all = sym_and(all, count_fits(known, size, element_bytes));
-        else if (!sym_is(size, 0))
-            count = sym_mul(count, size);
     }
     return sym_and(all, count_fits(known, count, element_bytes));
 }

@@ -7,17 +7,20 @@
 
 /* What a walk over one graph has seen so far. */
 typedef struct computed_shapes {
-    map from_inputs; /* Nodes and symbols that certainly depend on an input's elements. */
+    map magnitudes; /* By node and by symbol: what decides how large it can be. */
     map seen;
 } computed_shapes;
 
-/* Whether the node is the first of its shape and element size, and has a bound size that may follow
- * from the dims alone. Call it for each node of the graph, in order. */
+/* Whether the node is the first of its shape and element size, and has a bound size that the dims
+ * may limit, such as a count. Call it for each node of the graph, in order. */
 bool byte_limit_applies(computed_shapes *walk, const ir_node *node);
+
+/* Whether such a size comes into or out of a region, so that data might set it after all. */
+bool byte_limit_crosses_region(const computed_shapes *walk, const ir_node *node);
 
 /* The condition that the node's bytes fit in 64 bits, or true where bounds show that they do. As
  * for other sizes, an overflow that needs a huge value of an unbounded dim is ignored. So are the
- * axes that inputs decide. */
+ * axes that an input's values set. */
 sym byte_limit_of(const computed_shapes *walk, facts *known, const ir_node *node);
 
 #endif

@@ -230,6 +230,7 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
     if (point && (!found->failing || points_precede(risks->survey->space, point, found->failing))) {
         found->failing = point;
         found->failed = violation_at(&t, point);
+        found->is_late = t.is_late;
     }
     /* Only a trial can show that a limit derived for typical inputs was too strict. */
     sym needed =
@@ -385,7 +386,7 @@ static path_limits limits_of_risks(path_risks *risks)
         if (choice)
             note_sides(&each, 0, risks->subspace, &found);
         void **slot = map_at(scratch(), &seen, &each.limit, sizeof each.limit);
-        if ((*slot && found.failing) || sym_entails(risks->subspace, each.limit))
+        if ((*slot && found.failing && !found.is_late) || sym_entails(risks->subspace, each.limit))
             continue;
         sym subspace =
             sym_and(sym_part_about(risks->subspace, each.limit), points_nonempty(dims, each.limit));

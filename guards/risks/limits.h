@@ -13,6 +13,7 @@ typedef struct path_limits {
     /* The first sizes of the strict dims at which a trial failed, or NULL. */
     const int64_t *failing;
     guard failed; /* Its `why` is the whole message. */
+    bool is_late; /* Sizes past its limit passed first, and another check may fail at those. */
 
     /* A limit on strict dims that is neither proven nor seen to fail. Its `why` is NULL if there is
      * none. */

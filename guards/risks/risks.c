@@ -306,11 +306,18 @@ static void find_cause(classifier *s, risk *subject, int index)
     }
 }
 
+/* What memory an input's values ask for is the caller's affair. */
+static bool is_memory_for_data(const assertion *subject, const assertion_sources *sources)
+{
+    bool may_be_set_by_data =
+        subject->is_unbounded_by_input || (subject->has_unknown_bound && subject->crosses_region);
+    return subject->is_byte_limit && sources->has_data && may_be_set_by_data;
+}
+
 static void classify_assertion(classifier *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
-    /* What memory the data asks for is the caller's affair. */
-    if (s->own.general.items[index].is_byte_limit && s->own.sources[index].has_data)
+    if (is_memory_for_data(&s->own.general.items[index], &s->own.sources[index]))
         return;
     risk result = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
     const assertion *own = &result.assertion;

@@ -10,6 +10,8 @@
 #define HIGHEST_POWER 4
 /* An upper bound on log(x) for any x that fits int64. */
 #define LARGEST_LOG 44
+/* The largest integer whose exponential is a usable bound. */
+#define LARGEST_EXPONENT 42
 /* A constant factor such as 0.3 is bounded by two multiples of 1 / SCALE. */
 #define SCALE 65536
 
@@ -82,6 +84,15 @@ bounds bounds_of_rounding(facts *known, const ir_node *node)
     return operand(known, node, 0);
 }
 
+/* The result may exceed exp's true value by the error of an approximation. */
+static interval exponentials(interval exponent)
+{
+    int64_t max = interval_range(exponent).max;
+    if (max <= 0 || max > LARGEST_EXPONENT)
+        return between(0, max <= 0 ? 1 : INT64_MAX);
+    return between(0, (int64_t)ceil(1.01 * exp((double)max)));
+}
+
 bounds bounds_of_function(facts *known, const ir_node *node)
 {
     if (known->purpose == FACTS_FOR_KERNELS)
@@ -92,7 +103,7 @@ bounds bounds_of_function(facts *known, const ir_node *node)
     if (node->op == IR_SQRT)
         values = (interval){sym_const(0), sym_max(a.values.max, sym_const(1))};
     else if (node->op == IR_EXP)
-        values = between(0, interval_range(a.values).max <= 0 ? 1 : INT64_MAX);
+        values = exponentials(a.values);
     else if (node->op == IR_LOG)
         values = between(is_at_least_one ? 0 : INT64_MIN,
                          interval_is_unbounded(a.values.max) ? INT64_MAX : LARGEST_LOG);
@@ -142,8 +153,13 @@ static interval real_quotient(interval a, interval b)
 
 static bounds times_constant(bounds a, double factor)
 {
-    interval scaled = between((int64_t)floor(factor * SCALE), (int64_t)ceil(factor * SCALE));
-    return computed(real_quotient(interval_mul(a.values, scaled), between(SCALE, SCALE)), a, a,
+    /* A huge number has no room for the finer scale. */
+    bool is_huge = sym_is_const(a.values.max) && interval_is_finite(a.values) &&
+                   a.magnitude * (fabs(factor) + 1) * SCALE > 0x1p62;
+    int64_t scale = is_huge ? 1 : SCALE;
+    double multiple = factor * (double)scale;
+    interval scaled = between((int64_t)floor(multiple), (int64_t)ceil(multiple));
+    return computed(real_quotient(interval_mul(a.values, scaled), between(scale, scale)), a, a,
                     a.magnitude * (fabs(factor) + 1) + 1);
 }
 
@@ -235,6 +251,9 @@ bounds bounds_of_power(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);
+    double constant_base = constant_factor(node->operands[0]);
+    if (known->purpose == FACTS_FOR_VERDICTS && constant_base > 0)
+        return with_values(b, exponentials(times_constant(b, log(constant_base)).values));
     sym exponent = b.values.min;
     if (!interval_is_point(b.values) || exponent.expr || exponent.value < 0 ||
         exponent.value > HIGHEST_POWER ||

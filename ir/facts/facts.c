@@ -1,6 +1,7 @@
 /* Applies the transfer rules, and fits what they give to each node's dtype. */
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/integer.h"
 #include "ir/facts/rules.h"
@@ -89,6 +90,16 @@ static sym huge_if_endless(const sym_symbol *symbol, void *huge)
                : symbol->self;
 }
 
+int64_t facts_huge_dim(sym about)
+{
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), about, &symbols);
+    int endless = 0;
+    for (int i = 0; i < symbols.count; i++)
+        endless += is_unbounded_dim(symbols.items[i]);
+    return (int64_t)1 << (endless > 3 ? 12 : endless == 3 ? 16 : symbols.count > 1 ? 20 : 30);
+}
+
 /* Whether the condition holds even where each dim that has no bound is huge. */
 static bool holds_for_huge_sizes(sym condition)
 {
@@ -97,17 +108,7 @@ static bool holds_for_huge_sizes(sym condition)
             raise_again();
         return false;
     }
-    /* Several dims cannot all be as large as one can, or no tensor would hold them. */
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), condition, &symbols);
-    int endless = 0;
-    for (int i = 0; i < symbols.count; i++)
-        endless += is_unbounded_dim(symbols.items[i]);
-    int64_t huge = (int64_t)1 << (endless > 3         ? 12
-                                  : endless == 3      ? 16
-                                  : symbols.count > 1 ? 20
-                                                      : 30);
-    return sym_is(sym_map(condition, huge_if_endless, &huge), 1);
+    return sym_is(sym_map(condition, huge_if_endless, &(int64_t){facts_huge_dim(condition)}), 1);
 }
 
 /* The condition under which the dtype can represent a finite bound. */
@@ -197,6 +198,37 @@ static bounds rounded_to_half(dg_dtype dtype, bounds result)
     return result;
 }
 
+/* The nearest number in that direction that the float holds exactly. */
+static int64_t held_by_float(int64_t end, int direction, int64_t exact)
+{
+    int64_t unit = 1;
+    while (llabs(end) / unit >= exact)
+        unit *= 2;
+    return direction * -int_floor_div(-direction * end, unit) * unit;
+}
+
+/* Bounds that exceed a wide float's exact integers at all sizes would never be valid. Rounding is
+ * monotonic, so they are replaced by numbers further out that it holds. */
+static bool rounds_past_exact(const facts *known, const ir_node *node, bounds *result)
+{
+    ir_op op = node->op;
+    if (known->purpose == FACTS_FOR_KERNELS || !dtype_is_float(node->dtype) ||
+        dtype_is_half(node->dtype) ||
+        !(rounds_once(op) || is_exact_on_floats(op) || op == IR_EXP || op == IR_POW))
+        return false;
+    int64_t exact = exact_integers_of(node->dtype).max;
+    if (sym_range_of(result->values.max).min <= exact &&
+        sym_range_of(result->values.min).max >= -exact)
+        return false;
+    sym_range range = interval_range(result->values);
+    if (range.min <= -FAR || range.max >= FAR)
+        return false;
+    result->values = interval_of_range(
+        (sym_range){held_by_float(range.min, -1, exact), held_by_float(range.max, 1, exact)});
+    result->magnitude = bounds_within(result->values).magnitude;
+    return true;
+}
+
 static bounds fitted(facts *known, const ir_node *node, bounds result)
 {
     interval *values = &result.values;
@@ -209,7 +241,8 @@ static bounds fitted(facts *known, const ir_node *node, bounds result)
                            (rounds_once(node->op) || is_exact_on_floats(node->op));
     if (allows_rounding)
         result = rounds_once(node->op) ? rounded_to_half(node->dtype, result) : result;
-    else if (dtype_is_float(node->dtype) || !(only_picks(node) || adds_opposite_signs(known, node)))
+    else if (dtype_is_float(node->dtype) ? !rounds_past_exact(known, node, &result)
+                                         : !(only_picks(node) || adds_opposite_signs(known, node)))
         result.valid = sym_and(
             result.valid, sym_and(end_fits(known, node->dtype, values->min, result.magnitude),
                                   end_fits(known, node->dtype, values->max, result.magnitude)));

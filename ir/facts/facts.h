@@ -51,6 +51,10 @@ bounds facts_of_symbol(facts *known, const sym_symbol *symbol);
 /* Widens the bounds until they mention no local symbol. */
 bounds facts_without_locals(facts *known, bounds a);
 
+/* The size up to which verdicts consider the unbounded dims in an expression. Several dims cannot
+ * all be as large as one can, or no tensor would hold them. */
+int64_t facts_huge_dim(sym about);
+
 /* The exact bounds of an integer node that depends only on constants. */
 interval facts_of_constant(const ir_node *node);
 

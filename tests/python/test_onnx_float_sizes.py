@@ -7,12 +7,14 @@ from onnx_models import model_of, run_all
 
 FILLED = "i = Cast<to = 7>(r) y = ConstantOfShape(i)"
 HUGE = "r = Exp(f) i = Cast<to = 7>(r)"
+COUNT = "set = NonZero(x) count = Shape<start = 1>(set)"
 ROOT = "d = Sub(ten, f) e = Sqrt(d) a = Cast<to = 7>(e)"
 
 
 def graph(nodes):
     text = f"""(float[n] x) => (float[] y)
-        <float two = {{2}}, float ten = {{10}}, int64[1] front = {{0}}>
+        <float two = {{2}}, float ten = {{10}}, float small = {{0.001}}, float near = {{1.001}},
+         int64[1] front = {{0}}>
         {{ s = Shape(x) f = Cast<to = 1>(s) {nodes} }}"""
     return save_model(model_of(text))
 
@@ -30,6 +32,18 @@ def graph(nodes):
         (f"d = Sub(ten, f) r = Sqrt(d) {FILLED}", 11, "NaN"),
         (f"{ROOT} c = Greater(f, two) r = Where(c, a, s) {FILLED}", 11, "NaN"),
         (f"d = Div(ten, f) r = Log(d) {FILLED}", 28, "negative"),
+        (f"{HUGE} {COUNT} j = Add(i, count) y = ConstantOfShape(j)", 43, "overflow"),
+        (f"{HUGE} {COUNT} j = Max(i, count) y = ConstantOfShape(j)", 43, "overflow"),
+        (f"{HUGE} {COUNT} j = Mul(i, count) y = ConstantOfShape(j)", 39, "overflow"),
+        (f"{COUNT} c = Cast<to = 1>(count) r = Exp(c) {FILLED}", 43, "overflow"),
+        # 4 * 68**10 < 2**63 < 4 * 69**10. At 79 the size itself wraps.
+        (f"{COUNT} j = Concat<axis = 0>({'count, ' * 9}count) y = ConstantOfShape(j)", 69, "bytes"),
+        (
+            f"""{COUNT} a = Mul(count, count) b = Mul(a, a) c = Mul(b, b) j = Mul(c, a)
+            y = ConstantOfShape(j)""",
+            69,
+            "bytes",
+        ),
     ],
 )
 def test_the_first_meaningless_size_is_a_violation(nodes, first, cause):
@@ -55,8 +69,8 @@ def test_an_overflow_on_both_sides_of_a_branch_is_a_violation():
 
 
 def test_an_axis_that_data_decides_does_not_hide_the_overflow_of_another():
-    nodes = f"""{HUGE} set = NonZero(x) count = Shape<start = 1>(set)
-        j = Concat<axis = 0>(i, count) y = ConstantOfShape(j)"""
+    nodes = f"""{HUGE} m = ReduceMax(x) k = Cast<to = 7>(m)
+        j = Concat<axis = 0>(i, k) y = ConstantOfShape(j)"""
     error = report("check", graph(nodes), "--dim", "n=1:100", status=1)["error"]
     assert error["counterexample"] == {"n": 43}
 
@@ -66,6 +80,8 @@ def test_an_axis_that_data_decides_does_not_hide_the_overflow_of_another():
     [
         (f"{HUGE} y = Slice(x, front, i)", "n=1:100", 100),
         (f"r = Sqrt(f) {FILLED}", "n=0:1000000", 10),
+        (f"m = Mul(f, small) r = Exp(m) {FILLED}", "n=1:40000", 1),
+        (f"m = Pow(near, f) r = Mul(m, ten) {FILLED}", "n=1:30000", 11),
         (f"{ROOT} c = Less(f, ten) r = Where(c, a, s) {FILLED}", "n=1:100", 100),
         (f"{ROOT} r = Max(a, s) {FILLED}", "n=1:100", 100),
     ],
@@ -75,3 +91,11 @@ def test_a_size_that_is_clamped_or_stays_small_is_proven(nodes, bounds, size_at_
     assert report("check", path, "--dim", bounds)["unproven"] == []
     [[y]] = run_all(path, [{"x": np.zeros(100, np.float32)}], "--dim", bounds)[1]
     assert y.shape == (size_at_100,)
+
+
+@pytest.mark.parametrize("words", [[], ["--dim", "b=1:", "--dim", "h=1:", "--dim", "w=1:"]])
+def test_a_count_sets_no_limit_on_unbounded_dims(words):
+    nodes = f"{COUNT} pairs = Mul(count, count) y = ConstantOfShape(pairs)"
+    path = save_model(model_of(f"(float[b, h, w] x) => (float[] y) {{ {nodes} }}"))
+    found = report("check", path, *words)
+    assert (found["limits"], found["unproven"]) == ([], [])
