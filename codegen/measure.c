@@ -5,6 +5,9 @@
 #include "runtime/row_groups.h"
 #include "symbolic/nested.h"
 
+/* A sum of more terms is replaced by its bound. */
+#define MAX_SUMMED_TERMS 512
+
 static sym gpu_scratch_bytes(sym each)
 {
     return sym_select(sym_le(each, sym_const(RT_GPU_SHARED_SCRATCH_BYTES)), sym_const(0),
@@ -70,6 +73,20 @@ static sym body_bytes(const codegen_session *session, const host_graph *work,
     return max;
 }
 
+/* INT64_MAX, as a part or as the result, stands for no bound. */
+static sym sum_or_bound(const sym_vec *parts)
+{
+    int terms = 0;
+    for (int i = 0; i < parts->count; i++) {
+        if (sym_is(parts->items[i], INT64_MAX))
+            return parts->items[i];
+        terms += parts->items[i].expr ? parts->items[i].expr->term_count : 0;
+    }
+    return terms <= MAX_SUMMED_TERMS
+               ? sym_sum(parts->items, parts->count)
+               : sym_const(sym_upper_bound_of_sum(parts->items, parts->count));
+}
+
 /* Scratch is small compared with the workspace segments, so an interval bound will do. */
 static sym workspace_bytes(const codegen_session *session, const host_graph *work,
                            const enclosing_loop *loop)
@@ -91,15 +108,17 @@ static sym workspace_bytes(const codegen_session *session, const host_graph *wor
     }
     sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
                                                  : sym_scale(scratch_bytes, session->threads);
-    total = sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0);
+    sym_vec parts = {0};
+    VEC_PUSH(scratch(), &parts, sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0));
     sym copies = sym_const(1); /* A GPU runs single rows side by side. */
     if (session->target.gpu_architecture)
         copies = sym_max(work->fused->graph->loop_rows, copies);
-    for (int i = 0; i < work->memory.segment_bytes.count; i++)
-        total =
-            sym_add(total, for_largest_group(session, loop,
-                                             sym_mul(copies, work->memory.segment_bytes.items[i])));
-    return sym_add(total, body_bytes(session, work, loop));
+    for (int i = 0; i < work->memory.segment_bytes.count; i++) {
+        sym bytes = sym_mul(copies, work->memory.segment_bytes.items[i]);
+        VEC_PUSH(scratch(), &parts, for_largest_group(session, loop, bytes));
+    }
+    VEC_PUSH(scratch(), &parts, body_bytes(session, work, loop));
+    return sum_or_bound(&parts);
 }
 
 /* Each body has its own node for a shared weight, so a constant is identified by its data. */

@@ -27,12 +27,9 @@ void ir_graph_prune(ir_graph *graph)
 
 ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 {
-    for (int id = 0;; id++) {
-        ENSURE(id < graph->nodes.count);
-        ir_node *node = graph->nodes.items[id];
-        if (node->op == IR_BIND && node->bind.symbol == symbol)
-            return node;
-    }
+    ir_node *node = map_get_pointer(&graph->binders, symbol);
+    ENSURE(node);
+    return node;
 }
 
 /* An assertion runs as soon as its symbols have values: kernels after that point rely on it. */

@@ -21,7 +21,7 @@ ir_graph *ir_graph_like(arena *owner, const ir_graph *model)
     ir_graph *graph = ARENA_COPY(owner, ir_graph, model, 1);
     graph->arena = owner;
     graph->nodes = graph->inputs = graph->outputs = (ir_node_vec){0};
-    graph->interned = graph->constant_values = (map){0};
+    graph->interned = graph->constant_values = graph->binders = (map){0};
     graph->folds = false;
     return graph;
 }
@@ -134,6 +134,8 @@ static ir_node *keep_node(ir_graph *graph, const ir_node *draft)
         node->view = ARENA_COPY(owner, ir_view_map, draft->view, 1);
     if (node->op == IR_PAD)
         node->pad_before = ARENA_COPY(owner, sym, draft->pad_before, node->shape.rank);
+    if (node->op == IR_BIND)
+        *map_at_pointer(owner, &graph->binders, node->bind.symbol) = node;
     VEC_PUSH(owner, &graph->nodes, node);
     return node;
 }

@@ -249,6 +249,7 @@ typedef struct ir_graph {
     bool folds;
     map interned;
     map constant_values;
+    map binders; /* From each unbacked symbol to its IR_BIND node. */
 } ir_graph;
 
 /* With `folds`, the builder folds small constants and shape arithmetic as it goes. Eager mode turns

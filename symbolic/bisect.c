@@ -179,6 +179,26 @@ static void prune_parts(search *s)
     s->parts.count = count;
 }
 
+/* The conjunct as a size_list atom, or NULL. */
+static const sym_atom *as_list(const conjunct *part)
+{
+    const sym_atom *atom = sym_as_atom(part->condition);
+    return atom && state_of_atom(atom)->list.variable ? atom : NULL;
+}
+
+/* Shrinks each half to the sizes that are listed for the side, so that no box is spent on the gaps
+ * between them. */
+static void skip_unlisted(const search *s, const sym_range *side, sym_range halves[2])
+{
+    for (int i = 0; i < s->parts.count; i++) {
+        const sym_atom *list = as_list(&s->parts.items[i]);
+        if (!list || side != side_of(s, s->parts.items[i].symbols.items[0]))
+            continue;
+        for (int half = 0; half < 2; half++)
+            halves[half] = listed_within(list, halves[half]);
+    }
+}
+
 /* Depth-first search. On success, every conjunct holds throughout the box that is left in `s`. */
 static bool explore(search *s)
 {
@@ -198,6 +218,7 @@ static bool explore(search *s)
     sym_range whole = *side;
     sym_range halves[2];
     split(whole, halves);
+    skip_unlisted(s, side, halves);
     search inner = *s;
     if (inner.atoms.count >= WORTH_PRUNING) {
         prune_parts(&inner);
@@ -206,7 +227,7 @@ static bool explore(search *s)
     bool is_found = false;
     for (int i = 0; i < 2 && !is_found && inner.boxes_left >= 0; i++) {
         *side = halves[i];
-        is_found = explore(&inner);
+        is_found = side->min <= side->max && explore(&inner);
     }
     s->boxes_left = inner.boxes_left;
     s->gave_up = inner.gave_up;
@@ -278,6 +299,28 @@ static bool is_unbounded(sym_range side)
     return side.min == INT64_MIN || side.max == INT64_MAX;
 }
 
+/* Applies the conjuncts that compare a symbol with a number. False if they leave it no value. */
+static bool apply_plain_bounds(const search *s)
+{
+    for (int i = 0; i < s->parts.count; i++) {
+        const sym_atom *atom = sym_as_atom(s->parts.items[i].condition);
+        if (!atom || atom->kind != SYM_GE)
+            continue;
+        sym_sides sides = sym_sides_of(atom);
+        const sym_symbol *symbol = sym_as_symbol(sides.left.expr ? sides.left : sides.right);
+        if (!symbol)
+            continue;
+        sym_range *side = side_of(s, symbol);
+        if (sides.left.expr)
+            side->min = int_max(side->min, sides.right.value);
+        else
+            side->max = int_min(side->max, sides.left.value);
+        if (side->min > side->max)
+            return false;
+    }
+    return true;
+}
+
 /* Narrows unbounded symbols to the bounds that the condition states. Returns whether all symbols
  * are then bounded. */
 static bool close_sides(const search *s)
@@ -310,7 +353,12 @@ sym_answer bisect_solve(sym condition, int64_t boxes_if_bounded, int64_t boxes_i
     search s = search_new(condition, sym_const(0));
     s.spare_parts = ARENA_ARRAY(scratch(), conjunct, s.parts.count);
     s.spare_atoms = ARENA_ARRAY(scratch(), const sym_atom *, s.atoms.count);
+    if (!apply_plain_bounds(&s))
+        return SYM_NEVER;
     s.boxes_left = close_sides(&s) ? boxes_if_bounded : boxes_if_not;
+    /* Each listed size is worth its two boxes, and weighs at least that. */
+    for (int i = 0; i < s.parts.count; i++)
+        s.boxes_left += as_list(&s.parts.items[i]) ? sym_weight(s.parts.items[i].condition) : 0;
     if (!explore(&s))
         return s.gave_up ? SYM_UNKNOWN : SYM_NEVER;
     for (int i = 0; i < s.atoms.count; i++) {

@@ -1,11 +1,12 @@
 #include "symbolic/broadcast.h"
 
 #include "symbolic/internal.h"
+#include "symbolic/size_set.h"
 
 /* What is known of a size that two others were broadcast to. */
 typedef struct broadcast {
-    sym sources[2];
-    int64_t width; /* See width_of. */
+    size_set sources; /* The sizes at the start of the chain, which are no broadcasts themselves. */
+    int64_t width;    /* See width_of. */
 } broadcast;
 
 static const broadcast *broadcast_of(sym size)
@@ -13,11 +14,10 @@ static const broadcast *broadcast_of(sym size)
     return size.expr ? map_get_pointer(&size.expr->env->broadcasts, size.expr) : NULL;
 }
 
-/* The two sizes that were broadcast to this one, or NULL. */
-static const sym *sources_of(sym size)
+static size_set sources_of(arena *owner, sym size)
 {
     const broadcast *known = broadcast_of(size);
-    return known ? known->sources : NULL;
+    return known ? known->sources : size_set_with(owner, (size_set){0}, size);
 }
 
 /* The number that the size is proven to be unless it is 1, or 0 if there is none. Any sizes of one
@@ -44,24 +44,9 @@ static int64_t common_width(sym a, sym b)
  * need every requirement in the chain of broadcasts to prove this. */
 static bool is_among_sources(sym from, sym to)
 {
-    if (!sources_of(to))
-        return false;
-    map seen = {0};
-    sym_vec pending = {0};
-    for (int is_target = 1; is_target >= 0; is_target--) {
-        VEC_PUSH(scratch(), &pending, is_target ? to : from);
-        while (pending.count > 0) {
-            sym size = pending.items[--pending.count];
-            const sym *sources = sources_of(size);
-            if (!map_add(scratch(), &seen, &size, sizeof size))
-                continue;
-            if (!sources && !is_target)
-                return false;
-            for (int i = 0; sources && i < 2; i++)
-                VEC_PUSH(scratch(), &pending, sources[i]);
-        }
-    }
-    return true;
+    const broadcast *whole = broadcast_of(to);
+    return whole && (size_set_has(whole->sources, from) ||
+                     size_set_includes(whole->sources, sources_of(scratch(), from)));
 }
 
 sym sym_broadcasts_to(sym from, sym to)
@@ -73,7 +58,7 @@ sym sym_broadcasts_to(sym from, sym to)
 
 sym sym_broadcasts_with(sym a, sym b)
 {
-    if (is_among_sources(b, a) || ((sources_of(a) || sources_of(b)) && common_width(a, b) != 0))
+    if (is_among_sources(b, a) || ((broadcast_of(a) || broadcast_of(b)) && common_width(a, b) != 0))
         return sym_const(1);
     return sym_or(sym_broadcasts_to(a, b), sym_eq(b, sym_const(1)));
 }
@@ -106,30 +91,28 @@ static void list_operands(sym_kind kind, sym a, sym_vec *operands)
     }
 }
 
-static map operands_of(sym_kind kind, sym a)
+/* Where to keep the sizes that a minimum or maximum is known to have absorbed. */
+static size_set **absorbed_slot(sym_kind kind, sym a)
 {
-    sym_vec operands = {0};
-    list_operands(kind, a, &operands);
-    map set = {0};
-    for (int i = 0; i < operands.count; i++)
-        map_add(scratch(), &set, &operands.items[i], sizeof(sym));
-    return set;
+    sym_env *env = a.expr->env;
+    sym key[] = {sym_const(kind), a};
+    return (size_set **)map_at(env->arena, &env->absorbed, key, sizeof key);
 }
 
-/* The operands of the minimum or maximum `a` that are not in `other`. `*shared` counts those that
- * are. */
-static sym_vec operands_not_in(const map *other, sym_kind kind, sym a, int *shared)
+/* Sizes that would not change the minimum or maximum `a`: at least its own operands. */
+static size_set absorbed_by(sym_kind kind, sym a)
 {
-    sym_vec operands = {0};
-    list_operands(kind, a, &operands);
-    int kept = 0;
-    for (int i = 0; i < operands.count; i++) {
-        if (!map_get(other, &operands.items[i], sizeof(sym)))
-            operands.items[kept++] = operands.items[i];
+    size_set **slot = absorbed_slot(kind, a);
+    if (!*slot) {
+        arena *owner = a.expr->env->arena;
+        sym_vec operands = {0};
+        list_operands(kind, a, &operands);
+        size_set all = {0};
+        for (int i = 0; i < operands.count; i++)
+            all = size_set_with(owner, all, operands.items[i]);
+        *slot = ARENA_COPY(owner, size_set, &all, 1);
     }
-    *shared = operands.count - kept;
-    operands.count = kept;
-    return operands;
+    return **slot;
 }
 
 /* The minimum or maximum of `a` and `b`, without duplicate operands. */
@@ -139,12 +122,27 @@ static sym merged(sym_kind kind, sym a, sym b)
     const sym_atom *list = sym_as_atom(b);
     if (list && list->kind == kind && sym_weight(b) > sym_weight(a))
         return merged(kind, b, a);
-    map known = operands_of(kind, a);
-    int shared = 0;
-    sym_vec added = operands_not_in(&known, kind, b, &shared);
-    for (int i = 0; i < added.count; i++)
-        a = (kind == SYM_MIN ? sym_min : sym_max)(a, added.items[i]);
+    arena *owner = a.expr->env->arena;
+    size_set known = absorbed_by(kind, a);
+    sym_vec added = {0};
+    list_operands(kind, b, &added);
+    for (int i = 0; i < added.count; i++) {
+        if (!size_set_has(known, added.items[i]))
+            a = (kind == SYM_MIN ? sym_min : sym_max)(a, added.items[i]);
+        known = size_set_with(owner, known, added.items[i]);
+    }
+    size_set **slot = a.expr ? absorbed_slot(kind, a) : NULL;
+    if (slot && !*slot)
+        *slot = ARENA_COPY(owner, size_set, &known, 1);
     return a;
+}
+
+static bool has_operand_in(size_set set, sym_kind kind, sym a)
+{
+    const sym_atom *atom = sym_as_atom(a);
+    if (!atom || atom->kind != kind)
+        return size_set_has(set, a);
+    return has_operand_in(set, kind, atom->b) || has_operand_in(set, kind, atom->a);
 }
 
 /* A size as largest * (smallest != 0), where 0 <= smallest <= largest. */
@@ -164,10 +162,8 @@ static extremes extremes_of(sym size)
     if (term->factors[index]->kind != SYM_NE || sym_range_of(found.smallest).min < 0)
         return (extremes){size, size};
     /* An operand that is in both the maximum and the minimum proves smallest <= largest. */
-    map larger = operands_of(SYM_MAX, found.largest);
-    int shared = 0;
-    operands_not_in(&larger, SYM_MIN, found.smallest, &shared);
-    return shared > 0 ? found : (extremes){size, size};
+    bool is_ordered = has_operand_in(absorbed_by(SYM_MAX, found.largest), SYM_MIN, found.smallest);
+    return is_ordered ? found : (extremes){size, size};
 }
 
 /* The larger of `a` and `b`, or 0 if either is 0. Unlike a select this is a single term, so a
@@ -201,9 +197,11 @@ sym sym_broadcast(sym a, sym b)
         return other;
     sym common = larger_unless_empty(a, b);
     /* Record only sources that are smaller expressions than the result, so they form no cycle. */
-    if (!sources_of(common) && sym_weight(common) > sym_weight(other)) {
+    if (!broadcast_of(common) && sym_weight(common) > sym_weight(other)) {
         sym_env *env = common.expr->env;
-        broadcast result = {{a, b}, common_width(a, b)};
+        broadcast result = {
+            size_set_union(env->arena, sources_of(env->arena, a), sources_of(env->arena, b)),
+            common_width(a, b)};
         *map_at_pointer(env->arena, &env->broadcasts, common.expr) =
             ARENA_COPY(env->arena, broadcast, &result, 1);
     }

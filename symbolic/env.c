@@ -156,6 +156,7 @@ static void learn(sym fact)
     sym_env *env = fact.expr->env;
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), fact, &symbols);
+    VEC_PUSH(env->arena, &env->facts_linked_in, 0);
     VEC_PUSH(env->arena, &env->facts, fact);
     for (int i = 0; i < symbols.count; i++)
         VEC_PUSH(env->arena, &state_of_symbol(symbols.items[i])->facts, env->facts.count - 1);

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/map.h"
 #include "symbolic/env.h"
+#include "symbolic/moving_point.h"
 
 /* value % modulus == residue. A modulus of 0 means that the value is the residue. */
 typedef struct congruence {
@@ -21,7 +22,8 @@ typedef struct symbol_state {
     bool is_strict;
     bool is_replaced;
     sym replacement;
-    int_vec facts; /* Indices of the facts that mention this symbol. */
+    int_vec facts;      /* Indices of the facts that mention this symbol. */
+    uint64_t linked_in; /* The latest search for linked facts that reached it. */
 } symbol_state;
 
 typedef VEC(const sym_atom *) atom_vec;
@@ -52,7 +54,7 @@ typedef struct atom_state {
 
 /* Values of the backed symbols that satisfy every fact about them. Invalid once `is_lost`. */
 typedef struct witness {
-    VEC(int64_t) values; /* By symbol id. */
+    moving_point point;
     bool is_lost;
 } witness;
 
@@ -74,9 +76,13 @@ struct sym_env {
     int unbacked_count;
 
     sym_vec facts;
+    VEC(uint64_t) facts_linked_in; /* By fact, as a symbol's `linked_in`. */
+    moving_point example;
     witness witnesses[WITNESS_COUNT];
     map verdicts;
-    map broadcasts; /* From a broadcast size to its two sources. */
+    map broadcasts;   /* From a broadcast size to its sources. */
+    map absorbed;     /* From a long minimum or maximum to its operands. */
+    map symbol_lists; /* From a long expression to its symbols. */
     map solutions;
     map premises_seen; /* This and `premises` are keyed by premise and epoch. */
     map premises;
@@ -173,6 +179,9 @@ size_list size_list_of(const sym_atom *atom);
 /* Whether the size_list atom `list` has a value within `side`. */
 bool lists_any_within(const sym_atom *list, sym_range side);
 
+/* The least and the greatest of those values. The range is empty if there are none. */
+sym_range listed_within(const sym_atom *list, sym_range side);
+
 /* A box: ranges by atom id, which the caller may change. Only the entries for `atoms` are set. An
  * environment has a single box, so nothing may build an expression or search while it is in use. */
 sym_range *box_over(const atom_vec *atoms);
@@ -210,6 +219,14 @@ bool witnesses_refute(sym condition);
 
 /* walk.c */
 
+/* One step of sym_evaluate, for which each factor's `memo` holds its value. The first sets the
+ * atom's own `memo`. Both are false on overflow. */
+bool evaluate_from_memos(const sym_atom *atom, const int64_t *values);
+bool sum_from_memos(sym a, int64_t *out);
+
+/* The symbols that lie within a few levels of the top of `a`, sorted by id. */
+sym_symbol_vec collect_shallow_symbols(sym a);
+
 /* As sym_evaluate, given the value of one symbol. Also false if `a` has any other symbol. */
 bool evaluate_at(sym a, const sym_symbol *symbol, int64_t value, int64_t *out);
 
@@ -224,6 +241,10 @@ static inline bool first_visit(const sym_atom *atom, uint64_t walk)
 
 /* As collect_atoms, but omits the atoms inside a size_list, other than its symbol. */
 atom_vec collect_outer_atoms(arena *owner, const sym *expressions, int count);
+
+/* As collect_outer_atoms, but omits each atom that has a single value in the box, and what only it
+ * uses. */
+atom_vec collect_open_atoms(sym a, const sym_range *box);
 
 /* The distinct atoms in the expressions, operands first. */
 atom_vec collect_atoms(arena *owner, const sym *expressions, int count);

@@ -25,6 +25,19 @@ static int compare_monomials(const void *left, const void *right)
     return 0;
 }
 
+static void note_unbacked(sym_expr *expr, const sym_symbol *symbol)
+{
+    if (symbol && (!expr->newest_unbacked || symbol->id > expr->newest_unbacked->id))
+        expr->newest_unbacked = symbol;
+}
+
+static void measure_symbol(sym_expr *expr, const sym_symbol *symbol)
+{
+    expr->symbol_bits |= (uint64_t)1 << (symbol->id % 64);
+    expr->has_index |= symbol->role == SYM_INDEX;
+    note_unbacked(expr, symbol->role == SYM_UNBACKED ? symbol : NULL);
+}
+
 static void measure_operand(sym_expr *expr, sym operand)
 {
     if (!operand.expr)
@@ -32,6 +45,8 @@ static void measure_operand(sym_expr *expr, sym operand)
     expr->depth = (int)int_max(expr->depth, operand.expr->depth + 1);
     expr->weight = (int)int_min(MAX_WEIGHT, expr->weight + operand.expr->weight);
     expr->symbol_bits |= operand.expr->symbol_bits;
+    expr->has_index |= operand.expr->has_index;
+    note_unbacked(expr, operand.expr->newest_unbacked);
 }
 
 static sym_expr *new_expr(sym_env *env, const sym_term *terms, int count, int64_t constant)
@@ -47,7 +62,7 @@ static sym_expr *new_expr(sym_env *env, const sym_term *terms, int count, int64_
             const sym_atom *atom = terms[t].factors[f];
             expr->weight++;
             if (atom->symbol)
-                expr->symbol_bits |= (uint64_t)1 << (atom->symbol->id % 64);
+                measure_symbol(expr, atom->symbol);
             measure_operand(expr, atom->a);
             measure_operand(expr, atom->b);
         }

@@ -17,16 +17,15 @@ typedef struct variable {
 typedef struct constraint {
     sym condition;
     VEC(variable *) variables;
-    atom_vec atoms; /* Empty until the first revision. */
-    int open;       /* How many of its variables are unfixed. */
-    int waiting;    /* How often it is in the queue. */
+    int open;    /* How many of its variables are unfixed. */
+    int waiting; /* How often it is in the queue. */
 } constraint;
 
 typedef struct network {
     sym condition;
     sym_range *box;
     VEC(variable *) variables;
-    map by_symbol;
+    variable **by_symbol; /* By id. */
     VEC(constraint) constraints;
     int_vec queue;
     int next; /* The head of the queue. */
@@ -34,7 +33,7 @@ typedef struct network {
 
 static variable *variable_of(network *net, const sym_symbol *symbol)
 {
-    void **slot = map_at_pointer(scratch(), &net->by_symbol, symbol);
+    variable **slot = &net->by_symbol[symbol->id];
     if (!*slot) {
         variable added = {symbol, .range = &net->box[sym_as_atom(symbol->self)->id]};
         *slot = ARENA_COPY(scratch(), variable, &added, 1);
@@ -54,7 +53,9 @@ static void enqueue(network *net, int index)
 static network network_of(sym condition)
 {
     atom_vec atoms = collect_outer_atoms(scratch(), &condition, 1);
-    network net = {condition, .box = box_over(&atoms)};
+    network net = {condition, .box = box_over(&atoms),
+                   .by_symbol =
+                       ARENA_ARRAY(scratch(), variable *, condition.expr->env->symbols.count)};
     sym_vec parts = {0};
     sym_conjuncts(scratch(), condition, &parts);
     for (int i = 0; i < parts.count; i++) {
@@ -88,23 +89,27 @@ static void enqueue_users(network *net, const variable *narrowed)
     }
 }
 
-/* False if the conjunct fails throughout the box. */
-static bool revise(network *net, constraint *subject)
+/* False if the conjunct fails throughout the box. Ranges only narrow, so an atom that has one value
+ * keeps it, and a link of a chain does not evaluate the earlier links again. */
+static bool revise(network *net, const constraint *subject)
 {
-    if (subject->atoms.count == 0)
-        subject->atoms = collect_outer_atoms(scratch(), &subject->condition, 1);
-    box_propagate(net->box, &subject->atoms);
+    atom_vec atoms = collect_open_atoms(subject->condition, net->box);
+    box_propagate(net->box, &atoms);
     sym_range holds = range_of_polynomial(subject->condition, net->box);
-    for (int i = 0; holds.min < holds.max && i < subject->variables.count; i++) {
+    if (holds.min == holds.max)
+        return holds.max > 0;
+    for (int i = 0; i < subject->variables.count; i++) {
         const variable *each = subject->variables.items[i];
         sym_range before = *each->range;
         if (is_point(before))
             continue;
-        bisect_narrow_side(subject->condition, subject->atoms, net->box, each->range);
+        bisect_narrow_side(subject->condition, atoms, net->box, each->range);
         if (each->range->min != before.min || each->range->max != before.max)
             enqueue_users(net, each);
     }
-    return holds.max > 0;
+    box_propagate(net->box,
+                  &atoms); /* Narrowing leaves the ranges of the last part that it tried. */
+    return true;
 }
 
 /* Propagates to a fixed point. SYM_POSSIBLE here means only that nothing was refuted. */

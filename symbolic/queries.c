@@ -16,41 +16,50 @@ typedef struct verdict {
 /* False if the expression has no value in the example, since it depends on data or on an index. */
 static bool example_value(sym a, int64_t *value)
 {
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), a, &symbols);
-    int64_t *point = a.expr ? spare_point(a.expr->env) : NULL;
-    for (int i = 0; point && i < symbols.count; i++) {
-        if (symbols.items[i]->role != SYM_BACKED)
-            return false;
-        point[symbols.items[i]->id] = state_of_symbol(symbols.items[i])->example;
+    if (!a.expr) {
+        *value = a.value;
+        return true;
     }
-    if (!sym_evaluate(a, point, value))
+    if (a.expr->has_index || a.expr->newest_unbacked)
+        return false;
+    sym_env *env = a.expr->env;
+    moving_point *example = &env->example;
+    while (example->values.count < env->symbols.count)
+        VEC_PUSH(env->arena, &example->values, env->symbols.items[example->values.count]->example);
+    if (!moving_point_evaluate(example, a, value))
         raise_error(DG_ERROR_OVERFLOW, "%s overflows 64 bits at %s", sym_text(a),
-                    sym_values_text(a, point));
+                    sym_values_text(a, example->values.items));
     return true;
 }
 
 /* The sorted indices of the facts that shared symbols link to the `pending` symbols, leaving out
- * facts on an unbacked symbol newer than `newest`. The cost does not depend on unrelated facts. */
-static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sym_symbol *newest)
+ * facts on an unbacked symbol newer than `newest`. With `is_direct`, only those that mention one of
+ * them. The cost does not depend on unrelated facts. */
+static int_vec linked_facts(sym_env *env, sym_symbol_vec pending, const sym_symbol *newest,
+                            bool is_direct)
 {
     int_vec indices = {0};
-    map seen = {0};
+    uint64_t search = ++env->visits;
+    for (int i = 0; i < pending.count; i++)
+        state_of_symbol(pending.items[i])->linked_in = search;
     while (pending.count > 0) {
         const symbol_state *state = state_of_symbol(pending.items[--pending.count]);
-        if (!map_add_pointer(scratch(), &seen, state))
-            continue;
         for (int i = 0; i < state->facts.count; i++) {
-            const sym *fact = &env->facts.items[state->facts.items[i]];
-            const sym_symbol *needed = sym_newest_unbacked(*fact);
-            if ((needed && (!newest || needed->id > newest->id)) ||
-                !map_add_pointer(scratch(), &seen, fact))
+            sym fact = env->facts.items[state->facts.items[i]];
+            const sym_symbol *needed = fact.expr->newest_unbacked;
+            uint64_t *linked_in = &env->facts_linked_in.items[state->facts.items[i]];
+            if (*linked_in == search || (needed && (!newest || needed->id > newest->id)))
                 continue;
+            *linked_in = search;
             VEC_PUSH(scratch(), &indices, state->facts.items[i]);
             sym_symbol_vec named = {0};
-            sym_collect(scratch(), *fact, &named);
-            for (int k = 0; k < named.count; k++)
-                VEC_PUSH(scratch(), &pending, named.items[k]);
+            if (!is_direct)
+                sym_collect(scratch(), fact, &named);
+            for (int k = 0; k < named.count; k++) {
+                if (state_of_symbol(named.items[k])->linked_in != search)
+                    VEC_PUSH(scratch(), &pending, named.items[k]);
+                state_of_symbol(named.items[k])->linked_in = search;
+            }
         }
     }
     sort_indices(&indices);
@@ -58,8 +67,8 @@ static int_vec linked_facts(const sym_env *env, sym_symbol_vec pending, const sy
 }
 
 /* The facts that are relevant to `subject` and have been checked by the time that it has a
- * value. */
-static sym facts_about(sym subject)
+ * value. `is_direct` is as in linked_facts. */
+static sym some_facts_about(sym subject, bool is_direct)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), subject, &symbols);
@@ -80,11 +89,16 @@ static sym facts_about(sym subject)
             VEC_PUSH(scratch(), &known, make_atom(SYM_GE, slack, sym_const(0)));
         }
     }
-    const sym_env *env = subject.expr->env;
-    int_vec indices = linked_facts(env, symbols, newest);
+    sym_env *env = subject.expr->env;
+    int_vec indices = linked_facts(env, symbols, newest, is_direct);
     for (int i = 0; i < indices.count; i++)
         VEC_PUSH(scratch(), &known, env->facts.items[indices.items[i]]);
     return sym_all_related(known.items, known.count, subject);
+}
+
+static sym facts_about(sym subject)
+{
+    return some_facts_about(subject, false);
 }
 
 static bool decide(sym condition)
@@ -94,6 +108,10 @@ static bool decide(sym condition)
     sym simple = sym_simplify(condition);
     if (!simple.expr)
         return simple.value != 0;
+    /* Sizes from data form long chains, each bounded by the one before. One link is usually enough.
+     */
+    if (sym_newest_unbacked(simple) && sym_entails(some_facts_about(condition, true), simple))
+        return true;
     return !witnesses_refute(simple) && sym_entails(facts_about(condition), simple);
 }
 

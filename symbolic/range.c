@@ -214,6 +214,18 @@ bool lists_any_within(const sym_atom *list, sym_range side)
            lists_any_within(sym_as_atom(list->b), side);
 }
 
+sym_range listed_within(const sym_atom *list, sym_range side)
+{
+    sym_range hull = state_of_atom(list)->list.hull;
+    if (hull.max < side.min || hull.min > side.max)
+        return (sym_range){INT64_MAX, INT64_MIN};
+    if (hull.min >= side.min && hull.max <= side.max)
+        return hull;
+    sym_range a = listed_within(sym_as_atom(list->a), side);
+    sym_range b = listed_within(sym_as_atom(list->b), side);
+    return (sym_range){int_min(a.min, b.min), int_max(a.max, b.max)};
+}
+
 void box_propagate(sym_range *box, const atom_vec *atoms)
 {
     for (int i = 0; i < atoms->count; i++) {

@@ -1,6 +1,7 @@
 /* Rebuilds an expression, to substitute symbols or to simplify it under the current facts. */
 #include "base/memory.h"
 #include "symbolic/internal.h"
+#include "symbolic/rewriter.h"
 
 static sym apply(sym_kind kind, sym a, sym b)
 {
@@ -17,6 +18,7 @@ typedef struct rebuild {
     sym (*replace)(const sym_symbol *symbol, void *context);
     void *context;
     sym (*postprocess)(sym); /* Applied to each rebuilt polynomial; may be NULL. */
+    sym_rewriter *rewriter;  /* May be NULL. */
 } rebuild;
 
 static sym rebuild_polynomial(sym a, const rebuild *how);
@@ -26,13 +28,20 @@ static sym rebuild_atom(const sym_atom *atom, const rebuild *how)
     atom_state *state = state_of_atom(atom);
     if (state->rebuilt_in == how->walk)
         return state->rebuilt;
+    sym_rewriter *rewriter = atom->symbol ? NULL : how->rewriter;
+    const sym *shorter = rewriter ? map_get_pointer(&rewriter->shortened, atom) : NULL;
     sym result;
     if (atom->symbol) {
         result = how->replace(atom->symbol, how->context);
+    } else if (shorter) {
+        result = rebuild_polynomial(*shorter, how);
     } else {
         sym a = rebuild_polynomial(atom->a, how);
         result = apply(atom->kind, a, rebuild_polynomial(atom->b, how));
     }
+    if (rewriter && sym_weight(result) < sym_weight(state->self))
+        *map_at_pointer(rewriter->owner, &rewriter->shortened, atom) =
+            ARENA_COPY(rewriter->owner, sym, &result, 1);
     state->rebuilt_in = how->walk;
     state->rebuilt = result;
     return result;
@@ -56,11 +65,31 @@ static sym rebuild_polynomial(sym a, const rebuild *how)
     return how->postprocess ? how->postprocess(sum) : sum;
 }
 
+void sym_map_all(sym *items, int count, sym (*replace)(const sym_symbol *symbol, void *context),
+                 void *context)
+{
+    rebuild how = {0, replace, .context = context};
+    for (int i = 0; i < count; i++) {
+        if (items[i].expr && !how.walk)
+            how.walk = ++items[i].expr->env->visits;
+        items[i] = rebuild_polynomial(items[i], &how);
+    }
+}
+
 sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context)
+{
+    sym_map_all(&a, 1, replace, context);
+    return a;
+}
+
+sym sym_rewrite(sym_rewriter *rewriter, sym a)
 {
     if (!a.expr)
         return a;
-    return rebuild_polynomial(a, &(rebuild){++a.expr->env->visits, replace, context, NULL});
+    if (!rewriter->walk)
+        rewriter->walk = ++a.expr->env->visits;
+    return rebuild_polynomial(
+        a, &(rebuild){rewriter->walk, rewriter->replace, rewriter->context, .rewriter = rewriter});
 }
 
 typedef struct substitution {
@@ -128,5 +157,5 @@ sym sym_simplify(sym a)
     /* One traversal id serves the whole epoch, so results stay cached. `visits` never gets this
      * high. */
     uint64_t walk = ~a.expr->env->epoch;
-    return rebuild_polynomial(a, &(rebuild){walk, known_value, NULL, join_divisions});
+    return rebuild_polynomial(a, &(rebuild){walk, known_value, .postprocess = join_divisions});
 }

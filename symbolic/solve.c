@@ -6,6 +6,7 @@
 #include "symbolic/equalities.h"
 #include "symbolic/groups.h"
 #include "symbolic/internal.h"
+#include "symbolic/periodic.h"
 #include "symbolic/propagate.h"
 #include "symbolic/z3.h"
 
@@ -70,6 +71,8 @@ static sym_answer ask_each_method(sym condition, int64_t *point)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), condition, &symbols);
+    if (symbols.count == 1 && periodic_refutes(condition, symbols.items[0]))
+        return SYM_NEVER;
     sym_answer answer = SYM_UNKNOWN;
     if (symbols.count > FEW_SYMBOLS) {
         answer = ask_after_substitution(condition, &symbols, point);

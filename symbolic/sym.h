@@ -77,6 +77,8 @@ struct dg_expr {
     int depth;
     int weight;           /* Nodes in the expression's tree, as a measure of simplicity. */
     uint64_t symbol_bits; /* Bit `id % 64` of each symbol in it. */
+    const sym_symbol *newest_unbacked;
+    bool has_index;
 };
 typedef struct dg_expr sym_expr;
 
@@ -180,6 +182,10 @@ sym sym_where_defined(sym condition);
 
 /* Builds `a` again with each symbol replaced, perhaps by one of another environment. */
 sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context);
+
+/* As sym_map for each of one environment's expressions, in place. Shared parts are built once. */
+void sym_map_all(sym *items, int count, sym (*replace)(const sym_symbol *symbol, void *context),
+                 void *context);
 sym sym_substitute(sym a, const sym_symbol *symbol, sym value);
 
 /* Rebuilds `a` under the current ranges and equalities, and folds d * (x // d) + x % d into x. */

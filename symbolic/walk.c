@@ -3,11 +3,15 @@
 
 #include "symbolic/internal.h"
 
+#define SHALLOW_LEVELS 4
+#define LONG_WEIGHT 128
+
 typedef struct visitor {
     uint64_t walk;
     void (*visit)(const sym_atom *atom, void *context);
     void *context;
     bool enters_lists;
+    const sym_range *box; /* If set, the atoms that have a single value in it are skipped. */
 } visitor;
 
 static void visit_atoms(sym a, const visitor *by)
@@ -15,7 +19,7 @@ static void visit_atoms(sym a, const visitor *by)
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
             const sym_atom *atom = a.expr->terms[t].factors[f];
-            if (!first_visit(atom, by->walk))
+            if (!first_visit(atom, by->walk) || (by->box && is_point(by->box[atom->id])))
                 continue;
             const sym_atom *listed = by->enters_lists ? NULL : state_of_atom(atom)->list.variable;
             visit_atoms(listed ? sym_from_atom(listed) : atom->a, by);
@@ -48,14 +52,21 @@ static void list_atom(const sym_atom *atom, void *context)
 atom_vec collect_atoms(arena *owner, const sym *expressions, int count)
 {
     atom_list list = {.owner = owner};
-    for_each_atom(expressions, count, (visitor){0, list_atom, &list, true});
+    for_each_atom(expressions, count, (visitor){0, list_atom, &list, .enters_lists = true});
     return list.atoms;
 }
 
 atom_vec collect_outer_atoms(arena *owner, const sym *expressions, int count)
 {
     atom_list list = {.owner = owner};
-    for_each_atom(expressions, count, (visitor){0, list_atom, &list, false});
+    for_each_atom(expressions, count, (visitor){0, list_atom, .context = &list});
+    return list.atoms;
+}
+
+atom_vec collect_open_atoms(sym a, const sym_range *box)
+{
+    atom_list list = {.owner = scratch()};
+    for_each_atom(&a, 1, (visitor){0, list_atom, &list, .box = box});
     return list.atoms;
 }
 
@@ -76,10 +87,9 @@ static int by_id(const void *a, const void *b)
     return (*(const sym_symbol *const *)a)->id - (*(const sym_symbol *const *)b)->id;
 }
 
-void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols)
+/* The first `sorted` are in order already. */
+static void sort_symbols(sym_symbol_vec *symbols, int sorted)
 {
-    int sorted = symbols->count;
-    for_each_atom(&a, 1, (visitor){0, list_symbol, &(symbol_list){owner, symbols}, false});
     const sym_symbol **items = symbols->items;
     while (sorted < symbols->count && (sorted == 0 || items[sorted - 1]->id < items[sorted]->id))
         sorted++;
@@ -94,6 +104,59 @@ void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols)
     symbols->count = distinct;
 }
 
+/* Remembered, since many steps ask for them and each would walk the whole expression. */
+static const sym_symbol_vec *symbols_of_long(sym a)
+{
+    sym_env *env = a.expr->env;
+    void **slot = map_at_pointer(env->arena, &env->symbol_lists, a.expr);
+    if (!*slot) {
+        sym_symbol_vec found = {0};
+        for_each_atom(&a, 1,
+                      (visitor){0, list_symbol, .context = &(symbol_list){scratch(), &found}});
+        sort_symbols(&found, 0);
+        found.items = ARENA_COPY(env->arena, const sym_symbol *, found.items, found.count);
+        *slot = ARENA_COPY(env->arena, sym_symbol_vec, &found, 1);
+    }
+    return *slot;
+}
+
+void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols)
+{
+    int sorted = symbols->count;
+    const sym_symbol_vec *known = sym_weight(a) >= LONG_WEIGHT ? symbols_of_long(a) : NULL;
+    if (known && sorted == 0) {
+        *symbols =
+            (sym_symbol_vec){ARENA_COPY(owner, const sym_symbol *, known->items, known->count),
+                             known->count, known->count};
+        return;
+    }
+    for (int i = 0; known && i < known->count; i++)
+        VEC_PUSH(owner, symbols, known->items[i]);
+    if (!known)
+        for_each_atom(&a, 1, (visitor){0, list_symbol, .context = &(symbol_list){owner, symbols}});
+    sort_symbols(symbols, sorted);
+}
+
+static void collect_within(sym a, int levels, sym_symbol_vec *symbols)
+{
+    for (int t = 0; levels > 0 && a.expr && t < a.expr->term_count; t++) {
+        for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
+            const sym_atom *atom = a.expr->terms[t].factors[f];
+            if (atom->symbol)
+                sym_collect(scratch(), atom->symbol->self, symbols);
+            collect_within(atom->a, levels - 1, symbols);
+            collect_within(atom->b, levels - 1, symbols);
+        }
+    }
+}
+
+sym_symbol_vec collect_shallow_symbols(sym a)
+{
+    sym_symbol_vec symbols = {0};
+    collect_within(a, SHALLOW_LEVELS, &symbols);
+    return symbols;
+}
+
 static void forget_if_found(const sym_atom *atom, void *context)
 {
     const sym_symbol **wanted = (const sym_symbol **)context;
@@ -105,24 +168,13 @@ bool sym_uses(sym a, const sym_symbol *symbol)
 {
     if (!a.expr || !(a.expr->symbol_bits & symbol->self.expr->symbol_bits))
         return false;
-    for_each_atom(&a, 1, (visitor){0, forget_if_found, (void *)&symbol, false});
+    for_each_atom(&a, 1, (visitor){0, forget_if_found, .context = (void *)&symbol});
     return symbol == NULL;
-}
-
-static void keep_newest_unbacked(const sym_atom *atom, void *context)
-{
-    const sym_symbol **newest = (const sym_symbol **)context;
-    const sym_symbol *symbol = atom->symbol;
-    if (symbol && symbol->role == SYM_UNBACKED && (!*newest || symbol->id > (*newest)->id))
-        *newest = symbol;
 }
 
 const sym_symbol *sym_newest_unbacked(sym a)
 {
-    const sym_symbol *newest = NULL;
-    if (a.expr && a.expr->env->unbacked_count > 0)
-        for_each_atom(&a, 1, (visitor){0, keep_newest_unbacked, (void *)&newest, false});
-    return newest;
+    return a.expr ? a.expr->newest_unbacked : NULL;
 }
 
 void sym_conjuncts(arena *owner, sym condition, sym_vec *parts)
@@ -216,10 +268,24 @@ static void evaluate_atom(const sym_atom *atom, void *context)
         sym_const(atom->symbol ? run->values[atom->symbol->id] : operation_value(atom->kind, a, b));
 }
 
+bool evaluate_from_memos(const sym_atom *atom, const int64_t *values)
+{
+    evaluation run = {values, false};
+    evaluate_atom(atom, &run);
+    return !run.overflowed;
+}
+
+bool sum_from_memos(sym a, int64_t *out)
+{
+    evaluation run = {0};
+    *out = polynomial_value(a, &run);
+    return !run.overflowed;
+}
+
 bool sym_evaluate(sym a, const int64_t *values, int64_t *out)
 {
     evaluation run = {values, false};
-    for_each_atom(&a, 1, (visitor){0, evaluate_atom, &run, false});
+    for_each_atom(&a, 1, (visitor){0, evaluate_atom, .context = &run});
     *out = polynomial_value(a, &run);
     return !run.overflowed;
 }

@@ -7,29 +7,31 @@
 
 /* How many of a condition's symbols are moved, one at a time. */
 #define MAX_MOVED_SYMBOLS 3
+/* In a condition no deeper than this, finding all the symbols is cheap. */
+#define SHALLOW_DEPTH 12
 
 /* The first witness starts at the example, and the others with every symbol at 1 and at 2. */
 static void place_new_symbols(sym_env *env)
 {
     for (int w = 0; w < WITNESS_COUNT; w++) {
         witness *each = &env->witnesses[w];
-        while (each->values.count < env->symbols.count) {
-            const symbol_state *state = env->symbols.items[each->values.count];
+        while (each->point.values.count < env->symbols.count) {
+            const symbol_state *state = env->symbols.items[each->point.values.count];
             int64_t wanted = w == 0 ? state->example : w;
-            VEC_PUSH(env->arena, &each->values,
+            VEC_PUSH(env->arena, &each->point.values,
                      int_min(int_max(wanted, state->range.min), state->range.max));
         }
     }
 }
 
-static bool has_value(sym condition, const witness *at, bool wanted)
+static bool has_value(sym condition, witness *at, bool wanted)
 {
     int64_t value = 0;
-    return sym_evaluate(condition, at->values.items, &value) && (value != 0) == wanted;
+    return moving_point_evaluate(&at->point, condition, &value) && (value != 0) == wanted;
 }
 
 /* Facts about unbacked symbols are checked late, so they do not constrain a backed symbol. */
-static bool satisfies_facts_about(const symbol_state *moved, const witness *at)
+static bool satisfies_facts_about(const symbol_state *moved, witness *at)
 {
     const sym_env *env = moved->symbol.self.expr->env;
     for (int i = moved->facts.count - 1; i >= 0; i--) {
@@ -43,20 +45,21 @@ static bool satisfies_facts_about(const symbol_state *moved, const witness *at)
 static bool move_symbol(witness *at, const symbol_state *moved, sym condition, bool wanted,
                         bool stays)
 {
-    int64_t *value = &at->values.items[moved->symbol.id];
-    int64_t before = *value;
+    int64_t before = at->point.values.items[moved->symbol.id];
     sym_range range = moved->range;
     const int64_t tries[] = {before + (before < INT64_MAX), 1, range.min, range.max,
                              moved->example};
     bool is_found = false;
     for (int i = 0; i < COUNT_OF(tries) && !is_found; i++) {
-        *value = tries[i];
-        is_found = *value != before && *value >= range.min && *value <= range.max &&
-                   *value != INT64_MIN && *value != INT64_MAX && has_value(condition, at, wanted) &&
-                   satisfies_facts_about(moved, at);
+        int64_t value = tries[i];
+        if (value == before || value < range.min || value > range.max || value == INT64_MIN ||
+            value == INT64_MAX)
+            continue;
+        moving_point_set(&at->point, &moved->symbol, value);
+        is_found = has_value(condition, at, wanted) && satisfies_facts_about(moved, at);
     }
     if (!is_found || !stays)
-        *value = before;
+        moving_point_set(&at->point, &moved->symbol, before);
     return is_found;
 }
 
@@ -85,15 +88,6 @@ static bool reaches(witness *at, const sym_symbol_vec *symbols, sym condition, b
     return false;
 }
 
-static bool are_backed(const sym_symbol_vec *symbols)
-{
-    for (int i = 0; i < symbols->count; i++) {
-        if (symbols->items[i]->role != SYM_BACKED)
-            return false;
-    }
-    return true;
-}
-
 void witnesses_learn(sym fact, const sym_symbol_vec *symbols)
 {
     sym_env *env = fact.expr->env;
@@ -103,22 +97,32 @@ void witnesses_learn(sym fact, const sym_symbol_vec *symbols)
     for (int w = 0; w < WITNESS_COUNT; w++) {
         witness *each = &env->witnesses[w];
         each->is_lost =
-            each->is_lost || !are_backed(symbols) || !reaches(each, symbols, fact, true, true);
+            each->is_lost || fact.expr->has_index || !reaches(each, symbols, fact, true, true);
     }
+}
+
+static bool refutes_by_moving(sym condition, const sym_symbol_vec *symbols)
+{
+    for (int w = 0; w < WITNESS_COUNT; w++) {
+        witness *each = &condition.expr->env->witnesses[w];
+        if (!each->is_lost && reaches(each, symbols, condition, false, false))
+            return true;
+    }
+    return false;
 }
 
 bool witnesses_refute(sym condition)
 {
-    sym_env *env = condition.expr->env;
-    sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), condition, &symbols);
-    if (!are_backed(&symbols))
+    if (condition.expr->has_index || sym_newest_unbacked(condition))
         return false;
-    place_new_symbols(env);
-    for (int w = 0; w < WITNESS_COUNT; w++) {
-        witness *each = &env->witnesses[w];
-        if (!each->is_lost && reaches(each, &symbols, condition, false, false))
+    place_new_symbols(condition.expr->env);
+    /* A chain's latest links are at the top, and moving one of those changes few atoms. */
+    sym_symbol_vec symbols = {0};
+    if (condition.expr->depth > SHALLOW_DEPTH) {
+        symbols = collect_shallow_symbols(condition);
+        if (refutes_by_moving(condition, &symbols))
             return true;
     }
-    return false;
+    sym_collect(scratch(), condition, &symbols);
+    return refutes_by_moving(condition, &symbols);
 }

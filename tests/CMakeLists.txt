@@ -53,7 +53,8 @@ target_link_options(test_codegen_dot_products PRIVATE LINKER:--wrap=rt_cpu_missi
 target_link_options(test_jit_validation PRIVATE LINKER:--wrap=guards_minimize)
 target_link_options(test_jit_scaling PRIVATE
                     LINKER:--wrap=sym_groups_of,--wrap=box_propagate,--wrap=sym_assume
-                    LINKER:--wrap=sym_solve_first,--wrap=node_attributes)
+                    LINKER:--wrap=sym_solve_first,--wrap=node_attributes
+                    LINKER:--wrap=make_atom,--wrap=sym_evaluate,--wrap=evaluate_from_memos)
 target_link_options(test_base_writes PRIVATE
                     LINKER:--wrap=write,--wrap=fdatasync,--wrap=linkat,--wrap=rename)
 

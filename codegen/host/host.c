@@ -6,6 +6,9 @@
 #include "codegen/host/steps.h"
 #include "runtime/custom/invoke.h"
 
+/* Nobody could read a longer expression in an error, which gives its dims' sizes anyway. */
+#define HEAVIEST_QUOTED 100
+
 typedef struct writer {
     arena *temporary;
     arena *kept; /* The program's. */
@@ -14,7 +17,7 @@ typedef struct writer {
     step_list steps;
     VEC(rt_check) checks;
     VEC(rt_symbol) symbols;
-    sym_symbol_vec defined; /* In the order of `symbols`. */
+    map defined; /* From a symbol to its index in `symbols`. */
     VEC(rt_launch) launches;
     VEC(const void *) resources;
     VEC(rt_resource) sources;
@@ -42,17 +45,22 @@ static int *no_steps(arena *owner, int count)
 static void define_symbol(writer *out, const sym_symbol *symbol, int step)
 {
     step_define(&out->steps, symbol, step);
-    VEC_PUSH(out->temporary, &out->defined, symbol);
+    *map_at_pointer(out->temporary, &out->defined, symbol) =
+        ARENA_COPY(out->temporary, int, &out->symbols.count, 1);
     VEC_PUSH(out->kept, &out->symbols, (rt_symbol){arena_strdup(out->kept, symbol->name), step});
 }
 
 static int add_check(writer *out, dg_status kind, const char *where, const char *message, sym about)
 {
-    int *symbols = ARENA_ARRAY(out->kept, int, about.expr ? out->defined.count : 0);
+    sym_symbol_vec named = {0};
+    sym_collect(out->temporary, about, &named);
+    int *symbols = ARENA_ARRAY(out->kept, int, named.count);
     int count = 0;
-    for (int i = 0; i < out->defined.count; i++)
-        if (sym_uses(about, out->defined.items[i]))
-            symbols[count++] = i;
+    for (int i = 0; i < named.count; i++) {
+        const int *index = map_get_pointer(&out->defined, named.items[i]);
+        if (index)
+            symbols[count++] = *index;
+    }
     VEC_PUSH(out->kept, &out->checks,
              (rt_check){kind, arena_strdup(out->kept, where), arena_strdup(out->kept, message),
                         count, symbols});
@@ -70,10 +78,11 @@ static void require_all(writer *out, dg_status kind, const ir_check_vec *checks)
 {
     for (int i = 0; i < checks->count; i++) {
         const ir_check *check = &checks->items[i];
-        require(
-            out, kind, check->where,
-            arena_format(out->temporary, "%s: %s is false", check->why, sym_text(check->condition)),
-            check->condition);
+        const char *message = sym_weight(check->condition) > HEAVIEST_QUOTED
+                                  ? check->why
+                                  : arena_format(out->temporary, "%s: %s is false", check->why,
+                                                 sym_text(check->condition));
+        require(out, kind, check->where, message, check->condition);
     }
 }
 
@@ -360,9 +369,13 @@ static void check_size(writer *out, const fused_node *node)
     *is_checked = out;
     int operands[] = {step_leaf(&out->steps, RT_NUMBER, max), count};
     int holds = step_add(&out->steps, RT_GE, 0, operands, 2);
-    const char *message = arena_format(
-        out->temporary, "a tensor of %s with the sizes %s is above the limit of %d GiB",
-        dg_dtype_name(node->dtype), shape_text(&node->shape), LIMIT_GIB);
+    const char *sizes =
+        sym_weight(elements) > HEAVIEST_QUOTED
+            ? ""
+            : arena_format(out->temporary, " with the sizes %s", shape_text(&node->shape));
+    const char *message =
+        arena_format(out->temporary, "a tensor of %s%s is above the limit of %d GiB",
+                     dg_dtype_name(node->dtype), sizes, LIMIT_GIB);
     step_add(&out->steps, RT_CHECK,
              add_check(out, DG_ERROR_LIMIT, node->ir->where, message, elements), &holds, 1);
 }

@@ -78,7 +78,7 @@ static void add_conditions(scope *own, const ir_node *node, const ir_check_vec *
     }
 }
 
-static assertion byte_limit(const scope *own, const computed_shapes *shapes, const ir_node *node)
+static assertion byte_limit(const scope *own, computed_shapes *shapes, const ir_node *node)
 {
     assertion blank = undecided(own, NULL, node->where);
     blank.why = "the bytes of a tensor whose size is computed must not overflow 64 bits";
@@ -89,7 +89,7 @@ static assertion byte_limit(const scope *own, const computed_shapes *shapes, con
         return blank;
     }
     assertion result = blank;
-    result.condition = result.safe = byte_limit_of(shapes, own->known, node);
+    result.condition = result.safe = byte_limit_of(shapes, node);
     result.span_fits = sym_const(1);
     result.has_unknown_bound = false;
     return result;
@@ -281,7 +281,7 @@ static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir
     scope own = {graph, known, region, {0}};
     if (region)
         add_conditions(&own, NULL, &graph->requirements);
-    computed_shapes shapes = {0};
+    computed_shapes shapes = {scratch(), .known = known};
     int *lengths = ARENA_ARRAY(scratch(), int, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];

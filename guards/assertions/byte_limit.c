@@ -1,8 +1,9 @@
 #include "guards/assertions/byte_limit.h"
 
+#include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
-#include "ir/internal.h"
+#include "symbolic/eliminate.h"
 
 /* What decides how large a value can be. Of several, the last one listed wins. */
 typedef enum magnitude {
@@ -98,44 +99,69 @@ static bool has_unbounded_dim(sym a)
     return false;
 }
 
-static sym upper_bound(facts *known, sym size)
+static interval values_of(computed_shapes *walk, interval a);
+
+/* Remembered, since each count in a chain is bounded by the one before. */
+static interval values_of_symbol(computed_shapes *walk, const sym_symbol *local)
 {
-    bounds exact = {.values = interval_at(size), .valid = sym_const(1)};
-    return facts_without_locals(known, exact).values.max;
+    const interval *known = map_get_pointer(&walk->values, local);
+    if (known)
+        return *known;
+    interval found = values_of(walk, facts_of_symbol(walk->known, local).values);
+    *map_at_pointer(walk->owner, &walk->values, local) =
+        ARENA_COPY(walk->owner, interval, &found, 1);
+    return found;
+}
+
+/* Widens the interval until it mentions no local symbol. */
+static interval values_of(computed_shapes *walk, interval a)
+{
+    for (;;) {
+        const sym_symbol *local = facts_local_symbol(a.max);
+        local = local ? local : facts_local_symbol(a.min);
+        if (!local)
+            return a;
+        a = interval_over(a, local, values_of_symbol(walk, local));
+    }
+}
+
+static sym upper_bound(computed_shapes *walk, sym size)
+{
+    return values_of(walk, interval_at(size)).max;
 }
 
 /* Whether the bounds show that `count` elements fit. */
-static bool always_fits(facts *known, sym count, int64_t element_bytes)
+static bool always_fits(computed_shapes *walk, sym count, int64_t element_bytes)
 {
     CATCH(frame) {
         raise_unless_too_large();
         return false;
     }
-    sym max = upper_bound(known, count);
+    sym max = upper_bound(walk, count);
     return !interval_is_unbounded(max) && !sym_newest_unbacked(max) &&
            sym_always_fits(sym_scale(max, element_bytes), facts_huge_dim(max));
 }
 
-static sym count_fits(facts *known, sym count, int64_t element_bytes)
+static sym count_fits(computed_shapes *walk, sym count, int64_t element_bytes)
 {
-    return !sym_newest_unbacked(count) || always_fits(known, count, element_bytes)
+    return !sym_newest_unbacked(count) || always_fits(walk, count, element_bytes)
                ? sym_const(1)
                : sym_le(count, sym_const((INT64_MAX - 1) / element_bytes));
 }
 
 /* Products of unbounded dims are left to run time, and so are products of counts of them. */
-static bool each_symbol_fits(facts *known, sym size, int64_t element_bytes)
+static bool each_symbol_fits(computed_shapes *walk, sym size, int64_t element_bytes)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), size, &symbols);
     for (int i = 0; i < symbols.count; i++) {
-        if (!sym_is(count_fits(known, symbols.items[i]->self, element_bytes), 1))
+        if (!sym_is(count_fits(walk, symbols.items[i]->self, element_bytes), 1))
             return false;
     }
     return true;
 }
 
-sym byte_limit_of(const computed_shapes *walk, facts *known, const ir_node *node)
+sym byte_limit_of(computed_shapes *walk, const ir_node *node)
 {
     int64_t element_bytes = (int64_t)dg_dtype_size(node->dtype);
     sym all = sym_const(1);
@@ -146,10 +172,10 @@ sym byte_limit_of(const computed_shapes *walk, facts *known, const ir_node *node
             continue;
         /* Unbounded dims cannot all be huge at once, so each such axis is judged alone. An axis of
          * size 0 counts as 1, as it does in strides. */
-        if (!has_unbounded_dim(upper_bound(known, size)))
+        if (!has_unbounded_dim(upper_bound(walk, size)))
             count = sym_is(size, 0) ? count : sym_mul(count, size);
-        else if (!each_symbol_fits(known, size, element_bytes))
-            all = sym_and(all, count_fits(known, size, element_bytes));
+        else if (!each_symbol_fits(walk, size, element_bytes))
+            all = sym_and(all, count_fits(walk, size, element_bytes));
     }
-    return sym_and(all, count_fits(known, count, element_bytes));
+    return sym_and(all, count_fits(walk, count, element_bytes));
 }

@@ -7,6 +7,9 @@
 
 /* What a walk over one graph has seen so far. */
 typedef struct computed_shapes {
+    arena *owner;
+    facts *known;
+    map values;     /* By local symbol: its interval, in no local symbol. */
     map magnitudes; /* By node and by symbol: what decides how large it can be. */
     map seen;
 } computed_shapes;
@@ -21,6 +24,6 @@ bool byte_limit_crosses_region(const computed_shapes *walk, const ir_node *node)
 /* The condition that the node's bytes fit in 64 bits, or true where bounds show that they do. As
  * for other sizes, an overflow that needs a huge value of an unbounded dim is ignored. So are the
  * axes that an input's values set. */
-sym byte_limit_of(const computed_shapes *walk, facts *known, const ir_node *node);
+sym byte_limit_of(computed_shapes *walk, const ir_node *node);
 
 #endif

@@ -260,6 +260,11 @@ sym space_import(space *subject, sym foreign)
     return sym_map(foreign, import_symbol, subject);
 }
 
+void space_import_all(space *subject, sym *foreign, int count)
+{
+    sym_map_all(foreign, count, import_symbol, subject);
+}
+
 void space_describe_point(const space *subject, sym condition, const int64_t *point,
                           dg_error *error)
 {

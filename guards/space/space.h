@@ -81,6 +81,7 @@ bool space_has_strict_dims(const space *subject);
 /* Translates an expression from another environment, matching symbols to dims by name. Unmatched
  * symbols become free dims. */
 sym space_import(space *subject, sym foreign);
+void space_import_all(space *subject, sym *foreign, int count);
 
 /* Sets the error's counterexample: the strict dims, and those of the condition. */
 void space_describe_point(const space *subject, sym condition, const int64_t *point,

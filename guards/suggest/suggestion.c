@@ -5,6 +5,7 @@
 #include "guards/risks/limits.h"
 #include "guards/space/points.h"
 #include "guards/space/simplest.h"
+#include "symbolic/rewriter.h"
 
 /* Limits that keep a suggestion readable. */
 #define MAX_ASSUMPTION_WEIGHT 30
@@ -143,25 +144,28 @@ static void derive(chooser *c, const sym_symbol *size, sym value)
 
 static void choose_derived_dims(chooser *c, bool takes_alternatives)
 {
+    sym_rewriter derived = {scratch(), derived_value, .context = c};
     sym_vec kept = {0};
     for (int i = 0; i < c->left.count; i++) {
         sym_vec parts = {0};
-        sym_conjuncts(scratch(), sym_map(c->left.items[i], derived_value, c), &parts);
+        sym_conjuncts(scratch(), sym_rewrite(&derived, c->left.items[i]), &parts);
         for (int k = 0; k < parts.count; k++) {
-            sym condition = sym_map(parts.items[k], derived_value, c);
+            sym condition = sym_rewrite(&derived, parts.items[k]);
             sym value;
             const sym_symbol *solved = solved_dim(c, condition, &value);
             if (!solved && takes_alternatives && lists_equalities(condition))
                 solved = solved_alternative(c, condition, &value);
-            if (solved)
-                derive(c, solved, value);
-            else
+            if (!solved) {
                 VEC_PUSH(scratch(), &kept, condition);
+                continue;
+            }
+            derive(c, solved, value);
+            sym_rewriter_update(&derived);
         }
     }
     c->left = (sym_vec){0};
     for (int i = 0; i < kept.count; i++)
-        sym_conjuncts(scratch(), sym_map(kept.items[i], derived_value, c), &c->left);
+        sym_conjuncts(scratch(), sym_rewrite(&derived, kept.items[i]), &c->left);
 }
 
 /* The declarations so far, in dims that are not derived. */

@@ -9,16 +9,20 @@
 #include "tests/jit/harness.h"
 
 static int64_t work;
+/* The same, with the atoms that are built or evaluated in place of what traces are told. */
+static int64_t steps;
 
 WRAPPED(sym_groups, sym_groups_of, const sym *expressions, int count)
 {
     work += count;
+    steps += count;
     return real_sym_groups_of(expressions, count);
 }
 
 WRAPPED(void, box_propagate, sym_range *box, const atom_vec *atoms)
 {
     work += atoms->count;
+    steps += atoms->count;
     real_box_propagate(box, atoms);
 }
 
@@ -26,6 +30,24 @@ WRAPPED(void, sym_assume, sym condition)
 {
     work += sym_weight(condition);
     real_sym_assume(condition);
+}
+
+WRAPPED(sym, make_atom, sym_kind kind, sym a, sym b)
+{
+    steps++;
+    return real_make_atom(kind, a, b);
+}
+
+WRAPPED(bool, sym_evaluate, sym a, const int64_t *values, int64_t *out)
+{
+    steps += collect_outer_atoms(scratch(), &a, 1).count;
+    return real_sym_evaluate(a, values, out);
+}
+
+WRAPPED(bool, evaluate_from_memos, const sym_atom *atom, const int64_t *values)
+{
+    steps++;
+    return real_evaluate_from_memos(atom, values);
 }
 
 /* Counted apart, since at small counts each dim's own queries would hide it. */
@@ -79,7 +101,7 @@ static dg_status prove(row_model row, const char *sizes, dg_options *options,
     dg_function *function = NULL;
     assert_ok(dg_model_new(make_outputs, row.inputs, row.outputs, &row, &model));
     assert_ok(dg_compile(model, options, &function));
-    work = 0;
+    work = steps = 0;
     dg_status status = dg_prove(function, inputs, proof);
     dg_function_free(function);
     dg_model_free(model);
@@ -230,6 +252,72 @@ TEST(a_chain_of_broadcasts_between_1_and_one_size_needs_no_search)
     assert_in_range(work, 1, 100000);
 }
 
+static int64_t suggest_for_a_chain(int count)
+{
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){sum_so_far, count, count}, NULL, OPTIONS(), &proof));
+    assert_string_equal(proof->suggestion[2 * count - 1],
+                        arena_format(scratch(), "x%d[0]=`x0[0]`", count - 1));
+    return steps;
+}
+
+TEST(a_chain_of_broadcasts_between_undeclared_dims_takes_linear_work)
+{
+    assert_linear(suggest_for_a_chain, 20);
+}
+
+static int filter_count;
+
+static dg_tensor *filter_repeatedly(dg_tensor *const *inputs, int index)
+{
+    dg_tensor *kept = inputs[index];
+    for (int i = 0; i < filter_count; i++)
+        kept = dg_sin(dg_masked_select(kept, dg_gt(kept, dg_float(0))));
+    return kept;
+}
+
+static int64_t bound_a_chain_of_counts(int count)
+{
+    const dg_proof *proof = NULL;
+    filter_count = count;
+    assert_ok(prove((row_model){filter_repeatedly, 1, 1}, "1:64", OPTIONS(), &proof));
+    assert_int_equal(proof->variants[0]->output_bytes, 64 * 4);
+    assert_in_range(proof->variants[0]->workspace_bytes, 64 * 4, count * 64 * 64);
+    return steps;
+}
+
+TEST(a_chain_of_sizes_from_data_takes_linear_work)
+{
+    assert_linear(bound_a_chain_of_counts, 70);
+}
+
+static dg_tensor *branch_on_residue(dg_tensor *const *inputs, int index)
+{
+    int residue = 0;
+    while (residue < 7 && !dg_int_eq(dg_int_mod(dg_size(inputs[index], 0), 7), residue))
+        residue++;
+    return dg_add(inputs[index], dg_integer(residue));
+}
+
+static int64_t cover_residues(int count)
+{
+    text sizes = {.owner = scratch()};
+    for (int i = 2; i < count + 2; i++) {
+        text_separate(&sizes, ",");
+        text_format(&sizes, "%d", i * i);
+    }
+    const dg_proof *proof = NULL;
+    assert_ok(prove((row_model){branch_on_residue, 1, 1}, text_string(&sizes),
+                    OPTIONS(.cover = true), &proof));
+    assert_int_equal(proof->variant_count, 4); /* A square leaves 0, 1, 2 or 4. */
+    return steps;
+}
+
+TEST(a_list_that_branches_on_a_remainder_is_covered_in_linear_work)
+{
+    assert_linear(cover_residues, 400);
+}
+
 static dg_tensor *scale_by_size(dg_tensor *const *inputs, int index)
 {
     return dg_add(inputs[index], dg_integer(dg_int_value(dg_size(inputs[index], 0))));
@@ -282,6 +370,9 @@ int main(void)
         cmocka_unit_test(a_chain_of_checks_on_data_is_walked_once),
         cmocka_unit_test(bounds_pass_through_a_chain_that_is_too_deep_for_recursion),
         cmocka_unit_test(a_chain_of_broadcasts_between_1_and_one_size_needs_no_search),
+        cmocka_unit_test(a_chain_of_broadcasts_between_undeclared_dims_takes_linear_work),
+        cmocka_unit_test(a_chain_of_sizes_from_data_takes_linear_work),
+        cmocka_unit_test(a_list_that_branches_on_a_remainder_is_covered_in_linear_work),
         cmocka_unit_test(a_list_with_a_variant_for_each_size_is_covered_in_linear_work),
         cmocka_unit_test(outputs_of_more_dims_than_a_sum_has_terms_are_bounded),
     };

@@ -1,5 +1,7 @@
 /* The simplifier, the ranges and the solvers against trying every point. */
+#include "symbolic/broadcast.h"
 #include "symbolic/env.h"
+#include "symbolic/moving_point.h"
 #include "symbolic/parse.h"
 #include "symbolic/solve.h"
 #include "tests/symbolic/formula.h"
@@ -178,6 +180,102 @@ TEST(the_extreme_over_an_index_is_exact)
     for_seeds(3000, check_extremes);
 }
 
+static void check_moving_point(rng *random, box *space)
+{
+    formula *trees[] = {formula_random_integer(random, VARIABLES, 4),
+                        formula_random_condition(random, VARIABLES, 3)};
+    int64_t values[VARIABLES] = {space->ranges[0].min, space->ranges[1].min, space->ranges[2].min};
+    moving_point point = {.values = {values, VARIABLES, VARIABLES}};
+    for (int move = 0; move < 20; move++) {
+        const formula *tree = trees[rng_between(random, 0, 1)];
+        int64_t got = 0;
+        assert_true(moving_point_evaluate(&point, formula_build(tree, space->variables), &got));
+        assert_int_equal(got, formula_value(tree, values));
+        int v = (int)rng_between(random, 0, VARIABLES - 1);
+        moving_point_set(&point, sym_as_symbol(space->variables[v]),
+                         rng_between(random, space->ranges[v].min, space->ranges[v].max));
+    }
+}
+
+TEST(a_point_that_moves_gives_the_values_of_where_it_is)
+{
+    for_seeds(300, check_moving_point);
+}
+
+static void check_residues(rng *random, box *space)
+{
+    sym n = sym_new_backed(space->env, "n", (sym_range){0, 99}, 0);
+    sym residues[] = {sym_mod(sym_offset(sym_mul(n, n), 1), sym_const(rng_between(random, 2, 5))),
+                      sym_mod(n, sym_const(rng_between(random, 2, 6))), sym_div(n, sym_const(40))};
+    formula *trees[] = {formula_random_condition(random, 2, 1),
+                        formula_random_condition(random, 3, 1)};
+    bool is_listed = rng_between(random, 0, 1);
+    sym list = sym_const(!is_listed);
+    int64_t first = -1;
+    for (int64_t size = 0; size <= 99; size += is_listed ? rng_between(random, 1, 30) : 1) {
+        list = sym_or(list, sym_eq(n, sym_const(size)));
+        int64_t values[VARIABLES];
+        for (int v = 0; v < VARIABLES; v++)
+            assert_true(sym_evaluate(residues[v], (int64_t[]){0, 0, 0, size}, &values[v]));
+        if (first < 0 && formula_value(trees[0], values) && formula_value(trees[1], values))
+            first = size;
+    }
+    sym all[] = {list, formula_build(trees[0], residues), formula_build(trees[1], residues)};
+    int64_t min = -1;
+    assert_int_equal(sym_minimum(sym_all(all, 3), n, &min), first < 0 ? SYM_NEVER : SYM_POSSIBLE);
+    assert_true(first < 0 || min == first);
+}
+
+TEST(remainders_and_lists_are_solved_exactly)
+{
+    for_seeds(1000, check_residues);
+}
+
+/* Broadcasts sizes that are picked among the dims and the earlier results. */
+static void check_broadcasts(rng *random, box *unused)
+{
+    (void)unused;
+    enum {
+        DIMS = 4,
+        LINKS = 7
+    };
+    sym_env *env = sym_env_new(scratch());
+    sym sizes[DIMS + LINKS];
+    sym required[DIMS + LINKS];
+    int64_t from[DIMS + LINKS][2];
+    for (int i = 0; i < DIMS; i++)
+        sizes[i] = sym_new_backed(env, arena_format(scratch(), "d%d", i),
+                                  (sym_range){rng_between(random, 0, 3) == 0, 3}, 2);
+    for (int i = DIMS; i < DIMS + LINKS; i++) {
+        sym a = sizes[from[i][0] = rng_between(random, 0, i - 1)];
+        sym b = sizes[from[i][1] = rng_between(random, 0, i - 1)];
+        sym_assume(required[i] = sym_broadcasts_with(a, b));
+        sizes[i] = sym_broadcast(a, b);
+    }
+    for (int number = 0; number < 1 << 2 * DIMS; number++) {
+        int64_t values[DIMS + LINKS];
+        bool holds = true;
+        for (int i = 0; i < DIMS; i++) {
+            values[i] = number >> 2 * i & 3;
+            holds = holds && values[i] >= sym_range_of(sizes[i]).min;
+        }
+        for (int i = DIMS; holds && i < DIMS + LINKS; i++) {
+            int64_t a = values[from[i][0]];
+            int64_t b = values[from[i][1]];
+            int64_t got = 0;
+            holds = a == b || a == 1 || b == 1;
+            assert_true(sym_evaluate(required[i], values, &got) && got == holds);
+            values[i] = a == 1 ? b : a;
+            assert_true(!holds || (sym_evaluate(sizes[i], values, &got) && got == values[i]));
+        }
+    }
+}
+
+TEST(broadcasts_that_share_sizes_give_the_right_size_and_requirement)
+{
+    for_seeds(100, check_broadcasts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +284,9 @@ int main(void)
         cmocka_unit_test(z3_agrees_with_trying_every_point),
         cmocka_unit_test(facts_prove_exactly_what_they_imply),
         cmocka_unit_test(the_extreme_over_an_index_is_exact),
+        cmocka_unit_test(a_point_that_moves_gives_the_values_of_where_it_is),
+        cmocka_unit_test(remainders_and_lists_are_solved_exactly),
+        cmocka_unit_test(broadcasts_that_share_sizes_give_the_right_size_and_requirement),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
