@@ -18,6 +18,11 @@
 /* The version of the library that is running, which may be newer. */
 DG_API const char *dg_version(void);
 
+/* Makes this thread queue its GPU work on that cudaStream_t, after what is queued there already.
+ * Calls have still finished when they return. The stream must be of the GPU's primary context.
+ * Returns the earlier stream, which at first is cudaStreamPerThread. */
+DG_API uintptr_t dg_use_gpu_stream(uintptr_t stream);
+
 #define DG_MAX_RANK 16
 
 #define DG_TEXT_(text) #text

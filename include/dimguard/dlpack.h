@@ -9,8 +9,9 @@ struct DLManagedTensorVersioned;
 struct DLManagedTensor;
 
 /* Takes over `managed`, whose deleter is called once nothing uses the data, or at once on failure.
- * Work on a GPU's data must have finished, or be ordered before the legacy default stream. Data
- * with a negative stride is copied, and the copy is read-only. */
+ * Work on a GPU's data must have finished, or be ordered before the stream that calls use: by
+ * default, the legacy default stream will do. Data with a negative stride is copied, and the copy
+ * is read-only. */
 DG_API dg_tensor *dg_from_dlpack(struct DLManagedTensorVersioned *managed);
 
 /* The result keeps the data alive until its deleter is called, except memory from dg_tensor_wrap.

@@ -45,11 +45,19 @@ static PyObject *expect_device(PyObject *module, PyObject *name)
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *use_gpu_stream(PyObject *module, PyObject *handle)
+{
+    (void)module;
+    size_t stream = PyLong_AsSize_t(handle);
+    return PyErr_Occurred() ? NULL : PyLong_FromSize_t(dg_use_gpu_stream(stream));
+}
+
 static PyMethodDef functions[] = {
     METHOD("load", function_load, METH_VARARGS),
     METHOD("run_command", run_command, METH_VARARGS),
     METHOD("load_ops", load_ops, METH_O),
     METHOD("expect_device", expect_device, METH_O),
+    METHOD("use_gpu_stream", use_gpu_stream, METH_O),
     METHOD("save_report", report_save, METH_VARARGS),
     METHOD("report_message", report_message, METH_VARARGS),
     METHOD("if_else", if_else, METH_VARARGS),

@@ -143,7 +143,21 @@ int cuda_architecture(int64_t device)
     return gpus[device - RT_FIRST_GPU].architecture;
 }
 
+static _Thread_local uintptr_t current_stream = CUDA_THREAD_STREAM;
+
+uintptr_t dg_use_gpu_stream(uintptr_t stream)
+{
+    uintptr_t earlier = current_stream;
+    current_stream = stream;
+    return earlier;
+}
+
+uintptr_t cuda_stream(void)
+{
+    return current_stream;
+}
+
 void cuda_wait(void)
 {
-    cuda_expect(cuda.cuStreamSynchronize(CUDA_THREAD_STREAM), "finish the GPU's work");
+    cuda_expect(cuda.cuStreamSynchronize(cuda_stream()), "finish the GPU's work");
 }

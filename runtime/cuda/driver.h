@@ -91,6 +91,9 @@ int cuda_architecture(int64_t device);
 /* Raises DG_ERROR_DEVICE unless the status is CUDA_OK. `action` is such as "load a kernel". */
 void cuda_expect(int status, const char *action);
 
+/* The stream that this thread queues its work on; see dg_use_gpu_stream. */
+uintptr_t cuda_stream(void);
+
 /* Waits for this thread's stream. A kernel's failure is reported here. */
 void cuda_wait(void);
 

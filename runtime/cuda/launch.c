@@ -249,7 +249,7 @@ static int launch_now(void *context, const cuda_kernel_node *launch)
 {
     (void)context;
     return cuda.cuLaunchKernel(launch->function, launch->grid[0], 1, 1, launch->block[0], 1, 1,
-                               launch->shared_bytes, CUDA_THREAD_STREAM, launch->parameters, NULL);
+                               launch->shared_bytes, cuda_stream(), launch->parameters, NULL);
 }
 
 typedef struct graph_chain {
@@ -294,7 +294,7 @@ static bool launch_as_graph(const cuda_run *run)
             continue;
         if (!known->graph)
             known->graph = build_graph(run);
-        cuda_expect(cuda.cuGraphLaunch(known->graph, CUDA_THREAD_STREAM), "launch a graph");
+        cuda_expect(cuda.cuGraphLaunch(known->graph, cuda_stream()), "launch a graph");
         return true;
     }
     /* Eviction is safe: the driver keeps a graph alive while another thread runs it. */
@@ -312,7 +312,7 @@ static void upload_tables(const cuda_run *run)
     void *tables = allocate(run, bytes);
     for (int i = 0; i < run->table_uses.count; i++)
         run->queue.items[run->table_uses.items[i]] += (intptr_t)tables;
-    cuda_expect(cuda.cuMemcpyHtoDAsync_v2(tables, run->tables.items, bytes, CUDA_THREAD_STREAM),
+    cuda_expect(cuda.cuMemcpyHtoDAsync_v2(tables, run->tables.items, bytes, cuda_stream()),
                 "copy to the GPU");
 }
 
@@ -321,15 +321,13 @@ static void start_queue(const cuda_run *run, int64_t *failed)
     if (run->tables.count > 0)
         upload_tables(run);
     if (run->failure)
-        cuda_expect(
-            cuda.cuMemcpyHtoDAsync_v2(run->failure, failed, sizeof *failed, CUDA_THREAD_STREAM),
-            "copy to the GPU");
+        cuda_expect(cuda.cuMemcpyHtoDAsync_v2(run->failure, failed, sizeof *failed, cuda_stream()),
+                    "copy to the GPU");
     if (run->launch_count < MIN_GRAPH_LAUNCHES || !launch_as_graph(run))
         cuda_expect(visit_queue(run, launch_now, NULL), "launch a kernel");
     if (run->failure)
-        cuda_expect(
-            cuda.cuMemcpyDtoHAsync_v2(failed, run->failure, sizeof *failed, CUDA_THREAD_STREAM),
-            "finish the GPU's work");
+        cuda_expect(cuda.cuMemcpyDtoHAsync_v2(failed, run->failure, sizeof *failed, cuda_stream()),
+                    "finish the GPU's work");
 }
 
 const cuda_check *cuda_run_finish(cuda_run *run)

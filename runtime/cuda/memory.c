@@ -214,7 +214,7 @@ static void copy(int64_t device, void *to, const void *from, size_t bytes, const
     CATCH(frame)
         raise_again();
     cuda_enter(device);
-    cuda_expect((*how)(to, from, bytes, CUDA_THREAD_STREAM), action);
+    cuda_expect((*how)(to, from, bytes, cuda_stream()), action);
     cuda_wait();
 }
 

@@ -98,12 +98,15 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attrib
     results->hidden_count = results->tensors.count;
     if (given->device != RT_CPU) {
         cuda_enter(given->device);
-        /* Other code may still be writing the inputs. Waiting for our own stream would cover that
-         * only if we had queued work there since. */
+        /* Other code may still be writing the inputs. Waiting for the default stream covers the
+         * legacy one only if we have queued work since. */
+        cuda_wait();
         cuda_expect(cuda.cuStreamSynchronize(CUDA_LEGACY_STREAM), "finish the GPU's earlier work");
     }
+    uintptr_t stream = dg_use_gpu_stream(CUDA_THREAD_STREAM); /* The kernel may make calls too. */
     dg_status status =
         ((dg_kernel_fn)kernel->function)(&call, call.arguments, call.argument_count, kernel->user);
+    (void)dg_use_gpu_stream(stream);
     /* Wait even after a failure, since the GPU may be using memory that is about to be released. */
     int waited = given->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
     rt_context_end(&call, status, "kernel");

@@ -215,6 +215,20 @@ TEST(memory_that_another_library_gave_back_is_reused_only_after_its_reads)
     assert_true(seen == counting[0]);
 }
 
+TEST(a_call_follows_the_work_on_the_stream_that_it_is_given)
+{
+    dg_function *function = doubler((dg_options){0});
+    dg_tensor *x = dg_to_device(dg_neg(rows_of(2)), "cuda");
+    cuda_enter(1);
+    assert_int_equal(cuda.cuMemcpyHtoDAsync_v2(dg_data(x), counting,
+                                               sizeof(float) * (size_t)dg_numel(x).value,
+                                               MOCK_SIDE_STREAM),
+                     CUDA_OK);
+    assert_int_equal(dg_use_gpu_stream(MOCK_SIDE_STREAM), CUDA_THREAD_STREAM);
+    (void)expect_doubled(function, x, 2);
+    assert_int_equal(dg_use_gpu_stream(CUDA_THREAD_STREAM), MOCK_SIDE_STREAM);
+}
+
 TEST(a_kernel_that_reads_out_of_bounds_fails_the_call)
 {
     trial *test = trial_new(NULL);
@@ -301,6 +315,7 @@ int main(void)
         cmocka_unit_test(variants_share_weights_and_a_repeated_call_becomes_a_graph),
         cmocka_unit_test(dlpack_passes_gpu_tensors_without_copies),
         cmocka_unit_test(memory_that_another_library_gave_back_is_reused_only_after_its_reads),
+        cmocka_unit_test(a_call_follows_the_work_on_the_stream_that_it_is_given),
         cmocka_unit_test(a_kernel_that_reads_out_of_bounds_fails_the_call),
         cmocka_unit_test(blocks_with_much_scratch_take_turns),
         cmocka_unit_test(an_artifact_runs_on_the_gpu_and_refuses_the_cpu),

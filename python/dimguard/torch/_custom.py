@@ -15,7 +15,7 @@ from dimguard._errors import UnsupportedError
 from dimguard._library import native
 from dimguard.torch import _code
 from dimguard.torch import _ops as ops
-from dimguard.torch._devices import await_stream, gpu_among
+from dimguard.torch._devices import gpu_among
 from dimguard.torch._numbers import PLAIN_KINDS, converted
 from dimguard.torch._ops import Tensor
 from dimguard.torch._private import UnsupportedOperatorException
@@ -110,7 +110,8 @@ def _kernel(
                     borrowed[hole.position].copy_(values[hole.position])
             kept = itertools.compress(results_in(result), result_mask)
             created = [torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept]
-            await_stream(gpu_among(each.device for each in borrowed + created))
+            if gpu := gpu_among(each.device for each in borrowed + created):
+                torch.cuda.current_stream(gpu).synchronize()
             return list(map(torch.to_dlpack, created))
         # Reached only if `raised.kept` caught an exception.
         return f"{op.name()} raised {type(raised.error).__name__}"

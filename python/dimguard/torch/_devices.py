@@ -4,12 +4,15 @@ A function runs wholly on one GPU if any of its tensors is there. PyTorch has ch
 devices, so a move between them is only a copy.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import torch
 
 from dimguard._errors import DeviceError, UnsupportedError
+from dimguard._library import native
+
+_T = TypeVar("_T")
 
 
 def gpu_among(devices: Iterable[torch.device | None]) -> torch.device | None:
@@ -31,10 +34,14 @@ def current_gpu() -> int:
     return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
 
 
-def await_stream(gpu: torch.device | None) -> None:
-    """Lets the library follow what is queued on PyTorch's current stream. Nothing is needed the
-    other way round, since the library's work has finished when it returns."""
-    if gpu:
-        if torch.cuda.is_current_stream_capturing():
-            raise UnsupportedError("a CUDA graph cannot capture a compiled call")
-        torch.cuda.current_stream(gpu).synchronize()
+def on_current_stream(gpu: torch.device | None, action: Callable[[], _T]) -> _T:
+    """Has the library queue the action's work on PyTorch's current stream."""
+    if not gpu:
+        return action()
+    if torch.cuda.is_current_stream_capturing():
+        raise UnsupportedError("a CUDA graph cannot capture a compiled call")
+    earlier = native.use_gpu_stream(torch.cuda.current_stream(gpu).cuda_stream)
+    try:
+        return action()
+    finally:
+        native.use_gpu_stream(earlier)

@@ -11,7 +11,6 @@ import torch
 from dimguard._errors import DeclarationError, options_in_python
 from dimguard._library import native
 from dimguard._reports import Report
-from dimguard.torch._devices import await_stream
 from dimguard.torch._marks import Marks
 from dimguard.torch._program import Captured
 from dimguard.torch._raised import raised
@@ -102,7 +101,6 @@ def buffers_restored(captures: Captures) -> Iterator[None]:
     """Restores mutated buffers afterwards, since a replay must not change the user's state."""
     written = [each.tensor for each in captures.uses.written if isinstance(each, Captured)]
     saved = [each.detach().clone() for each in written]
-    await_stream(captures.gpu)
     try:
         yield
     finally:

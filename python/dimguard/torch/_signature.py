@@ -18,7 +18,7 @@ from dimguard.torch import _replays
 from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._alike import Group
 from dimguard.torch._causes import NEW_MARK, OUTGROWN, Cause
-from dimguard.torch._devices import await_stream, options_on
+from dimguard.torch._devices import on_current_stream, options_on
 from dimguard.torch._growth import Growth
 from dimguard.torch._guards_report import Part, causes_in
 from dimguard.torch._lineage import Source
@@ -96,9 +96,9 @@ class Signature:
         """Runs an action that may trace, rebuilding the function if it needs more outputs."""
         while True:
             function, tracer = self._current
-            await_stream(tracer.gpu)  # Guards may read an input's elements too.
+            attempt = functools.partial(tracer.attempt, functools.partial(action, function))
             try:
-                return tracer.attempt(functools.partial(action, function)), tracer
+                return on_current_stream(tracer.gpu, attempt), tracer
             except OutgrownError:
                 self._outgrow(function)
 
@@ -146,8 +146,9 @@ class Signature:
                 sizes,
                 _replays.Feeder(layout, captures),
             )
+            attempt = functools.partial(tracer.attempt, functools.partial(own.replay, *given))
             with _replays.buffers_restored(captures), contextlib.suppress(OutgrownError):
-                report = Report(*tracer.attempt(functools.partial(own.replay, *given)))
+                report = Report(*on_current_stream(tracer.gpu, attempt))
                 return _replays.with_python_advice(report)
 
     def save(self, path: bytes) -> None:
