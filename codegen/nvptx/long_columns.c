@@ -110,10 +110,7 @@ schedule *gpu_spread_long_columns(schedule *first)
     sym parts = gpu_line_parts(first, sym_ceil_div(lines, sym_const(first->threads)),
                                sym_div(depth, sym_const(MIN_PART_DEPTH)));
     sym spreads = sym_ge(parts, sym_const(MIN_PARTS));
-    /* A part's own product could overflow where the running one does not. */
-    bool must_keep_order = stage_combine(stage) == IR_MUL && stage->op == KERNEL_SCAN &&
-                           dtype_is_float(stage->result.node->dtype);
-    if (must_keep_order || sym_range_of(spreads).max == 0)
+    if (sym_range_of(spreads).max == 0)
         return first;
     sym length = sym_max(sym_ceil_div(depth, parts), sym_const(1));
     parts = sym_ceil_div(depth, length);

@@ -86,7 +86,9 @@ static bool choose_ordered(schedule *sched)
     }
     bool takes_warp = stage->op == KERNEL_SCAN && sym_is(stage_extent(stage, ROLE_COLUMN), 1) &&
                       sym_range_of(length).max >= WARP_THREADS;
-    if (stage->op == KERNEL_SCAN)
+    /* A part's own product could overflow where the running one does not. */
+    if (stage->op == KERNEL_SCAN &&
+        !(stage_combine(stage) == IR_MUL && dtype_is_float(stage->result.node->dtype)))
         sched = takes_warp ? gpu_spread_long_rows(sched) : gpu_spread_long_columns(sched);
     if (!sched)
         return true;

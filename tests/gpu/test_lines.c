@@ -80,6 +80,19 @@ TEST(a_running_product_of_floats_keeps_its_order)
     assert_string_equal(trial_launches(test), "scan");
 }
 
+/* Any later part's own product is infinite. */
+TEST(a_running_product_of_a_long_row_stays_zero)
+{
+    trial *test = trial_new(NULL);
+    compiled(test, ir_scan(IR_MUL, input_of(test, SIZES(N(17000))), 0));
+    float *line = ARENA_ARRAY(scratch(), float, 17000);
+    for (int i = 1; i < 17000; i++)
+        line[i] = 2;
+    const float *products = trial_run(test, NULL, (const void *[]){line})->data;
+    for (int i = 0; i < 17000; i++)
+        assert_true(products[i] == 0);
+}
+
 /* A channel's sum over small images, and the sum of a transposed matrix. */
 TEST(huge_reductions_with_a_short_last_axis_are_spread)
 {
@@ -135,6 +148,7 @@ int main(void)
         cmocka_unit_test(rows_that_end_at_a_limit_are_spread),
         cmocka_unit_test(a_few_long_columns_are_spread),
         cmocka_unit_test(a_running_product_of_floats_keeps_its_order),
+        cmocka_unit_test(a_running_product_of_a_long_row_stays_zero),
         cmocka_unit_test(huge_reductions_with_a_short_last_axis_are_spread),
         cmocka_unit_test(chunks_of_a_sort_merge_stably),
         cmocka_unit_test(a_top_k_merges_only_the_first_k_of_each_run),
