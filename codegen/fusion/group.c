@@ -135,15 +135,17 @@ static bool slides_down_lines(const fused_node *product)
 {
     const window_parts *parts = &product->windows->parts;
     const ir_view_map *view = &parts->view;
-    if (product->shape.rank != 4 || product->windows->taps.rank != 2 ||
-        windows_are_padded(parts, 0))
+    /* After a reshape, the windows' lines are not those that the layer before computes. */
+    if (!shape_same(&parts->source->shape, &product->operands[0]->shape) ||
+        parts->source->shape.rank != 4 || product->shape.rank != 4 ||
+        product->windows->taps.rank != 2 || windows_are_padded(parts, 0))
         return false;
     for (int axis = 1; axis <= 2; axis++)
         if (view->axes[axis] != axis || view->axes[axis + 2] != axis ||
             sym_range_of(parts->source->shape.sizes[axis]).max < MIN_LINE_IMAGE_SIDE)
             return false;
-    return view->axes[0] <= 0 && sym_is(view->steps[3], 1) && sym_is_const(view->steps[1]) &&
-           view->steps[1].value >= 1;
+    return view->axes[0] <= 0 && view->axes[5] == 3 && sym_is(view->steps[3], 1) &&
+           sym_is_const(view->steps[1]) && view->steps[1].value >= 1;
 }
 
 /* Whether the stage is a shallow layer that only the windows of the kernel's first layer read, and

@@ -54,11 +54,11 @@ void line_buffer_close(loop_nest *nest)
 }
 
 memory_ref line_buffer_locate(const loop_nest *nest, const fused_node *product, sym padded_line,
-                              sym x)
+                              const position *at)
 {
     const fused_node *image = product->operands[0];
     memory_block ring = nest_buffer_of(nest, image->product);
     sym line = sym_mod(padded_line, product->windows->taps.sizes[0]);
-    return (memory_ref){ring.element.base,
-                        sym_mul(sym_add(sym_mul(line, image->shape.sizes[2]), x), ring.stride)};
+    sym pixel = sym_add(sym_mul(line, image->shape.sizes[2]), at->at[2]);
+    return (memory_ref){ring.element.base, sym_add(sym_mul(pixel, ring.stride), at->at[3])};
 }

@@ -11,9 +11,9 @@
 span line_buffer_open(loop_nest *nest, const kernel_axis *pixels);
 void line_buffer_close(loop_nest *nest);
 
-/* The address of the ring, and the offset in it of a pixel of the product's source. `padded_line`
- * counts the padding, and `x` does not. */
+/* The address of the ring, and the offset in it of an element of the product's source.
+ * `padded_line` counts the padding, and `at` does not. */
 memory_ref line_buffer_locate(const loop_nest *nest, const fused_node *product, sym padded_line,
-                              sym x);
+                              const position *at);
 
 #endif

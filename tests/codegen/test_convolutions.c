@@ -111,6 +111,32 @@ TEST(a_shallow_layer_before_a_depthwise_one_keeps_only_a_few_lines)
     trial_check(test, VALUES(2, 9, 7));
 }
 
+/* A depthwise layer on some of the channels of a shallow one. */
+TEST(windows_on_a_line_buffer_start_at_their_own_channel)
+{
+    trial *test = trial_new(NULL);
+    ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 1, 16);
+    ir_node *filters = trial_constant(test, DG_FLOAT32, SIZES(N(11), N(1), N(1), N(1), N(1)));
+    trial_output(test, convolve(ir_slice(x, 1, N(5), N(11), N(1)), filters, 1));
+    assert_contains(trial_listing(test, "loops.txt"), "lines pixel");
+    trial_check(test, VALUES(2, 5, 7));
+}
+
+/* The images are stacked, cut into halves, or given another width. */
+TEST(a_reshape_between_two_layers_gives_the_second_other_lines)
+{
+    static const int64_t shapes[][3] = {{1, 192, 48}, {4, 48, 48}, {2, 48, 96}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        trial *test = trial_new(NULL);
+        ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(N(2), N(2), N(96), N(48)));
+        x = ir_reshape(ir_move_axis(layer(test, x, 1, 1, 2), 1, 3),
+                       SIZES(N(shapes[i][0]), N(shapes[i][1]), N(shapes[i][2]), N(2)));
+        trial_output(test, layer(test, node_channels_first(x), 2, 3, 2));
+        trial_compile(test);
+        trial_check(test, NULL);
+    }
+}
+
 TEST(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it)
 {
     trial *test = trial_new(NULL);
@@ -380,6 +406,8 @@ int main(void)
         cmocka_unit_test(channels_stay_last_from_the_first_convolution_to_the_output),
         cmocka_unit_test(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel),
         cmocka_unit_test(a_shallow_layer_before_a_depthwise_one_keeps_only_a_few_lines),
+        cmocka_unit_test(windows_on_a_line_buffer_start_at_their_own_channel),
+        cmocka_unit_test(a_reshape_between_two_layers_gives_the_second_other_lines),
         cmocka_unit_test(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it),
         cmocka_unit_test(pooling_and_padding_keep_nan_and_infinity),
         cmocka_unit_test(winograds_tiles_give_the_direct_sums_and_their_infinities),

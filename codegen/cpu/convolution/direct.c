@@ -55,7 +55,7 @@ loop_value *direct_address_of(const address_table *table, const position *pos)
     }
     const fused_node *source = table->node->operands[0];
     memory_ref pixel = source->storage == STORAGE_LOCAL
-                           ? line_buffer_locate(table->nest, table->node, padded_line, at.at[2])
+                           ? line_buffer_locate(table->nest, table->node, padded_line, &at)
                            : (memory_ref){lower_argument(lower, ARGUMENT_BUFFER, source),
                                           position_flatten(&at, stored, 0, stored->rank)};
     sym bytes = sym_scale(pixel.offset, (int64_t)dg_dtype_size(windows->source->dtype));
