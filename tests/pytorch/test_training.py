@@ -235,6 +235,31 @@ def test_no_hook_is_called_for_what_only_an_ignored_output_uses(monkeypatch):
         assert x.grad == 2
 
 
+def test_a_hook_still_gets_none_where_eager_gives_it():
+    def two_heads(x, y):
+        return x * 2, y * 3
+
+    def calls_under(call):
+        calls, x = [], torch.ones(4, requires_grad=True)
+        used, ignored = x.chunk(2)
+        outside, unused = x.chunk(2)
+        stopped = x * 2
+        for name, each in [("ignored", ignored), ("unused", unused), ("stopped", stopped)]:
+            each.register_hook(lambda gradient, name=name: calls.append((name, gradient)))
+        loss = call(used, ignored * 1)[0].sum() + outside.sum() + Stopped.apply(stopped).sum()
+        loss.backward()
+        return sorted(calls)
+
+    wanted = [("ignored", None), ("stopped", None), ("unused", None)]
+    assert calls_under(torch.compile(two_heads, backend="dimguard")) == wanted
+    assert calls_under(two_heads) == wanted
+
+
+class Stopped(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.clone())
+    backward = staticmethod(lambda *_: None)
+
+
 class Doubled(torch.autograd.Function):
     @staticmethod
     def forward(context, x):

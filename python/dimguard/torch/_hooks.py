@@ -12,6 +12,7 @@ from torch.utils.hooks import RemovableHandle
 
 # Their hooks expect every node that the engine visits.
 _NEED_NONE = ("dimguard.", "torch.autograd.graph")
+_IGNORED_IN = "dimguard ignored in"  # In a node's metadata: the number of a backward pass.
 
 
 class _Registry:
@@ -49,9 +50,25 @@ def _has_hooks(table: Any) -> bool:
     return any(type(key) is int and callable(hook) for key, hook in list(table.items())[:1])
 
 
-def _unless_none(hook: Callable[..., Any], *args: Any) -> Any:
-    gradients = args[-1] if isinstance(args[-1], tuple) else args[-1:]
-    return None if all(each is None for each in gradients) else hook(*args)
+def _are_none(gradients: Sequence[Any]) -> bool:
+    return all(each is None for each in gradients)
+
+
+def _unless_skipped(hook: Callable[..., Any], *args: Any) -> Any:
+    node, is_of_node = torch._C._current_autograd_node(), isinstance(args[-1], tuple)
+    is_ignored = node and node.metadata.get(_IGNORED_IN) == torch._C._current_graph_task_id()
+    if not is_ignored or not _are_none(args[-1] if is_of_node else args[-1:]):
+        return hook(*args)
+
+    def if_reached(gradients: Sequence[Any]) -> None:
+        """Eager mode calls the hook if another result of the node, as of `chunk`, is used."""
+        handle.remove()
+        if not _are_none(gradients):
+            hook(*args)
+
+    if not is_of_node:
+        handle = registry.add(node.register_prehook, if_reached)
+    return None
 
 
 def _restore(table: Any, key: int, hook: Any) -> None:
@@ -61,6 +78,8 @@ def _restore(table: Any, key: int, hook: Any) -> None:
 
 def skip_none(nodes: Sequence[Any]) -> None:
     """For the rest of this backward pass, in which these nodes may get no gradient."""
+    for each in nodes:
+        each.metadata[_IGNORED_IN] = torch._C._current_graph_task_id()
     leaves = [each.variable for each in nodes if hasattr(each, "variable")]
     tables = [each._backward_hooks for each in leaves]
     tables += registry.of_tensors() if len(leaves) < len(nodes) else []
@@ -72,6 +91,6 @@ def skip_none(nodes: Sequence[Any]) -> None:
             if not str(getattr(getattr(hook, "func", hook), "__module__", "")).startswith(
                 _NEED_NONE
             ):
-                table[key] = partial(_unless_none, hook)
+                table[key] = partial(_unless_skipped, hook)
                 undo = partial(_restore, table, key, hook)
                 torch.autograd.Variable._execution_engine.queue_callback(undo)
