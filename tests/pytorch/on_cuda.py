@@ -12,6 +12,7 @@ from torch.nn import functional
 
 import dimguard
 from dimguard.torch import compile
+from dimguard.torch._callees import has_effect
 
 IS_EMULATED = os.environ.get("DIMGUARD_TEST_GPU") != "hardware"
 BUSY_CYCLES = 500_000_000  # Keeps a real stream waiting for a good part of a second.
@@ -124,6 +125,12 @@ def test_writes_reach_inputs_and_buffers_and_results_alias_them():
     assert_same((x, total, count.item(), product), (wanted, wanted.sum(0), 1.0, wanted.t() * 2))
     assert (row.data_ptr(), same.data_ptr()) == (x[1].data_ptr(), total.data_ptr())
     assert product.stride() == (x.t() * 2).stride()
+
+
+def test_a_returned_weight_is_an_alias_though_frozen():
+    weights = torch.randn(3), randn(3)
+    results = compile(lambda: [each[1:] for each in weights], freeze=True)()
+    assert [x.data_ptr() for x in results] == [x[1:].data_ptr() for x in weights]
 
 
 def test_sizes_from_data_and_empty_tensors():
@@ -243,6 +250,10 @@ def test_resizing_takes_no_scale_at_which_the_kernels_disagree():
         compile(lambda x: functional.interpolate(x, scale_factor=2.1))(randn(1, 1, 5, 6))
 
 
+def flash_attention(x):
+    return aten._scaled_dot_product_flash_attention(*[x[None, None]] * 3)
+
+
 class Trained(nn.Module):
     def __init__(self):
         super().__init__()
@@ -261,6 +272,19 @@ def test_training_gives_eagers_gradients_and_statistics():
             call(x)[0].backward()
         found.append(([each.grad for each in module.parameters()], [*module.buffers()]))
     assert_same(*found, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: nn.LSTMCell(8, 2).cuda(), "lstm_cell_backward_impl is not supported"),
+        (lambda: flash_attention, "only PyTorch's own kernels"),
+    ],
+)
+def test_training_through_a_fused_kernel_is_refused(make, message):
+    fast, x = torch.compile(make(), backend="dimguard"), randn(2, 8).requires_grad_()
+    with torch.enable_grad(), pytest.raises(dimguard.UnsupportedError, match=message):
+        fast(x)[0].sum().backward()
 
 
 def test_the_gradient_of_dropout_has_its_mask():
@@ -293,6 +317,7 @@ def waits(x):
         (lambda x: x.to("cuda:1"), {}, "uses cuda:0 and cuda:1"),
         (lambda x: (y := x.cpu(), y[1:]), {}, "returning aliases on cpu"),
         (waits, {}, "calls torch.synchronize"),
+        (lambda x: x + x.is_pinned(), {}, "is_pinned"),
     ],
 )
 def test_what_cannot_be_right_is_refused(function, options, message, monkeypatch):
@@ -300,6 +325,11 @@ def test_what_cannot_be_right_is_refused(function, options, message, monkeypatch
     monkeypatch.setattr(torch._subclasses.fake_tensor, "init_gpu_context", lambda _: None)
     with pytest.raises(dimguard.Error, match=message):
         compile(function, **options)(randn(3))
+
+
+@pytest.mark.parametrize("name", ["replay", "elapsed_time", "_cuda_memoryStats", "cudaMemGetInfo"])
+def test_a_graphs_replay_and_a_gpus_meters_are_effects(name):
+    assert has_effect("torch", name, [])  # Only a CUDA build of PyTorch could call them.
 
 
 def test_a_cuda_graph_cannot_capture_a_call(monkeypatch):

@@ -76,6 +76,32 @@ def test_a_write_that_a_frozen_view_would_miss_is_refused():
     assert whole.tolist() == [0, 0, 1, 1]
 
 
+def test_a_returned_weight_is_an_alias_though_frozen(tmp_path):
+    table = torch.arange(4.0)
+    fast = compile(lambda x, gives: table[1 : x.size(0)] if gives else x + table, freeze=True)
+    x = torch.zeros(4)
+    assert fast(x, False).tolist() == [0, 1, 2, 3]
+    part = fast(x, True)
+    assert part.data_ptr() == table[1:].data_ptr()
+    with pytest.raises(dimguard.UnsupportedError, match="returns a weight"):
+        fast.save(tmp_path / "table.dimguard")
+    part.neg_()
+    assert table.tolist() == fast(x, False).tolist() == [0, -1, -2, -3]
+
+
+def test_a_write_through_a_returned_view_is_counted():
+    whole, x = torch.ones(4), torch.ones(3, requires_grad=True)
+    weight = whole[1:]
+    frozen = compile(lambda x: x * weight.neg(), freeze=True)
+    assert frozen(x).tolist() == [-1, -1, -1]
+    with torch.enable_grad():
+        loss = (x * weight).sum()
+    compile(lambda y: y[1:])(weight).mul_(2)
+    assert frozen(x).tolist() == [-1, -2, -2]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_frozen_parameters_that_change_uncounted_wait_for_a_refresh(tmp_path):
     module, x = nn.Linear(3, 40), bounded(torch.randn(4, 3))
     fast = compile(module, freeze=True)

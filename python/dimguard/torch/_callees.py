@@ -33,7 +33,9 @@ _EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sy
     datetime.today numpy.fromfile numpy.tofile torch.from_file torch.manual_seed torch.seed
     torch.set_state torch.initial_seed torch.set_default_device torch.set_default_tensor_type
     torch.set_flush_denormal torch.set_printoptions torch._cuda_synchronize torch._cuda_setStream
-    torch._accelerator_synchronizeDevice torch._accelerator_setStream""")
+    torch._accelerator_synchronizeDevice torch._accelerator_setStream torch.replay
+    torch.capture_begin torch.elapsed_time torch._cuda_memoryStats torch.cudaMemGetInfo
+    torch._accelerator_getDeviceStats torch._accelerator_getMemoryInfo""")
 _HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
 # Settings that need no guard: they are part of the call's key, or the capture sets them.
 _MODES = re.compile("grad|autocast(?!_cache)|default_dtype|torch_function|dispatch")

@@ -33,6 +33,7 @@ class Uses:
     """The sources on which a function relies for more than their values."""
 
     written: Sources = _NONE
+    returned: frozenset[tuple[int, Source]] = frozenset()  # Outputs, and the sources they view.
     strided: Sources = _NONE  # The function reads their strides or offsets.
     laid_out: Sources = _NONE  # The function's behaviour depends on their layouts.
     asked_for_grad: Sources = _NONE  # The function depends on whether they require grad.
@@ -83,12 +84,14 @@ class Lineage:
         self._of_inputs: dict[int, Sources] = {}  # The inputs that it would view in some layout.
         self._stored_gradients: dict[int, Sources] = {}
         self._gradients: dict[int, Sources] = {}  # By the tensor's id.
+        self._viewed: dict[int, Source] = {}  # The source that a tensor is or views, by id too.
 
     def note(self, **uses: Any) -> None:
         self.uses |= Uses(**uses)
 
     def add_source(self, tensor: Any, source: Source) -> None:
         own = self._gradients[id(tensor)] = frozenset([source])
+        self._viewed[id(tensor)] = source
         self._outside[storage_of(tensor)] |= own
         self._layouts[storage_of(tensor)] = own if isinstance(source, int) else _NONE
 
@@ -117,6 +120,9 @@ class Lineage:
         for each in created:
             self._gradients[id(each)] = gradients if each.is_floating_point() else _NONE
             self._layouts.setdefault(storage_of(each), layouts)
+            for base in (x for x in operands if id(x) in self._viewed):
+                if storage_of(base) == storage_of(each):
+                    self._viewed[id(each)] = self._viewed[id(base)]
         self._note_read(map(storage_of, operands))
         for storage in map(storage_of, targets):
             self.written.add(storage)
@@ -157,6 +163,10 @@ class Lineage:
         """Records a step that must return a view, which an input in another layout may not
         allow."""
         self.note(laid_out=self._outside.get(storage, _NONE))
+
+    def note_outputs(self, values: Sequence[Any]) -> None:
+        views = ((k, self._viewed[id(x)]) for k, x in enumerate(values) if id(x) in self._viewed)
+        self.note(returned=frozenset(views))
 
     def note_returned(self, tensors: Sequence[Any]) -> None:
         """`tensors` includes returned inputs, and repeats a tensor that is returned several

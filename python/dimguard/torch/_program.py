@@ -123,20 +123,19 @@ class Captured:
         self._storage = tensor.untyped_storage()
         self._on_freeze = on_freeze
         self.is_literal = is_literal
-        self.is_written = False
-        self._shared: Tensor | None = None
+        self.may_freeze = True  # Not once a program changes it, or returns a view of it.
+        self._shared: dict[bool, Tensor] = {}
 
     def shared(self, freezes: bool) -> Tensor:
-        if self._shared is None:
-            is_frozen = self.is_literal or (freezes and not self.is_written)
+        is_frozen = self.is_literal or (freezes and self.may_freeze)
+        if is_frozen not in self._shared:
             if is_frozen and not self.is_literal:
                 self._on_freeze(self.tensor)
             real = torch.view_as_real(self.tensor) if self.tensor.is_complex() else self.tensor
             # The library folds and packs only what the host can read.
-            self._shared = native.tensor(
-                torch.to_dlpack(real.cpu() if is_frozen else real), is_frozen
-            )
-        return self._shared
+            capsule = torch.to_dlpack(real.cpu() if is_frozen else real)
+            self._shared[is_frozen] = native.tensor(capsule, is_frozen)
+        return self._shared[is_frozen]
 
 
 def value_of(inputs: Sequence[Tensor], position: int, axis: int | None) -> Int:

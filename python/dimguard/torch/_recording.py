@@ -251,6 +251,7 @@ class Recorder(TorchDispatchMode):
             raise self._unsupported("returning a complex tensor")
         storages = list(map(storage_of, tensors))
         outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
+        self.lineage.note_outputs(self._faked(values))
         self._shared = {each for each in storages if storages.count(each) > 1} - outside
         for each in (x for x in tensors if storage_of(x) in self._shared):
             # A result is copied if the library gives it on another device.

@@ -42,12 +42,24 @@ def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
     return empty.copy_(result)
 
 
+def _as_view_of(source: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """A result in the source's memory must share its version, by which autograd and `freeze` notice
+    a write. Another branch may have given a result elsewhere."""
+    storage = source.untyped_storage()
+    offset = result.data_ptr() - storage.data_ptr()
+    if not result.numel() or not 0 <= offset < storage.nbytes():
+        return result
+    return source.as_strided(result.shape, result.stride(), offset // result.itemsize).detach()
+
+
 def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[torch.Tensor]) -> Any:
     """Updates autograd's state and the mutated argument containers, and returns the result."""
     leaves = arguments.leaves
     if uses.written:
         written = [leaf_of(each, leaves) for each in uses.written]
         torch.autograd.graph.increment_version([t for t in written if not t.is_inference()])
+    for position, source in uses.returned:
+        results[position] = _as_view_of(leaf_of(source, leaves), results[position])
     if uses.differentiated:
         _tie(results, [leaf_of(each, leaves) for each in uses.differentiated])
     values = [

@@ -157,6 +157,8 @@ class Signature:
             raise UnsupportedError(
                 "a function that takes ints, or changes an input or a buffer, cannot be saved"
             )
+        if any(isinstance(source, Captured) for _, source in uses.returned):
+            raise UnsupportedError("a function that returns a weight cannot be saved; clone it")
         self._use(lambda function: function.save(path))
 
     def share_packing(self, other: "Signature") -> None:

@@ -173,9 +173,9 @@ class Captures:
         found.program = self._programs[self._programs.index(found.program)]
         if found.program.outcome not in self.outcomes:
             self.outcomes.append(found.program.outcome)
-        for each in found.uses.written:
+        for each in [*found.uses.written, *(source for _, source in found.uses.returned)]:
             if isinstance(each, Captured):
-                each.is_written = True
+                each.may_freeze = False
         self.uses |= found.uses
         self.changed_containers |= {position for position, _ in found.program.outcome.changed}
 

@@ -37,7 +37,7 @@ _COMPARISONS: dict[str, Callable[..., Any]] = {
 # Queries that a fake tensor answers differently from the real one.
 _UNKNOWABLE = {
     *("grad", "_version", "_base", "_is_view", "is_inference", "is_set_to", "is_shared"),
-    *("data_ptr", "const_data_ptr", "untyped_storage", "storage"),
+    *("data_ptr", "const_data_ptr", "untyped_storage", "storage", "is_pinned"),
 }
 
 
