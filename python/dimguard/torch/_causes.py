@@ -67,9 +67,8 @@ def _of_constants(name: str, old: Any, new: Any) -> Cause:
 
 def _of_leaves(name: str, old: Any, new: Any) -> Iterator[Cause]:
     if old is None or new is None:
-        yield from [Cause(f"`{name}` is a tensor on some calls and an int on others")] * (
-            old != new
-        )
+        if old != new:
+            yield Cause(f"`{name}` is a tensor on some calls and an int on others")
     elif old[0] != new[0]:
         detail = f"{old[0]} and then {new[0]}"
         yield Cause(f"the dtype of `{name}` changes", f"pass {name}.to({old[0]})", detail=detail)
@@ -78,11 +77,6 @@ def _of_leaves(name: str, old: Any, new: Any) -> Iterator[Cause]:
         yield Cause(f"the rank of `{name}` changes", "unsqueeze it to one rank", detail=detail)
     elif old[2] != new[2]:
         yield Cause(f"the device of `{name}` changes", detail=f"{old[2]} and then {new[2]}")
-
-
-def _children(structure: Node) -> dict[Any, Structure]:
-    keys = structure.keys or getattr(structure.kind, "_fields", None) or range(len(structure.items))
-    return dict(zip([*keys, *structure.names], structure.items + structure.attributes, strict=True))
 
 
 def _of_forms(
@@ -94,7 +88,7 @@ def _of_forms(
     elif isinstance(old, Constant) and isinstance(new, Constant):
         yield from [_of_constants(name, old.value, new.value)] * (old != new)
     elif isinstance(old, Node) and isinstance(new, Node) and old.kind is new.kind:
-        before, after = _children(old), _children(new)
+        before, after = dict(old.children()), dict(new.children())
         if list(before) != list(after):
             yield Cause(f"the items of `{name}` change in number or name")
         for key in (each for each in before if each in after):

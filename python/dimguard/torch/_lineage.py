@@ -58,7 +58,7 @@ def storage_of(tensor: Any) -> int:
     return int(tensor.untyped_storage()._cdata)
 
 
-def _tracks_gradients() -> bool:
+def tracks_gradients() -> bool:
     # An autograd.Function's forward runs with forward and reverse AD off, yet its results get
     # gradients.
     in_function = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
@@ -114,7 +114,7 @@ class Lineage:
     ) -> Sources:
         """Records an op that mutates `targets`. If a target aliases a source, returns the sources
         whose gradients flow through that write."""
-        is_cut = op is torch.ops.aten.detach.default or not _tracks_gradients()
+        is_cut = op is torch.ops.aten.detach.default or not tracks_gradients()
         gradients = _NONE if is_cut else self.gradients_of(operands)
         layouts = _NONE if op._opname in _LAYOUT_SETTERS else self.layouts_of(operands)
         for each in created:

@@ -72,18 +72,9 @@ def _tensors_in(value: Any) -> Iterator[Any]:
     return filter(torch.is_tensor, _custom.results_in(value))
 
 
-def _is_written(argument: Any) -> bool:
-    return bool(argument.alias_info and argument.alias_info.is_write)
-
-
-@functools.lru_cache(1024)
-def _is_writer(op: Any) -> bool:
-    return any(map(_is_written, op._schema.arguments))
-
-
 def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
-    pairs = zip(op._schema.arguments, args, strict=True) if _is_writer(op) else ()
-    return list(_tensors_in([value for schema, value in pairs if _is_written(schema)]))
+    pairs = zip(op._schema.arguments, args, strict=True) if op._schema.is_mutable else ()
+    return list(_tensors_in([value for schema, value in pairs if schema.is_write]))
 
 
 def _expect_fill_to_fit(op: Any, args: list[Any], result: Any) -> None:
@@ -311,7 +302,7 @@ class Recorder(TorchDispatchMode):
                 ordered = self._beside_a_float(op, ordered)
             _expect_fill_to_fit(op, ordered, result)
             return self._record(op, ordered, result, rule, _rules.arguments(op, ordered, result))
-        if op.namespace == "aten" and _is_writer(op):
+        if op.namespace == "aten" and op._schema.is_mutable:
             result = self._run_writer(op, args, kwargs)
             if result is not None:
                 return result
@@ -434,15 +425,14 @@ class Recorder(TorchDispatchMode):
         """`given` has the arguments for the rule, which are derived from the op's `args`."""
         results = list(_custom.results_in(result))
         operands = list(_tensors_in(args))
-        if not _is_writer(op) and any(result is each for each in operands):
+        if not op._schema.is_mutable and any(result is each for each in operands):
             return result
         created = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
         if any(each.is_complex() for each in operands + created):
             rule = self._on_complex(op, rule, args, result)
         lost_gradients = self.lineage.note_op(op, operands, _targets_among(op, args), created)
-        if (
-            lost_gradients and not self._decomposing
-        ):  # A norm's running statistics get no gradients.
+        # A norm's running statistics get no gradients.
+        if lost_gradients and not self._decomposing:
             self.lineage.note(differentiated_writes=lost_gradients)
         if op is aten.as_strided.default:
             self.lineage.note(strided=self.lineage.sources_under(args[0]))

@@ -11,6 +11,7 @@ import torch
 from dimguard._errors import UnsupportedError
 from dimguard._options import Options
 from dimguard.torch._graphs import Graph, Symbols, example_of
+from dimguard.torch._lineage import tracks_gradients
 from dimguard.torch._masks import Masks, draws_mask
 from dimguard.torch._private import (
     aot_autograd,
@@ -73,8 +74,7 @@ def _refuse_create_graph() -> None:
     """Refuses a backward pass under `create_graph`. AOTAutograd refuses a second derivative only
     through a tensor that it saved unchanged, and treats any other as zero. To refuse, it runs the
     backward graph inside an autograd.Function, where forward and reverse AD are both off."""
-    is_inside = not torch._C._is_fwd_grad_enabled() and not torch.is_inference_mode_enabled()
-    if torch.is_grad_enabled() or is_inside:
+    if tracks_gradients():
         raise UnsupportedError("a compiled backward pass has no gradients, as `create_graph` needs")
 
 

@@ -8,6 +8,7 @@ import enum
 import types
 from collections import OrderedDict, defaultdict
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,18 +46,12 @@ class BackReference(NamedTuple):
     position: int
 
 
+@dataclass(frozen=True)
 class Sealed:
     """A list that is only passed through, by its index among the sealed lists; see _sealed."""
 
-    def __init__(self, position: int, kind: type) -> None:
-        self.position = position
-        self.kind = kind  # The type of the list's first item.
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sealed) and self.position == other.position
-
-    def __hash__(self) -> int:
-        return self.position
+    position: int
+    kind: type = field(compare=False)  # The type of the list's first item.
 
 
 class Node(NamedTuple):
@@ -65,6 +60,11 @@ class Node(NamedTuple):
     items: tuple["Structure", ...]
     names: tuple[str, ...] = ()
     attributes: tuple["Structure", ...] = ()
+
+    def children(self) -> list[tuple[Any, "Structure"]]:
+        """The items and attributes, each with its key or name."""
+        keys = self.keys or getattr(self.kind, "_fields", None) or range(len(self.items))
+        return list(zip([*keys, *self.names], self.items + self.attributes, strict=True))
 
 
 # An int is the index of a leaf.
@@ -263,12 +263,5 @@ def leaf_names(structure: Structure, name: str) -> Iterator[tuple[int, str]]:
     if isinstance(structure, int):
         yield structure, name
     elif isinstance(structure, Node):
-        keys = (
-            structure.keys
-            or getattr(structure.kind, "_fields", None)
-            or range(len(structure.items))
-        )
-        for key, child in zip(
-            [*keys, *structure.names], structure.items + structure.attributes, strict=True
-        ):
+        for key, child in structure.children():
             yield from leaf_names(child, f"{name}.{key}")

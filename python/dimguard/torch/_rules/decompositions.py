@@ -30,6 +30,13 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: 
     return torch.where(in_first_half, start + step * k, end - step * (steps - 1 - k)).to(dtype)
 
 
+def attention_scores(query: Any, key: Any, mask: Any, is_causal: bool, scale: float) -> Any:
+    scores = query @ key.mT * scale
+    if is_causal:
+        scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
+    return scores if mask is None else scores + mask
+
+
 @decomposition("_scaled_dot_product_flash_attention_for_cpu")
 def flash_attention(
     query: Any, key: Any, value: Any, dropout: float = 0.0, is_causal: bool = False, **options: Any
@@ -42,11 +49,8 @@ def flash_attention(
     output, _ = decompose(query, key, value, dropout, is_causal, **options)
     wide = torch.promote_types(query.dtype, torch.float32)
     key = key.repeat_interleave(query.size(1) // max(key.size(1), 1), 1)
-    scores = query.to(wide) @ key.to(wide).mT * options["scale"]
-    if is_causal:
-        scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
-    mask = options.get("attn_mask")
-    sums = (scores if mask is None else scores + mask).logsumexp(-1)
+    mask, scale = options.get("attn_mask"), options["scale"]
+    sums = attention_scores(query.to(wide), key.to(wide), mask, is_causal, scale).logsumexp(-1)
     # The second result is the log-sum-exp of each row of scores, or 0 for a fully masked row.
     return output, sums.where(sums != -math.inf, 0)
 

@@ -57,7 +57,6 @@ rules(
         "floor_divide": partial(_divide, _DIVISIONS["floor"]),
         "remainder": partial(_divide, "aten::remainder.Tensor"),
         "fmod": partial(_divide, "aten::fmod.Tensor"),
-        "clamp_max": lambda x, upper: ops.op("aten::clamp.Tensor")(x, None, upper),
         "gelu": lambda x, approximation: ops.op(_GELUS[approximation])(x),
         "exp2": partial(ops.power, 2.0),
         "fmax": lambda a, b: ops.where(ops.logical_or(ops.isnan(a), ops.lt(a, b)), b, a),

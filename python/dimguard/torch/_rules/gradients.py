@@ -1,14 +1,15 @@
 """Backward ops that PyTorch has no decomposition for."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.nn import functional
 
+from dimguard.torch._rules.decompositions import attention_scores
 from dimguard.torch._rules.table import decomposition
+from dimguard.torch._rules.windows import each_axis
 
 aten = torch.ops.aten
 
@@ -24,22 +25,14 @@ def attention_backward(
     gradient, query, output = (each.to(wide) for each in (gradient, query, output))
     key, value = (each.to(wide).repeat_interleave(groups, 1) for each in (key, value))
     scale = max(int(query.size(3)), 1) ** -0.5 if scale is None else scale
-    scores = query @ key.mT * scale
-    if is_causal:
-        scores = scores.where(torch.ones_like(scores, dtype=torch.bool).tril(), -math.inf)
-    weights = (
-        (scores if attn_mask is None else scores + attn_mask) - logsumexp.unsqueeze(-1)
-    ).exp()
+    scores = attention_scores(query, key, attn_mask, is_causal, scale)
+    weights = (scores - logsumexp.unsqueeze(-1)).exp()
     grad_scores = (
         weights * (gradient @ value.mT - (gradient * output).sum(-1, keepdim=True)) * scale
     )
     per_head = grad_scores.mT @ query, weights.mT @ gradient
     grad_key, grad_value = (each.unflatten(1, (heads, groups)).sum(2) for each in per_head)
     return (grad_scores @ key).to(dtype), grad_key.to(dtype), grad_value.to(dtype)
-
-
-def _each_axis(values: Sequence[Any], rank: int) -> list[Any]:
-    return [*values] * (rank if len(values) == 1 else 1)
 
 
 def _filter_gradient(x: Any, gradient: Any, taps: Sequence[int], *options: Any) -> Any:
@@ -65,7 +58,7 @@ def _filter_gradient(x: Any, gradient: Any, taps: Sequence[int], *options: Any) 
 def convolution_backward(gradient: Any, x: Any, weight: Any, _: Any, *options: Any) -> Any:
     stride, padding, dilation, is_transposed, _, groups, wanted = options
     taps, rank = [int(each) for each in weight.shape[2:]], weight.ndim - 2
-    stride, padding, dilation = (_each_axis(each, rank) for each in (stride, padding, dilation))
+    stride, padding, dilation = (each_axis(each, rank) for each in (stride, padding, dilation))
     grad_x: Any = None
     grad_weight = grad_bias = None
     if wanted[0] and is_transposed:
@@ -112,7 +105,7 @@ def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, edge: in
 @decomposition("avg_pool2d_backward")
 def average_pool_backward(gradient: Any, x: Any, taps: Any, stride: Any, *options: Any) -> Any:
     padding, _, counts_padding, divisor = options
-    per_axis = (map(int, _each_axis(each, 2)) for each in (taps, stride or taps, padding))
+    per_axis = (map(int, each_axis(each, 2)) for each in (taps, stride or taps, padding))
     for axis, width, step, edge in zip((-2, -1), *per_axis, strict=True):
         size = x.size(axis)
         starts = torch.arange(gradient.size(axis), device=x.device) * step - edge

@@ -80,7 +80,6 @@ rules(
         "logsumexp.default": partial(_reduce, "dimguard::logsumexp"),
         "_is_all_true": partial(_reduce, "dimguard::all"),
         "var.correction": variance,
-        "std.correction": lambda *args: ops.sqrt(variance(*args)),
         "var_mean.correction": lambda x, axes, correction, keepdim: [
             variance(x, axes, correction, keepdim),
             _reduce("aten::mean.dim", x, axes, keepdim),

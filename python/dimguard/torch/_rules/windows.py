@@ -12,7 +12,7 @@ from dimguard.torch._rules.table import forward, rule
 Ints = Sequence[Int]
 
 
-def _each_axis(values: Ints | int, rank: int) -> list[Int]:
+def each_axis(values: Ints | int, rank: int) -> list[Int]:
     listed: list[Int] = [values] if isinstance(values, int) else list(values)
     return listed * rank if len(listed) == 1 else listed
 
@@ -21,7 +21,7 @@ def _each_axis(values: Ints | int, rank: int) -> list[Int]:
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     stride, padding, dilation, is_transposed, extra, groups = options
     stride, before, dilation, extra = (
-        _each_axis(each, weight.ndim - 2) for each in (stride, padding, dilation, extra)
+        each_axis(each, weight.ndim - 2) for each in (stride, padding, dilation, extra)
     )
     if not is_transposed:
         native.check(x.shape[1] > 0, "a convolution needs an input channel")
@@ -38,7 +38,7 @@ def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -
 def _max_pool(rank: int, gives_indices: bool, x: Tensor, kernel: Ints, *options: Any) -> Any:
     stride, padding, dilation, ceil_mode = options
     *window, gaps = (
-        _each_axis(each, rank) for each in (kernel, stride or kernel, padding, dilation)
+        each_axis(each, rank) for each in (kernel, stride or kernel, padding, dilation)
     )
     return ops.op("dimguard::max_pool")(x, *window, ceil_mode, gaps, gives_indices)
 
@@ -47,7 +47,7 @@ def _average_pool(rank: int, x: Tensor, kernel: Ints, *options: Any) -> Any:
     stride, padding, *rest = options
     if rest[2:] and rest[2] is not None:  # The library reads a divisor of 0 as unset.
         native.check(rest[2] != 0, "the divisor must not be zero")
-    window = (_each_axis(each, rank) for each in (kernel, stride or kernel, padding))
+    window = (each_axis(each, rank) for each in (kernel, stride or kernel, padding))
     return ops.op("dimguard::average_pool")(x, *window, *rest)
 
 
