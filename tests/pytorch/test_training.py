@@ -255,6 +255,16 @@ def test_a_hook_still_gets_none_where_eager_gives_it():
     assert calls_under(two_heads) == wanted
 
 
+def test_an_optimizer_in_backward_leaves_what_only_an_ignored_output_uses():
+    weights = [torch.ones(1, requires_grad=True) for _ in range(3)]
+    for each in weights:
+        each.grad = torch.ones(1)
+        each.register_post_accumulate_grad_hook(lambda x: (x.data.sub_(x.grad), None)[1])
+    fast = torch.compile(lambda x, y, shared: (x * 2, y * shared), backend="dimguard")
+    (fast(*weights)[0] + weights[2] * 3).backward()
+    assert [each.item() for each in weights] == [-2, 1, -3]
+
+
 class Stopped(torch.autograd.Function):
     forward = staticmethod(lambda _, x: x.clone())
     backward = staticmethod(lambda *_: None)

@@ -57,6 +57,8 @@ def _are_none(gradients: Sequence[Any]) -> bool:
 def _unless_skipped(hook: Callable[..., Any], *args: Any) -> Any:
     node, is_of_node = torch._C._current_autograd_node(), isinstance(args[-1], tuple)
     is_ignored = node and node.metadata.get(_IGNORED_IN) == torch._C._current_graph_task_id()
+    if is_ignored and args[-1] is getattr(node, "variable", node):  # A hook after accumulation.
+        return None
     if not is_ignored or not _are_none(args[-1] if is_of_node else args[-1:]):
         return hook(*args)
 
@@ -71,6 +73,12 @@ def _unless_skipped(hook: Callable[..., Any], *args: Any) -> Any:
     return None
 
 
+def _unmark_if_reached(gradients: Sequence[Any]) -> None:
+    """A hook after accumulation gets only the leaf, and so cannot tell if a gradient came."""
+    if not _are_none(gradients):
+        torch._C._current_autograd_node().metadata.pop(_IGNORED_IN, None)
+
+
 def _restore(table: Any, key: int, hook: Any) -> None:
     if key in table:
         table[key] = hook
@@ -78,10 +86,13 @@ def _restore(table: Any, key: int, hook: Any) -> None:
 
 def skip_none(nodes: Sequence[Any]) -> None:
     """For the rest of this backward pass, in which these nodes may get no gradient."""
+    at_end = torch.autograd.Variable._execution_engine.queue_callback
     for each in nodes:
         each.metadata[_IGNORED_IN] = torch._C._current_graph_task_id()
+        if hasattr(each, "variable") and each.variable._post_accumulate_grad_hooks:
+            at_end(registry.add(each.register_prehook, _unmark_if_reached).remove)
     leaves = [each.variable for each in nodes if hasattr(each, "variable")]
-    tables = [each._backward_hooks for each in leaves]
+    tables = [table for x in leaves for table in (x._backward_hooks, x._post_accumulate_grad_hooks)]
     tables += registry.of_tensors() if len(leaves) < len(nodes) else []
     tables += [
         registry.of_node(add) for x in nodes for add in (x.register_prehook, x.register_hook)
@@ -92,5 +103,4 @@ def skip_none(nodes: Sequence[Any]) -> None:
                 _NEED_NONE
             ):
                 table[key] = partial(_unless_skipped, hook)
-                undo = partial(_restore, table, key, hook)
-                torch.autograd.Variable._execution_engine.queue_callback(undo)
+                at_end(partial(_restore, table, key, hook))
