@@ -238,6 +238,42 @@ def test_no_method_can_tell_self_from_the_original(monkeypatch):
     assert fast.stats().calls == 2
 
 
+class Patched(nn.Module):
+    scale = 2
+
+    def forward(self, x):
+        return x * self.scale
+
+    def scaled(self, _module, _args, y):
+        return y * self.scale
+
+    def add_hook(self):
+        self.register_forward_hook(self.scaled)
+
+    def keep(self):
+        self.kept = self.forward
+
+    def plus_one(self, x):
+        old = self.forward
+        self.forward = lambda x: old(x) + 1
+        y = self(x)
+        del self.forward
+        return y
+
+    def spread(self, *args):
+        return self.forward(*args) + self.forward(args[0])
+
+
+def test_a_method_that_is_stored_is_the_originals():
+    fast, x = compile(Patched()), torch.ones(1)
+    assert (fast.plus_one(x), fast.spread(x), fast.stats().calls) == (3, 4, 2)
+    fast.add_hook()
+    fast.keep()
+    other = copy.deepcopy(fast.original)
+    other.scale = 5
+    assert (other(x), other.kept(x)) == (25, 5)
+
+
 def test_a_method_changes_the_originals_class(monkeypatch):
     monkeypatch.setattr(Stack, "count", 0)
     compile(Stack()).counted()

@@ -32,6 +32,12 @@ _HARMLESS = (
     r"SELF (COPY:1 )?(LOAD_ATTR|LOAD_METHOD|STORE_ATTR|DELETE_ATTR)",
     "SELF PUSH_NULL" if sys.version_info >= (3, 13) else "PUSH_NULL: SELF",  # A call.
 )
+# An attribute that is not called at once. If it is a method, it holds `self`.
+_TAKEN = (
+    r"SELF LOAD_ATTR:(\w+)\b(?! PUSH_NULL)"
+    if sys.version_info >= (3, 13)
+    else r"(?<!PUSH_NULL: )SELF LOAD_ATTR:(\w+)"
+)
 _TELLING = re.compile(r"SELF|:(super|get_encoder|locals|__self__)\b")
 
 
@@ -55,30 +61,36 @@ def _words_of(code: types.CodeType, own: str) -> Iterator[str]:
             names = each.argval if isinstance(each.argval, tuple) else [each.argval]
             is_value = is_cell == ("DEREF" in each.opname)  # Otherwise it builds a closure.
             yield from ("SELF" if name == own and is_value else "VARIABLE" for name in names)
+        elif each.opname == "LOAD_ATTR" and "NULL|self" in each.argrepr:
+            yield f"LOAD_METHOD:{each.argval}"
         elif each.opname not in ("PRECALL", "EXTENDED_ARG"):
             is_plain = each.arg is not None and "CONST" not in each.opname
             yield f"{each.opname}:{each.argval if is_plain else ''}"
 
 
 @functools.lru_cache(1024)
-def _keeps_self(code: types.CodeType) -> bool:
-    """Whether the code only calls its first argument and uses its attributes."""
+def _attributes_taken(code: types.CodeType) -> list[str] | None:
+    """Those of the first argument that the code reads and does not call. None unless it only calls
+    that argument and uses its attributes."""
     if not code.co_argcount:
-        return False
+        return None
     text = re.sub(_ENCODER, "SELF", " ".join(_words_of(code, code.co_varnames[0])))
     harmless = "|".join(_HARMLESS).format(own_name=re.escape(code.co_name))
-    return not _TELLING.search(re.sub(harmless, "", text))
+    return None if _TELLING.search(re.sub(harmless, "", text)) else re.findall(_TAKEN, text)
 
 
-def _cannot_tell(function: Any) -> bool:
+def _cannot_tell(function: Any, kind: type) -> bool:
     if not isinstance(function, types.FunctionType):
         return False
-    if hasattr(function, "__wrapped__") and not _cannot_tell(function.__wrapped__):
+    if hasattr(function, "__wrapped__") and not _cannot_tell(function.__wrapped__, kind):
         return False
     module = _code.module_of(function.__globals__)
     if module.startswith(_TRUSTED):
         return function.__name__ not in _CALL_BACK
-    return not module.startswith("torch.") and _keeps_self(function.__code__)
+    names = None if module.startswith("torch.") else _attributes_taken(function.__code__)
+    return names is not None and not any(
+        isinstance(each, types.FunctionType) for name in names for each in _definitions(kind, name)
+    )
 
 
 def _definitions(kind: type, name: str) -> list[Any]:
@@ -87,8 +99,9 @@ def _definitions(kind: type, name: str) -> list[Any]:
 
 
 def may_take_twin(method: types.MethodType) -> bool:
-    others = _definitions(type(method.__self__), getattr(method, "__name__", ""))
-    return all(map(_cannot_tell, [method.__func__, *others]))
+    kind = type(method.__self__)
+    others = _definitions(kind, getattr(method, "__name__", ""))
+    return all(_cannot_tell(each, kind) for each in [method.__func__, *others])
 
 
 def _left_to(original: torch.nn.Module) -> Iterator[tuple[str, Any]]:
@@ -103,7 +116,7 @@ def _left_to(original: torch.nn.Module) -> Iterator[tuple[str, Any]]:
     for name in dir(kind := type(original)):
         definitions = _definitions(kind, name) or [None]
         if isinstance(definitions[0], types.FunctionType):
-            if name.startswith("__") or not all(map(_cannot_tell, definitions)):
+            if name.startswith("__") or not all(_cannot_tell(x, kind) for x in definitions):
                 yield name, call(name)
         elif not name.startswith("__") and hasattr(type(definitions[0]), "__get__"):
             is_of_class = isinstance(definitions[0], classmethod | staticmethod)
