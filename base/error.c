@@ -28,35 +28,47 @@ static const char *place_string(char **next, const char *string)
     return placed;
 }
 
+static size_t list_bytes(const char *const *strings, int count)
+{
+    size_t bytes = (size_t)count * sizeof(char *);
+    for (int i = 0; i < count; i++)
+        bytes += string_bytes(strings[i]);
+    return bytes;
+}
+
+static const char **place_list(const char ***slots, char **next, const char *const *strings,
+                               int count)
+{
+    const char **placed = *slots;
+    for (int i = 0; i < count; i++)
+        placed[i] = place_string(next, strings[i]);
+    *slots += count;
+    return placed;
+}
+
 const dg_error *error_clone(const dg_error *error)
 {
-    size_t dims = (size_t)error->counterexample_count;
-    size_t words = (size_t)error->fix_count;
-    size_t bytes = sizeof *error + dims * sizeof(int64_t) + (dims + words) * sizeof(char *) +
-                   string_bytes(error->message) + string_bytes(error->where);
-    for (size_t i = 0; i < dims; i++)
-        bytes += string_bytes(error->counterexample_dims[i]);
-    for (size_t i = 0; i < words; i++)
-        bytes += string_bytes(error->fix[i]);
+    int dims = error->counterexample_count;
+    size_t bytes = sizeof *error + (size_t)dims * sizeof(int64_t) + string_bytes(error->message) +
+                   string_bytes(error->where) + list_bytes(error->counterexample_dims, dims) +
+                   list_bytes(error->fix, error->fix_count) +
+                   list_bytes(error->exact_fix, error->exact_fix_count);
     dg_error *clone = memory_try_alloc(bytes);
     if (!clone)
         return &out_of_memory;
 
     int64_t *sizes = (int64_t *)(clone + 1);
-    const char **strings = (const char **)(sizes + dims);
-    char *next = (char *)(strings + dims + words);
+    const char **slots = (const char **)(sizes + dims);
+    char *next = (char *)(slots + dims + error->fix_count + error->exact_fix_count);
     *clone = *error;
     clone->message = place_string(&next, error->message);
     clone->where = place_string(&next, error->where);
     clone->counterexample_sizes = sizes;
-    clone->counterexample_dims = strings;
-    clone->fix = strings + dims;
-    for (size_t i = 0; i < dims; i++) {
+    for (int i = 0; i < dims; i++)
         sizes[i] = error->counterexample_sizes[i];
-        strings[i] = place_string(&next, error->counterexample_dims[i]);
-    }
-    for (size_t i = 0; i < words; i++)
-        strings[dims + i] = place_string(&next, error->fix[i]);
+    clone->counterexample_dims = place_list(&slots, &next, error->counterexample_dims, dims);
+    clone->fix = place_list(&slots, &next, error->fix, error->fix_count);
+    clone->exact_fix = place_list(&slots, &next, error->exact_fix, error->exact_fix_count);
     return clone;
 }
 

@@ -117,6 +117,9 @@ sym divided_size(const dg_tensor *x, int axis, sym parts);
  * axis with one slice of zeros for the body to read. */
 dg_tensor *padded_if_empty(dg_tensor *x, int axis);
 
+/* As dg_cat. But as in ONNX Runtime, a part of length 0 need not match the others' sizes. */
+dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis);
+
 /* The value of an integer tensor with one element. */
 sym scalar_int(dg_tensor *x);
 

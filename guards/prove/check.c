@@ -21,9 +21,9 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
         proposed->declarations.cover &= surveyed->paths.count > 1 || r->terms.declarations.cover;
         return true;
     }
-    const declarations *fix = request_first_proven(r, fixes_for_verdict(surveyed, &found), false);
+    const proposed_fix *fix = request_first_proven(r, fixes_for_verdict(surveyed, &found), false);
     if (fix)
-        *proposed = (suggestion){declarations_copy(owner, fix), .adds = true};
+        *proposed = (suggestion){declarations_copy(owner, &fix->declarations), .adds = true};
     return fix != NULL;
 }
 

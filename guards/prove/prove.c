@@ -3,17 +3,36 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-_Noreturn static void raise_with_fix(const request *r, dg_error error, declarations_vec fixes,
+static string_vec words_of(const proposed_fix *fix)
+{
+    return fix ? declarations_words(&fix->declarations) : (string_vec){0};
+}
+
+/* The first proven proposal after `chosen` that leaves nothing out, or NULL. */
+static const proposed_fix *exact_after(const request *r, fix_vec fixes, const proposed_fix *chosen,
+                                       bool has_example)
+{
+    fix_vec exact = {0};
+    for (const proposed_fix *each = chosen + 1; each < fixes.items + fixes.count; each++) {
+        if (!each->leaves_out)
+            VEC_PUSH(scratch(), &exact, *each);
+    }
+    return request_first_proven(r, exact, has_example);
+}
+
+_Noreturn static void raise_with_fix(const request *r, dg_error error, fix_vec fixes,
                                      bool has_example)
 {
     if (r->note)
         error.message = arena_format(scratch(), "%s; %s", error.message, r->note);
-    const declarations *fix = request_first_proven(r, fixes, has_example);
-    if (fix) {
-        string_vec words = declarations_words(fix);
-        error.fix = words.items;
-        error.fix_count = words.count;
-    }
+    const proposed_fix *fix = request_first_proven(r, fixes, has_example);
+    string_vec words = words_of(fix);
+    error.fix = words.items;
+    error.fix_count = words.count;
+    error.fix_leaves_out = fix && fix->leaves_out;
+    words = words_of(error.fix_leaves_out ? exact_after(r, fixes, fix, has_example) : NULL);
+    error.exact_fix = words.items;
+    error.exact_fix_count = words.count;
     raise_described(&error);
 }
 
@@ -34,12 +53,12 @@ static signature *signature_for_call(request *r, arena *owner)
         return signature_new(owner, &r->terms, &r->leaves, &r->rules);
     }
     /* Propose bounds that admit the call: as they are, and then with `cover` if it was off. */
-    declarations wider[2] = {fix_to_admit_example(dims)};
+    proposed_fix wider[2] = {{.declarations = fix_to_admit_example(dims)}};
     wider[1] = wider[0];
-    wider[1].cover = true;
+    wider[1].declarations.cover = true;
     r->max_paths = r->subject->options->max_variants;
     raise_with_fix(r, out_of_bounds_error(dims, failed, example),
-                   (declarations_vec){wider, wider[0].cover ? 1 : 2, 2}, true);
+                   (fix_vec){wider, wider[0].declarations.cover ? 1 : 2, 2}, true);
 }
 
 /* A static dim needs a size that the model accepts, which only a dynamic trace can find. */

@@ -75,11 +75,10 @@ static bool passes(const request *r, const declarations *proposed, bool has_exam
            DG_OK;
 }
 
-const declarations *request_first_proven(const request *r, declarations_vec proposals,
-                                         bool has_example)
+const proposed_fix *request_first_proven(const request *r, fix_vec proposals, bool has_example)
 {
     for (int i = 0; i < proposals.count; i++) {
-        if (passes(r, &proposals.items[i], has_example))
+        if (passes(r, &proposals.items[i].declarations, has_example))
             return &proposals.items[i];
     }
     return NULL;

@@ -38,7 +38,6 @@ survey *request_survey_under(const request *r, const declarations *proposed, boo
 verdict request_judge(const request *r, survey *surveyed);
 
 /* The first proposal under which the model traces and passes, or NULL. */
-const declarations *request_first_proven(const request *r, declarations_vec proposals,
-                                         bool has_example);
+const proposed_fix *request_first_proven(const request *r, fix_vec proposals, bool has_example);
 
 #endif

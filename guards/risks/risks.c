@@ -306,18 +306,22 @@ static void find_cause(classifier *s, risk *subject, int index)
     }
 }
 
-/* What memory an input's values ask for is the caller's affair. */
-static bool is_memory_for_data(const assertion *subject, const assertion_sources *sources)
+/* Data may set such a size, as it does a generated text's length. So only a trial that passes at
+ * small sizes and fails at large ones counts against the dims. */
+static void try_bytes_across_region(classifier *s, risk *subject)
 {
-    bool may_be_set_by_data =
-        subject->is_unbounded_by_input || (subject->has_unknown_bound && subject->crosses_region);
-    return subject->is_byte_limit && sources->has_data && may_be_set_by_data;
+    risk_classify_by_trials(s->risks, subject, false);
+    if (!subject->is_left_to_caller)
+        VEC_PUSH(scratch(), &s->risks->list, *subject);
 }
 
 static void classify_assertion(classifier *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
-    if (is_memory_for_data(&s->own.general.items[index], &s->own.sources[index]))
+    const assertion *general = &s->own.general.items[index];
+    bool is_memory_for_data = general->is_byte_limit && s->own.sources[index].has_data;
+    /* What memory an input's values ask for is the caller's affair. */
+    if (is_memory_for_data && general->is_unbounded_by_input)
         return;
     risk result = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
     const assertion *own = &result.assertion;
@@ -327,6 +331,10 @@ static void classify_assertion(classifier *s, int index)
     result.sources = s->own.sources[index];
     result.may_pass = own->may_pass;
     drop_false_choices(graph, &result);
+    if (is_memory_for_data && own->has_unknown_bound && own->crosses_region) {
+        try_bytes_across_region(s, &result);
+        return;
+    }
     /* If sizes alone decide the outcome, `may_pass` describes it fully. */
     if (!sym_entails(sym_and(s->risks->subspace, result.may_pass), holds))
         find_cause(s, &result, index);

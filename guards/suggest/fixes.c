@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "guards/risks/limits.h"
 #include "guards/space/simplest.h"
+#include "guards/suggest/box.h"
 #include "symbolic/broadcast.h"
 #include "symbolic/ends.h"
 #include "symbolic/groups.h"
@@ -14,6 +15,8 @@
 #define MAX_ASSUMPTION_WEIGHT 400
 /* In characters. A fix that leaves sizes out is better than one that assumes more than this. */
 #define MAX_READABLE_LENGTH 100
+/* Past this, even plain ranges that leave out most sizes are better. */
+#define MAX_BEARABLE_LENGTH 140
 #define MAX_LISTED 24
 #define MAX_ASSUMED_EQUAL 4
 #define MAX_STEP_REFINEMENTS 64
@@ -275,8 +278,13 @@ static bool first_sizes(const space *dims, sym size, sym wanted, declaration *ou
     return true;
 }
 
+static bool omits_any(const space *dims, sym valid, sym kept)
+{
+    return !sym_entails(sym_and(space_domain(dims), valid), kept);
+}
+
 /* Where only a long assumption could describe a dim's valid sizes, declares a simple subset. */
-static bool declare_simple_subset(space *dims, sym wanted, declarations *fix)
+static bool declare_simple_subset(space *dims, sym wanted, declarations *fix, bool *leaves_out)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), wanted, &parts);
@@ -291,6 +299,8 @@ static bool declare_simple_subset(space *dims, sym wanted, declarations *fix)
         declaration own = *stated;
         if (!first_sizes(dims, size->self, wanted, &own))
             return false;
+        *leaves_out =
+            *leaves_out || omits_any(dims, wanted, declaration_condition(&own, size->self));
         VEC_PUSH(scratch(), &narrowed, own);
         parts.items[i] = sym_const(1);
     }
@@ -301,27 +311,34 @@ static bool declare_simple_subset(space *dims, sym wanted, declarations *fix)
     return true;
 }
 
-static bool is_readable(const space *dims, const declarations *fix)
+static size_t assumed_length(const space *dims, const declarations *fix)
 {
     size_t length = 0;
     for (int i = 0; i < fix->assumptions.count; i++)
         length += i < dims->declarations.assumptions.count ? 0 : strlen(fix->assumptions.items[i]);
-    return length <= MAX_READABLE_LENGTH;
+    return length;
 }
 
-static void propose(const survey *subject, sym wanted, bool cover, declarations_vec *fixes)
+static bool is_readable(const space *dims, const declarations *fix)
+{
+    return assumed_length(dims, fix) <= MAX_READABLE_LENGTH;
+}
+
+/* `is_partial` says that `wanted` already omits sizes that work. */
+static void propose(const survey *subject, sym wanted, bool cover, bool is_partial, fix_vec *fixes)
 {
     space *dims = subject->space;
     declarations fix = {0};
     bool is_found = declare_exactly(dims, wanted, &fix);
     declarations plainer;
-    if (!is_readable(dims, &fix) && declare_simple_subset(dims, wanted, &plainer)) {
+    bool leaves_out = is_partial;
+    if (!is_readable(dims, &fix) && declare_simple_subset(dims, wanted, &plainer, &leaves_out)) {
         plainer.cover = cover;
-        VEC_PUSH(scratch(), fixes, plainer);
+        VEC_PUSH(scratch(), fixes, (proposed_fix){plainer, leaves_out});
     }
     fix.cover = cover;
     if (is_found)
-        VEC_PUSH(scratch(), fixes, fix);
+        VEC_PUSH(scratch(), fixes, (proposed_fix){fix, is_partial});
 }
 
 static sym strict_events(const survey *subject, const path *taken)
@@ -351,7 +368,7 @@ static bool starts_later(const path *a, const path *b)
 
 /* Proposes the sizes of as many paths as the limit allows, and then those of the first path
  * alone. */
-static void propose_some_paths(const survey *subject, declarations_vec *fixes)
+static void propose_some_paths(const survey *subject, fix_vec *fixes)
 {
     const path *first = subject->paths.items[0];
     const path *last = first;
@@ -365,8 +382,9 @@ static void propose_some_paths(const survey *subject, declarations_vec *fixes)
             VEC_PUSH(scratch(), &subspaces, strict_part(subject, subject->paths.items[i]));
     }
     if (subspaces.count > 1)
-        propose(subject, sym_any(subspaces.items, subspaces.count), true, fixes);
-    propose(subject, strict_part(subject, first), false, fixes);
+        propose(subject, sym_any(subspaces.items, subspaces.count), true,
+                subject->end != SURVEY_COMPLETE, fixes);
+    propose(subject, strict_part(subject, first), false, subject->paths.count > 1, fixes);
 }
 
 static declarations with_dim_fixed(const survey *subject, const verdict *failed)
@@ -397,11 +415,10 @@ static sym without_broadcasts(sym requirement)
     return sym_eq(named.items[0]->self, named.items[named.count - 1]->self);
 }
 
-/* Where the fix that admits every valid size is hard to read, proposes before it to meet each
- * requirement whichever branches are taken, and with equal sizes in place of broadcasts. */
-static void propose_simpler(const survey *subject, sym valid, declarations_vec *fixes)
+/* That each requirement holds whichever branches are taken, with equal sizes in place of
+ * broadcasts. */
+static sym without_cases(const survey *subject)
 {
-    space *dims = subject->space;
     sym always = sym_const(1);
     for (int i = 0; i < subject->hazards.count; i++)
         always =
@@ -410,25 +427,47 @@ static void propose_simpler(const survey *subject, sym valid, declarations_vec *
         const path_limits *limits = subject->paths.items[i]->limits;
         always = sym_and(always, limits ? limits->on_strict_dims : sym_const(1));
     }
-    declarations fix;
-    if (sym_same(always, valid) || (fixes->count > 0 && is_readable(dims, &fixes->items[0])) ||
-        !declare_exactly(dims, always, &fix) || !is_readable(dims, &fix))
-        return;
-    declarations_vec all = {0};
-    for (int cover = 0; cover < 2; cover++) {
-        fix.cover = cover;
-        VEC_PUSH(scratch(), &all, fix);
-    }
-    for (int i = 0; i < fixes->count; i++)
-        VEC_PUSH(scratch(), &all, fixes->items[i]);
-    *fixes = all;
+    return always;
 }
 
-declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
+/* Proposes a subset of the valid sizes if it is easy to read, without `cover` and then with it. */
+static void propose_subset(space *dims, sym valid, sym subset, fix_vec *fixes)
 {
-    declarations_vec fixes = {0};
+    declarations fix;
+    if (sym_same(subset, valid) || !declare_exactly(dims, subset, &fix) || !is_readable(dims, &fix))
+        return;
+    bool leaves_out = omits_any(dims, valid, subset);
+    for (int cover = 0; cover < 2; cover++) {
+        fix.cover = cover;
+        VEC_PUSH(scratch(), fixes, (proposed_fix){fix, leaves_out});
+    }
+}
+
+/* Proposes all the valid sizes. If that is hard to read, simpler subsets come before it. */
+static fix_vec proposals_of_valid(const survey *subject, sym valid)
+{
+    space *dims = subject->space;
+    fix_vec exact = {0};
+    propose(subject, valid, subject->paths.count > 1, false, &exact);
+    if (exact.count > 0 && is_readable(dims, &exact.items[0].declarations))
+        return exact;
+    fix_vec all = {0};
+    if (subject->hazards.count > 0)
+        propose_subset(dims, valid, without_cases(subject), &all);
+    if (exact.count == 0 ||
+        assumed_length(dims, &exact.items[0].declarations) > MAX_BEARABLE_LENGTH)
+        propose_subset(dims, valid, box_inside(dims, valid), &all);
+    for (int i = 0; i < exact.count; i++)
+        VEC_PUSH(scratch(), &all, exact.items[i]);
+    return all;
+}
+
+fix_vec fixes_for_verdict(const survey *subject, const verdict *failed)
+{
+    fix_vec fixes = {0};
     if (failed->constant) {
-        VEC_PUSH(scratch(), &fixes, with_dim_fixed(subject, failed));
+        VEC_PUSH(scratch(), &fixes,
+                 (proposed_fix){.declarations = with_dim_fixed(subject, failed)});
         return fixes;
     }
     if (subject->paths.count == 0)
@@ -447,9 +486,7 @@ declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed)
                                                      each->limits->on_strict_dims));
     }
     if (subject->end == SURVEY_COMPLETE)
-        propose(subject, valid, subject->paths.count > 1, &fixes);
-    if (subject->end == SURVEY_COMPLETE && subject->hazards.count > 0)
-        propose_simpler(subject, valid, &fixes);
+        fixes = proposals_of_valid(subject, valid);
     if (subject->end != SURVEY_COMPLETE || subject->paths.count > 1)
         propose_some_paths(subject, &fixes);
     return fixes;

@@ -4,10 +4,16 @@
 
 #include "guards/verdict/verdict.h"
 
-typedef VEC(declarations) declarations_vec;
+typedef struct proposed_fix {
+    declarations declarations;
+    bool leaves_out; /* It omits some declared sizes that work. */
+} proposed_fix;
 
-/* The proposals that keep the most sizes come first. All results are in the scratch arena. */
-declarations_vec fixes_for_verdict(const survey *subject, const verdict *failed);
+typedef VEC(proposed_fix) fix_vec;
+
+/* The proposals that can be read come first, and among them those that keep the most sizes. All
+ * results are in the scratch arena. */
+fix_vec fixes_for_verdict(const survey *subject, const verdict *failed);
 
 /* The declarations, widened just enough to admit the space's example. */
 declarations fix_to_admit_example(const space *dims);

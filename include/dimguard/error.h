@@ -100,6 +100,12 @@ typedef struct dg_error {
      * "--dim", "n=1:512", "--assume", "a <= b", "--cover". */
     int fix_count;
     const char *const *fix;
+
+    /* Whether the fix omits declared sizes that work, mostly to stay readable. If so, `exact_fix`
+     * may hold longer declarations that keep them, and are proven too. */
+    bool fix_leaves_out;
+    int exact_fix_count;
+    const char *const *exact_fix;
 } dg_error;
 
 /* This thread's latest error, or NULL if it had none. Valid until the thread's next call. */

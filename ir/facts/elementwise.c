@@ -247,6 +247,17 @@ bounds bounds_of_random_bits(facts *known, const ir_node *node)
     return bounds_unknown(true);
 }
 
+/* For integers, with any exponent. A negative one gives 0, 1 or -1. */
+static bounds integer_powers(bounds base, bounds exponent)
+{
+    double max = pow(fmax(base.magnitude, 1), fmax((double)interval_range(exponent.values).max, 0));
+    if (max > 0x1p52 || !interval_is_finite(base.values) || !interval_is_finite(exponent.values))
+        return bounds_unknown(base.is_open || exponent.is_open);
+    int64_t end = (int64_t)ceil(max);
+    return bounds_from(between(interval_range(base.values).min >= 0 ? 0 : -end, end), base,
+                       exponent);
+}
+
 bounds bounds_of_power(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
@@ -258,7 +269,8 @@ bounds bounds_of_power(facts *known, const ir_node *node)
     if (!interval_is_point(b.values) || exponent.expr || exponent.value < 0 ||
         exponent.value > HIGHEST_POWER ||
         (dtype_is_float(node->dtype) && known->purpose == FACTS_FOR_KERNELS))
-        return bounds_unknown(a.is_open || b.is_open);
+        return dtype_is_float(node->dtype) ? bounds_unknown(a.is_open || b.is_open)
+                                           : integer_powers(a, b);
     interval base = exponent.value % 2 ? a.values : interval_abs(a.values);
     interval values = between(1, 1);
     for (int64_t i = 0; i < exponent.value; i++)

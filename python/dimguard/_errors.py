@@ -38,6 +38,8 @@ class Error(Exception):
         where: A node's name or a "file:line", if there is one.
         counterexample: The sizes that fail, by dim name.
         fix: Declarations to use instead, proven to pass, as words of the command line.
+        fix_leaves_out: Whether the fix omits declared sizes that work.
+        exact_fix: If so, longer declarations that keep them, or None if there are none.
     """
 
     kind: str
@@ -45,6 +47,8 @@ class Error(Exception):
     where: str | None
     counterexample: dict[str, int]
     fix: list[str]
+    fix_leaves_out: bool
+    exact_fix: list[str] | None
 
     _kinds: tuple[str, ...] = ("internal",)
     _spell_fix: Any = staticmethod(shlex.join)  # PyTorch models override this with Python syntax.
@@ -57,6 +61,8 @@ class Error(Exception):
         where: str | None = None,
         counterexample: Mapping[str, int] | None = None,
         fix: Iterable[str] = (),
+        fix_leaves_out: bool = False,
+        exact_fix: Iterable[str] = (),
     ) -> None:
         super().__init__(message)
         self.kind = kind or self._kinds[0]
@@ -64,6 +70,8 @@ class Error(Exception):
         self.where = where
         self.counterexample = dict(counterexample or {})
         self.fix = list(fix)
+        self.fix_leaves_out = fix_leaves_out
+        self.exact_fix = list(exact_fix) or None
 
     @property
     def fix_options(self) -> dict[str, Any]:
@@ -72,7 +80,8 @@ class Error(Exception):
 
     def __str__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.counterexample.items())
-        details = {"where": self.where, "counterexample": sizes, "fix": self._spell_fix(self.fix)}
+        fix = "fix, which leaves out some sizes that work" if self.fix_leaves_out else "fix"
+        details = {"where": self.where, "counterexample": sizes, fix: self._spell_fix(self.fix)}
         return "\n".join([self._readable(), *(f"  {k}: {v}" for k, v in details.items() if v)])
 
     def _readable(self) -> str:
@@ -147,10 +156,23 @@ _CLASSES = {kind: each for each in Error.__subclasses__() for kind in each._kind
 
 
 def error_of_kind(
-    kind: str, message: str, where: str | None, dims: list[str], sizes: list[int], fix: list[str]
+    kind: str,
+    message: str,
+    where: str | None,
+    dims: list[str],
+    sizes: list[int],
+    fix: list[str],
+    leaves_out: bool,
+    exact_fix: list[str],
 ) -> Error:
     """Builds the exception for a library error. The extension calls this."""
     failing = dict(zip(dims, sizes, strict=True))
     return _CLASSES.get(kind, Error)(
-        message, kind=kind, where=where, counterexample=failing, fix=fix
+        message,
+        kind=kind,
+        where=where,
+        counterexample=failing,
+        fix=fix,
+        fix_leaves_out=leaves_out,
+        exact_fix=exact_fix,
     )

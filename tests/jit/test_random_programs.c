@@ -162,6 +162,7 @@ static void check_verdict(rng *random)
     assert_int_equal(dg_last_error()->fix_count > 0, path_count > 0);
     if (path_count == 0)
         return;
+    assert_false(dg_last_error()->fix_leaves_out);
     subject fixed = compile_with_fix(p);
     assert_ok(count_variants(fixed, NULL, &variants));
     assert_int_equal(variants, path_count);

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from command import dimguard, refusal, report, save_model
-from judge import evaluate
+from judge import declared_points, evaluate
 from onnx_models import model_of
 
 HALVED = "s = Shape(x) h = Cast<to = 10>(s) i = Cast<to = 7>(h) t = ConstantOfShape(i)"
@@ -54,7 +54,8 @@ def test_a_table_is_abridged_in_text_and_exact_in_json():
 )
 def test_an_error_on_a_table_is_short_and_so_is_its_fix(nodes, fix):
     line = ["check", graph(nodes), "--dim", "n=1:9000"]
-    assert refusal(*line, status=1)["fix"] == ["--dim", fix]
+    error = refusal(*line, status=1)
+    assert (error["fix"], error["fix_leaves_out"]) == (["--dim", fix], True)
     assert max(map(len, dimguard(*line, status=1).stderr.splitlines())) < 160
 
 
@@ -81,3 +82,25 @@ def test_the_fix_for_a_chain_of_broadcasts_asks_for_equal_sizes():
     words = [word for n in names for word in ("--dim", f"{n}=0:9")]
     fix = report("check", path, *words, status=1)["error"]["fix"]
     assert fix[1::2] == ["a=0:9", "b=a", "c=a", "d=a", "e=a", "f=a"]
+
+
+def test_a_plain_fix_says_that_it_leaves_sizes_out_and_the_exact_one_is_kept():
+    inputs = "float[a, 2] x, float[b, 2] z, float[c, k] w"
+    path = graph("t = Concat<axis = 0>(x, z, w) y = Add(t, x)", inputs)
+    words = [word for each in ("a=0:2", "b=0:2", "c=0:2", "k=2:3") for word in ("--dim", each)]
+    error = report("check", path, *words, "--cover", status=1)["error"]
+    assert (error["fix"][1::2], error["fix_leaves_out"]) == (
+        ["a=1:1", "b=0:2", "c=0:2", "k=2:2"],
+        True,
+    )
+    text = dimguard("check", path, *words, "--cover", status=1).stderr
+    assert "leaves out some sizes that work; --json has an exact_fix" in text
+    for fix in (error["fix"], error["exact_fix"]):
+        report("check", path, *fix)
+
+    def works(a, b, c, k):
+        return (k == 2 or c == 0) and (a == 1 or a + b + c in (a, 1))
+
+    assert declared_points(error["exact_fix"][:-1]) == [
+        point for point in declared_points(words) if works(**point)
+    ]

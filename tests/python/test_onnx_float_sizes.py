@@ -68,6 +68,22 @@ def test_an_overflow_on_both_sides_of_a_branch_is_a_violation():
     assert error["counterexample"] == {"n": 43}
 
 
+def test_an_overflow_is_found_with_a_count_that_a_branch_gives():
+    nodes = f"""{HUGE} {COUNT} m = ReduceSum<keepdims = 0>(x) c = Greater(m, two)
+        k = If(c) <then_branch = a () => (int64[1] p) {{ p = Identity(count) }},
+            else_branch = b () => (int64[1] q) {{ q = Identity(front) }}>
+        j = Max(i, k) y = ConstantOfShape(j)"""
+    error = report("check", graph(nodes), "--dim", "n=1:100", status=1)["error"]
+    assert (error["counterexample"], error["fix"]) == ({"n": 43}, ["--dim", "n=1:42"])
+
+
+def test_a_power_of_a_count_has_a_proven_fix():
+    nodes = f"""{COUNT} base = Constant<value_ints = [2]>() j = Pow(base, count)
+        table = Constant<value_floats = [0.0, 1, 2, 3, 4, 5, 6, 7, 8]>() y = Gather(table, j)"""
+    error = report("check", graph(nodes), "--dim", "n=1:9", status=1)["error"]
+    assert (error["counterexample"], error["fix"]) == ({"n": 4}, ["--dim", "n=1:3"])
+
+
 def test_an_axis_that_data_decides_does_not_hide_the_overflow_of_another():
     nodes = f"""{HUGE} m = ReduceMax(x) k = Cast<to = 7>(m)
         j = Concat<axis = 0>(i, k) y = ConstantOfShape(j)"""

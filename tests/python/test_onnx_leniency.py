@@ -42,6 +42,15 @@ def test_concat_is_refuted_only_at_an_input_that_is_not_empty(dims, first):
     assert [point[name] for name in "abcdef"] == first
 
 
+def test_an_empty_item_of_a_sequence_need_not_match():
+    model = model_of("""(float[a,4] x, float[n,k] z) => (float[] y) {
+        both = SequenceConstruct(x, z) y = ConcatFromSequence<axis = 0>(both) }""")
+    calls = [{"x": counting(2, 4), "z": counting(*sizes)} for sizes in [(0, 3), (1, 4)]]
+    bounds = ["--dim", "n=0:2", "--dim", "k=3:4", "--assume", "n == 0 or k == 4", "--cover"]
+    for got, inputs in zip(run_all(save_model(model), calls, *bounds)[1], calls, strict=True):
+        assert_same_outputs(got, reference_for(model)(inputs))
+
+
 def test_a_concat_of_empty_inputs_has_the_sizes_of_the_first():
     model = model_of("(float[0,k] x, float[n,4] z) => (float[] y) { y = Concat<axis = 0>(x, z) }")
     calls = [{"x": counting(0, 3), "z": counting(n, 4)} for n in (2, 0)]

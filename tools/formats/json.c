@@ -212,5 +212,10 @@ void put_error(json_t *parent, const char *key, const dg_error *error, const cha
         put_strings(object, "fix", error->fix, error->fix_count);
     else
         put_null(object, "fix");
+    put(object, "fix_leaves_out", json_boolean(error->fix_leaves_out));
+    if (error->exact_fix_count)
+        put_strings(object, "exact_fix", error->exact_fix, error->exact_fix_count);
+    else
+        put_null(object, "exact_fix");
     put_string(object, "input", input);
 }

@@ -41,6 +41,11 @@ static const char *error_text(const dg_error *error, const char *input)
         TABLE_ROW(&rows, "counterexample", format_sizes(&sizes));
     if (error->fix_count)
         TABLE_ROW(&rows, "fix", format_words(error->fix, error->fix_count));
+    if (error->fix_leaves_out)
+        TABLE_ROW(&rows, NULL,
+                  error->exact_fix_count
+                      ? "# this leaves out some sizes that work; --json has an exact_fix"
+                      : "# this leaves out some sizes that work");
     text out = {.owner = scratch()};
     text_add(&out, "error: ");
     add_message(&out, message);

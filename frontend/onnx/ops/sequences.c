@@ -204,7 +204,7 @@ static void concatenate(onnx_call *call)
     if (rows)
         call->outputs[0] = dg_flatten(move_axis(rows, 0, axis), axis, axis + !stacks);
     else
-        call->outputs[0] = stacks ? dg_stack(parts, axis) : dg_cat(parts, axis);
+        call->outputs[0] = stacks ? dg_stack(parts, axis) : joined_ignoring_empty(parts, axis);
 }
 
 static void split_to_sequence(onnx_call *call)

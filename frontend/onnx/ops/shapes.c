@@ -132,17 +132,15 @@ static bool ignores_mismatch(const dg_tensor *leading, const dg_tensor *x, int a
            sym_branch(ignores, "an empty input need not match the others");
 }
 
-/* As in ONNX Runtime, an input of length 0 need not match the others' sizes. */
-static void concat(onnx_call *call)
+dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis)
 {
-    expect_one_dtype(call, 0);
-    int rank = rank_of(input(call, 0));
-    int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank);
-    dg_tensor **kept = call->inputs;
+    dg_tensor **kept = ARENA_ARRAY(scratch(), dg_tensor *, parts.count);
     int count = 0;
     sym all_empty = sym_const(1);
-    for (int i = 0; i < call->input_count; i++) {
-        dg_tensor *x = input_of_rank(call, i, rank, rank);
+    for (int i = 0; i < parts.count; i++) {
+        dg_tensor *x = parts.items[i];
+        if (rank_of(x) != rank_of(parts.items[0]))
+            return dg_cat(parts, axis);
         sym is_empty = sym_eq(size_of(x, axis), sym_const(0));
         if (count && (sym_is(is_empty, 1) || ignores_mismatch(kept[0], x, axis, is_empty)))
             continue;
@@ -152,7 +150,17 @@ static void concat(onnx_call *call)
         all_empty = sym_and(all_empty, is_empty);
         kept[count++] = x;
     }
-    call->outputs[0] = dg_cat(((dg_tensors){count, kept}), axis);
+    return dg_cat(((dg_tensors){count, kept}), axis);
+}
+
+static void concat(onnx_call *call)
+{
+    expect_one_dtype(call, 0);
+    int rank = rank_of(input(call, 0));
+    int axis = tensor_wrap_axis(required_int_attribute(call, "axis"), rank);
+    for (int i = 0; i < call->input_count; i++)
+        (void)input_of_rank(call, i, rank, rank);
+    call->outputs[0] = joined_ignoring_empty((dg_tensors){call->input_count, call->inputs}, axis);
 }
 
 static void triangle(onnx_call *call)
