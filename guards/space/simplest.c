@@ -20,7 +20,7 @@ sym_vec simplest_needed(sym known, sym_vec conditions)
 {
     sym_vec unproven = {0};
     for (int i = 0; i < conditions.count; i++) {
-        if (!sym_entails(known, conditions.items[i]))
+        if (unproven.count > MAX_COMPARED || !sym_entails(known, conditions.items[i]))
             VEC_PUSH(scratch(), &unproven, conditions.items[i]);
     }
     if (unproven.count > MAX_COMPARED)

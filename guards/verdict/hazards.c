@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "guards/space/points.h"
+#include "symbolic/rewriter.h"
 
 typedef struct candidate {
     const hazard *hazard;
@@ -63,11 +64,19 @@ static const candidate *in_order_of_trial(const survey *subject, sym domain)
     return all;
 }
 
-/* A condition that covers at least the sizes of the domain that come before the point. */
-static sym sizes_before(const space *dims, sym domain, const int64_t *point)
+/* The sizes that may come before a point. */
+typedef struct earlier_sizes {
+    sym condition; /* It covers at least those of the domain. */
+    const int64_t *point;
+    int pinned_count; /* At all of them, the strict dims among this many have the point's sizes. */
+    const space *dims;
+} earlier_sizes;
+
+static earlier_sizes sizes_before(const space *dims, sym domain, const int64_t *point)
 {
     int64_t *min = NULL;
     bool is_leading = space_first(dims, domain, &min) == SYM_POSSIBLE;
+    earlier_sizes found = {.point = point, .dims = dims};
     sym_vec all = {0};
     sym_vec lower = {0};
     VEC_PUSH(scratch(), &all, domain);
@@ -78,10 +87,21 @@ static sym sizes_before(const space *dims, sym domain, const int64_t *point)
         if (lower.count == 0)
             VEC_PUSH(scratch(), &all, sym_le(size, sym_const(point[id])));
         is_leading = is_leading && point[id] == min[id];
-        if (!is_leading)
+        if (is_leading)
+            found.pinned_count = id + 1;
+        else
             VEC_PUSH(scratch(), &lower, sym_lt(size, sym_const(point[id])));
     }
-    return sym_and(sym_all(all.items, all.count), sym_any(lower.items, lower.count));
+    found.condition = sym_and(sym_all(all.items, all.count), sym_any(lower.items, lower.count));
+    return found;
+}
+
+static sym pinned_size(const sym_symbol *symbol, void *context)
+{
+    const earlier_sizes *earlier = context;
+    bool is_pinned = symbol->id < earlier->pinned_count &&
+                     earlier->dims->dims.items[symbol->id].mode == DIM_STRICT;
+    return is_pinned ? sym_const(earlier->point[symbol->id]) : symbol->self;
 }
 
 hazard_outcome hazards_first_failure(const survey *subject)
@@ -92,14 +112,16 @@ hazard_outcome hazards_first_failure(const survey *subject)
     const hazard *failed = NULL;
     const hazard *undecided = NULL;
     int64_t *first = NULL;
-    sym earlier = domain;
+    earlier_sizes earlier = {.condition = domain};
+    /* With the pinned dims put in, a link of a chain no longer mentions all the earlier links. */
+    sym_rewriter pinned = {0};
     map seen = {0}; /* Paths share the hazards that come before they diverge. */
     for (int i = 0; i < subject->hazards.count; i++) {
         const hazard *each = order[i].hazard;
         sym required = each->requirement.condition;
         if (!map_add(scratch(), &seen, (sym[]){each->reached, required}, 2 * sizeof(sym)) ||
             (failed && (failed < each || condition_holds(required, first)) &&
-             sym_entails(earlier, required)))
+             sym_entails(earlier.condition, sym_rewrite(&pinned, required))))
             continue;
         int64_t *point = NULL;
         sym fails = sym_and(each->reached, sym_not(required));
@@ -113,6 +135,7 @@ hazard_outcome hazards_first_failure(const survey *subject)
         failed = each;
         first = point;
         earlier = sizes_before(dims, domain, first);
+        pinned = (sym_rewriter){scratch(), pinned_size, .context = &earlier};
     }
     return (hazard_outcome){failed ? &failed->requirement : NULL, first,
                             undecided ? &undecided->requirement : NULL};

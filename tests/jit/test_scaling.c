@@ -266,6 +266,23 @@ TEST(a_chain_of_broadcasts_between_undeclared_dims_takes_linear_work)
     assert_linear(suggest_for_a_chain, 20);
 }
 
+static int64_t refute_a_chain_of_broadcasts(int count)
+{
+    const dg_proof *proof = NULL;
+    assert_status(prove((row_model){sum_so_far, count, count}, "1:9", OPTIONS(), &proof),
+                  DG_ERROR_CONSTRAINT_VIOLATION);
+    const dg_error *error = dg_last_error();
+    for (int i = 0; i < count; i++)
+        assert_int_equal(error->counterexample_sizes[i], int_max(1, i - count + 4));
+    assert_true(error->fix_leaves_out);
+    return steps;
+}
+
+TEST(a_chain_of_broadcasts_between_declared_dims_is_refuted_in_linear_work)
+{
+    assert_linear(refute_a_chain_of_broadcasts, 20);
+}
+
 static int filter_count;
 
 static dg_tensor *filter_repeatedly(dg_tensor *const *inputs, int index)
@@ -371,6 +388,7 @@ int main(void)
         cmocka_unit_test(bounds_pass_through_a_chain_that_is_too_deep_for_recursion),
         cmocka_unit_test(a_chain_of_broadcasts_between_1_and_one_size_needs_no_search),
         cmocka_unit_test(a_chain_of_broadcasts_between_undeclared_dims_takes_linear_work),
+        cmocka_unit_test(a_chain_of_broadcasts_between_declared_dims_is_refuted_in_linear_work),
         cmocka_unit_test(a_chain_of_sizes_from_data_takes_linear_work),
         cmocka_unit_test(a_list_that_branches_on_a_remainder_is_covered_in_linear_work),
         cmocka_unit_test(a_list_with_a_variant_for_each_size_is_covered_in_linear_work),
