@@ -15,9 +15,9 @@ bool size_set_has(size_set set, sym size)
 
 static void append(arena *owner, size_sequence *sequence, sym size)
 {
-    *map_at(owner, &sequence->positions, &size, sizeof size) =
-        ARENA_COPY(owner, int, &sequence->members.count, 1);
+    int *position = ARENA_COPY(owner, int, &sequence->members.count, 1);
     VEC_PUSH(owner, &sequence->members, size);
+    *map_at(owner, &sequence->positions, &size, sizeof size) = position;
 }
 
 size_set size_set_with(arena *owner, size_set set, sym size)
@@ -30,7 +30,7 @@ size_set size_set_with(arena *owner, size_set set, sym size)
         return (size_set){sequence, set.count + 1};
     if (!sequence || has_grown) {
         sequence = ARENA_NEW(owner, size_sequence);
-        for (int i = 0; i < set.count; i++)
+        for (int i = 0; has_grown && i < set.count; i++)
             append(owner, sequence, set.shared->members.items[i]);
     }
     append(owner, sequence, size);

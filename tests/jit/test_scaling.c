@@ -119,15 +119,20 @@ static dg_tensor *add_next(dg_tensor *const *inputs, int index)
     return dg_add(inputs[index], inputs[index + 1]);
 }
 
-static int64_t refute_a_chain(int count)
+/* The first sizes that cannot be broadcast are 1, 1, ..., 2, 3. */
+static void refute_broadcasts(row_model row, const char *sizes)
 {
     const dg_proof *proof = NULL;
-    assert_status(prove((row_model){add_next, count, count - 1}, "1:64", OPTIONS(), &proof),
-                  DG_ERROR_CONSTRAINT_VIOLATION);
+    assert_status(prove(row, sizes, OPTIONS(), &proof), DG_ERROR_CONSTRAINT_VIOLATION);
     const dg_error *error = dg_last_error();
-    assert_int_equal(error->counterexample_count, count);
-    for (int i = 0; i < count; i++)
-        assert_int_equal(error->counterexample_sizes[i], int_max(1, i - count + 4));
+    assert_int_equal(error->counterexample_count, row.inputs);
+    for (int i = 0; i < row.inputs; i++)
+        assert_int_equal(error->counterexample_sizes[i], int_max(1, i - row.inputs + 4));
+}
+
+static int64_t refute_a_chain(int count)
+{
+    refute_broadcasts((row_model){add_next, count, count - 1}, "1:64");
     return work;
 }
 
@@ -268,13 +273,8 @@ TEST(a_chain_of_broadcasts_between_undeclared_dims_takes_linear_work)
 
 static int64_t refute_a_chain_of_broadcasts(int count)
 {
-    const dg_proof *proof = NULL;
-    assert_status(prove((row_model){sum_so_far, count, count}, "1:9", OPTIONS(), &proof),
-                  DG_ERROR_CONSTRAINT_VIOLATION);
-    const dg_error *error = dg_last_error();
-    for (int i = 0; i < count; i++)
-        assert_int_equal(error->counterexample_sizes[i], int_max(1, i - count + 4));
-    assert_true(error->fix_leaves_out);
+    refute_broadcasts((row_model){sum_so_far, count, count}, "1:9");
+    assert_true(dg_last_error()->fix_leaves_out);
     return steps;
 }
 
