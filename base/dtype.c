@@ -90,22 +90,22 @@ static float float16_value(uint16_t bits)
 {
     int exponent = (bits >> 10) & 31;
     int fraction = bits & 1023;
-    float size = ldexpf((float)(exponent ? fraction + 1024 : 2 * fraction), exponent - 25);
+    float magnitude = ldexpf((float)(exponent ? fraction + 1024 : 2 * fraction), exponent - 25);
     if (exponent == 31)
-        size = fraction ? NAN : INFINITY;
-    return bits >> 15 ? -size : size;
+        magnitude = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
 }
 
 static uint16_t float16_bits(float value)
 {
     int sign = signbit(value) ? 0x8000 : 0;
-    float size = fabsf(value);
-    if (!(size < 65520.0F))
-        return (uint16_t)(sign | (isnan(size) ? 0x7e00 : 0x7c00));
-    int exponent = size < 0x1p-14F ? -14 : ilogbf(size);
-    /* A fraction that rounds up to 2048 carries into the exponent. */
-    int steps = (int)nearbyintf(ldexpf(size, 10 - exponent));
-    return (uint16_t)(sign | ((exponent + 14) * 1024 + steps));
+    float magnitude = fabsf(value);
+    if (!(magnitude < 65520.0F))
+        return (uint16_t)(sign | (isnan(magnitude) ? 0x7e00 : 0x7c00));
+    int exponent = magnitude < 0x1p-14F ? -14 : ilogbf(magnitude);
+    /* A significand that rounds up to 2048 carries into the exponent. */
+    int significand = (int)nearbyintf(ldexpf(magnitude, 10 - exponent));
+    return (uint16_t)(sign | ((exponent + 14) * 1024 + significand));
 }
 
 static uint16_t bfloat16_bits(float value)

@@ -15,9 +15,9 @@ bool dtype_is_signed(dg_dtype dtype);  /* A signed integer. */
 int64_t dtype_min(dg_dtype dtype);
 int64_t dtype_max(dg_dtype dtype);
 
-static inline const void *element_at(dg_dtype dtype, const void *packed, int64_t position)
+static inline const void *element_at(dg_dtype dtype, const void *elements, int64_t position)
 {
-    return (const char *)packed + (size_t)position * dg_dtype_size(dtype);
+    return (const char *)elements + (size_t)position * dg_dtype_size(dtype);
 }
 
 /* Integer and bool dtypes. Storing wraps; a bool is stored as 0 or 1, and any other byte loads as
@@ -25,8 +25,8 @@ static inline const void *element_at(dg_dtype dtype, const void *packed, int64_t
 int64_t element_load_int(dg_dtype dtype, const void *address);
 void element_store_int(dg_dtype dtype, void *address, int64_t value);
 
-/* Any dtype. Storing rounds to the nearest even, a half through float32. To an integer it truncates
- * and saturates, with NaN as 0. */
+/* Any dtype. Storing rounds to nearest, ties to even; to float16 and bfloat16 by way of float32. To
+ * an integer it truncates and saturates, with NaN as 0. */
 double element_load_float(dg_dtype dtype, const void *address);
 void element_store_float(dg_dtype dtype, void *address, double value);
 

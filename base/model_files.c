@@ -14,9 +14,9 @@ typedef struct identity {
 } identity;
 
 typedef struct loaded_file {
-    dg_model_file shown;
-    identity where;
-    const arena *holder;
+    dg_model_file info; /* First, so that a pointer to it can be cast back. */
+    identity id;
+    const arena *bytes_arena;
     bool is_artifact;
     struct loaded_file *next;
     struct loaded_file **link; /* The pointer to this entry, for unlinking. */
@@ -85,20 +85,21 @@ static void remember(arena *owner, loaded_file *file)
     arena_defer(owner, forget, file);
 }
 
-/* An artifact's weights are used in place. Most of an ONNX file's are packed and then paged out,
- * but a later compile may need them again. */
-file_bytes model_files_read(model_files *files, arena *holder, const char *path)
+/* Unless files are shared, an artifact is copied to memory, since kernels read its weights in
+ * place. An ONNX file gets a snapshot that can be paged out, since after packing only a later
+ * compile reads most of its weights. */
+file_bytes model_files_read(model_files *files, arena *bytes_arena, const char *path)
 {
-    file_bytes bytes = files->are_shared    ? file_map(holder, path)
-                       : files->is_artifact ? file_read(holder, path)
-                                            : file_snapshot(holder, path, files->bytes);
+    file_bytes bytes = files->are_shared    ? file_map(bytes_arena, path)
+                       : files->is_artifact ? file_read(bytes_arena, path)
+                                            : file_snapshot(bytes_arena, path, files->bytes);
     files->bytes += bytes.size;
     loaded_file *file = ARENA_NEW(files->owner, loaded_file);
-    file->shown = (dg_model_file){arena_strdup(files->owner, path), bytes.data, bytes.size};
-    file->where = identify(files->owner, path);
-    file->holder = holder;
+    file->info = (dg_model_file){arena_strdup(files->owner, path), bytes.data, bytes.size};
+    file->id = identify(files->owner, path);
+    file->bytes_arena = bytes_arena;
     file->is_artifact = files->is_artifact;
-    VEC_PUSH(files->owner, &files->list, &file->shown);
+    VEC_PUSH(files->owner, &files->list, &file->info);
     remember(files->owner, file);
     return bytes;
 }
@@ -108,10 +109,10 @@ digest model_files_digest(const dg_model_info *model)
     digest both[2] = {0};
     for (int i = 0; i < model->file_count; i++) {
         const loaded_file *file = (const loaded_file *)model->files[i];
-        file_bytes bytes = {file->shown.data, file->shown.bytes};
+        file_bytes bytes = {file->info.data, file->info.bytes};
         both[1] = hash_parts(&bytes, 1);
         both[0] = hash_of(both, sizeof both);
-        file_page_out(file->holder, bytes);
+        file_page_out(file->bytes_arena, bytes);
     }
     return both[0];
 }
@@ -127,7 +128,7 @@ void model_files_expect_not_loaded(const char *path, bool writes_artifact)
     identity target = identify(scratch(), path);
     lock();
     const loaded_file *file = loaded;
-    while (file && !(is_same(&file->where, &target) && !(writes_artifact && file->is_artifact)))
+    while (file && !(is_same(&file->id, &target) && !(writes_artifact && file->is_artifact)))
         file = file->next;
     unlock();
     if (file)
@@ -138,6 +139,6 @@ void model_files_expect_not_own(const dg_model_info *model, const char *path)
 {
     identity target = identify(scratch(), path);
     for (int i = 0; i < model->file_count; i++)
-        if (is_same(&((const loaded_file *)model->files[i])->where, &target))
+        if (is_same(&((const loaded_file *)model->files[i])->id, &target))
             refuse(path);
 }

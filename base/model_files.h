@@ -17,8 +17,9 @@ typedef struct model_files {
     size_t bytes; /* The total size of the files. */
 } model_files;
 
-/* Reads the file and adds it to the list. `holder` owns the bytes, and must outlive `owner`. */
-file_bytes model_files_read(model_files *files, arena *holder, const char *path);
+/* Reads the file and adds it to the list. `bytes_arena` owns the bytes, and must outlive `owner`.
+ */
+file_bytes model_files_read(model_files *files, arena *bytes_arena, const char *path);
 
 /* A hash of the contents of all the model's files. */
 digest model_files_digest(const dg_model_info *model);

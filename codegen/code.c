@@ -24,15 +24,15 @@ static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry
     return object;
 }
 
-static void load_entry(const codegen_session *session, code_entry *entry, int thread)
+static void load_entry(const codegen_context *codegen, code_entry *entry, int thread)
 {
     file_bytes object =
-        entry->cached.data ? entry->cached : compile_entry(session->compilers[thread], entry);
+        entry->cached.data ? entry->cached : compile_entry(codegen->compilers[thread], entry);
     entry->object = rt_buffer_new(object.size);
     memcpy(entry->object->data, object.data, object.size);
     /* Code for another instruction set is never called, so a dummy address will do. */
     entry->fresh =
-        session->target.is_native ? rt_load_object(object.data, object.size) : rt_buffer_new(1);
+        codegen->target.is_native ? rt_load_object(object.data, object.size) : rt_buffer_new(1);
 }
 
 /* NULL once the queue is closed and empty. */
@@ -82,7 +82,7 @@ static bool load_next(code_request *request, int thread)
     cancel_point();
     code_entry *entry = take_longest(&request->queue);
     if (entry)
-        load_entry(request->session, entry, thread);
+        load_entry(request->codegen, entry, thread);
     return entry != NULL;
 }
 
@@ -96,7 +96,7 @@ static void work_through_queue(void *request, int64_t task, int thread)
 static void start_workers(code_request *request, int threads)
 {
     for (int thread = 0; thread < threads; thread++)
-        (void)session_compiler(request->session, thread);
+        (void)codegen_compiler(request->codegen, thread);
     request->queue.has_workers = parallel_start(threads, work_through_queue, request);
 }
 
@@ -107,10 +107,10 @@ static void join_workers(code_queue *queue)
     queue->has_workers = false;
 }
 
-void code_request_begin(code_request *request, codegen_session *session, bool is_dumped)
+void code_request_begin(code_request *request, codegen_context *codegen, bool is_dumped)
 {
     *request =
-        (code_request){session, is_dumped,
+        (code_request){codegen, is_dumped,
                        .queue = {PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER}};
 }
 
@@ -130,7 +130,7 @@ static void release_fresh(void *entry)
 /* With a cache, compiling must wait, since one lookup covers all functions. */
 static bool compiles_at_once(const code_request *request)
 {
-    return !request->session->cache;
+    return !request->codegen->cache;
 }
 
 const code_entry *code_request_function(code_request *request, const char *kind,
@@ -140,10 +140,10 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     void **known = map_at(scratch(), &request->by_key, key.chars, key.length);
     if (*known)
         return *known;
-    codegen_session *session = request->session;
-    void **code = map_at(session->arena, &session->code, key.chars, key.length);
+    codegen_context *codegen = request->codegen;
+    void **code = map_at(codegen->arena, &codegen->code, key.chars, key.length);
     if (!*code)
-        *code = ARENA_NEW(session->arena, resource);
+        *code = ARENA_NEW(codegen->arena, resource);
     const char *name = arena_format(scratch(), "%s_%d", kind, request->entries.count);
     code_entry *entry = *known = ARENA_NEW(scratch(), code_entry);
     *entry = (code_entry){{name, function}, description, .code = *code};
@@ -153,13 +153,13 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     arena_defer(scratch(), release_fresh, entry);
     enqueue(&request->queue, entry);
     if (++request->missing_count == MIN_FUNCTIONS_FOR_WORKERS && compiles_at_once(request))
-        start_workers(request, (int)int_min(session->threads, MAX_EARLY_THREADS));
+        start_workers(request, (int)int_min(codegen->threads, MAX_EARLY_THREADS));
     return entry;
 }
 
 static void load_missing(code_request *request, int max_threads)
 {
-    codegen_session *session = request->session;
+    codegen_context *codegen = request->codegen;
     code_queue *queue = &request->queue;
     close_queue(queue, NULL);
     if (request->missing_count > 0 && !queue->has_workers)
@@ -172,8 +172,8 @@ static void load_missing(code_request *request, int max_threads)
         code_entry *entry = request->entries.items[i];
         if (entry->code->buffer)
             continue;
-        rt_buffer *code = rt_buffer_defer(session->arena, rt_buffer_retain(entry->fresh));
-        rt_buffer *object = rt_buffer_defer(session->arena, rt_buffer_retain(entry->object));
+        rt_buffer *code = rt_buffer_defer(codegen->arena, rt_buffer_retain(entry->fresh));
+        rt_buffer *object = rt_buffer_defer(codegen->arena, rt_buffer_retain(entry->object));
         *entry->code = (resource){code, code->data, 0, object};
     }
 }
@@ -188,25 +188,25 @@ static const llvm_source *sources_of(const code_request *request)
 
 void code_request_compile(code_request *request)
 {
-    codegen_session *session = request->session;
+    codegen_context *codegen = request->codegen;
     int count = request->entries.count;
     digest source = {0};
     const file_bytes *cached = NULL;
-    if (session->cache) {
-        source = llvm_fingerprint(session_compiler(session, 0), sources_of(request), count);
-        cached = code_cache_find(session->cache, source, count);
+    if (codegen->cache) {
+        source = llvm_fingerprint(codegen_compiler(codegen, 0), sources_of(request), count);
+        cached = code_cache_find(codegen->cache, source, count);
     }
     for (int i = 0; cached && i < count; i++)
         request->entries.items[i]->cached = cached[i];
-    load_missing(request, cached ? 1 : session->threads);
-    if (!session->cache || cached)
+    load_missing(request, cached ? 1 : codegen->threads);
+    if (!codegen->cache || cached)
         return;
     file_bytes *objects = ARENA_ARRAY(scratch(), file_bytes, count);
     for (int i = 0; i < count; i++) {
         const rt_buffer *object = request->entries.items[i]->code->object;
         objects[i] = (file_bytes){object->data, object->bytes};
     }
-    code_cache_store(session->cache, source, objects, count);
+    code_cache_store(codegen->cache, source, objects, count);
 }
 
 void code_request_dump(const code_request *request, const char *folder, const char *name)
@@ -220,13 +220,13 @@ void code_request_dump(const code_request *request, const char *folder, const ch
                     request->entries.items[i]->description,
                     loop_function_text(sources[i].function));
     }
-    llvm_compiler *compiler = session_compiler(request->session, 0);
+    llvm_compiler *compiler = codegen_compiler(request->codegen, 0);
     file_bytes ir = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_IR);
     file_bytes assembly = llvm_compile(compiler, scratch(), sources, count, LLVM_OUTPUT_ASSEMBLY);
     file_write_text(folder, arena_format(scratch(), "%s.loops.txt", name), text_string(&loops));
     file_write_text(folder, arena_format(scratch(), "%s.ll", name), (const char *)ir.data);
     file_write_text(folder,
                     arena_format(scratch(), "%s.%s", name,
-                                 request->session->target.gpu_architecture ? "ptx" : "s"),
+                                 request->codegen->target.gpu_architecture ? "ptx" : "s"),
                     (const char *)assembly.data);
 }

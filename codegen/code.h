@@ -9,14 +9,14 @@
 typedef struct code_entry {
     llvm_source source;
     const char *description; /* Its kernel and schedule, if they are to be dumped. */
-    resource *code;          /* Owned by the session. Its buffer is NULL until it is compiled. */
+    resource *code;          /* Owned by the context. Its buffer is NULL until it is compiled. */
     file_bytes cached;       /* Its object, if the cache has it. */
     rt_buffer *fresh;
     rt_buffer *object;
     struct code_entry *next_waiting;
 } code_entry;
 
-/* A work queue of the entries that the session has not compiled yet, longest first. */
+/* A work queue of the entries that the context has not compiled yet, longest first. */
 typedef struct code_queue {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -28,7 +28,7 @@ typedef struct code_queue {
 
 /* The functions of one compilation. Lives in the scratch arena. */
 typedef struct code_request {
-    codegen_session *session;
+    codegen_context *codegen;
     bool is_dumped;
     map by_key;
     VEC(code_entry *) entries;
@@ -38,14 +38,14 @@ typedef struct code_request {
 
 /* Call code_request_begin before a CATCH, and code_request_abandon in its handler, because workers
  * may still be reading the CATCH's arena. */
-void code_request_begin(code_request *request, codegen_session *session, bool is_dumped);
+void code_request_begin(code_request *request, codegen_context *codegen, bool is_dumped);
 void code_request_abandon(code_request *request);
 
 /* Adds a function, named by `kind` and a number. Workers may start to compile it at once. */
 const code_entry *code_request_function(code_request *request, const char *kind,
                                         const loop_function *function, const char *description);
 
-/* Loads the functions that the session lacks: from the cache, or else by compiling in parallel. */
+/* Loads the functions that the context lacks: from the cache, or else by compiling in parallel. */
 void code_request_compile(code_request *request);
 
 /* Writes NAME.loops.txt, NAME.ll, and NAME.s or NAME.ptx. */

@@ -27,7 +27,7 @@ static const resource *request_microkernel(requests *needs, const microkernel_co
 {
     void **known = map_at(scratch(), &needs->microkernels, config, sizeof *config);
     if (!*known) {
-        loop_function *fn = target_new_function(scratch(), &needs->code.session->target);
+        loop_function *fn = target_new_function(scratch(), &needs->code.codegen->target);
         config->build(fn, config);
         *known = code_request_function(&needs->code, "microkernel", fn, "")->code;
     }
@@ -86,11 +86,11 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
 }
 
 /* Adds the graph's work to the list, and then that of its regions' bodies. `needs` may be NULL. */
-static const host_graph *schedule_graph(codegen_session *session, requests *needs,
+static const host_graph *schedule_graph(codegen_context *codegen, requests *needs,
                                         const ir_graph *graph, host_graph_vec *all)
 {
-    graph = rewrite_graph(graph, &session->target);
-    const fused_graph *fused = fuse_graph(scratch(), graph, &session->target);
+    graph = rewrite_graph(graph, &codegen->target);
+    const fused_graph *fused = fuse_graph(scratch(), graph, &codegen->target);
     host_job *jobs = ARENA_ARRAY(scratch(), host_job, fused->kernels.count);
     host_graph *work = ARENA_NEW(scratch(), host_graph);
     VEC_PUSH(scratch(), all, work);
@@ -101,21 +101,21 @@ static const host_graph *schedule_graph(codegen_session *session, requests *need
         } else if (host_effect(&jobs[i])->op == IR_REGION) {
             const ir_region *region = host_effect(&jobs[i])->ir->region;
             for (int body = 0; body < rt_control_body_count(&region->attributes); body++)
-                jobs[i].bodies[body] = schedule_graph(session, needs, region->bodies[body], all);
+                jobs[i].bodies[body] = schedule_graph(codegen, needs, region->bodies[body], all);
         }
     }
     *work = (host_graph){fused, jobs, plan_memory(fused, jobs)};
     return work;
 }
 
-codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
+codegen_memory codegen_measure(codegen_context *codegen, ir_graph *graph)
 {
     arena *caller_arena = scratch();
     CATCH(frame)
         raise_again();
     host_graph_vec all = {0};
-    const ir_node_vec *nodes = &schedule_graph(session, NULL, graph, &all)->fused->graph->nodes;
-    codegen_memory memory = measure_memory(session, &all);
+    const ir_node_vec *nodes = &schedule_graph(codegen, NULL, graph, &all)->fused->graph->nodes;
+    codegen_memory memory = measure_memory(codegen, &all);
     for (int i = 0; i < nodes->count; i++)
         if (nodes->items[i]->op == IR_APPEND)
             VEC_PUSH(caller_arena, &memory.appends, nodes->items[i]->append->attributes);
@@ -125,17 +125,17 @@ codegen_memory codegen_measure(codegen_session *session, ir_graph *graph)
 /* Large weights that must first be cast or dequantised are computed by a program of their own. */
 static const rt_tensor *evaluate_compiled(void *context, const ir_node *node)
 {
-    codegen_session *session = context;
-    ir_graph *graph = session->target.runs_here ? frozen_graph(node) : NULL;
+    codegen_context *codegen = context;
+    ir_graph *graph = codegen->target.runs_here ? frozen_graph(node) : NULL;
     if (!graph)
         return NULL;
-    rt_program *program = codegen_compile(session, graph, NULL, NULL).program;
+    rt_program *program = codegen_compile(codegen, graph, NULL, NULL).program;
     rt_program_defer(scratch(), program);
     rt_tensor *value = ARENA_NEW(scratch(), rt_tensor);
     /* Memory from the function's buffer pool would stay there for as long as the function lives. */
     rt_program_run(
         program,
-        &(rt_call){.outputs = value, .threads = session->threads, .allocate = rt_buffer_new});
+        &(rt_call){.outputs = value, .threads = codegen->threads, .allocate = rt_buffer_new});
     (void)rt_buffer_defer(scratch(), value->buffer);
     return value;
 }
@@ -155,11 +155,11 @@ static void trim_heap(const codegen_result *result)
         memory_trim_heap();
 }
 
-static codegen_result compile_graph(codegen_session *session, ir_graph *graph, const char *dump_dir,
+static codegen_result compile_graph(codegen_context *codegen, ir_graph *graph, const char *dump_dir,
                                     const char *name)
 {
-    requests needs = {.weights.cache = &session->weights};
-    code_request_begin(&needs.code, session, dump_dir != NULL);
+    requests needs = {.weights.cache = &codegen->weights};
+    code_request_begin(&needs.code, codegen, dump_dir != NULL);
     CATCH(frame) {
         code_request_abandon(&needs.code);
         raise_again();
@@ -167,8 +167,8 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
     progress_note(PROGRESS_GENERATING);
     double clock = clock_seconds();
     host_graph_vec all = {0};
-    const host_graph *work = schedule_graph(session, &needs, graph, &all);
-    codegen_result result = {.memory = measure_memory(session, &all),
+    const host_graph *work = schedule_graph(codegen, &needs, graph, &all);
+    codegen_result result = {.memory = measure_memory(codegen, &all),
                              .kernel_count = needs.code.entries.count};
     result.seconds.schedule = lap(&clock);
 
@@ -179,20 +179,20 @@ static codegen_result compile_graph(codegen_session *session, ir_graph *graph, c
     if (needs.weights.missing.count > 0) /* Trim before packing raises the peak. */
         trim_heap(&result);
     progress_note(PROGRESS_PACKING);
-    weights_pack(&needs.weights, session->threads, evaluate_compiled, session);
+    weights_pack(&needs.weights, codegen->threads, evaluate_compiled, codegen);
     result.seconds.pack = lap(&clock);
-    int architecture = session->target.gpu_architecture;
+    int architecture = codegen->target.gpu_architecture;
     result.program =
-        host_write_program(work, session->buffer_pool,
-                           architecture ? "" : cpu_target_needs(&session->target), architecture);
+        host_write_program(work, codegen->buffer_pool,
+                           architecture ? "" : cpu_target_needs(&codegen->target), architecture);
     result.seconds.schedule += lap(&clock);
     return result;
 }
 
-codegen_result codegen_compile(codegen_session *session, ir_graph *graph, const char *dump_dir,
+codegen_result codegen_compile(codegen_context *codegen, ir_graph *graph, const char *dump_dir,
                                const char *name)
 {
-    codegen_result result = compile_graph(session, graph, dump_dir, name);
+    codegen_result result = compile_graph(codegen, graph, dump_dir, name);
     trim_heap(&result);
     return result;
 }

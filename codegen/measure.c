@@ -20,26 +20,26 @@ typedef struct enclosing_loop {
     const struct enclosing_loop *outer;
 } enclosing_loop;
 
-static sym workspace_bytes(const codegen_session *session, const host_graph *work,
+static sym workspace_bytes(const codegen_context *codegen, const host_graph *work,
                            const enclosing_loop *loop);
 
 /* The bytes for the largest group of rows, in the outermost graph's symbols. `bytes` is monotonic
  * in the size of the group. */
-static sym for_largest_group(const codegen_session *session, const enclosing_loop *loop, sym bytes)
+static sym for_largest_group(const codegen_context *codegen, const enclosing_loop *loop, sym bytes)
 {
     if (!loop)
         return bytes;
     const sym *integers = loop->region->integers.items;
     const sym_symbol_vec *parameters = &loop->region->bodies[0]->parameters;
     const sym_symbol *const *group = parameters->items + parameters->count - RT_GROUP_SYMBOLS;
-    int threads = session->target.gpu_architecture ? 1 : session->threads;
+    int threads = codegen->target.gpu_architecture ? 1 : codegen->threads;
     sym budget =
         sym_max(sym_scale(integers[RT_ROWS_BUDGET], rt_budget_factor(threads)), sym_const(1));
     sym length = integers[RT_ROWS_LENGTH];
     sym positions =
         sym_min(sym_add(budget, sym_offset(length, -1)), sym_mul(integers[RT_ROWS_COUNT], length));
     bytes = sym_substitute(bytes, group[RT_GROUP_ROWS], sym_min(budget, integers[RT_ROWS_COUNT]));
-    return for_largest_group(session, loop->outer,
+    return for_largest_group(codegen, loop->outer,
                              sym_substitute(bytes, group[RT_GROUP_POSITIONS], positions));
 }
 
@@ -54,7 +54,7 @@ static sym outside_body(sym inner)
 }
 
 /* The maximum over the bodies, since only one runs at a time. */
-static sym body_bytes(const codegen_session *session, const host_graph *work,
+static sym body_bytes(const codegen_context *codegen, const host_graph *work,
                       const enclosing_loop *loop)
 {
     sym max = sym_const(0);
@@ -64,8 +64,8 @@ static sym body_bytes(const codegen_session *session, const host_graph *work,
             const host_graph *inner = work->jobs[i].bodies[body];
             const ir_node *node = host_effect(&work->jobs[i])->ir;
             sym bytes = ir_is_row_loop(node)
-                            ? workspace_bytes(session, inner, &(enclosing_loop){node->region, loop})
-                            : outside_body(workspace_bytes(session, inner, NULL));
+                            ? workspace_bytes(codegen, inner, &(enclosing_loop){node->region, loop})
+                            : outside_body(workspace_bytes(codegen, inner, NULL));
             if (map_add(scratch(), &seen, &bytes, sizeof bytes))
                 max = sym_max(max, bytes);
         }
@@ -88,7 +88,7 @@ static sym sum_or_bound(const sym_vec *parts)
 }
 
 /* Scratch is small compared with the workspace segments, so an interval bound will do. */
-static sym workspace_bytes(const codegen_session *session, const host_graph *work,
+static sym workspace_bytes(const codegen_context *codegen, const host_graph *work,
                            const enclosing_loop *loop)
 {
     sym scratch_bytes = sym_const(0);
@@ -101,23 +101,23 @@ static sym workspace_bytes(const codegen_session *session, const host_graph *wor
             uses_partials |= job->kernel->uses_partials;
             if (!map_add(scratch(), &seen, &job->kernel->scratch_bytes, sizeof(sym)))
                 continue;
-            sym bytes = for_largest_group(session, loop, job->kernel->scratch_bytes);
+            sym bytes = for_largest_group(codegen, loop, job->kernel->scratch_bytes);
             int64_t max = sym_range_of(bytes).max;
             scratch_bytes = sym_max(scratch_bytes, max <= INT32_MAX ? sym_const(max) : bytes);
         }
     }
-    sym total = session->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
-                                                 : sym_scale(scratch_bytes, session->threads);
+    sym total = codegen->target.gpu_architecture ? gpu_scratch_bytes(scratch_bytes)
+                                                 : sym_scale(scratch_bytes, codegen->threads);
     sym_vec parts = {0};
     VEC_PUSH(scratch(), &parts, sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0));
     sym copies = sym_const(1); /* A GPU runs single rows side by side. */
-    if (session->target.gpu_architecture)
+    if (codegen->target.gpu_architecture)
         copies = sym_max(work->fused->graph->loop_rows, copies);
     for (int i = 0; i < work->memory.segment_bytes.count; i++) {
         sym bytes = sym_mul(copies, work->memory.segment_bytes.items[i]);
-        VEC_PUSH(scratch(), &parts, for_largest_group(session, loop, bytes));
+        VEC_PUSH(scratch(), &parts, for_largest_group(codegen, loop, bytes));
     }
-    VEC_PUSH(scratch(), &parts, body_bytes(session, work, loop));
+    VEC_PUSH(scratch(), &parts, body_bytes(codegen, work, loop));
     return sum_or_bound(&parts);
 }
 
@@ -163,9 +163,9 @@ static int64_t weight_bytes(const host_graph *work, map *counted)
     return total;
 }
 
-codegen_memory measure_memory(const codegen_session *session, const host_graph_vec *all)
+codegen_memory measure_memory(const codegen_context *codegen, const host_graph_vec *all)
 {
-    codegen_memory memory = {.workspace_bytes = workspace_bytes(session, all->items[0], NULL)};
+    codegen_memory memory = {.workspace_bytes = workspace_bytes(codegen, all->items[0], NULL)};
     const ir_node_vec *nodes = &all->items[0]->fused->graph->nodes;
     for (int id = 0; id < nodes->count; id++) {
         memory.runs_in_groups |= ir_is_row_loop(nodes->items[id]);

@@ -7,6 +7,6 @@
 /* A graph's work, and then that of all the bodies inside it. */
 typedef VEC(const host_graph *) host_graph_vec;
 
-codegen_memory measure_memory(const codegen_session *session, const host_graph_vec *all);
+codegen_memory measure_memory(const codegen_context *codegen, const host_graph_vec *all);
 
 #endif

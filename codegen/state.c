@@ -7,43 +7,43 @@ static void clear_weights(void *cache)
     weight_cache_clear(cache);
 }
 
-codegen_session *codegen_session_new(arena *owner, codegen_options options)
+codegen_context *codegen_context_new(arena *owner, codegen_options options)
 {
-    codegen_session *session = ARENA_NEW(owner, codegen_session);
-    session->arena = arena_new_child(owner);
-    session->target =
-        target_find(session->arena, options.target, options.device, options.allow_tf32);
-    session->cache = options.cache;
-    session->threads = rt_thread_count(options.threads);
-    session->compilers = ARENA_ARRAY(session->arena, llvm_compiler *, session->threads);
-    session->buffer_pool = rt_buffer_defer(session->arena, rt_buffer_pool_new());
-    arena_defer(session->arena, clear_weights, &session->weights);
-    return session;
+    codegen_context *codegen = ARENA_NEW(owner, codegen_context);
+    codegen->arena = arena_new_child(owner);
+    codegen->target =
+        target_find(codegen->arena, options.target, options.device, options.allow_tf32);
+    codegen->cache = options.cache;
+    codegen->threads = rt_thread_count(options.threads);
+    codegen->compilers = ARENA_ARRAY(codegen->arena, llvm_compiler *, codegen->threads);
+    codegen->buffer_pool = rt_buffer_defer(codegen->arena, rt_buffer_pool_new());
+    arena_defer(codegen->arena, clear_weights, &codegen->weights);
+    return codegen;
 }
 
-int64_t codegen_session_device(const codegen_session *session)
+int64_t codegen_context_device(const codegen_context *codegen)
 {
-    return session->target.device;
+    return codegen->target.device;
 }
 
-struct rt_generator *codegen_session_generator(const codegen_session *session)
+struct rt_generator *codegen_context_generator(const codegen_context *codegen)
 {
-    return rt_buffer_pool_generator(session->buffer_pool);
+    return rt_buffer_pool_generator(codegen->buffer_pool);
 }
 
-void codegen_session_refresh(codegen_session *session)
+void codegen_context_refresh(codegen_context *codegen)
 {
-    weight_cache_clear(&session->weights);
+    weight_cache_clear(&codegen->weights);
 }
 
-llvm_compiler *session_compiler(codegen_session *session, int thread)
+llvm_compiler *codegen_compiler(codegen_context *codegen, int thread)
 {
-    if (!session->compilers[thread])
-        session->compilers[thread] = llvm_compiler_new(session->arena, &session->target.machine);
-    return session->compilers[thread];
+    if (!codegen->compilers[thread])
+        codegen->compilers[thread] = llvm_compiler_new(codegen->arena, &codegen->target.machine);
+    return codegen->compilers[thread];
 }
 
-void codegen_session_share_weights(codegen_session *session, const codegen_session *other)
+void codegen_context_share_weights(codegen_context *codegen, const codegen_context *other)
 {
-    weight_cache_share(&session->weights, &other->weights);
+    weight_cache_share(&codegen->weights, &other->weights);
 }

@@ -1,11 +1,11 @@
-/* The fields of a codegen_session, private to codegen/. */
+/* The fields of a codegen_context, private to codegen/. */
 #ifndef DIMGUARD_CODEGEN_STATE_H
 #define DIMGUARD_CODEGEN_STATE_H
 
-#include "codegen/session.h"
+#include "codegen/context.h"
 #include "codegen/weights/weights.h"
 
-struct codegen_session {
+struct codegen_context {
     arena *arena;
     codegen_target target;
     int threads;
@@ -16,6 +16,6 @@ struct codegen_session {
     code_cache *cache;
 };
 
-llvm_compiler *session_compiler(codegen_session *session, int thread);
+llvm_compiler *codegen_compiler(codegen_context *codegen, int thread);
 
 #endif

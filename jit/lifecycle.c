@@ -54,7 +54,7 @@ void dg_function_free(dg_function *function)
     arena_free(function->arena);
 }
 
-/* Waits for the calls in flight. With no dispatcher published, later calls miss at once and wait
+/* Waits for the calls in flight. With no selector published, later calls miss at once and wait
  * for the lock. */
 static void await_calls(const dg_function *function)
 {
@@ -74,13 +74,13 @@ dg_status dg_refresh(dg_function *function)
     model_expect_body(function->model);
     if (function->lock.depth > 1)
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be refreshed while it compiles");
-    function->dispatcher = NULL;
+    function->selector = NULL;
     await_calls(function);
     hot_sizes_forget(function->hot);
     function->variants = (variant_vec){0};
     function->stale_reason = NULL;
     arena_clear(&function->compiled);
-    codegen_session_refresh(function->session);
+    codegen_context_refresh(function->codegen);
     return DG_OK;
 }
 
@@ -94,7 +94,7 @@ dg_status dg_function_share_packing(dg_function *function, dg_function *other)
     function_lock(is_first ? other : function);
     model_expect_body(function->model);
     model_expect_body(other->model);
-    codegen_session_share_weights(function->session, other->session);
+    codegen_context_share_weights(function->codegen, other->codegen);
     return DG_OK;
 }
 
@@ -105,8 +105,8 @@ dg_status dg_function_seed(dg_function *function, uint64_t seed)
     function_lock(function);
     /* An artifact's programs were loaded, so they do not use the codegen session's generator. */
     rt_generator_seed(function->model->saved
-                          ? rt_program_generator(function->dispatcher->routes.items[0].program)
-                          : codegen_session_generator(function->session),
+                          ? rt_program_generator(function->selector->routes.items[0].program)
+                          : codegen_context_generator(function->codegen),
                       seed);
     return DG_OK;
 }

@@ -146,7 +146,7 @@ typedef struct rt_control {
     bool may_stop;
     int operand_count;
     int result_count;
-    int split;
+    int split; /* Its meaning for each kind of control is given with that kind. */
     int varying_count;
     const int *varying; /* Each is the state's number * DG_MAX_RANK + an axis. */
     bool is_over_rows;  /* A loop over rows, which RT_ROWS runs. */

@@ -15,21 +15,21 @@ struct dg_artifact {
     arena *arena; /* Holds the artifact itself. */
     dg_model_info model;
     dg_artifact_info info;
-    const rt_dispatcher *dispatcher;
-    const input_spec *specs; /* By slot, as the first route has them. */
-    int specials;            /* The value of RT_EXTRA_SPECIALS. */
+    const rt_variant_selector *selector;
+    const input_spec *specs;   /* By slot, as the first route has them. */
+    int number_and_part_count; /* The value of RT_EXTRA_NUMBER_AND_PART_COUNT. */
     rt_settings settings;
     rt_buffer *frame_pool;
 };
 
 /* A dg_buffer cannot say whether it is a number or part of a composite, so all routes must agree on
  * that. */
-static void expect_same_arguments(const rt_dispatcher *dispatcher)
+static void expect_same_arguments(const rt_variant_selector *selector)
 {
-    const rt_route *first = &dispatcher->routes.items[0];
-    for (int r = 0; r < dispatcher->routes.count; r++) {
-        const rt_route *route = &dispatcher->routes.items[r];
-        bool is_same = route->spec_count == dispatcher->slots.count;
+    const rt_route *first = &selector->routes.items[0];
+    for (int r = 0; r < selector->routes.count; r++) {
+        const rt_route *route = &selector->routes.items[r];
+        bool is_same = route->spec_count == selector->slots.count;
         for (int i = 0; is_same && i < route->spec_count; i++)
             is_same =
                 route->slots[i] == i && route->specs[i].is_number == first->specs[i].is_number;
@@ -45,14 +45,14 @@ static void expect_same_arguments(const rt_dispatcher *dispatcher)
 static const dg_tensor_info *describe_input(const dg_artifact *artifact, int slot)
 {
     const input_spec *spec = &artifact->specs[slot];
-    const leaf_key *key = &artifact->dispatcher->slots.items[slot];
+    const leaf_key *key = &artifact->selector->slots.items[slot];
     const dg_tensor_info *stated = artifact->model.inputs[key->input];
     if (key->part < 0 && stated->has_dtype && stated->rank >= 0)
         return stated;
     dg_tensor_info *info = ARENA_NEW(artifact->arena, dg_tensor_info);
     *info = (dg_tensor_info){spec->name, true, spec->dtype, .rank = spec->rank};
-    for (int r = 1; r < artifact->dispatcher->routes.count; r++) {
-        const input_spec *other = &artifact->dispatcher->routes.items[r].specs[slot];
+    for (int r = 1; r < artifact->selector->routes.count; r++) {
+        const input_spec *other = &artifact->selector->routes.items[r].specs[slot];
         info->has_dtype = info->has_dtype && other->dtype == spec->dtype;
         info->rank = other->rank == info->rank ? info->rank : -1;
     }
@@ -61,8 +61,7 @@ static const dg_tensor_info *describe_input(const dg_artifact *artifact, int slo
     for (int axis = 0; axis < info->rank; axis++) {
         int id = spec->size_dims[axis];
         sizes[axis] = id == NO_DIM ? spec->fixed_sizes[axis] : -1;
-        dims[axis] =
-            id == NO_DIM ? NULL : artifact->dispatcher->routes.items[0].dims.items[id].name;
+        dims[axis] = id == NO_DIM ? NULL : artifact->selector->routes.items[0].dims.items[id].name;
     }
     info->sizes = sizes;
     info->dims = dims;
@@ -71,12 +70,13 @@ static const dg_tensor_info *describe_input(const dg_artifact *artifact, int slo
 
 static void describe(dg_artifact *artifact)
 {
-    int count = artifact->dispatcher->slots.count;
+    int count = artifact->selector->slots.count;
     const dg_tensor_info **inputs = ARENA_ARRAY(artifact->arena, const dg_tensor_info *, count);
-    artifact->specs = artifact->dispatcher->routes.items[0].specs;
+    artifact->specs = artifact->selector->routes.items[0].specs;
     for (int i = 0; i < count; i++) {
         inputs[i] = describe_input(artifact, i);
-        artifact->specials += artifact->specs[i].is_number + (artifact->specs[i].key.part >= 0);
+        artifact->number_and_part_count +=
+            artifact->specs[i].is_number + (artifact->specs[i].key.part >= 0);
     }
     artifact->info =
         (dg_artifact_info){count, inputs, artifact->model.output_count, artifact->model.outputs};
@@ -84,7 +84,7 @@ static void describe(dg_artifact *artifact)
 
 dg_status dg_artifact_load(const char *path, const dg_artifact_options *options, dg_artifact **out)
 {
-    CATCH(frame)
+    CATCH(handler)
         return error_status();
     EXPECT_NOT_NULL(path);
     EXPECT_NOT_NULL(out);
@@ -99,16 +99,16 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
     model_files files = {owner, .is_artifact = true, .are_shared = given.share_weights};
     archive *io = archive_for_reading(owner, model_files_read(&files, owner, path), path);
     rt_serialize_model_info(io, &artifact->model);
-    artifact->dispatcher = rt_dispatcher_read(io, owner, &artifact->model);
-    artifact->settings = (rt_settings){rt_saved_device(artifact->dispatcher, given.device),
-                                       .threads = given.threads};
-    for (int i = 0; i < artifact->dispatcher->routes.count; i++)
-        rt_program_expect_runnable(artifact->dispatcher->routes.items[i].program,
+    artifact->selector = rt_variant_selector_read(io, owner, &artifact->model);
+    artifact->settings =
+        (rt_settings){rt_saved_device(artifact->selector, given.device), .threads = given.threads};
+    for (int i = 0; i < artifact->selector->routes.count; i++)
+        rt_program_expect_runnable(artifact->selector->routes.items[i].program,
                                    artifact->settings.device);
-    if (!artifact->dispatcher->select)
+    if (!artifact->selector->select)
         raise_error(DG_ERROR_DEVICE, "the artifact was compiled for the architecture %s",
-                    artifact->dispatcher->architecture);
-    expect_same_arguments(artifact->dispatcher);
+                    artifact->selector->architecture);
+    expect_same_arguments(artifact->selector);
     describe(artifact);
     artifact->frame_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
     arena_cancel(scratch(), owner);
@@ -129,22 +129,22 @@ const dg_artifact_info *dg_artifact_get_info(const dg_artifact *artifact)
 
 dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed)
 {
-    CATCH(frame)
+    CATCH(handler)
         return error_status();
     EXPECT_NOT_NULL(artifact);
-    rt_generator_seed(rt_program_generator(artifact->dispatcher->routes.items[0].program), seed);
+    rt_generator_seed(rt_program_generator(artifact->selector->routes.items[0].program), seed);
     return DG_OK;
 }
 
 static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_buffer *inputs)
 {
-    const rt_dispatcher *dispatcher = artifact->dispatcher;
-    rt_frame_bind(frame, dispatcher);
+    const rt_variant_selector *selector = artifact->selector;
+    rt_frame_bind(frame, selector);
     rt_frame_take_buffers(frame, inputs);
-    for (int i = 0; i < dispatcher->extras.count; i++) {
-        const rt_extra *wanted = &dispatcher->extras.items[i];
-        if (wanted->kind == RT_EXTRA_SPECIALS)
-            frame->extras[i] = artifact->specials;
+    for (int i = 0; i < selector->extras.count; i++) {
+        const rt_extra *wanted = &selector->extras.items[i];
+        if (wanted->kind == RT_EXTRA_NUMBER_AND_PART_COUNT)
+            frame->extras[i] = artifact->number_and_part_count;
         else if (wanted->kind == RT_EXTRA_IS_NUMBER)
             frame->extras[i] = artifact->specs[wanted->slot].is_number;
         else if (wanted->kind == RT_EXTRA_AUTOGRAD)
@@ -174,7 +174,7 @@ _Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *fr
         expect_as_described(artifact->info.inputs[i], frame->tensors[i]);
         given[i] = (rt_argument){spec->key, spec->name, frame->tensors[i], spec->is_number};
     }
-    rt_miss miss = rt_explain_miss(artifact->dispatcher, given, count);
+    rt_miss miss = rt_explain_miss(artifact->selector, given, count);
     raise_described(&miss.error);
 }
 
@@ -207,13 +207,13 @@ dg_status dg_artifact_call(dg_artifact *artifact, const dg_buffer *inputs, dg_bu
 
 static rt_append_vec list_appends(void *artifact)
 {
-    return rt_dispatcher_appends(((const dg_artifact *)artifact)->dispatcher);
+    return rt_variant_selector_appends(((const dg_artifact *)artifact)->selector);
 }
 
 dg_status dg_artifact_session(dg_artifact *artifact, const dg_session_options *options,
                               dg_session **out)
 {
-    CATCH(frame)
+    CATCH(handler)
         return error_status();
     EXPECT_NOT_NULL(artifact);
     EXPECT_NOT_NULL(out);

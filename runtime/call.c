@@ -26,7 +26,7 @@ void *rt_frame_borrow(rt_frame *frame, size_t bytes)
 
 void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs)
 {
-    int count = frame->dispatcher->slots.count;
+    int count = frame->selector->slots.count;
     rt_tensor *tensors = RT_FRAME_ARRAY(frame, rt_tensor, count);
     for (int i = 0; i < count; i++) {
         const dg_buffer *each = &inputs[i];
@@ -39,7 +39,7 @@ void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs)
 int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted)
 {
     if (wanted->kind == RT_EXTRA_OVERLAPS) {
-        const rt_route *route = &frame->dispatcher->routes.items[wanted->index];
+        const rt_route *route = &frame->selector->routes.items[wanted->index];
         return rt_overlaps_as_traced(route, frame->tensors, route->slots);
     }
     return rt_tensor_integer(frame->tensors[wanted->slot], wanted->index);

@@ -1,4 +1,4 @@
-/* Runs one call, from its tensors to its results. The caller binds a frame to a dispatcher, fills
+/* Runs one call, from its tensors to its results. The caller binds a frame to a selector, fills
  * in the tensors and the extras that only it knows, selects a route and runs it. Nothing takes a
  * lock. */
 #ifndef DIMGUARD_RUNTIME_CALL_H
@@ -13,7 +13,7 @@
 
 /* The memory of one call. It is on the stack, and spills into a borrowed workspace. */
 typedef struct rt_frame {
-    const rt_dispatcher *dispatcher;
+    const rt_variant_selector *selector;
     const rt_tensor **tensors; /* By slot. */
     int64_t *extras;
 
@@ -57,13 +57,13 @@ static inline void *rt_frame_alloc(rt_frame *frame, size_t bytes)
 #define RT_FRAME_ARRAY(frame, type, count)                                                         \
     ((type *)rt_frame_alloc(frame, sizeof(type) * (size_t)(count)))
 
-static inline void rt_frame_bind(rt_frame *frame, const rt_dispatcher *dispatcher)
+static inline void rt_frame_bind(rt_frame *frame, const rt_variant_selector *selector)
 {
-    frame->dispatcher = dispatcher;
+    frame->selector = selector;
     frame->words_used = 0;
     frame->blocks_used = 0;
-    frame->tensors = RT_FRAME_ARRAY(frame, const rt_tensor *, dispatcher->slots.count);
-    frame->extras = RT_FRAME_ARRAY(frame, int64_t, dispatcher->extras.count);
+    frame->tensors = RT_FRAME_ARRAY(frame, const rt_tensor *, selector->slots.count);
+    frame->extras = RT_FRAME_ARRAY(frame, int64_t, selector->extras.count);
 }
 
 /* Fills in the tensors of a bound frame, from one buffer for each slot. */
@@ -75,8 +75,8 @@ int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted);
 /* Runs the guard function. NULL on a miss. */
 static inline const rt_route *rt_frame_select(const rt_frame *frame)
 {
-    int32_t index = frame->dispatcher->select(frame->tensors, frame->extras);
-    return index < 0 ? NULL : &frame->dispatcher->routes.items[index];
+    int32_t index = frame->selector->select(frame->tensors, frame->extras);
+    return index < 0 ? NULL : &frame->selector->routes.items[index];
 }
 
 typedef struct rt_settings {

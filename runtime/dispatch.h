@@ -26,10 +26,10 @@ static inline int64_t rt_source_read(rt_source source, const rt_tensor *const *i
 }
 
 typedef enum rt_extra_kind {
-    RT_EXTRA_SPECIALS,  /* How many numbers and parts of composites the call has. */
-    RT_EXTRA_IS_NUMBER, /* Whether the slot's tensor is a number. */
-    RT_EXTRA_ELEMENT,   /* The slot's integer element at the position `index`. */
-    RT_EXTRA_OVERLAPS,  /* Whether the tensors overlap as route number `index` needs. */
+    RT_EXTRA_NUMBER_AND_PART_COUNT, /* How many numbers and parts of composites the call has. */
+    RT_EXTRA_IS_NUMBER,             /* Whether the slot's tensor is a number. */
+    RT_EXTRA_ELEMENT,               /* The slot's integer element at the position `index`. */
+    RT_EXTRA_OVERLAPS,              /* Whether the tensors overlap as route number `index` needs. */
     /* Whether the autograd modes and histories are as route number `index` needs. With an `index`
      * of -1, whether autograd has nothing to record or refuse. */
     RT_EXTRA_AUTOGRAD,
@@ -93,7 +93,7 @@ typedef struct rt_route {
     rt_condition_vec guards;
 } rt_route;
 
-typedef struct rt_dispatcher {
+typedef struct rt_variant_selector {
     rt_guard_fn select;       /* NULL if it is for another architecture. */
     const char *architecture; /* The guard function needs no CPU extensions. */
     file_bytes object;        /* The object file that `select` is loaded from. */
@@ -104,6 +104,6 @@ typedef struct rt_dispatcher {
     /* Precomputed extras for any call that passes only plain tensors, one for each slot in order.
      * NULL if some extra depends on more than that. Never saved. */
     int64_t *fast_path_extras;
-} rt_dispatcher;
+} rt_variant_selector;
 
 #endif

@@ -12,7 +12,7 @@
 #include "runtime/arithmetic.h"
 #include "runtime/control.h"
 #include "runtime/cuda/memory.h"
-#include "runtime/cuda/row_batch.h"
+#include "runtime/cuda/row_recorder.h"
 #include "runtime/custom/invoke.h"
 #include "runtime/destination.h"
 #include "runtime/device.h"
@@ -41,7 +41,7 @@ typedef struct machine {
     int64_t *operands; /* The values of the current step's operands. */
     int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
-    rt_deferred_loops *waiting; /* Loops that are recorded and have not run yet. */
+    rt_deferred_loops *deferred; /* Loops that are recorded and have not run yet. */
 } machine;
 
 static int64_t from_address(const void *address)
@@ -218,8 +218,8 @@ static void *append(const machine *run, const rt_step *step)
 static void *allocate_segment(const machine *run, int segment, int64_t bytes)
 {
     limit_bytes("a workspace", bytes);
-    if (run->call->row_batch)
-        return to_address(cuda_row_batch_segment(run->call->row_batch, bytes));
+    if (run->call->row_recorder)
+        return to_address(cuda_row_recorder_allocate(run->call->row_recorder, bytes));
     if (run->gpu)
         return rt_buffer_defer(scratch(), cuda_allocate(run->call->device, (size_t)bytes))->data;
     return rt_workspace_block(run->workspace, BLOCK_FIRST_SEGMENT + segment, bytes);
@@ -306,16 +306,16 @@ static rt_results *run_control(const machine *run, const rt_step *step)
     rt_control_call call = {tensors, next, integer_count, run->call->device, run_body, run};
     rt_program *body = run->program->bodies[step->immediate].programs[0];
     if (!run->call->allocate && rt_loop_is_recordable(control, body->host, &call))
-        return rt_deferred_loops_add(run->waiting, control, body, &call);
-    rt_deferred_loops_finish(run->waiting);
+        return rt_deferred_loops_add(run->deferred, control, body, &call);
+    rt_deferred_loops_finish(run->deferred);
     return rt_control_run(scratch(), control, &call);
 }
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
 
-/* Runs the body on each group. `needed` is on the host, and `batch` may be NULL. */
+/* Runs the body on each group. `needed` is on the host, and `recorder` may be NULL. */
 static void run_groups(const machine *run, const rt_step *step, const void *needed,
-                       cuda_row_batch *batch)
+                       cuda_row_recorder *recorder)
 {
     const rt_control *control = &run->program->host->controls[step->immediate];
     rt_program *body = run->program->bodies[step->immediate].programs[0];
@@ -338,7 +338,7 @@ static void run_groups(const machine *run, const rt_step *step, const void *need
                     run->call->device,
                     .cursors = addresses + control->operand_count,
                     .needed_positions = needed,
-                    .row_batch = batch};
+                    .row_recorder = recorder};
     rt_row_groups groups = rt_row_groups_begin(run->operands, needed, run->gpu ? 1 : run->threads);
     if (needed && groups.budget > 0)
         run->program->skipped_positions +=
@@ -348,31 +348,32 @@ static void run_groups(const machine *run, const rt_step *step, const void *need
     while (rt_row_groups_next(&groups)) {
         cancel_point();
         memcpy(symbols_end - RT_GROUP_SYMBOLS, groups.current, sizeof groups.current);
-        if (run->gpu && !batch) /* This frees the group's GPU memory for the next. */
+        if (run->gpu && !recorder) /* This frees the group's GPU memory for the next. */
             rt_program_run(body, &call);
         else
             execute_all(body, &call, nested);
     }
 }
 
-static void run_side_by_side(const machine *run, const rt_step *step)
+static void run_as_grouped_launches(const machine *run, const rt_step *step)
 {
     rt_program *body = run->program->bodies[step->immediate].programs[0];
-    cuda_row_batch batch = {scratch(), cuda_run_begin(body->gpu, run->call), .launches = NULL};
+    cuda_row_recorder recorder = {scratch(), cuda_run_begin(body->gpu, run->call),
+                                  .launches = NULL};
     if (body->host->segment_count > 0) { /* A first pass adds up the rows' workspaces. */
-        run_groups(run, step, run->call->needed_positions, &batch);
-        limit_bytes("a workspace", batch.workspace_bytes);
-        batch.workspace = cuda_run_row_workspace(run->gpu, (size_t)batch.workspace_bytes);
-        batch.workspace_bytes = 0;
+        run_groups(run, step, run->call->needed_positions, &recorder);
+        limit_bytes("a workspace", recorder.workspace_used);
+        recorder.workspace = cuda_run_row_workspace(run->gpu, (size_t)recorder.workspace_used);
+        recorder.workspace_used = 0;
     }
-    batch.launches = ARENA_ARRAY(scratch(), cuda_row_launch, body->host->launch_count);
-    run_groups(run, step, run->call->needed_positions, &batch);
+    recorder.launches = ARENA_ARRAY(scratch(), cuda_grouped_launch, body->host->launch_count);
+    run_groups(run, step, run->call->needed_positions, &recorder);
     if (run->call->profile)
         await_gpu(run);
     for (int i = 0; i < body->host->launch_count; i++) {
-        if (batch.launches[i].rows == 0)
+        if (recorder.launches[i].rows == 0)
             continue;
-        cuda_row_launch_queue(&batch.launches[i], run->gpu);
+        cuda_grouped_launch_enqueue(&recorder.launches[i], run->gpu);
         if (run->call->profile)
             time_gpu_queue(run, &body->timers[i]);
     }
@@ -381,7 +382,7 @@ static void run_side_by_side(const machine *run, const rt_step *step)
 static void run_rows(const machine *run, const rt_step *step)
 {
     if (run->gpu && run->operands[RT_ROWS_BUDGET] == 0) {
-        run_side_by_side(run, step);
+        run_as_grouped_launches(run, step);
         return;
     }
     const rt_control *control = &run->program->host->controls[step->immediate];
@@ -404,8 +405,8 @@ static int64_t use_results(const machine *run, const rt_step *step)
                                               step->operand_count - 2, run->operands + 2)
                                 ->data);
     await_gpu(run);
-    if (rt_deferred_loops_use(run->waiting, results))
-        rt_deferred_loops_finish(run->waiting);
+    if (rt_deferred_loops_use(run->deferred, results))
+        rt_deferred_loops_finish(run->deferred);
     rt_results_release(results);
     return 0;
 }
@@ -453,9 +454,9 @@ static int64_t execute(const machine *run, const rt_step *step)
                    ? int_min(operands[0], 1)
                    : operands[0];
     case RT_LAUNCH:
-        if (run->call->row_batch)
-            cuda_row_batch_add(run->call->row_batch, (int)step->immediate, operands,
-                               step->operand_count);
+        if (run->call->row_recorder)
+            cuda_row_recorder_add(run->call->row_recorder, (int)step->immediate, operands,
+                                  step->operand_count);
         else if (run->call->recording)
             rt_recorded_loop_launch(run->call->recording, operands, step->operand_count,
                                     (int)step->immediate);
@@ -497,27 +498,28 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
                    .threads = rt_thread_count(call->threads),
                    .may_be_cancelled = cancel_is_possible(),
                    .capacity = &(int64_t){0}};
-    rt_deferred_loops waiting = {.workspace = workspace,
-                                 .threads = run.threads,
-                                 .profile = call->profile,
-                                 .record = execute_all,
-                                 .workspace_blocks = BLOCK_FIRST_SEGMENT};
-    run.waiting = &waiting;
+    rt_deferred_loops deferred = {.workspace = workspace,
+                                  .threads = run.threads,
+                                  .profile = call->profile,
+                                  .record = execute_all,
+                                  .workspace_blocks = BLOCK_FIRST_SEGMENT};
+    run.deferred = &deferred;
     run.values =
         rt_workspace_block(workspace, BLOCK_VALUES,
                            (int64_t)sizeof(int64_t) * (host->step_count + host->max_operands));
     run.operands = run.values + host->step_count;
     if (program->gpu)
-        run.gpu = call->row_batch ? call->row_batch->body : cuda_run_begin(program->gpu, call);
+        run.gpu =
+            call->row_recorder ? call->row_recorder->body_run : cuda_run_begin(program->gpu, call);
     for (; run.step < host->step_count; run.step++) {
         const rt_step *step = &host->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)
             run.operands[i] = run.values[host->operands[step->first_operand + i]];
-        if (waiting.owner && !may_run_before_waiting_loops(step->opcode))
-            rt_deferred_loops_finish(&waiting);
+        if (deferred.owner && !may_run_before_waiting_loops(step->opcode))
+            rt_deferred_loops_finish(&deferred);
         run.values[run.step] = execute(&run, step);
     }
-    rt_deferred_loops_finish(&waiting);
+    rt_deferred_loops_finish(&deferred);
     await_gpu(&run);
 }
 

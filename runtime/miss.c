@@ -175,12 +175,12 @@ static rt_miss sizes_mismatch(const rt_route *tried, const rt_argument *given)
                      error_at(tried, failed, point, DG_ERROR_CONSTRAINT_VIOLATION, message)};
 }
 
-rt_miss rt_explain_miss(const rt_dispatcher *dispatcher, const rt_argument *given, int count)
+rt_miss rt_explain_miss(const rt_variant_selector *selector, const rt_argument *given, int count)
 {
-    const rt_route *routes = dispatcher->routes.items;
-    for (int i = dispatcher->routes.count - 1; i >= 0; i--) {
+    const rt_route *routes = selector->routes.items;
+    for (int i = selector->routes.count - 1; i >= 0; i--) {
         if (!specs_mismatch(&routes[i], given, count))
             return sizes_mismatch(&routes[i], given);
     }
-    return needing_recompile(specs_mismatch(&routes[dispatcher->routes.count - 1], given, count));
+    return needing_recompile(specs_mismatch(&routes[selector->routes.count - 1], given, count));
 }

@@ -37,7 +37,8 @@ typedef struct rt_call {
     char **cursors;
     const void *needed_positions; /* On a GPU: the host's copy of that loop's first input. */
 
-    struct cuda_row_batch *row_batch;   /* If set, it places the segments and takes the launches. */
+    struct cuda_row_recorder
+        *row_recorder;                  /* If set, it places the segments and takes the launches. */
     struct rt_recorded_loop *recording; /* If set, it places the outputs and takes the launches. */
 } rt_call;
 

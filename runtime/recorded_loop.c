@@ -145,7 +145,7 @@ void rt_recorded_loop_launch(rt_recorded_loop *loop, const int64_t *operands, in
 }
 
 /* The last iteration is executed too: if its sizes do not overflow, no earlier iteration's do. */
-static void record_iterations(const rt_deferred_loops *waiting, rt_recorded_loop *loop,
+static void record_iterations(const rt_deferred_loops *deferred, rt_recorded_loop *loop,
                               const rt_control_call *call)
 {
     const rt_control *control = loop->control;
@@ -156,13 +156,13 @@ static void record_iterations(const rt_deferred_loops *waiting, rt_recorded_loop
         inputs[i] = call->operands[i].data;
     rt_call recording = {symbols, inputs + control->split,
                          ARENA_ARRAY(loop->owner, rt_tensor, control->result_count),
-                         .threads = waiting->threads, .recording = loop};
+                         .threads = deferred->threads, .recording = loop};
     for (int iteration = 0; iteration <= RECORDED_ITERATIONS; iteration++) {
         loop->iteration = iteration < RECORDED_ITERATIONS ? iteration : loop->iterations - 1;
         symbols[call->integer_count - 1] = loop->iteration;
         for (int i = control->split; iteration > 0 && i < control->result_count; i++)
             inputs[i] = state_after(loop, i, loop->iteration - 1);
-        waiting->record(loop->body, &recording, loop->workspace);
+        deferred->record(loop->body, &recording, loop->workspace);
     }
 }
 
@@ -175,10 +175,10 @@ static bool overlaps_any(const rt_tensor *tensors, int count, const rt_results *
     return false;
 }
 
-bool rt_deferred_loops_use(const rt_deferred_loops *waiting, const rt_results *results)
+bool rt_deferred_loops_use(const rt_deferred_loops *deferred, const rt_results *results)
 {
-    for (int i = 0; i < waiting->loops.count; i++) {
-        const rt_recorded_loop *loop = waiting->loops.items[i];
+    for (int i = 0; i < deferred->loops.count; i++) {
+        const rt_recorded_loop *loop = deferred->loops.items[i];
         if (loop->results == results ||
             overlaps_any(loop->operands, loop->control->operand_count, results))
             return true;
@@ -186,40 +186,41 @@ bool rt_deferred_loops_use(const rt_deferred_loops *waiting, const rt_results *r
     return false;
 }
 
-rt_results *rt_deferred_loops_add(rt_deferred_loops *waiting, const rt_control *control,
+rt_results *rt_deferred_loops_add(rt_deferred_loops *deferred, const rt_control *control,
                                   rt_program *body, const rt_control_call *call)
 {
-    for (int i = 0; i < waiting->loops.count; i++)
-        if (overlaps_any(call->operands, control->operand_count, waiting->loops.items[i]->results))
-            rt_deferred_loops_finish(waiting);
+    for (int i = 0; i < deferred->loops.count; i++)
+        if (overlaps_any(call->operands, control->operand_count, deferred->loops.items[i]->results))
+            rt_deferred_loops_finish(deferred);
     rt_results *results = rt_results_new(scratch(), "a region", control->where);
     for (int i = 0; i < control->result_count; i++)
         rt_results_add(results, &(rt_tensor){0});
-    if (!waiting->owner)
-        waiting->owner = arena_new_child(scratch());
-    arena *owner = waiting->owner;
+    if (!deferred->owner)
+        deferred->owner = arena_new_child(scratch());
+    arena *owner = deferred->owner;
     rt_recorded_loop *loop = ARENA_NEW(owner, rt_recorded_loop);
     *loop = (rt_recorded_loop){control,        body,
                                call->operands, call->integers[0],
                                results,        ARENA_ARRAY(owner, rt_tensor, control->result_count),
                                .owner = owner};
-    int scratch_block = waiting->workspace_blocks + body->host->segment_count;
-    int count = waiting->loops.count;
-    loop->workspace = rt_workspace_nested(
-        count ? waiting->loops.items[count - 1]->workspace : waiting->workspace, scratch_block + 1);
-    record_iterations(waiting, loop, call);
+    int scratch_block = deferred->workspace_blocks + body->host->segment_count;
+    int count = deferred->loops.count;
+    loop->workspace = rt_workspace_nested(count ? deferred->loops.items[count - 1]->workspace
+                                                : deferred->workspace,
+                                          scratch_block + 1);
+    record_iterations(deferred, loop, call);
 
     int64_t scratch_bytes = 0;
     for (int i = 0; i < loop->launches.count; i++) {
         const int64_t *launch = loop->words.items + loop->launches.items[i].first_word;
         scratch_bytes = int_max(
             scratch_bytes, int_checked_mul(launch[RT_LAUNCH_SCRATCH_BYTES],
-                                           int_min(launch[RT_LAUNCH_TASKS], waiting->threads)));
+                                           int_min(launch[RT_LAUNCH_TASKS], deferred->threads)));
     }
     loop->scratch = rt_workspace_block(loop->workspace, scratch_block, scratch_bytes);
     /* Padded, so that two loops' threads write no cache line in common. */
     loop->current = ARENA_ARRAY(owner, int64_t, loop->iteration_words + 16) + 8;
-    VEC_PUSH(owner, &waiting->loops, loop);
+    VEC_PUSH(owner, &deferred->loops, loop);
     return results;
 }
 
@@ -238,7 +239,7 @@ static const int64_t *words_of_iteration(const rt_recorded_loop *loop, int64_t i
 }
 
 typedef struct deferred_job {
-    const rt_deferred_loops *waiting;
+    const rt_deferred_loops *deferred;
     bool may_be_cancelled;
     bool
         is_side_by_side; /* Each loop is a task of the pool. Otherwise each launch uses the pool. */
@@ -250,7 +251,7 @@ static bool run_launch(const deferred_job *job, const rt_recorded_loop *loop, co
 {
     if (job->is_side_by_side)
         return rt_tasks_run_here(launch, thread, loop->scratch, job->may_be_cancelled);
-    int threads = (int)int_min(job->waiting->threads, launch[RT_LAUNCH_TASKS]);
+    int threads = (int)int_min(job->deferred->threads, launch[RT_LAUNCH_TASKS]);
     char *scratches[RT_MAX_THREADS];
     for (int i = 0; i < threads; i++)
         scratches[i] = loop->scratch + i * launch[RT_LAUNCH_SCRATCH_BYTES];
@@ -262,8 +263,9 @@ static void run_iterations(void *context, int64_t task, int thread)
 {
     const deferred_job *job = context;
     /* Last first, so that a missed dependence shows on one thread too. */
-    const rt_recorded_loop *loop = job->waiting->loops.items[job->waiting->loops.count - 1 - task];
-    bool profile = job->waiting->profile;
+    const rt_recorded_loop *loop =
+        job->deferred->loops.items[job->deferred->loops.count - 1 - task];
+    bool profile = job->deferred->profile;
     for (int64_t iteration = 0; loop->launches.count > 0 && iteration < loop->iterations;
          iteration++) {
         const int64_t *words = words_of_iteration(loop, iteration);
@@ -290,31 +292,31 @@ static double cost_on(const rt_recorded_loop *loop, int threads)
     return cost * (double)loop->iterations;
 }
 
-static bool gains_side_by_side(const rt_deferred_loops *waiting)
+static bool gains_side_by_side(const rt_deferred_loops *deferred)
 {
     double shared = 0;
     double longest = 0;
-    for (int i = 0; i < waiting->loops.count; i++) {
-        double alone = cost_on(waiting->loops.items[i], 1);
+    for (int i = 0; i < deferred->loops.count; i++) {
+        double alone = cost_on(deferred->loops.items[i], 1);
         longest = alone > longest ? alone : longest;
-        shared += cost_on(waiting->loops.items[i], waiting->threads);
+        shared += cost_on(deferred->loops.items[i], deferred->threads);
     }
-    int rounds = 1 + (waiting->loops.count - 1) / waiting->threads;
-    return waiting->loops.count > 1 && longest * rounds < shared;
+    int rounds = 1 + (deferred->loops.count - 1) / deferred->threads;
+    return deferred->loops.count > 1 && longest * rounds < shared;
 }
 
-void rt_deferred_loops_finish(rt_deferred_loops *waiting)
+void rt_deferred_loops_finish(rt_deferred_loops *deferred)
 {
-    if (!waiting->owner)
+    if (!deferred->owner)
         return;
-    deferred_job job = {waiting, cancel_is_possible(), gains_side_by_side(waiting)};
+    deferred_job job = {deferred, cancel_is_possible(), gains_side_by_side(deferred)};
     if (job.is_side_by_side)
-        rt_parallel_for(waiting->threads, waiting->loops.count, run_iterations, &job);
-    for (int i = 0; !job.is_side_by_side && i < waiting->loops.count; i++)
+        rt_parallel_for(deferred->threads, deferred->loops.count, run_iterations, &job);
+    for (int i = 0; !job.is_side_by_side && i < deferred->loops.count; i++)
         run_iterations(&job, i, 0);
     cancel_point(); /* A cancelled loop has returned early. */
-    arena_cancel(scratch(), waiting->owner);
-    arena_free(waiting->owner);
-    waiting->owner = NULL;
-    memset(&waiting->loops, 0, sizeof waiting->loops);
+    arena_cancel(scratch(), deferred->owner);
+    arena_free(deferred->owner);
+    deferred->owner = NULL;
+    memset(&deferred->loops, 0, sizeof deferred->loops);
 }

@@ -34,13 +34,13 @@ bool rt_loop_is_recordable(const rt_control *control, const rt_host_program *bod
 
 /* Records a loop that suits. Its results, in the scratch arena, have their sizes and addresses at
  * once, and their elements after rt_deferred_loops_finish. */
-rt_results *rt_deferred_loops_add(rt_deferred_loops *waiting, const rt_control *control,
+rt_results *rt_deferred_loops_add(rt_deferred_loops *deferred, const rt_control *control,
                                   rt_program *body, const rt_control_call *call);
 
-/* Whether a waiting loop reads or writes any of the tensors. */
-bool rt_deferred_loops_use(const rt_deferred_loops *waiting, const rt_results *results);
+/* Whether a deferred loop reads or writes any of the tensors. */
+bool rt_deferred_loops_use(const rt_deferred_loops *deferred, const rt_results *results);
 
-void rt_deferred_loops_finish(rt_deferred_loops *waiting);
+void rt_deferred_loops_finish(rt_deferred_loops *deferred);
 
 /* What a body's RT_OUTPUT and RT_LAUNCH do while it is recorded. */
 void *rt_recorded_loop_output(rt_recorded_loop *loop, int number, const rt_tensor *described);

@@ -80,7 +80,7 @@ static void serialize_spec(archive *io, input_spec *spec, const rt_route *route)
     }
 }
 
-static void serialize_inputs(archive *io, rt_route *route, const rt_dispatcher *whole)
+static void serialize_inputs(archive *io, rt_route *route, const rt_variant_selector *whole)
 {
     rt_dim *dims = ARCHIVE_VEC(io, rt_dim, route->dims);
     input_spec *specs = ARCHIVE_ARRAY(io, input_spec, route->specs, route->spec_count);
@@ -129,7 +129,7 @@ static void serialize_writes(archive *io, rt_route *route)
 }
 
 /* Everything but the route's program. */
-static void serialize_route(archive *io, rt_route *route, const rt_dispatcher *whole)
+static void serialize_route(archive *io, rt_route *route, const rt_variant_selector *whole)
 {
     ARCHIVE_INDEX(io, route->variant, whole->routes.count);
     serialize_inputs(io, route, whole);
@@ -143,7 +143,7 @@ static void serialize_route(archive *io, rt_route *route, const rt_dispatcher *w
     serialize_conditions(io, &route->guards, route);
 }
 
-static void serialize_dispatcher(archive *io, rt_dispatcher *subject)
+static void serialize_selector(archive *io, rt_variant_selector *subject)
 {
     archive_name(io, &subject->architecture);
     archive_blob(io, (const void **)&subject->object.data, &subject->object.size);
@@ -162,18 +162,19 @@ static void serialize_dispatcher(archive *io, rt_dispatcher *subject)
         serialize_route(io, &routes[i], subject);
 }
 
-void rt_dispatcher_write(archive *io, const rt_dispatcher *dispatcher)
+void rt_variant_selector_write(archive *io, const rt_variant_selector *selector)
 {
-    rt_dispatcher copy = *dispatcher;
-    serialize_dispatcher(io, &copy);
+    rt_variant_selector copy = *selector;
+    serialize_selector(io, &copy);
     for (int i = 0; i < copy.routes.count; i++)
         rt_program_write(io, copy.routes.items[i].program);
 }
 
-const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_model_info *model)
+const rt_variant_selector *rt_variant_selector_read(archive *io, arena *owner,
+                                                    const dg_model_info *model)
 {
-    rt_dispatcher *result = ARENA_NEW(owner, rt_dispatcher);
-    serialize_dispatcher(io, result);
+    rt_variant_selector *result = ARENA_NEW(owner, rt_variant_selector);
+    serialize_selector(io, result);
     for (int i = 0; i < result->slots.count; i++)
         archive_expect(io, is_below(result->slots.items[i].input, model->input_count));
     rt_image_reader reader = {.owner = owner,
@@ -198,8 +199,8 @@ const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_mode
     return result;
 }
 
-int64_t rt_saved_device(const rt_dispatcher *dispatcher, const char *name)
+int64_t rt_saved_device(const rt_variant_selector *selector, const char *name)
 {
-    bool is_for_gpu = rt_program_host(dispatcher->routes.items[0].program)->gpu_architecture != 0;
+    bool is_for_gpu = rt_program_host(selector->routes.items[0].program)->gpu_architecture != 0;
     return !name && is_for_gpu ? RT_FIRST_GPU : rt_device_parse(name);
 }

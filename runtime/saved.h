@@ -12,13 +12,14 @@ void rt_serialize_tensor_infos(archive *io, const dg_tensor_info *const **items,
 void rt_serialize_model_info(archive *io, dg_model_info *info);
 
 /* Also writes the programs of the routes. */
-void rt_dispatcher_write(archive *io, const rt_dispatcher *dispatcher);
+void rt_variant_selector_write(archive *io, const rt_variant_selector *selector);
 
 /* `owner` is the archive's arena. The archive's memory must outlive it. */
-const rt_dispatcher *rt_dispatcher_read(archive *io, arena *owner, const dg_model_info *model);
+const rt_variant_selector *rt_variant_selector_read(archive *io, arena *owner,
+                                                    const dg_model_info *model);
 
 /* The device of that name; for NULL, the first device of the kind that the code was compiled
  * for. */
-int64_t rt_saved_device(const rt_dispatcher *dispatcher, const char *name);
+int64_t rt_saved_device(const rt_variant_selector *selector, const char *name);
 
 #endif

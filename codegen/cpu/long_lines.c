@@ -1,4 +1,4 @@
-/* Decides which lines are cut into chunks, and lays out the partial results. */
+/* Decides which lines are split into chunks, and lays out the partial results. */
 #include "codegen/cpu/long_lines.h"
 
 #include "base/integer.h"
@@ -14,12 +14,12 @@
 /* Enough for any vector. */
 #define SLOT_BYTES 128
 
-/* A chunk of a top-k that finds its own threshold sorts as many candidates as a whole line would.
- * That is small beside selecting them only if it has this many keys for each k squared. */
-#define KEYS_FOR_CANDIDATES 256
+/* A top-k keeps the keys that pass a threshold, and sorts those. With a threshold for each chunk,
+ * every chunk repeats that sort, which pays only if it has this many times k * k keys. */
+#define MIN_KEYS_PER_K_SQUARED 256
 
-/* If fewer chunks could afford that, they share a threshold. */
-#define MIN_SELECTING_CHUNKS 8
+/* If the line has room for fewer chunks of that length, its chunks share one threshold. */
+#define MIN_OWN_THRESHOLD_CHUNKS 8
 
 /* The last stage that does more than map. */
 static const kernel_stage *main_stage(const kernel_ir *kernel)
@@ -37,9 +37,9 @@ bool line_is_exact(const kernel_stage *stage)
            node->ir->combine == IR_MIN || node->ir->combine == IR_MAX;
 }
 
-/* Float sums are left out, or each softmax and norm would compile several kernels more. The chunks
- * that fusion makes are spread already. */
-static bool can_cut(const kernel_stage *stage, axis_role along, sym length)
+/* Reductions to a float sum or product are not split, since every softmax and norm would compile
+ * several more launches. Nor are those of partial results, which fusion has split already. */
+static bool can_split(const kernel_stage *stage, axis_role along, sym length)
 {
     const fused_node *source = stage->operands[0].node;
     if (!sym_is(stage_extent(stage, ROLE_LINE), 1) || axis_has_own_bounds(stage->axes[along]))
@@ -53,8 +53,9 @@ static bool can_cut(const kernel_stage *stage, axis_role along, sym length)
     return stage->op != KERNEL_SCATTER;
 }
 
-/* A batch of lines with no bound, such as positions or a mask, is not worth the extra kernels. A
- * search for an index is rarely one of those. */
+/* Several lines of unbounded length are usually short, like position ids and masks, and not worth
+ * compiling more launches for. The exceptions are argmax and argmin, which end in an int64 minimum.
+ */
 static bool is_likely_long(const kernel_stage *stage, sym length)
 {
     bool finds_index = stage->op == KERNEL_REDUCE && stage->result.node->dtype == DG_INT64 &&
@@ -71,18 +72,19 @@ static sym needs_chunks(const kernel_ir *kernel, axis_role along)
         !is_likely_long(stage, length))
         return sym_const(0);
     for (int i = 0; i < kernel->stages.count; i++)
-        if (!can_cut(kernel->stages.items[i], along, length))
+        if (!can_split(kernel->stages.items[i], along, length))
             return sym_const(0);
     sym columns = along == ROLE_DEPTH ? stage_extent(stage, ROLE_COLUMN) : sym_const(1);
     sym lines = sym_mul(stage_extent(stage, ROLE_ROW), columns);
-    sym cuts = sym_gt(length, sym_const(MAX_UNSPLIT_ROW_LENGTH));
+    sym splits = sym_gt(length, sym_const(MAX_UNSPLIT_ROW_LENGTH));
     if (stage->op == KERNEL_SORT) /* Its merges keep indices in 32 bits. */
-        cuts = sym_and(cuts, sym_le(length, sym_const(UINT32_MAX)));
-    /* A body may run a group of rows, whose size follows the number of threads. No rounding may. */
+        splits = sym_and(splits, sym_le(length, sym_const(UINT32_MAX)));
+    /* In a loop over rows, their count depends on the number of threads, and rounding must not. So
+     * in a region's body, an inexact stage ignores that count. */
     if (!line_is_exact(stage) && stage->result.node->ir->graph->is_body &&
         sym_range_of(lines).min < MANY_LINES)
         lines = columns;
-    return sym_and(cuts, sym_lt(lines, sym_const(MANY_LINES)));
+    return sym_and(splits, sym_lt(lines, sym_const(MANY_LINES)));
 }
 
 static sym max_chunks(sym length)
@@ -91,44 +93,45 @@ static sym max_chunks(sym length)
 }
 
 /* How many chunks of a top-k could afford a threshold each. */
-static sym selecting_chunks(const kernel_stage *stage)
+static sym max_own_threshold_chunks(const kernel_stage *stage)
 {
     sym length = stage_extent(stage, ROLE_DEPTH);
-    if (stage->op != KERNEL_SORT || sym_same(stage->result.node->wanted, length))
+    if (stage->op != KERNEL_SORT || sym_same(stage->result.node->top_k, length))
         return sym_const(0);
-    sym k = sym_max(stage->result.node->wanted, sym_const(1));
-    return sym_div(sym_div(sym_div(length, sym_const(KEYS_FOR_CANDIDATES)), k), k);
+    sym k = sym_max(stage->result.node->top_k, sym_const(1));
+    return sym_div(sym_div(sym_div(length, sym_const(MIN_KEYS_PER_K_SQUARED)), k), k);
 }
 
 /* The chunks are nearly equal, so even the last has thousands of elements. */
 line_chunks line_chunks_of(const kernel_ir *kernel)
 {
     const kernel_stage *stage = main_stage(kernel);
-    bool is_deep = stage->op > KERNEL_REDUCE || !sym_is(stage_extent(stage, ROLE_DEPTH), 1);
-    axis_role along = is_deep ? ROLE_DEPTH : ROLE_COLUMN;
+    /* Scans and sorts always run along the depth. */
+    bool is_along_depth = stage->op > KERNEL_REDUCE || !sym_is(stage_extent(stage, ROLE_DEPTH), 1);
+    axis_role along = is_along_depth ? ROLE_DEPTH : ROLE_COLUMN;
     sym length = stage_extent(stage, along);
-    sym cuts = needs_chunks(kernel, along);
-    if (sym_range_of(cuts).max == 0)
+    sym splits = needs_chunks(kernel, along);
+    if (sym_range_of(splits).max == 0)
         return (line_chunks){sym_const(1), length, sym_const(0), along};
-    sym selecting = selecting_chunks(stage);
-    sym too_few = sym_lt(selecting, sym_const(MIN_SELECTING_CHUNKS));
-    sym count = sym_min(max_chunks(length), sym_max(selecting, sym_scale(too_few, MAX_CHUNKS)));
-    count = sym_max(sym_mul(cuts, count), sym_const(1));
+    sym affordable = max_own_threshold_chunks(stage);
+    sym too_few = sym_lt(affordable, sym_const(MIN_OWN_THRESHOLD_CHUNKS));
+    sym count = sym_min(max_chunks(length), sym_max(affordable, sym_scale(too_few, MAX_CHUNKS)));
+    count = sym_max(sym_mul(splits, count), sym_const(1));
     length = lower_round_up(sym_max(sym_ceil_div(length, count), sym_const(1)), CHUNK_ALIGNMENT);
-    return (line_chunks){count, length, cuts, along};
+    return (line_chunks){count, length, splits, along};
 }
 
 sym sort_shared_groups(const kernel_ir *kernel)
 {
     const kernel_stage *stage = main_stage(kernel);
     sym length = stage_extent(stage, ROLE_DEPTH);
-    sym wanted = stage->result.node->wanted;
+    sym wanted = stage->result.node->top_k;
     line_chunks chunks = line_chunks_of(kernel);
-    if (sym_is(chunks.is_cut, 0) || sym_same(wanted, length))
+    if (sym_is(chunks.is_split, 0) || sym_same(wanted, length))
         return sym_const(0);
     sym groups = sym_ceil_div(wanted, chunks.count);
     sym fits = sym_le(groups, sym_div(sym_div(length, sym_const(SHARED_KEY_LANES)), chunks.count));
-    sym gains = sym_and(chunks.is_cut, sym_lt(selecting_chunks(stage), chunks.count));
+    sym gains = sym_and(chunks.is_split, sym_lt(max_own_threshold_chunks(stage), chunks.count));
     return sym_mul(sym_and(gains, fits), groups);
 }
 

@@ -1,15 +1,17 @@
-/* Scans, sorts and reductions that spread a few long lines over threads. A line is cut into chunks
- * that follow from its length alone, and several launches pass their work on in partial results. */
+/* Scans, sorts and reductions that spread a few long lines over threads. A line here is a 1-D slice
+ * along the scanned, sorted or reduced axis, and not ROLE_LINE. Its chunks depend on the sizes, but
+ * never on the number of threads. Several launches pass their work on in partial results. */
 #ifndef DIMGUARD_CODEGEN_CPU_LONG_LINES_H
 #define DIMGUARD_CODEGEN_CPU_LONG_LINES_H
 
 #include "codegen/schedule/nest.h"
 
-/* How many chunks the kernel's lines are cut into, perhaps 1, and how long all but the last are. */
+/* How many chunks the kernel's lines are split into, perhaps 1, and how long all but the last are.
+ */
 typedef struct line_chunks {
     sym count;
     sym length;
-    sym is_cut;
+    sym is_split;
     axis_role along; /* ROLE_DEPTH, with a line for each column; or ROLE_COLUMN. */
 } line_chunks;
 
@@ -26,8 +28,8 @@ schedule *line_launch(schedule *first, sym condition, int stage, bool by_chunk);
 loop_value *line_chunk_number(loop_nest *nest);
 
 /* Each row has two areas of partial results, or one for each stage if that is more. An area has a
- * slot for each chunk, which holds an element for each column or a vector's lanes. This gives the
- * current row's slot, or its current column. */
+ * slot for each chunk, which holds an element for each column or a vector's lanes. This gives that
+ * chunk's slot for the current row, and if lines run along the depth, the current column in it. */
 memory_ref line_slot(loop_nest *nest, int area, sym chunk, dg_dtype dtype);
 loop_value *line_slot_address(loop_nest *nest, int area, loop_value *chunk, dg_dtype dtype);
 
@@ -53,8 +55,8 @@ enum {
     AREA_COUNTS
 };
 
-/* The keys in a vector of a shared threshold's groups. These lie far apart, so each should fill a
- * cache line. */
+/* The vector width for finding a shared threshold. A group's vectors are far apart in memory, so
+ * each should fill a cache line. */
 #define SHARED_KEY_LANES 16
 
 /* If the chunks of a top-k share one threshold, how many groups of keys each task takes to find it.

@@ -104,7 +104,7 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     span chunk = nest_span(nest, ROLE_DEPTH);
     loop_value *round =
         lower_add_argument(lower, (kernel_argument){ARGUMENT_SIZE, .size = step->amount});
-    loop_value *wanted = lower_scalar(lower, node->wanted);
+    loop_value *wanted = lower_scalar(lower, node->top_k);
     loop_value *width = loop_binary(fn, LOOP_SHL, lower_scalar(lower, chunk.block), round);
     loop_value *first =
         loop_binary(fn, LOOP_REM, chunk.begin, loop_with_int(fn, LOOP_MUL, width, 2));
@@ -131,8 +131,7 @@ static void emit_widening(loop_nest *nest, const schedule_step *step)
     loop_function *fn = lower->fn;
     span chunk = nest_span(nest, ROLE_DEPTH);
     loop_value *half = loop_with_int(fn, LOOP_AND, lower_scalar(lower, step->amount), 1);
-    loop_value *end =
-        loop_min(fn, chunk.end, lower_scalar(lower, nest->stage->result.node->wanted));
+    loop_value *end = loop_min(fn, chunk.end, lower_scalar(lower, nest->stage->result.node->top_k));
     loop_if(fn, loop_binary(fn, LOOP_LT, chunk.begin, end));
     loop_value *depth = loop_for(fn, LOOP_SERIAL, chunk.begin, end, 1);
     loop_value *index = loop_load_ordered(fn, sort_half_at(nest, depth, half), DG_UINT32);
@@ -162,5 +161,5 @@ void sort_add_merges(schedule *first)
         sort_add_launch(first, has_pairs, &merge_round, sym_const(round));
         rounds = sym_add(rounds, has_pairs);
     }
-    sort_add_launch(first, chunks.is_cut, &widened_indices, rounds);
+    sort_add_launch(first, chunks.is_split, &widened_indices, rounds);
 }

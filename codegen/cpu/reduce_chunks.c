@@ -134,7 +134,7 @@ static const step_routine joined_totals = {"joined totals", emit_result};
 static void add_launch(schedule *first, int stage, const step_routine *routine, int vectors)
 {
     line_chunks chunks = line_chunks_of(first->kernel);
-    schedule *sched = line_launch(first, chunks.is_cut, stage, routine == &chunk_totals);
+    schedule *sched = line_launch(first, chunks.is_split, stage, routine == &chunk_totals);
     if (!sched)
         return;
     int lanes = target_lanes(sched->target);
@@ -153,13 +153,13 @@ void line_add_totals(schedule *first, int stage, int vectors)
 schedule *reduce_in_chunks(schedule *first)
 {
     const kernel_ir *kernel = first->kernel;
-    sym is_cut = line_chunks_of(kernel).is_cut;
-    for (int i = 0; i < kernel->stages.count && !sym_is(is_cut, 0); i++) {
+    sym is_split = line_chunks_of(kernel).is_split;
+    for (int i = 0; i < kernel->stages.count && !sym_is(is_split, 0); i++) {
         const kernel_stage *stage = kernel->stages.items[i];
         if (stage->result.node || fused_is_array(stage->mapped.node))
             line_add_totals(first, i, cpu_pass_vectors(kernel, stage));
         if (stage->result.node)
             add_launch(first, i, &joined_totals, 1);
     }
-    return schedule_launch_if(first, sym_not(is_cut));
+    return schedule_launch_if(first, sym_not(is_split));
 }

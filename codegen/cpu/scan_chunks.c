@@ -40,7 +40,7 @@ static void scan_part(loop_nest *nest, span part, loop_value *chunk)
     span_loop_end(lower, part);
     if (!needs_repair(nest->stage))
         return;
-    loop_if(fn, lower_condition(lower, line_chunks_of(nest->sched->kernel).is_cut));
+    loop_if(fn, lower_condition(lower, line_chunks_of(nest->sched->kernel).is_split));
     loop_store(fn, line_slot_address(nest, AREA_RUNNING_TOTALS, chunk, DG_FLOAT64),
                loop_get(fn, nest->total.variable), lower->mask);
     loop_end(fn);
@@ -118,7 +118,7 @@ void scan_add_repair(schedule *first)
 {
     if (!needs_repair(schedule_stage(first)))
         return;
-    schedule *sched = line_launch(first, line_chunks_of(first->kernel).is_cut, 0, false);
+    schedule *sched = line_launch(first, line_chunks_of(first->kernel).is_split, 0, false);
     if (!sched)
         return;
     ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(sched->target));

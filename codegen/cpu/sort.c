@@ -207,7 +207,7 @@ static void list_indices(sorter *sort)
     loop_function *fn = sort->fn;
     lowering *lower = &sort->nest->lower;
     sym length = stage_extent(sort->nest->stage, ROLE_DEPTH);
-    sym wanted = sort->nest->stage->result.node->wanted;
+    sym wanted = sort->nest->stage->result.node->top_k;
     loop_value *kept = loop_variable(fn, sort->length);
     loop_value *selects = loop_int(fn, DG_BOOL, 0);
     sym groups = sym_max(wanted, sym_const(1));
@@ -251,10 +251,10 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
     sorter_store_result(&sort, sorted,
                         loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
     loop_end(fn);
-    sym is_cut = line_chunks_of(nest->sched->kernel).is_cut;
-    if (sym_is(is_cut, 0))
+    sym is_split = line_chunks_of(nest->sched->kernel).is_split;
+    if (sym_is(is_split, 0))
         return;
-    loop_if(fn, lower_condition(&nest->lower, is_cut));
+    loop_if(fn, lower_condition(&nest->lower, is_split));
     loop_store(fn, line_slot_address(nest, AREA_COUNTS, line_chunk_number(nest), DG_INT64),
                sort.length, NULL);
     loop_end(fn);

@@ -88,7 +88,7 @@ struct fused_node {
      * or NULL. The gather then reads those weights. */
     const fused_node *tied_product;
 
-    sym wanted;      /* IR_ARGSORT: how many leading positions of each line are read. */
+    sym top_k;       /* IR_ARGSORT: how many leading positions of each line are read. */
     bool is_partial; /* IR_REDUCE: it has a result for each chunk of its source. */
 
     /* The access pattern of computing this node from stored values. */
@@ -230,7 +230,7 @@ fused_node *fused_effect_source(const fused_node *effect, int operand);
 shape fused_window(const fused_node *reduction);
 
 /* A single row longer than MAX_UNSPLIT_ROW_LENGTH is spread over threads, in chunks of
- * CHUNK_ELEMENTS. */
+ * CHUNK_ELEMENTS or more. */
 #define MAX_UNSPLIT_ROW_LENGTH 65536
 #define CHUNK_ELEMENTS 16384
 

@@ -139,7 +139,7 @@ static void note_use(fused_node *user, int slot)
         (operand->owner && (operand->owner != owner || !in_place)))
         operand->is_shared = true;
     if (operand->op == IR_ARGSORT)
-        operand->wanted = sym_max(operand->wanted, positions_read(user, operand));
+        operand->top_k = sym_max(operand->top_k, positions_read(user, operand));
     int divisions = (is_inline ? user->divisions : 0) + fused_divides_indices(user);
     if (divisions > operand->divisions)
         operand->divisions = divisions;
@@ -205,7 +205,7 @@ static void decide(const fused_graph *fused, fused_node *node)
     if (node->op == IR_MATMUL)
         fusion_describe_right(fused, node);
     if (node->op == IR_ARGSORT && (node->storage == STORAGE_OUTPUT || node->is_pinned))
-        node->wanted = node->shape.sizes[node->ir->axis];
+        node->top_k = node->shape.sizes[node->ir->axis];
     if (node->storage == STORAGE_NONE && must_be_stored(fused, node))
         node->storage = STORAGE_WORKSPACE;
     if (node->op == IR_COPY && fused_is_product(node->operands[0])) {

@@ -2,17 +2,20 @@
 
 #include "base/integer.h"
 
-/* The banks hold eight chunks side by side. */
+/* The 32 banks of shared memory span 128 bytes, which is eight 16-byte chunks. */
 #define BANK_BYTES 128
-#define CHUNK_BITS (BANK_BYTES - CHUNK_BYTES)
+#define CHUNK_INDEX_MASK (BANK_BYTES - CHUNK_BYTES)
 
-/* The chunks of a row are permuted by an XOR with ((row >> shift) & mask) * scale. */
+/* A row here is the panel's contiguous run: a line if `is_depth_contiguous`, and otherwise one
+ * depth index. Its chunks are permuted by an XOR of the byte offset with ((row >> shift) & mask) *
+ * scale. */
 typedef struct swizzle {
     int shift;
     int mask;
     int scale;
 } swizzle;
 
+/* Each case's comment says what is read at once, and so must fall in distinct banks. */
 static swizzle swizzle_of(const panel *in, int row_bytes)
 {
     int chunks = (int)int_min(row_bytes, BANK_BYTES) / CHUNK_BYTES;
@@ -27,7 +30,8 @@ static swizzle swizzle_of(const panel *in, int row_bytes)
     return (swizzle){shift, chunks - 1, CHUNK_BYTES}; /* A chunk from each of eight rows. */
 }
 
-/* The XOR distributes over the two parts, so a few registers serve all constant parts. */
+/* The per-thread and constant parts share no bit, so each is swizzled separately. Only the
+ * constant's chunk index needs an XOR at run time. The rest is an immediate offset. */
 loop_value *panel_address(const panel *in, coordinate line, coordinate depth)
 {
     loop_function *fn = in->fn;
@@ -38,15 +42,16 @@ loop_value *panel_address(const panel *in, coordinate line, coordinate depth)
     swizzle by = swizzle_of(in, row_bytes);
     int fixed = (row.fixed * row_bytes + column.fixed * size) ^
                 (row.fixed >> by.shift & by.mask) * by.scale;
-    loop_value *own = loop_fma(fn, row.own, loop_index(fn, row_bytes),
-                               loop_with_int(fn, LOOP_MUL, column.own, size));
-    int flipped = by.mask ? fixed & CHUNK_BITS : 0;
+    loop_value *per_thread = loop_fma(fn, row.per_thread, loop_index(fn, row_bytes),
+                                      loop_with_int(fn, LOOP_MUL, column.per_thread, size));
+    int flipped = by.mask ? fixed & CHUNK_INDEX_MASK : 0;
     if (by.mask) {
-        loop_value *bits =
-            loop_with_int(fn, LOOP_AND, loop_with_int(fn, LOOP_SHR, row.own, by.shift), by.mask);
-        own = loop_binary(fn, LOOP_XOR, own, loop_with_int(fn, LOOP_MUL, bits, by.scale));
-        own = loop_with_int(fn, LOOP_XOR, own, flipped);
+        loop_value *bits = loop_with_int(
+            fn, LOOP_AND, loop_with_int(fn, LOOP_SHR, row.per_thread, by.shift), by.mask);
+        per_thread =
+            loop_binary(fn, LOOP_XOR, per_thread, loop_with_int(fn, LOOP_MUL, bits, by.scale));
+        per_thread = loop_with_int(fn, LOOP_XOR, per_thread, flipped);
     }
-    return loop_address(fn, loop_address(fn, in->base, DG_UINT8, own), DG_UINT8,
+    return loop_address(fn, loop_address(fn, in->base, DG_UINT8, per_thread), DG_UINT8,
                         loop_index(fn, fixed - flipped));
 }

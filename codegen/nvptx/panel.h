@@ -21,7 +21,7 @@ typedef struct panel {
 
 /* A coordinate as a per-thread part plus a constant part, which have no bit in common. */
 typedef struct coordinate {
-    loop_value *own;
+    loop_value *per_thread;
     int fixed;
 } coordinate;
 
@@ -40,7 +40,7 @@ typedef struct staged_operand {
     kernel_operand source; /* What holds the elements in the panel's dtype. */
     const kernel_axis *line_axis;
     const kernel_axis *depth_axis;
-    bool is_copied; /* The source has aligned chunks, which are copied asynchronously. */
+    bool uses_async_copy; /* The source has aligned chunks, which are copied asynchronously. */
 } staged_operand;
 
 /* The 16-bit dtype that the operand is widened from, or else its own dtype. */

@@ -110,7 +110,8 @@ static loop_value *clamped(loop_function *fn, span over, coordinate at, loop_val
 {
     loop_value *last =
         loop_with_int(fn, LOOP_SUB, loop_convert(fn, span_length(fn, over), DG_INT32), 1);
-    loop_value *own = loop_with_int(fn, LOOP_ADD, loop_convert(fn, at.own, DG_INT32), at.fixed);
+    loop_value *own =
+        loop_with_int(fn, LOOP_ADD, loop_convert(fn, at.per_thread, DG_INT32), at.fixed);
     *exists = loop_binary(fn, LOOP_LE, own, last);
     return loop_binary(fn, LOOP_ADD, over.begin,
                        loop_convert(fn, loop_select(fn, *exists, own, last), DG_INT64));
@@ -131,10 +132,10 @@ static void weigh(const attention_rows *own, const attention_config *config,
             coordinate column = tile_column(scores, i);
             work.exists[i] = loop_int(fn, DG_BOOL, 1);
             work.keys[i] =
-                is_full
-                    ? loop_with_int(fn, LOOP_ADD, loop_binary(fn, LOOP_ADD, keys.begin, column.own),
-                                    column.fixed)
-                    : clamped(fn, keys, column, &work.exists[i]);
+                is_full ? loop_with_int(fn, LOOP_ADD,
+                                        loop_binary(fn, LOOP_ADD, keys.begin, column.per_thread),
+                                        column.fixed)
+                        : clamped(fn, keys, column, &work.exists[i]);
         }
         run_stages(&work, scores);
         for (int i = 0; i < work.count; i++) {

@@ -131,7 +131,7 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     loop_value *width = loop_binary(fn, LOOP_SHL, loop_index(fn, 1), bits);
     sorter sort = {nest, fn, .descending = node->ir->descending,
                    .length = lower_scalar(lower, stage_extent(nest->stage, ROLE_DEPTH))};
-    merge_round merge = {&sort, bits, loop_min(fn, width, lower_scalar(lower, node->wanted)),
+    merge_round merge = {&sort, bits, loop_min(fn, width, lower_scalar(lower, node->top_k)),
                          loop_with_int(fn, LOOP_AND, round, 1)};
     loop_value *place = open_kept_element(nest, loop_with_int(fn, LOOP_SUB, width, 1), merge.kept);
     loop_value *own = index_at(&merge, place);
@@ -148,7 +148,7 @@ static void emit_widening(loop_nest *nest, const schedule_step *step)
     loop_function *fn = lower->fn;
     loop_value *half = loop_with_int(fn, LOOP_AND, lower_scalar(lower, step->amount), 1);
     loop_value *place = open_kept_element(nest, loop_index(fn, -1),
-                                          lower_scalar(lower, nest->stage->result.node->wanted));
+                                          lower_scalar(lower, nest->stage->result.node->top_k));
     loop_value *index = loop_load_ordered(fn, sort_half_at(nest, place, half), DG_UINT32);
     loop_store(fn, sort_result_at(nest, place), loop_convert(fn, index, DG_INT64), NULL);
     loop_end(fn);

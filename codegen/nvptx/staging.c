@@ -54,9 +54,9 @@ static void follow_memory(staged_operand *operand)
         return;
     operand->panel.is_depth_contiguous = is_depth_contiguous;
     sym run = (is_depth_contiguous ? operand->depth_axis : operand->line_axis)->extent;
-    operand->is_copied = !source->node->tied_product &&
-                         sym_known_divisor(run) % chunk_length(&operand->panel) == 0 &&
-                         sym_known_divisor(offset) % chunk_length(&operand->panel) == 0;
+    operand->uses_async_copy = !source->node->tied_product &&
+                               sym_known_divisor(run) % chunk_length(&operand->panel) == 0 &&
+                               sym_known_divisor(offset) % chunk_length(&operand->panel) == 0;
 }
 
 staged_operand staging_layout(loop_nest *nest, const kernel_stage *product, bool is_right,
@@ -90,14 +90,15 @@ typedef struct slot {
 
 static loop_value *index_at(loop_function *fn, span over, coordinate at)
 {
-    return loop_binary(fn, LOOP_ADD, over.begin, loop_with_int(fn, LOOP_ADD, at.own, at.fixed));
+    return loop_binary(fn, LOOP_ADD, over.begin,
+                       loop_with_int(fn, LOOP_ADD, at.per_thread, at.fixed));
 }
 
 /* Computed in 32 bits, since every copy in the main loop needs it. */
 static loop_value *is_within(loop_function *fn, span over, coordinate at)
 {
     loop_value *left = loop_min(fn, span_length(fn, over), loop_index(fn, INT16_MAX));
-    return loop_binary(fn, LOOP_LT, loop_convert(fn, at.own, DG_INT32),
+    return loop_binary(fn, LOOP_LT, loop_convert(fn, at.per_thread, DG_INT32),
                        loop_with_int(fn, LOOP_SUB, loop_convert(fn, left, DG_INT32), at.fixed));
 }
 
@@ -257,5 +258,5 @@ void staging_fill(const staged_operand *operand, span lines, span depths)
     if (operand->source.weights)
         decode_words(operand, spans);
     else
-        (operand->is_copied ? copy_chunks : compute_elements)(operand, spans);
+        (operand->uses_async_copy ? copy_chunks : compute_elements)(operand, spans);
 }

@@ -58,7 +58,7 @@ static void load_piece(const panel *in, coordinate line, int depth, loop_value *
     int depth_bit = !in->is_right;
     if (!in->is_depth_contiguous &&
         !dtype_is_half(in->dtype)) { /* ldmatrix transposes only halves. */
-        loop_value *own = plus(fn, line.own, thread_bits(fn, 2, 3, 1));
+        loop_value *own = plus(fn, line.per_thread, thread_bits(fn, 2, 3, 1));
         for (int i = 0; i < 4; i++) {
             coordinate across = {own, line.fixed + (i >> line_bit & 1) * SLOT_ROWS};
             coordinate deep = {thread_bits(fn, 0, 2, 1), depth + (i >> depth_bit & 1) * chunk};
@@ -67,9 +67,9 @@ static void load_piece(const panel *in, coordinate line, int depth, loop_value *
         return;
     }
     coordinate deep = {thread_bits(fn, 3 + depth_bit, 1, chunk), depth};
-    line.own = plus(fn, line.own, thread_bits(fn, 3 + line_bit, 1, SLOT_ROWS));
+    line.per_thread = plus(fn, line.per_thread, thread_bits(fn, 3 + line_bit, 1, SLOT_ROWS));
     coordinate *row = in->is_depth_contiguous ? &line : &deep;
-    row->own = plus(fn, row->own, thread_bits(fn, 0, 3, 1));
+    row->per_thread = plus(fn, row->per_thread, thread_bits(fn, 0, 3, 1));
     loop_value *loaded =
         loop_load_matrices(fn, panel_address(in, line, deep), !in->is_depth_contiguous);
     for (int i = 0; i < 4; i++)
@@ -179,7 +179,7 @@ loop_value *tile_run_column(const warp_tile *tile)
 {
     loop_function *fn = tile->fn;
     if (!tile->on_tensor_cores)
-        return tile_column(tile, 0).own;
+        return tile_column(tile, 0).per_thread;
     return plus(fn, tile->first_column,
                 plus(fn, thread_bits(fn, 0, 1, 2 * RUN_LENGTH), thread_bits(fn, 1, 1, RUN_LENGTH)));
 }
@@ -195,7 +195,7 @@ void tile_visit(const warp_tile *tile, run_visitor visit, void *context)
         loop_value *elements[RUN_LENGTH];
         for (int i = 0; i < RUN_LENGTH; i++)
             elements[i] = loop_get(fn, tile->sums[0][first + i]);
-        visit(context, plus(fn, tile_row(tile, 0).own, rows),
+        visit(context, plus(fn, tile_row(tile, 0).per_thread, rows),
               loop_with_int(fn, LOOP_ADD, tile_run_column(tile), (int64_t)first * QUAD_THREADS),
               tile_run(tile, elements));
     }

@@ -171,11 +171,11 @@ static void apply_buffer(loop_nest *nest, const schedule_step *step)
     sym rows =
         lower_round_up(span_max_length(nest_span(nest, ROLE_ROW)), step->lanes ? step->lanes : 1);
     span columns = nest_span(nest, ROLE_COLUMN);
-    sym lines = sym_const(nest->ring_lines ? nest->ring_lines : 1);
+    sym lines = sym_const(nest->ring_capacity ? nest->ring_capacity : 1);
     memory_block block =
         nest_new_block(nest, step->dtype, sym_mul(lines, rows), step->amount, columns);
     block.element.offset =
-        sym_add(block.element.offset, sym_mul(nest->ring_line, sym_mul(rows, step->amount)));
+        sym_add(block.element.offset, sym_mul(nest->ring_slot, sym_mul(rows, step->amount)));
     nest->buffers[step->stage] = block;
     const fused_node *result = nest->stage->result.node;
     block.element.offset = sym_sub(block.element.offset, columns.index);

@@ -2,18 +2,19 @@
 
 #include "base/integer.h"
 
-/* A thread that has just done the line above, in the same image, still holds the lines that their
- * windows share. */
-static loop_value *first_missing_tap(loop_nest *nest, loop_value *line, sym y)
+/* A thread that has just done the line above, in the same image, still holds the input lines that
+ * their windows share. */
+static loop_value *first_missing_filter_y(loop_nest *nest, loop_value *output_line, sym y)
 {
     loop_function *fn = nest->lower.fn;
     const windowed_product *windows = nest->stage->result.node->windows;
-    int64_t shared = int_max(windows->taps.sizes[0].value - windows->parts.view.steps[1].value, 0);
-    loop_value *follows = loop_binary(fn, LOOP_EQ, nest_exchange_note(nest, line),
-                                      loop_with_int(fn, LOOP_SUB, line, 1));
+    /* The filter's height less the vertical stride. */
+    int64_t overlap = int_max(windows->taps.sizes[0].value - windows->parts.view.steps[1].value, 0);
+    loop_value *follows = loop_binary(fn, LOOP_EQ, nest_swap_cache_tag(nest, output_line),
+                                      loop_with_int(fn, LOOP_SUB, output_line, 1));
     loop_value *is_below_top = loop_with_int(fn, LOOP_NE, lower_scalar(&nest->lower, y), 0);
-    return loop_select(fn, loop_binary(fn, LOOP_AND, follows, is_below_top), loop_index(fn, shared),
-                       loop_index(fn, 0));
+    return loop_select(fn, loop_binary(fn, LOOP_AND, follows, is_below_top),
+                       loop_index(fn, overlap), loop_index(fn, 0));
 }
 
 span line_buffer_open(loop_nest *nest, const kernel_axis *pixels)
@@ -23,18 +24,21 @@ span line_buffer_open(loop_nest *nest, const kernel_axis *pixels)
     const fused_node *product = nest->stage->result.node;
     const window_parts *parts = &product->windows->parts;
     const shape *image = &product->operands[0]->shape;
-    sym taps = product->windows->taps.sizes[0];
-    loop_value *line = loop_binary(fn, LOOP_DIV, nest_span(nest, ROLE_ROW).begin,
-                                   lower_scalar(lower, product->shape.sizes[2]));
+    sym filter_height = product->windows->taps.sizes[0];
+    loop_value *output_line = loop_binary(fn, LOOP_DIV, nest_span(nest, ROLE_ROW).begin,
+                                          lower_scalar(lower, product->shape.sizes[2]));
+    /* A window position is (image, y, x, filter y, ...), and a source's is (image, y, x, channel).
+     */
     position window = {0};
     position_unflatten(&window, &product->shape, 0, 2,
-                       lower_bind(lower, "line", line, shape_span(&product->shape, 0, 2)));
-    loop_value *tap = loop_for(fn, LOOP_SERIAL, first_missing_tap(nest, line, window.at[1]),
-                               lower_scalar(lower, taps), 1);
-    window.at[3] = lower_bind(lower, "tap", tap, taps);
+                       lower_bind(lower, "line", output_line, shape_span(&product->shape, 0, 2)));
+    loop_value *filter_y =
+        loop_for(fn, LOOP_SERIAL, first_missing_filter_y(nest, output_line, window.at[1]),
+                 lower_scalar(lower, filter_height), 1);
+    window.at[3] = lower_bind(lower, "filter_y", filter_y, filter_height);
     position at = position_through(&parts->view, parts->sizes.rank, image->rank, &window);
-    nest->ring_lines = taps.value;
-    nest->ring_line = sym_mod(at.at[1], taps);
+    nest->ring_capacity = filter_height.value;
+    nest->ring_slot = sym_mod(at.at[1], filter_height);
 
     if (parts->pad)
         at.at[1] = sym_sub(at.at[1], parts->pad->pad_before[1]);
@@ -49,8 +53,8 @@ void line_buffer_close(loop_nest *nest)
 {
     loop_end(nest->lower.fn);
     loop_end(nest->lower.fn);
-    nest->ring_lines = 0;
-    nest->ring_line = sym_const(0);
+    nest->ring_capacity = 0;
+    nest->ring_slot = sym_const(0);
 }
 
 memory_ref line_buffer_locate(const loop_nest *nest, const fused_node *product, sym padded_line,

@@ -6,8 +6,8 @@
 
 #include "codegen/schedule/nest.h"
 
-/* Opens a loop over the lines that the current stage's rows need and the ring lacks. Returns one
- * line, as a span of the image's pixels. */
+/* Opens a loop over the input lines that the current output line needs and the ring lacks. Returns
+ * the current one, as a span of the input's pixels. */
 span line_buffer_open(loop_nest *nest, const kernel_axis *pixels);
 void line_buffer_close(loop_nest *nest);
 

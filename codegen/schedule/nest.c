@@ -96,14 +96,14 @@ memory_block nest_buffer_of(const loop_nest *nest, const fused_node *product)
 }
 
 /* The header starts as 0, so it holds each key plus 1. */
-loop_value *nest_exchange_note(loop_nest *nest, loop_value *key)
+loop_value *nest_swap_cache_tag(loop_nest *nest, loop_value *key)
 {
     loop_function *fn = nest->lower.fn;
-    ENSURE(nest->notes < RT_CHECKPOINT_WORD);
-    loop_value *note =
-        loop_address(fn, nest->lower.scratch, DG_INT64, loop_index(fn, nest->notes++));
-    loop_value *earlier = loop_load_ordered(fn, note, DG_INT64);
-    loop_store(fn, note, loop_with_int(fn, LOOP_ADD, key, 1), NULL);
+    ENSURE(nest->cache_tags < RT_CHECKPOINT_WORD);
+    loop_value *tag =
+        loop_address(fn, nest->lower.scratch, DG_INT64, loop_index(fn, nest->cache_tags++));
+    loop_value *earlier = loop_load_ordered(fn, tag, DG_INT64);
+    loop_store(fn, tag, loop_with_int(fn, LOOP_ADD, key, 1), NULL);
     return loop_with_int(fn, LOOP_SUB, earlier, 1);
 }
 
@@ -111,5 +111,5 @@ void nest_begin_if_not_cached(loop_nest *nest, sym key)
 {
     loop_function *fn = nest->lower.fn;
     loop_value *current = lower_scalar(&nest->lower, key);
-    loop_if(fn, loop_binary(fn, LOOP_NE, nest_exchange_note(nest, current), current));
+    loop_if(fn, loop_binary(fn, LOOP_NE, nest_swap_cache_tag(nest, current), current));
 }

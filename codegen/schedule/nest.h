@@ -22,15 +22,15 @@ struct loop_nest {
     map spans;             /* By axis: the range that the enclosing steps have left. */
     int team;              /* How many threads run the code being emitted together. */
     loop_value *task_rest; /* What is left of the task number for later STEP_PARALLELs. */
-    int notes;             /* Words of the scratch header in use. */
+    int cache_tags;        /* Words of the scratch header in use. */
     accumulator total;
     memory_block *buffers; /* By stage. */
     memory_block staged[MAX_STAGE_OPERANDS];
 
     /* While stages fill a line buffer: the lines that it holds, and which they write. Otherwise 0.
      */
-    int64_t ring_lines;
-    sym ring_line;
+    int64_t ring_capacity;
+    sym ring_slot;
 
     /* For a stream, by row: the running maximum, the running sum, and the rescaling factor. */
     memory_ref carried[3];
@@ -59,7 +59,7 @@ memory_block nest_buffer_of(const loop_nest *nest, const fused_node *product);
 
 /* Records the key, and returns the one that this thread last recorded here in this launch, or -1.
  */
-loop_value *nest_exchange_note(loop_nest *nest, loop_value *key);
+loop_value *nest_swap_cache_tag(loop_nest *nest, loop_value *key);
 
 /* Opens a block that is skipped if this thread last reached it, in this launch, with the same
  * key. */

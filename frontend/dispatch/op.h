@@ -87,7 +87,7 @@ typedef struct op_def {
 
     /* Checks the op's requirements, and canonicalises the arguments for the other functions: axes
      * count from the front, and no size is -1. It sets `result_count` unless that is 1. Only here
-     * may an op branch. */
+     * may an op branch, and in `layout` if `branches_on_view` is set. */
     void (*check)(op_call *call);
 
     /* The shape function: the results' dtypes and sizes. Eager mode never calls it, and a trace

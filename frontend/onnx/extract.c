@@ -92,7 +92,7 @@ static void drop_dead_nodes(arena *owner, onnx_graph *graph)
         need_all(&needed, &node->inputs);
         for (int j = 0; j < node->attributes.count; j++) {
             if (node->attributes.items[j].graph)
-                need_all(&needed, &node->attributes.items[j].graph->captures);
+                need_all(&needed, &node->attributes.items[j].graph->outer_values);
         }
     }
     graph->nodes.items = live + first;

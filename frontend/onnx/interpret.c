@@ -10,7 +10,7 @@ typedef struct onnx_scope {
     const onnx_graph *graph;
     arena *arena;
     map values;
-    dg_tensors captures;
+    dg_tensors outer_values;
     const onnx_call *caller; /* The node that called the enclosing function, or NULL. */
     int depth;
     int *nodes_left;
@@ -89,17 +89,17 @@ static void call_function(const onnx_call *call)
 
 dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph)
 {
-    dg_tensor **values = ARENA_ARRAY(scratch(), dg_tensor *, graph->captures.count);
-    for (int i = 0; i < graph->captures.count; i++)
-        values[i] = look_up(call->scope, graph->captures.items[i]);
-    return (dg_tensors){graph->captures.count, values};
+    dg_tensor **values = ARENA_ARRAY(scratch(), dg_tensor *, graph->outer_values.count);
+    for (int i = 0; i < graph->outer_values.count; i++)
+        values[i] = look_up(call->scope, graph->outer_values.items[i]);
+    return (dg_tensors){graph->outer_values.count, values};
 }
 
 void onnx_interpret_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                          dg_tensor *const *captures, dg_tensor **outputs)
+                          dg_tensor *const *outer_values, dg_tensor **outputs)
 {
     onnx_scope scope = scope_inside(call, graph);
-    scope.captures = (dg_tensors){graph->captures.count, captures};
+    scope.outer_values = (dg_tensors){graph->outer_values.count, outer_values};
     scope.caller = call->scope->caller;
     run_graph(scope, inputs, graph->inputs.count, outputs, graph->outputs.count);
 }
@@ -172,8 +172,8 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
     const onnx_graph *graph = scope.graph;
     scope.arena = scratch();
     count_step(&scope);
-    for (int i = 0; i < scope.captures.count; i++)
-        define(&scope, graph->captures.items[i], scope.captures.items[i]);
+    for (int i = 0; i < scope.outer_values.count; i++)
+        define(&scope, graph->outer_values.items[i], scope.outer_values.items[i]);
     for (int i = 0; i < input_count; i++)
         define(&scope, graph->inputs.items[i].name, inputs[i]);
     for (int i = 0; i < graph->nodes.count; i++)

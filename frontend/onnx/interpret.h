@@ -25,9 +25,9 @@ void onnx_interpret(const onnx_file *file, dg_tensor *const *inputs, dg_tensor *
 /* The outer values that a subgraph in one of the node's attributes reads, in the scratch arena. */
 dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph);
 
-/* Interprets such a graph, which sees `captures` under those names. */
+/* Interprets such a graph, which sees `outer_values` under those names. */
 void onnx_interpret_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                          dg_tensor *const *captures, dg_tensor **outputs);
+                          dg_tensor *const *outer_values, dg_tensor **outputs);
 
 /* The node's attribute, or inside a function the one that it refers to. NULL if there is none. */
 const onnx_attribute *onnx_find_attribute(const onnx_call *call, const char *name);

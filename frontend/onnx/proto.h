@@ -83,7 +83,7 @@ typedef struct onnx_graph {
     onnx_port_vec initialised_inputs; /* Those that `inputs` leaves out. */
     onnx_port_vec outputs;
     map initialisers;            /* By name, each an onnx_tensor. */
-    string_vec captures;         /* Set by onnx_resolve: the names that it reads from outside. */
+    string_vec outer_values;     /* Set by onnx_resolve: the names that it reads from outside. */
     const char *exported_ranges; /* As PyTorch's exporter wrote them, or NULL. */
 } onnx_graph;
 

@@ -103,8 +103,8 @@ static string_vec needs_of(resolver *self, const onnx_node *node)
         onnx_graph *inner = node->attributes.items[i].graph;
         if (inner)
             resolve_graph(self, inner);
-        for (int j = 0; inner && j < inner->captures.count; j++)
-            VEC_PUSH(scratch(), &needs, inner->captures.items[j]);
+        for (int j = 0; inner && j < inner->outer_values.count; j++)
+            VEC_PUSH(scratch(), &needs, inner->outer_values.items[j]);
     }
     return needs;
 }
@@ -130,7 +130,7 @@ static pending *source_of(ordering *order, const char *name)
 {
     pending *source = map_get_string(&order->sources, name);
     if (!source && !map_get_string(&order->graph->initialisers, name)) {
-        VEC_PUSH(order->file->arena, &order->graph->captures, name);
+        VEC_PUSH(order->file->arena, &order->graph->outer_values, name);
         add_source(order, name, &order->given);
     }
     return source;
@@ -192,9 +192,9 @@ static void resolve_closed_graph(resolver *self, onnx_graph *graph, const map *o
 {
     self->opsets = opsets;
     resolve_graph(self, graph);
-    if (graph->captures.count > 0)
+    if (graph->outer_values.count > 0)
         wire_fail(self->file->path, "it uses '%s', which nothing defines",
-                  graph->captures.items[0]);
+                  graph->outer_values.items[0]);
 }
 
 void onnx_resolve(onnx_file *file)

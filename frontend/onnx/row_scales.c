@@ -127,8 +127,8 @@ static void scale_rows_in(const onnx_graph *graph)
             add_reader(&index, node->inputs.items[k], node);
         for (int k = 0; k < node->attributes.count; k++) {
             const onnx_graph *body = node->attributes.items[k].graph;
-            for (int c = 0; body && c < body->captures.count; c++)
-                (void)map_add_string(scratch(), &index.escaping, body->captures.items[c]);
+            for (int c = 0; body && c < body->outer_values.count; c++)
+                (void)map_add_string(scratch(), &index.escaping, body->outer_values.items[c]);
             if (body)
                 scale_rows_in(body);
         }

@@ -182,8 +182,8 @@ signature *signature_pinned(arena *owner, const signature *general, const int64_
         space_add_dim(result->space, each, dim_source_range(general->sources.items[id]));
     }
     space_declare(result->space, true);
-    for (int i = 0; i < result->space->pinned.count; i++)
-        result->space->pinned.items[i].why = "calls often have this size";
+    for (int i = 0; i < result->space->static_equalities.count; i++)
+        result->space->static_equalities.items[i].why = "calls often have this size";
     return result;
 }
 

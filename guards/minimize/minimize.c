@@ -103,7 +103,7 @@ static void minimize_group(arena *owner, guard_vec *all, int count, const int_ve
 guard_set guards_minimize(const space *dims, const guard_vec *traced)
 {
     guard_set set = {0};
-    guards_append(dims->arena, &set.recorded, &dims->pinned);
+    guards_append(dims->arena, &set.recorded, &dims->static_equalities);
     guards_append(dims->arena, &set.recorded, traced);
     guard_vec all = split_conjunctions(&set.recorded);
     int count = all.count;

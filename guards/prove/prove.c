@@ -65,7 +65,7 @@ static signature *signature_for_call(request *r, arena *owner)
 static signature *signature_without_example(request *r, arena *owner)
 {
     signature *inputs = signature_new(owner, &r->terms, &r->leaves, &r->rules);
-    if (inputs->space->pinned.count == 0)
+    if (inputs->space->static_equalities.count == 0)
         return inputs;
     contract loose = contract_copy(scratch(), &r->terms);
     loose.declarations.cover = false;

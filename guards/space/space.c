@@ -139,7 +139,7 @@ void space_declare(space *subject, bool skips_unknown)
                      .where = each->where,
                      .why = is_declared ? "the dim is declared static"
                                         : "the policy compiles for the size that it sees"};
-        VEC_PUSH(subject->arena, &subject->pinned, pin);
+        VEC_PUSH(subject->arena, &subject->static_equalities, pin);
     }
 }
 
@@ -181,7 +181,7 @@ void space_expect_satisfiable(const space *subject)
 
 sym space_domain(const space *subject)
 {
-    return sym_and(guards_all(&subject->declared), guards_all(&subject->pinned));
+    return sym_and(guards_all(&subject->declared), guards_all(&subject->static_equalities));
 }
 
 int64_t *space_example(const space *subject)

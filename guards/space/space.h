@@ -31,8 +31,8 @@ typedef struct space {
     sym_env *env;
     VEC(dim) dims; /* By symbol id, declared dims first. This orders counterexamples. */
     declarations declarations;
-    guard_vec declared; /* The declarations, as conditions. */
-    guard_vec pinned;   /* An equality for each static dim. */
+    guard_vec declared;          /* The declarations, as conditions. */
+    guard_vec static_equalities; /* An equality for each static dim. */
 } space;
 
 #define SIZE_RANGE ((sym_range){0, INT64_MAX})
@@ -48,7 +48,7 @@ dim *space_find_dim(const space *subject, const char *name);
  * DG_ERROR_DECLARATION, or with `skips_unknown` drops the declaration that mentions it. */
 void space_declare(space *subject, bool skips_unknown);
 
-/* As space_declare, but an unknown name becomes a free dim, and no dim is pinned. */
+/* As space_declare, but an unknown name becomes a free dim, and no dim is static. */
 void space_declare_adding_dims(space *subject);
 
 /* A space for the declarations alone, where every name that they use is a dim. */
@@ -57,7 +57,7 @@ space *space_of_declarations(arena *owner, const declarations *declared);
 /* Raises DG_ERROR_DECLARATION if the declarations are proven to allow no size. */
 void space_expect_satisfiable(const space *subject);
 
-/* The conjunction of `declared` and `pinned`. */
+/* The conjunction of `declared` and `static_equalities`. */
 sym space_domain(const space *subject);
 
 /* The dims' examples by symbol id, in the scratch arena. */

@@ -59,7 +59,7 @@ static path *trace_merged(bool bare, void *context)
 static guard_vec facts_within(const space *dims, const zone *within)
 {
     guard_vec facts = {0};
-    guards_append(scratch(), &facts, &dims->pinned);
+    guards_append(scratch(), &facts, &dims->static_equalities);
     sym known = sym_and(space_domain(dims), guards_all(&within->guards));
     for (int id = 0; id < within->dim_count; id++) {
         sym fixed = sym_eq(dims->dims.items[id].symbol, sym_const(within->example[id]));
@@ -105,19 +105,19 @@ static const path *interpret_unguarded(const merging *m, void *program, int_vec 
 /* Whether `program` and the zone's own program build the same graph at every size of the zone. */
 static bool agree_within(merging *m, void *program, const zone *within, int_vec units)
 {
-    guard_vec pinned = m->dims->pinned;
+    guard_vec static_equalities = m->dims->static_equalities;
     CATCH(frame) {
-        m->dims->pinned = pinned;
+        m->dims->static_equalities = static_equalities;
         if (must_propagate_error(error_status()))
             raise_again();
         return false;
     }
     space_set_example(m->dims, within->example, within->dim_count);
-    m->dims->pinned = facts_within(m->dims, within);
+    m->dims->static_equalities = facts_within(m->dims, within);
     const path *other = interpret_unguarded(m, program, units);
     const path *own =
         other->error || other->events.count ? NULL : interpret_unguarded(m, within->program, units);
-    m->dims->pinned = pinned;
+    m->dims->static_equalities = static_equalities;
     return own && !own->error && traced_same(m, own, other);
 }
 

@@ -10,7 +10,7 @@
 #include "ir/graph.h"
 
 typedef struct path {
-    guard_vec events;      /* Guards and requirements in order, in the space's environment. */
+    guard_vec events;      /* The path condition: guards and requirements, in order. */
     const dg_error *error; /* Why the model refused the example; NULL if the trace is complete. */
     bool failed_last;      /* The refusal was caused by the last event, a requirement. */
     const ir_graph *graph; /* This and `input_names` are set for a complete trace. */

@@ -59,7 +59,7 @@ sym_env *trace_env_new(arena *owner, const trace_task *task)
     sym_env *env = sym_env_new(owner);
     for (int id = 0; id < dims->dims.count; id++)
         trace_env_symbol(env, &dims->dims.items[id]);
-    assume_all(env, &dims->pinned);
+    assume_all(env, &dims->static_equalities);
     if (!task->is_bare)
         assume_declarations(env, dims, task->skips_long_lists);
     return env;

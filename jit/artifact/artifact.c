@@ -6,7 +6,7 @@
 #include "frontend/onnx/load.h"
 #include "jit/artifact/compiler_part.h"
 #include "jit/compile/stale_variants.h"
-#include "jit/function/dispatcher.h"
+#include "jit/function/selector.h"
 #include "runtime/custom/registry.h"
 #include "runtime/saved.h"
 
@@ -26,12 +26,12 @@ static void list_custom_ops(const rt_program *program, string_vec *schemas, map 
     }
 }
 
-static string_vec custom_ops_called(const rt_dispatcher *dispatcher)
+static string_vec custom_ops_called(const rt_variant_selector *selector)
 {
     string_vec schemas = {0};
     map listed = {0};
-    for (int i = 0; i < dispatcher->routes.count; i++)
-        list_custom_ops(dispatcher->routes.items[i].program, &schemas, &listed);
+    for (int i = 0; i < selector->routes.count; i++)
+        list_custom_ops(selector->routes.items[i].program, &schemas, &listed);
     return schemas;
 }
 
@@ -66,17 +66,17 @@ dg_status dg_function_save(dg_function *function, const char *file)
                     "the function has no variant to save; call dg_prepare first");
     for (int id = 0; id < function->variants.count; id++)
         expect_savable(function->variants.items[id]);
-    const rt_dispatcher *dispatcher = dispatcher_to_save(&function->variants);
+    const rt_variant_selector *selector = selector_to_save(&function->variants);
     archive *io = archive_for_writing(scratch());
     dg_model_info info = function->model->info;
-    string_vec schemas = custom_ops_called(dispatcher);
+    string_vec schemas = custom_ops_called(selector);
     info.custom_ops = schemas.items;
     info.custom_op_count = schemas.count;
     rt_serialize_model_info(io, &info);
-    rt_dispatcher_write(io, dispatcher);
+    rt_variant_selector_write(io, selector);
     serialize_contract(io, &function->terms);
-    for (int i = 0; i < dispatcher->routes.count; i++) {
-        const rt_route *route = &dispatcher->routes.items[i];
+    for (int i = 0; i < selector->routes.count; i++) {
+        const rt_route *route = &selector->routes.items[i];
         serialize_variant(io, NULL, function->variants.items[route->variant], route);
     }
     archive_save(io, file);
@@ -148,17 +148,17 @@ void artifact_restore(dg_function *function)
     function->options.no_recompile = true;
     arena *owner = &function->compiled;
     archive *io = archive_continue(owner, function->model->saved);
-    const rt_dispatcher *dispatcher = rt_dispatcher_read(io, owner, &function->model->info);
+    const rt_variant_selector *selector =
+        rt_variant_selector_read(io, owner, &function->model->info);
     serialize_contract(io, &function->terms);
-    for (int id = 0; id < dispatcher->routes.count; id++)
+    for (int id = 0; id < selector->routes.count; id++)
         VEC_PUSH(owner, &function->variants, ARENA_NEW(owner, variant));
-    for (int i = 0; i < dispatcher->routes.count; i++) {
-        const rt_route *route = &dispatcher->routes.items[i];
+    for (int i = 0; i < selector->routes.count; i++) {
+        const rt_route *route = &selector->routes.items[i];
         serialize_variant(io, owner, function->variants.items[route->variant], route);
     }
-    function->device = rt_saved_device(dispatcher, function->options.device);
+    function->device = rt_saved_device(selector, function->options.device);
     /* Code for another architecture cannot run here, but its guards can still be evaluated. */
-    function->dispatcher =
-        dispatcher->select ? dispatcher : dispatcher_new(owner, &function->variants);
+    function->selector = selector->select ? selector : selector_new(owner, &function->variants);
     function_check_declarations(function);
 }

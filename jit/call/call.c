@@ -22,17 +22,17 @@ const dg_call_info *dg_last_call(void)
 }
 
 /* A read-side critical section: while one is open, dg_refresh frees nothing that is reachable from
- * the function's dispatcher. */
+ * the function's selector. */
 typedef struct read_section {
     dg_function *function; /* NULL unless it is open. */
     bool served;
 } read_section;
 
-static const rt_dispatcher *read_section_open(read_section *self, dg_function *function)
+static const rt_variant_selector *read_section_open(read_section *self, dg_function *function)
 {
     self->function = function;
     atomic_fetch_add(&function->uses_begun, 1);
-    return function->dispatcher;
+    return function->selector;
 }
 
 static void read_section_close(read_section *self)
@@ -60,15 +60,15 @@ static int64_t count_numbers_and_parts(dg_tensor *const *inputs, int input_count
 static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tensor *const *inputs,
                           int input_count)
 {
-    if (wanted->kind == RT_EXTRA_SPECIALS)
+    if (wanted->kind == RT_EXTRA_NUMBER_AND_PART_COUNT)
         return count_numbers_and_parts(inputs, input_count);
     if (wanted->kind == RT_EXTRA_AUTOGRAD)
         return wanted->index < 0 ? inputs_bypass_autograd(inputs, input_count)
-                                 : effects_fit_call(&frame->dispatcher->routes.items[wanted->index],
+                                 : effects_fit_call(&frame->selector->routes.items[wanted->index],
                                                     inputs, input_count);
     if (wanted->kind != RT_EXTRA_IS_NUMBER)
         return rt_frame_derive(frame, wanted);
-    const dg_tensor *tensor = arguments_find(inputs, &frame->dispatcher->slots.items[wanted->slot]);
+    const dg_tensor *tensor = arguments_find(inputs, &frame->selector->slots.items[wanted->slot]);
     return tensor && tensor->is_number;
 }
 
@@ -76,8 +76,8 @@ static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tens
  * bypasses autograd, and the guards need to know no more than that. */
 static bool bind_fast_path(rt_frame *frame, dg_tensor *const *inputs, int input_count)
 {
-    const rt_dispatcher *dispatcher = frame->dispatcher;
-    if (!dispatcher->fast_path_extras || dispatcher->slots.count != input_count)
+    const rt_variant_selector *selector = frame->selector;
+    if (!selector->fast_path_extras || selector->slots.count != input_count)
         return false;
     const rt_tensor **tensors = frame->tensors;
     for (int i = 0; i < input_count; i++) {
@@ -87,7 +87,7 @@ static bool bind_fast_path(rt_frame *frame, dg_tensor *const *inputs, int input_
             return false;
         tensors[i] = &tensor->plain;
     }
-    frame->extras = dispatcher->fast_path_extras;
+    frame->extras = selector->fast_path_extras;
     return true;
 }
 
@@ -95,22 +95,22 @@ static bool bind_fast_path(rt_frame *frame, dg_tensor *const *inputs, int input_
 static void bind_any_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
 {
     static const rt_tensor absent = {.dtype = -1};
-    const rt_dispatcher *dispatcher = frame->dispatcher;
-    for (int slot = 0; slot < dispatcher->slots.count; slot++) {
-        const dg_tensor *tensor = arguments_find(inputs, &dispatcher->slots.items[slot]);
+    const rt_variant_selector *selector = frame->selector;
+    for (int slot = 0; slot < selector->slots.count; slot++) {
+        const dg_tensor *tensor = arguments_find(inputs, &selector->slots.items[slot]);
         frame->tensors[slot] =
             tensor && !tensor->poison && !tensor->value ? &tensor->plain : &absent;
     }
-    for (int i = 0; i < dispatcher->extras.count; i++)
-        frame->extras[i] = read_extra(frame, &dispatcher->extras.items[i], inputs, input_count);
+    for (int i = 0; i < selector->extras.count; i++)
+        frame->extras[i] = read_extra(frame, &selector->extras.items[i], inputs, input_count);
 }
 
-static const rt_route *find_route(rt_frame *frame, const rt_dispatcher *dispatcher,
+static const rt_route *find_route(rt_frame *frame, const rt_variant_selector *selector,
                                   dg_tensor *const *inputs, int input_count)
 {
-    if (!dispatcher)
+    if (!selector)
         return NULL;
-    rt_frame_bind(frame, dispatcher);
+    rt_frame_bind(frame, selector);
     if (!bind_fast_path(frame, inputs, input_count))
         bind_any_call(frame, inputs, input_count);
     return rt_frame_select(frame);
@@ -127,12 +127,12 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
     stale_drop_if_any(function);
     int count = function->model->info.input_count;
     /* Another thread may have compiled a matching variant while this one waited for the lock. */
-    if (inputs ? find_route(&frame, function->dispatcher, inputs, count) != NULL
+    if (inputs ? find_route(&frame, function->selector, inputs, count) != NULL
                : function->variants.count > 0)
         return (dg_call_info){0};
     rt_miss miss = explain_miss(function, inputs);
     dg_call_info call = compile_for_call(function, inputs, &miss);
-    ENSURE(!inputs || find_route(&frame, function->dispatcher, inputs, count));
+    ENSURE(!inputs || find_route(&frame, function->selector, inputs, count));
     return call;
 }
 
@@ -264,13 +264,13 @@ static const rt_route *route_for_buffers(read_section *use, rt_frame *frame, dg_
 {
     int count = function->model->info.input_count;
     stale_drop_if_any(function);
-    const rt_dispatcher *dispatcher = read_section_open(use, function);
-    if (!dispatcher || !dispatcher->fast_path_extras || dispatcher->slots.count != count ||
+    const rt_variant_selector *selector = read_section_open(use, function);
+    if (!selector || !selector->fast_path_extras || selector->slots.count != count ||
         function->record_file >= 0 || trace_graph())
         return NULL;
-    rt_frame_bind(frame, dispatcher);
+    rt_frame_bind(frame, selector);
     rt_frame_take_buffers(frame, inputs);
-    frame->extras = dispatcher->fast_path_extras;
+    frame->extras = selector->fast_path_extras;
     const rt_route *route = rt_frame_select(frame);
     const call_effects *effects = route ? route->effects : NULL;
     return effects && !effects->is_simple ? NULL : route;
@@ -283,10 +283,10 @@ static const bool *list_numbers(const dg_function *function)
 {
     int count = function->model->info.input_count;
     bool *are_numbers = ARENA_ARRAY(scratch(), bool, count);
-    const rt_dispatcher *dispatcher = function->dispatcher;
-    if (!captured_model_of(function->model) || !dispatcher || dispatcher->routes.count == 0)
+    const rt_variant_selector *selector = function->selector;
+    if (!captured_model_of(function->model) || !selector || selector->routes.count == 0)
         return are_numbers;
-    const rt_route *route = &dispatcher->routes.items[0];
+    const rt_route *route = &selector->routes.items[0];
     for (int i = 0; route->spec_count == count && i < count; i++)
         are_numbers[i] = route->specs[i].is_number;
     return are_numbers;
@@ -339,7 +339,7 @@ dg_status dg_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buf
 
 dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 {
-    CATCH(frame)
+    CATCH(handler)
         return error_status();
     EXPECT_NOT_NULL(function);
     if (trace_graph())
@@ -360,10 +360,10 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
     if (count > 0)
         EXPECT_NOT_NULL(inputs);
     stale_drop_if_any(function);
-    const rt_dispatcher *dispatcher = read_section_open(&use, function);
+    const rt_variant_selector *selector = read_section_open(&use, function);
     const rt_route *found = NULL;
     do
-        found = find_route(&frame, dispatcher, inputs, count);
+        found = find_route(&frame, selector, inputs, count);
     while (--repeats > 0);
     *chosen = found ? found->variant : -1;
     return DG_OK;

@@ -13,11 +13,11 @@ rt_miss explain_miss(const dg_function *function, dg_tensor *const *inputs)
         const leaf *each = &leaves.items[i];
         given[i] = (rt_argument){each->key, each->name, &each->plain, each->is_number};
     }
-    rt_dispatcher candidates = *function->dispatcher;
+    rt_variant_selector candidates = *function->selector;
     candidates.routes.items = ARENA_ARRAY(scratch(), rt_route, candidates.routes.count);
     candidates.routes.count = 0;
-    for (int i = 0; i < function->dispatcher->routes.count; i++) {
-        const rt_route *route = &function->dispatcher->routes.items[i];
+    for (int i = 0; i < function->selector->routes.count; i++) {
+        const rt_route *route = &function->selector->routes.items[i];
         if (effects_fit_call(route, inputs, function->model->info.input_count))
             candidates.routes.items[candidates.routes.count++] = *route;
     }

@@ -21,7 +21,7 @@ static rt_append_vec list_appends(void *owner)
         status == DG_ERROR_CONSTRAINT_VIOLATION)
         raise_again();
     function_lock(function);
-    return rt_dispatcher_appends(function->dispatcher);
+    return rt_variant_selector_appends(function->selector);
 }
 
 dg_status dg_function_session(dg_function *function, const dg_session_options *options,

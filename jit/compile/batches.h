@@ -2,7 +2,7 @@
 #ifndef DIMGUARD_JIT_COMPILE_BATCHES_H
 #define DIMGUARD_JIT_COMPILE_BATCHES_H
 
-#include "codegen/session.h"
+#include "codegen/context.h"
 #include "guards/prove/prove.h"
 
 /* Raises a constraint violation if the padding of that input can reach an output on some path. */

@@ -13,7 +13,7 @@
 #include "jit/compile/backward_pass.h"
 #include "jit/compile/batches.h"
 #include "jit/compile/states.h"
-#include "jit/function/dispatcher.h"
+#include "jit/function/selector.h"
 #include "runtime/miss.h"
 
 static void dump(const dg_function *function, int id, const char *stage, const char *contents)
@@ -62,7 +62,7 @@ static codegen_result generate(const dg_function *function, variant *described, 
     int64_t misses = cache ? cache->misses : 0;
     if (cache)
         cache->subject = cache_subject_digest(described, graph);
-    codegen_result code = codegen_compile(function->session, graph, function->options.dump_dir,
+    codegen_result code = codegen_compile(function->codegen, graph, function->options.dump_dir,
                                           arena_format(scratch(), "variant%d", described->info.id));
     described->info.is_from_cache = cache && cache->misses == misses;
     return code;
@@ -137,12 +137,12 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     variants.items[first]->is_for_hot_sizes = added->specializes != NULL;
     variants.items[first]->specializes = added->specializes;
     double guards_start = clock_seconds();
-    const rt_dispatcher *dispatcher = dispatcher_new(owner, &variants);
+    const rt_variant_selector *selector = selector_new(owner, &variants);
     leading->seconds.llvm += clock_seconds() - guards_start;
     leading->seconds.total += clock_seconds() - guards_start;
     for (int assembly = 0; function->options.dump_dir && assembly < 2; assembly++)
         file_write_text(function->options.dump_dir, assembly ? "guards.s" : "guards.ll",
-                        dispatcher_listing(scratch(), &variants, assembly));
+                        selector_listing(scratch(), &variants, assembly));
     contract terms = function->terms;
     const space *declared = function->declared;
     if (proven->terms.marked_axes.count > terms.marked_axes.count) {
@@ -164,7 +164,7 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     if (!added->specializes)
         function->stale_reason = NULL;
     function->compile_seconds += call.compile_seconds;
-    function->dispatcher = dispatcher;
+    function->selector = selector;
     for (int id = first; id < variants.count; id++)
         announce(function, &variants.items[id]->info);
     return call;
@@ -218,7 +218,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     for (int id = 0; id < proven.paths.count; id++) {
         const path *taken = proven.paths.items[id];
         variant *created = describe_path(function, &proven, id, id);
-        memories[id] = codegen_measure(function->session, taken->traced->trace.graph);
+        memories[id] = codegen_measure(function->codegen, taken->traced->trace.graph);
         variant_set_memory(created, taken, memories[id]);
         infos[id] = &created->info;
     }

@@ -31,7 +31,7 @@ proof prove_specialized(const dg_function *function, arena *owner, const hot_cal
     if (!general || !general->effects->is_simple)
         return (proof){0};
     const signature *inputs = general->proven.signature;
-    if (inputs->space->pinned.count == inputs->sources.count)
+    if (inputs->space->static_equalities.count == inputs->sources.count)
         return (proof){0};
     /* Like the general variant, this one serves only calls that give autograd nothing to record. */
     modes_hold((modes){.no_grad = true});

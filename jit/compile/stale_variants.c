@@ -1,7 +1,7 @@
 #include "jit/compile/stale_variants.h"
 
 #include "base/error.h"
-#include "jit/function/dispatcher.h"
+#include "jit/function/selector.h"
 
 static const dg_op *overridden_op(const variant *subject)
 {
@@ -35,7 +35,7 @@ void stale_drop_variants(dg_function *function)
     if (cause) {
         const char *reason =
             arena_format(owner, "the fake rule of %s was overridden", cause->info.qualified_name);
-        function->dispatcher = kept.count > 0 ? dispatcher_new(owner, &kept) : NULL;
+        function->selector = kept.count > 0 ? selector_new(owner, &kept) : NULL;
         function->variants = kept;
         function->stale_reason = reason;
     }

@@ -4,7 +4,7 @@
 
 #include <dimguard/inspect.h>
 
-#include "codegen/session.h"
+#include "codegen/context.h"
 #include "guards/prove/prove.h"
 
 /* Fills in the proof's states. `memories` has one for each path. */

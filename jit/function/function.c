@@ -88,13 +88,13 @@ static void start_session(dg_function *function)
     const dg_options *options = &function->options;
     if (options->cache || options->cache_dir)
         function->cache = code_cache_new(function->arena, options->cache_dir, options->cache_bytes);
-    function->session =
-        codegen_session_new(function->arena, (codegen_options){.target = options->target,
+    function->codegen =
+        codegen_context_new(function->arena, (codegen_options){.target = options->target,
                                                                .device = options->device,
                                                                .allow_tf32 = options->allow_tf32,
                                                                .threads = options->threads,
                                                                .cache = function->cache});
-    function->device = codegen_session_device(function->session);
+    function->device = codegen_context_device(function->codegen);
 }
 
 /* In a forked child, the threads whose calls were under way no longer exist. */

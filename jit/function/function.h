@@ -18,13 +18,13 @@ struct dg_function {
     const char *record_tag;
 
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
-    _Atomic(const rt_dispatcher *) dispatcher;
+    _Atomic(const rt_variant_selector *) selector;
     rt_buffer *frame_pool;
     struct hot_sizes *hot; /* NULL unless it is to specialise in the background. */
     /* The count of fake rule overrides at the last check for stale variants. */
     _Atomic int64_t overrides_seen;
 
-    /* The dispatcher is in use while uses_begun exceeds the sum of the other two. */
+    /* The selector is in use while uses_begun exceeds the sum of the other two. */
     atomic_llong uses_begun;
     atomic_llong calls_served;
     atomic_llong other_uses_ended;
@@ -35,8 +35,8 @@ struct dg_function {
     contract terms;
     const space *declared; /* The conditions of `terms`. */
     code_cache *cache;     /* May be NULL. */
-    codegen_session *session;
-    arena compiled; /* Holds the variants and dispatchers. */
+    codegen_context *codegen;
+    arena compiled; /* Holds the variants and selectors. */
     variant_vec variants;
     const char *stale_reason; /* Why some were dropped since the last compile, or NULL. */
     int compiles;

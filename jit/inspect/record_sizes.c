@@ -82,7 +82,7 @@ void record_call(dg_function *function, dg_tensor *const *inputs)
     arena_defer(scratch(), release_json, row);
     for (int i = 0; i < sizes.count; i++)
         json_object_set_new(row, sizes.dims[i], json_integer(sizes.sizes[i]));
-    if (json_object_set_new(row, SHAPE_LOG_MODEL_KEY, json_string(function->record_tag)) != 0)
+    if (json_object_set_new(row, SHAPES_FILE_MODEL_KEY, json_string(function->record_tag)) != 0)
         return;
     size_t length = json_dumpb(row, NULL, 0, 0);
     char *line = arena_alloc(scratch(), 1, length + 1);

@@ -8,14 +8,14 @@
 
 /* Each row says under this key which model was called, as NAME#IDENTITY. The name is only for
  * people. */
-#define SHAPE_LOG_MODEL_KEY "dimguard.model"
+#define SHAPES_FILE_MODEL_KEY "dimguard.model"
 
 /* Sets the function's `record_file`, which is -1 if nothing is to be recorded, and `record_tag`. */
 void record_open(dg_function *function);
 
 void record_call(dg_function *function, dg_tensor *const *inputs);
 
-/* The value of SHAPE_LOG_MODEL_KEY in the rows of the function's model. */
+/* The value of SHAPES_FILE_MODEL_KEY in the rows of the function's model. */
 const char *record_tag(arena *owner, const dg_function *function);
 
 #endif

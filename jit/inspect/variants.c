@@ -2,8 +2,8 @@
 #include "base/error.h"
 #include "base/options.h"
 #include "guards/evidence/evidence.h"
-#include "jit/function/dispatcher.h"
 #include "jit/function/function.h"
+#include "jit/function/selector.h"
 
 dg_status dg_function_stats(dg_function *function, dg_stats *out)
 {
@@ -83,7 +83,7 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
     const char *contents =
         listing == DG_LISTING_PROOFS
             ? evidence_of_paths(function_tracer(function), &function->terms.declarations, &paths)
-            : dispatcher_listing(scratch(), &function->variants, listing == DG_LISTING_GUARD_ASM);
+            : selector_listing(scratch(), &function->variants, listing == DG_LISTING_GUARD_ASM);
     *out = arena_strdup(scope_arena(), contents);
     return DG_OK;
 }

@@ -2,25 +2,27 @@
 #include "python/native/native.h"
 
 typedef struct python_sides {
-    PyObject *interpret; /* (holds, inputs) -> outputs */
+    PyObject *interpret; /* (is_then_side, inputs) -> outputs */
     PyObject *keep_alive;
     int input_count;
     int output_count;
 } python_sides;
 
 /* Runs inside `if_else`, which holds the GIL and propagates any exception. */
-static bool interpret_side(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user)
+static bool interpret_side(bool is_then_side, dg_tensor *const *inputs, dg_tensor **outputs,
+                           void *user)
 {
     const python_sides *sides = user;
-    OWNED PyObject *answer = PyObject_CallFunction(sides->interpret, "NN", PyBool_FromLong(holds),
-                                                   tensor_list(inputs, sides->input_count));
-    bool is_whole = answer && PyList_Append(sides->keep_alive, answer) == 0;
-    for (int i = 0; is_whole && i < sides->output_count; i++) {
+    OWNED PyObject *answer =
+        PyObject_CallFunction(sides->interpret, "NN", PyBool_FromLong(is_then_side),
+                              tensor_list(inputs, sides->input_count));
+    bool ok = answer && PyList_Append(sides->keep_alive, answer) == 0;
+    for (int i = 0; ok && i < sides->output_count; i++) {
         PyObject *each = PyList_GetItem(answer, i);
         outputs[i] = each ? tensor_from_object(each) : NULL;
-        is_whole = outputs[i] != NULL;
+        ok = outputs[i] != NULL;
     }
-    return is_whole;
+    return ok;
 }
 
 PyObject *if_else(PyObject *module, PyObject *arguments)
@@ -37,8 +39,9 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
     dg_tensor **inputs = (dg_tensor **)kept_memory(keep_alive, sides.input_count, sizeof *inputs);
     dg_tensor **outputs =
         (dg_tensor **)kept_memory(keep_alive, sides.output_count, sizeof *outputs);
-    /* Copied, since interpreting the sides changes the origin. */
-    OWNED PyObject *where = inputs && outputs ? PyBytes_FromString(current_origin()) : NULL;
+    /* Copied, since interpreting the sides overwrites the thread's source location. */
+    OWNED PyObject *where =
+        inputs && outputs ? PyBytes_FromString(current_source_location()) : NULL;
     if (!where)
         return NULL;
     for (int i = 0; i < sides.input_count; i++) {

@@ -214,7 +214,7 @@ extern PyObject *size_type;
 extern PyMethodDef size_functions[];
 
 /* The source location to which this thread's ops are attributed. */
-const char *current_origin(void);
+const char *current_source_location(void);
 
 /* An int if the size is a constant, and else a Size. */
 PyObject *size_object(dg_int size);

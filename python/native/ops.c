@@ -50,7 +50,7 @@ static PyObject *call_op(PyObject *module, PyObject *arguments)
     const dg_op *op = dg_op_find(name);
     if (!op)
         return raise_last_error();
-    dg_tensors results = dg_op_call_at(current_origin(), op, boxed.items, boxed.count);
+    dg_tensors results = dg_op_call_at(current_source_location(), op, boxed.items, boxed.count);
     return results.count == 1 ? tensor_object(results.items[0])
                               : tensor_list(results.items, results.count);
 }

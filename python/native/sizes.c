@@ -10,7 +10,7 @@ PyObject *size_type;
 
 static _Thread_local char origin[512];
 
-const char *current_origin(void)
+const char *current_source_location(void)
 {
     return origin;
 }

@@ -37,11 +37,11 @@ int *rt_usual_pairs(const rt_session_model *model)
     return pairs;
 }
 
-rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher)
+rt_append_vec rt_variant_selector_appends(const rt_variant_selector *selector)
 {
     rt_append_vec appends = {0};
-    for (int i = 0; dispatcher && i < dispatcher->routes.count; i++) {
-        const rt_host_program *host = rt_program_host(dispatcher->routes.items[i].program);
+    for (int i = 0; selector && i < selector->routes.count; i++) {
+        const rt_host_program *host = rt_program_host(selector->routes.items[i].program);
         for (int k = 0; k < host->append_count; k++)
             VEC_PUSH(scratch(), &appends, host->appends[k]);
     }

@@ -22,8 +22,8 @@ typedef struct rt_session_model {
     rt_append_vec (*appends)(void *owner);
 } rt_session_model;
 
-/* The appends of all routes, in the scratch arena. `dispatcher` may be NULL. */
-rt_append_vec rt_dispatcher_appends(const rt_dispatcher *dispatcher);
+/* The appends of all routes, in the scratch arena. `selector` may be NULL. */
+rt_append_vec rt_variant_selector_appends(const rt_variant_selector *selector);
 
 /* For each input, the output that its name pairs it with (past... and present...), or -1. In the
  * scratch arena. */

@@ -59,16 +59,16 @@ static const char *emulated_target(void)
     return getenv("DIMGUARD_TEST_TARGET");
 }
 
-codegen_session *trial_session(const char *target)
+codegen_context *trial_context(const char *target)
 {
-    return codegen_session_new(
+    return codegen_context_new(
         scratch(), (codegen_options){.target = target ? target : emulated_target(), .threads = 2});
 }
 
-trial *trial_new(codegen_session *session)
+trial *trial_new(codegen_context *context)
 {
     trial *test = ARENA_NEW(scratch(), trial);
-    test->session = session ? session : trial_session(NULL);
+    test->context = context ? context : trial_context(NULL);
     test->env = sym_env_new(scratch());
     test->graph = ir_graph_new(scratch(), test->env, false);
     test->fill = fill_small;
@@ -115,14 +115,14 @@ void trial_compile(trial *test)
 {
     ir_graph_finish(test->graph, test->outputs.items, test->outputs.count);
     ir_graph_verify(test->graph);
-    test->compiled = codegen_compile(test->session, test->graph, test->dump_dir, "trial");
+    test->compiled = codegen_compile(test->context, test->graph, test->dump_dir, "trial");
     rt_program_defer(scratch(), test->compiled.program);
 }
 
 const char *trial_listing(trial *test, const char *ending)
 {
     const char *const endings[] = {"loops.txt", "ll",
-                                   codegen_session_device(test->session) == RT_CPU ? "s" : "ptx"};
+                                   codegen_context_device(test->context) == RT_CPU ? "s" : "ptx"};
     char *folder = arena_strdup(scratch(), P_tmpdir "/dimguard-dump-XXXXXX");
     test->dump_dir = mkdtemp(folder);
     assert_non_null(test->dump_dir);
@@ -212,7 +212,7 @@ static file_bytes *input_bytes(const trial *test, const rt_call *call)
 
 static bool is_emulated(const trial *test)
 {
-    return emulated_target() && !test->session->target.runs_here;
+    return emulated_target() && !test->context->target.runs_here;
 }
 
 static void run_emulated(const trial *test, const rt_call *call)
@@ -253,7 +253,7 @@ static void move_to_gpu(const trial *test, rt_call *call)
 
 static rt_tensor *run_call(const trial *test, rt_call call)
 {
-    call.device = codegen_session_device(test->session);
+    call.device = codegen_context_device(test->context);
     call.threads = test->has_one_thread ? 1 : call.threads;
     if (call.device != RT_CPU)
         move_to_gpu(test, &call);
@@ -351,29 +351,29 @@ void trial_check(trial *test, const int64_t *sizes)
 }
 
 /* Another target's vectors and tiles, in this machine's instructions. */
-static codegen_session *scheduled_for(const char *name)
+static codegen_context *scheduled_for(const char *name)
 {
-    codegen_session *session = trial_session(NULL);
+    codegen_context *context = trial_context(NULL);
     codegen_target other = cpu_target_find(scratch(), name);
-    session->target.vector_bytes = other.vector_bytes;
-    session->target.vector_registers = other.vector_registers;
+    context->target.vector_bytes = other.vector_bytes;
+    context->target.vector_registers = other.vector_registers;
     /* LLVM splits products of pairs to fit the registers, but not those of bytes. */
-    session->target.products_per_lane = other.products_per_lane > 1 ? 2 : 1;
-    session->target.has_signed_byte_dots = false;
-    return session;
+    context->target.products_per_lane = other.products_per_lane > 1 ? 2 : 1;
+    context->target.has_signed_byte_dots = false;
+    return context;
 }
 
-void trial_each_seed(int usual_count, void (*check)(codegen_session *session, int seed))
+void trial_each_seed(int usual_count, void (*check)(codegen_context *context, int seed))
 {
     const char *range = getenv("DIMGUARD_SEEDS");
     char *colon = NULL;
     int first = range ? (int)strtol(range, &colon, 10) : 0;
     int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + usual_count;
-    codegen_session *host = trial_session(NULL);
-    codegen_session *sessions[] = {
+    codegen_context *host = trial_context(NULL);
+    codegen_context *sessions[] = {
         host, host, host, scheduled_for("x86-64-v4"), scheduled_for("aarch64"), host};
 #if defined(__x86_64__)
-    sessions[COUNT_OF(sessions) - 1] = trial_session("x86-64");
+    sessions[COUNT_OF(sessions) - 1] = trial_context("x86-64");
 #endif
     for (int seed = first; seed < end; seed++)
         check(emulated_target() ? host : sessions[seed % COUNT_OF(sessions)], seed);

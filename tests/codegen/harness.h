@@ -15,7 +15,7 @@ typedef void (*input_filler)(rng *random, int input, dg_dtype dtype, int64_t pla
 
 /* All of it lives in the scratch arena. */
 typedef struct trial {
-    codegen_session *session;
+    codegen_context *context;
     sym_env *env;
     ir_graph *graph;
     ir_node_vec outputs;
@@ -32,10 +32,10 @@ typedef struct trial {
 
 /* For the target; if that is NULL, for DIMGUARD_TEST_TARGET or else the host. What this machine
  * cannot run, the command in DIMGUARD_TEST_RUNNER does: see tests/emulated/exchange.h. */
-codegen_session *trial_session(const char *target);
+codegen_context *trial_context(const char *target);
 
-/* With a session of its own, unless one is given. */
-trial *trial_new(codegen_session *session);
+/* With a context of its own, unless one is given. */
+trial *trial_new(codegen_context *context);
 
 sym trial_dim(trial *test, const char *name, int64_t min, int64_t max);
 void trial_output(trial *test, ir_node *node);
@@ -61,7 +61,7 @@ void trial_check(trial *test, const int64_t *sizes);
 
 /* For the seeds that DIMGUARD_SEEDS gives as FIRST:END, or else the usual ones. The sessions take
  * turns among the schedules of several targets. */
-void trial_each_seed(int usual_count, void (*check)(codegen_session *session, int seed));
+void trial_each_seed(int usual_count, void (*check)(codegen_context *context, int seed));
 
 /* Whole numbers from -4 to 4, with which sums and products of floats are exact. The default. */
 void fill_small(rng *random, int input, dg_dtype dtype, int64_t place, void *element);

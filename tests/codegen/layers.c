@@ -73,9 +73,9 @@ static ir_node *encoder_layer(trial *test, ir_node *x, ir_node *mask)
     return layer_norm(ir_binary(IR_ADD, x, linear(test, wide, WIDTH)));
 }
 
-trial *encoder(codegen_session *session, int layers)
+trial *encoder(codegen_context *context, int layers)
 {
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     test->fill = fill_fractions;
     test->tolerance = 5e-5;
     sym b = trial_dim(test, "b", 0, 64);

@@ -12,6 +12,6 @@ ir_node *with_number(ir_op op, ir_node *x, double number);
 ir_node *softmax(ir_node *x);
 ir_node *layer_norm(ir_node *x);
 ir_node *times_shared(ir_node *x, ir_node *weights);
-trial *encoder(codegen_session *session, int layers);
+trial *encoder(codegen_context *context, int layers);
 
 #endif

@@ -61,7 +61,7 @@ TEST(a_channel_is_reduced_by_rows_first)
     trial_check(test, VALUES(11, 43));
 }
 
-TEST(scans_run_side_by_side)
+TEST(scans_run_as_grouped_launches)
 {
     trial *test = trial_new(NULL);
     sym m = any_size(test, "m");
@@ -173,7 +173,7 @@ int main(void)
         cmocka_unit_test(transposes_turn_blocks_in_registers),
         cmocka_unit_test(columns_are_reduced_in_bands),
         cmocka_unit_test(a_channel_is_reduced_by_rows_first),
-        cmocka_unit_test(scans_run_side_by_side),
+        cmocka_unit_test(scans_run_as_grouped_launches),
         cmocka_unit_test(the_first_of_a_sort_need_not_sort_the_rest),
         cmocka_unit_test(few_rows_multiply_either_layout_where_it_lies),
         cmocka_unit_test(a_sort_may_be_cut_to_a_length_that_is_found_later),

@@ -21,9 +21,9 @@ static void fill_bytes(rng *random, int input, dg_dtype dtype, int64_t place, vo
     element_store_float(dtype, element, (double)value);
 }
 
-static void check_recipe(codegen_session *session, int seed)
+static void check_recipe(codegen_context *context, int seed)
 {
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     recipe made = random_recipe(test, seed);
     test->fill = fill_bytes;
     test->tolerance = 0;
@@ -51,7 +51,7 @@ static const recipe usual = {
 TEST(activations_are_rounded_only_where_that_is_allowed)
 {
     for (int may_round = 0; may_round < 2; may_round++) {
-        trial *test = trial_new(trial_session("x86-64-v3"));
+        trial *test = trial_new(trial_context("x86-64-v3"));
         trial_output(
             test, times(input_of(test, SIZES(N(3), N(64))), dequantised(test, &usual), may_round));
         const char *listing = trial_listing(test, "loops.txt");
@@ -62,7 +62,7 @@ TEST(activations_are_rounded_only_where_that_is_allowed)
 
 TEST(a_row_with_an_infinity_gives_nan_and_leaves_the_others_alone)
 {
-    trial *test = trial_new(trial_session("x86-64-v3"));
+    trial *test = trial_new(trial_context("x86-64-v3"));
     trial_output(test, times(input_of(test, SIZES(N(3), N(64))), dequantised(test, &usual), true));
     trial_compile(test);
     float x[3][64] = {[0][5] = -INFINITY, [1][40] = NAN, [2][0] = 0x1p-140F};
@@ -84,7 +84,7 @@ static void fill_with_ids(rng *random, int input, dg_dtype dtype, int64_t place,
 /* The table is [64, depth]. Returns the bytes of weights, with or without a gather from it. */
 static int64_t check_tied(int kind, bool gathers)
 {
-    trial *test = trial_new(trial_session("x86-64-v3"));
+    trial *test = trial_new(trial_context("x86-64-v3"));
     test->fill = fill_with_ids;
     recipe made = {kind == 0 ? 4 : 8, true, 32, 96, 64, .scales = DG_FLOAT32};
     ir_node *table =

@@ -162,11 +162,11 @@ TEST(pooling_and_padding_keep_nan_and_infinity)
 
 /* Sums of small whole numbers reach about 1,000, of which the tiles of 4 may be off by 2e-6. Those
  * of 2 only halve, and are exact. */
-static void check_tiles(codegen_session *session, int seed)
+static void check_tiles(codegen_context *context, int seed)
 {
     bool takes_four = seed % 2;
     int64_t outputs = takes_four ? 40 : 72;
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     test->tolerance = takes_four ? 2e-3 : 0;
     ir_node *x = images(test, DG_FLOAT32, takes_four ? 32 : 144);
     ir_node *filters =
@@ -302,7 +302,7 @@ static ir_node *less_zero_point(trial *test, ir_node *x)
 
 static trial *integer_product(const char *target, dg_dtype dtype, int lowest, int highest)
 {
-    trial *test = trial_new(trial_session(target));
+    trial *test = trial_new(trial_context(target));
     test->fill = fill_high;
     ir_node *x = ir_input(test->graph, dtype, SIZES(N(2), trial_dim(test, "m", 0, 999), N(39)));
     trial_output(test, times_shared(less_zero_point(test, x),

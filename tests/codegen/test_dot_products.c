@@ -19,7 +19,7 @@ WRAPPED(const char *, rt_cpu_missing_feature, const char *needs)
 
 static void expect(trial *test, const char *instruction, const int64_t *sizes)
 {
-    const codegen_target *target = &test->session->target;
+    const codegen_target *target = &test->context->target;
     const char *listing = trial_listing(test, "s");
     assert_contains(listing, instruction);
     assert_null(strstr(listing, "smlal"));
@@ -82,7 +82,7 @@ TEST(dense_and_grouped_convolutions_take_the_instruction_that_suits_their_bytes)
 {
     for (int i = 0; i < FUSED_CASES; i++) {
         const integer_case *own = &integer_cases[i];
-        trial *test = trial_new(trial_session(own->target));
+        trial *test = trial_new(trial_context(own->target));
         const shape *bank = SIZES(N(1 + i % 2), N(3), N(3), N(i == 1 ? 2 : 7), N(20));
         add_convolution(test, own->dtype, any_filters(test, bank, own->largest), N(5), 1);
         expect(test, own->instruction, NULL);
@@ -90,12 +90,12 @@ TEST(dense_and_grouped_convolutions_take_the_instruction_that_suits_their_bytes)
 }
 
 /* The channels fill four, two or one vector at a time, or need a mask. */
-static void check_depthwise(codegen_session *session, int seed)
+static void check_depthwise(codegen_context *context, int seed)
 {
-    (void)session;
+    (void)context;
     static const int channels[] = {64, 96, 48, 24, 4, 19, 324};
     const integer_case *own = &integer_cases[seed % COUNT_OF(integer_cases)];
-    trial *test = trial_new(trial_session(own->target));
+    trial *test = trial_new(trial_context(own->target));
     rng *random = &test->random;
     *random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);
@@ -105,9 +105,9 @@ static void check_depthwise(codegen_session *session, int seed)
     sym width = trial_dim(test, "w", 3, 20);
     add_convolution(test, own->dtype, any_filters(test, bank, own->largest), width,
                     rng_between(random, 1, 2));
-    bool takes_pairs = bank->sizes[0].value % 4 != 0 && test->session->target.products_per_lane > 1;
+    bool takes_pairs = bank->sizes[0].value % 4 != 0 && test->context->target.products_per_lane > 1;
     expect(test,
-           takes_pairs ? (test->session->target.has_byte_dots ? "vpdpwssd\t" : "pmaddwd\t")
+           takes_pairs ? (test->context->target.has_byte_dots ? "vpdpwssd\t" : "pmaddwd\t")
                        : own->instruction,
            VALUES(rng_between(random, 3, 9)));
 }
@@ -127,11 +127,11 @@ static ir_node *any_bytes(trial *test, dg_dtype dtype, const shape *sizes)
 }
 
 /* The zero point is 128, any one byte, or a byte for each output. */
-static void check_zero_points(codegen_session *session, int seed)
+static void check_zero_points(codegen_context *context, int seed)
 {
-    (void)session;
+    (void)context;
     const integer_case *own = &integer_cases[seed % 4];
-    trial *test = trial_new(trial_session(own->target));
+    trial *test = trial_new(trial_context(own->target));
     test->random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);
     dg_dtype dtype = seed % 3 > 0 && rng_between(&test->random, 0, 1) ? DG_INT8 : DG_UINT8;
@@ -181,7 +181,7 @@ TEST(weights_in_blocks_multiply_rounded_rows)
         {"alderlake", 4, PACKED_ZEROS, "vpdpbusd\t"}, {"alderlake", 8, ONE_ZERO, "vpdpbusd\t"},
         {"znver4", 4, ONE_ZERO, "vpdpbusd\t"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = trial_new(trial_session(cases[i].target));
+        trial *test = trial_new(trial_context(cases[i].target));
         test->fill = fill_bytes;
         recipe made = {cases[i].bits,           .block = 16,         .depth = 40, .columns = 20,
                        .zeros = cases[i].zeros, .scales = DG_FLOAT32};

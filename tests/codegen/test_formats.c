@@ -51,9 +51,9 @@ static void assert_packed(trial *test, const char *kernel, const char *panels)
 
 TEST(matmuls_widen_halves_through_views)
 {
-    codegen_session *session = trial_session("x86-64-v3");
+    codegen_context *context = trial_context("x86-64-v3");
     for (int i = 0; i < COUNT_OF(halves); i++) {
-        trial *test = trial_new(session);
+        trial *test = trial_new(context);
         ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 0, 99), N(37)));
         for (int k = 0; k < 2 * VIEW_COUNT; k++)
             trial_output(test, ir_matmul(x, widened(test, halves[i].dtype, *SIZES(N(37), N(43)),
@@ -87,9 +87,9 @@ TEST(convolutions_widen_halves_through_views)
 {
     /* Groups, and the inputs and outputs of each: a first layer, a grouped and a depthwise one. */
     static const int64_t layers[][3] = {{1, 3, 22}, {2, 11, 5}, {10, 1, 1}};
-    codegen_session *session = trial_session("x86-64-v3");
+    codegen_context *context = trial_context("x86-64-v3");
     for (int i = 0; i < COUNT_OF(halves); i++) {
-        trial *test = trial_new(session);
+        trial *test = trial_new(context);
         ir_node *image = input_of(test, SIZES(N(1), N(3), N(3), trial_dim(test, "w", 1, 99)));
         for (int k = 0; k < 2 * VIEW_COUNT; k++) {
             ir_node *x = image;
@@ -115,7 +115,7 @@ TEST(every_half_keeps_its_value_and_float16_needs_an_instruction)
     for (int i = 0; i < 2 * COUNT_OF(halves); i++) {
         bool converts = i % 2;
         dg_dtype half = halves[i / 2].dtype;
-        trial *test = trial_new(trial_session(converts ? "x86-64-v3" : "x86-64"));
+        trial *test = trial_new(trial_context(converts ? "x86-64-v3" : "x86-64"));
         ir_node *weights = ir_constant(test->graph, half, SIZES(N(2), N(count)), bits, NULL);
         trial_output(test,
                      ir_matmul(input_of(test, SIZES(N(3), N(2))), ir_cast(weights, DG_FLOAT32)));
@@ -129,7 +129,7 @@ TEST(every_half_keeps_its_value_and_float16_needs_an_instruction)
 
 TEST(weights_that_are_more_than_widened_are_packed_plainly)
 {
-    trial *test = trial_new(trial_session("x86-64-v3"));
+    trial *test = trial_new(trial_context("x86-64-v3"));
     const shape *sizes = SIZES(N(37), N(43));
     ir_node *x = input_of(test, SIZES(N(5), N(37)));
     ir_node *weights = trial_constant(test, DG_FLOAT16, sizes);

@@ -91,7 +91,7 @@ TEST(kernels_and_schedules_are_as_recorded)
                   {"moves", moves}};
     for (int i = 0; i < COUNT_OF(targets) * COUNT_OF(graphs); i++) {
         const char *const *target = targets[i / COUNT_OF(graphs)];
-        trial *test = trial_new(trial_session(target[0]));
+        trial *test = trial_new(trial_context(target[0]));
         graphs[i % COUNT_OF(graphs)].build(test);
         const char *shown = without_loops(trial_listing(test, "loops.txt"));
         const char *name =

@@ -162,7 +162,7 @@ TEST(a_chain_of_any_length_takes_turns_in_two_buffers)
 {
     trial *test = chain_of_scans(30);
     assert_int_equal(sym_range_of(test->compiled.memory.workspace_bytes).max, 2 * 64 << 20);
-    assert_true(sym_same(codegen_measure(test->session, test->graph).workspace_bytes,
+    assert_true(sym_same(codegen_measure(test->context, test->graph).workspace_bytes,
                          test->compiled.memory.workspace_bytes));
     trial_check(test, VALUES(9));
 }
@@ -225,12 +225,12 @@ static rt_program *compile_and_forget(void)
     ir_node *weights = ir_constant(graph, DG_FLOAT32, sizes, (float[]){1, 2, 3, 4}, NULL);
     ir_node *y = ir_binary(IR_ADD, ir_matmul(ir_input(graph, DG_FLOAT32, sizes), weights), weights);
     ir_graph_finish(graph, &y, 1);
-    return codegen_compile(codegen_session_new(scratch(), (codegen_options){.threads = 0}), graph,
+    return codegen_compile(codegen_context_new(scratch(), (codegen_options){.threads = 0}), graph,
                            NULL, "")
         .program;
 }
 
-TEST(a_program_outlives_its_graph_and_session)
+TEST(a_program_outlives_its_graph_and_context)
 {
     rt_program *program = compile_and_forget();
     rt_tensor output;
@@ -254,7 +254,7 @@ int main(void)
         cmocka_unit_test(a_chain_of_any_length_takes_turns_in_two_buffers),
         cmocka_unit_test(profiled_calls_are_counted_for_each_launch),
         cmocka_unit_test(threads_share_a_program),
-        cmocka_unit_test(a_program_outlives_its_graph_and_session),
+        cmocka_unit_test(a_program_outlives_its_graph_and_context),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

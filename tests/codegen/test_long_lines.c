@@ -321,11 +321,11 @@ TEST(the_rounding_of_a_carry_causes_no_overflow)
     assert_true(sums[LENGTH - 1] == DBL_MAX);
 }
 
-static void check_random_lines(codegen_session *session, int seed)
+static void check_random_lines(codegen_context *context, int seed)
 {
     static const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT64, DG_INT8,
                                       DG_UINT16,  DG_INT64,   DG_BOOL};
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     rng *random = &test->random;
     *random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);

@@ -44,7 +44,7 @@ static double error_in_ulps(dg_dtype dtype, double got, long double wanted)
 
 static trial *compile_op(const char *target, ir_op op, dg_dtype dtype)
 {
-    trial *test = trial_new(trial_session(target));
+    trial *test = trial_new(trial_context(target));
     ir_node *x = ir_input(test->graph, dtype, SIZES(sym_const(BATCH)));
     trial_output(test, op == IR_POW ? ir_binary(op, x, ir_input(test->graph, dtype, &x->shape))
                                     : ir_unary(op, x));

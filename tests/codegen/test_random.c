@@ -304,14 +304,14 @@ static bool is_affordable(const generator *make, const int64_t *sizes)
     return true;
 }
 
-static void check_seed(codegen_session *session, int seed)
+static void check_seed(codegen_context *context, int seed)
 {
     CATCH(frame)
         raise_error(error_status(), "seed %d: %s", seed, dg_last_error()->message);
     static const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT32, DG_INT32,
                                       DG_INT32,   DG_FLOAT64, DG_INT16};
     static const int64_t sizes[] = {0, 1, 1, 2, 3, 5, 7, 8, 9, 13, 16, 17, 33, LARGEST_DIM};
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
     generator make = {.test = test, .graph = test->graph};

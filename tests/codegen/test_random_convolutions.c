@@ -126,14 +126,14 @@ static bool is_affordable(const trial *test, const int64_t *sizes)
     return products <= MAX_PRODUCTS;
 }
 
-static void check_seed(codegen_session *session, int seed)
+static void check_seed(codegen_context *context, int seed)
 {
     CATCH(frame)
         raise_error(error_status(), "seed %d: %s", seed, dg_last_error()->message);
     static ir_node *(*const ways[])(trial *, ir_node *) = {convolve, convolve,  convolve,
                                                            pool,     add_input, subtract_highest,
                                                            join,     take_some, scan_reshaped};
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
     dg_dtype dtype =
@@ -206,9 +206,9 @@ static ir_node *excited(ir_node *x)
     return ir_binary(IR_MUL, x, clamped(ir_reduce(IR_MAX, x, (1U << x->shape.rank) - 4)));
 }
 
-static void check_mobile_seed(codegen_session *session, int seed)
+static void check_mobile_seed(codegen_context *context, int seed)
 {
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
     shape sizes = {2, {trial_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};

@@ -64,7 +64,7 @@ static bool has_bounded_scratch(const trial *test)
 
 static bool is_on_gpu(const trial *test)
 {
-    return codegen_session_device(test->session) != 0;
+    return codegen_context_device(test->context) != 0;
 }
 
 TEST(attention_keeps_one_block_of_scores)

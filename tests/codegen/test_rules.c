@@ -24,7 +24,7 @@ TEST(a_schedule_must_cover_each_axis_and_store_neighbours)
     ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 0, 99), sym_const(3)));
     ir_node *y = ir_binary(IR_ADD, x, input_of(test, SIZES(sym_const(1), sym_const(3))));
     ir_graph_finish(test->graph, &y, 1);
-    const fused_graph *fused = fuse_graph(scratch(), test->graph, &test->session->target);
+    const fused_graph *fused = fuse_graph(scratch(), test->graph, &test->context->target);
     kernel_ir *kernel = kernel_describe(scratch(), fused, fused->kernels.items[0]);
     assert_raises(DG_ERROR_INTERNAL,
                   schedule_choose(kernel, &(schedule_rule){"hasty", forget_rows}));

@@ -15,7 +15,7 @@ TEST(an_encoder_layer_is_few_kernels)
 TEST(depth_adds_neither_kernels_nor_workspace)
 {
     trial *shallow = encoder(NULL, 3);
-    trial *deep = encoder(shallow->session, 30);
+    trial *deep = encoder(shallow->context, 30);
     trial_compile(shallow);
     trial_compile(deep);
     assert_int_equal(deep->compiled.kernel_count, shallow->compiled.kernel_count);
@@ -176,9 +176,9 @@ TEST(matmuls_are_right_across_blocks)
     trial_check(test, VALUES(25, 17000, 1));
 }
 
-static trial *times_weights(codegen_session *session, const rt_tensor *data, int64_t max_rows)
+static trial *times_weights(codegen_context *context, const rt_tensor *data, int64_t max_rows)
 {
-    trial *test = trial_new(session);
+    trial *test = trial_new(context);
     ir_node *stored = ir_constant(test->graph, DG_FLOAT16, SIZES(sym_const(20), sym_const(8)),
                                   data->data, data->buffer);
     ir_node *weights = ir_slice(ir_permute(ir_cast(stored, DG_FLOAT32), (int[]){1, 0}), 1,
@@ -211,9 +211,9 @@ TEST(weights_are_packed_once_until_refreshed)
     trial_check(first, VALUES(7));
 
     fill_halves(&data, 1000);
-    assert_float_equal(first_weight(times_weights(first->session, &data, 99)), 152, 0);
-    codegen_session_refresh(first->session);
-    assert_float_equal(first_weight(times_weights(first->session, &data, 99)), 1152, 0);
+    assert_float_equal(first_weight(times_weights(first->context, &data, 99)), 152, 0);
+    codegen_context_refresh(first->context);
+    assert_float_equal(first_weight(times_weights(first->context, &data, 99)), 1152, 0);
     assert_float_equal(first_weight(first), 152, 0);
 }
 
@@ -279,7 +279,7 @@ TEST(a_step_that_fills_vectors_leaves_no_tail)
 static const char *loops_of_flattening(int64_t most)
 {
     trial *test = trial_new(
-        codegen_session_new(scratch(), (codegen_options){.target = "x86-64-v3", .threads = 1}));
+        codegen_context_new(scratch(), (codegen_options){.target = "x86-64-v3", .threads = 1}));
     sym m = trial_dim(test, "m", 1, most);
     sym n = trial_dim(test, "n", 1, most);
     ir_node *turned = ir_permute(input_of(test, SIZES(m, n)), (int[]){1, 0});
@@ -319,14 +319,14 @@ TEST(code_follows_the_target)
     for (int i = 0; i < COUNT_OF(marks); i++)
         assert_contains(
             trial_listing(
-                encoder(codegen_session_new(scratch(),
+                encoder(codegen_context_new(scratch(),
                                             (codegen_options){.target = marks[i][0], .threads = 2}),
                         1),
                 "s"),
             marks[i][1]);
     assert_raises(
         DG_ERROR_ARGUMENT,
-        codegen_session_new(scratch(), (codegen_options){.target = "abacus", .threads = 1}));
+        codegen_context_new(scratch(), (codegen_options){.target = "abacus", .threads = 1}));
     assert_contains(dg_last_error()->message, "x86-64-v3");
     assert_contains(dg_last_error()->message, "cuda:sm_90");
 }
@@ -339,7 +339,7 @@ TEST(code_for_another_machine_refuses_to_run)
     const char *foreign = "x86-64";
 #endif
     trial *test = trial_new(
-        codegen_session_new(scratch(), (codegen_options){.target = foreign, .threads = 1}));
+        codegen_context_new(scratch(), (codegen_options){.target = foreign, .threads = 1}));
     trial_output(test, ir_iota(test->graph, trial_dim(test, "n", 0, 9)));
     trial_compile(test);
     assert_raises(DG_ERROR_DEVICE, trial_run(test, VALUES(3), NULL));

@@ -16,7 +16,7 @@
 #include "tests/support/files.h"
 #include "tools/io/array_set.h"
 #include "tools/io/npy.h"
-#include "tools/io/shape_log.h"
+#include "tools/io/shapes_file.h"
 
 #define MAX_EXAMPLE_ELEMENTS 20000
 
@@ -176,7 +176,7 @@ static void parse_shapes(file_bytes input, const char *folder)
 {
     shape_columns columns = {2, WORDS("batch", "seq"),
                              .defaults = (const int64_t[]){1, NO_DEFAULT_SIZE}};
-    shape_log log = shape_log_read(scratch(), as_file(input, folder, "shapes"), &columns);
+    shapes_file log = shapes_file_read(scratch(), as_file(input, folder, "shapes"), &columns);
     ENSURE(log.sizes.count == 2 * log.rows.count);
     for (int i = 0; i < log.sizes.count; i++)
         ENSURE(log.sizes.items[i] >= 0);

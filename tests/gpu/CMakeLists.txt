@@ -16,7 +16,7 @@ add_custom_command(TARGET dimguard_emulator POST_BUILD COMMAND ${CMAKE_COMMAND} 
 add_library(dimguard_gpu_testing OBJECT graphs.c wrappers.c)
 target_link_libraries(dimguard_gpu_testing PUBLIC dimguard_testing dimguard_emulator)
 target_compile_definitions(dimguard_gpu_testing PUBLIC PTXAS="${PTXAS}")
-target_link_options(dimguard_gpu_testing INTERFACE LINKER:--wrap=dlopen,--wrap=codegen_session_new)
+target_link_options(dimguard_gpu_testing INTERFACE LINKER:--wrap=dlopen,--wrap=codegen_context_new)
 
 function(add_gpu_test name source)
   add_executable(test_gpu_${name} ${source})

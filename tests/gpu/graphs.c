@@ -4,7 +4,7 @@
 
 static trial *trial_for(const char *target, bool allows_tf32)
 {
-    return trial_new(codegen_session_new(
+    return trial_new(codegen_context_new(
         scratch(), (codegen_options){.target = target, .allow_tf32 = allows_tf32, .threads = 2}));
 }
 
@@ -23,7 +23,7 @@ static ir_node *matrix(trial *test, dg_dtype dtype, sym rows, sym columns, bool 
 trial *product_trial(product_case wanted)
 {
     trial *test = trial_for(wanted.target, wanted.allows_tf32);
-    memcpy(test->session->target.forced_tile, wanted.tile, sizeof wanted.tile);
+    memcpy(test->context->target.forced_tile, wanted.tile, sizeof wanted.tile);
     sym m = sym_scale(trial_dim(test, "m", 0, 4096), wanted.unit);
     sym k = sym_scale(trial_dim(test, "k", 0, 4096), wanted.unit);
     sym n = sym_scale(trial_dim(test, "n", 0, 4096), wanted.unit);

@@ -25,7 +25,7 @@ static trial *compiled(int heads, int width, int64_t group_bytes)
 {
     trial *test = padded_trial((attention_case){DG_FLOAT32, heads, .width = width});
     if (group_bytes)
-        test->session->target.group_bytes = group_bytes;
+        test->context->target.group_bytes = group_bytes;
     test->fill = fill_padded;
     trial_compile(test);
     return test;

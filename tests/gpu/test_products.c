@@ -98,7 +98,7 @@ TEST(an_unknown_tile_is_refused)
     assert_raises(DG_ERROR_ARGUMENT, trial_new(NULL));
     assert_contains(dg_last_error()->message, "DIMGUARD_GPU_TILE");
     assert_int_equal(setenv("DIMGUARD_GPU_TILE", "128x256", 1), 0);
-    assert_int_equal(trial_new(NULL)->session->target.forced_tile[1], 256);
+    assert_int_equal(trial_new(NULL)->context->target.forced_tile[1], 256);
     assert_int_equal(unsetenv("DIMGUARD_GPU_TILE"), 0);
 }
 
@@ -106,7 +106,7 @@ TEST(quantised_weights_stay_packed)
 {
     for (int seed = 0; seed < 12; seed++) {
         trial *test = trial_new(NULL);
-        memcpy(test->session->target.forced_tile, tiles[seed / 3 % 3], sizeof *tiles);
+        memcpy(test->context->target.forced_tile, tiles[seed / 3 % 3], sizeof *tiles);
         recipe made = random_recipe(test, seed);
         made.depth += seed < 2 ? 512 : 0;
         dg_dtype dtype = seed % 2 ? DG_FLOAT16 : DG_FLOAT32;

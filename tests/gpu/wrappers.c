@@ -18,7 +18,7 @@
     __typeof__(name) wrapped_##name __asm__("__wrap_" #name)
 
 WRAP(dlopen);
-WRAP(codegen_session_new);
+WRAP(codegen_context_new);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static arena listings;
@@ -42,11 +42,11 @@ void *wrapped_dlopen(const char *file, int mode)
     return real_dlopen(mock.is_installed ? NULL : "libcuda-that-is-missing.so", mode);
 }
 
-codegen_session *wrapped_codegen_session_new(arena *owner, codegen_options options)
+codegen_context *wrapped_codegen_context_new(arena *owner, codegen_options options)
 {
     if (!options.device && !options.target)
         options.device = "cuda";
-    return real_codegen_session_new(owner, options);
+    return real_codegen_context_new(owner, options);
 }
 
 /* Many tests load the same kernel. */

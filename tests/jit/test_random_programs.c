@@ -1,7 +1,7 @@
 /* Random programs over small ranges, against running them eagerly at every size. */
 #include "jit/call/call.h"
-#include "jit/function/dispatcher.h"
 #include "jit/function/function.h"
+#include "jit/function/selector.h"
 #include "symbolic/parse.h"
 #include "tests/jit/harness.h"
 #include "tests/symbolic/formula.h"
@@ -263,7 +263,7 @@ static void check_dropped_guard(rng *random)
         return;
     variant *oldest = function->variants.items[0];
     oldest->proven.guards.kept.count = 0;
-    function->dispatcher = dispatcher_new(&function->compiled, &function->variants);
+    function->selector = selector_new(&function->compiled, &function->variants);
     faults found = call_at_every_size(p, f);
     assert_true(found.wrong_choices > 0);
     assert_raises(DG_ERROR_INTERNAL,

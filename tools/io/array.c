@@ -14,6 +14,7 @@ rt_tensor array_convert(arena *owner, const rt_tensor *tensor, dg_dtype dtype)
     int rank = (int)tensor->rank;
     rt_tensor converted = array_allocate(owner, dtype, rank, tensor->sizes);
     int64_t index[DG_MAX_RANK] = {0};
+    /* Bools are converted even to bool, so that every byte but 0 becomes 1. */
     if (dtype == tensor->dtype && dtype != DG_BOOL)
         rt_tensor_copy(&converted, tensor);
     else if (rt_tensor_numel(tensor) > 0)

@@ -6,7 +6,7 @@
 #include "jit/inspect/record_sizes.h"
 #include "tools/checked_api.h"
 #include "tools/formats/readable.h"
-#include "tools/io/shape_log.h"
+#include "tools/io/shapes_file.h"
 
 const char *const *copy_strings(arena *owner, const char *const *strings, int count)
 {
@@ -63,7 +63,7 @@ dg_status dg_stream_load(dg_function *function, const char *path, const dg_strea
         defaults[dim] = bounds->min == bounds->max ? bounds->min : NO_DEFAULT_SIZE;
     }
     shape_columns wanted = {dims->count, dims->dims, defaults, tag_of, function};
-    shape_log log = shape_log_read(scratch(), path, &wanted);
+    shapes_file log = shapes_file_read(scratch(), path, &wanted);
     dg_stream *stream = stream_new(dims->dims, dims->count, log.sizes.items, log.rows.count);
     stream->path = arena_strdup(scope_arena(), path);
     stream->rows = ARENA_COPY(scope_arena(), int, log.rows.items, log.rows.count);
@@ -78,7 +78,7 @@ dg_status dg_stream_save(const dg_stream *stream, const char *path)
         return error_status();
     EXPECT_NOT_NULL(stream);
     EXPECT_NOT_NULL(path);
-    shape_log_write(path, stream->dims, stream->dim_count, stream->sizes, stream->call_count);
+    shapes_file_write(path, stream->dims, stream->dim_count, stream->sizes, stream->call_count);
     return DG_OK;
 }
 

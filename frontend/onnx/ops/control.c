@@ -223,7 +223,7 @@ static void trace_scan_iteration(const void *context, sym iteration, dg_tensor *
     rotate_list(outputs, results, body->state_count, body->call->output_count);
 }
 
-/* `inputs` are the state, the scanned inputs and what the graph captures. */
+/* `inputs` are the state, the scanned inputs and what the graph reads from outside. */
 static void scan_over(const subgraph *body, dg_tensor **inputs, dg_tensor **outputs)
 {
     const onnx_call *call = body->call;
@@ -231,7 +231,7 @@ static void scan_over(const subgraph *body, dg_tensor **inputs, dg_tensor **outp
     int scanned_count = body->graph->inputs.count - body->state_count;
     for (int i = 0; i < scanned_count; i++)
         scanned[i] = scanned_input(call, scanned[i], i);
-    dg_tensors captured = {scanned_count + body->graph->captures.count, scanned};
+    dg_tensors captured = {scanned_count + body->graph->outer_values.count, scanned};
     dg_tensor **results = new_list(call->output_count);
     region_loop(common_length(scanned, scanned_count), (dg_tensors){body->state_count, inputs},
                 &(region_body){trace_scan_iteration, body, captured, call->output_count + 1},

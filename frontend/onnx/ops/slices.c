@@ -5,25 +5,26 @@
 #include "symbolic/eliminate.h"
 
 /* No axis is this long. */
-#define FAR ((int64_t)1 << 60)
+#define MAX_AXIS_LENGTH ((int64_t)1 << 60)
 
 /* A start, end or step. */
 typedef struct slice_value {
     sym value;
-    bool may_be_extreme; /* It is not constant, and may be a sentinel such as INT64_MAX. */
+    bool may_be_sentinel; /* It is not constant, and may be a sentinel such as INT64_MAX. */
 } slice_value;
 
-static bool is_huge(int64_t number)
+/* The threshold is low enough to catch INT32_MAX and INT32_MIN too. */
+static bool is_sentinel_sized(int64_t number)
 {
     return number > INT32_MAX / 2 || number < INT32_MIN / 2;
 }
 
 /* Finds a condition that selects a huge number in `a`, as a Where node can produce; or NULL. */
-static const sym_atom *choice_in(sym a)
+static const sym_atom *sentinel_condition(sym a)
 {
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         const sym_term *term = &a.expr->terms[t];
-        bool matters = is_huge(term->coefficient) || is_huge(a.expr->constant);
+        bool matters = is_sentinel_sized(term->coefficient) || is_sentinel_sized(a.expr->constant);
         for (int f = 0; f < term->factor_count && matters; f++) {
             if (sym_is_condition(sym_from_atom(term->factors[f])))
                 return term->factors[f];
@@ -33,73 +34,74 @@ static const sym_atom *choice_in(sym a)
 }
 
 /* 1 or -1 for a sum such as INT64_MAX - n or INT64_MIN + n, and otherwise 0. */
-static int far_offset(sym a)
+static int sentinel_sign(sym a)
 {
-    return a.expr ? (a.expr->constant > FAR) - (a.expr->constant < -FAR) : 0;
+    return a.expr ? (a.expr->constant > MAX_AXIS_LENGTH) - (a.expr->constant < -MAX_AXIS_LENGTH)
+                  : 0;
 }
 
-/* Clamps a sum that far_offset detects to FAR or -FAR. The slice stays the same, and negating the
- * result or adding to it cannot overflow. */
-static sym clamped_to_far(sym a)
+/* Clamps a sum that sentinel_sign detects to MAX_AXIS_LENGTH or -MAX_AXIS_LENGTH. The slice stays
+ * the same, and negating the result or adding to it cannot overflow. */
+static sym clamp_sentinel(sym a)
 {
-    int side = far_offset(a);
+    int side = sentinel_sign(a);
     if (side == 0)
         return a;
-    sym beyond = sym_offset(a, -side * FAR);
-    return sym_offset((side > 0 ? sym_min : sym_max)(beyond, sym_const(0)), side * FAR);
+    sym beyond = sym_offset(a, -side * MAX_AXIS_LENGTH);
+    return sym_offset((side > 0 ? sym_min : sym_max)(beyond, sym_const(0)), side * MAX_AXIS_LENGTH);
 }
 
 typedef sym slice_rule(sym value, sym size);
 
-/* Applies the rule separately to each branch of a condition that choice_in finds, so that the rule
- * sees a plain number. */
-static sym for_each_choice(slice_rule *rule, sym value, sym size)
+/* Applies the rule separately to each branch of a condition that sentinel_condition finds, so that
+ * the rule sees a plain number. */
+static sym case_split(slice_rule *rule, sym value, sym size)
 {
-    const sym_atom *choice = choice_in(value);
+    const sym_atom *choice = sentinel_condition(value);
     if (!choice)
         return rule(value, size);
-    return sym_select(sym_from_atom(choice),
-                      for_each_choice(rule, sym_given(value, choice, true), size),
-                      for_each_choice(rule, sym_given(value, choice, false), size));
+    return sym_select(sym_from_atom(choice), case_split(rule, sym_given(value, choice, true), size),
+                      case_split(rule, sym_given(value, choice, false), size));
 }
 
 static slice_value slice_value_of(const onnx_call *call, int index, sym value)
 {
     if (sym_is_const(value))
         return (slice_value){value, false};
-    bool is_free = trace_value(input(call, index))->origin > IR_FROM_SIZES;
+    bool is_from_data = trace_value(input(call, index))->origin > IR_FROM_SIZES;
     const sym_symbol *unbacked = sym_newest_unbacked(value);
-    return (slice_value){value, is_free || choice_in(value) || far_offset(value) ||
-                                    (unbacked && sym_range_of(unbacked->self).min < -FAR)};
+    return (slice_value){value,
+                         is_from_data || sentinel_condition(value) || sentinel_sign(value) ||
+                             (unbacked && sym_range_of(unbacked->self).min < -MAX_AXIS_LENGTH)};
 }
 
 static bool is_beyond_any_axis(sym index)
 {
-    return sym_is_const(index) && (index.value > FAR || index.value < -FAR);
+    return sym_is_const(index) && (index.value > MAX_AXIS_LENGTH || index.value < -MAX_AXIS_LENGTH);
 }
 
 /* Wraps and clamps an index to [0, size]. Wrapping adds numbers of opposite signs, so nothing
  * overflows. */
-static sym place_on_axis(sym index, sym size)
+static sym clamp_forward_index(sym index, sym size)
 {
     if (is_beyond_any_axis(index))
         return index.value > 0 ? size : sym_const(0);
     sym zero = sym_const(0);
-    /* The outer clamp folds away, unless only the solver could tell that the size is a size. */
-    return sym_max(sym_min(sym_max(wrapped_index(clamped_to_far(index), size), zero), size), zero);
+    /* The outer max folds away, unless it takes the solver to prove that size >= 0. */
+    return sym_max(sym_min(sym_max(wrapped_index(clamp_sentinel(index), size), zero), size), zero);
 }
 
 static sym forward_bound(slice_value given, sym size)
 {
-    return given.may_be_extreme ? for_each_choice(place_on_axis, given.value, size) : given.value;
+    return given.may_be_sentinel ? case_split(clamp_forward_index, given.value, size) : given.value;
 }
 
 /* Wraps an index and clamps it to at most the size, so that adding 1 cannot overflow. */
-static sym backward_place(sym index, sym size)
+static sym clamp_backward_index(sym index, sym size)
 {
     if (is_beyond_any_axis(index))
         return index.value > 0 ? size : sym_const(-1);
-    return sym_min(wrapped_index(clamped_to_far(index), size), size);
+    return sym_min(wrapped_index(clamp_sentinel(index), size), size);
 }
 
 /* The exclusive bound just after an index, clamped to at least `min`. */
@@ -107,8 +109,8 @@ static sym bound_after(slice_value position, sym size, int64_t min)
 {
     if (is_beyond_any_axis(position.value))
         return sym_const(position.value.value > 0 ? INT64_MAX : min);
-    sym wrapped = position.may_be_extreme ? for_each_choice(backward_place, position.value, size)
-                                          : wrapped_index(position.value, size);
+    sym wrapped = position.may_be_sentinel ? case_split(clamp_backward_index, position.value, size)
+                                           : wrapped_index(position.value, size);
     return sym_max(sym_offset(wrapped, 1), sym_const(min));
 }
 
@@ -121,8 +123,8 @@ static sym backward_start(slice_value start, sym size, sym low)
     /* A start before the first element needs no clamping if `low` excludes that element anyway. */
     if (sym_range_of(low).min >= 1)
         return bound_after(start, size, 0);
-    /* A backward slice from the end leaves min(n, max(n - k, 1)) elements, and a further one only
-     * increases k. */
+    /* On an axis of n, x[-(k+1)::-1] has min(n, max(n - k, 1)) elements. If `size` has that form,
+     * this start goes into the inner max, so that chained slices do not nest. */
     const sym_atom *outer = sym_as_atom(size);
     bool is_from_end = sym_is_const(start.value) && start.value.value < 0;
     for (int side = 0; is_from_end && outer && outer->kind == SYM_MIN && side < 2; side++) {
@@ -134,14 +136,14 @@ static sym backward_start(slice_value start, sym size, sym low)
     return bound_after(start, size, 1);
 }
 
-/* As in ONNX Runtime, the largest int32 or int64 is the far end in either direction. */
-static sym is_far_end(sym end, sym size)
+/* As in ONNX Runtime, the largest int32 or int64 means the end of the axis in either direction. */
+static sym is_open_end(sym end, sym size)
 {
     (void)size;
     if (sym_as_symbol(end))
         return sym_or(sym_eq(end, sym_const(INT32_MAX)), sym_eq(end, sym_const(INT64_MAX)));
-    sym high = far_offset(end) > 0 ? end : clamped_to_far(end);
-    return sym_or(sym_eq(clamped_to_far(end), sym_const(INT32_MAX)),
+    sym high = sentinel_sign(end) > 0 ? end : clamp_sentinel(end);
+    return sym_or(sym_eq(clamp_sentinel(end), sym_const(INT32_MAX)),
                   sym_ge(sym_max(high, sym_const(0)), sym_const(INT64_MAX)));
 }
 
@@ -151,41 +153,41 @@ static sym bounded_step(sym step, sym size)
     sym longest = sym_offset(size, 1);
     if (is_beyond_any_axis(step))
         return step.value > 0 ? longest : sym_neg(longest);
-    return sym_max(sym_min(clamped_to_far(step), longest), sym_neg(longest));
+    return sym_max(sym_min(clamp_sentinel(step), longest), sym_neg(longest));
 }
 
 /* A number with the step's sign, on which comparisons cannot overflow. */
 static sym same_sign(sym step, sym size)
 {
     (void)size;
-    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : clamped_to_far(step);
+    return is_beyond_any_axis(step) ? sym_const(step.value > 0 ? 1 : -1) : clamp_sentinel(step);
 }
 
-static bool may_be_largest(sym index)
+static bool unbacked_may_be_sentinel(sym index)
 {
-    return sym_newest_unbacked(index) && sym_range_of(index).max > FAR;
+    return sym_newest_unbacked(index) && sym_range_of(index).max > MAX_AXIS_LENGTH;
 }
 
 static dg_tensor *slice_axis(dg_tensor *x, int axis, slice_value start, slice_value end,
                              slice_value step)
 {
     sym size = size_of(x, axis);
-    sym sign = for_each_choice(same_sign, step.value, size);
+    sym sign = case_split(same_sign, step.value, size);
     SYM_REQUIRE(sym_ne(sign, sym_const(0)), "the step %s must not be 0", sym_text(step.value));
     bool is_backward = sym_branch(sym_lt(sign, sym_const(0)), "a negative step slices backwards");
-    sym stride = step.may_be_extreme ? for_each_choice(bounded_step, step.value, size) : step.value;
+    sym stride = step.may_be_sentinel ? case_split(bounded_step, step.value, size) : step.value;
     if (is_backward)
         stride = sym_is(stride, INT64_MIN) ? sym_const(INT64_MAX) : sym_neg(stride);
-    start.may_be_extreme |= may_be_largest(start.value);
-    if (!is_backward) /* A large end cannot overflow here, so one from data needs no clamping. */
+    start.may_be_sentinel |= unbacked_may_be_sentinel(start.value);
+    if (!is_backward) /* Going forwards, a large unbacked end cannot overflow. */
         return op_slice(x, axis, forward_bound(start, size), forward_bound(end, size), stride);
-    end.may_be_extreme |= may_be_largest(end.value);
+    end.may_be_sentinel |= unbacked_may_be_sentinel(end.value);
     /* Unlike in Python, a start before the first element is clamped to that element. */
-    sym is_far = end.may_be_extreme || sym_is_const(end.value)
-                     ? for_each_choice(is_far_end, end.value, size)
-                     : sym_const(0);
+    sym is_open = end.may_be_sentinel || sym_is_const(end.value)
+                      ? case_split(is_open_end, end.value, size)
+                      : sym_const(0);
     sym low =
-        sym_is(is_far, 1) ? sym_const(0) : sym_mul(sym_not(is_far), bound_after(end, size, 0));
+        sym_is(is_open, 1) ? sym_const(0) : sym_mul(sym_not(is_open), bound_after(end, size, 0));
     sym high = backward_start(start, size, low);
     x = op_slice(x, axis, low, high, sym_const(1));
     return op_slice(dg_flip(x, DG_AXES(axis)), axis, sym_const(0), sym_const(INT64_MAX), stride);

@@ -17,7 +17,7 @@ static inline dg_tensor *operand(const op_backward *back, int arg)
     return converted(op_saved(back, arg), compute_dtype(back->grads[0]->dtype));
 }
 
-static inline dg_tensor *outcome(const op_backward *back)
+static inline dg_tensor *forward_result(const op_backward *back)
 {
     return widened(op_saved_result(back, 0));
 }

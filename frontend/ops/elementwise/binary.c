@@ -146,7 +146,7 @@ static dg_tensor *pow_gradient(const op_backward *back)
         return unbroadcast(back, except_where(is_zero(exponent), dg_mul(result_grad(back), slope)));
     }
     dg_tensor *is_flat = dg_logical_and(is_zero(base), dg_ge(exponent, dg_float(0)));
-    dg_tensor *slope = except_where(is_flat, dg_mul(outcome(back), dg_log(base)));
+    dg_tensor *slope = except_where(is_flat, dg_mul(forward_result(back), dg_log(base)));
     return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
@@ -162,8 +162,8 @@ static dg_tensor *atan2_gradient(const op_backward *back)
 
 static dg_tensor *hypot_gradient(const op_backward *back)
 {
-    return unbroadcast(back,
-                       dg_mul(result_grad(back), dg_div(operand(back, back->arg), outcome(back))));
+    return unbroadcast(
+        back, dg_mul(result_grad(back), dg_div(operand(back, back->arg), forward_result(back))));
 }
 
 static dg_tensor *zeta_gradient(const op_backward *back)

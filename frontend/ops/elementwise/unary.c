@@ -85,7 +85,7 @@ static dg_tensor *mish_slope(dg_tensor *x)
 
 static dg_tensor *erfcx_gradient(const op_backward *back)
 {
-    dg_tensor *slope = plus(times(dg_mul(operand(back, 0), outcome(back)), 2), -M_2_SQRTPI);
+    dg_tensor *slope = plus(times(dg_mul(operand(back, 0), forward_result(back)), 2), -M_2_SQRTPI);
     return dg_mul(result_grad(back), slope);
 }
 
@@ -103,7 +103,7 @@ static dg_tensor *neg_gradient(const op_backward *back)
         return (formula);                                                                          \
     }
 #define FROM_OPERAND(name, formula) FORMULA(name, x, operand(back, 0), formula)
-#define FROM_RESULT(name, formula) FORMULA(name, y, outcome(back), formula)
+#define FROM_RESULT(name, formula) FORMULA(name, y, forward_result(back), formula)
 
 FROM_OPERAND(abs, dg_mul(g, dg_sign(x)))
 FROM_OPERAND(log, dg_div(g, x))

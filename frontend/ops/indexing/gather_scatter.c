@@ -12,7 +12,7 @@ enum {
 
 typedef struct index_traits {
     bool wraps;    /* A negative index counts from the end. */
-    ir_op combine; /* For a scatter that has no COMBINE argument. */
+    ir_op combine; /* For a scatter with no COMBINE argument. IR_SELECT overwrites. */
 } index_traits;
 
 static int check_axis_and_index(op_call *call)
@@ -121,15 +121,15 @@ dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index
     return op_apply(where, &embedding_op, OP_ARGS(arg_tensor(table), arg_tensor(index)));
 }
 
-/* Requires the index to be no larger than a tensor argument on every axis but `free_axis`, which
- * may be -1. */
-static void require_index_within(const op_call *call, int arg, int free_axis)
+/* Requires the index to be no larger than a tensor argument on every axis but `exempt_axis`. With
+ * -1, no axis is exempt. */
+static void require_index_within(const op_call *call, int arg, int exempt_axis)
 {
     const shape *index = op_sizes(call, INDEX);
     const shape *sizes = op_sizes(call, arg);
     expect_rank(call, INDEX, sizes->rank);
     for (int axis = 0; axis < sizes->rank; axis++) {
-        if (axis != free_axis)
+        if (axis != exempt_axis)
             SYM_REQUIRE(sym_le(index->sizes[axis], sizes->sizes[axis]),
                         "the index %s must be no longer than %s along axis %d", shape_text(index),
                         shape_text(sizes), axis);
@@ -137,7 +137,7 @@ static void require_index_within(const op_call *call, int arg, int free_axis)
 }
 
 /* The slice of `x` that starts at the origin and has these sizes. */
-static ir_node *corner(ir_node *x, const shape *sizes)
+static ir_node *leading_slice(ir_node *x, const shape *sizes)
 {
     ir_view_map view = ir_identity_map(sizes->rank);
     return ir_view(x, sizes, &view);
@@ -148,7 +148,7 @@ static ir_node *reachable(const op_call *call)
 {
     int axis = op_int(call, AXIS);
     shape sizes = with_size(op_sizes(call, INDEX), axis, op_sizes(call, SELF)->sizes[axis]);
-    return corner(op_value(call, SELF), &sizes);
+    return leading_slice(op_value(call, SELF), &sizes);
 }
 
 static void check_gather(op_call *call)
@@ -210,7 +210,7 @@ static void check_scatter(op_call *call)
 }
 
 /* `x` with the block at its origin replaced by `part`. */
-static ir_node *with_corner(ir_node *x, ir_node *part)
+static ir_node *update_leading_slice(ir_node *x, ir_node *part)
 {
     shape before = {.rank = x->shape.rank};
     shape after = before;
@@ -231,10 +231,10 @@ static void decompose_scatter(const op_call *call, ir_node **results)
 {
     const index_traits *traits = call->op->traits;
     ir_op combine = call->arg_count > COMBINE ? (ir_op)op_int(call, COMBINE) : traits->combine;
-    ir_node *updates = corner(op_value(call, UPDATES), op_sizes(call, INDEX));
-    results[0] =
-        with_corner(op_value(call, SELF), node_scatter(reachable(call), checked_index(call),
-                                                       updates, op_int(call, AXIS), combine));
+    ir_node *updates = leading_slice(op_value(call, UPDATES), op_sizes(call, INDEX));
+    results[0] = update_leading_slice(
+        op_value(call, SELF),
+        node_scatter(reachable(call), checked_index(call), updates, op_int(call, AXIS), combine));
 }
 
 static dg_tensor *gathered(const op_backward *back, dg_tensor *x)
@@ -269,11 +269,12 @@ static dg_tensor *scatter_gradient(const op_backward *back)
 static dg_tensor *scattered_extreme_gradient(const op_backward *back, dg_tensor *updates)
 {
     dg_tensor *g = result_grad(back);
-    dg_tensor *y = outcome(back);
-    dg_tensor *kept = converted(dg_eq(operand(back, SELF), y), g->dtype);
-    dg_tensor *won = converted(dg_eq(updates, gathered(back, y)), g->dtype);
-    dg_tensor *share = dg_div(g, scattered(back, kept, won, IR_ADD));
-    return back->arg == SELF ? dg_mul(share, kept) : dg_mul(gathered(back, share), won);
+    dg_tensor *y = forward_result(back);
+    dg_tensor *self_is_extreme = converted(dg_eq(operand(back, SELF), y), g->dtype);
+    dg_tensor *update_is_extreme = converted(dg_eq(updates, gathered(back, y)), g->dtype);
+    dg_tensor *share = dg_div(g, scattered(back, self_is_extreme, update_is_extreme, IR_ADD));
+    return back->arg == SELF ? dg_mul(share, self_is_extreme)
+                             : dg_mul(gathered(back, share), update_is_extreme);
 }
 
 /* An update's gradient is the product of its element's other factors. Zeros are counted separately,

@@ -188,7 +188,7 @@ static dg_tensor *prod_gradient(const op_backward *back)
 /* The elements that tie share the gradient. */
 static dg_tensor *extreme_gradient(const op_backward *back)
 {
-    dg_tensor *is_extreme = dg_eq(operand(back, 0), with_axes(back, outcome(back)));
+    dg_tensor *is_extreme = dg_eq(operand(back, 0), with_axes(back, forward_result(back)));
     dg_tensor *share =
         dg_div(with_axes(back, result_grad(back)), dg_sum(is_extreme, reduced(back), true));
     return dg_mul(share, is_extreme);
@@ -197,7 +197,7 @@ static dg_tensor *extreme_gradient(const op_backward *back)
 static dg_tensor *logsumexp_gradient(const op_backward *back)
 {
     return dg_mul(sum_gradient(back),
-                  dg_exp(dg_sub(operand(back, 0), with_axes(back, outcome(back)))));
+                  dg_exp(dg_sub(operand(back, 0), with_axes(back, forward_result(back)))));
 }
 
 static dg_tensor *var_gradient(const op_backward *back)

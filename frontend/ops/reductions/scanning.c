@@ -81,8 +81,8 @@ static dg_tensor *cumprod_gradient(const op_backward *back)
     dg_tensor *zeros = is_zero(x);
     dg_tensor *is_first = dg_logical_and(zeros, dg_eq(dg_cumsum(zeros, axis), dg_integer(1)));
     dg_tensor *without = dg_cumprod(dg_where(is_first, dg_float(1), x), axis);
-    dg_tensor *divided =
-        dg_div(sum_from_here(dg_mul(g, outcome(back)), axis), dg_where(zeros, dg_float(1), x));
+    dg_tensor *divided = dg_div(sum_from_here(dg_mul(g, forward_result(back)), axis),
+                                dg_where(zeros, dg_float(1), x));
     return dg_where(is_first, sum_from_here(dg_mul(g, without), axis), divided);
 }
 
@@ -107,7 +107,7 @@ static dg_tensor *running_extreme_gradient(const op_backward *back)
 
 static dg_tensor *softmax_gradient(const op_backward *back)
 {
-    dg_tensor *y = outcome(back);
+    dg_tensor *y = forward_result(back);
     dg_tensor *g = result_grad(back);
     return dg_mul(y, dg_sub(g, dg_sum(dg_mul(g, y), DG_AXES(op_int(back->call, 1)), true)));
 }
@@ -116,7 +116,7 @@ static dg_tensor *log_softmax_gradient(const op_backward *back)
 {
     dg_tensor *g = result_grad(back);
     dg_tensor *total = dg_sum(g, DG_AXES(op_int(back->call, 1)), true);
-    return dg_sub(g, dg_mul(dg_exp(outcome(back)), total));
+    return dg_sub(g, dg_mul(dg_exp(forward_result(back)), total));
 }
 
 #define ALONG_OP(name_, gradient_, more_samples, ...)                                              \

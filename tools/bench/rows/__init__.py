@@ -1,1 +1,4 @@
-"""Each module here is a row of `./dev bench`: a docstring, and a function `measure(settings)`."""
+"""Each module here is one benchmark, or "row", of `./dev bench`.
+
+It has a docstring, and a function `measure(settings)`.
+"""

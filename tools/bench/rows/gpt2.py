@@ -15,9 +15,9 @@ HEADS = 12
 HEAD_WIDTH = 64
 PROMPT = 128
 STEPS = 16
-LATE = 1000
+LONG_CONTEXT = 1000
 CACHE_NAMES = [f"past_key_values.{k}.{part}" for k in range(LAYERS) for part in ("key", "value")]
-TOKENS = np.random.default_rng(0).integers(0, 50000, (1, LATE + 1))
+TOKENS = np.random.default_rng(0).integers(0, 50000, (1, LONG_CONTEXT + 1))
 
 
 def inputs_for(tokens: NDArray[Any], cache: Outputs) -> Inputs:
@@ -44,9 +44,11 @@ def prepare_decoding(engine: Engine) -> Callable[[], Outputs]:
     return partial(decode, engine, [output.copy() for output in engine(prompt())])
 
 
-def prepare_late_step(engine: Engine, *, in_session: bool) -> Callable[[], Outputs]:
-    """Only dimguard has sessions. Its engine is a model's method."""
-    inputs = inputs_for(TOKENS[:, [LATE]], [output.copy() for output in engine(prompt(LATE))[1:]])
+def prepare_long_context_step(engine: Engine, *, in_session: bool) -> Callable[[], Outputs]:
+    """Only dimguard has sessions. Its engine is `model.run`, so `__self__` is the model."""
+    inputs = inputs_for(
+        TOKENS[:, [LONG_CONTEXT]], [output.copy() for output in engine(prompt(LONG_CONTEXT))[1:]]
+    )
     model = getattr(engine, "__self__", None)
     if not (in_session and model):
         return lambda: engine(inputs)[:1]
@@ -54,7 +56,7 @@ def prepare_late_step(engine: Engine, *, in_session: bool) -> Callable[[], Outpu
     others = [inputs[name] for name in session.input_names]
 
     def step() -> Outputs:
-        session.truncate(LATE)
+        session.truncate(LONG_CONTEXT)
         return list(session.run(others))
 
     return step
@@ -67,7 +69,7 @@ def measure(settings: Settings) -> None:
     contest.call(f"A prompt of {PROMPT}", prompt())
     contest.perform(f"Each of the next {STEPS} tokens", prepare_decoding, STEPS)
     for label, in_session in (
-        (f"The token after {LATE:,}", False),
+        (f"The token after {LONG_CONTEXT:,}", False),
         ("The same in a session", True),
     ):
-        contest.perform(label, partial(prepare_late_step, in_session=in_session))
+        contest.perform(label, partial(prepare_long_context_step, in_session=in_session))

@@ -44,14 +44,14 @@ def put_slices(x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any =
     for a, b in zip([source.ndim, *source.shape], [len(sizes), *sizes], strict=True):
         ops.require_equal(a, b, "the source must have one slice for each index")
     source = source if alpha is None else ops.to(ops.scaled(source, alpha), ops.dtype_of(x))
-    indices = [*[None] * axis, ops.checked_index(index, x.shape[axis])]
+    indices = [*[None] * axis, ops.nonnegative_index(index, x.shape[axis])]
     return ops.op("aten::index_put")(x, indices, source, alpha is not None)
 
 
 @rule("scatter.src", "scatter.reduce")
 @with_scalars
 def scatter(x: Tensor, axis: int, index: Tensor, source: Tensor, way: str = "select") -> Tensor:
-    index, way = ops.checked_index(index, x.shape[axis]), way.replace("multiply", "mul")
+    index, way = ops.nonnegative_index(index, x.shape[axis]), way.replace("multiply", "mul")
     return ops.op("dimguard::put_along")(x, axis, index, source, way)
 
 
@@ -68,7 +68,7 @@ def scatter_reduce(x: Tensor, axis: int, index: Tensor, source: Tensor, way: str
 
 @rule("one_hot", when=lambda x, count: count != -1)
 def one_hot(index: Tensor, count: Int) -> Tensor:
-    return ops.eq(ops.unsqueeze(ops.checked_index(index, count), -1), ops.arange(0, count, 1))
+    return ops.eq(ops.unsqueeze(ops.nonnegative_index(index, count), -1), ops.arange(0, count, 1))
 
 
 @rule("repeat_interleave.Tensor")

@@ -1,6 +1,6 @@
 #include "tests/support/files.h"
 #include "tests/support/testing.h"
-#include "tools/io/shape_log.h"
+#include "tools/io/shapes_file.h"
 
 #define BYTES(literal) literal, sizeof(literal) - 1
 
@@ -8,14 +8,14 @@ static const char *const dims[] = {"batch_size", "seq"};
 static const int64_t no_defaults[] = {NO_DEFAULT_SIZE, NO_DEFAULT_SIZE};
 static const shape_columns columns = {2, dims, .defaults = no_defaults};
 
-static shape_log read_log(const char *bytes, size_t size, const shape_columns *wanted)
+static shapes_file read_log(const char *bytes, size_t size, const shape_columns *wanted)
 {
-    return shape_log_read(scratch(), temporary_file("log", bytes, size), wanted);
+    return shapes_file_read(scratch(), temporary_file("log", bytes, size), wanted);
 }
 
 static void expect_clean_result(const char *bytes, size_t size)
 {
-    shape_log log = read_log(bytes, size, &columns);
+    shapes_file log = read_log(bytes, size, &columns);
     const int64_t wanted[] = {2, 9, 3, 1024};
     if (log.sizes.count != 4 || memcmp(log.sizes.items, wanted, sizeof wanted) != 0)
         fail_msg("misread: %s", bytes);
@@ -125,7 +125,7 @@ TEST(names_the_row_and_the_cause_of_what_it_refuses)
 TEST(tells_apart_dims_that_differ_only_in_case)
 {
     const shape_columns wanted = {2, (const char *[]){"N", "n"}, .defaults = no_defaults};
-    shape_log log = read_log(BYTES("n,N\n1,2\n"), &wanted);
+    shapes_file log = read_log(BYTES("n,N\n1,2\n"), &wanted);
     assert_int_equal(log.sizes.items[0], 2);
     assert_int_equal(log.sizes.items[1], 1);
     assert_raises(DG_ERROR_DAMAGED, read_log(BYTES("n\n1\n"), &wanted));
@@ -134,7 +134,7 @@ TEST(tells_apart_dims_that_differ_only_in_case)
 TEST(fills_in_defaults_and_keeps_each_row_number)
 {
     const shape_columns wanted = {2, dims, .defaults = (const int64_t[]){7, NO_DEFAULT_SIZE}};
-    shape_log log = read_log(BYTES("title\nseq\n9\n\n4\n"), &wanted);
+    shapes_file log = read_log(BYTES("title\nseq\n9\n\n4\n"), &wanted);
     assert_memory_equal(log.sizes.items, ((int64_t[]){7, 9, 7, 4}), 4 * sizeof(int64_t));
     assert_memory_equal(log.rows.items, ((int[]){3, 5}), 2 * sizeof(int));
 }
@@ -144,9 +144,9 @@ TEST(reads_back_what_it_writes_whatever_the_names)
     const char *names[] = {"a, \"b\"", "x[0]"};
     const int64_t sizes[] = {0, 5, INT64_MAX, 1};
     const char *path = temporary_file("log.csv", "", 0);
-    shape_log_write(path, names, 2, sizes, 2);
-    shape_log log =
-        shape_log_read(scratch(), path, &(shape_columns){2, names, .defaults = no_defaults});
+    shapes_file_write(path, names, 2, sizes, 2);
+    shapes_file log =
+        shapes_file_read(scratch(), path, &(shape_columns){2, names, .defaults = no_defaults});
     assert_int_equal(log.rows.count, 2);
     assert_memory_equal(log.sizes.items, sizes, sizeof sizes);
 }
@@ -155,7 +155,7 @@ static bool is_read_or_refused(const char *path)
 {
     CATCH(frame)
         return error_status() == DG_ERROR_DAMAGED;
-    shape_log log = shape_log_read(scratch(), path, &columns);
+    shapes_file log = shapes_file_read(scratch(), path, &columns);
     return log.sizes.count == 2 * log.rows.count;
 }
 

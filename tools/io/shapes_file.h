@@ -1,7 +1,7 @@
 /* Shapes files: CSV with dim names as its header and one call a row, or JSON Lines with one object
  * a call. */
-#ifndef DIMGUARD_TOOLS_IO_SHAPE_LOG_H
-#define DIMGUARD_TOOLS_IO_SHAPE_LOG_H
+#ifndef DIMGUARD_TOOLS_IO_SHAPES_FILE_H
+#define DIMGUARD_TOOLS_IO_SHAPES_FILE_H
 
 #include <stdint.h>
 
@@ -21,17 +21,17 @@ typedef struct shape_columns {
     const void *model;
 } shape_columns;
 
-typedef struct shape_log {
+typedef struct shapes_file {
     VEC(int64_t) sizes; /* Row-major: one row a call, in the order of `dims`. */
     int_vec rows;       /* For each call its line in the file. */
     int skipped_count;  /* The calls of other models. */
-} shape_log;
+} shapes_file;
 
 /* Raises DG_ERROR_DAMAGED, naming the row, rather than guess or skip. */
-shape_log shape_log_read(arena *owner, const char *path, const shape_columns *columns);
+shapes_file shapes_file_read(arena *owner, const char *path, const shape_columns *columns);
 
 /* Writes CSV. */
-void shape_log_write(const char *path, const char *const *dims, int dim_count, const int64_t *sizes,
-                     int call_count);
+void shapes_file_write(const char *path, const char *const *dims, int dim_count,
+                       const int64_t *sizes, int call_count);
 
 #endif

@@ -6,8 +6,9 @@
 #include "codegen/loop/math.h"
 #include "codegen/lower/lower.h"
 
-/* Powers of two within this many doublings of 1 have an exact reciprocal in every float type. */
-#define MAX_DOUBLINGS 100
+/* A power of two with a smaller exponent than this has an exact reciprocal in float32 and float64.
+ */
+#define MAX_EXPONENT 100
 
 /* If the node is x minus a maximum over elements that include x, that reduction; otherwise NULL. */
 static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node)
@@ -37,13 +38,14 @@ static bool is_softmax_sum(sym_env *env, const fused_node *node)
     return maximum && maximum->ir->axes == node->ir->axes;
 }
 
-static loop_value *shorten_division(lowering *lower, const fused_node *node, const position *pos)
+static loop_value *divide_by_reciprocal(lowering *lower, const fused_node *node,
+                                        const position *pos)
 {
     loop_function *fn = lower->fn;
     double number = fused_number(node->operands[1]);
     int exponent = 0;
     loop_value *divisor = NULL;
-    if (frexp(number, &exponent) == 0.5 && exponent > -MAX_DOUBLINGS && exponent < MAX_DOUBLINGS)
+    if (frexp(number, &exponent) == 0.5 && exponent > -MAX_EXPONENT && exponent < MAX_EXPONENT)
         divisor = loop_number(fn, node->dtype, number);
     else if (is_softmax_sum(lower->env, node->operands[1]))
         divisor = lower_element(lower, node->operands[1], pos);
@@ -53,7 +55,7 @@ static loop_value *shorten_division(lowering *lower, const fused_node *node, con
                        loop_binary(fn, LOOP_DIV, loop_number(fn, node->dtype, 1), divisor));
 }
 
-static loop_value *shorten_sum(lowering *lower, const fused_node *node, const position *pos)
+static loop_value *match_one_plus_exp(lowering *lower, const fused_node *node, const position *pos)
 {
     for (int i = 0; i < 2; i++) {
         const fused_node *term = node->operands[i];
@@ -73,12 +75,13 @@ loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const
     if (node->op == IR_POW && fused_scalar(node->operands[1]))
         return math_pow(fn, lower_element(lower, first, pos),
                         loop_number(fn, node->dtype, fused_number(node->operands[1])));
+    /* A constant right operand that is not NaN needs no select to propagate its NaN. */
     if ((node->op == IR_MIN || node->op == IR_MAX) && !isnan(fused_number(node->operands[1])))
         return (node->op == IR_MIN ? loop_min : loop_max)(
             fn, lower_element(lower, first, pos), lower_element(lower, node->operands[1], pos));
     if (node->op == IR_EXP && subtracted_maximum(lower->env, first))
         return math_exp_of_nonpositive(fn, lower_element(lower, first, pos));
     if (node->op == IR_DIV)
-        return shorten_division(lower, node, pos);
-    return node->op == IR_ADD ? shorten_sum(lower, node, pos) : NULL;
+        return divide_by_reciprocal(lower, node, pos);
+    return node->op == IR_ADD ? match_one_plus_exp(lower, node, pos) : NULL;
 }

@@ -1,4 +1,4 @@
-#include "tools/io/shape_log/reader.h"
+#include "tools/io/shapes_file/reader.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -8,13 +8,13 @@
 #include "tools/io/size_text.h"
 #include "tools/io/unicode.h"
 
-void shape_log_refuse_row(const shape_log_reader *reader, int row, const char *format, ...)
+void shapes_file_refuse_row(const shapes_file_reader *reader, int line, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     const char *cause = arena_vformat(scratch(), format, arguments);
     va_end(arguments);
-    raise_error(DG_ERROR_DAMAGED, "%s, row %d: %s", reader->path, row, cause);
+    raise_error(DG_ERROR_DAMAGED, "%s, row %d: %s", reader->path, line, cause);
 }
 
 /* A suffix for an error about unmatched text, since the file's encoding may be the cause. */
@@ -26,7 +26,7 @@ static const char *encoding_hint(const char *string)
     return "";
 }
 
-const char *shape_log_normalize_name(const char *name)
+const char *shapes_file_normalize_name(const char *name)
 {
     char *loose = arena_strdup(scratch(), name);
     char *end = loose;
@@ -37,7 +37,7 @@ const char *shape_log_normalize_name(const char *name)
     return loose;
 }
 
-static bool is_wanted(const shape_log_reader *reader, const char *name)
+static bool is_wanted(const shapes_file_reader *reader, const char *name)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++)
         if (strcmp(name, reader->wanted->dims[dim]) == 0)
@@ -47,7 +47,7 @@ static bool is_wanted(const shape_log_reader *reader, const char *name)
 
 /* Counts the columns that match the dim. A name that is exactly one dim's never matches another dim
  * loosely. */
-static int count_columns(const shape_log_reader *reader, const string_vec *names, int dim,
+static int count_columns(const shapes_file_reader *reader, const string_vec *names, int dim,
                          bool exactly, int *column)
 {
     int count = 0;
@@ -55,7 +55,7 @@ static int count_columns(const shape_log_reader *reader, const string_vec *names
         const char *name = names->items[i];
         if (exactly ? strcmp(name, reader->wanted->dims[dim]) == 0
                     : !is_wanted(reader, name) &&
-                          !strcmp(shape_log_normalize_name(name), reader->normalized_dims[dim])) {
+                          !strcmp(shapes_file_normalize_name(name), reader->normalized_dims[dim])) {
             *column = i;
             count++;
         }
@@ -63,10 +63,11 @@ static int count_columns(const shape_log_reader *reader, const string_vec *names
     return count;
 }
 
-shape_log_header shape_log_match_names(const shape_log_reader *reader, const string_vec *names)
+shapes_file_header shapes_file_match_names(const shapes_file_reader *reader,
+                                           const string_vec *names)
 {
     const shape_columns *wanted = reader->wanted;
-    shape_log_header matched = {.columns = ARENA_ARRAY(scratch(), int, wanted->count)};
+    shapes_file_header matched = {.columns = ARENA_ARRAY(scratch(), int, wanted->count)};
     for (int dim = 0; dim < wanted->count; dim++) {
         int *column = &matched.columns[dim];
         *column = NO_COLUMN;
@@ -92,26 +93,26 @@ static const char *joined(const char *const *names, int count)
     return count ? text_string(&out) : "nothing";
 }
 
-void shape_log_expect_complete(const shape_log_reader *reader, const shape_log_header *matched,
-                               const csv_row *names)
+void shapes_file_expect_complete(const shapes_file_reader *reader,
+                                 const shapes_file_header *matched, const csv_row *names)
 {
     if (matched->missing) {
         const char *hint = "";
         for (int i = 0; i < names->cells.count && !*hint; i++)
             hint = encoding_hint(names->cells.items[i]);
-        shape_log_refuse_row(reader, names->line,
-                             "the dim %s is missing; the row has %s, and the model %s%s",
-                             matched->missing, joined(names->cells.items, names->cells.count),
-                             joined(reader->wanted->dims, reader->wanted->count), hint);
+        shapes_file_refuse_row(reader, names->line,
+                               "the dim %s is missing; the row has %s, and the model %s%s",
+                               matched->missing, joined(names->cells.items, names->cells.count),
+                               joined(reader->wanted->dims, reader->wanted->count), hint);
     }
     if (matched->ambiguous)
-        shape_log_refuse_row(reader, names->line,
-                             "it is unclear which column is %s; rename one of them",
-                             matched->ambiguous);
+        shapes_file_refuse_row(reader, names->line,
+                               "it is unclear which column is %s; rename one of them",
+                               matched->ambiguous);
 }
 
-void shape_log_add_call(shape_log_reader *reader, const shape_log_header *matched,
-                        const csv_row *values)
+void shapes_file_add_call(shapes_file_reader *reader, const shapes_file_header *matched,
+                          const csv_row *values)
 {
     for (int dim = 0; dim < reader->wanted->count; dim++) {
         int column = matched->columns[dim];
@@ -120,18 +121,18 @@ void shape_log_add_call(shape_log_reader *reader, const shape_log_header *matche
             const char *name = reader->wanted->dims[dim];
             const char *cell = column < values->cells.count ? values->cells.items[column] : "";
             if (!*cell)
-                shape_log_refuse_row(reader, values->line, "%s has no value", name);
+                shapes_file_refuse_row(reader, values->line, "%s has no value", name);
             const char *fault = size_text_parse(cell, &size);
             if (fault)
-                shape_log_refuse_row(reader, values->line, "%s is '%.60s', which %s%s", name, cell,
-                                     fault, encoding_hint(cell));
+                shapes_file_refuse_row(reader, values->line, "%s is '%.60s', which %s%s", name,
+                                       cell, fault, encoding_hint(cell));
         }
         VEC_PUSH(reader->owner, &reader->log.sizes, size);
     }
     VEC_PUSH(reader->owner, &reader->log.rows, values->line);
 }
 
-bool shape_log_starts_comment(const char *line)
+bool shapes_file_starts_comment(const char *line)
 {
     return *line == '#' || strncmp(line, "//", 2) == 0 || strncmp(line, "```", 3) == 0;
 }

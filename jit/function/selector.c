@@ -1,4 +1,4 @@
-#include "jit/function/dispatcher.h"
+#include "jit/function/selector.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -12,7 +12,7 @@
  * checks. */
 typedef struct builder {
     arena *owner;
-    rt_dispatcher *result;
+    rt_variant_selector *result;
     bool is_for_saving;
     sym_env *env;
     VEC(rt_source) sources;     /* By symbol id. */
@@ -168,7 +168,8 @@ static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature
     /* "Specials" are scalar numbers and parts of composites. If their count matches and the
      * variant's own are all present, the call has no others. */
     sym_vec checks = {0};
-    check_equal(&checks, loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_SPECIALS})),
+    check_equal(&checks,
+                loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_NUMBER_AND_PART_COUNT})),
                 sym_const(specials));
     for (int i = 0; i < b->signature->spec_count; i++)
         check_spec(b, i, &checks);
@@ -261,7 +262,7 @@ static sym_vec add_variant(builder *b, const variant *added)
 
 static codegen_guards describe(builder *b, const variant_vec *variants)
 {
-    b->result = ARENA_NEW(b->owner, rt_dispatcher);
+    b->result = ARENA_NEW(b->owner, rt_variant_selector);
     b->env = sym_env_new(scratch());
     sym_vec *checks = ARENA_ARRAY(scratch(), sym_vec, variants->count);
     variant_vec ordered = variants_in_order(variants);
@@ -270,7 +271,7 @@ static codegen_guards describe(builder *b, const variant_vec *variants)
     return (codegen_guards){variants->count, checks, b->sources.items, b->result->slots.count};
 }
 
-static rt_dispatcher *build(builder *b, const variant_vec *variants, const char *architecture)
+static rt_variant_selector *build(builder *b, const variant_vec *variants, const char *architecture)
 {
     codegen_guards guards = describe(b, variants);
     b->result->architecture = architecture;
@@ -278,37 +279,37 @@ static rt_dispatcher *build(builder *b, const variant_vec *variants, const char 
     return b->result;
 }
 
-static int64_t *fast_path_extras(arena *owner, const rt_dispatcher *dispatcher)
+static int64_t *fast_path_extras(arena *owner, const rt_variant_selector *selector)
 {
-    for (int slot = 0; slot < dispatcher->slots.count; slot++)
-        if (dispatcher->slots.items[slot].input != slot || dispatcher->slots.items[slot].part >= 0)
+    for (int slot = 0; slot < selector->slots.count; slot++)
+        if (selector->slots.items[slot].input != slot || selector->slots.items[slot].part >= 0)
             return NULL;
-    int64_t *extras = ARENA_ARRAY(owner, int64_t, dispatcher->extras.count);
-    for (int i = 0; i < dispatcher->extras.count; i++) {
-        const rt_extra *extra = &dispatcher->extras.items[i];
+    int64_t *extras = ARENA_ARRAY(owner, int64_t, selector->extras.count);
+    for (int i = 0; i < selector->extras.count; i++) {
+        const rt_extra *extra = &selector->extras.items[i];
         extras[i] = extra->kind == RT_EXTRA_AUTOGRAD && extra->index < 0;
-        if (!extras[i] && extra->kind != RT_EXTRA_SPECIALS)
+        if (!extras[i] && extra->kind != RT_EXTRA_NUMBER_AND_PART_COUNT)
             return NULL;
     }
     return extras;
 }
 
-const rt_dispatcher *dispatcher_new(arena *owner, const variant_vec *variants)
+const rt_variant_selector *selector_new(arena *owner, const variant_vec *variants)
 {
-    rt_dispatcher *dispatcher = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
-    dispatcher->select = rt_load_guards(owner, dispatcher->object);
-    dispatcher->fast_path_extras = fast_path_extras(owner, dispatcher);
-    return dispatcher;
+    rt_variant_selector *selector = build(&(builder){.owner = owner}, variants, RT_ARCHITECTURE);
+    selector->select = rt_load_guards(owner, selector->object);
+    selector->fast_path_extras = fast_path_extras(owner, selector);
+    return selector;
 }
 
-const rt_dispatcher *dispatcher_to_save(const variant_vec *variants)
+const rt_variant_selector *selector_to_save(const variant_vec *variants)
 {
     const char *needs = rt_program_host(variants->items[0]->program)->cpu_needs;
     return build(&(builder){.owner = scratch(), .is_for_saving = true}, variants,
                  *needs ? arena_strndup(scratch(), needs, strcspn(needs, " ")) : RT_ARCHITECTURE);
 }
 
-const char *dispatcher_listing(arena *owner, const variant_vec *variants, bool assembly)
+const char *selector_listing(arena *owner, const variant_vec *variants, bool assembly)
 {
     codegen_guards guards = describe(&(builder){.owner = scratch()}, variants);
     return codegen_list_guards(owner, &guards, assembly);

@@ -1,4 +1,4 @@
-#include "tools/io/shape_log.h"
+#include "tools/io/shapes_file.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "base/file_kind.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "tools/io/shape_log/reader.h"
+#include "tools/io/shapes_file/reader.h"
 #include "tools/io/unicode.h"
 
 /* Line endings, and characters that look like a space or are invisible, in UTF-8. */
@@ -36,29 +36,29 @@ static char *normalize_whitespace(char *contents)
     return contents;
 }
 
-shape_log shape_log_read(arena *owner, const char *path, const shape_columns *columns)
+shapes_file shapes_file_read(arena *owner, const char *path, const shape_columns *columns)
 {
     CATCH(frame)
         raise_again();
-    shape_log_reader reader = {.owner = owner, .path = path, .wanted = columns};
+    shapes_file_reader reader = {.owner = owner, .path = path, .wanted = columns};
     reader.normalized_dims = ARENA_ARRAY(scratch(), const char *, columns->count);
     for (int dim = 0; dim < columns->count; dim++)
-        reader.normalized_dims[dim] = shape_log_normalize_name(columns->dims[dim]);
+        reader.normalized_dims[dim] = shapes_file_normalize_name(columns->dims[dim]);
 
     file_bytes bytes = file_read(scratch(), path);
     file_expect_no_pointer(bytes, path);
     const char *contents = normalize_whitespace(unicode_decode(scratch(), bytes, path));
-    if (shape_log_is_json(contents))
-        shape_log_read_json(&reader, contents);
+    if (shapes_file_is_json(contents))
+        shapes_file_read_json(&reader, contents);
     else if (contents[strspn(contents, " \t\n")])
-        shape_log_read_csv(&reader, contents);
+        shapes_file_read_csv(&reader, contents);
     if (reader.log.rows.count == 0)
         raise_error(DG_ERROR_DAMAGED, "%s holds no calls", path);
     return reader.log;
 }
 
-void shape_log_write(const char *path, const char *const *dims, int dim_count, const int64_t *sizes,
-                     int call_count)
+void shapes_file_write(const char *path, const char *const *dims, int dim_count,
+                       const int64_t *sizes, int call_count)
 {
     text out = {.owner = scratch()};
     for (int dim = 0; dim < dim_count; dim++)

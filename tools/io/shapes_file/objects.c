@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "jit/inspect/record_sizes.h"
-#include "tools/io/shape_log/reader.h"
+#include "tools/io/shapes_file/reader.h"
 
 #define MAX_LISTED_TAGS 8
 
@@ -37,13 +37,14 @@ static const char *identity_in(const char *tag)
 /* The tag of the model that the call was recorded from, or NULL. */
 static const char *tag_in(const json_t *object)
 {
-    return json_string_value(json_object_get(object, SHAPE_LOG_MODEL_KEY));
+    return json_string_value(json_object_get(object, SHAPES_FILE_MODEL_KEY));
 }
 
 /* `keep_alive` is an arena that outlives the object. */
-typedef void (*object_step)(shape_log_reader *reader, arena *keep_alive, json_t *object, int line);
+typedef void (*object_step)(shapes_file_reader *reader, arena *keep_alive, json_t *object,
+                            int line);
 
-static void note_tag(shape_log_reader *reader, arena *keep_alive, json_t *object, int line)
+static void note_tag(shapes_file_reader *reader, arena *keep_alive, json_t *object, int line)
 {
     (void)line;
     const char *tag = tag_in(object);
@@ -55,11 +56,11 @@ static void note_tag(shape_log_reader *reader, arena *keep_alive, json_t *object
     }
 }
 
-static void add_object(shape_log_reader *reader, arena *keep_alive, json_t *object, int line)
+static void add_object(shapes_file_reader *reader, arena *keep_alive, json_t *object, int line)
 {
     (void)keep_alive;
     if (!json_is_object(object))
-        shape_log_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
+        shapes_file_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
     if (reader->wanted_tag && tag_in(object) &&
         strcmp(identity_in(tag_in(object)), identity_in(reader->wanted_tag)) != 0) {
         reader->log.skipped_count++;
@@ -71,13 +72,13 @@ static void add_object(shape_log_reader *reader, arena *keep_alive, json_t *obje
         VEC_PUSH(scratch(), &names.cells, json_object_iter_key(at));
         VEC_PUSH(scratch(), &values.cells, json_cell(json_object_iter_value(at)));
     }
-    shape_log_header matched = shape_log_match_names(reader, &names.cells);
-    shape_log_expect_complete(reader, &matched, &names);
-    shape_log_add_call(reader, &matched, &values);
+    shapes_file_header matched = shapes_file_match_names(reader, &names.cells);
+    shapes_file_expect_complete(reader, &matched, &names);
+    shapes_file_add_call(reader, &matched, &values);
 }
 
 /* Reads an object or a list of them, and returns the number of bytes consumed. */
-static size_t read_json_value(shape_log_reader *reader, const char *next, size_t length, int line,
+static size_t read_json_value(shapes_file_reader *reader, const char *next, size_t length, int line,
                               object_step step)
 {
     arena *keep_alive = scratch();
@@ -87,11 +88,11 @@ static size_t read_json_value(shape_log_reader *reader, const char *next, size_t
     json_t *value =
         json_loadb(next, length, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &error);
     if (!value)
-        shape_log_refuse_row(reader,
-                             line + (json_error_code(&error) == json_error_premature_end_of_input
-                                         ? 0
-                                         : error.line - 1),
-                             "this is not JSON: %s", error.text);
+        shapes_file_refuse_row(reader,
+                               line + (json_error_code(&error) == json_error_premature_end_of_input
+                                           ? 0
+                                           : error.line - 1),
+                               "this is not JSON: %s", error.text);
     arena_defer(scratch(), release_json, value);
     if (!json_is_array(value))
         step(reader, keep_alive, value, line);
@@ -100,12 +101,12 @@ static size_t read_json_value(shape_log_reader *reader, const char *next, size_t
     return (size_t)error.position;
 }
 
-static void for_each_object(shape_log_reader *reader, const char *next, object_step step)
+static void for_each_object(shapes_file_reader *reader, const char *next, object_step step)
 {
     const char *end = next + strlen(next);
     for (int line = 1; next < end;) {
         size_t taken = strspn(next, " \t\n,");
-        if (taken == 0 && shape_log_starts_comment(next))
+        if (taken == 0 && shapes_file_starts_comment(next))
             taken = strcspn(next, "\n");
         if (taken == 0)
             taken = read_json_value(reader, next, (size_t)(end - next), line, step);
@@ -116,7 +117,7 @@ static void for_each_object(shape_log_reader *reader, const char *next, object_s
 
 /* Selects this model's calls from a file that holds several models' calls. One model's calls may be
  * replayed on another, such as its quantised form, but a mixture may not. */
-static void choose_model(shape_log_reader *reader)
+static void choose_model(shapes_file_reader *reader)
 {
     const shape_columns *wanted = reader->wanted;
     reader->wanted_tag = wanted->tag_of ? wanted->tag_of(wanted->model) : "";
@@ -132,19 +133,19 @@ static void choose_model(shape_log_reader *reader)
                 reader->tags.count > MAX_LISTED_TAGS ? ", ..." : "");
 }
 
-void shape_log_read_json(shape_log_reader *reader, const char *contents)
+void shapes_file_read_json(shapes_file_reader *reader, const char *contents)
 {
-    if (strstr(contents, SHAPE_LOG_MODEL_KEY))
+    if (strstr(contents, SHAPES_FILE_MODEL_KEY))
         for_each_object(reader, contents, note_tag);
     if (reader->tags.count > 1)
         choose_model(reader);
     for_each_object(reader, contents, add_object);
 }
 
-bool shape_log_is_json(const char *contents)
+bool shapes_file_is_json(const char *contents)
 {
     contents += strspn(contents, " \t\n");
-    while (shape_log_starts_comment(contents)) {
+    while (shapes_file_starts_comment(contents)) {
         contents += strcspn(contents, "\n");
         contents += strspn(contents, " \t\n");
     }
