@@ -82,3 +82,45 @@ def test_one_scale_or_bias_serves_all_groups(opset, count):
     assert report("check", path, "--dim", "k=1:4", status=1)["error"]["counterexample"] == {
         "k": 3 if count == 2 else 2
     }
+
+
+def test_inputs_of_concat_need_not_match_if_they_and_the_result_are_empty():
+    deep = model_of("(float[2,b,1] x, float[1,2,e] z) => (float[] y) { y = Concat<axis=0>(x, z) }")
+    inputs = {"x": counting(2, 0, 1), "z": counting(1, 2, 0)}
+    [got] = run_all(save_model(deep), [inputs], "--dim", "b=0", "--dim", "e=0")[1]
+    assert got[0].shape == reference_for(deep)(inputs)[0].shape == (3, 0, 1)
+
+
+@pytest.mark.parametrize(("a", "b", "d"), [(1, 0, 2), (1, 2, 0), (0, 2, 0)])
+def test_a_concat_that_would_leave_elements_unwritten_is_refused(a, b, d):
+    dims = {"a": a, "b": b, "c": 1, "d": d, "e": 0, "f": 2}
+    words = [word for name, size in dims.items() for word in ("--dim", f"{name}={size}")]
+    assert refusal("check", save_model(JOINED), *words, status=1)["kind"] == "constraint_violation"
+
+
+def padded(mode, pads):
+    return model_of(f"""(float[a,b] x) => (float[] y) <int64[4] pads = {{{pads}}}> {{
+        y = Pad<mode = "{mode}">(x, pads) }}""")
+
+
+@pytest.mark.parametrize(
+    ("mode", "pads", "sizes"),
+    [
+        ("edge", "1, 0, -1, 0", (0, 2)),
+        ("reflect", "0, -3, 0, 2", (0, 1)),
+    ],
+)
+def test_an_input_that_stays_empty_needs_no_element_to_pad_with(mode, pads, sizes):
+    model = padded(mode, pads)
+    inputs = {"x": counting(0, 2)}
+    [[y]] = run_all(save_model(model), [inputs], "--dim", "a=0", "--dim", "b=2")[1]
+    assert y.shape == reference_for(model)(inputs)[0].shape == sizes
+
+
+@pytest.mark.parametrize(
+    ("pads", "a"), [("1, -2, 0, 0", 0), ("0, -3, 0, 0", 0), ("0, -2, 0, 1", 1)]
+)
+def test_other_padding_needs_an_element(pads, a):
+    words = ["--dim", f"a={a}", "--dim", "b=2"]
+    error = refusal("check", save_model(padded("edge", pads)), *words, status=1)
+    assert error["kind"] == "constraint_violation"

@@ -116,24 +116,67 @@ static void tile(onnx_call *call)
     call->outputs[0] = dg_repeat(x, shape_of(repeats.count, repeats.items));
 }
 
-/* Whether `x` differs from `leading` off the axis, and `excuse` allows it. Undeclared sizes must
- * always match: a guard on them would double the variants at each cache of a decoder. */
-static bool ignores_mismatch(const dg_tensor *leading, const dg_tensor *x, int axis, sym excuse)
+/* Undeclared sizes must always match: a guard on them would double the variants at each cache of a
+ * decoder. */
+static sym differs_off_axis(const dg_tensor *leading, const dg_tensor *x, int axis)
 {
     sym differs = sym_const(0);
-    for (int other = 0; other < rank_of(x) && !sym_is(excuse, 0); other++) {
+    for (int other = 0; other < rank_of(x); other++) {
         sym a = size_of(leading, other);
         sym b = size_of(x, other);
         if (other != axis && sym_is_strict(a) && sym_is_strict(b))
             differs = sym_or(differs, sym_ne(a, b));
     }
-    sym ignores = sym_and(excuse, differs);
+    return differs;
+}
+
+/* Whether `x` differs from `leading` off the axis, and `excuse` allows it. */
+static bool ignores_mismatch(const dg_tensor *leading, const dg_tensor *x, int axis, sym excuse)
+{
+    sym ignores = sym_is(excuse, 0) ? excuse : sym_and(excuse, differs_off_axis(leading, x, axis));
     return !sym_newest_unbacked(ignores) &&
            sym_branch(ignores, "an empty input need not match the others");
 }
 
+/* Whether a declared size of `x` is 0, other than along `axis`, which may be -1. */
+static sym is_empty_off_axis(const dg_tensor *x, int axis)
+{
+    sym any = sym_const(0);
+    for (int other = 0; other < rank_of(x); other++) {
+        if (other != axis && sym_is_strict(size_of(x, other)))
+            any = sym_or(any, sym_eq(size_of(x, other), sym_const(0)));
+    }
+    return any;
+}
+
+/* Whether no part has an element, and neither has the result, which takes its other sizes from the
+ * first part. ONNX Runtime then lets those differ. If the result has elements, it leaves some of
+ * them unwritten. */
+static bool joins_nothing(dg_tensors parts, int axis)
+{
+    const dg_tensor *first = parts.items[0];
+    sym is_hollow = is_empty_off_axis(first, axis);
+    sym differs = sym_const(0);
+    for (int i = 1; i < parts.count && !sym_is(is_hollow, 0); i++) {
+        const dg_tensor *x = parts.items[i];
+        if (rank_of(x) != rank_of(first))
+            return false;
+        is_hollow = sym_and(is_hollow, is_empty_off_axis(x, -1));
+        differs = sym_or(differs, differs_off_axis(first, x, axis));
+    }
+    return sym_branch(sym_and(is_hollow, differs), "an empty input need not match the others");
+}
+
 dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis)
 {
+    if (parts.count > 1 && joins_nothing(parts, axis)) {
+        sym length = sym_const(0);
+        for (int i = 0; i < parts.count; i++)
+            length = sym_add(length, size_of(parts.items[i], axis));
+        shape sizes = sizes_of(parts.items[0]);
+        sizes.sizes[axis] = length;
+        return dg_zeros(sizes, parts.items[0]->dtype);
+    }
     dg_tensor **kept = ARENA_ARRAY(scratch(), dg_tensor *, parts.count);
     int count = 0;
     sym all_empty = sym_const(1);
@@ -145,8 +188,13 @@ dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis)
         if (count && (sym_is(is_empty, 1) || ignores_mismatch(kept[0], x, axis, is_empty)))
             continue;
         if (count && (ignores_mismatch(kept[0], x, axis, sym_and(all_empty, sym_not(is_empty))) ||
-                      sym_is(all_empty, 1)))
+                      sym_is(all_empty, 1))) {
+            sym is_hollow = is_empty_off_axis(x, axis);
+            SYM_REQUIRE(sym_not(sym_and(is_hollow, differs_off_axis(kept[0], x, axis))),
+                        "to be joined, the empty %s and %s must be equal off axis %d",
+                        shape_text(&kept[0]->shape), shape_text(&x->shape), axis);
             count = 0;
+        }
         all_empty = sym_and(all_empty, is_empty);
         kept[count++] = x;
     }

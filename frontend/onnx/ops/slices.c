@@ -283,6 +283,29 @@ static dg_tensor *pad_value(const onnx_call *call)
     return dg_float(float_attribute(call, "value", 0));
 }
 
+/* Whether op_extend would find no element to keep along an axis, although it needs none: the input
+ * is empty, and each of its empty axes stays so. */
+static bool extends_nothing(const dg_tensor *x, const shape *before, const shape *after)
+{
+    sym zero = sym_const(0);
+    sym is_empty = zero;
+    sym stays_empty = sym_const(1);
+    sym keeps_none = zero;
+    for (int axis = 0; axis < rank_of(x); axis++) {
+        sym size = size_of(x, axis);
+        sym a = before->sizes[axis];
+        sym b = after->sizes[axis];
+        sym kept = sym_add(size, sym_add(sym_min(a, zero), sym_min(b, zero)));
+        keeps_none = sym_or(keeps_none, sym_lt(kept, sym_or(sym_ne(a, zero), sym_ne(b, zero))));
+        is_empty = sym_or(is_empty, sym_eq(size, zero));
+        stays_empty =
+            sym_and(stays_empty, sym_implies(sym_eq(size, zero), sym_eq(sym_add(a, b), zero)));
+    }
+    sym applies = sym_and(sym_and(is_empty, stays_empty), keeps_none);
+    return sym_is_strict(applies) &&
+           sym_branch(applies, "an empty input needs no element to pad with");
+}
+
 static void pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
@@ -296,6 +319,8 @@ static void pad(onnx_call *call)
     }
     static const extend_mode modes[] = {EXTEND_EDGE, EXTEND_REFLECT, EXTEND_WRAP};
     int mode = choice_attribute(call, "mode", "constant edge reflect wrap");
+    if (mode > 0 && modes[mode - 1] != EXTEND_WRAP && extends_nothing(x, &before, &after))
+        mode = 0;
     if (mode == 0)
         x = op_pad(x, before, after, pad_value(call));
     for (int axis = 0; axis < rank_of(x) && mode > 0; axis++) {
