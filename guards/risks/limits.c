@@ -119,6 +119,7 @@ typedef struct trial {
         const char *data;   /* The data on which it failed. */
     } at_point, latest;     /* `latest` is the last failure that failed the whole group. */
     bool is_late;           /* Sizes past the limit passed first, so the limit is loose. */
+    const int64_t *passed;  /* The first of those sizes. */
     bool is_untried;        /* The first size past the limit took too much work to run. */
 } trial;
 
@@ -169,6 +170,7 @@ static int64_t *first_seen_to_fail(trial *t, sym beyond)
             return NULL;
         if (fails_at(point, t))
             return point;
+        t->passed = t->is_late ? t->passed : point;
         t->is_late = true;
         left = sym_and(beyond, points_after(&order, point));
     }
@@ -245,7 +247,11 @@ static bool judge_beyond(path_risks *risks, const group *subject, sym beyond, pa
         found->unproven =
             (guard){SYM_ASSERTION, sym_all(parts.items, parts.count), own->where, .why = own->why};
     }
-    return point || is_unproven;
+    bool stands = point || is_unproven;
+    if (stands && t.passed &&
+        (!found->excluded || points_precede(risks->survey->space, t.passed, found->excluded)))
+        found->excluded = t.passed;
+    return stands;
 }
 
 /* The conjuncts that constrain strict dims alone, assuming that no input is empty. */

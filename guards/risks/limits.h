@@ -14,6 +14,8 @@ typedef struct path_limits {
     const int64_t *failing;
     guard failed; /* Its `why` is the whole message. */
     bool is_late; /* Sizes past its limit passed first, and another check may fail at those. */
+    const int64_t
+        *excluded; /* The first sizes that a limit excludes but its trial passed, or NULL. */
 
     /* A limit on strict dims that is neither proven nor seen to fail. Its `why` is NULL if there is
      * none. */

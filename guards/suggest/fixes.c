@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/integer.h"
 #include "guards/risks/limits.h"
+#include "guards/space/points.h"
 #include "guards/space/simplest.h"
 #include "guards/suggest/box.h"
 #include "symbolic/broadcast.h"
@@ -462,6 +463,18 @@ static fix_vec proposals_of_valid(const survey *subject, sym valid)
     return all;
 }
 
+/* Whether trials passed at sizes that value bounds could not prove. */
+static bool has_loose_limit(const survey *subject)
+{
+    for (int i = 0; i < subject->paths.count; i++) {
+        const path_limits *limits = subject->paths.items[i]->limits;
+        if (limits && limits->excluded &&
+            (!limits->failing || points_precede(subject->space, limits->excluded, limits->failing)))
+            return true;
+    }
+    return false;
+}
+
 fix_vec fixes_for_verdict(const survey *subject, const verdict *failed)
 {
     fix_vec fixes = {0};
@@ -489,6 +502,8 @@ fix_vec fixes_for_verdict(const survey *subject, const verdict *failed)
         fixes = proposals_of_valid(subject, valid);
     if (subject->end != SURVEY_COMPLETE || subject->paths.count > 1)
         propose_some_paths(subject, &fixes);
+    for (int i = 0; i < fixes.count; i++)
+        fixes.items[i].leaves_out |= has_loose_limit(subject);
     return fixes;
 }
 
