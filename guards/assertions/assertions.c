@@ -19,10 +19,12 @@ typedef struct scope {
     const ir_graph *graph;
     facts *known;
     const ir_node *region; /* NULL for the outermost graph. */
+    const magnitudes *magnitudes;
     assertion_vec found;
 } scope;
 
-static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region);
+static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region,
+                                   const magnitudes *all);
 
 static assertion undecided(const scope *own, const ir_node *node, const char *where)
 {
@@ -83,7 +85,7 @@ static assertion byte_limit(const scope *own, computed_shapes *shapes, const ir_
     assertion blank = undecided(own, NULL, node->where);
     blank.why = "the bytes of a tensor whose size is computed must not overflow 64 bits";
     blank.is_byte_limit = true;
-    blank.crosses_region = byte_limit_crosses_region(shapes, node);
+    blank.may_be_set_by_data = byte_limit_may_be_set_by_data(shapes, node);
     CATCH(frame) {
         raise_unless_too_large();
         return blank;
@@ -117,8 +119,9 @@ static void move_outward(sym *condition)
 
 static void add_body(scope *own, const ir_node *region, int body)
 {
-    assertion_vec inner = assertions_in(region->region->bodies[body],
-                                        facts_of_body(own->known, region, body), region);
+    assertion_vec inner =
+        assertions_in(region->region->bodies[body], facts_of_body(own->known, region, body), region,
+                      own->magnitudes);
     body_entry entry = entry_into(region, body);
     bool is_loop = region->region->attributes.is_loop;
     sym control = region->region->integers.items[0];
@@ -276,16 +279,28 @@ static void bound_long_chain(facts *known, const ir_node *node, int *lengths)
         facts_bounds(known, node);
 }
 
-static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region)
+static void bound_long_chains(const ir_graph *graph, facts *known)
 {
-    scope own = {graph, known, region, {0}};
-    if (region)
-        add_conditions(&own, NULL, &graph->requirements);
-    computed_shapes shapes = {scratch(), .known = known};
     int *lengths = ARENA_ARRAY(scratch(), int, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
         bound_long_chain(known, node, lengths);
+        for (int body = 0;
+             node->op == IR_REGION && body < rt_control_body_count(&node->region->attributes);
+             body++)
+            bound_long_chains(node->region->bodies[body], facts_of_body(known, node, body));
+    }
+}
+
+static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region,
+                                   const magnitudes *all)
+{
+    scope own = {graph, known, region, all, {0}};
+    if (region)
+        add_conditions(&own, NULL, &graph->requirements);
+    computed_shapes shapes = {scratch(), .known = known, .magnitudes = all};
+    for (int id = 0; id < graph->nodes.count; id++) {
+        const ir_node *node = graph->nodes.items[id];
         if (byte_limit_applies(&shapes, node))
             VEC_PUSH(scratch(), &own.found, byte_limit(&own, &shapes, node));
         if (node->op == IR_BIND)
@@ -307,5 +322,7 @@ static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir
 
 assertion_vec assertions_of(const ir_graph *graph, const interval *const *inputs)
 {
-    return assertions_in(graph, facts_new(graph, FACTS_FOR_VERDICTS, inputs), NULL);
+    facts *known = facts_new(graph, FACTS_FOR_VERDICTS, inputs);
+    bound_long_chains(graph, known);
+    return assertions_in(graph, known, NULL, magnitudes_of(graph, known));
 }

@@ -29,7 +29,7 @@ typedef struct assertion {
     sym condition;            /* For a condition or a limit on bytes, in `graph`'s symbols. */
     bool is_upper;            /* For an index check: whether this is the upper limit. */
     bool is_byte_limit;       /* See byte_limit.h. */
-    bool crosses_region;      /* For that kind; see byte_limit_crosses_region. */
+    bool may_be_set_by_data;  /* For that kind. */
 
     /* Conditions on the outermost graph's dims. Each is approximate, in the direction stated. */
     sym reached; /* Necessary for some data to get here with an element to check. */

@@ -3,14 +3,14 @@
 #ifndef DIMGUARD_GUARDS_ASSERTIONS_BYTE_LIMIT_H
 #define DIMGUARD_GUARDS_ASSERTIONS_BYTE_LIMIT_H
 
-#include "ir/facts/facts.h"
+#include "guards/assertions/magnitudes.h"
 
 /* What a walk over one graph has seen so far. */
 typedef struct computed_shapes {
     arena *owner;
     facts *known;
-    map values;     /* By local symbol: its interval, in no local symbol. */
-    map magnitudes; /* By node and by symbol: what decides how large it can be. */
+    map values; /* By local symbol: its interval, in no local symbol. */
+    const magnitudes *magnitudes;
     map seen;
 } computed_shapes;
 
@@ -18,8 +18,8 @@ typedef struct computed_shapes {
  * may limit, such as a count. Call it for each node of the graph, in order. */
 bool byte_limit_applies(computed_shapes *walk, const ir_node *node);
 
-/* Whether such a size comes into or out of a region, so that data might set it after all. */
-bool byte_limit_crosses_region(const computed_shapes *walk, const ir_node *node);
+/* Whether data sets such a size on some ways through a region, and the dims on others. */
+bool byte_limit_may_be_set_by_data(const computed_shapes *walk, const ir_node *node);
 
 /* The condition that the node's bytes fit in 64 bits, or true where bounds show that they do. As
  * for other sizes, an overflow that needs a huge value of an unbounded dim is ignored. So are the

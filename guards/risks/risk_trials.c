@@ -10,6 +10,7 @@
 #define MAX_ENUMERATED 4096
 /* Passing data is searched for at this many of the first sizes, and at the last size. */
 #define SIZES_SHOWN_TO_RUN 16
+#define MAX_HALVINGS 3
 
 sym_symbol_vec risk_dims(space *dims, const sym_symbol_vec *traced, bool only_strict)
 {
@@ -241,6 +242,26 @@ void risk_tighten_by_runs(path_risks *risks, risk *subject)
     subject->limit = settle_by_runs(risks, subject, beyond) ? sym_or(loose, subject->limit) : loose;
 }
 
+/* A value with no bound may wrap back into range at the largest sizes, so smaller ones are tried.
+ */
+static bool find_limit_below_last(path_risks *risks, risk *subject, sym subspace)
+{
+    space *dims = risks->survey->space;
+    sym_symbol_vec order = risk_dims(dims, &subject->sources.scaling, true);
+    for (int i = 0; order.count > 0 && i < MAX_HALVINGS; i++) {
+        const int64_t *last = points_last(dims, subspace, &order);
+        for (int k = 0; last && k < order.count; k++) {
+            const sym_symbol *size = order.items[k];
+            subspace = sym_and(subspace, sym_le(size->self, sym_const(last[size->id] / 2)));
+        }
+        if (!last || sym_solve(subspace, NULL) != SYM_POSSIBLE)
+            return false;
+        if (find_limit_by_trials(risks, subject, subspace))
+            return true;
+    }
+    return false;
+}
+
 void risk_classify_by_trials(path_risks *risks, risk *subject, bool has_unknown_bound)
 {
     const assertion *own = &subject->assertion;
@@ -260,8 +281,11 @@ void risk_classify_by_trials(path_risks *risks, risk *subject, bool has_unknown_
     if (scaling.count > 0 &&
         points_first(risks->survey->space, at_least_two, &first) == SYM_POSSIBLE)
         outcome = risk_try(risks, subject, first, &(const char *){NULL});
-    if (outcome == OUTCOME_PASSES && find_limit_by_trials(risks, subject, at_least_two))
+    if (outcome == OUTCOME_PASSES &&
+        (find_limit_by_trials(risks, subject, at_least_two) ||
+         (has_unknown_bound && find_limit_below_last(risks, subject, at_least_two))))
         return;
+    subject->first_failing = outcome == OUTCOME_FAILS ? first : NULL;
     subject->is_undecided = has_unknown_bound && scaling.count > 0 && outcome != OUTCOME_FAILS;
     subject->is_left_to_caller = !subject->is_undecided;
 }

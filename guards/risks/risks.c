@@ -146,11 +146,16 @@ static const assertion_vec *assertions_for(const risk *subject, const bare_trace
     return subject->assumes_typical_inputs ? &traced->found.typical : &traced->found.general;
 }
 
+static bool same_place(const assertion *a, const assertion *b)
+{
+    return a->is_byte_limit == b->is_byte_limit &&
+           strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
+}
+
 static bool same_source_check(const assertion *a, const assertion *b)
 {
-    return assertion_is_index(a) == assertion_is_index(b) && a->is_byte_limit == b->is_byte_limit &&
-           a->is_upper == b->is_upper &&
-           strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
+    return same_place(a, b) && assertion_is_index(a) == assertion_is_index(b) &&
+           a->is_upper == b->is_upper;
 }
 
 /* When a guard fixes a dim, constant folding hides its limit, even in a trace without declarations.
@@ -290,6 +295,55 @@ static void find_typical_limit(classifier *s, risk *subject, int index)
     }
 }
 
+/* Whether the check passes its trials at `point`, which the declarations may exclude. */
+static bool passes_undeclared(classifier *s, const risk *subject, const int64_t *point)
+{
+    bare_trace traced = trace_bare(s, point);
+    if (traced.path->error)
+        return false;
+    path_risks bare = *s->risks;
+    bare.path = traced.path;
+    bare.list = (risk_vec){0};
+    bool passes = true;
+    bool is_found = false;
+    for (int i = 0; passes && i < traced.found.general.count; i++) {
+        risk twin = {traced.found.general.items[i], .sources = traced.found.sources[i]};
+        /* The declarations may have turned an index check into a condition on sizes. */
+        if (!same_place(&twin.assertion, &subject->assertion))
+            continue;
+        is_found = true;
+        passes = !twin.sources.roles ||
+                 risk_try(&bare, &twin, point, &(const char *){NULL}) == OUTCOME_PASSES;
+    }
+    s->risks->work = bare.work;
+    s->risks->work_on_bytes = bare.work_on_bytes;
+    return is_found && passes;
+}
+
+/* A check that fails at the first declared sizes looks as if it were about the data alone. It is
+ * not if it passes at smaller sizes. */
+static void find_limit_below_bounds(classifier *s, risk *subject)
+{
+    const int64_t *first = subject->first_failing;
+    if (!first)
+        return;
+    int64_t *small = ARENA_COPY(scratch(), int64_t, first, s->dims->dims.count);
+    sym_symbol_vec scaling = risk_dims(s->dims, &subject->sources.scaling, true);
+    sym limit = sym_const(0);
+    for (int i = 0; i < scaling.count; i++) {
+        const sym_symbol *size = scaling.items[i];
+        if (first[size->id] <= SMALL_SIZE)
+            continue;
+        small[size->id] = SMALL_SIZE;
+        limit = sym_or(limit, sym_lt(size->self, sym_const(first[size->id])));
+    }
+    if (memcmp(small, first, (size_t)s->dims->dims.count * sizeof *first) == 0 ||
+        !passes_undeclared(s, subject, small))
+        return;
+    subject->limit = limit;
+    subject->is_left_to_caller = false;
+}
+
 static void find_cause(classifier *s, risk *subject, int index)
 {
     const assertion *own = &subject->assertion;
@@ -301,18 +355,21 @@ static void find_cause(classifier *s, risk *subject, int index)
         subject->is_left_to_caller = true;
     } else if (!find_limit(s, subject, own)) {
         risk_classify_by_trials(s->risks, subject, own->has_unknown_bound);
+        find_limit_below_bounds(s, subject);
     } else if (!subject->sources.has_data) {
         risk_tighten_by_runs(s->risks, subject);
     }
 }
 
-/* Data may set such a size, as it does a generated text's length. So only a trial that passes at
- * small sizes and fails at large ones counts against the dims. */
-static void try_bytes_across_region(classifier *s, risk *subject)
+/* No bound limits these bytes, so trials can refute them but never prove them. The data may be at
+ * fault if even the first sizes fail, but so may the dims. */
+static void try_unbounded_bytes(classifier *s, risk *subject)
 {
-    risk_classify_by_trials(s->risks, subject, false);
-    if (!subject->is_left_to_caller)
-        VEC_PUSH(scratch(), &s->risks->list, *subject);
+    risk_classify_by_trials(s->risks, subject, true);
+    find_limit_below_bounds(s, subject);
+    subject->is_undecided |= subject->is_left_to_caller && subject->sources.scaling.count > 0;
+    subject->is_left_to_caller = false;
+    VEC_PUSH(scratch(), &s->risks->list, *subject);
 }
 
 static void classify_assertion(classifier *s, int index)
@@ -321,7 +378,7 @@ static void classify_assertion(classifier *s, int index)
     const assertion *general = &s->own.general.items[index];
     bool is_memory_for_data = general->is_byte_limit && s->own.sources[index].has_data;
     /* What memory an input's values ask for is the caller's affair. */
-    if (is_memory_for_data && general->is_unbounded_by_input)
+    if (is_memory_for_data && general->is_unbounded_by_input && !general->may_be_set_by_data)
         return;
     risk result = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
     const assertion *own = &result.assertion;
@@ -331,8 +388,8 @@ static void classify_assertion(classifier *s, int index)
     result.sources = s->own.sources[index];
     result.may_pass = own->may_pass;
     drop_false_choices(graph, &result);
-    if (is_memory_for_data && own->has_unknown_bound && own->crosses_region) {
-        try_bytes_across_region(s, &result);
+    if (is_memory_for_data && (own->has_unknown_bound || own->is_unbounded_by_input)) {
+        try_unbounded_bytes(s, &result);
         return;
     }
     /* If sizes alone decide the outcome, `may_pass` describes it fully. */

@@ -19,6 +19,7 @@ typedef struct risk {
     bool is_left_to_caller; /* The check constrains the data at every size, so the caller must meet
                                it. */
     bool is_undecided; /* It depends on sizes in a way that neither bounds nor trials settle. */
+    const int64_t *first_failing; /* The first sizes of at least 2, if a trial failed there. */
 } risk;
 
 typedef VEC(risk) risk_vec;

@@ -1,5 +1,6 @@
 /* Transfer rules for value bounds: branches, loops and data-dependent sizes. */
 #include "ir/facts/rules.h"
+#include "symbolic/eliminate.h"
 #include "symbolic/nested.h"
 
 /* `inward` rewrites bounds in a body's symbols, and `outward` in the enclosing graph's. */
@@ -120,6 +121,13 @@ static bool preserves(invariant *guess, facts *body, int index, sym iteration)
     first->valid = sym_and(first->valid, valid);
     first->may_be_nan |= next.may_be_nan;
     first->is_open |= next.is_open;
+    /* The state may rise only once, as a running maximum of sizes does. */
+    if (!keeps_max && interval_is_finite(first->values) && !sym_is(guess->step.max, 0)) {
+        first->values.max = sym_add(first->values.max, sym_max(guess->step.max, sym_const(0)));
+        first->magnitude = bounds_within(first->values).magnitude;
+        guess->step.max = sym_const(0);
+        return false;
+    }
     if (!keeps_min)
         first->values.min = sym_const(INT64_MIN);
     if (!keeps_max)
@@ -257,10 +265,72 @@ static bounds size_of_result(facts *known, const ir_node *producer, int result, 
                          bounds_within(interval_at(producer->operands[result]->shape.sizes[axis])));
 }
 
+/* Bounds on a size in a loop's body, in no local symbol but the state's varying sizes. */
+static bounds size_in_any_iteration(facts *body, sym size)
+{
+    bounds a = bounds_within(interval_at(size));
+    a.values.min = sym_const(0);
+    for (;;) {
+        const sym_symbol *local = facts_local_symbol(a.values.max);
+        bool is_last = !local || local->is_given;
+        local = is_last ? facts_loop_counter(body) : local;
+        bounds own = facts_of_symbol(body, local);
+        a.valid = sym_and(a.valid, own.valid);
+        a.values = interval_over(a.values, local, own.values);
+        if (is_last)
+            return a;
+    }
+}
+
+static sym zero_if_local(const sym_symbol *symbol, void *context)
+{
+    (void)context;
+    return facts_local_symbol(symbol->self) ? sym_const(0) : symbol->self;
+}
+
+/* Bounds all the varying sizes of a loop's state, if no iteration raises the largest of them by
+ * more than a fixed step. */
+static bounds varying_size(facts *body)
+{
+    const rt_control *attributes = &body->region->region->attributes;
+    const sym_symbol_vec *parameters = &body->graph->parameters;
+    sym largest = sym_const(0);
+    for (int i = 1; i <= attributes->varying_count; i++)
+        largest = sym_max(largest, parameters->items[parameters->count - i]->self);
+    sym first = sym_const(0);
+    sym step = sym_const(0);
+    sym valid = sym_const(1);
+    for (int i = 0; i < attributes->varying_count; i++) {
+        int state = body->first_operand + (attributes->varying[i] / DG_MAX_RANK);
+        int axis = attributes->varying[i] % DG_MAX_RANK;
+        bounds next =
+            size_in_any_iteration(body, body->graph->outputs.items[state]->shape.sizes[axis]);
+        if (interval_is_unbounded(next.values.max))
+            return any_size(false);
+        step = sym_max(step, sym_map(next.values.max, zero_if_local, NULL));
+        if (!stays_at_most(next.values.max, sym_add(largest, step)))
+            return any_size(false);
+        first = sym_max(first, sym_to_nested(body->graph->env,
+                                             body->region->operands[state]->shape.sizes[axis]));
+        valid = sym_and(valid, next.valid);
+    }
+    interval grown = interval_mul(interval_at(step), interval_at(facts_loop_counter(body)->self));
+    bounds size =
+        bounds_within((interval){sym_const(0), interval_add(interval_at(first), grown).max});
+    /* The bound holds up to the first iteration in which a step wraps, so it covers that one. */
+    for (const sym_symbol *local = NULL; (local = facts_local_symbol(valid));) {
+        bool is_varying = local->is_given && local != facts_loop_counter(body);
+        bounds own = is_varying ? size : facts_of_symbol(body, local);
+        valid = sym_and(sym_for_all(valid, local, own.values), own.valid);
+    }
+    size.valid = valid;
+    return size;
+}
+
 bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
 {
     if (symbol->is_given && symbol != facts_loop_counter(known))
-        return any_size(false);
+        return known->purpose == FACTS_FOR_VERDICTS ? varying_size(known) : any_size(false);
     if (symbol->is_given) {
         sym iterations = sym_to_nested(known->graph->env, known->region->region->integers.items[0]);
         return bounds_within((interval){sym_const(0), sym_offset(iterations, -1)});

@@ -84,6 +84,24 @@ def test_a_power_of_a_count_has_a_proven_fix():
     assert (error["counterexample"], error["fix"]) == ({"n": 4}, ["--dim", "n=1:3"])
 
 
+def looked_up(nodes):
+    return graph(f"""{COUNT} c = Cast<to = 1>(count) {nodes}
+        table = Constant<value_floats = [0.0, 1, 2, 3, 4, 5, 6, 7, 8]>() y = Gather(table, j)""")
+
+
+@pytest.mark.parametrize(("base", "bounds", "first"), [(2, "n=10:20", 10), (2, "n=1:100", 4)])
+def test_a_power_is_refuted_where_the_first_sizes_fail_or_the_last_wrap(base, bounds, first):
+    path = looked_up(f"base = Constant<value_ints = [{base}]>() j = Pow(base, count)")
+    error = report("check", path, "--dim", bounds, status=1)["error"]
+    assert error["counterexample"] == {"n": first}
+
+
+def test_a_fix_from_loose_bounds_says_that_it_leaves_out_sizes():
+    path = looked_up("a = Div(c, ten) e = Exp(a) j = Cast<to = 7>(e)")
+    error = report("check", path, "--dim", "n=1:27", status=1)["error"]
+    assert (error["counterexample"], error["fix_leaves_out"]) == ({"n": 22}, True)
+
+
 def test_an_axis_that_data_decides_does_not_hide_the_overflow_of_another():
     nodes = f"""{HUGE} m = ReduceMax(x) k = Cast<to = 7>(m)
         j = Concat<axis = 0>(i, k) y = ConstantOfShape(j)"""
