@@ -8,8 +8,8 @@
 
 /* It lives in its environment's arena. */
 typedef struct moving_point {
-    VEC(int64_t)
-        values; /* By symbol id. Append for a new symbol; change only by moving_point_set. */
+    /* By symbol id. Append for a new symbol; change only by moving_point_set. */
+    VEC(int64_t) values;
     map by_atom;
 } moving_point;
 
