@@ -274,6 +274,36 @@ def test_a_method_that_is_stored_is_the_originals():
     assert (other(x), other.kept(x)) == (25, 5)
 
 
+class Fetching(nn.Module):
+    scale = 2
+
+    def forward(self, x):
+        return x * self.scale
+
+    def scaled(self, x):
+        return x * self.scale
+
+    def keep_by_name(self, name):
+        self.kept = getattr(self, name)
+
+    def keep_by_literal(self, _):
+        self.kept = getattr(self, "scaled", None)
+
+    def shifted(self, x):
+        return self(x) + getattr(self, "shift", 1)
+
+
+@pytest.mark.parametrize("keep", ["keep_by_name", "keep_by_literal"])
+def test_a_method_that_getattr_gives_is_the_originals(keep):
+    fast, x = compile(Fetching()), torch.ones(1)
+    assert (fast.shifted(x), fast.stats().calls) == (3, 1)
+    getattr(fast, keep)("scaled")
+    assert fast.original.kept.__self__ is fast.original
+    other = copy.deepcopy(fast.original)
+    other.scale = 5
+    assert other.kept(x) == 5
+
+
 def test_a_method_changes_the_originals_class(monkeypatch):
     monkeypatch.setattr(Stack, "count", 0)
     compile(Stack()).counted()

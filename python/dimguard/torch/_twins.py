@@ -26,9 +26,11 @@ _CALL_BACK = ("evaluate", "fit", "old_fit")
 
 # Patterns over the words of `_words_of`.
 _ENCODER = r"SELF LOAD_\w+:get_encoder CALL:0"
+# With a literal name it reads an attribute. With any other, it may take a method.
+_GETATTR = r"LOAD_GLOBAL:getattr SELF LOAD_CONST:(\w+) (CALL:2|\S+ CALL:3)"
 _HARMLESS = (
     r"LOAD_GLOBAL:super (\S+ SELF )?(CALL:\d )?LOAD_\w+:{own_name}\b",
-    r"LOAD_GLOBAL:(isinstance|hasattr|getattr) SELF",
+    r"LOAD_GLOBAL:(isinstance|hasattr) SELF",
     r"SELF (COPY:1 )?(LOAD_ATTR|LOAD_METHOD|STORE_ATTR|DELETE_ATTR)",
     "SELF PUSH_NULL" if sys.version_info >= (3, 13) else "PUSH_NULL: SELF",  # A call.
 )
@@ -64,7 +66,8 @@ def _words_of(code: types.CodeType, own: str) -> Iterator[str]:
         elif each.opname == "LOAD_ATTR" and "NULL|self" in each.argrepr:
             yield f"LOAD_METHOD:{each.argval}"
         elif each.opname not in ("PRECALL", "EXTENDED_ARG"):
-            is_plain = each.arg is not None and "CONST" not in each.opname
+            is_name = isinstance(each.argval, str) and each.argval.isidentifier()
+            is_plain = is_name or (each.arg is not None and "CONST" not in each.opname)
             yield f"{each.opname}:{each.argval if is_plain else ''}"
 
 
@@ -75,6 +78,7 @@ def _attributes_taken(code: types.CodeType) -> list[str] | None:
     if not code.co_argcount:
         return None
     text = re.sub(_ENCODER, "SELF", " ".join(_words_of(code, code.co_varnames[0])))
+    text = re.sub(_GETATTR, r"SELF LOAD_ATTR:\1", text)
     harmless = "|".join(_HARMLESS).format(own_name=re.escape(code.co_name))
     return None if _TELLING.search(re.sub(harmless, "", text)) else re.findall(_TAKEN, text)
 
