@@ -86,9 +86,8 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
         read_through_windows(fused, node, imported);
     if (fused_is_product(node))
         return add_copy(fused, node);
-    /* A GPU's schedules split long rows themselves. */
-    return ir->op == IR_REDUCE && !fused->target->gpu_architecture ? split_into_chunks(fused, node)
-                                                                   : node;
+    bool is_split = ir->op == IR_REDUCE && !fused->target->splits_long_rows;
+    return is_split ? split_into_chunks(fused, node) : node;
 }
 
 static bool waits_for_data(const ir_node *node)

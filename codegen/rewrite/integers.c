@@ -148,6 +148,18 @@ bool is_quantised(const ir_node *node)
     return node->dtype == DG_INT32 && fits(range_of(node, MAX_STEPS), DG_INT16);
 }
 
+/* Moves values as `node` does, and with them their scale or zero point. False if that has several
+ * elements and the node is no view. */
+static bool move_with_parameter(ir_node *node, ir_node **values, ir_node **parameter)
+{
+    if (!*values || ((*parameter)->shape.rank > 0 && node->op != IR_VIEW))
+        return false;
+    *values = moved_like(node, *values, NULL);
+    if ((*parameter)->shape.rank > 0)
+        *parameter = moved_like(node, *parameter, NULL);
+    return true;
+}
+
 /* Splits a node for which is_quantised holds. */
 static quantised take_apart(ir_node *node)
 {
@@ -156,11 +168,7 @@ static quantised take_apart(ir_node *node)
     if (node->op == IR_MUL)
         return (quantised){node->operands[0]->operands[0], as_one_number(node->operands[1])};
     quantised inner = take_apart(node->operands[0]);
-    if (!inner.values || (inner.scale->shape.rank > 0 && node->op != IR_VIEW))
-        return (quantised){0};
-    return (quantised){moved_like(node, inner.values, NULL),
-                       inner.scale->shape.rank > 0 ? moved_like(node, inner.scale, NULL)
-                                                   : inner.scale};
+    return move_with_parameter(node, &inner.values, &inner.scale) ? inner : (quantised){0};
 }
 
 /* Filters are [groups, taps..., inputs, outputs]. A matrix has only the last two. */
@@ -312,11 +320,7 @@ static offset_bytes as_offset_filters(ir_node *node)
 {
     if (only_moves(node)) {
         offset_bytes inner = as_offset_filters(node->operands[0]);
-        if (!inner.bytes || (inner.offset->shape.rank > 0 && node->op != IR_VIEW))
-            return (offset_bytes){0};
-        return (offset_bytes){moved_like(node, inner.bytes, NULL),
-                              inner.offset->shape.rank > 0 ? moved_like(node, inner.offset, NULL)
-                                                           : inner.offset};
+        return move_with_parameter(node, &inner.bytes, &inner.offset) ? inner : (offset_bytes){0};
     }
     if (node->op != IR_SUB || !casts_integers(node->operands[0]) ||
         dg_dtype_size(node->operands[0]->operands[0]->dtype) > 1)

@@ -76,6 +76,7 @@ codegen_target target_find(arena *owner, const char *name, const char *device, b
                           .converts_float16 = true,
                           .packs_blocks = true,
                           .streams_few_keys = true,
+                          .splits_long_rows = true,
                           .appends = true};
     gpu.multiprocessors = usual_multiprocessors(gpu.gpu_architecture);
     read_forced_tile(gpu.forced_tile);

@@ -36,6 +36,7 @@ typedef struct codegen_target {
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
     bool packs_blocks;      /* It keeps quantised weights packed, and decodes them as it goes. */
     bool streams_few_keys;  /* Scores stay in registers, so online softmax pays at any length. */
+    bool splits_long_rows;  /* Its schedules spread any long reduction, so fusion need not. */
     bool appends;           /* Its outputs can lie in memory that a session keeps. */
     bool transposes;        /* It transposes square blocks in registers. */
 } codegen_target;
