@@ -140,6 +140,33 @@ TEST(a_top_k_merges_only_the_first_k_of_each_run)
     assert_counted(counted_check(test, VALUES(10)).global_bytes, 1, most.global_bytes / 8);
 }
 
+/* A sector holds eight floats. Spread over blocks, the row is read twice. */
+TEST(a_scan_of_a_row_takes_whole_sectors)
+{
+    trial *test = trial_new(NULL);
+    compiled(test, ir_scan(IR_ADD, input_of(test, SIZES(trial_dim(test, "n", 0, 32768))), 0));
+    gpu_counts counts = expect_grid(test, VALUES(4096), 1, 1);
+    assert_counted(counts.sectors, 2 * 4096 / 8, 2 * 4096 / 8);
+    assert_counted(counts.bank_conflicts, 0, 0);
+    counts = expect_grid(test, VALUES(16384), 2, 2 + 2);
+    assert_counted(counts.sectors, 3 * 16384 / 8, 3 * 16384 / 8 + 4);
+    assert_counted(counts.bank_conflicts, 0, 0);
+}
+
+/* A block reads its keys and writes their indices once. Where bisection probes depends on the keys,
+ * so it has some bank conflicts, and a later round takes several sectors for each element. */
+TEST(a_sort_keeps_its_chunks_in_shared_memory)
+{
+    trial *test = trial_new(NULL);
+    compiled(test, ir_argsort(input_of(test, SIZES(trial_dim(test, "n", 0, 2048))), 0, false));
+    gpu_counts counts = expect_grid(test, VALUES(1024), 1, 1);
+    assert_counted(counts.sectors, 1024 / 8 + 1024 / 4, 1024 / 8 + 1024 / 4);
+    assert_counted(counts.bank_conflicts, 0, 4500);
+    counts = expect_grid(test, VALUES(2048), 3, 2 + 16 + 16);
+    assert_counted(counts.sectors, 2048, 20500);
+    assert_counted(counts.bank_conflicts, 0, 9000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +179,8 @@ int main(void)
         cmocka_unit_test(huge_reductions_with_a_short_last_axis_are_spread),
         cmocka_unit_test(chunks_of_a_sort_merge_stably),
         cmocka_unit_test(a_top_k_merges_only_the_first_k_of_each_run),
+        cmocka_unit_test(a_scan_of_a_row_takes_whole_sectors),
+        cmocka_unit_test(a_sort_keeps_its_chunks_in_shared_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
