@@ -8,6 +8,7 @@
 #define TASK_ELEMENTS 8192
 #define MAX_TASK_ROWS 64
 #define ORDERED_COLUMNS 64
+#define MIN_ATTENTION_TILES 4
 #define MAX_STREAM_TILES 16
 #define MIN_VECTOR_COLUMNS 4
 
@@ -63,6 +64,19 @@ void cpu_add_pass(schedule *sched, int number)
     ADD_STEP(sched, LOOP, ROLE_LINE, .work = reduces ? columns : sym_const(0));
     ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes,
              .vectors = lanes > 1 ? cpu_pass_vectors(sched->kernel, stage) : 1);
+}
+
+static void emit_nothing(loop_nest *nest, const schedule_step *step)
+{
+    (void)nest;
+    (void)step;
+}
+
+void cpu_skip_pass(schedule *sched, int number)
+{
+    static const step_routine done = {"done in the product's registers", emit_nothing};
+    schedule_begin_stage(sched, number);
+    ADD_STEP(sched, MICROKERNEL, .routine = &done);
 }
 
 /* Whether a scatter uses the same index for all columns of a row. */
@@ -177,7 +191,6 @@ static bool choose_product(schedule *sched)
     if (first->op != KERNEL_PRODUCT || sched->kernel->stages.count > 2)
         return false;
     matmul_schedule(sched);
-    cpu_add_pass(sched, 1);
     return true;
 }
 
@@ -250,7 +263,8 @@ static bool choose_attention(schedule *sched)
     if (!last->mapped.node || !last->mapped.node->product)
         return false;
     int64_t tile_rows = register_tile_of(sched->target, last->mapped.node->product->dtype).rows;
-    sym tiles = sym_max(sym_div(count_fitting_rows(kernel), sym_const(tile_rows)), sym_const(2));
+    sym tiles = sym_max(sym_div(count_fitting_rows(kernel), sym_const(tile_rows)),
+                        sym_const(MIN_ATTENTION_TILES));
     if (kernel->stream.keys) {
         add_stream(sched, sym_scale(tiles, tile_rows));
     } else {

@@ -11,10 +11,13 @@ extern const schedule_rule cpu_rules[];
 /* Adds the steps of a stage that is a map, a reduction of rows, or both. */
 void cpu_add_pass(schedule *sched, int number);
 
-/* How many vectors such a stage takes at a time. */
+/* For an epilogue that its product's microkernel has applied already. */
+void cpu_skip_pass(schedule *sched, int number);
+
+/* How many vectors a pass takes at a time. */
 int cpu_pass_vectors(const kernel_ir *kernel, const kernel_stage *stage);
 
-/* Schedules a matmul that is alone in its kernel: parallel rows and columns, then its stage. */
+/* Schedules a matmul that is alone in its kernel: parallel rows and columns, then its stages. */
 void matmul_schedule(schedule *sched);
 
 /* Schedules a whole kernel of convolutions or pools. */

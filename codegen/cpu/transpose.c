@@ -74,8 +74,10 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
         loop_binary(fn, LOOP_ADD, loop_binary(fn, LOOP_ADD, columns.begin, first), line);
     lower_set_index(lower, columns.index,
                     loop_min(fn, column, loop_with_int(fn, LOOP_SUB, columns.end, 1)));
+    lower->prefetched_row = nest->stage->op == KERNEL_PRODUCT ? sym_as_symbol(columns.index) : NULL;
     span_vector_loop(lower, rows, lanes, 1, read_vector,
                      &(strip){nest, source, row_at(fn, lines, dtype, line, pitch), rows.index});
+    lower->prefetched_row = NULL;
     loop_end(fn);
 
     lower_open_scope(lower);

@@ -21,7 +21,7 @@ static inline bool loop_is_float(dg_dtype dtype)
     return dtype == DG_FLOAT32 || dtype == DG_FLOAT64;
 }
 
-#define LOOP_MAX_OPERANDS 14
+#define LOOP_MAX_OPERANDS 18
 
 typedef enum loop_op {
     LOOP_CONST,     /* `bits` in every lane: an int64, or a double's. */

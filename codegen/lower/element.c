@@ -296,6 +296,8 @@ static loop_value *read_stored(lowering *lower, const fused_node *node, const po
     memory_ref stored = lower_locate(lower, node, pos);
     if (constant)
         return loop_load_invariant(lower->fn, stored.base, node->dtype);
+    if (lower->prefetched_row)
+        lower_prefetch_later_row(lower, stored, node->dtype);
     return lower_load(lower, stored.base, node->dtype, stored.offset);
 }
 

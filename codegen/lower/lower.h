@@ -44,6 +44,9 @@ typedef struct lowering {
     int lanes;
     loop_value *mask; /* NULL if all lanes are active; at least one always is. */
 
+    /* While a loop copies rows that lie far apart: its index. Loads then prefetch a later row. */
+    const sym_symbol *prefetched_row;
+
     map arguments;
     map indices;
     map indexed_atoms;
@@ -102,6 +105,9 @@ loop_value *lower_lane_steps(lowering *lower, sym stride, dg_dtype dtype);
 /* The element at that offset, in every lane. */
 loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym offset);
 loop_value *lower_address(lowering *lower, loop_value *base, dg_dtype dtype, sym offset);
+
+/* Prefetches the same element in a later row, if it is linear in `prefetched_row`. */
+void lower_prefetch_later_row(lowering *lower, memory_ref element, dg_dtype dtype);
 
 /* Stores neighbouring elements from the active lanes. */
 void lower_store(lowering *lower, loop_value *base, sym offset, loop_value *value);

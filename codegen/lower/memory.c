@@ -3,6 +3,9 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lanes.h"
 
+/* Enough to keep as many cache misses in flight as a core can. */
+#define PREFETCHED_ROWS 16
+
 /* Emits a vector load for when the lanes' elements are adjacent, and opens the block for when they
  * are not. That block must set the variable that this returns. */
 static loop_value *open_unless_adjacent(lowering *lower, loop_value *is_apart, loop_value *address,
@@ -97,4 +100,15 @@ void lower_store(lowering *lower, loop_value *base, sym offset, loop_value *valu
 {
     loop_store(lower->fn, lower_address(lower, base, value->dtype, offset),
                loop_splat(lower->fn, value, lower->lanes), lower->mask);
+}
+
+void lower_prefetch_later_row(lowering *lower, memory_ref element, dg_dtype dtype)
+{
+    sym stride = sym_const(0);
+    sym rest = sym_const(0);
+    if (!sym_split_linear(element.offset, lower->prefetched_row, &stride, &rest) ||
+        sym_is(stride, 0) || !lane_pattern_of(lower, element.offset).is_linear)
+        return;
+    sym later = sym_add(element.offset, sym_scale(stride, PREFETCHED_ROWS));
+    loop_prefetch(lower->fn, lower_address(lower, element.base, dtype, later));
 }

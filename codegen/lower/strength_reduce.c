@@ -55,6 +55,24 @@ static loop_value *divide_by_reciprocal(lowering *lower, const fused_node *node,
                        loop_binary(fn, LOOP_DIV, loop_number(fn, node->dtype, 1), divisor));
 }
 
+/* erf(x / c), as in GELU, multiplies by the reciprocal. erf never magnifies its argument's relative
+ * error, so that costs under an ulp, and it halves the divisions on a long dependency chain. */
+static loop_value *match_erf_of_quotient(lowering *lower, const fused_node *quotient,
+                                         const position *pos)
+{
+    loop_function *fn = lower->fn;
+    if (quotient->op != IR_DIV || quotient->storage != STORAGE_NONE ||
+        quotient->dtype != DG_FLOAT32)
+        return NULL;
+    double divisor = fabs(fused_number(quotient->operands[1]));
+    if (!(divisor > ldexp(1, -MAX_EXPONENT) && divisor < ldexp(1, MAX_EXPONENT)))
+        return NULL;
+    loop_value *reciprocal = loop_binary(fn, LOOP_DIV, loop_number(fn, DG_FLOAT32, 1),
+                                         lower_element(lower, quotient->operands[1], pos));
+    return math_erf(fn, loop_binary(fn, LOOP_MUL, lower_element(lower, quotient->operands[0], pos),
+                                    reciprocal));
+}
+
 static loop_value *match_one_plus_exp(lowering *lower, const fused_node *node, const position *pos)
 {
     for (int i = 0; i < 2; i++) {
@@ -81,6 +99,8 @@ loop_value *lower_strength_reduce(lowering *lower, const fused_node *node, const
             fn, lower_element(lower, first, pos), lower_element(lower, node->operands[1], pos));
     if (node->op == IR_EXP && subtracted_maximum(lower->env, first))
         return math_exp_of_nonpositive(fn, lower_element(lower, first, pos));
+    if (node->op == IR_ERF)
+        return match_erf_of_quotient(lower, first, pos);
     if (node->op == IR_DIV)
         return divide_by_reciprocal(lower, node, pos);
     return node->op == IR_ADD ? match_one_plus_exp(lower, node, pos) : NULL;

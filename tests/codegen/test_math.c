@@ -89,6 +89,26 @@ TEST(float32_functions_keep_their_bounds)
 #endif
 }
 
+/* A divisor whose reciprocal is denormal or infinite is left to a division. */
+TEST(erf_of_a_quotient_keeps_the_bound_of_erf)
+{
+    static const float divisors[] = {1.4142135F, -3, 0x1.fffffep0F, FLT_MAX, 1e-40F, 0};
+    float *x = ARENA_ARRAY(scratch(), float, BATCH);
+    for (int d = 0; d < COUNT_OF(divisors); d++) {
+        trial *test = trial_new(NULL);
+        ir_node *input = input_of(test, SIZES(sym_const(BATCH)));
+        trial_output(test, ir_unary(IR_ERF, with_number(IR_DIV, input, divisors[d])));
+        trial_compile(test);
+        for (int i = 0; i < BATCH; i++)
+            x[i] = i < COUNT_OF(special) ? special[i]
+                                         : divisors[d] * (float)rng_uniform(&test->random, -5, 5);
+        const float *y = trial_run(test, NULL, (const void *[]){x})->data;
+        for (int i = 0; i < BATCH; i++)
+            if (error_in_ulps(DG_FLOAT32, y[i], erf((double)(x[i] / divisors[d]))) > 7)
+                fail_msg("erf(%.9g / %.9g) is %.9g", x[i], divisors[d], y[i]);
+    }
+}
+
 /* Those of a softmax and of a sigmoid, beside the same values from a graph that hides them. */
 TEST(shortened_exponentials_give_the_same_bits)
 {
@@ -206,6 +226,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(float32_functions_keep_their_bounds),
+        cmocka_unit_test(erf_of_a_quotient_keeps_the_bound_of_erf),
         cmocka_unit_test(shortened_exponentials_give_the_same_bits),
         cmocka_unit_test(float32_pow_keeps_its_bound_and_its_special_cases),
         cmocka_unit_test(float64_exp_and_log_keep_their_bounds),

@@ -96,14 +96,7 @@ static void stage_operands(loop_nest *nest, const schedule_step *step)
     span_vector_loop(lower, job.columns, step->lanes, 1, copy_bias, &job);
 }
 
-static void emit_nothing(loop_nest *nest, const schedule_step *step)
-{
-    (void)nest;
-    (void)step;
-}
-
 const step_routine epilogue_operands = {"bias and bounds", stage_operands};
-const step_routine epilogue_done = {"done in the product's registers", emit_nothing};
 
 void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given)
 {

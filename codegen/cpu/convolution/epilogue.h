@@ -11,9 +11,8 @@
 /* Whether the microkernel of the product at that stage can do the next stage's work. */
 bool epilogue_fits_registers(const kernel_ir *kernel, int stage, const direct_layout *layout);
 
-/* epilogue_operands stages the operand. epilogue_done stands in for the next stage's steps. */
+/* Stages that operand. */
 extern const step_routine epilogue_operands;
-extern const step_routine epilogue_done;
 
 /* Sets the microkernel's parameters that say where and how it stores the task's tile. */
 void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given);

@@ -161,12 +161,7 @@ static void add_layer(schedule *sched, int number, int64_t columns)
         ADD_STEP(sched, STAGE, .operand = EPILOGUE_OPERAND, .routine = &epilogue_operands,
                  .lanes = layout.config.lanes);
     add_direct_steps(sched);
-    if (!is_in_registers) {
-        cpu_add_pass(sched, number + 1);
-        return;
-    }
-    schedule_begin_stage(sched, number + 1);
-    ADD_STEP(sched, MICROKERNEL, .routine = &epilogue_done);
+    (is_in_registers ? cpu_skip_pass : cpu_add_pass)(sched, number + 1);
 }
 
 /* The first layer, of two stages, fills a line buffer for the second. */

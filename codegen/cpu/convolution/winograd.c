@@ -232,6 +232,7 @@ static void multiply_taps(const tiled_task *task, loop_value *count)
         [MICROKERNEL_CONTINUES] = loop_index(fn, 0),
         [MICROKERNEL_PREFETCHES] = loop_index(fn, 1),
     };
+    matmul_set_no_epilogue(fn, given);
     microkernel_config config = config_of(task, matmul_microkernel);
     matmul_call(task->nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
     loop_end(fn);

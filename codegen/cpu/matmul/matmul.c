@@ -56,8 +56,10 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
                                      span_max_length(rows), step->amount, depth);
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     span_loop(lower, rows);
+    lower->prefetched_row = sym_as_symbol(rows.index);
     span_vector_loop(lower, depth, sym_is(depth.extent, 1) ? 1 : target_lanes(nest->sched->target),
                      1, copy_left_vector, nest);
+    lower->prefetched_row = NULL;
     span_loop_end(lower, rows);
     loop_end(lower->fn);
 }
@@ -149,7 +151,9 @@ static void pack_in_order(panels *right)
         clear_last_panel(right);
     if (matmul_has_plain_rows(right->nest->stage->operands[1].node)) {
         span_loop(lower, right->depth);
+        lower->prefetched_row = sym_as_symbol(right->depth.index);
         span_vector_loop(lower, right->columns, right->tile.lanes, 1, pack_vector, right);
+        lower->prefetched_row = NULL;
         span_loop_end(lower, right->depth);
     } else {
         span_vector_loop(lower, right->columns, right->tile.lanes, 1, pack_columns, right);
@@ -213,13 +217,10 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
                                config.weight, sym_mul(right.columns.first, right.depth.extent));
     }
     memory_block left = matmul_find_left(nest);
-    memory_block sums = nest->buffers[step->stage];
-    loop_value *given[] = {
+    loop_value *given[MICROKERNEL_PARAMETER_COUNT] = {
         [MICROKERNEL_LEFT] = nest_block_start(nest, left, ROLE_DEPTH),
         [MICROKERNEL_RIGHT] = packed,
-        [MICROKERNEL_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN),
         [MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, left.stride),
-        [MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride),
         [MICROKERNEL_ROWS] = span_length(fn, nest_span(nest, ROLE_ROW)),
         [MICROKERNEL_DEPTH] = right.height,
         [MICROKERNEL_PANEL_DEPTH] = span_length(fn, nest_unskipped_span(nest, ROLE_DEPTH)),
@@ -227,6 +228,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
         [MICROKERNEL_CONTINUES] = right.depth.begin,
         [MICROKERNEL_PREFETCHES] = loop_index(fn, weights != NULL),
     };
+    matmul_set_epilogue(nest, step->stage, given);
     matmul_call(nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
 }
 

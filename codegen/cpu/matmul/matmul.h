@@ -11,6 +11,13 @@ enum {
     MICROKERNEL_LEFT,
     MICROKERNEL_RIGHT,
     MICROKERNEL_PRODUCT,
+    /* The same block of the epilogue's result and of an array that it reads, to prefetch. */
+    MICROKERNEL_RESULT,
+    MICROKERNEL_RESIDUAL, /* MICROKERNEL_RESULT if there is none. */
+    MICROKERNEL_BIAS,
+    MICROKERNEL_RESULT_STRIDE, /* Also the residual's. If it is 0, neither is prefetched. */
+    MICROKERNEL_ADDS_BIAS,     /* These two are 0 or 1. The bias is added to the sums first. */
+    MICROKERNEL_ADDS_RESIDUAL,
     MICROKERNEL_LEFT_STRIDE,
     MICROKERNEL_PRODUCT_STRIDE,
     MICROKERNEL_ROWS, /* At least 1. */
@@ -27,6 +34,9 @@ void matmul_microkernel(loop_function *fn, const microkernel_config *config);
 
 /* Whether the left operand is in memory with contiguous, evenly spaced rows. */
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage);
+
+/* Whether the microkernel can do the epilogue's work itself: adding a bias, a residual or both. */
+bool matmul_epilogue_fits_registers(const kernel_ir *kernel);
 
 static inline bool matmul_has_plain_rows(const fused_node *node)
 {
@@ -57,6 +67,13 @@ memory_block matmul_find_left(loop_nest *nest);
 /* Opens a block that is skipped if this thread has just packed the same part of the same batch's
  * operand. */
 void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across);
+
+/* Sets the parameters from MICROKERNEL_RESULT to MICROKERNEL_ADDS_RESIDUAL for no epilogue. */
+void matmul_set_no_epilogue(loop_function *fn, loop_value **given);
+
+/* Sets those, and the product's, for the stage. A stage with no buffer stores its results
+ * directly. */
+void matmul_set_epilogue(loop_nest *nest, int stage, loop_value **given);
 
 void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *given,
                  int count);

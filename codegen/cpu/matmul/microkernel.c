@@ -16,6 +16,8 @@ typedef struct microkernel {
     loop_value *left;
     loop_value *right;
     loop_value *product;
+    loop_value *first_row;
+    loop_value *first_column;
     loop_value *ahead; /* The tile's share of the next panel, to prefetch. */
     loop_value *ahead_step;
     loop_value *sums[TILE_MAX_ROWS][TILE_MAX_VECTORS];
@@ -87,6 +89,73 @@ static void multiply_steps(const microkernel *micro, int rows, loop_value *begin
     loop_end(fn);
 }
 
+/* The tile's first element in an array that is laid out as the result is. */
+static loop_value *tile_start(const microkernel *micro, loop_value *array)
+{
+    return advance(micro, loop_address(micro->fn, array, micro->dtype, micro->first_column),
+                   micro->first_row, micro->given[MICROKERNEL_RESULT_STRIDE]);
+}
+
+static void prefetch_tile(const microkernel *micro, loop_value *array, int rows)
+{
+    loop_function *fn = micro->fn;
+    loop_value *stride = micro->given[MICROKERNEL_RESULT_STRIDE];
+    loop_value *start = tile_start(micro, array);
+    int step = CACHE_LINE_BYTES / (int)dg_dtype_size(micro->dtype);
+    for (int r = 0; r < rows; r++, start = loop_address(fn, start, micro->dtype, stride))
+        for (int column = 0; column < micro->width; column += step)
+            loop_prefetch(fn, loop_address(fn, start, micro->dtype, loop_index(fn, column)));
+}
+
+/* The epilogue touches a few cache lines of each row, too few for the CPU's own prefetcher. Fetched
+ * from here, they arrive while the multipliers are busy. */
+static void prefetch_for_epilogue(const microkernel *micro, int rows)
+{
+    loop_function *fn = micro->fn;
+    loop_value *result = micro->given[MICROKERNEL_RESULT];
+    loop_value *residual = micro->given[MICROKERNEL_RESIDUAL];
+    loop_if(fn, loop_with_int(fn, LOOP_NE, micro->given[MICROKERNEL_RESULT_STRIDE], 0));
+    prefetch_tile(micro, result, rows);
+    loop_if(fn, loop_binary(fn, LOOP_NE, loop_convert(fn, residual, DG_INT64),
+                            loop_convert(fn, result, DG_INT64)));
+    prefetch_tile(micro, residual, rows);
+    loop_end(fn);
+    loop_end(fn);
+}
+
+/* Adds the elements from `start` on to the sums, whose rows are `stride` apart there. */
+static void add_to_sums(const microkernel *micro, int rows, loop_value *start, loop_value *stride)
+{
+    loop_function *fn = micro->fn;
+    int lanes = micro->config->lanes;
+    for (int r = 0; r < rows; r++, start = loop_address(fn, start, micro->dtype, stride)) {
+        for (int v = 0; v < micro->config->vectors; v++) {
+            loop_value *address =
+                loop_address(fn, start, micro->dtype, loop_index(fn, (int64_t)v * lanes));
+            loop_set(fn, micro->sums[r][v],
+                     loop_binary(fn, LOOP_ADD, loop_get(fn, micro->sums[r][v]),
+                                 loop_load(fn, address, micro->dtype, lanes, NULL)));
+        }
+    }
+}
+
+static void apply_epilogue(const microkernel *micro, int rows, loop_value *bias_stride,
+                           loop_value *residual_stride)
+{
+    loop_function *fn = micro->fn;
+    loop_value *const *given = micro->given;
+    if (!loop_is_float(micro->dtype))
+        return;
+    loop_if(fn, loop_with_int(fn, LOOP_NE, given[MICROKERNEL_ADDS_BIAS], 0));
+    add_to_sums(micro, rows,
+                loop_address(fn, given[MICROKERNEL_BIAS], micro->dtype, micro->first_column),
+                bias_stride);
+    loop_end(fn);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, given[MICROKERNEL_ADDS_RESIDUAL], 0));
+    add_to_sums(micro, rows, tile_start(micro, given[MICROKERNEL_RESIDUAL]), residual_stride);
+    loop_end(fn);
+}
+
 static void multiply_tile(void *context, int rows)
 {
     microkernel *micro = context;
@@ -108,11 +177,13 @@ static void multiply_tile(void *context, int rows)
     loop_value *depth = micro->given[MICROKERNEL_DEPTH];
     loop_value *done = loop_index(fn, 0);
     if (tile_is_unrolled(rows, micro->config->rows, micro->dtype)) {
+        prefetch_for_epilogue(micro, rows);
         done = loop_with_int(fn, LOOP_AND, depth, -TILE_UNROLL);
         multiply_steps(micro, rows, loop_index(fn, 0), done, TILE_UNROLL);
     }
     multiply_steps(micro, rows, done, depth, 1);
 
+    apply_epilogue(micro, rows, loop_index(fn, 0), micro->given[MICROKERNEL_RESULT_STRIDE]);
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
             loop_store(fn, product_at(micro, r, v), loop_get(fn, micro->sums[r][v]), NULL);
@@ -131,10 +202,12 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
         loop_with_int(fn, LOOP_MUL, given[MICROKERNEL_PANEL_DEPTH], micro->width);
     micro->right =
         weights_at(micro, given[MICROKERNEL_RIGHT], loop_binary(fn, LOOP_MUL, panel, panel_size));
+    micro->first_column = loop_with_int(fn, LOOP_MUL, panel, micro->width);
     loop_value *product =
-        advance(micro, given[MICROKERNEL_PRODUCT], panel, loop_index(fn, micro->width));
+        loop_address(fn, given[MICROKERNEL_PRODUCT], micro->dtype, micro->first_column);
 
     row_tiles_open(&tiles);
+    micro->first_row = tiles.first_row;
     micro->left =
         advance(micro, given[MICROKERNEL_LEFT], tiles.first_row, given[MICROKERNEL_LEFT_STRIDE]);
     micro->product = advance(micro, product, tiles.first_row, given[MICROKERNEL_PRODUCT_STRIDE]);
@@ -176,8 +249,11 @@ static void multiply_row_by_panels(microkernel *micro, loop_value *first_panel, 
     }
     loop_end(fn);
 
+    micro->first_row = loop_index(fn, 0);
+    micro->first_column = loop_with_int(fn, LOOP_MUL, first_panel, micro->width);
     micro->product =
-        advance(micro, given[MICROKERNEL_PRODUCT], first_panel, loop_index(fn, micro->width));
+        loop_address(fn, given[MICROKERNEL_PRODUCT], micro->dtype, micro->first_column);
+    apply_epilogue(micro, panels, loop_index(fn, micro->width), loop_index(fn, micro->width));
     for (int i = 0; i < panels * config->vectors; i++)
         loop_store(fn, product_at(micro, 0, i),
                    loop_get(fn, micro->sums[i / config->vectors][i % config->vectors]), NULL);
@@ -204,7 +280,7 @@ static loop_value *multiply_lone_row(microkernel *micro)
 void matmul_microkernel(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < MICROKERNEL_PARAMETER_COUNT; i++)
-        (void)loop_parameter(fn, i <= MICROKERNEL_PRODUCT ? LOOP_POINTER : DG_INT64);
+        (void)loop_parameter(fn, i <= MICROKERNEL_BIAS ? LOOP_POINTER : DG_INT64);
     microkernel micro = {fn, config, config->sum, config->vectors * config->lanes,
                          .given = fn->parameters.items};
     loop_value *done = multiply_lone_row(&micro);

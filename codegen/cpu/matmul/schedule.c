@@ -5,7 +5,6 @@
 
 #define MIN_BLOCK_TILES 8
 #define MAX_BLOCK_TILES 24
-#define MAX_BLOCK_PANELS 4
 #define MAX_BLOCK_DEPTH 16384
 
 /* A right operand that is not prepacked is split into pairs of panels, the width of a wide loop. */
@@ -145,9 +144,12 @@ void matmul_schedule(schedule *sched)
         row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(sched->target)),
                                       sym_const(MAX_ROUNDED_TILES));
     if (right->weights) {
-        /* Quantised weights are little work, which balances only in narrow tasks. */
-        int64_t panels = right->weights->layout.format->bits ? 2 : MAX_BLOCK_PANELS;
-        ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(panels * tile.columns));
+        /* Threads wait for each launch's last task, so tasks are narrow unless rows are few.
+         * Quantised weights are little work, which balances only in narrow tasks too. */
+        sym is_wide =
+            right->weights->layout.format->bits ? sym_const(0) : sym_le(rows, sym_const(FEW_ROWS));
+        ADD_STEP(sched, PARALLEL, ROLE_COLUMN,
+                 .amount = sym_scale(sym_offset(is_wide, 1), INT64_C(2) * tile.columns));
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = row_block);
     } else {
         sym is_wide =
@@ -163,6 +165,9 @@ void matmul_schedule(schedule *sched)
     }
     ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
     schedule_begin_stage(sched, 0);
-    matmul_add_buffer(sched);
+    bool is_in_registers = matmul_epilogue_fits_registers(sched->kernel);
+    if (!is_in_registers)
+        matmul_add_buffer(sched);
     matmul_add_steps(sched, depth_block);
+    (is_in_registers ? cpu_skip_pass : cpu_add_pass)(sched, 1);
 }
