@@ -15,7 +15,7 @@
 #define REDRAW_NANOSECONDS 250000000
 #define ERASE_LINE "\r\033[K"
 
-static const char *const stage_names[] = {
+static const char *const phase_names[] = {
     [PROGRESS_TRACING] = "tracing",
     [PROGRESS_PROVING] = "proving",
     [PROGRESS_GENERATING] = "generating code",
@@ -30,7 +30,7 @@ static struct {
     pthread_t drawer;
     bool has_ended;
     double start;
-    progress_stage stage;
+    progress_phase phase;
     int traces;
 } line = {PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
 
@@ -50,7 +50,7 @@ static void *draw(void *unused)
         double seconds = clock_seconds() - line.start;
         if (seconds >= QUIET_SECONDS) {
             (void)dprintf(STDERR_FILENO, ERASE_LINE "dimguard: %s, %d trace%s so far, %.0f s",
-                          stage_names[line.stage], line.traces, line.traces == 1 ? "" : "s",
+                          phase_names[line.phase], line.traces, line.traces == 1 ? "" : "s",
                           seconds);
             is_visible = true;
         }
@@ -67,7 +67,7 @@ static void *draw(void *unused)
     return unused;
 }
 
-static bool start_drawing(progress_stage stage)
+static bool start_drawing(progress_phase phase)
 {
     const char *terminal = getenv("TERM");
     pid_t none = 0;
@@ -76,7 +76,7 @@ static bool start_drawing(progress_stage stage)
         return false;
     line.has_ended = false;
     line.start = clock_seconds();
-    line.stage = stage;
+    line.phase = phase;
     line.traces = 0;
     /* Block all signals in the new thread, so that they go to the program's own threads. */
     sigset_t all;
@@ -105,15 +105,15 @@ void progress_begin(void)
     state = is_wanted ? BEGUN : IDLE;
 }
 
-void progress_note(progress_stage stage)
+void progress_note(progress_phase phase)
 {
     if (state == BEGUN)
-        state = start_drawing(stage) ? SHOWN : HIDDEN;
+        state = start_drawing(phase) ? SHOWN : HIDDEN;
     if (!has_line())
         return;
     pthread_mutex_lock(&line.mutex);
-    line.stage = stage;
-    line.traces += stage == PROGRESS_TRACING;
+    line.phase = phase;
+    line.traces += phase == PROGRESS_TRACING;
     pthread_mutex_unlock(&line.mutex);
 }
 

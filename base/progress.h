@@ -5,12 +5,12 @@
 
 #include <stdbool.h>
 
-typedef enum progress_stage {
+typedef enum progress_phase {
     PROGRESS_TRACING,
     PROGRESS_PROVING,
     PROGRESS_GENERATING,
     PROGRESS_PACKING,
-} progress_stage;
+} progress_phase;
 
 /* For this thread. It is off at first. */
 void progress_enable(bool is_enabled);
@@ -20,7 +20,7 @@ void progress_enable(bool is_enabled);
 void progress_begin(void);
 void progress_end(void);
 
-/* Sets the stage that this thread is entering. */
-void progress_note(progress_stage stage);
+/* Sets the phase that this thread is entering. */
+void progress_note(progress_phase phase);
 
 #endif

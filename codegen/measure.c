@@ -170,7 +170,7 @@ codegen_memory measure_memory(const codegen_context *codegen, const host_graph_v
     for (int id = 0; id < nodes->count; id++) {
         memory.runs_in_groups |= ir_is_row_loop(nodes->items[id]);
         memory.skips_padding |=
-            ir_is_row_loop(nodes->items[id]) && nodes->items[id]->region->attributes.split;
+            ir_is_row_loop(nodes->items[id]) && nodes->items[id]->region->attributes.skips_padding;
     }
     map counted = {0};
     for (int i = 0; i < all->count; i++)

@@ -33,9 +33,9 @@ ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 }
 
 /* An assertion runs as soon as its symbols have values: kernels after that point rely on it. */
-static ir_check_vec *place_for(ir_graph *graph, const sym_event *event)
+static ir_check_vec *place_for(ir_graph *graph, const sym_predicate *predicate)
 {
-    const sym_symbol *newest = sym_newest_unbacked(event->condition);
+    const sym_symbol *newest = sym_newest_unbacked(predicate->condition);
     return newest && !newest->is_given ? &graph_binder(graph, newest)->bind.assertions
                                        : &graph->requirements;
 }
@@ -49,12 +49,13 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
         if (symbol->role == SYM_BACKED || symbol->is_given)
             VEC_PUSH(graph->arena, &graph->parameters, symbol);
     }
-    const sym_event_vec *events = sym_events(graph->env);
-    for (int i = 0; i < events->count; i++) {
-        const sym_event *event = &events->items[i];
-        if (event->kind != SYM_GUARD) {
-            ir_check_vec *checks = place_for(graph, event);
-            VEC_PUSH(graph->arena, checks, (ir_check){event->condition, event->where, event->why});
+    const sym_predicate_vec *predicates = sym_predicates(graph->env);
+    for (int i = 0; i < predicates->count; i++) {
+        const sym_predicate *predicate = &predicates->items[i];
+        if (predicate->kind != SYM_GUARD) {
+            ir_check_vec *checks = place_for(graph, predicate);
+            VEC_PUSH(graph->arena, checks,
+                     (ir_check){predicate->condition, predicate->where, predicate->why});
         }
     }
     ir_graph_prune(graph);

@@ -134,26 +134,40 @@ typedef struct rt_op_call {
 /* A branch or a loop. Its first integer is the branch's condition, or the loop's maximum trip
  * count. Its bodies are programs, whose symbols start with the remaining integers.
  *
- * A branch's operands are the inputs of its first body, and from `split` on those of its second.
+ * A branch's operands are the inputs of its first body, and from `else_operand` on those of its
+ * second.
  *
- * A loop's results are the `split` values that it collects, and then its state. Its operands are
- * the values of those results after zero iterations, and then the body's other inputs. The body
- * takes the state first, and returns the values to collect, the next state, and if `may_stop`
- * whether to continue. Its last symbols are the iteration number and the `varying` sizes. */
+ * A loop's results are the `collected_count` values that it collects, and then its state. Its
+ * operands are the values of those results after zero iterations, and then the body's other inputs.
+ * The body takes the state first, and returns the values to collect, the next state, and if
+ * `may_stop` whether to continue. Its last symbols are the iteration number and the `varying`
+ * sizes. */
 typedef struct rt_control {
     const char *where;
     bool is_loop;
     bool may_stop;
     int operand_count;
     int result_count;
-    int split; /* Its meaning for each kind of control is given with that kind. */
+    union {                  /* An artifact saves these as one number. */
+        int else_operand;    /* Of a branch. */
+        int collected_count; /* Of a loop. */
+        int skips_padding;   /* Of a loop over rows. */
+    };
     int varying_count;
     const int *varying; /* Each is the state's number * DG_MAX_RANK + an axis. */
     bool is_over_rows;  /* A loop over rows, which RT_ROWS runs. */
 } rt_control;
 
+/* Where that body's inputs start among the operands. */
+static inline int rt_control_first_operand(const rt_control *control, int body)
+{
+    if (control->is_loop)
+        return control->collected_count;
+    return body == 0 ? 0 : control->else_operand;
+}
+
 /* A loop over rows runs its body on successive groups of adjacent rows. Each result is the
- * concatenation of the body's outputs. If the control's `split` is 1, its first input is
+ * concatenation of the body's outputs. If the control `skips_padding`, its first input is
  * int64[rows, 2]: the first position that each row needs, and how many. Otherwise a row counts as
  * one position. */
 typedef enum rt_row_loop {

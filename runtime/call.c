@@ -82,7 +82,7 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
     int result_count = rt_program_host(route->program)->output_count;
     int64_t *symbols = RT_FRAME_ARRAY(frame, int64_t, route->parameters.count);
     const void **data =
-        RT_FRAME_ARRAY(frame, const void *, route->spec_count + route->capture_count);
+        RT_FRAME_ARRAY(frame, const void *, route->spec_count + route->captured_count);
     frame->results = RT_FRAME_ARRAY(frame, rt_tensor, result_count);
     for (int i = 0; i < route->parameters.count; i++)
         symbols[i] = rt_source_read(route->parameters.items[i], frame->tensors, frame->extras);
@@ -92,8 +92,9 @@ static void run_program(rt_frame *frame, const rt_route *route, const rt_setting
             data[i] = input_data(settings->device, frame->tensors[route->slots[i]],
                                  route->specs[i].layout == LAYOUT_COPIED);
     }
-    for (int i = 0; i < route->capture_count; i++)
-        data[route->spec_count + i] = input_data(settings->device, route->captures[i], false);
+    for (int i = 0; i < route->captured_count; i++)
+        data[route->spec_count + i] =
+            input_data(settings->device, route->captured_storages[i], false);
     rt_expect_writable(frame, route);
     rt_program_run(route->program,
                    &(rt_call){symbols, data, frame->results, settings->threads,
@@ -179,8 +180,9 @@ void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings
     for (int i = 0; i < route->spec_count; i++)
         rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],
                                      route->specs[i].name);
-    for (int i = 0; i < route->capture_count; i++)
-        rt_destinations_expect_apart(outputs, count, route->captures[i], "a captured tensor");
+    for (int i = 0; i < route->captured_count; i++)
+        rt_destinations_expect_apart(outputs, count, route->captured_storages[i],
+                                     "a captured tensor");
     run_program(frame, route, settings, outputs);
     for (int i = 0; i < count; i++)
         if (!is_kept_in_place(settings, i))

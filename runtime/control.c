@@ -85,11 +85,11 @@ static bool run_iteration(const loop_run *run, int64_t iteration)
     run->call->run_body(run->call->context, 0, run->symbols, run->inputs, latest);
 
     bool continues = !control->may_stop || is_true(&latest[control->result_count]);
-    for (int i = 0; i < control->split; i++)
+    for (int i = 0; i < control->collected_count; i++)
         collect(run, &results[i], &latest[i], iteration);
-    for (int i = control->split; i < control->result_count; i++) {
+    for (int i = control->collected_count; i < control->result_count; i++) {
         rt_buffer_release(results[i].buffer);
-        run->inputs[i - control->split] = results[i] = latest[i];
+        run->inputs[i - control->collected_count] = results[i] = latest[i];
         latest[i].buffer = NULL;
     }
     for (int i = 0; i < run->latest->tensors.count; i++) {
@@ -109,8 +109,8 @@ static void run_loop(const rt_control *control, const rt_control_call *call, rt_
         results,
         blank_results(scratch(), control, control->result_count + control->may_stop),
         ARENA_ARRAY(scratch(), int64_t, call->integer_count + control->varying_count),
-        ARENA_COPY(scratch(), rt_tensor, call->operands + control->split,
-                   control->operand_count - control->split),
+        ARENA_COPY(scratch(), rt_tensor, call->operands + control->collected_count,
+                   control->operand_count - control->collected_count),
     };
     memcpy(run.symbols, call->integers + 1, (size_t)(call->integer_count - 1) * sizeof(int64_t));
     for (int i = 0; i < control->result_count; i++) {
@@ -142,6 +142,7 @@ rt_results *rt_control_run(arena *owner, const rt_control *control, const rt_con
     }
     int body = call->integers[0] == 0;
     call->run_body(call->context, body, call->integers + 1,
-                   call->operands + (body ? control->split : 0), results->tensors.items);
+                   call->operands + rt_control_first_operand(control, body),
+                   results->tensors.items);
     return results;
 }

@@ -81,10 +81,11 @@ typedef struct rt_route {
     const int *slots;          /* By spec. */
     VEC(rt_source) parameters; /* The source of each of the program's symbols. */
     rt_program *program;
-    int capture_count;
-    const rt_tensor *const *captures; /* The program's inputs after the call's. Never saved. */
-    int output_count;                 /* Outputs are the program's first results. */
-    int write_count;                  /* 0, or one for each operand. */
+    int captured_count;
+    const rt_tensor *const
+        *captured_storages; /* The program's inputs after the call's. Never saved. */
+    int output_count;       /* Outputs are the program's first results. */
+    int write_count;        /* 0, or one for each operand. */
     const rt_write *writes;
     const struct call_effects *effects; /* Used only by the compiler. Never saved. */
 

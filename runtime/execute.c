@@ -281,7 +281,8 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
     const machine *run = context;
     int64_t number = run->program->host->steps[run->step].immediate;
     const rt_control *control = &run->program->host->controls[number];
-    int count = control->is_loop || body ? control->operand_count - control->split : control->split;
+    int end = control->is_loop || body ? control->operand_count : control->else_operand;
+    int count = end - rt_control_first_operand(control, body);
     const void **addresses = ARENA_ARRAY(scratch(), const void *, count);
     for (int i = 0; i < count; i++)
         addresses[i] = inputs[i].data;
@@ -387,9 +388,10 @@ static void run_rows(const machine *run, const rt_step *step)
     }
     const rt_control *control = &run->program->host->controls[step->immediate];
     int first_input = step->operand_count - control->operand_count - control->result_count;
-    int64_t needed = control->split ? readable(run, run->operands[first_input],
-                                               RT_NEEDED_COLUMNS * run->operands[RT_ROWS_COUNT])
-                                    : 0;
+    int64_t needed = control->skips_padding
+                         ? readable(run, run->operands[first_input],
+                                    RT_NEEDED_COLUMNS * run->operands[RT_ROWS_COUNT])
+                         : 0;
     run_groups(run, step, to_address(needed), NULL);
 }
 

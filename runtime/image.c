@@ -89,7 +89,7 @@ static void serialize_controls(archive *io, rt_host_program *host)
         ARCHIVE_NUMBER(io, controls[i].may_stop);
         ARCHIVE_INDEX(io, controls[i].operand_count, INT32_MAX);
         ARCHIVE_INDEX(io, controls[i].result_count, INT32_MAX);
-        ARCHIVE_INDEX(io, controls[i].split, controls[i].operand_count + 1);
+        ARCHIVE_INDEX(io, controls[i].collected_count, controls[i].operand_count + 1);
         archive_ints(io, &controls[i].varying, &controls[i].varying_count);
         if (archive_version(io) >= 3)
             ARCHIVE_NUMBER(io, controls[i].is_over_rows);

@@ -103,7 +103,7 @@ static void allocate(const rt_recorded_loop *loop, rt_tensor *tensor)
 static void allocate_result(rt_recorded_loop *loop, int number, const rt_tensor *one)
 {
     rt_tensor *result = &loop->results->tensors.items[number];
-    if (number < loop->control->split) {
+    if (number < loop->control->collected_count) {
         int64_t sizes[1 + DG_MAX_RANK] = {loop->iterations};
         memcpy(sizes + 1, one->sizes, (size_t)one->rank * sizeof *sizes);
         *result = rt_tensor_describe((dg_dtype)one->dtype, (int)one->rank + 1, sizes);
@@ -126,7 +126,7 @@ void *rt_recorded_loop_output(rt_recorded_loop *loop, int number, const rt_tenso
 {
     if (loop->iteration == 0)
         allocate_result(loop, number, described);
-    if (number >= loop->control->split)
+    if (number >= loop->control->collected_count)
         return state_after(loop, number, loop->iteration);
     return (char *)loop->results->tensors.items[number].data +
            (size_t)loop->iteration * rt_tensor_bytes(described);
@@ -154,13 +154,13 @@ static void record_iterations(const rt_deferred_loops *deferred, rt_recorded_loo
     const void **inputs = ARENA_ARRAY(loop->owner, const void *, control->operand_count);
     for (int i = 0; i < control->operand_count; i++)
         inputs[i] = call->operands[i].data;
-    rt_call recording = {symbols, inputs + control->split,
+    rt_call recording = {symbols, inputs + control->collected_count,
                          ARENA_ARRAY(loop->owner, rt_tensor, control->result_count),
                          .threads = deferred->threads, .recording = loop};
     for (int iteration = 0; iteration <= RECORDED_ITERATIONS; iteration++) {
         loop->iteration = iteration < RECORDED_ITERATIONS ? iteration : loop->iterations - 1;
         symbols[call->integer_count - 1] = loop->iteration;
-        for (int i = control->split; iteration > 0 && i < control->result_count; i++)
+        for (int i = control->collected_count; iteration > 0 && i < control->result_count; i++)
             inputs[i] = state_after(loop, i, loop->iteration - 1);
         deferred->record(loop->body, &recording, loop->workspace);
     }

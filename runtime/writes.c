@@ -10,7 +10,7 @@ static const rt_tensor *operand_in(const rt_route *route, const rt_tensor *const
                                    const int *slots, int index)
 {
     if (index >= route->spec_count)
-        return route->captures[index - route->spec_count];
+        return route->captured_storages[index - route->spec_count];
     return tensors[slots ? slots[index] : index];
 }
 
@@ -25,7 +25,7 @@ static bool lie_as_traced(const rt_write *a, const rt_tensor *first, const rt_wr
 
 bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensors, const int *slots)
 {
-    /* Captures never move, so only pairs with an input can differ from call to call. */
+    /* Captured storages never move, so only pairs with an input can differ from call to call. */
     for (int i = 0; i < route->spec_count; i++) {
         const rt_tensor *input = operand_in(route, tensors, slots, i);
         for (int k = i + 1; k < route->write_count; k++) {

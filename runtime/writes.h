@@ -1,6 +1,6 @@
 /* Writes back a variant's in-place changes. A variant's operands are the tensors of its specs, and
- * then its captures. The program computes their new elements as extra results, which are stored
- * after it has passed all its checks.
+ * then its captured storages. The program computes their new elements as extra results, which are
+ * stored after it has passed all its checks.
  *
  * If only views of an operand were changed, only those are stored, so that other threads may write
  * the rest. Each view has a result, in the order of the changes. The next result is their geometry
@@ -14,7 +14,7 @@
 static inline const rt_tensor *rt_operand(const rt_frame *frame, const rt_route *route, int index)
 {
     return index < route->spec_count ? frame->tensors[route->slots[index]]
-                                     : route->captures[index - route->spec_count];
+                                     : route->captured_storages[index - route->spec_count];
 }
 
 /* Whether each written operand overlaps the same operands as in the trace, at the same offsets.

@@ -115,9 +115,9 @@ const sym_symbol *sym_find_symbol(const sym_env *env, const char *name)
     return map_get_string(&env->symbols_by_name, name);
 }
 
-const sym_event_vec *sym_events(const sym_env *env)
+const sym_predicate_vec *sym_predicates(const sym_env *env)
 {
-    return &env->events;
+    return &env->predicates;
 }
 
 bool sym_example_failed(const sym_env *env)

@@ -73,26 +73,26 @@ bool sym_require_for_all(sym condition, const char *why);
 /* Specialise: the concrete value of `a`. Unless the value is proven, a guard on it is recorded. */
 int64_t sym_specialize(sym a, const char *why);
 
-typedef enum sym_event_kind {
+typedef enum sym_predicate_kind {
     SYM_GUARD,
     SYM_REQUIREMENT, /* On backed symbols only. */
     SYM_ASSERTION, /* On an unbacked symbol, in a nested environment, or expected to be implied. */
-} sym_event_kind;
+} sym_predicate_kind;
 
-/* A condition that tracing relied on. It may have been simplified using earlier events. */
-typedef struct sym_event {
-    sym_event_kind kind;
+/* A condition that tracing relied on. It may have been simplified using earlier predicates. */
+typedef struct sym_predicate {
+    sym_predicate_kind kind;
     sym condition;
     const char *where;
     const char *why;
-} sym_event;
+} sym_predicate;
 
-typedef VEC(sym_event) sym_event_vec;
+typedef VEC(sym_predicate) sym_predicate_vec;
 
 /* In the order in which they were recorded. */
-const sym_event_vec *sym_events(const sym_env *env);
+const sym_predicate_vec *sym_predicates(const sym_env *env);
 
-/* Whether the trace was stopped by the last event, a requirement that the example fails. */
+/* Whether the trace was stopped by the last predicate, a requirement that the example fails. */
 bool sym_example_failed(const sym_env *env);
 
 /* An upper bound on `a` under the facts: the exact maximum if the search finds it. */

@@ -87,7 +87,7 @@ struct sym_env {
     map premises_seen; /* This and `premises` are keyed by premise and epoch. */
     map premises;
     VEC(int64_t) point; /* See spare_point. */
-    sym_event_vec events;
+    sym_predicate_vec predicates;
     bool example_failed;
 
     bool is_nested;

@@ -69,7 +69,7 @@ bool sym_to_outer(sym a, const sym_symbol *own, sym own_value, sym *out)
     return true;
 }
 
-static void pass_out(const sym_event *guard)
+static void pass_out(const sym_predicate *guard)
 {
     CATCH(frame)
         raise_again();
@@ -81,8 +81,8 @@ static void pass_out(const sym_event *guard)
 
 void sym_hoist_guards(const sym_env *nested)
 {
-    for (int i = 0; i < nested->events.count; i++) {
-        if (nested->events.items[i].kind == SYM_GUARD)
-            pass_out(&nested->events.items[i]);
+    for (int i = 0; i < nested->predicates.count; i++) {
+        if (nested->predicates.items[i].kind == SYM_GUARD)
+            pass_out(&nested->predicates.items[i]);
     }
 }

@@ -129,17 +129,17 @@ bool sym_prove(sym condition)
     return known->proven;
 }
 
-static void record(sym_event_kind kind, sym condition, const char *why)
+static void record(sym_predicate_kind kind, sym condition, const char *why)
 {
     sym_env *env = condition.expr->env;
     if (env->example_failed)
         return; /* A model keeps running after an error, but its later queries do not count. */
-    sym_event event = {kind, condition, arena_strdup(env->arena, current_where()),
-                       arena_strdup(env->arena, why)};
-    VEC_PUSH(env->arena, &env->events, event);
+    sym_predicate predicate = {kind, condition, arena_strdup(env->arena, current_where()),
+                               arena_strdup(env->arena, why)};
+    VEC_PUSH(env->arena, &env->predicates, predicate);
 }
 
-static void rely_on(sym_event_kind kind, sym condition, const char *why)
+static void rely_on(sym_predicate_kind kind, sym condition, const char *why)
 {
     record(kind, condition, why);
     sym_assume(condition);
@@ -199,7 +199,7 @@ bool sym_expects_implied(void)
 }
 
 /* Classifies an unproven requirement on backed symbols; see sym_expect_implied. */
-static sym_event_kind requirement_kind(sym condition)
+static sym_predicate_kind requirement_kind(sym condition)
 {
     bool is_left_open =
         sym_expects_implied() &&

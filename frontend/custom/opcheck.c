@@ -210,11 +210,11 @@ static void check_fake_rule(const custom_args *sample, dg_tensors results, bool 
     rt_results_expect_count(real, predicted.types.count);
     for (int i = 0; i < predicted.types.count; i++)
         expect_as_promised(real, i, &predicted.types.items[i], &values);
-    const sym_event_vec *events = sym_events(trace_graph()->env);
-    for (int i = 0; i < events->count; i++) {
-        if (sym_is(sym_map(events->items[i].condition, value_in_sample, &values), 0))
+    const sym_predicate_vec *predicates = sym_predicates(trace_graph()->env);
+    for (int i = 0; i < predicates->count; i++) {
+        if (sym_is(sym_map(predicates->items[i].condition, value_in_sample, &values), 0))
             raise_error(DG_ERROR_FAKE_RULE, "%s, and the kernel's results break that; correct one",
-                        events->items[i].why);
+                        predicates->items[i].why);
     }
 }
 

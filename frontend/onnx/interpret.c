@@ -87,7 +87,7 @@ static void call_function(const onnx_call *call)
     run_graph(scope, call->inputs, call->input_count, call->outputs, call->output_count);
 }
 
-dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph)
+dg_tensors onnx_outer_values(const onnx_call *call, const onnx_graph *graph)
 {
     dg_tensor **values = ARENA_ARRAY(scratch(), dg_tensor *, graph->outer_values.count);
     for (int i = 0; i < graph->outer_values.count; i++)

@@ -23,7 +23,7 @@ typedef struct onnx_call {
 void onnx_interpret(const onnx_file *file, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* The outer values that a subgraph in one of the node's attributes reads, in the scratch arena. */
-dg_tensors onnx_captures(const onnx_call *call, const onnx_graph *graph);
+dg_tensors onnx_outer_values(const onnx_call *call, const onnx_graph *graph);
 
 /* Interprets such a graph, which sees `outer_values` under those names. */
 void onnx_interpret_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,

@@ -125,7 +125,7 @@ static void add_source(ordering *order, const char *name, pending *source)
 }
 
 /* The producer of a value, or NULL for an initialiser. A name that the graph does not define
- * becomes a capture, and also gives NULL the first time. */
+ * becomes an outer value, and also gives NULL the first time. */
 static pending *source_of(ordering *order, const char *name)
 {
     pending *source = map_get_string(&order->sources, name);

@@ -50,7 +50,7 @@ typedef struct trace {
     bool needs_retrace; /* More of them must branch, so the model must be traced again. */
 
     /* The graph's last inputs, in order: each is the whole storage of some captured tensors. */
-    stand_in_vec captures;
+    stand_in_vec captured_storages;
     stand_in_vec captured_tensors;
     VEC(local_tensor) locals;
 

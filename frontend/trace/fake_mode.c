@@ -8,7 +8,7 @@
 #include "base/thread.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/scope.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 
 struct dg_shape_env {
     pthread_mutex_t lock; /* Guards all the fields below. Recursive, since ops call ops. */

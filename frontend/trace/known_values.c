@@ -1,7 +1,7 @@
 /* Reading a tensor's elements as data, sizes or constants, where a trace can know them. */
 #include "base/dtype.h"
 #include "base/error.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 #include "frontend/trace/fake_mode.h"
 #include "frontend/trace/float_casts.h"
 #include "ir/build.h"
@@ -53,7 +53,7 @@ static rt_tensor packed_copy(const dg_tensor *tensor)
 static bool known_data(dg_tensor *tensor, rt_tensor *out)
 {
     tensor_expect_on_cpu(tensor);
-    if (!tensor->value && capture_is_known(tensor))
+    if (!tensor->value && captured_tensor_is_known(tensor))
         *out = packed_copy(tensor);
     else if (trace_value(tensor)->origin == IR_FROM_CONSTANTS)
         *out = *ir_constant_value(trace_value(tensor));
@@ -207,7 +207,7 @@ static const rt_tensor *placeholder(const dg_tensor *fake)
 const rt_tensor *tensor_expect_data(const dg_tensor *tensor)
 {
     tensor_expect_single(tensor);
-    if (!tensor->value && capture_is_known(tensor))
+    if (!tensor->value && captured_tensor_is_known(tensor))
         return &tensor->plain;
     if (trace_active() && trace_active()->give_placeholders)
         return placeholder(tensor);

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "frontend/tensor/modes.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 #include "frontend/trace/fake_mode.h"
 
 dg_tensor *trace_admit(dg_tensor *tensor)

@@ -154,7 +154,7 @@ static void add_collected(scope *own, const ir_node *loop)
     assertion result = undecided(own, loop, loop->where);
     result.why = "what a loop collects must have the same sizes in every iteration";
     result.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
-    for (int i = 0; i < loop->region->attributes.split; i++) {
+    for (int i = 0; i < loop->region->attributes.collected_count; i++) {
         const shape *sizes = &body->outputs.items[i]->shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));

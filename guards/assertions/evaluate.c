@@ -286,7 +286,8 @@ static void run_to_assertion(activation *run)
             return;
         activation *inner = activation_new(run->trial, region->bodies[entry->body]);
         inner->outer = run;
-        inner->operands = entry->region->operands + (entry->body ? region->attributes.split : 0);
+        inner->operands =
+            entry->region->operands + (entry->body ? region->attributes.else_operand : 0);
         run_checks(inner, NULL, &inner->graph->requirements);
         run = inner;
     }

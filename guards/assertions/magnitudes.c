@@ -126,7 +126,7 @@ static magnitude of_result(const magnitudes *all, facts *known, const ir_node *p
                       deciding(magnitude_of_size(all, region->integers.items[0])));
     }
     magnitude trips = of_trip_count(all, region);
-    if (result < region->attributes.split) {
+    if (result < region->attributes.collected_count) {
         first.axis -= axis > 0;
         return axis == 0 ? trips : higher(of_crossing(all, first), deciding(trips));
     }
@@ -160,7 +160,7 @@ static void note_entry(magnitudes *all, facts *known, const ir_node *node, int i
 {
     const rt_control *attributes = &node->region->attributes;
     const ir_graph *body = node->region->bodies[index];
-    int first = attributes->is_loop || index ? attributes->split : 0;
+    int first = rt_control_first_operand(attributes, index);
     bool has_risen = false;
     for (int i = 0; i < body->inputs.count; i++) {
         bool is_state = attributes->is_loop && first + i < attributes->result_count;

@@ -168,7 +168,7 @@ static void follow_input(walk *w, visit at)
         return;
     }
     const rt_control *attributes = &scope->region->region->attributes;
-    int operand = (attributes->is_loop || scope->body ? attributes->split : 0) + input->input;
+    int operand = rt_control_first_operand(attributes, scope->body) + input->input;
     at.node = scope->region->operands[operand];
     reach_as(w, at);
     if (attributes->is_loop && operand < attributes->result_count) {

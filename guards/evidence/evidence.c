@@ -23,13 +23,14 @@ static guard_vec find_settled(tracer model, const proven_path *subject)
     guard_vec premises = premises_of(subject);
     sym checked =
         sym_and(guards_all(&subject->requirements), guards_all(&subject->guards.recorded));
-    for (int i = 0; i < bare->events.count; i++) {
-        guard event = bare->events.items[i];
-        if (sym_entails(checked, event.condition) ||
-            !sym_entails(guards_all(&premises), event.condition))
+    for (int i = 0; i < bare->predicates.count; i++) {
+        guard predicate = bare->predicates.items[i];
+        if (sym_entails(checked, predicate.condition) ||
+            !sym_entails(guards_all(&premises), predicate.condition))
             continue;
-        event.implied_by = arena_strdup(dims->arena, guards_that_imply(&premises, event.condition));
-        VEC_PUSH(dims->arena, &settled, event);
+        predicate.implied_by =
+            arena_strdup(dims->arena, guards_that_imply(&premises, predicate.condition));
+        VEC_PUSH(dims->arena, &settled, predicate);
     }
     return settled;
 }

@@ -6,9 +6,9 @@
 #include "base/error.h"
 #include "guards/space/space.h"
 
-contract contract_copy(arena *owner, const contract *subject)
+size_contract contract_copy(arena *owner, const size_contract *subject)
 {
-    contract copy = {.declarations = declarations_copy(owner, &subject->declarations)};
+    size_contract copy = {.declarations = declarations_copy(owner, &subject->declarations)};
     for (int i = 0; i < subject->marked_axes.count; i++) {
         const marked_axis *each = &subject->marked_axes.items[i];
         VEC_PUSH(owner, &copy.marked_axes,
@@ -23,23 +23,23 @@ static const char *axis_name(const leaf *tensor, int64_t axis)
 }
 
 /* The name that the user gave to this particular axis, or NULL. */
-static const char *own_name(const contract *terms, const leaf *tensor, int axis)
+static const char *own_name(const size_contract *contract, const leaf *tensor, int axis)
 {
     const char *name = axis_name(tensor, axis);
-    const declaration *stated = declarations_find(&terms->declarations, name);
+    const declaration *stated = declarations_find(&contract->declarations, name);
     if (!stated)
-        stated =
-            declarations_find(&terms->declarations, axis_name(tensor, axis - tensor->plain.rank));
-    for (int i = 0; !stated && i < terms->marked_axes.count; i++) {
-        if (strcmp(terms->marked_axes.items[i].axis, name) == 0)
-            return terms->marked_axes.items[i].dim;
+        stated = declarations_find(&contract->declarations,
+                                   axis_name(tensor, axis - tensor->plain.rank));
+    for (int i = 0; !stated && i < contract->marked_axes.count; i++) {
+        if (strcmp(contract->marked_axes.items[i].axis, name) == 0)
+            return contract->marked_axes.items[i].dim;
     }
     return stated ? stated->name : NULL;
 }
 
-const char *contract_dim_name(const contract *terms, const leaf *tensor, int axis)
+const char *contract_dim_name(const size_contract *contract, const leaf *tensor, int axis)
 {
-    const char *own = own_name(terms, tensor, axis);
+    const char *own = own_name(contract, tensor, axis);
     if (!tensor->described || tensor->described->rank < 0)
         return own ? own : axis_name(tensor, axis);
     const char *described = tensor->described->dims[axis];
@@ -52,17 +52,17 @@ const char *contract_dim_name(const contract *terms, const leaf *tensor, int axi
 
 /* Adds a mark as a declaration. The first `known_count` declarations were in the contract before
  * this call's marks, and take precedence. */
-static void adopt(contract *terms, int known_count, declaration mark)
+static void adopt(size_contract *contract, int known_count, declaration mark)
 {
-    declaration *earlier = declarations_find(&terms->declarations, mark.name);
-    if (earlier &&
-        (earlier - terms->declarations.dims.items < known_count || mark.kind == DECLARED_RELAXED))
+    declaration *earlier = declarations_find(&contract->declarations, mark.name);
+    if (earlier && (earlier - contract->declarations.dims.items < known_count ||
+                    mark.kind == DECLARED_RELAXED))
         return;
     /* A mark with only a name yields to another mark that gives the dim bounds. */
     if (earlier && earlier->kind == DECLARED_RELAXED)
         *earlier = mark;
     else
-        declarations_add(scratch(), &terms->declarations, &mark);
+        declarations_add(scratch(), &contract->declarations, &mark);
 }
 
 /* Whether a declaration or assumption mentions the axis's dim. Renaming the axis would then exempt
@@ -75,28 +75,29 @@ static bool is_declared_or_assumed(const space *declared, const leaf *tensor, in
     return name && space_find_dim(declared, name);
 }
 
-contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool ignores_marks)
+size_contract contract_with_marks(const size_contract *known, const leaf_vec *leaves,
+                                  bool ignores_marks)
 {
-    contract terms = contract_copy(scratch(), known);
+    size_contract contract = contract_copy(scratch(), known);
     const space *declared = space_of_declarations(scratch(), &known->declarations);
     for (int i = 0; i < leaves->count; i++) {
         const leaf *each = &leaves->items[i];
         for (int axis = 0; each->is_given && axis < each->plain.rank; axis++) {
-            if (!each->marks[axis] || own_name(&terms, each, axis))
+            if (!each->marks[axis] || own_name(&contract, each, axis))
                 continue;
             declaration mark = *each->marks[axis];
-            if (mark.kind == DECLARED_STATIC && !contract_dim_name(&terms, each, axis))
+            if (mark.kind == DECLARED_STATIC && !contract_dim_name(&contract, each, axis))
                 continue;
             if (ignores_marks && mark.kind != DECLARED_STATIC)
                 mark = (declaration){.kind = DECLARED_FREE};
             if (!mark.name || is_declared_or_assumed(declared, each, axis))
-                mark.name = contract_dim_name(&terms, each, axis);
+                mark.name = contract_dim_name(&contract, each, axis);
             if (!mark.name)
                 mark.name = axis_name(each, axis);
-            VEC_PUSH(scratch(), &terms.marked_axes,
+            VEC_PUSH(scratch(), &contract.marked_axes,
                      (marked_axis){axis_name(each, axis), mark.name});
-            adopt(&terms, known->declarations.dims.count, mark);
+            adopt(&contract, known->declarations.dims.count, mark);
         }
     }
-    return terms;
+    return contract;
 }

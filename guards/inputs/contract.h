@@ -11,18 +11,19 @@ typedef struct marked_axis {
 } marked_axis;
 
 /* A function's declarations: those from its options, and those adopted from marks on tensors. */
-typedef struct contract {
+typedef struct size_contract {
     declarations declarations;
     VEC(marked_axis) marked_axes;
-} contract;
+} size_contract;
 
-contract contract_copy(arena *owner, const contract *subject);
+size_contract contract_copy(arena *owner, const size_contract *subject);
 
 /* A copy of the contract with the marks on the call's tensors added, in the scratch arena. What the
  * contract already says of an axis or dim takes precedence. */
-contract contract_with_marks(const contract *known, const leaf_vec *leaves, bool ignores_marks);
+size_contract contract_with_marks(const size_contract *known, const leaf_vec *leaves,
+                                  bool ignores_marks);
 
 /* The name of the axis's dim, or NULL if the model fixes its size. */
-const char *contract_dim_name(const contract *terms, const leaf *tensor, int axis);
+const char *contract_dim_name(const size_contract *contract, const leaf *tensor, int axis);
 
 #endif

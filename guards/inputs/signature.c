@@ -45,7 +45,7 @@ static void use_dim(builder *b, const char *name, dim_source source, int *id)
     *first = *first ? *first : use;
 }
 
-static void make_spec(builder *b, const contract *terms, int index, bool copies)
+static void make_spec(builder *b, const size_contract *contract, int index, bool copies)
 {
     const leaf *tensor = &b->leaves->items[index];
     arena *owner = b->result->space->arena;
@@ -61,7 +61,7 @@ static void make_spec(builder *b, const contract *terms, int index, bool copies)
             (dim_source){index, FIELD_ELEMENT, 0}, &spec->value_dim);
     for (int axis = 0; axis < spec->rank; axis++) {
         spec->fixed_sizes[axis] = tensor->plain.sizes[axis];
-        use_dim(b, contract_dim_name(terms, tensor, axis), (dim_source){index, FIELD_SIZE, axis},
+        use_dim(b, contract_dim_name(contract, tensor, axis), (dim_source){index, FIELD_SIZE, axis},
                 &spec->size_dims[axis]);
     }
     for (int axis = 0; axis < spec->rank; axis++) {
@@ -145,10 +145,10 @@ static void bind_uses(const builder *b)
         bind_use(b, b->uses.items[k], NULL);
 }
 
-signature *signature_new(arena *owner, const contract *terms, const leaf_vec *leaves,
+signature *signature_new(arena *owner, const size_contract *contract, const leaf_vec *leaves,
                          const signature_rules *rules)
 {
-    const declarations *declared = &terms->declarations;
+    const declarations *declared = &contract->declarations;
     builder b = {.result = ARENA_NEW(owner, signature), .leaves = leaves, .rules = rules};
     b.result->space = space_new(owner, declared);
     b.result->spec_count = leaves->count;
@@ -159,7 +159,7 @@ signature *signature_new(arena *owner, const contract *terms, const leaf_vec *le
         copies = copies || declaration_has_bounds(&declared->dims.items[i]);
     uint8_t *states = ARENA_ARRAY(owner, uint8_t, leaves->count);
     for (int i = 0; i < leaves->count; i++) {
-        make_spec(&b, terms, i, copies && !rules->keeps_layouts);
+        make_spec(&b, contract, i, copies && !rules->keeps_layouts);
         states[i] = leaves->items[i].autograd_state;
     }
     b.result->states = states;

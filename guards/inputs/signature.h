@@ -29,7 +29,7 @@ typedef struct signature_rules {
 
 /* The dims' examples are the leaves' sizes. Raises DG_ERROR_SHAPE if they give one dim two
  * sizes. */
-signature *signature_new(arena *owner, const contract *terms, const leaf_vec *leaves,
+signature *signature_new(arena *owner, const size_contract *contract, const leaf_vec *leaves,
                          const signature_rules *rules);
 
 /* A copy that has only the first `count` dims, each static at the given size. */

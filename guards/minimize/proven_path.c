@@ -10,8 +10,8 @@
 static guard_vec open_requirements(const space *dims, const path *taken)
 {
     guard_vec open = {0};
-    for (int i = 0; i < taken->events.count; i++) {
-        const guard *each = &taken->events.items[i];
+    for (int i = 0; i < taken->predicates.count; i++) {
+        const guard *each = &taken->predicates.items[i];
         if (each->kind == SYM_REQUIREMENT && !space_is_strict(dims, each->condition))
             VEC_PUSH(scratch(), &open, *each);
     }
@@ -27,7 +27,7 @@ static guard_vec open_requirements(const space *dims, const path *taken)
 proven_path proven_path_of(signature *inputs, const path *taken, bool validates)
 {
     const space *dims = inputs->space;
-    guard_vec traced_guards = guards_of_kind(&taken->events, SYM_GUARD);
+    guard_vec traced_guards = guards_of_kind(&taken->predicates, SYM_GUARD);
     proven_path result = {inputs, .guards = guards_minimize(dims, &traced_guards)};
     if (validates) {
         ir_graph_verify(taken->graph);
@@ -101,7 +101,8 @@ guard_vec path_auto_dims_made_constant(const space *dims, const path *taken)
     guard_vec found = {0};
     for (int id = 0; id < taken->example.count; id++) {
         const dim *each = &dims->dims.items[id];
-        const guard *cause = each->mode == DIM_AUTO ? event_that_fixes(dims, taken, each) : NULL;
+        const guard *cause =
+            each->mode == DIM_AUTO ? predicate_that_fixes(dims, taken, each) : NULL;
         if (cause)
             VEC_PUSH(scratch(), &found,
                      (guard){SYM_GUARD, sym_eq(each->symbol, sym_const(taken->example.items[id])),

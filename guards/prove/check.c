@@ -18,7 +18,7 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
     survey *surveyed = request_survey_under(r, &proposed->declarations, false);
     verdict found = request_judge(r, surveyed);
     if (found.error.kind == DG_OK) {
-        proposed->declarations.cover &= surveyed->paths.count > 1 || r->terms.declarations.cover;
+        proposed->declarations.cover &= surveyed->paths.count > 1 || r->contract.declarations.cover;
         return true;
     }
     const proposed_fix *fix = request_first_proven(r, fixes_for_verdict(surveyed, &found), false);
@@ -31,7 +31,7 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
 static bool find_suggestion(const request *r, const survey *surveyed, suggestion *out)
 {
     static const int64_t largest[] = {INT64_MAX, 65536, 4096, 256};
-    bool adds_cover = surveyed->space->declarations.cover && !r->terms.declarations.cover;
+    bool adds_cover = surveyed->space->declarations.cover && !r->contract.declarations.cover;
     for (int i = 0; i < COUNT_OF(largest) && suggestion_for(surveyed, largest[i], out); i++) {
         if ((!out->adds && !adds_cover) || prove_suggestion(r, out)) {
             out->adds |= adds_cover && out->declarations.cover;
@@ -51,7 +51,7 @@ static bool try_suggestion(const request *r, const survey *surveyed, bool cover,
         return false;
     }
     if (cover) {
-        declarations covered = r->terms.declarations;
+        declarations covered = r->contract.declarations;
         covered.cover = true;
         survey *wider = request_survey_under(r, &covered, false);
         if (wider->end != SURVEY_COMPLETE || wider->paths.count == 0)
@@ -83,14 +83,14 @@ static void adopt_exported_dims(request *r)
     const string_vec *exported = &r->subject->exported_dims;
     if (exported->count == 0)
         return;
-    const space *spoken = space_of_declarations(scratch(), &r->terms.declarations);
-    const space *dims = signature_new(scratch(), &r->terms, &r->leaves, &r->rules)->space;
+    const space *spoken = space_of_declarations(scratch(), &r->contract.declarations);
+    const space *dims = signature_new(scratch(), &r->contract, &r->leaves, &r->rules)->space;
     text adopted = {.owner = scratch()};
     for (int i = 0; i < exported->count; i++) {
         declaration each = declaration_parse(scratch(), exported->items[i]);
         if (!space_find_dim(dims, each.name) || space_find_dim(spoken, each.name))
             continue;
-        declarations_add(scratch(), &r->terms.declarations, &each);
+        declarations_add(scratch(), &r->contract.declarations, &each);
         text_separate(&adopted, ", ");
         text_add(&adopted, exported->items[i]);
     }
@@ -109,7 +109,7 @@ checked prove_check(const proof_subject *subject, arena *owner)
         return result;
     result.has_suggestion = try_suggestion(&r, surveyed, false, &result.suggestion);
     bool may_widen =
-        !r.terms.declarations.cover && (!result.has_suggestion || result.suggestion.needs_cover);
+        !r.contract.declarations.cover && (!result.has_suggestion || result.suggestion.needs_cover);
     /* Prefer the suggestion with more variants only if it covers every working size. */
     suggestion wider;
     if (may_widen && try_suggestion(&r, surveyed, true, &wider) &&

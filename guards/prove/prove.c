@@ -40,7 +40,7 @@ _Noreturn static void raise_with_fix(const request *r, dg_error error, fix_vec f
  * where the options allow, drops the declarations that it fails. */
 static signature *signature_for_call(request *r, arena *owner)
 {
-    signature *inputs = signature_new(owner, &r->terms, &r->leaves, &r->rules);
+    signature *inputs = signature_new(owner, &r->contract, &r->leaves, &r->rules);
     const space *dims = inputs->space;
     const int64_t *example = space_example(dims);
     const guard *failed = guards_first_failed(&dims->declared, example);
@@ -49,8 +49,8 @@ static signature *signature_for_call(request *r, arena *owner)
     space_expect_satisfiable(dims);
     if (r->subject->options->out_of_range == DG_OUT_OF_RANGE_RECOMPILE) {
         r->has_dropped_declarations = true;
-        r->terms.declarations = declarations_met_by_example(dims);
-        return signature_new(owner, &r->terms, &r->leaves, &r->rules);
+        r->contract.declarations = declarations_met_by_example(dims);
+        return signature_new(owner, &r->contract, &r->leaves, &r->rules);
     }
     /* Propose bounds that admit the call: as they are, and then with `cover` if it was off. */
     proposed_fix wider[2] = {{.declarations = fix_to_admit_example(dims)}};
@@ -64,10 +64,10 @@ static signature *signature_for_call(request *r, arena *owner)
 /* A static dim needs a size that the model accepts, which only a dynamic trace can find. */
 static signature *signature_without_example(request *r, arena *owner)
 {
-    signature *inputs = signature_new(owner, &r->terms, &r->leaves, &r->rules);
+    signature *inputs = signature_new(owner, &r->contract, &r->leaves, &r->rules);
     if (inputs->space->static_equalities.count == 0)
         return inputs;
-    contract loose = contract_copy(scratch(), &r->terms);
+    size_contract loose = contract_copy(scratch(), &r->contract);
     loose.declarations.cover = false;
     for (int i = 0; i < loose.declarations.dims.count; i++) {
         declaration *each = &loose.declarations.dims.items[i];
@@ -80,7 +80,7 @@ static signature *signature_without_example(request *r, arena *owner)
         space_set_example(probe->space, surveyed->paths.items[0]->example.items,
                           surveyed->paths.items[0]->example.count);
     signature_resize_leaves(probe, &r->leaves);
-    return signature_new(owner, &r->terms, &r->leaves, &r->rules);
+    return signature_new(owner, &r->contract, &r->leaves, &r->rules);
 }
 
 static void expect_recompile_allowed(const request *r, const rt_miss *miss)
@@ -131,14 +131,14 @@ proof prove_request(request r, arena *owner, const rt_miss *miss)
 {
     double start = clock_seconds();
     bool has_example = r.subject->has_example;
-    proof result = {.terms = r.terms};
+    proof result = {.contract = r.contract};
     result.signature =
         has_example ? signature_for_call(&r, owner) : signature_without_example(&r, owner);
     if (miss)
         expect_recompile_allowed(&r, miss);
     survey *surveyed = request_survey(&r, result.signature, has_example);
     if (needs_another_signature(&r, surveyed, result.signature)) {
-        result.signature = signature_new(owner, &r.terms, &r.leaves, &r.rules);
+        result.signature = signature_new(owner, &r.contract, &r.leaves, &r.rules);
         surveyed = request_survey(&r, result.signature, has_example);
     }
     verdict found = request_judge(&r, surveyed);

@@ -8,7 +8,7 @@
 
 typedef struct proof {
     /* The function's contract with the call's marks. It and `paths` are in scratch(). */
-    contract terms;
+    size_contract contract;
     signature *signature;
     path_vec paths;
     double trace_seconds;
@@ -23,7 +23,7 @@ proof prove_call(const proof_subject *subject, arena *owner, const rt_miss *miss
 proof prove_request(request r, arena *owner, const rt_miss *miss);
 
 /* Specialises a proven signature to exactly these sizes. The proof has one path or none, and no
- * `terms` or `survey`. */
+ * `contract` or `survey`. */
 proof prove_at_sizes(tracer model, arena *owner, const signature *general, const int64_t *sizes,
                      int dim_count);
 

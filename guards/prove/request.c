@@ -11,7 +11,7 @@ request request_of(const proof_subject *subject, bool is_miss)
 {
     const dg_options *options = subject->options;
     request r = {.subject = subject, .leaves = subject->leaves};
-    r.terms = contract_with_marks(subject->terms, &r.leaves, options->ignore_marks);
+    r.contract = contract_with_marks(subject->contract, &r.leaves, options->ignore_marks);
     r.max_paths = options->max_variants - (is_miss ? subject->variants.count : 0);
     /* The last variant that the limit allows is made as general as possible. */
     bool is_last = r.max_paths <= 1;
@@ -56,9 +56,10 @@ verdict request_judge(const request *r, survey *surveyed)
 
 survey *request_survey_under(const request *r, const declarations *proposed, bool has_example)
 {
-    contract terms = r->terms;
-    terms.declarations = *proposed;
-    return request_survey(r, signature_new(scratch(), &terms, &r->leaves, &r->rules), has_example);
+    size_contract contract = r->contract;
+    contract.declarations = *proposed;
+    return request_survey(r, signature_new(scratch(), &contract, &r->leaves, &r->rules),
+                          has_example);
 }
 
 static bool passes(const request *r, const declarations *proposed, bool has_example)

@@ -12,7 +12,7 @@ typedef struct proof_subject {
     bool is_from_file;
     string_vec exported_dims; /* The bounds that the file's exporter recorded. */
     const dg_options *options;
-    const contract *terms;
+    const size_contract *contract;
     signature_vec variants; /* The signature of each existing variant. */
     leaf_vec leaves;
     bool has_example; /* The leaves are those of a real call. */
@@ -20,7 +20,7 @@ typedef struct proof_subject {
 
 typedef struct request {
     const proof_subject *subject;
-    contract terms;
+    size_contract contract;
     leaf_vec leaves;
     signature_rules rules;
     const struct overlaps *overlaps;

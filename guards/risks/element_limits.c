@@ -4,9 +4,9 @@
 #include "guards/space/points.h"
 #include "guards/space/simplest.h"
 
-static bool names_elements(const space *dims, const guard *event)
+static bool names_elements(const space *dims, const guard *predicate)
 {
-    return space_count_dims(dims, event->condition, DIM_ELEMENT) > 0;
+    return space_count_dims(dims, predicate->condition, DIM_ELEMENT) > 0;
 }
 
 static void add_limit(const space *dims, guard limit, sym subspace, path_limits *found)
@@ -32,8 +32,8 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
     sym_vec of_sizes = {0};
     guard_vec of_elements = {0};
     VEC_PUSH(scratch(), &of_sizes, space_domain(dims));
-    for (int i = 0; i < taken->events.count; i++) {
-        const guard *each = &taken->events.items[i];
+    for (int i = 0; i < taken->predicates.count; i++) {
+        const guard *each = &taken->predicates.items[i];
         if (!names_elements(dims, each))
             VEC_PUSH(scratch(), &of_sizes, each->condition);
         else if (each->kind == SYM_GUARD)

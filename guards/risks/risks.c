@@ -166,22 +166,22 @@ static bool find_limit_of_fixed_dims(classifier *s, risk *subject)
     int64_t *example = ARENA_COPY(scratch(), int64_t, taken->example.items, taken->example.count);
     sym fixed = sym_const(1);
     sym are_small = sym_const(1);
-    for (int i = 0; i < s->bare.path->events.count; i++) {
-        const guard *event = &s->bare.path->events.items[i];
-        const sym_symbol *size = simplest_only_dim(event->condition);
-        if (event->kind != SYM_GUARD || !size || !space_is_strict(s->dims, size->self) ||
+    for (int i = 0; i < s->bare.path->predicates.count; i++) {
+        const guard *predicate = &s->bare.path->predicates.items[i];
+        const sym_symbol *size = simplest_only_dim(predicate->condition);
+        if (predicate->kind != SYM_GUARD || !size || !space_is_strict(s->dims, size->self) ||
             example[size->id] <= SMALL_SIZE ||
-            !sym_same(event->condition, sym_eq(size->self, sym_const(example[size->id]))))
+            !sym_same(predicate->condition, sym_eq(size->self, sym_const(example[size->id]))))
             continue;
         example[size->id] = SMALL_SIZE;
-        fixed = sym_and(fixed, event->condition);
+        fixed = sym_and(fixed, predicate->condition);
         are_small = sym_and(are_small, sym_eq(size->self, sym_const(SMALL_SIZE)));
     }
     if (!fixed.expr)
         return false;
     if (!s->small.path)
         s->small = trace_bare(s, example);
-    sym subspace = guards_all(&s->small.path->events);
+    sym subspace = guards_all(&s->small.path->predicates);
     if (s->small.path->error || !sym_entails(subspace, are_small))
         return false;
     const assertion_vec *all = assertions_for(subject, &s->small);
@@ -214,7 +214,7 @@ static bool find_limit_outside_bounds(classifier *s, risk *subject)
         sym limit = sym_implies(seen.reached, safe);
         /* A node may have several assertions. Take the one that is safe nowhere within the
          * bounds. */
-        if (is_safe_somewhere(guards_all(&s->bare.path->events), seen.reached, safe) &&
+        if (is_safe_somewhere(guards_all(&s->bare.path->predicates), seen.reached, safe) &&
             !is_safe_somewhere(s->risks->subspace, seen.reached, safe) &&
             !sym_entails(s->risks->subspace, limit)) {
             subject->limit = limit;
@@ -403,7 +403,7 @@ path_risks *risks_of_path(survey *subject, const path *taken)
     path_risks *risks = ARENA_NEW(scratch(), path_risks);
     *risks =
         (path_risks){subject, taken, .work = WORK_FOR_PATH, .work_on_bytes = WORK_FOR_PATH / 2};
-    risks->subspace = sym_and(space_domain(subject->space), guards_all(&taken->events));
+    risks->subspace = sym_and(space_domain(subject->space), guards_all(&taken->predicates));
     classifier s = {risks, subject->space, .own = analyze(taken->graph)};
     for (int i = 0; i < s.own.general.count; i++)
         classify_assertion(&s, i);

@@ -15,7 +15,7 @@ sym guards_all(const guard_vec *list)
     return sym_all(conditions, list->count);
 }
 
-guard_vec guards_of_kind(const guard_vec *list, sym_event_kind kind)
+guard_vec guards_of_kind(const guard_vec *list, sym_predicate_kind kind)
 {
     guard_vec found = {0};
     for (int i = 0; i < list->count; i++) {

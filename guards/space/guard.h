@@ -8,7 +8,7 @@
 #include "symbolic/env.h"
 
 typedef struct guard {
-    sym_event_kind kind;
+    sym_predicate_kind kind;
     sym condition;
     const char *where;
     const char *why;
@@ -25,7 +25,7 @@ const char *guard_text(const guard *subject);
 sym guards_all(const guard_vec *list);
 
 /* The list's entries of one kind, in the scratch arena. */
-guard_vec guards_of_kind(const guard_vec *list, sym_event_kind kind);
+guard_vec guards_of_kind(const guard_vec *list, sym_predicate_kind kind);
 
 void guards_append(arena *owner, guard_vec *list, const guard_vec *more);
 

@@ -342,19 +342,19 @@ static void propose(const survey *subject, sym wanted, bool cover, bool is_parti
         VEC_PUSH(scratch(), fixes, (proposed_fix){fix, is_partial});
 }
 
-static sym strict_events(const survey *subject, const path *taken)
+static sym strict_predicates(const survey *subject, const path *taken)
 {
     sym all = sym_const(1);
-    for (int i = 0; i < taken->events.count; i++) {
-        if (space_is_strict(subject->space, taken->events.items[i].condition))
-            all = sym_and(all, taken->events.items[i].condition);
+    for (int i = 0; i < taken->predicates.count; i++) {
+        if (space_is_strict(subject->space, taken->predicates.items[i].condition))
+            all = sym_and(all, taken->predicates.items[i].condition);
     }
     return all;
 }
 
 static sym strict_part(const survey *subject, const path *taken)
 {
-    return sym_and(strict_events(subject, taken),
+    return sym_and(strict_predicates(subject, taken),
                    taken->limits ? taken->limits->on_strict_dims : sym_const(1));
 }
 
@@ -495,7 +495,7 @@ fix_vec fixes_for_verdict(const survey *subject, const verdict *failed)
         if (each->limits)
             valid = sym_and(valid, subject->paths.count == 1
                                        ? each->limits->on_strict_dims
-                                       : sym_implies(strict_events(subject, each),
+                                       : sym_implies(strict_predicates(subject, each),
                                                      each->limits->on_strict_dims));
     }
     if (subject->end == SURVEY_COMPLETE)

@@ -38,7 +38,7 @@ bool suggestion_may_bound(const space *dims, const dim *subject)
 static sym_vec conditions_of(const space *dims, const path *taken, bool guards, bool others)
 {
     guard_vec all = {0};
-    guards_append(scratch(), &all, &taken->events);
+    guards_append(scratch(), &all, &taken->predicates);
     guards_append(scratch(), &all, &taken->limits->limits);
     sym_vec parts = {0};
     for (int i = 0; i < all.count; i++) {

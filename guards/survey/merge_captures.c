@@ -115,8 +115,9 @@ static bool agree_within(merging *m, void *program, const zone *within, int_vec 
     space_set_example(m->dims, within->example, within->dim_count);
     m->dims->static_equalities = facts_within(m->dims, within);
     const path *other = interpret_unguarded(m, program, units);
-    const path *own =
-        other->error || other->events.count ? NULL : interpret_unguarded(m, within->program, units);
+    const path *own = other->error || other->predicates.count
+                          ? NULL
+                          : interpret_unguarded(m, within->program, units);
     m->dims->static_equalities = static_equalities;
     return own && !own->error && traced_same(m, own, other);
 }
@@ -163,7 +164,8 @@ static bool absorb(merging *m, zone *host, const zone *guest)
 
 static zone zone_of(const path *taken)
 {
-    return (zone){taken->program, taken->events, taken->example.items, taken->example.count, false};
+    return (zone){taken->program, taken->predicates, taken->example.items, taken->example.count,
+                  false};
 }
 
 static int count_small_sizes(const zone *subject)
@@ -231,7 +233,7 @@ static bool find_neighbour(merging *m, const zone *host, const bool *changed, in
     space_set_example(m->dims, point, count);
     const path *found = tracing_run(false, m->job);
     *out = (zone){.program = found->program, .example = point, .dim_count = count};
-    guards_append(owner, &out->guards, &found->events);
+    guards_append(owner, &out->guards, &found->predicates);
     return !found->error;
 }
 

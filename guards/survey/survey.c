@@ -11,14 +11,14 @@
 #define REFUSALS_BEFORE_RAISING_ALL 8
 #define LARGEST_RAISED_SIZE 4096
 
-bool survey_follows(const survey *subject, const guard *event)
+bool survey_follows(const survey *subject, const guard *predicate)
 {
     const space *dims = subject->space;
-    if (event->kind != SYM_GUARD)
+    if (predicate->kind != SYM_GUARD)
         return false;
     if (dims->declarations.cover && !subject->has_dropped_declarations)
-        return space_count_dims(dims, event->condition, DIM_ELEMENT) == 0;
-    return space_is_strict(dims, event->condition);
+        return space_count_dims(dims, predicate->condition, DIM_ELEMENT) == 0;
+    return space_is_strict(dims, predicate->condition);
 }
 
 /* Non-strict dims keep their example sizes if they can. Otherwise they avoid 0 and 1, where models
@@ -58,9 +58,9 @@ static sym_answer pick_sizes(const space *dims, sym among, int64_t **point)
 static int64_t *raised_together(const survey *subject, const int64_t *point)
 {
     const space *dims = subject->space;
-    const guard_vec *events = &subject->refused->events;
+    const guard_vec *predicates = &subject->refused->predicates;
     sym_symbol_vec blamed = {0};
-    sym_collect(scratch(), events->items[events->count - 1].condition, &blamed);
+    sym_collect(scratch(), predicates->items[predicates->count - 1].condition, &blamed);
     int64_t size = 1;
     for (int i = 0; i < blamed.count; i++) {
         while (size < int_min(point[blamed.items[i]->id], LARGEST_RAISED_SIZE))
@@ -103,7 +103,7 @@ static path *trace_example(const survey *subject)
     if (found->error && !found->failed_last) {
         guard never = {SYM_REQUIREMENT, sym_const(0), .where = found->error->where,
                        .why = found->error->message};
-        VEC_PUSH(scratch(), &found->events, never);
+        VEC_PUSH(scratch(), &found->predicates, never);
     }
     for (int i = 0; i < subject->space->dims.count; i++)
         VEC_PUSH(scratch(), &found->example, subject->space->dims.items[i].example);
@@ -128,41 +128,41 @@ static sym without_empty_case(const space *dims, sym condition, sym *empty_case)
 }
 
 /* Removes the path's sizes from the frontier, and records its hazards. Returns whether its last
- * event is a hazard. */
+ * predicate is a hazard. */
 static bool account_for(survey *subject, const path *traced, frontier *remaining)
 {
     sym reached = sym_const(1);
     sym strict_guards = sym_const(1);
     sym_vec elsewhere = {0};     /* Sizes that leave the path at a guard that is followed. */
-    sym branches = sym_const(1); /* The events so far that are not requirements. */
+    sym branches = sym_const(1); /* The predicates so far that are not requirements. */
     /* For each requirement, that the earlier branches imply it. Earlier requirements are left out
      * of the premise, since they would link all their dims in the solver. */
     sym_vec met = {0};
-    /* A constant false requirement may be due to earlier events on strict dims. */
+    /* A constant false requirement may be due to earlier predicates on strict dims. */
     bool any_strict = false;
     bool is_hazard = false;
-    for (int i = 0; i < traced->events.count; i++) {
-        const guard *event = &traced->events.items[i];
-        guard core = *event;
+    for (int i = 0; i < traced->predicates.count; i++) {
+        const guard *predicate = &traced->predicates.items[i];
+        guard core = *predicate;
         sym empty_case = sym_const(0);
-        if (event->kind == SYM_REQUIREMENT)
-            core.condition = without_empty_case(subject->space, event->condition, &empty_case);
-        bool is_strict =
-            event->condition.expr ? space_is_strict(subject->space, core.condition) : any_strict;
+        if (predicate->kind == SYM_REQUIREMENT)
+            core.condition = without_empty_case(subject->space, predicate->condition, &empty_case);
+        bool is_strict = predicate->condition.expr ? space_is_strict(subject->space, core.condition)
+                                                   : any_strict;
         any_strict = any_strict || is_strict;
-        is_hazard = is_strict && event->kind == SYM_REQUIREMENT;
+        is_hazard = is_strict && predicate->kind == SYM_REQUIREMENT;
         if (is_hazard)
             VEC_PUSH(scratch(), &subject->hazards,
                      (hazard){core, sym_and(reached, sym_not(empty_case)), strict_guards});
-        if (event->kind == SYM_REQUIREMENT)
-            VEC_PUSH(scratch(), &met, sym_implies(branches, event->condition));
+        if (predicate->kind == SYM_REQUIREMENT)
+            VEC_PUSH(scratch(), &met, sym_implies(branches, predicate->condition));
         else
-            branches = sym_and(branches, event->condition);
-        if (survey_follows(subject, event))
-            VEC_PUSH(scratch(), &elsewhere, sym_and(reached, sym_not(event->condition)));
-        if (is_strict && event->kind == SYM_GUARD)
-            strict_guards = sym_and(strict_guards, event->condition);
-        reached = sym_and(reached, event->condition);
+            branches = sym_and(branches, predicate->condition);
+        if (survey_follows(subject, predicate))
+            VEC_PUSH(scratch(), &elsewhere, sym_and(reached, sym_not(predicate->condition)));
+        if (is_strict && predicate->kind == SYM_GUARD)
+            strict_guards = sym_and(strict_guards, predicate->condition);
+        reached = sym_and(reached, predicate->condition);
     }
     if (traced->error) {
         elsewhere = (sym_vec){0};
@@ -174,7 +174,7 @@ static bool account_for(survey *subject, const path *traced, frontier *remaining
 
 dg_error survey_refusal(const survey *subject, const path *refused)
 {
-    const guard *last = &refused->events.items[refused->events.count - 1];
+    const guard *last = &refused->predicates.items[refused->predicates.count - 1];
     dg_error error = *refused->error;
     if (refused->failed_last) {
         error.message =

@@ -10,9 +10,9 @@
 #include "ir/graph.h"
 
 typedef struct path {
-    guard_vec events;      /* The path condition: guards and requirements, in order. */
+    guard_vec predicates;  /* The path condition: guards and requirements, in order. */
     const dg_error *error; /* Why the model refused the example; NULL if the trace is complete. */
-    bool failed_last;      /* The refusal was caused by the last event, a requirement. */
+    bool failed_last;      /* The refusal was caused by the last predicate, a requirement. */
     const ir_graph *graph; /* This and `input_names` are set for a complete trace. */
     const char *const *input_names;
     bool reads_strides;       /* The model's behaviour depends on an input's strides. */
@@ -32,7 +32,7 @@ typedef path *(*path_tracer)(bool bare, void *context);
 /* A requirement that the strict bounds may not imply. */
 typedef struct hazard {
     guard requirement;
-    sym reached; /* The conjunction of all earlier events. */
+    sym reached; /* The conjunction of all earlier predicates. */
     sym guards;  /* The conjunction of the earlier guards on strict dims. */
 } hazard;
 
@@ -66,6 +66,6 @@ void survey_run(survey *subject);
 dg_error survey_refusal(const survey *subject, const path *refused);
 
 /* Whether the other side of this guard must be traced too. */
-bool survey_follows(const survey *subject, const guard *event);
+bool survey_follows(const survey *subject, const guard *predicate);
 
 #endif

@@ -65,19 +65,19 @@ sym_env *trace_env_new(arena *owner, const trace_task *task)
     return env;
 }
 
-guard_vec trace_env_events(space *dims, const sym_env *env)
+guard_vec trace_env_predicates(space *dims, const sym_env *env)
 {
     guard_vec imported = {0};
     sym_vec conditions = {0};
-    const sym_event_vec *events = sym_events(env);
-    for (int i = 0; i < events->count; i++) {
-        const sym_event *event = &events->items[i];
-        if (event->kind == SYM_ASSERTION)
+    const sym_predicate_vec *predicates = sym_predicates(env);
+    for (int i = 0; i < predicates->count; i++) {
+        const sym_predicate *predicate = &predicates->items[i];
+        if (predicate->kind == SYM_ASSERTION)
             continue;
-        VEC_PUSH(scratch(), &conditions, event->condition);
+        VEC_PUSH(scratch(), &conditions, predicate->condition);
         VEC_PUSH(dims->arena, &imported,
-                 (guard){event->kind, .where = arena_strdup(dims->arena, event->where),
-                         .why = arena_strdup(dims->arena, event->why)});
+                 (guard){predicate->kind, .where = arena_strdup(dims->arena, predicate->where),
+                         .why = arena_strdup(dims->arena, predicate->why)});
     }
     space_import_all(dims, conditions.items, conditions.count);
     for (int i = 0; i < imported.count; i++)

@@ -15,6 +15,6 @@ sym trace_env_symbol(sym_env *env, const dim *subject);
 sym trace_env_import(sym_env *env, sym condition);
 
 /* The guards and requirements that the trace recorded, translated to the space. */
-guard_vec trace_env_events(space *dims, const sym_env *env);
+guard_vec trace_env_predicates(space *dims, const sym_env *env);
 
 #endif

@@ -26,7 +26,8 @@ typedef struct trace_task {
 } trace_task;
 
 typedef struct tracer {
-    /* Returns a path in the scratch arena. trace_env.h provides its environment and its events. */
+    /* Returns a path in the scratch arena. trace_env.h provides its environment and its predicates.
+     */
     path *(*trace)(const trace_task *task, const void *context);
     const void *context;
     bool is_artifact; /* An artifact cannot be traced, so `trace` raises an error. */

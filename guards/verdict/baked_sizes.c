@@ -64,7 +64,7 @@ static verdict judge_axis(const survey *subject, const path *taken, const ir_nod
     sym size = sym_simplify(output->shape.sizes[axis]);
     if (!named || size.expr)
         return (verdict){0};
-    sym subspace = sym_and(space_domain(dims), guards_all(&taken->events));
+    sym subspace = sym_and(space_domain(dims), guards_all(&taken->predicates));
     subspace = sym_and(subspace, points_nonempty(dims, subspace));
     int64_t *point = NULL;
     if (points_first(dims, sym_and(subspace, sym_ne(named->symbol, size)), &point) != SYM_POSSIBLE)

@@ -100,7 +100,7 @@ void graph_expect_no_overflow(const ir_graph *graph)
     map seen = {0};
     for (int id = 0; id < graph->nodes.count; id++)
         expect_node_fits(&seen, graph->nodes.items[id]);
-    const sym_event_vec *events = sym_events(graph->env);
-    for (int i = 0; i < events->count; i++)
-        expect_all_fit(&seen, &events->items[i].condition, 1, events->items[i].where);
+    const sym_predicate_vec *predicates = sym_predicates(graph->env);
+    for (int i = 0; i < predicates->count; i++)
+        expect_all_fit(&seen, &predicates->items[i].condition, 1, predicates->items[i].where);
 }

@@ -59,7 +59,7 @@ static dg_error judge_requirements(const survey *subject)
 static const path *path_of(const survey *subject, const int64_t *point)
 {
     for (int i = 0; i < subject->paths.count; i++) {
-        if (!guards_first_failed(&subject->paths.items[i]->events, point))
+        if (!guards_first_failed(&subject->paths.items[i]->predicates, point))
             return subject->paths.items[i];
     }
     return subject->paths.items[0];
@@ -68,20 +68,20 @@ static const path *path_of(const survey *subject, const int64_t *point)
 static sym followed_guards(const survey *subject, const path *taken)
 {
     sym all = sym_const(1);
-    for (int i = 0; i < taken->events.count; i++) {
-        if (survey_follows(subject, &taken->events.items[i]))
-            all = sym_and(all, taken->events.items[i].condition);
+    for (int i = 0; i < taken->predicates.count; i++) {
+        if (survey_follows(subject, &taken->predicates.items[i]))
+            all = sym_and(all, taken->predicates.items[i].condition);
     }
     return all;
 }
 
 static const guard *first_followed(const survey *subject, const path *taken, const int64_t *against)
 {
-    for (int i = 0; i < taken->events.count; i++) {
-        const guard *event = &taken->events.items[i];
-        if (survey_follows(subject, event) &&
-            !(against && condition_holds(event->condition, against)))
-            return event;
+    for (int i = 0; i < taken->predicates.count; i++) {
+        const guard *predicate = &taken->predicates.items[i];
+        if (survey_follows(subject, predicate) &&
+            !(against && condition_holds(predicate->condition, against)))
+            return predicate;
     }
     return NULL;
 }
@@ -131,34 +131,34 @@ static dg_error judge_branches(const survey *subject)
                                  subject->max_paths, subject->max_paths == 1 ? "" : "s", sides));
 }
 
-const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject)
+const guard *predicate_that_fixes(const space *dims, const path *taken, const dim *subject)
 {
     int id = sym_as_symbol(subject->symbol)->id;
     sym fixed = sym_eq(subject->symbol, sym_const(taken->example.items[id]));
     sym known = space_domain(dims);
-    if (taken->events.count == 0 || sym_entails(known, fixed) ||
-        !sym_entails(sym_and(known, guards_all(&taken->events)), fixed))
+    if (taken->predicates.count == 0 || sym_entails(known, fixed) ||
+        !sym_entails(sym_and(known, guards_all(&taken->predicates)), fixed))
         return NULL;
-    /* An event on other dims, such as that none is empty, may complete the proof but is not the
+    /* A predicate on other dims, such as that none is empty, may complete the proof but is not the
      * cause. */
-    for (int i = 0; i < taken->events.count; i++) {
-        if (!sym_uses(taken->events.items[i].condition, sym_as_symbol(subject->symbol)))
-            known = sym_and(known, taken->events.items[i].condition);
+    for (int i = 0; i < taken->predicates.count; i++) {
+        if (!sym_uses(taken->predicates.items[i].condition, sym_as_symbol(subject->symbol)))
+            known = sym_and(known, taken->predicates.items[i].condition);
     }
     for (int i = 0;; i++) {
-        known = sym_and(known, taken->events.items[i].condition);
-        if (i + 1 == taken->events.count || sym_entails(known, fixed))
-            return &taken->events.items[i];
+        known = sym_and(known, taken->predicates.items[i].condition);
+        if (i + 1 == taken->predicates.count || sym_entails(known, fixed))
+            return &taken->predicates.items[i];
     }
 }
 
-/* If every path fixes the dim to the same size, the event that does so on the first path. */
-static const guard *event_that_always_fixes(const survey *subject, int id)
+/* If every path fixes the dim to the same size, the predicate that does so on the first path. */
+static const guard *predicate_that_always_fixes(const survey *subject, int id)
 {
     const guard *cause = NULL;
     for (int i = subject->paths.count - 1; i >= 0; i--) {
         const path *each = subject->paths.items[i];
-        cause = event_that_fixes(subject->space, each, &subject->space->dims.items[id]);
+        cause = predicate_that_fixes(subject->space, each, &subject->space->dims.items[id]);
         if (!cause || each->example.items[id] != subject->paths.items[0]->example.items[id])
             return NULL;
     }
@@ -173,7 +173,7 @@ static const int64_t *size_against_constant(const survey *subject, const guard *
     const space *dims = subject->space;
     const path *taken = subject->paths.items[0];
     sym wanted = cause->kind == SYM_GUARD
-                     ? guards_all(&taken->events)
+                     ? guards_all(&taken->predicates)
                      : sym_and(sym_not(cause->condition), sym_ge(constant->symbol, sym_const(1)));
     int64_t *point = NULL;
     return space_first(dims, sym_and(space_domain(dims), wanted), &point) == SYM_POSSIBLE ? point
@@ -185,7 +185,7 @@ static verdict judge_relaxed_dims(const survey *subject)
     for (int id = 0; id < subject->space->dims.count; id++) {
         const dim *each = &subject->space->dims.items[id];
         const guard *cause =
-            each->mode == DIM_RELAXED ? event_that_always_fixes(subject, id) : NULL;
+            each->mode == DIM_RELAXED ? predicate_that_always_fixes(subject, id) : NULL;
         if (!cause)
             continue;
         const char *message = arena_format(

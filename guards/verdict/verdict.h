@@ -19,8 +19,8 @@ verdict verdict_of(const survey *subject);
  * undecided. */
 verdict verdict_on_undecided(const survey *subject);
 
-/* The event that fixes the dim to a single size on the path, or NULL if the dim can vary. */
-const guard *event_that_fixes(const space *dims, const path *taken, const dim *subject);
+/* The predicate that fixes the dim to a single size on the path, or NULL if the dim can vary. */
+const guard *predicate_that_fixes(const space *dims, const path *taken, const dim *subject);
 
 /* The violation of a call whose sizes fail this declaration. */
 dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point);

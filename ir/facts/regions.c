@@ -33,14 +33,14 @@ static facts *new_body(facts *outer, const ir_node *region, int index)
                     .steps_left = outer->steps_left,
                     .outer = outer,
                     .region = region,
-                    .first_operand = attributes->is_loop || index ? attributes->split : 0};
+                    .first_operand = rt_control_first_operand(attributes, index)};
     return body;
 }
 
 static int state_count_of(const ir_node *region)
 {
     const rt_control *attributes = &region->region->attributes;
-    return attributes->is_loop ? attributes->result_count - attributes->split : 0;
+    return attributes->is_loop ? attributes->result_count - attributes->collected_count : 0;
 }
 
 static bounds operand_inside(facts *body, int input)
@@ -227,8 +227,8 @@ bounds bounds_of_result(facts *known, const ir_node *node)
         return bounds_unknown(true);
     const rt_control *attributes = &producer->region->attributes;
     const region_facts *inside = facts_of_region(known, producer);
-    if (attributes->is_loop && node->result >= attributes->split)
-        return inside->last_state[node->result - attributes->split];
+    if (attributes->is_loop && node->result >= attributes->collected_count)
+        return inside->last_state[node->result - attributes->collected_count];
     bounds first = output_outside(inside->bodies[0], node->result);
     return attributes->is_loop
                ? first
@@ -257,7 +257,7 @@ static bounds size_of_result(facts *known, const ir_node *producer, int result, 
     if (!region->attributes.is_loop)
         return bounds_either(size_outside(first, result, axis),
                              size_outside(facts_of_body(known, producer, 1), result, axis));
-    bool is_collected = result < region->attributes.split;
+    bool is_collected = result < region->attributes.collected_count;
     sym max_trip_count = region->integers.items[0];
     if (is_collected && axis == 0)
         return bounds_within((interval){sym_min(max_trip_count, sym_const(1)), max_trip_count});

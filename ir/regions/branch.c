@@ -59,7 +59,8 @@ ir_node **ir_branch(ir_graph *graph, sym condition, const ir_body_builder sides[
     expect_same_kinds(&bodies[0]->outputs, &bodies[1]->outputs);
 
     int count = bodies[0]->outputs.count;
-    ir_region region = {.attributes = {.result_count = count, .split = bodies[0]->captured.count}};
+    ir_region region = {
+        .attributes = {.result_count = count, .else_operand = bodies[0]->captured.count}};
     ir_node_vec operands = {0};
     for (int side = 0; side < 2; side++) {
         body_finish(graph, bodies[side]);

@@ -184,7 +184,7 @@ ir_node **ir_loop(ir_graph *graph, sym max_trip_count, ir_node *const *state, in
                         .attributes = {.is_loop = true,
                                        .may_stop = !is_counted,
                                        .result_count = self.collected_count + state_count,
-                                       .split = self.collected_count,
+                                       .collected_count = self.collected_count,
                                        .varying_count = self.varying.count,
                                        .varying = self.varying.items}};
     self.body->outputs.count -= is_counted;

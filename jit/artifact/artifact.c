@@ -37,7 +37,7 @@ static string_vec custom_ops_called(const rt_variant_selector *selector)
 
 static void expect_savable(const variant *subject)
 {
-    if (subject->captures.count > 0)
+    if (subject->captured_storages.count > 0)
         raise_error(DG_ERROR_ARGUMENT, "the model captures a tensor that it reads on every call, "
                                        "which cannot be saved; dg_freeze it or make it an input");
     const call_effects *effects = subject->effects;
@@ -74,7 +74,7 @@ dg_status dg_function_save(dg_function *function, const char *file)
     info.custom_op_count = schemas.count;
     rt_serialize_model_info(io, &info);
     rt_variant_selector_write(io, selector);
-    serialize_contract(io, &function->terms);
+    serialize_contract(io, &function->contract);
     for (int i = 0; i < selector->routes.count; i++) {
         const rt_route *route = &selector->routes.items[i];
         serialize_variant(io, NULL, function->variants.items[route->variant], route);
@@ -130,7 +130,7 @@ dg_status dg_model_load(const char *file, dg_model **out)
 
 static void expect_no_compiling(const dg_function *function)
 {
-    const declarations *given = &function->terms.declarations;
+    const declarations *given = &function->contract.declarations;
     const dg_options *options = &function->options;
     if (given->dims.count || given->assumptions.count || given->cover || options->target ||
         options->allow_tf32 || options->padding || options->out_of_range != DG_OUT_OF_RANGE_ERROR ||
@@ -150,7 +150,7 @@ void artifact_restore(dg_function *function)
     archive *io = archive_continue(owner, function->model->saved);
     const rt_variant_selector *selector =
         rt_variant_selector_read(io, owner, &function->model->info);
-    serialize_contract(io, &function->terms);
+    serialize_contract(io, &function->contract);
     for (int id = 0; id < selector->routes.count; id++)
         VEC_PUSH(owner, &function->variants, ARENA_NEW(owner, variant));
     for (int i = 0; i < selector->routes.count; i++) {

@@ -25,11 +25,11 @@ static void serialize_declarations(archive *io, declarations *list)
     ARCHIVE_NUMBER(io, list->cover);
 }
 
-void serialize_contract(archive *io, contract *terms)
+void serialize_contract(archive *io, size_contract *contract)
 {
-    serialize_declarations(io, &terms->declarations);
-    marked_axis *axes = ARCHIVE_VEC(io, marked_axis, terms->marked_axes);
-    for (int i = 0; i < terms->marked_axes.count; i++) {
+    serialize_declarations(io, &contract->declarations);
+    marked_axis *axes = ARCHIVE_VEC(io, marked_axis, contract->marked_axes);
+    for (int i = 0; i < contract->marked_axes.count; i++) {
         archive_name(io, &axes[i].axis);
         archive_name(io, &axes[i].dim);
     }

@@ -5,7 +5,7 @@
 #include "base/archive.h"
 #include "jit/function/variant.h"
 
-void serialize_contract(archive *io, contract *terms);
+void serialize_contract(archive *io, size_contract *contract);
 
 /* Serializes the fields that the variant's route lacks. When reading, `owner` is the archive's
  * arena. */

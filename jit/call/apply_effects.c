@@ -64,7 +64,7 @@ static tensor_storage *storage_of_operand(const rt_route *route, dg_tensor *cons
 {
     if (index < route->spec_count)
         return arguments_find(inputs, &route->specs[index].key)->storage;
-    const char *plain = (const char *)route->captures[index - route->spec_count];
+    const char *plain = (const char *)route->captured_storages[index - route->spec_count];
     return ((const dg_tensor *)(plain - offsetof(dg_tensor, plain)))->storage;
 }
 

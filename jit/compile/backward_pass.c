@@ -9,7 +9,7 @@
 #include "frontend/autograd/backward.h"
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 #include "ir/calls.h"
 #include "runtime/device.h"
 
@@ -30,8 +30,8 @@ typedef struct backward_pass {
     input_spec *specs;
     int external_count;
     external_tensor *external;
-    tensor_vec written_captures;
-    tensor_vec read_captures;
+    tensor_vec captured_and_written;
+    tensor_vec captured_and_read;
     int_vec seeded;  /* The results of the autograd node that take a seed. */
     int_vec sources; /* The external tensors that get a gradient. */
 } backward_pass;
@@ -39,9 +39,9 @@ typedef struct backward_pass {
 /* What one forward call saved for its backward pass. */
 typedef struct recorded_call {
     const backward_pass *of;
-    saved_tensor *copies;   /* The backward function's arguments before the seeds. */
-    saved_tensor *inputs;   /* By flattened input. Only their version counters are used. */
-    saved_tensor *captures; /* The captured tensors that the call only read. */
+    saved_tensor *copies;         /* The backward function's arguments before the seeds. */
+    saved_tensor *inputs;         /* By flattened input. Only their version counters are used. */
+    saved_tensor *saved_captured; /* The captured tensors that the call only read. */
 } recorded_call;
 
 static int output_count(const backward_pass *self)
@@ -51,7 +51,7 @@ static int output_count(const backward_pass *self)
 
 static int saved_count(const backward_pass *self)
 {
-    return self->spec_count + self->written_captures.count;
+    return self->spec_count + self->captured_and_written.count;
 }
 
 static int64_t bit_of(int spec)
@@ -83,8 +83,8 @@ static dg_tensor *strided_copy_of(dg_tensor *tensor)
 static dg_tensor **restore_external(const backward_pass *self, dg_tensor *const *arguments)
 {
     dg_tensor **external = ARENA_ARRAY(scratch(), dg_tensor *, self->external_count);
-    for (int i = 0; i < self->written_captures.count; i++) {
-        dg_tensor *real = self->written_captures.items[i];
+    for (int i = 0; i < self->captured_and_written.count; i++) {
+        dg_tensor *real = self->captured_and_written.items[i];
         dg_tensor *earlier = dg_reshape(arguments[self->spec_count + i], sizes_of(real));
         capture_storage_as(trace_active(), real, strided_copy_of(valid(earlier)));
     }
@@ -207,11 +207,12 @@ static void list_tensors(backward_pass *pass, const call_effects *effects, const
     arena *owner = pass->owner;
     for (int i = 0; i < pass->spec_count; i++)
         pass->specs[i].key.part_name = arena_strdup(owner, pass->specs[i].key.part_name);
-    for (int i = 0; i < ended->captures.count; i++) {
+    for (int i = 0; i < ended->captured_storages.count; i++) {
         bool is_written = effects->write_count && effects->writes[pass->spec_count + i].count;
-        dg_tensor *capture = ended->captures.items[i].real;
-        tensor_defer(owner, tensor_retain(capture));
-        VEC_PUSH(owner, is_written ? &pass->written_captures : &pass->read_captures, capture);
+        dg_tensor *storage = ended->captured_storages.items[i].real;
+        tensor_defer(owner, tensor_retain(storage));
+        VEC_PUSH(owner, is_written ? &pass->captured_and_written : &pass->captured_and_read,
+                 storage);
     }
     for (int i = 0; i < effects->output_count; i++) {
         if (effects->outputs[i].has_node)
@@ -289,8 +290,8 @@ backward_call backward_pass_begin(const grad_node *node, const grad_step *step)
                     "the backward pass would run the nondeterministic op %s again; compute the "
                     "gradients inside the compiled function, with dg_gradients",
                     dg_op_get_info(self->unrepeatable)->name);
-    for (int i = 0; i < self->read_captures.count; i++)
-        (void)grad_node_unpack(node, call->captures[i]);
+    for (int i = 0; i < self->captured_and_read.count; i++)
+        (void)grad_node_unpack(node, call->saved_captured[i]);
     dg_tensor **gradients = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
     return (backward_call){self->function, backward_arguments(call, step), gradients};
 }
@@ -311,16 +312,17 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
     call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->spec_count);
-    call->captures = ARENA_ARRAY(&node->arena, saved_tensor, self->read_captures.count);
+    call->saved_captured = ARENA_ARRAY(&node->arena, saved_tensor, self->captured_and_read.count);
     for (int i = 0; i < saved_count(self); i++) {
-        dg_tensor *tensor =
-            i < self->spec_count ? external[i] : self->written_captures.items[i - self->spec_count];
+        dg_tensor *tensor = i < self->spec_count
+                                ? external[i]
+                                : self->captured_and_written.items[i - self->spec_count];
         call->copies[i] = grad_node_save(node, strided_copy_of(tensor));
     }
     for (int i = 0; i < self->spec_count; i++)
         call->inputs[i] = grad_node_save(node, external[i]);
-    for (int i = 0; i < self->read_captures.count; i++)
-        call->captures[i] = grad_node_save(node, self->read_captures.items[i]);
+    for (int i = 0; i < self->captured_and_read.count; i++)
+        call->saved_captured[i] = grad_node_save(node, self->captured_and_read.items[i]);
 }
 
 grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *external)

@@ -67,11 +67,11 @@ static void add_once(arena *owner, string_vec *list, map *seen, const char *sent
 }
 
 /* A path's guards have symbols of their own, with the same names as its graph's. */
-static bool tests_length(const guard *event, const batch_labels *labels)
+static bool tests_length(const guard *predicate, const batch_labels *labels)
 {
     sym_symbol_vec used = {0};
-    sym_collect(scratch(), event->condition, &used);
-    for (int i = 0; event->kind == SYM_GUARD && i < used.count; i++) {
+    sym_collect(scratch(), predicate->condition, &used);
+    for (int i = 0; predicate->kind == SYM_GUARD && i < used.count; i++) {
         const sym_symbol *own = sym_find_symbol(labels->graph->env, used.items[i]->name);
         if (own && sym_uses(labels->new_positions, own))
             return true;
@@ -100,12 +100,12 @@ static void list_assumptions(arena *owner, const padding_proof *found, const pat
                               where ? where : "a node"));
     }
     /* Each path is proven alone, and another may give another answer. */
-    for (int i = 0; i < taken->events.count; i++) {
-        const guard *event = &taken->events.items[i];
-        if (tests_length(event, &found->labels))
+    for (int i = 0; i < taken->predicates.count; i++) {
+        const guard *predicate = &taken->predicates.items[i];
+        if (tests_length(predicate, &found->labels))
             add_once(owner, list, seen,
                      arena_format(scratch(), "its padding does not decide the branch at %s",
-                                  event->where ? event->where : "a node"));
+                                  predicate->where ? predicate->where : "a node"));
     }
     int bounded = found->bounded_inputs.count;
     if (bounded > 0)

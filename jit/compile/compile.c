@@ -143,11 +143,11 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     for (int assembly = 0; function->options.dump_dir && assembly < 2; assembly++)
         file_write_text(function->options.dump_dir, assembly ? "guards.s" : "guards.ll",
                         selector_listing(scratch(), &variants, assembly));
-    contract terms = function->terms;
+    size_contract contract = function->contract;
     const space *declared = function->declared;
-    if (proven->terms.marked_axes.count > terms.marked_axes.count) {
-        terms = contract_copy(function->arena, &proven->terms);
-        declared = space_of_declarations(function->arena, &terms.declarations);
+    if (proven->contract.marked_axes.count > contract.marked_axes.count) {
+        contract = contract_copy(function->arena, &proven->contract);
+        declared = space_of_declarations(function->arena, &contract.declarations);
     }
     arena_move_child(owner, scratch(), &function->compiled);
 
@@ -158,7 +158,7 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
         call.compiled = call.compiled || !variants.items[id]->info.is_from_cache;
         function->compiles += !variants.items[id]->info.is_from_cache;
     }
-    function->terms = terms;
+    function->contract = contract;
     function->declared = declared;
     function->variants = variants;
     if (!added->specializes)

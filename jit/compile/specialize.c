@@ -37,7 +37,7 @@ proof prove_specialized(const dg_function *function, arena *owner, const hot_cal
     modes_hold((modes){.no_grad = true});
     proof result =
         prove_at_sizes(function_tracer(function), owner, inputs, call->sizes, call->dim_count);
-    result.terms = function->terms;
+    result.contract = function->contract;
     return result.paths.count > 0 && result.paths.items[0]->traced->effects->is_simple ? result
                                                                                        : (proof){0};
 }

@@ -64,12 +64,12 @@ static declarations take_declarations(arena *owner, dg_options *options)
 
 void function_check_declarations(dg_function *function)
 {
-    const declarations *list = &function->terms.declarations;
+    const declarations *list = &function->contract.declarations;
     function->declared = space_of_declarations(function->arena, list);
     if (arguments_are_described(function->model)) {
         leaf_vec leaves = arguments_flatten(function->model, NULL);
         signature_rules rules = {.policy = DG_POLICY_DYNAMIC};
-        const signature *inputs = signature_new(scratch(), &function->terms, &leaves, &rules);
+        const signature *inputs = signature_new(scratch(), &function->contract, &leaves, &rules);
         space_expect_satisfiable(inputs->space);
         if (function->options.padding)
             (void)padding_find_input(inputs, function->options.padding);
@@ -115,7 +115,7 @@ dg_function *function_new(dg_model *model, const dg_options *options)
     function->model = model_retain(model);
     arena_defer(owner, release_parts, function);
     function->options = read_options(owner, model, options);
-    function->terms.declarations = take_declarations(owner, &function->options);
+    function->contract.declarations = take_declarations(owner, &function->options);
     start_session(function);
     function->frame_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
     if (!model->saved)
@@ -138,7 +138,7 @@ proof_subject function_proof_subject(const dg_function *function, dg_tensor *con
                              .is_from_file = model->from_file,
                              .exported_dims = model->exported_dims,
                              .options = &function->options,
-                             .terms = &function->terms,
+                             .contract = &function->contract,
                              .leaves = arguments_flatten(model, inputs),
                              .has_example = inputs != NULL};
     for (int id = 0; id < function->variants.count; id++)

@@ -12,7 +12,7 @@
 struct dg_function {
     arena *arena; /* Holds the function itself. */
     dg_model *model;
-    dg_options options; /* With defaults filled in, and its declarations moved to `terms`. */
+    dg_options options; /* With defaults filled in, and its declarations moved to `contract`. */
     int64_t device;
     int record_file; /* For DIMGUARD_RECORD; -1 if there is none. */
     const char *record_tag;
@@ -32,8 +32,8 @@ struct dg_function {
     /* The lock guards all below, and the symbolic side of the variants. It is recursive, so that
      * on_compile can look at the function. */
     compile_lock lock;
-    contract terms;
-    const space *declared; /* The conditions of `terms`. */
+    size_contract contract;
+    const space *declared; /* The conditions of `contract`. */
     code_cache *cache;     /* May be NULL. */
     codegen_context *codegen;
     arena compiled; /* Holds the variants and selectors. */
@@ -48,8 +48,8 @@ struct dg_function {
  * get. */
 dg_function *function_new(dg_model *model, const dg_options *options);
 
-/* Sets `declared` from `terms`, and raises if those cannot hold. function_new does this, unless the
- * terms are still to be read from an artifact. */
+/* Sets `declared` from `contract`, and raises if those cannot hold. function_new does this, unless
+ * the contract is still to be read from an artifact. */
 void function_check_declarations(dg_function *function);
 
 /* The prover's inputs, in the scratch arena. `inputs` may be NULL. The caller holds the lock. */

@@ -123,9 +123,10 @@ void variant_set_code(variant *subject, const path *taken, const codegen_result 
     for (int i = 0; i < own->graph->parameters.count; i++)
         VEC_PUSH(dims->arena, &subject->parameters,
                  sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);
-    for (int i = 0; i < own->captures.count; i++) {
-        tensor_defer(dims->arena, tensor_retain(own->captures.items[i].real));
-        VEC_PUSH(dims->arena, &subject->captures, &own->captures.items[i].real->plain);
+    for (int i = 0; i < own->captured_storages.count; i++) {
+        tensor_defer(dims->arena, tensor_retain(own->captured_storages.items[i].real));
+        VEC_PUSH(dims->arena, &subject->captured_storages,
+                 &own->captured_storages.items[i].real->plain);
     }
     for (int i = 0; i < own->graph->custom_ops.count; i++)
         VEC_PUSH(dims->arena, &subject->custom_ops, own->graph->custom_ops.items[i]);

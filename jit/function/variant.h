@@ -17,8 +17,8 @@ typedef struct variant {
     call_effects *effects; /* NULL in an artifact. */
 
     rt_program *program;
-    int_vec parameters;              /* The dim of each of the program's symbols. */
-    VEC(const rt_tensor *) captures; /* Extra inputs of the program, after the call's. */
+    int_vec parameters;                       /* The dim of each of the program's symbols. */
+    VEC(const rt_tensor *) captured_storages; /* Extra inputs of the program, after the call's. */
     ir_custom_op_vec custom_ops;
 
     bool is_for_hot_sizes;

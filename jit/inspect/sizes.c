@@ -48,15 +48,15 @@ static void add_signature(size_list *list, const signature *inputs, bool with_si
 dg_dim_sizes sizes_of_call(arena *owner, const dg_function *function, dg_tensor *const *inputs)
 {
     size_list list = {.owner = owner};
-    for (int i = 0; !inputs && i < function->terms.declarations.dims.count; i++)
-        add_size(&list, function->terms.declarations.dims.items[i].name, -1);
+    for (int i = 0; !inputs && i < function->contract.declarations.dims.count; i++)
+        add_size(&list, function->contract.declarations.dims.items[i].name, -1);
     if (inputs || arguments_are_described(function->model)) {
         leaf_vec leaves = arguments_flatten(function->model, inputs);
-        contract terms =
-            contract_with_marks(&function->terms, &leaves, function->options.ignore_marks);
+        size_contract contract =
+            contract_with_marks(&function->contract, &leaves, function->options.ignore_marks);
         signature_rules rules = {DG_POLICY_DYNAMIC, .makes_contiguous = true,
                                  .skips_unknown_dims = true};
-        add_signature(&list, signature_new(scratch(), &terms, &leaves, &rules), inputs != NULL);
+        add_signature(&list, signature_new(scratch(), &contract, &leaves, &rules), inputs != NULL);
     }
     for (int i = 0; !inputs && i < function->variants.count; i++)
         add_signature(&list, function->variants.items[i]->proven.signature, false);
@@ -82,7 +82,7 @@ dg_status dg_function_bounds(dg_function *function, const char *name, const dg_d
     function_lock(function);
     EXPECT_NOT_NULL(name);
     EXPECT_NOT_NULL(out);
-    const declaration *stated = declarations_find(&function->terms.declarations, name);
+    const declaration *stated = declarations_find(&function->contract.declarations, name);
     dg_dim_bounds bounds = {0, DG_UNBOUNDED, 1, 0, NULL};
     if (stated && declaration_has_bounds(stated))
         bounds =

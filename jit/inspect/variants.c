@@ -66,7 +66,7 @@ dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
     function_lock(function);
     EXPECT_NOT_NULL(out);
     proven_path_vec paths = paths_of(function);
-    dg_coverage found = evidence_coverage(scope_arena(), &function->terms.declarations, &paths);
+    dg_coverage found = evidence_coverage(scope_arena(), &function->contract.declarations, &paths);
     *out = ARENA_COPY(scope_arena(), dg_coverage, &found, 1);
     return DG_OK;
 }
@@ -82,7 +82,7 @@ dg_status dg_function_listing(dg_function *function, dg_listing listing, const c
     proven_path_vec paths = paths_of(function);
     const char *contents =
         listing == DG_LISTING_PROOFS
-            ? evidence_of_paths(function_tracer(function), &function->terms.declarations, &paths)
+            ? evidence_of_paths(function_tracer(function), &function->contract.declarations, &paths)
             : selector_listing(scratch(), &function->variants, listing == DG_LISTING_GUARD_ASM);
     *out = arena_strdup(scope_arena(), contents);
     return DG_OK;

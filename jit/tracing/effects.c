@@ -56,13 +56,13 @@ static void describe_parts(const describer *d, const tensor_storage *storage, rt
 
 static void describe_writes(const describer *d, const signature *subject, const trace *ended)
 {
-    int count = subject->spec_count + ended->captures.count;
+    int count = subject->spec_count + ended->captured_storages.count;
     rt_write *writes = ARENA_ARRAY(d->owner, rt_write, count);
     map groups = {0};
     for (int i = 0; i < count; i++) {
         dg_tensor *fake = i < subject->spec_count
                               ? d->fakes[i]
-                              : ended->captures.items[i - subject->spec_count].fake;
+                              : ended->captured_storages.items[i - subject->spec_count].fake;
         void **first = map_at_pointer(scratch(), &groups, fake->storage);
         *first = *first ? *first : &writes[i];
         writes[i].group = (int)((rt_write *)*first - writes);

@@ -73,7 +73,8 @@ call_effects *effects_of_trace(const signature *subject, const trace *ended,
                                dg_tensor *const *inputs, dg_tensors outputs, bool keeps_aliases,
                                ir_node_vec *results);
 
-/* Whether two traces of one signature, with the same graph and captures, have the same effects. */
+/* Whether two traces of one signature, with the same graph and captured tensors, have the same
+ * effects. */
 bool effects_same(const call_effects *a, const call_effects *b);
 
 #endif

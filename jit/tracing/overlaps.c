@@ -2,14 +2,14 @@
 
 #include "base/error.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 #include "ir/build.h"
 #include "jit/tracing/effects.h"
 
 /* A member of a group of tensors whose memory overlaps. */
 typedef struct overlap {
     int spec;
-    dg_tensor *capture; /* A whole captured storage, or NULL for an input. */
+    dg_tensor *captured; /* A whole captured storage, or NULL for an input. */
     int group;
     int64_t offset; /* In elements, from the lowest address in the group. */
 } overlap;
@@ -30,17 +30,17 @@ typedef struct operand {
 
 typedef VEC(operand) operand_vec;
 
-static operand *operand_of_capture(operand_vec *operands, dg_tensor *capture)
+static operand *operand_of_captured(operand_vec *operands, dg_tensor *captured)
 {
     for (int i = 0; i < operands->count; i++) {
-        const dg_tensor *known = operands->items[i].member.capture;
-        if (known && known->plain.data == capture->plain.data && known->dtype == capture->dtype &&
-            sym_same(known->storage->length, capture->storage->length))
+        const dg_tensor *known = operands->items[i].member.captured;
+        if (known && known->plain.data == captured->plain.data && known->dtype == captured->dtype &&
+            sym_same(known->storage->length, captured->storage->length))
             return &operands->items[i];
     }
-    VEC_PUSH(
-        scratch(), operands,
-        (operand){{-1, capture, operands->count, 0}, "a captured tensor", &capture->plain, false});
+    VEC_PUSH(scratch(), operands,
+             (operand){
+                 {-1, captured, operands->count, 0}, "a captured tensor", &captured->plain, false});
     return &operands->items[operands->count - 1];
 }
 
@@ -52,12 +52,13 @@ static operand_vec list_operands(const leaf_vec *leaves, const path_vec *paths)
                  (operand){{i, NULL, i, 0}, leaves->items[i].name, &leaves->items[i].plain, false});
     for (int p = 0; p < paths->count; p++) {
         const traced *each = paths->items[p]->traced;
-        for (int i = 0; each->effects && i < leaves->count + each->trace.captures.count; i++) {
+        for (int i = 0; each->effects && i < leaves->count + each->trace.captured_storages.count;
+             i++) {
             operand *touched =
                 i < leaves->count
                     ? &operands.items[i]
-                    : operand_of_capture(&operands,
-                                         each->trace.captures.items[i - leaves->count].real);
+                    : operand_of_captured(
+                          &operands, each->trace.captured_storages.items[i - leaves->count].real);
             touched->is_written |= each->effects->write_count > 0 && each->effects->writes[i].count;
         }
     }
@@ -132,7 +133,7 @@ static dg_tensor *storage_for_group(const overlap_vec *members, int group, dg_te
     dg_dtype dtype = DG_FLOAT32;
     for (int i = 0; i < members->count; i++) {
         const overlap *each = &members->items[i];
-        const dg_tensor *member = each->capture ? each->capture : inputs[each->spec];
+        const dg_tensor *member = each->captured ? each->captured : inputs[each->spec];
         if (each->group == group) {
             length = sym_max(length, sym_offset(member->storage->length, each->offset));
             dtype = member->dtype;
@@ -159,8 +160,8 @@ void overlaps_apply(const overlaps *groups, trace *active, dg_tensor **inputs)
     }
     for (int i = 0; i < members->count; i++) {
         const overlap *each = &members->items[i];
-        if (each->capture) {
-            capture_storage_at(active, each->capture, shared[i], each->offset);
+        if (each->captured) {
+            capture_storage_at(active, each->captured, shared[i], each->offset);
             continue;
         }
         const dg_tensor *alone = inputs[each->spec];

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "frontend/tensor/history.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 #include "frontend/trace/trace.h"
 #include "ir/batch/batch.h"
 

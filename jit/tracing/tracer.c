@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "frontend/foreign/foreign.h"
 #include "frontend/tensor/storage.h"
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 #include "frontend/trace/dependencies.h"
 #include "guards/survey/trace_env.h"
 #include "ir/build.h"
@@ -223,9 +223,9 @@ static path *trace_once(const traced_model *subject, const trace_task *task,
     found->traced = r->result;
     found->error = run_model(r, owner);
     if (!found->error)
-        capture_freeze_locals(own);
+        freeze_captured_locals(own);
     found->failed_last = sym_example_failed(r->env);
-    found->events = trace_env_events(task->inputs->space, r->env);
+    found->predicates = trace_env_predicates(task->inputs->space, r->env);
     found->graph = own->graph;
     found->input_names = input_names(task->inputs, own->graph);
     found->reads_strides = own->reads_strides;
@@ -245,8 +245,8 @@ static path *trace_model(const trace_task *task, const void *context)
 
 static bool have_same_effects(const path *one, const path *other)
 {
-    const stand_in_vec *a = &one->traced->trace.captures;
-    const stand_in_vec *b = &other->traced->trace.captures;
+    const stand_in_vec *a = &one->traced->trace.captured_storages;
+    const stand_in_vec *b = &other->traced->trace.captured_storages;
     bool same = a->count == b->count && effects_same(one->traced->effects, other->traced->effects);
     for (int i = 0; same && i < a->count; i++)
         same = a->items[i].real->storage == b->items[i].real->storage;

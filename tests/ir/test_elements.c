@@ -120,7 +120,7 @@ TEST(a_float_that_may_round_is_not_followed_without_a_guard)
         ir_cast(ir_cast(ir_sym(ir_graph_new(scratch(), env, true), n), DG_FLOAT32), DG_INT64);
     assert_null(ir_elements(size, &(ir_element_rules){0}));
     assert_string_equal(sym_text(*ir_elements(size, &(ir_element_rules){.may_guard = true})), "n");
-    assert_string_equal(sym_text(sym_events(env)->items[0].condition), "n <= 16777215");
+    assert_string_equal(sym_text(sym_predicates(env)->items[0].condition), "n <= 16777215");
 }
 
 TEST(a_long_chain_of_constants_needs_no_deep_stack)

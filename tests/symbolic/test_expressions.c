@@ -81,7 +81,7 @@ TEST(z3_proves_what_intervals_cannot)
     assert_true(sym_prove(parse("a <= c")));
     assert_false(sym_prove(parse("a < c")));
     assert_false(sym_prove(parse("a == c")));
-    assert_int_equal(sym_events(env)->count, 0);
+    assert_int_equal(sym_predicates(env)->count, 0);
 }
 
 TEST(the_verbs_record_only_what_is_not_proven)
@@ -92,11 +92,11 @@ TEST(the_verbs_record_only_what_is_not_proven)
     SYM_REQUIRE(parse("n <= 9"), "fits");
     assert_true(sym_branch(parse("n <= 10"), "implied"));
     assert_int_equal(sym_specialize(parse("2 * n"), "read"), 12);
-    const sym_event_vec *events = sym_events(env);
-    assert_int_equal(events->count, 3);
-    assert_string_equal(sym_text(events->items[0].condition), "n != 3");
-    assert_int_equal(events->items[1].kind, SYM_REQUIREMENT);
-    assert_string_equal(sym_text(events->items[2].condition), "n == 6");
+    const sym_predicate_vec *predicates = sym_predicates(env);
+    assert_int_equal(predicates->count, 3);
+    assert_string_equal(sym_text(predicates->items[0].condition), "n != 3");
+    assert_int_equal(predicates->items[1].kind, SYM_REQUIREMENT);
+    assert_string_equal(sym_text(predicates->items[2].condition), "n == 6");
     assert_raises(DG_ERROR_SHAPE, SYM_REQUIRE(parse("m > 6"), "too small"));
     assert_true(sym_example_failed(env));
 }
@@ -111,7 +111,7 @@ TEST(a_check_on_data_says_nothing_of_the_dims)
     SYM_REQUIRE(parse("u0 >= 5"), "five");
     assert_true(sym_branch(parse("u0 >= 2"), "why"));
     assert_false(sym_prove(parse("n >= 5")));
-    assert_int_equal(sym_events(env)->items[0].kind, SYM_ASSERTION);
+    assert_int_equal(sym_predicates(env)->items[0].kind, SYM_ASSERTION);
 }
 
 TEST(a_hard_question_ends_as_unknown)
@@ -164,10 +164,10 @@ TEST(what_should_be_implied_is_proven_required_or_asserted)
     SYM_REQUIRE(parse("n * n <= 81"), "follows");
     SYM_REQUIRE(parse("n <= 8"), "does not follow");
     SYM_REQUIRE(parse("a < 1 or b < 1 or a * a * a + b * b * b != c * c * c"), "is too hard");
-    const sym_event_vec *events = sym_events(env);
-    assert_int_equal(events->count, 3);
-    assert_int_equal(events->items[1].kind, SYM_REQUIREMENT);
-    assert_int_equal(events->items[2].kind, SYM_ASSERTION);
+    const sym_predicate_vec *predicates = sym_predicates(env);
+    assert_int_equal(predicates->count, 3);
+    assert_int_equal(predicates->items[1].kind, SYM_REQUIREMENT);
+    assert_int_equal(predicates->items[2].kind, SYM_ASSERTION);
 }
 
 TEST(a_proof_follows_a_chain_of_facts_among_many_others)

@@ -1,4 +1,4 @@
-"""The models and inputs that several rows use. Real models come from the zoo."""
+"""The models and inputs that several benchmarks use. Real models come from the zoo."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

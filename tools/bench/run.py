@@ -13,23 +13,23 @@ from importlib.metadata import version
 from pathlib import Path
 
 import machine
-import rows
+import benchmarks
 import torch  # noqa: F401  It must come first, or it would find LLVM's older C++ library loaded.
 from contest import Settings
 from engines import PEERS
 
 
 def main() -> None:
-    names = [module.name for module in pkgutil.iter_modules(rows.__path__)]
+    names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(names)}; or all")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(names)}; or all")
     parser.add_argument("--only", nargs="+", default=[], metavar="TEXT", help="in a line's label")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     given = parser.parse_args()
-    if unknown := set(given.rows) - set(names):
-        parser.error(f"there is no row {min(unknown)}; there are {', '.join(names)}")
+    if unknown := set(given.names) - set(names):
+        parser.error(f"there is no benchmark {min(unknown)}; there are {', '.join(names)}")
 
     warnings.simplefilter("ignore")
     versions = (f"{peer} {version(peer.partition('.')[0])}" for peer in given.peers)
@@ -37,11 +37,11 @@ def main() -> None:
     print(f"Peers: {', '.join(versions)}.")
     print(f"FMA peak: {machine.peak_flops(given.threads) / 1e9:.0f} GFLOP/s.")
     print(f"Memory bandwidth: {machine.bandwidth(given.threads) / 1e9:.1f} GB/s.")
-    for name in given.rows or names:
-        row = importlib.import_module(f"rows.{name}")
-        print(f"\n## {name}\n\n{row.__doc__}", flush=True)
+    for name in given.names or names:
+        benchmark = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n## {name}\n\n{benchmark.__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            row.measure(
+            benchmark.measure(
                 Settings(given.threads, given.rounds, given.peers, given.only, Path(folder))
             )
 

@@ -60,7 +60,7 @@ static ir_node **add_region(row_loop *loop, const sym integers[RT_ROWS_INTEGERS]
     ir_region region = {{.is_loop = true,
                          .operand_count = loop->captured.count,
                          .result_count = outputs->count,
-                         .split = loop->has_positions,
+                         .skips_padding = loop->has_positions,
                          .is_over_rows = true},
                         .bodies = {loop->body}};
     for (int i = 0; i < RT_ROWS_INTEGERS; i++)

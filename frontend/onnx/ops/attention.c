@@ -187,7 +187,7 @@ static dg_tensor *modified(const onnx_call *call, const char *name, dg_tensor *x
     if (given->graph->inputs.count != 1 || given->graph->outputs.count != 1)
         malformed(call, "needs one input and one output in its %s", name);
     dg_tensor *y = NULL;
-    onnx_interpret_inner(call, given->graph, &x, onnx_captures(call, given->graph).items, &y);
+    onnx_interpret_inner(call, given->graph, &x, onnx_outer_values(call, given->graph).items, &y);
     require_sizes(y, sizes_of(x), name);
     return y;
 }

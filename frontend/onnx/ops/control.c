@@ -60,7 +60,7 @@ static void branch(onnx_call *call)
                          subgraph_of(call, "else_branch", 0, call->output_count)};
     region_body sides[2];
     for (int i = 0; i < 2; i++)
-        sides[i] = (region_body){trace_side, &graphs[i], onnx_captures(call, graphs[i].graph),
+        sides[i] = (region_body){trace_side, &graphs[i], onnx_outer_values(call, graphs[i].graph),
                                  call->output_count};
     region_branch(input(call, 0), sides, call->outputs);
 }
@@ -164,7 +164,7 @@ static void loop(onnx_call *call)
     for (int i = 0; i < state_count; i++)
         input(call, 2 + i);
     sym max_iterations = max_iterations_of(call);
-    region_body loop_body = {trace_loop_iteration, &body, onnx_captures(call, body.graph),
+    region_body loop_body = {trace_loop_iteration, &body, onnx_outer_values(call, body.graph),
                              call->output_count + 1};
     if (collect_sequences(call, body, max_iterations, loop_body))
         return;
@@ -257,7 +257,7 @@ static void scan(onnx_call *call)
     int count = call->input_count - has_batch;
     subgraph body = subgraph_of(call, "body", count, call->output_count);
     count_outputs(&body, count - (int)positive_attribute(call, "num_scan_inputs"));
-    dg_tensors captured = onnx_captures(call, body.graph);
+    dg_tensors captured = onnx_outer_values(call, body.graph);
     dg_tensor **inputs = new_list(count + captured.count);
     for (int i = 0; i < count; i++)
         inputs[i] = input(call, has_batch + i);

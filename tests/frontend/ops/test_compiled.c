@@ -14,18 +14,18 @@ typedef struct subject {
     int result_count;
 } subject;
 
-static int events_so_far(void)
+static int predicates_so_far(void)
 {
-    return trace_graph() ? sym_events(trace_graph()->env)->count : 0;
+    return trace_graph() ? sym_predicates(trace_graph()->env)->count : 0;
 }
 
 /* What the solver leaves open is an assertion, which `compare` would see fail. */
-static void expect_only_assertions(int first_event)
+static void expect_only_assertions(int first_predicate)
 {
-    for (int i = first_event; i < events_so_far(); i++) {
-        const sym_event *event = &sym_events(trace_graph()->env)->items[i];
-        if (event->kind != SYM_ASSERTION)
-            raise_error(DG_ERROR_INTERNAL, "the gradient needs %s", sym_text(event->condition));
+    for (int i = first_predicate; i < predicates_so_far(); i++) {
+        const sym_predicate *predicate = &sym_predicates(trace_graph()->env)->items[i];
+        if (predicate->kind != SYM_ASSERTION)
+            raise_error(DG_ERROR_INTERNAL, "the gradient needs %s", sym_text(predicate->condition));
     }
 }
 
@@ -45,7 +45,7 @@ static sample_tensors outputs_of(const subject *tested, dg_tensor *const *inputs
     dg_tensor *sum = tested->differentiates ? weighted_sum(results) : NULL;
     if (!sum || !dg_requires_grad(sum))
         return outputs;
-    int before = events_so_far();
+    int before = predicates_so_far();
     dg_tensors gradients = dg_gradients(sum, NULL, ((dg_tensors){floats.count, floats.items}));
     expect_only_assertions(before);
     for (int i = 0; i < gradients.count; i++)

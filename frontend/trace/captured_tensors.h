@@ -1,7 +1,7 @@
 /* Real tensors that a traced model uses, such as its weights. Each gets a fake stand-in, and the
  * stand-ins alias each other as the real tensors do. */
-#ifndef DIMGUARD_FRONTEND_TRACE_CAPTURE_H
-#define DIMGUARD_FRONTEND_TRACE_CAPTURE_H
+#ifndef DIMGUARD_FRONTEND_TRACE_CAPTURED_TENSORS_H
+#define DIMGUARD_FRONTEND_TRACE_CAPTURED_TENSORS_H
 
 #include "frontend/trace/trace.h"
 
@@ -16,9 +16,9 @@ void capture_storage_as(trace *tracing, dg_tensor *real, dg_tensor *fake);
 
 /* Call it once the model's scopes have ended. The tensors that the model made are constants of the
  * graph, so this freezes those that it kept, and raises if it changed one of them. */
-void capture_freeze_locals(const trace *ended);
+void freeze_captured_locals(const trace *ended);
 
 /* Whether a real tensor's data is what the active trace, if any, takes its elements to be. */
-bool capture_is_known(const dg_tensor *real);
+bool captured_tensor_is_known(const dg_tensor *real);
 
 #endif

@@ -1,4 +1,4 @@
-#include "frontend/trace/capture.h"
+#include "frontend/trace/captured_tensors.h"
 
 #include <string.h>
 
@@ -66,7 +66,7 @@ static void note_storage(trace *tracing, dg_tensor *whole, dg_tensor *fake, bool
 {
     stand_in pair = {kept(tracing, whole), kept(tracing, fake)};
     if (is_input)
-        VEC_PUSH(tracing->owner, &tracing->captures, pair);
+        VEC_PUSH(tracing->owner, &tracing->captured_storages, pair);
     *storage_slot(tracing, whole->storage, whole->dtype) = fake;
 }
 
@@ -118,7 +118,7 @@ static void expect_same_data(const local_tensor *local)
                     "which a trace cannot follow; make a new tensor, or use an in-place op");
 }
 
-void capture_freeze_locals(const trace *ended)
+void freeze_captured_locals(const trace *ended)
 {
     /* The trace holds one reference for the storage's stand-in, and one for the tensor's. */
     const int own_references = 2;
@@ -164,7 +164,7 @@ dg_tensor *capture_tensor(trace *tracing, dg_tensor *real)
     return fake;
 }
 
-bool capture_is_known(const dg_tensor *real)
+bool captured_tensor_is_known(const dg_tensor *real)
 {
     if (!trace_active())
         return true;

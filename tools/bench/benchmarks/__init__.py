@@ -1,0 +1,4 @@
+"""Each module here is one benchmark of `./dev bench`.
+
+It has a docstring, and a function `measure(settings)`.
+"""
