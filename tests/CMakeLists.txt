@@ -5,7 +5,7 @@ file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE
 set(helper_sources ${test_sources})
 list(FILTER test_sources INCLUDE REGEX "/test_[^/]*$")
 list(FILTER test_sources EXCLUDE REGEX "^gpu/")
-list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$|^compatibility/|^gpu/|^emulated/runner|^fuzz/(eager|engine)")
+list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$|^compatibility/|^gpu/|^emulated/(bochs|runner)|^fuzz/(eager|engine)")
 
 # Static, so that tests reach what the shared library hides.
 add_library(dimguard_testing STATIC ${helper_sources} $<TARGET_OBJECTS:dimguard_runtime_objects>)

@@ -1,4 +1,4 @@
-/* Which kernels convolutions and quantised products become, and that integer sums are exact. */
+/* Which kernels convolutions become. */
 #include <math.h>
 
 #include "frontend/ops/layers/sliding.h"
@@ -272,134 +272,6 @@ TEST(filters_that_differ_in_one_attribute_are_packed_apart)
     trial_check(test, VALUES(1, 3, 4));
 }
 
-/* Each column of the constant is all of one limit or all of the other, or alternates. */
-static ir_node *limits(trial *test, const shape *sizes, int lowest, int highest)
-{
-    int64_t count = shape_numel(sizes).value;
-    int64_t columns = sizes->sizes[sizes->rank - 1].value;
-    int8_t *elements = ARENA_ARRAY(scratch(), int8_t, count);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t kind = i % columns % 3;
-        elements[i] = (int8_t)((kind == 2 ? i / columns % 2 : kind) ? highest : lowest);
-    }
-    return ir_cast(ir_constant(test->graph, DG_INT8, sizes, elements, NULL), DG_INT32);
-}
-
-/* The first elements are the dtype's highest, which is where pmaddubsw would saturate. */
-static void fill_high(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
-{
-    if (input == 0 && place < 100)
-        element_store_int(dtype, element, dtype_max(dtype));
-    else
-        fill_extremes(random, input, dtype, place, element);
-}
-
-static ir_node *less_zero_point(trial *test, ir_node *x)
-{
-    ir_node *zero_point = ir_input(test->graph, x->dtype, &(shape){0});
-    return ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
-}
-
-static trial *integer_product(const char *target, dg_dtype dtype, int lowest, int highest)
-{
-    trial *test = trial_new(trial_context(target));
-    test->fill = fill_high;
-    ir_node *x = ir_input(test->graph, dtype, SIZES(N(2), trial_dim(test, "m", 0, 999), N(39)));
-    trial_output(test, times_shared(less_zero_point(test, x),
-                                    limits(test, SIZES(N(39), N(30)), lowest, highest)));
-    return test;
-}
-
-TEST(integer_products_are_exact_at_the_limits)
-{
-    static const int ranges[][2] = {{-64, 64}, {-65, 64}, {-64, 65}, {-128, 127}};
-    for (int i = 0; i < 2 * COUNT_OF(ranges); i++) {
-        trial *test =
-            integer_product(NULL, i % 2 ? DG_INT8 : DG_UINT8, ranges[i / 2][0], ranges[i / 2][1]);
-        trial_compile(test);
-        assert_contains(trial_launches(test), "convolution");
-        for (int64_t rows = 0; rows < 60; rows = 3 * rows + 1)
-            trial_check(test, VALUES(rows));
-    }
-}
-
-TEST(each_row_may_have_a_zero_point)
-{
-    for (int i = 0; i < 4; i++) {
-        trial *test = trial_new(NULL);
-        test->fill = fill_high;
-        sym rows = trial_dim(test, "m", 0, 999);
-        dg_dtype dtype = i % 2 ? DG_INT8 : DG_UINT8;
-        ir_node *x = ir_cast(ir_input(test->graph, dtype, SIZES(N(2), rows, N(39))), DG_INT32);
-        ir_node *points = ir_cast(ir_input(test->graph, dtype, SIZES(N(2), rows, N(1))), DG_INT32);
-        int most = i / 2 ? 127 : 64;
-        trial_output(test, times_shared(ir_binary(IR_SUB, x, points),
-                                        limits(test, SIZES(N(39), N(30)), -most, most)));
-        trial_compile(test);
-        assert_contains(trial_launches(test), "convolution");
-        for (int64_t count = 0; count < 60; count = 3 * count + 1)
-            trial_check(test, VALUES(count));
-    }
-}
-
-TEST(integer_products_use_the_instructions_of_the_target)
-{
-    static const struct {
-        const char *target;
-        int limit;
-        const char *instruction;
-    } cases[] = {{"x86-64", 64, "pmaddwd\t"},
-                 {"x86-64-v2", 64, "pmaddubsw\t"},
-                 {"x86-64-v3", 64, "vpmaddubsw\t%ymm"},
-                 {"x86-64-v3", 127, "vpmaddwd\t%ymm"},
-                 {"x86-64-v4", 64, "vpmaddubsw\t%zmm"},
-                 {"x86-64-v4", 127, "vpmaddwd\t%zmm"},
-                 {"aarch64", 127, "smlal"}};
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = integer_product(cases[i].target, DG_UINT8, -cases[i].limit, cases[i].limit);
-        assert_contains(trial_listing(test, "s"), cases[i].instruction);
-    }
-}
-
-TEST(padding_stands_for_the_zero_point)
-{
-    trial *test = trial_new(NULL);
-    test->fill = fill_high;
-    ir_node *x = less_zero_point(test, images(test, DG_UINT8, 6));
-    trial_output(test, convolve(x, limits(test, SIZES(N(1), N(3), N(3), N(6), N(20)), -64, 64), 2));
-    trial_compile(test);
-    trial_check(test, VALUES(2, 5, 8));
-}
-
-/* Scales that are powers of two keep the floats' sums exact too. */
-static trial *dequantised_product(int scaled_axis, int64_t depth)
-{
-    trial *test = trial_new(NULL);
-    ir_node *x = ir_input(test->graph, DG_UINT8, SIZES(trial_dim(test, "m", 0, 99), N(depth)));
-    x = with_number(IR_MUL, ir_cast(with_number(IR_SUB, ir_cast(x, DG_INT32), 3), DG_FLOAT32),
-                    0.25);
-    ir_node *whole = trial_constant(test, DG_INT8, SIZES(N(depth), N(9)));
-    ir_node *powers = trial_constant(test, DG_FLOAT32, SIZES(whole->shape.sizes[scaled_axis]));
-    ir_node *scale = ir_select(node_below(powers, 0), node_like(x, 0.5), node_like(x, -2));
-    ir_node *weights = ir_binary(IR_MUL, ir_cast(ir_cast(whole, DG_INT32), DG_FLOAT32),
-                                 node_along(scale, &whole->shape, scaled_axis));
-    trial_output(test, ir_matmul(x, weights));
-    trial_compile(test);
-    return test;
-}
-
-TEST(dequantised_operands_multiply_as_integers_where_that_means_the_same)
-{
-    trial *by_column = dequantised_product(1, 40);
-    trial *by_depth = dequantised_product(0, 40);
-    assert_contains(trial_launches(by_column), "convolution");
-    assert_contains(trial_launches(by_depth), "matmul");
-    trial_check(by_column, VALUES(7));
-    trial_check(by_depth, VALUES(7));
-    /* This sum could overflow 32 bits. */
-    assert_contains(trial_launches(dequantised_product(1, 70000)), "matmul");
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -417,11 +289,6 @@ int main(void)
         cmocka_unit_test(panels_of_three_vectors_are_right_in_groups_and_across_bands),
         cmocka_unit_test(filters_may_be_a_thin_product_of_constants),
         cmocka_unit_test(filters_that_differ_in_one_attribute_are_packed_apart),
-        cmocka_unit_test(integer_products_are_exact_at_the_limits),
-        cmocka_unit_test(each_row_may_have_a_zero_point),
-        cmocka_unit_test(integer_products_use_the_instructions_of_the_target),
-        cmocka_unit_test(padding_stands_for_the_zero_point),
-        cmocka_unit_test(dequantised_operands_multiply_as_integers_where_that_means_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,3 +18,24 @@ if(AARCH64_CC)
     DEPENDS ${sources} ${headers} exchange.h)
   add_custom_target(cross_runner DEPENDS runner_aarch64)
 endif()
+
+# For bochs/run: a static runner, and the ROM that starts it.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_executable(runner_static EXCLUDE_FROM_ALL runner.c exchange.c)
+  target_link_libraries(runner_static PRIVATE dimguard_runtime_objects)
+  target_link_options(runner_static PRIVATE -static -s)
+
+  add_library(rom_system OBJECT EXCLUDE_FROM_ALL bochs/system.c)
+  target_include_directories(rom_system PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(rom_system PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  # A system call must leave the vector registers as they were.
+  target_compile_options(rom_system PRIVATE -mgeneral-regs-only -ffreestanding -fno-pic
+                                            -fno-stack-protector)
+  add_custom_command(
+    OUTPUT rom
+    COMMAND ${CMAKE_C_COMPILER} -I ${PROJECT_SOURCE_DIR} -nostdlib -static -Wl,--build-id=none
+            -T ${CMAKE_CURRENT_SOURCE_DIR}/bochs/rom.ld ${CMAKE_CURRENT_SOURCE_DIR}/bochs/boot.S
+            $<TARGET_OBJECTS:rom_system> -o rom
+    DEPENDS rom_system $<TARGET_OBJECTS:rom_system> bochs/boot.S bochs/machine.h bochs/rom.ld)
+  add_custom_target(bochs_runner DEPENDS runner_static rom)
+endif()
