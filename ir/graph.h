@@ -81,8 +81,8 @@ typedef enum ir_op {
     IR_REDUCE,
     IR_SCAN,    /* The inclusive running `combine` along `axis`. */
     IR_ARGSORT, /* int64. Stable along `axis`, also if `descending`. NaN is the largest value. */
-    /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. If the right operand is a
-     * constant that all batches share, it also takes the narrow integers of IR_CONVOLUTION. */
+    /* [..., m, k] and [..., k, n], with the same leading sizes. Not bool. It also takes the narrow
+     * integers of IR_CONVOLUTION. */
     IR_MATMUL,
     /* windows [rows..., taps..., groups * inputs], filters [groups, taps..., inputs, outputs].
      * Gives [rows..., groups * outputs]: sums of products over the taps and a group's inputs. Not

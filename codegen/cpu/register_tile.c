@@ -1,5 +1,6 @@
 #include "codegen/cpu/register_tile.h"
 
+#include "base/error.h"
 #include "base/integer.h"
 
 register_tile register_tile_of(const codegen_target *target, dg_dtype dtype)
@@ -9,6 +10,38 @@ register_tile register_tile_of(const codegen_target *target, dg_dtype dtype)
     /* Beside the sums, registers hold a row of the panel, a left element and a temporary. */
     int rows = (target->vector_registers - vectors - 2) / vectors;
     return (register_tile){(int)int_min(rows, TILE_MAX_ROWS), lanes, lanes * vectors};
+}
+
+/* A pair of int16, or four bytes, in each lane. */
+static loop_value *as_words(loop_function *fn, loop_value *const *elements, int run)
+{
+    ENSURE(run > 1 && run * dg_dtype_size(elements[0]->dtype) == sizeof(int32_t));
+    loop_value *low = loop_zip(fn, elements[0], elements[1], 0, 1);
+    if (run == 2)
+        return loop_bitcast(fn, low, DG_INT32);
+    loop_value *high = loop_zip(fn, elements[2], elements[3], 0, 1);
+    return as_words(
+        fn, (loop_value *[]){loop_bitcast(fn, low, DG_INT16), loop_bitcast(fn, high, DG_INT16)}, 2);
+}
+
+loop_value *tile_read_run(lowering *lower, const fused_node *node, position pos, depth_axes axes,
+                          sym depth, int run)
+{
+    loop_function *fn = lower->fn;
+    sym extent = shape_span(&node->shape, axes.first, axes.end);
+    position_unflatten(&pos, &node->shape, axes.first, axes.end, depth);
+    if (run == 1)
+        return lower_element(lower, node, &pos);
+    loop_value *elements[sizeof(int32_t)] = {0};
+    for (int i = 0; i < run; i++) {
+        loop_value *index = loop_with_int(fn, LOOP_ADD, lower_scalar(lower, depth), i);
+        if (i > 0 && sym_known_divisor(extent) % run != 0)
+            index = loop_min(fn, index, lower_scalar(lower, sym_offset(extent, -1)));
+        position_unflatten(&pos, &node->shape, axes.first, axes.end,
+                           lower_bind(lower, "in_run", index, extent));
+        elements[i] = loop_splat(fn, lower_element(lower, node, &pos), lower->lanes);
+    }
+    return as_words(fn, elements, run);
 }
 
 sym tiling_even_block(sym extent, sym unit, sym max)

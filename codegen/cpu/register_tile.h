@@ -4,6 +4,7 @@
 #define DIMGUARD_CODEGEN_CPU_REGISTER_TILE_H
 
 #include "codegen/formats/formats.h"
+#include "codegen/lower/lower.h"
 
 /* Each row takes a general register for its address. */
 #define TILE_MAX_ROWS 8
@@ -47,6 +48,17 @@ typedef struct register_tile {
 } register_tile;
 
 register_tile register_tile_of(const codegen_target *target, dg_dtype dtype);
+
+/* Where the depth of a right operand is: its axes from `first` up to `end`, flattened. */
+typedef struct depth_axes {
+    int first;
+    int end;
+} depth_axes;
+
+/* An int32 that holds the run of elements from that depth on; or for a run of 1, the element. The
+ * last element fills a partial run, so the left operand must have zeros there. */
+loop_value *tile_read_run(lowering *lower, const fused_node *node, position pos, depth_axes axes,
+                          sym depth, int run);
 
 /* A block size of at most `max` units that splits the extent evenly, so no block is a sliver. */
 sym tiling_even_block(sym extent, sym unit, sym max);

@@ -62,8 +62,11 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     span block = is_panel ? nest_unskipped_span(nest, ROLE_DEPTH)
                           : nest_span_of(nest, source.contiguous_axis);
     span columns = (is_panel ? nest_unskipped_span : nest_span)(nest, step->role);
+    dg_dtype moved = is_panel ? nest->stage->result.node->dtype : dtype;
+    int run = (int)(dg_dtype_size(moved) / dg_dtype_size(dtype));
+    int reach = lanes * run;
     /* One vector of padding avoids cache set conflicts between the lines. */
-    sym length = sym_offset(lower_round_up(span_max_length(block), lanes), lanes);
+    sym length = sym_offset(lower_round_up(span_max_length(block), reach), reach);
     loop_value *lines = lower_scratch(lower, dtype, sym_scale(length, lanes));
     loop_value *pitch = lower_scalar(lower, length);
     span rows = from_zero(lower, block);
@@ -81,16 +84,16 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     loop_end(fn);
 
     lower_open_scope(lower);
-    loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, lanes);
+    loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, reach);
     loop_value *vectors[MAX_LANES];
     for (int i = 0; i < lanes; i++) {
         loop_value *from = row_at(fn, lines, dtype, loop_index(fn, i), pitch);
-        vectors[i] = loop_load(fn, loop_address(fn, from, dtype, row), dtype, lanes, NULL);
+        vectors[i] = loop_load(fn, loop_address(fn, from, dtype, row), moved, lanes, NULL);
     }
     transpose_square(fn, vectors, lanes);
     to = row_at(fn, to, dtype, row, stride);
     for (int i = 0; i < lanes; i++)
-        loop_store(fn, row_at(fn, to, dtype, loop_index(fn, i), stride), vectors[i], NULL);
+        loop_store(fn, row_at(fn, to, moved, loop_index(fn, i), stride), vectors[i], NULL);
     loop_end(fn);
     loop_end(fn);
 }

@@ -8,7 +8,8 @@
 /* Transposes a strip of `step->lanes` columns, from column `first` of the current block, into rows
  * that are `stride` elements apart. The columns are the axis in the step's role, and the rows the
  * axis along which the operand is contiguous. The last column is repeated as needed, and the rows
- * are padded with arbitrary values to a multiple of `lanes`. */
+ * are padded with arbitrary values to a multiple of `lanes`. In a panel of small
+ * integers, each run moves as one element. */
 void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *first, loop_value *to,
                      loop_value *stride);
 

@@ -15,7 +15,9 @@ static const ir_node *stored_in_runs(const codegen_target *target, const fused_n
     int run = (int)(sizeof(int32_t) / dg_dtype_size(left));
     bool is_quick = run == 4 ? target_multiplies_bytes(target) : run <= target->products_per_lane;
     bool suits = product->dtype == DG_INT32 && product->ir->operands[0]->dtype == left && is_quick;
-    return suits ? product->weights->source : NULL;
+    if (!suits)
+        return NULL;
+    return product->weights ? product->weights->source : product->ir->operands[1];
 }
 
 static const ir_node *stored_for_bytes(const codegen_target *target, const fused_node *product)
@@ -51,7 +53,9 @@ static const ir_node *stored_for_int16(const codegen_target *target, const fused
 static loop_value *multiply_int16(loop_function *fn, loop_value *left, loop_value *weights,
                                   loop_value *sums)
 {
-    return loop_binary(fn, LOOP_ADD, loop_dot(fn, left, loop_convert(fn, weights, DG_INT16)), sums);
+    loop_value *pairs =
+        (weights->dtype == DG_INT32 ? loop_bitcast : loop_convert)(fn, weights, DG_INT16);
+    return loop_binary(fn, LOOP_ADD, loop_dot(fn, left, pairs), sums);
 }
 
 /* 16-bit floats that are only widened stay 16-bit. For bfloat16 widening is a shift, which every
@@ -94,6 +98,15 @@ static const weight_format formats[] = {
 };
 
 const weight_format *const plain_format = &formats[COUNT_OF(formats) - 1];
+
+const weight_format *format_of_varying(const codegen_target *target, const fused_node *product)
+{
+    const weight_format *format = formats;
+    while (format != plain_format &&
+           (format->bits || format->run == 1 || !format->stored(target, product)))
+        format++;
+    return format;
+}
 
 int64_t panel_elements(const panel_layout *layout)
 {

@@ -10,16 +10,15 @@ typedef struct weight_format {
     const char *name;
 
     /* The length of a run: consecutive elements along the depth that are stored together, for one
-     * lane to multiply at once. Among matmul formats, only block-quantised ones have more than
-     * 1. */
+     * lane to multiply at once. */
     int run;
 
     /* The node whose elements are packed, in its own dtype; NULL if the format does not suit. It
      * has the sizes of `product->weights->source`. */
     const ir_node *(*stored)(const codegen_target *target, const fused_node *product);
 
-    /* sums + left * weights. `weights` is a vector as it was packed, and `left` is one element, or
-     * an int32 that holds a run of them. */
+    /* sums + left * weights. `weights` is a vector as it was packed, and `left` is one element.
+     * Either may instead be int32 that each hold a run. */
     loop_value *(*multiply_add)(loop_function *fn, loop_value *left, loop_value *weights,
                                 loop_value *sums);
 
@@ -33,8 +32,10 @@ typedef struct weight_format {
     int tile;
 } weight_format;
 
-/* The format of operands that are packed in each call. */
 extern const weight_format *const plain_format;
+
+/* The format of a right operand that is packed in each call: plain, or runs that fill an int32. */
+const weight_format *format_of_varying(const codegen_target *target, const fused_node *product);
 
 /* Packed weights are stored as [groups, panels, taps, runs, a panel's outputs, a run's inputs],
  * padded with zeros. A matrix has one group and one tap. */

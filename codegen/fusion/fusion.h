@@ -256,7 +256,8 @@ typedef struct tied_part {
 
 tied_part fused_tied_part(const fused_node *product, const ir_node *constant);
 
-/* If the node widens a view, or multiplies one by something cheap, that view. Otherwise NULL. */
+/* If the node widens a view, or multiplies one by something cheap, that view. Likewise the
+ * bytes that it widens to int16, or takes one zero point from. Otherwise NULL. */
 const fused_node *fused_converted_view(const fused_node *node);
 
 /* The distinct source locations of the nodes that the kernel computes. */

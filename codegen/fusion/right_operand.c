@@ -45,13 +45,15 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
     sym_return_indices(fused->graph->env);
     position indices = position_of_any(fused->graph->env, sizes);
 
+    bool is_narrow = !dtype_is_float(node->dtype) && node->dtype != product->dtype;
     int divisions = 0;
     bool was_known = false;
     for (position pos = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&pos, node->shape.rank, &indices, batch_rank);
         fused_weights weights = {.source = node->ir};
-        /* Small integers must be packed, however long it takes to compute them. */
-        bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS : node->is_frozen;
+        /* Small integers are packed in advance only for windows, and then at any cost. */
+        bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS
+                                         : node->is_frozen && !is_narrow;
         if (fused->target->packs_blocks && is_fixed && is_known && !product->windows &&
             !was_known &&
             fusion_match_blocks(node, &pos, indices.at[batch_rank], indices.at[batch_rank + 1],

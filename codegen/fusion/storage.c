@@ -57,8 +57,17 @@ static bool is_frozen(const fused_node *node)
            ir_is_elementwise(node->op);
 }
 
+static bool widens_bytes(const fused_node *node)
+{
+    return node->op == IR_CAST && node->dtype == DG_INT16 &&
+           dg_dtype_size(node->operands[0]->dtype) == 1;
+}
+
 const fused_node *fused_converted_view(const fused_node *node)
 {
+    if (widens_bytes(node) || (node->op == IR_SUB && widens_bytes(node->operands[0]) &&
+                               node_repeats_along(node->operands[1]->ir, 0, node->shape.rank)))
+        return node->operands[0];
     if (fused_widens(node) && fused_is_view(node->operands[0]))
         return node->operands[0];
     for (int i = 0; node->op == IR_MUL && i < 2; i++)

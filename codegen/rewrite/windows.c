@@ -85,6 +85,23 @@ static bool pools_channels(const ir_node *node)
            !shape_is_empty(&windows->shape) && !shape_is_empty(&source->shape);
 }
 
+/* Whether all batches of a matmul's right operand are one matrix that is known when compiling. */
+static bool is_constant_matrix(const ir_node *right)
+{
+    int depth = right->shape.rank - 2;
+    if (!node_repeats_along(right, 0, depth))
+        return false;
+    if (right->op != IR_VIEW)
+        return right->origin == IR_FROM_CONSTANTS;
+    bool is_fixed = right->operands[0]->origin == IR_FROM_CONSTANTS;
+    for (int axis = depth; axis < right->shape.rank; axis++)
+        is_fixed &=
+            sym_is_const(right->shape.sizes[axis]) && sym_is_const(right->view->steps[axis]);
+    for (int axis = 0; axis < right->operands[0]->shape.rank; axis++)
+        is_fixed &= sym_is_const(right->view->starts[axis]);
+    return is_fixed;
+}
+
 const windowed_product *windowed_product_of(arena *owner, const ir_node *node)
 {
     windowed_product product = {.combine = IR_ADD, .groups = 1};
@@ -96,7 +113,8 @@ const windowed_product *windowed_product_of(arena *owner, const ir_node *node)
         product.combine = node->combine;
         product.taps = pooled_taps(node);
         product.groups = node->shape.sizes[node->shape.rank - 1].value;
-    } else if (node->op != IR_MATMUL || node->operands[0]->dtype == node->dtype) {
+    } else if (node->op != IR_MATMUL || node->operands[0]->dtype == node->dtype ||
+               !is_constant_matrix(node->operands[1])) {
         return NULL;
     }
     product.inputs = weights ? weights->sizes[weights->rank - 2].value : 1;

@@ -19,7 +19,7 @@ bool windows_are_adjacent(const window_parts *parts, int axis);
 bool windows_are_padded(const window_parts *parts, int source_axis);
 
 /* A product that reads its left operand in place, through windows: a convolution, a pool, which has
- * no weights, or a matmul of small integers, whose window is a row. */
+ * no weights, or a matmul by a constant matrix of small integers, whose window is a row. */
 typedef struct windowed_product {
     /* The last axis is contiguous and unpadded in the source. If no such source exists, the source
      * is the windows node itself. */

@@ -76,12 +76,15 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     const windowed_product *windows = node->windows;
     const packed_weights *weights = stage->operands[1].weights;
     bool is_tiled = weights && weights->layout.format->tile;
-    const weight_format *format = weights && !is_tiled ? weights->layout.format : plain_format;
+    const weight_format *format =
+        weights ? weights->layout.format : format_of_varying(target, node);
+    format = is_tiled ? plain_format : format;
     register_tile tile = register_tile_of(target, node->dtype);
     microkernel_config config = {direct_microkernel,
                                  stage->operand_count > 1 ? format : NULL,
                                  .source = node->operands[0]->dtype,
-                                 .weight = weights ? weights->from.source->dtype : node->dtype,
+                                 .weight = weights ? weights->from.source->dtype
+                                                   : node->operands[node->operand_count - 1]->dtype,
                                  .sum = node->dtype,
                                  .combine = windows->combine,
                                  .lanes = tile.lanes,

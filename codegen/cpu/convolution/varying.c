@@ -9,7 +9,23 @@ typedef struct filter_packing {
     span outputs;
 } filter_packing;
 
-/* Inputs are the outer loop and taps the inner, which is the usual order in memory. */
+/* Where the current outputs start in their panel, in runs. See `zipped_vectors`. */
+static loop_value *first_lane(const filter_packing *job, loop_value *output)
+{
+    loop_function *fn = job->nest->lower.fn;
+    const panel_layout *filters = &job->layout.filters;
+    loop_value *lane = loop_with_int(fn, LOOP_REM, output, filters->width);
+    if (filters->zipped_vectors < 2)
+        return lane;
+    loop_value *piece = loop_with_int(fn, LOOP_DIV, lane, ZIPPED_PIECE);
+    loop_value *place = loop_with_int(fn, LOOP_DIV, piece, filters->zipped_vectors);
+    return loop_fma(fn, loop_with_int(fn, LOOP_REM, piece, filters->zipped_vectors),
+                    loop_index(fn, job->layout.config.lanes),
+                    loop_with_int(fn, LOOP_MUL, place, ZIPPED_PIECE));
+}
+
+/* Inputs are the outer loop and taps the inner, which is the usual order in memory. Zipped runs are
+ * of taps, and others of inputs. */
 static void pack_outputs(void *context)
 {
     const filter_packing *job = context;
@@ -17,26 +33,32 @@ static void pack_outputs(void *context)
     lowering *lower = &job->nest->lower;
     loop_function *fn = lower->fn;
     const fused_node *node = job->nest->stage->result.node;
-    shape taps = node->windows->taps;
+    int input_axis = node->windows->taps.rank + 1;
+    bool is_zipped = filters->zipped_vectors > 0;
+    shape taps = is_zipped ? (shape){0} : node->windows->taps;
+    int run = filters->format->run;
+    sym runs = sym_const(((is_zipped ? filters->taps : filters->inputs) + run - 1) / run);
     sym output = job->outputs.index;
     position pos = {{node->windows->is_depthwise ? output : job->group}};
-    pos.at[taps.rank + 2] = node->windows->is_depthwise ? sym_const(0) : output;
-    sym input = pos.at[taps.rank + 1] = lower_loop(lower, "input", sym_const(filters->inputs));
+    pos.at[input_axis + 1] = node->windows->is_depthwise ? sym_const(0) : output;
+    sym number = lower_loop(lower, "input", runs);
     sym tap = direct_open_taps(lower, &taps, pos.at + 1);
 
     loop_value *first = lower_scalar(lower, output);
-    loop_value *offset = loop_fma(fn, loop_with_int(fn, LOOP_DIV, first, filters->width),
-                                  loop_index(fn, panel_elements(filters)),
-                                  loop_with_int(fn, LOOP_REM, first, filters->width));
-    sym depth = sym_add(sym_scale(tap, filters->inputs), input);
-    loop_value *value = lower_element(lower, node->operands[1], &pos);
+    loop_value *offset =
+        loop_fma(fn, loop_with_int(fn, LOOP_DIV, first, filters->width),
+                 loop_index(fn, panel_elements(filters) / run), first_lane(job, first));
+    sym depth = sym_add(sym_mul(tap, runs), number);
+    loop_value *value = tile_read_run(lower, node->operands[1], pos,
+                                      (depth_axes){is_zipped ? 1 : input_axis, input_axis + 1},
+                                      sym_scale(number, run), run);
     loop_store(fn,
                lower_address(lower, loop_address(fn, job->panels, value->dtype, offset),
                              value->dtype, sym_scale(depth, filters->width)),
                loop_splat(fn, value, lower->lanes), NULL);
 
     direct_close_taps(lower, &taps);
-    lower_loop_end(lower, sym_const(filters->inputs));
+    lower_loop_end(lower, runs);
 }
 
 /* The staged address is where the first filter would be if all of them were packed. */
@@ -67,7 +89,8 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
         job.outputs = span_whole(lower, position_new_index(lower->env, "output", sym_const(unit)),
                                  sym_const(unit));
     }
-    span_vector_loop(lower, job.outputs, job.layout.config.lanes, 1, pack_outputs, &job);
+    int lanes = filters->zipped_vectors > 1 ? ZIPPED_PIECE : job.layout.config.lanes;
+    span_vector_loop(lower, job.outputs, lanes, 1, pack_outputs, &job);
     if (has_groups)
         loop_end(fn);
     loop_end(fn);

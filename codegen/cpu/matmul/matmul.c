@@ -13,18 +13,34 @@ void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role acros
     nest_begin_if_not_cached(nest, sym_add(sym_mul(row, columns.extent), columns.first));
 }
 
+int matmul_run(const kernel_stage *stage)
+{
+    return (int)(dg_dtype_size(stage->result.node->dtype) /
+                 dg_dtype_size(stage->operands[0].node->dtype));
+}
+
+static bool has_partial_run(const kernel_stage *stage)
+{
+    return sym_known_divisor(stage_extent(stage, ROLE_DEPTH)) % matmul_run(stage) != 0;
+}
+
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage)
 {
     position pos = stage->operands[0].pos;
     const fused_node *node = position_follow(stage->operands[0].node, &pos);
-    if (!node->is_live || node->storage == STORAGE_NONE)
+    if (!node->is_live || node->storage == STORAGE_NONE || has_partial_run(stage))
         return false;
     int first =
         node->storage == STORAGE_LOCAL ? shape_split(&node->shape, kernel->source->rows) : 0;
     sym offset = position_flatten(&pos, &node->shape, first, node->shape.rank);
     sym step = sym_const(1);
+    /* A local value's offset is within its row. */
+    sym stride = node->storage == STORAGE_LOCAL ? shape_span(&node->shape, first, node->shape.rank)
+                                                : sym_const(0);
+    sym row_step = sym_const(0);
     return position_take_step(&offset, stage->axes[ROLE_DEPTH]->index, &step) && sym_is(step, 1) &&
-           position_take_step(&offset, stage->axes[ROLE_ROW]->index, &step);
+           position_take_step(&offset, stage->axes[ROLE_ROW]->index, &row_step) &&
+           sym_known_divisor(sym_add(stride, row_step)) % matmul_run(stage) == 0;
 }
 
 memory_block matmul_find_left(loop_nest *nest)
@@ -47,6 +63,22 @@ static void copy_left_vector(void *context)
                 lower_element(&nest->lower, left->node, &left->pos));
 }
 
+/* Fills the last run of each staged row with zeros. */
+static void clear_row_ends(loop_nest *nest)
+{
+    if (!has_partial_run(nest->stage))
+        return;
+    lowering *lower = &nest->lower;
+    span rows = nest_span(nest, ROLE_ROW);
+    memory_block left = nest->staged[0];
+    span_loop(lower, rows);
+    sym end =
+        sym_add(sym_mul(span_offset(rows), left.stride), stage_extent(nest->stage, ROLE_DEPTH));
+    loop_store(lower->fn, lower_address(lower, left.element.base, left.dtype, end),
+               loop_int(lower->fn, DG_INT32, 0), NULL);
+    span_loop_end(lower, rows);
+}
+
 static void stage_rows(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
@@ -61,6 +93,7 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
                      1, copy_left_vector, nest);
     lower->prefetched_row = NULL;
     span_loop_end(lower, rows);
+    clear_row_ends(nest);
     loop_end(lower->fn);
 }
 
@@ -68,19 +101,30 @@ static void stage_transposed_rows(loop_nest *nest, const schedule_step *step)
 {
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     transposed.emit(nest, step);
+    clear_row_ends(nest);
     loop_end(nest->lower.fn);
 }
 
-/* The current block of the right operand. */
+/* The current block of the right operand. An element of a panel is a run, in the dtype of the sums.
+ */
 typedef struct panels {
     loop_nest *nest;
     dg_dtype dtype;
     register_tile tile;
     span depth;
     span columns;
-    loop_value *height;
+    int run;
+    loop_value *height; /* In runs. */
     loop_value *count;
 } panels;
+
+static loop_value *count_runs(loop_function *fn, span depth, int run)
+{
+    loop_value *length = span_length(fn, depth);
+    return run == 1
+               ? length
+               : loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, length, run - 1), run);
+}
 
 static panels panels_of(loop_nest *nest, span (*span_in)(loop_nest *, axis_role))
 {
@@ -88,7 +132,8 @@ static panels panels_of(loop_nest *nest, span (*span_in)(loop_nest *, axis_role)
     dg_dtype dtype = nest->stage->result.node->dtype;
     panels right = {nest, dtype, register_tile_of(nest->sched->target, dtype),
                     span_in(nest, ROLE_DEPTH), .columns = span_in(nest, ROLE_COLUMN)};
-    right.height = span_length(fn, right.depth);
+    right.run = matmul_run(nest->stage);
+    right.height = count_runs(fn, right.depth, right.run);
     right.count = loop_with_int(
         fn, LOOP_DIV,
         loop_with_int(fn, LOOP_ADD, span_length(fn, right.columns), right.tile.columns - 1),
@@ -111,19 +156,29 @@ static void pack_vector(void *context)
     const panels *right = context;
     lowering *lower = &right->nest->lower;
     const kernel_operand *source = &right->nest->stage->operands[1];
-    loop_value *value = lower_element(lower, source->node, &source->pos);
+    int last = source->node->shape.rank - 1;
+    loop_value *value = tile_read_run(lower, source->node, source->pos,
+                                      (depth_axes){last - 1, last}, right->depth.index, right->run);
     loop_value *start = packed_column(right, lower_scalar(lower, span_offset(right->columns)));
-    sym down = sym_scale(span_offset(right->depth), right->tile.columns);
+    sym down = sym_scale(span_offset(right->depth), right->tile.columns / right->run);
     loop_store(lower->fn, lower_address(lower, start, right->dtype, down),
                loop_splat(lower->fn, value, lower->lanes), NULL);
+}
+
+static void open_runs(const panels *right)
+{
+    lowering *lower = &right->nest->lower;
+    span depth = right->depth;
+    lower_set_index(lower, depth.index,
+                    loop_for(lower->fn, LOOP_SERIAL, depth.begin, depth.end, right->run));
 }
 
 static void pack_columns(void *context)
 {
     const panels *right = context;
-    span_loop(&right->nest->lower, right->depth);
+    open_runs(right);
     pack_vector(context);
-    span_loop_end(&right->nest->lower, right->depth);
+    loop_end(right->nest->lower.fn);
 }
 
 /* The padding of the last panel is never used, but stale denormals in it would be slow. */
@@ -150,11 +205,11 @@ static void pack_in_order(panels *right)
     if (sym_known_divisor(right->columns.extent) % right->tile.columns != 0)
         clear_last_panel(right);
     if (matmul_has_plain_rows(right->nest->stage->operands[1].node)) {
-        span_loop(lower, right->depth);
+        open_runs(right);
         lower->prefetched_row = sym_as_symbol(right->depth.index);
         span_vector_loop(lower, right->columns, right->tile.lanes, 1, pack_vector, right);
         lower->prefetched_row = NULL;
-        span_loop_end(lower, right->depth);
+        loop_end(lower->fn);
     } else {
         span_vector_loop(lower, right->columns, right->tile.lanes, 1, pack_columns, right);
     }
@@ -167,12 +222,11 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     panels right = panels_of(nest, nest_unskipped_span); /* Other rows may need the skipped keys. */
     int width = right.tile.columns;
     sym elements = sym_mul(lower_round_up(span_max_length(right.columns), width),
-                           span_max_length(right.depth));
+                           sym_ceil_div(span_max_length(right.depth), sym_const(right.run)));
     nest->staged[1].element.base = lower_scratch(
         &nest->lower, right.dtype, sym_offset(elements, (int64_t)right.tile.lanes * width));
     matmul_begin_if_not_packed(nest, ROLE_DEPTH, ROLE_COLUMN);
     loop_if(fn, loop_with_int(fn, LOOP_NE, right.height, 0));
-    right.depth.may_be_empty = false;
     if (nest->stage->operands[1].contiguous_axis == nest->stage->axes[ROLE_DEPTH]) {
         loop_value *column = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
                                       loop_with_int(fn, LOOP_MUL, right.count, width), step->lanes);
@@ -201,7 +255,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     loop_value *packed = nest->staged[1].element.base;
     const packed_weights *weights = packed ? NULL : nest->stage->operands[1].weights;
     microkernel_config config = {matmul_microkernel,
-                                 plain_format,
+                                 format_of_varying(nest->sched->target, nest->stage->result.node),
                                  right.dtype,
                                  right.dtype,
                                  right.dtype,
@@ -217,13 +271,16 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
                                config.weight, sym_mul(right.columns.first, right.depth.extent));
     }
     memory_block left = matmul_find_left(nest);
+    ENSURE(sym_known_divisor(left.stride) % right.run == 0 &&
+           (weights || config.format->run == right.run));
     loop_value *given[MICROKERNEL_PARAMETER_COUNT] = {
         [MICROKERNEL_LEFT] = nest_block_start(nest, left, ROLE_DEPTH),
         [MICROKERNEL_RIGHT] = packed,
-        [MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, left.stride),
+        [MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, sym_div(left.stride, sym_const(right.run))),
         [MICROKERNEL_ROWS] = span_length(fn, nest_span(nest, ROLE_ROW)),
         [MICROKERNEL_DEPTH] = right.height,
-        [MICROKERNEL_PANEL_DEPTH] = span_length(fn, nest_unskipped_span(nest, ROLE_DEPTH)),
+        [MICROKERNEL_PANEL_DEPTH] =
+            count_runs(fn, nest_unskipped_span(nest, ROLE_DEPTH), right.run),
         [MICROKERNEL_PANELS] = right.count,
         [MICROKERNEL_CONTINUES] = right.depth.begin,
         [MICROKERNEL_PREFETCHES] = loop_index(fn, weights != NULL),

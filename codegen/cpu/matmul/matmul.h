@@ -32,7 +32,11 @@ enum {
 /* Each element is summed in order of depth, so it is the same however the product is tiled. */
 void matmul_microkernel(loop_function *fn, const microkernel_config *config);
 
-/* Whether the left operand is in memory with contiguous, evenly spaced rows. */
+/* How many elements along the depth a lane multiplies at once. The microkernel takes such a run of
+ * small integers as one int32. */
+int matmul_run(const kernel_stage *stage);
+
+/* Whether the left operand is in memory with contiguous, evenly spaced rows of whole runs. */
 bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *stage);
 
 /* Whether the microkernel can do the epilogue's work itself: adding a bias, a residual or both. */

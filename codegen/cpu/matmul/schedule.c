@@ -99,12 +99,14 @@ void matmul_add_steps(schedule *sched, sym depth_block)
     const kernel_stage *stage = schedule_stage(sched);
     const kernel_operand *right = &stage->operands[1];
     int lanes = tile_of(sched).lanes;
+    int run = matmul_run(stage);
     sym depth = schedule_max_extent(sched, ROLE_DEPTH);
     if (stage->operands[0].contiguous_axis == stage->axes[ROLE_ROW])
         ADD_STEP(sched, STAGE, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
                  .amount = sym_offset(lower_round_up(depth, lanes), lanes));
     else if (!matmul_reads_left_in_place(sched->kernel, stage))
-        ADD_STEP(sched, STAGE, .routine = &matmul_rows, .amount = depth);
+        ADD_STEP(sched, STAGE, .routine = &matmul_rows,
+                 .amount = run == 1 ? depth : sym_offset(lower_round_up(depth, run), run));
 
     if (right->weights && right->weights->layout.format->bits) {
         add_block_steps(sched);
