@@ -126,7 +126,7 @@ ir_node *convolution_pad_as_halves(ir_node *windows)
 }
 
 /* im2col: the filters times [batch, groups, a group's inputs and taps, pixels]. */
-ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
+ir_node *convolution_as_matmul(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
     int tap_axes = filters->shape.rank - 3;
     int row_axes = windows->shape.rank - 1 - tap_axes;
@@ -144,9 +144,11 @@ ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters)
     sym depth = shape_span(&filters->shape, 2, filters->shape.rank);
     sym positions = shape_span(&windows->shape, 1, row_axes);
     ir_node *left = ir_reshape(filters, &(shape){3, {groups, outputs, depth}});
-    ir_node *product =
-        expanded(ir_matmul(ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}}),
-                           ir_reshape(patches, &(shape){4, {batch, groups, depth, positions}})));
+    left = ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}});
+    ir_node *right = ir_reshape(patches, &(shape){4, {batch, groups, depth, positions}});
+    ir_node *product = matmul_of_integers(target, left, right);
+    if (!product)
+        product = expanded(ir_matmul(left, right));
     shape sizes = {2, {batch, sym_mul(groups, outputs)}};
     for (int axis = 1; axis < row_axes; axis++)
         shape_append(&sizes, windows->shape.sizes[axis]);

@@ -1,18 +1,14 @@
-/* Recognises quantised operands of a product, however the model writes their zero points and
- * scales, so that the product can multiply in 8 or 16 bits. */
+/* Makes a product of quantised operands multiply in 8 or 16 bits. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
 #include "base/error.h"
-#include "base/integer.h"
+#include "codegen/rewrite/quantised.h"
 #include "codegen/rewrite/rewrite.h"
+#include "codegen/rewrite/windows.h"
 #include "ir/axes.h"
 #include "ir/elements.h"
 #include "ir/interpret.h"
-
-/* How far back values are followed. */
-#define MAX_STEPS 8
 
 /* pmaddubsw saturates the sum of two products at 32767, which 2 * 255 * 64 stays below. */
 #define LARGEST_BYTE_FILTER 64
@@ -22,246 +18,115 @@
 /* Weights with a zero point take one more vector of products, which needs this many to be small. */
 #define MIN_OFFSET_VECTORS 4
 
-static bool only_moves(const ir_node *node)
-{
-    return node->op == IR_VIEW || node->op == IR_RESHAPE;
-}
-
-static bool casts_integers(const ir_node *node)
-{
-    return node->op == IR_CAST && dtype_is_integer(node->operands[0]->dtype);
-}
-
-static bool is_all_zeros(const ir_node *node)
-{
-    while (only_moves(node) || node->op == IR_CAST)
-        node = node->operands[0];
-    if (node->op != IR_CONSTANT)
-        return false;
-    for (int64_t i = 0, count = shape_numel(&node->shape).value; i < count; i++)
-        if (element_load_float(node->dtype, element_at(node->dtype, node->constant.data, i)) != 0)
-            return false;
-    return true;
-}
-
-static bool moves_or_pads(const ir_node *node)
-{
-    return only_moves(node) || (node->op == IR_PAD && is_all_zeros(node->operands[1]));
-}
-
-static bool fits(sym_range range, dg_dtype dtype)
-{
-    return range.min >= dtype_min(dtype) && range.max <= dtype_max(dtype);
-}
-
-/* Folding has widened small constants already, so only their values show their range. */
-static sym_range range_of_constant(const ir_node *node)
-{
-    sym_range range = {0, 0};
-    for (int64_t i = 0, count = shape_numel(&node->shape).value; i < count; i++) {
-        int64_t value =
-            element_load_int(node->dtype, element_at(node->dtype, node->constant.data, i));
-        range = (sym_range){int_min(range.min, value), int_max(range.max, value)};
-    }
-    return range;
-}
-
-/* A range that contains an integer node's values, and 0. */
-static sym_range range_of(const ir_node *node, int steps)
-{
-    sym_range any = {dtype_min(node->dtype), dtype_max(node->dtype)};
-    sym_range range = any;
-    if (steps == 0 || dg_dtype_size(node->dtype) == 1)
-        return any;
-    if (node->op == IR_CONSTANT) {
-        range = range_of_constant(node);
-    } else if (moves_or_pads(node) || casts_integers(node)) {
-        range = range_of(node->operands[0], steps - 1);
-    } else if (node->op == IR_SUB) {
-        sym_range a = range_of(node->operands[0], steps - 1);
-        sym_range b = range_of(node->operands[1], steps - 1);
-        if (is_all_zeros(node->operands[1]))
-            range = a;
-        else if (fits(a, DG_INT16) && fits(b, DG_INT16))
-            range = (sym_range){a.min - b.max, a.max - b.min};
-    }
-    return fits(range, node->dtype) ? range : any;
-}
-
-/* Applies the node's view, reshape or pad to an operand of another dtype. A NULL fill means 0. */
-static ir_node *moved_like(const ir_node *node, ir_node *operand, ir_node *fill)
-{
-    if (node->op == IR_VIEW)
-        return ir_view(operand, &node->shape, node->view);
-    if (node->op == IR_RESHAPE)
-        return ir_reshape(operand, &node->shape);
-    ir_node draft = *node;
-    draft.dtype = operand->dtype;
-    return ir_copy(node->graph, &draft,
-                   (ir_node *[]){operand, fill ? fill : ir_int(node->graph, draft.dtype, 0)});
-}
-
-/* Casts to a narrower dtype that holds the values, as early in the graph as possible. Views and
- * pads stay after the cast, where the kernel looks for them. */
-static ir_node *narrowed(ir_node *node, dg_dtype dtype, int steps)
-{
-    if (steps == 0 || dg_dtype_size(node->dtype) < dg_dtype_size(dtype))
-        return ir_cast(node, dtype);
-    if (moves_or_pads(node))
-        return moved_like(node, narrowed(node->operands[0], dtype, steps - 1), NULL);
-    if (dg_dtype_size(node->dtype) == dg_dtype_size(dtype))
-        return ir_cast(node, dtype);
-    if (casts_integers(node) || (node->op == IR_SUB && is_all_zeros(node->operands[1])))
-        return narrowed(node->operands[0], dtype, steps - 1);
-    if (node->op == IR_SUB)
-        return ir_binary(IR_SUB, narrowed(node->operands[0], dtype, steps - 1),
-                         narrowed(node->operands[1], dtype, steps - 1));
-    return ir_cast(node, dtype);
-}
-
-typedef struct quantised {
-    ir_node *values; /* NULL if there are none. */
-    ir_node *scale;  /* NULL for integers. Of rank 0 if it is one number. */
-} quantised;
-
-static ir_node *as_one_number(ir_node *scale)
-{
-    ir_node *source = scale->op == IR_VIEW ? scale->operands[0] : scale;
-    return sym_is(shape_numel(&source->shape), 1) ? ir_reshape(source, &(shape){0}) : scale;
-}
-
-static const ir_node *beneath_moves(const ir_node *node)
-{
-    while (moves_or_pads(node))
-        node = node->operands[0];
-    return node;
-}
-
-bool is_quantised(const ir_node *node)
-{
-    if (node->dtype == DG_FLOAT32) {
-        node = beneath_moves(node);
-        if (node->op != IR_MUL || !casts_integers(node->operands[0]))
-            return false;
-        node = node->operands[0]->operands[0];
-    }
-    return node->dtype == DG_INT32 && fits(range_of(node, MAX_STEPS), DG_INT16);
-}
-
-/* Moves values as `node` does, and with them their scale or zero point. False if that has several
- * elements and the node is no view. */
-static bool move_with_parameter(ir_node *node, ir_node **values, ir_node **parameter)
-{
-    if (!*values || ((*parameter)->shape.rank > 0 && node->op != IR_VIEW))
-        return false;
-    *values = moved_like(node, *values, NULL);
-    if ((*parameter)->shape.rank > 0)
-        *parameter = moved_like(node, *parameter, NULL);
-    return true;
-}
-
-/* Splits a node for which is_quantised holds. */
-static quantised take_apart(ir_node *node)
-{
-    if (node->dtype == DG_INT32)
-        return (quantised){node, NULL};
-    if (node->op == IR_MUL)
-        return (quantised){node->operands[0]->operands[0], as_one_number(node->operands[1])};
-    quantised inner = take_apart(node->operands[0]);
-    return move_with_parameter(node, &inner.values, &inner.scale) ? inner : (quantised){0};
-}
-
-/* Filters are [groups, taps..., inputs, outputs]. A matrix has only the last two. */
-static int64_t group_count(const ir_node *weights)
-{
-    return weights->shape.rank > 2 ? weights->shape.sizes[0].value : 1;
-}
-
-static ir_node *sums_of_products(ir_node *left, ir_node *weights)
-{
-    if (weights->shape.rank > 2)
-        return convolution_direct(left, weights, DG_INT32);
-    shape sizes = shape_of(left->shape.rank - 2, left->shape.sizes);
-    shape_append(&sizes, weights->shape.sizes[0]);
-    shape_append(&sizes, weights->shape.sizes[1]);
-    return ir_widening_matmul(left, ir_broadcast(weights, &sizes), DG_INT32);
-}
-
-/* The filters' scale as one number or one for each output, or NULL if it varies within a sum. */
-static ir_node *scale_of_outputs(ir_node *scale)
-{
-    int last = scale->shape.rank - 1;
-    if (last < 0)
-        return scale;
-    ENSURE(last < DG_MAX_RANK);
-    return group_count(scale) == 1 && node_repeats_along(scale, 0, last)
-               ? ir_squeeze(scale, (1U << last) - 1)
-               : NULL;
-}
-
-static int64_t magnitude(const ir_node *node)
-{
-    sym_range range = range_of(node, MAX_STEPS);
-    return int_max(int_max(-range.min, range.max), 1);
-}
-
-/* A float sum does not wrap, so the integer sum that replaces it must not either. */
-static bool sums_fit(const ir_node *windows, const ir_node *filters)
-{
-    int64_t depth =
-        shape_span(&filters->shape, 0, filters->shape.rank - 1).value / group_count(filters);
-    return depth <= INT32_MAX / magnitude(windows) / magnitude(filters);
-}
-
-/* Values that are bytes minus a zero point: one in all, or one for each row of a
- * matrix. */
-typedef struct offset_bytes {
-    ir_node *bytes; /* NULL if they are not. */
-    ir_node *offset;
-} offset_bytes;
-
-/* The bytes that the target multiplies: those that are stored, if it can. */
-static dg_dtype byte_dtype(const codegen_target *target, dg_dtype stored)
-{
-    bool stays_unsigned = stored == DG_UINT8 && target->has_byte_dots;
-    return target->has_signed_byte_dots && !stays_unsigned ? DG_INT8 : DG_UINT8;
-}
-
-static offset_bytes as_offset_bytes(const codegen_target *target, ir_node *node, bool has_rows)
-{
-    if (moves_or_pads(node)) {
-        offset_bytes inner = as_offset_bytes(target, node->operands[0], false);
-        if (inner.bytes)
-            inner.bytes = moved_like(node, inner.bytes, ir_cast(inner.offset, inner.bytes->dtype));
-        return inner;
-    }
-    ir_node *offset = ir_int(node->graph, DG_INT32, 0);
-    if (node->op == IR_SUB) {
-        offset = as_one_number(node->operands[1]);
-        node = node->operands[0];
-    }
-    dg_dtype stored = casts_integers(node) ? node->operands[0]->dtype : node->dtype;
-    int rank = offset->shape.rank;
-    if (dg_dtype_size(stored) > 1 || !fits(range_of(offset, MAX_STEPS), stored) ||
-        (rank > 0 && !(has_rows && node_repeats_along(offset, rank - 1, rank))))
-        return (offset_bytes){0};
-    if (rank > 0)
-        offset = ir_slice(offset, rank - 1, sym_const(0), sym_const(1), sym_const(1));
-    dg_dtype wanted = byte_dtype(target, stored);
-    if (stored == wanted)
-        return (offset_bytes){node->operands[0], offset};
-    ir_node *shift = ir_int(node->graph, DG_INT32, dtype_min(wanted) - dtype_min(stored));
-    return (offset_bytes){ir_cast(ir_binary(IR_ADD, node, shift), wanted),
-                          ir_binary(IR_ADD, offset, shift)};
-}
+/* "Filters" are either kind of right operand: [groups, taps..., inputs, outputs] for a convolution,
+ * and [batches..., depth, columns] for a matmul. */
+typedef struct product {
+    const codegen_target *target;
+    bool is_convolution;
+    bool is_depthwise;
+    int64_t groups;
+    int first_summed; /* The filters are summed from this axis up to their last. */
+    /* The axes along which the left operand must have one scale and zero point. */
+    uint32_t left_axes;
+} product;
 
 static bool has_dot_products(const codegen_target *target)
 {
     return target->has_byte_dots || target->has_signed_byte_dots;
 }
 
-/* The sum of each output's filter; NULL if an element is too large to multiply bytes. */
-static ir_node *filter_sums(const codegen_target *target, const ir_node *filters)
+static bool multiplies_pairs(const codegen_target *target)
+{
+    return target->products_per_lane >= 2;
+}
+
+/* Whether the filters are packed when compiling, and not in each call. */
+static bool is_prepacked(const product *kind, const ir_node *filters)
+{
+    return filters->origin == IR_FROM_CONSTANTS &&
+           (kind->is_convolution || filters->shape.rank == 2);
+}
+
+static uint32_t summed_axes(const product *kind, const ir_node *filters)
+{
+    ENSURE(filters->shape.rank >= 2 && filters->shape.rank <= DG_MAX_RANK);
+    return (1U << (filters->shape.rank - 1)) - (1U << kind->first_summed);
+}
+
+static ir_node *in_all_batches(const ir_node *left, ir_node *right)
+{
+    shape sizes = left->shape;
+    for (int from_end = 1; from_end <= 2; from_end++)
+        sizes.sizes[sizes.rank - from_end] = right->shape.sizes[right->shape.rank - from_end];
+    return ir_broadcast(right, &sizes);
+}
+
+static ir_node *sums_of_products(const product *kind, ir_node *left, ir_node *filters)
+{
+    if (kind->is_convolution)
+        return convolution_direct(left, filters, DG_INT32);
+    return ir_widening_matmul(left, in_all_batches(left, filters), DG_INT32);
+}
+
+/* The left operand's scale or zero point, to broadcast against the sums; or NULL. */
+static ir_node *of_rows(const product *kind, ir_node *parameter)
+{
+    parameter = quantised_parameter(parameter, kind->left_axes);
+    return parameter && kind->is_convolution ? ir_reshape(parameter, &(shape){0}) : parameter;
+}
+
+/* The same for what belongs to the filters. */
+static ir_node *of_outputs(const product *kind, ir_node *parameter)
+{
+    if (parameter->shape.rank == 0)
+        return parameter;
+    ir_node *values = quantised_parameter(parameter, summed_axes(kind, parameter));
+    if (values && kind->is_convolution)
+        values = ir_reshape(values, &(shape){1, {shape_numel(&values->shape)}});
+    return values;
+}
+
+/* Spares the kernel the views and reshapes of a constant. */
+static ir_node *folded(ir_node *node)
+{
+    if (node->origin != IR_FROM_CONSTANTS || node->op == IR_CONSTANT)
+        return node;
+    return ir_constant(node->graph, node->dtype, &node->shape, ir_constant_value(node)->data, NULL);
+}
+
+/* A transposed matrix is summed along its source's rows, which are contiguous. */
+static ir_node *sum_of_bytes(ir_node *bytes, uint32_t axes)
+{
+    int last = bytes->shape.rank - 1;
+    bool is_transposed = bytes->op == IR_VIEW && axes == 1U << (last - 1) &&
+                         bytes->view->axes[last - 1] > bytes->view->axes[last];
+    if (is_transposed)
+        return ir_move_axis(sum_of_bytes(ir_move_axis(bytes, last - 1, last), 1U << last), last,
+                            last - 1);
+    return expanded(ir_reduce(IR_ADD, ir_cast(bytes, DG_INT32), axes));
+}
+
+/* sums - a * b */
+static ir_node *less_product(ir_node *sums, ir_node *a, ir_node *b)
+{
+    return ir_binary(
+        IR_SUB, sums,
+        ir_binary(IR_MUL, ir_broadcast(a, &sums->shape), ir_broadcast(b, &sums->shape)));
+}
+
+/* In the bytes that the target multiplies: those that are stored, if it can. */
+static offset_bytes left_bytes(const product *kind, ir_node *left)
+{
+    bool has_signed = kind->target->has_signed_byte_dots;
+    offset_bytes a =
+        quantised_bytes(left, has_signed ? DG_INT8 : DG_UINT8,
+                        has_signed && !kind->target->has_byte_dots ? DG_INT8 : DG_UINT8);
+    a.offset = a.bytes ? of_rows(kind, a.offset) : NULL;
+    return a.offset ? a : (offset_bytes){0};
+}
+
+/* The sum of each output's constant filter; NULL if an element is too large to multiply bytes. */
+static ir_node *filter_sums(const product *kind, const ir_node *filters)
 {
     const rt_tensor *source =
         ir_constant_value(filters->op == IR_VIEW ? filters->operands[0] : filters);
@@ -269,13 +134,14 @@ static ir_node *filter_sums(const codegen_target *target, const ir_node *filters
         filters->op == IR_VIEW ? ir_interpret_node(scratch(), filters, &source, NULL) : *source;
     int last = (int)bank.rank - 1;
     int64_t outputs = bank.sizes[last];
-    uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, group_count(filters) * outputs);
-    bool may_saturate = !has_dot_products(target);
+    int64_t count = kind->groups * outputs;
+    uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, count);
+    bool may_saturate = !has_dot_products(kind->target);
     int flip = filters->dtype == DG_INT8 ? SIGN_BIT : 0;
     int64_t index[DG_MAX_RANK] = {0};
     do {
         const uint8_t *row = rt_tensor_element(&bank, index);
-        uint32_t *own = sums + (group_count(filters) > 1 ? index[0] * outputs : 0);
+        uint32_t *own = sums + (kind->groups > 1 ? index[0] * outputs : 0);
         for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
             int value = (row[i * step] ^ flip) + INT8_MIN;
             if (may_saturate && abs(value) > LARGEST_BYTE_FILTER)
@@ -283,107 +149,173 @@ static ir_node *filter_sums(const codegen_target *target, const ir_node *filters
             own[i] += (uint32_t)value;
         }
     } while (rt_next_index(last, bank.sizes, index));
-    return ir_constant(filters->graph, DG_INT32,
-                       &(shape){1, {sym_const(group_count(filters) * outputs)}}, sums, NULL);
+    return ir_constant(filters->graph, DG_INT32, &(shape){1, {sym_const(count)}}, sums, NULL);
 }
 
-/* Multiplies the raw bytes, and subtracts the zero point's contribution from the sums. Or NULL.
- * Unsigned filters stand for their values less 128. */
-static ir_node *product_of_bytes(const codegen_target *target, ir_node *windows, ir_node *filters)
+/* Multiplies the raw bytes, and subtracts the left zero point's contribution from the sums. Or
+ * NULL. Unsigned filters stand for their values less 128. */
+static ir_node *product_of_bytes(const product *kind, offset_bytes a, ir_node *filters)
 {
-    offset_bytes a = as_offset_bytes(target, windows, filters->shape.rank == 2);
-    ir_node *totals = a.bytes ? filter_sums(target, filters) : NULL;
-    if (!totals)
+    ir_node *totals = is_prepacked(kind, filters) ? filter_sums(kind, filters) : NULL;
+    if (!totals && !has_dot_products(kind->target))
         return NULL;
     if (filters->dtype == DG_UINT8)
         filters = ir_cast(ir_binary(IR_XOR, filters, ir_int(filters->graph, DG_UINT8, SIGN_BIT)),
                           DG_INT8);
-    ir_node *sums = sums_of_products(a.bytes, filters);
-    ir_node *excess = ir_binary(IR_MUL, ir_broadcast(totals, &sums->shape), a.offset);
-    return ir_binary(IR_SUB, sums, excess);
+    ir_node *sums = sums_of_products(kind, a.bytes, filters);
+    if (is_all_zeros(a.offset))
+        return sums;
+    if (!totals)
+        totals = of_outputs(kind, sum_of_bytes(filters, summed_axes(kind, filters)));
+    return less_product(sums, totals, a.offset);
+}
+
+/* The sum of each window or row, less its zero point; NULL if that would cost too much. */
+static ir_node *window_sums(const product *kind, offset_bytes a, const ir_node *filters)
+{
+    int last = filters->shape.rank - 1;
+    if (!kind->is_convolution && !is_prepacked(kind, filters)) {
+        ir_node *depth = ir_sym(filters->graph, filters->shape.sizes[last - 1]);
+        return less_product(sum_of_bytes(a.bytes, kind->left_axes), ir_cast(depth, DG_INT32),
+                            a.offset);
+    }
+    shape column = filters->shape;
+    if (kind->groups > 1 ||
+        column.sizes[last].value < (int64_t)MIN_OFFSET_VECTORS * target_lanes(kind->target))
+        return NULL;
+    column.sizes[last] = sym_const(1);
+    size_t count = (size_t)shape_numel(&column).value;
+    void *ones = memset(ARENA_ARRAY(scratch(), int8_t, count), 1, count);
+    return product_of_bytes(kind, a, ir_constant(filters->graph, DG_INT8, &column, ones, NULL));
+}
+
+/* For filters whose zero point takes them beyond a byte: multiplies their bytes, and subtracts the
+ * zero point times each window's sum. Or NULL. */
+static ir_node *product_of_offset_filters(const product *kind, offset_bytes a, ir_node *filters)
+{
+    /* Unsigned constants stay as they are, so that filter_sums reads them in place. */
+    offset_bytes b =
+        quantised_bytes(filters, DG_INT8, is_prepacked(kind, filters) ? DG_UINT8 : DG_INT8);
+    ir_node *offset = b.bytes ? of_outputs(kind, b.offset) : NULL;
+    if (!offset)
+        return NULL;
+    ir_node *shift = ir_int(offset->graph, DG_INT32, dtype_min(b.bytes->dtype) - INT8_MIN);
+    offset = folded(ir_binary(IR_SUB, offset, shift));
+    if (is_all_zeros(offset))
+        return product_of_bytes(kind, a, b.bytes);
+    ir_node *totals = window_sums(kind, a, b.bytes);
+    return totals ? less_product(product_of_bytes(kind, a, b.bytes), totals, offset) : NULL;
+}
+
+/* NULL if the operands do not suit. A target with no dot product of int16 splits one that exceeds a
+ * byte in two, which takes half the multiplications of widening it. */
+static ir_node *sums_in_bytes(const product *kind, ir_node *left, ir_node *filters)
+{
+    offset_bytes a = left_bytes(kind, left);
+    ir_node *sums = NULL;
+    if (a.bytes && quantised_fits(filters, DG_INT8))
+        sums = product_of_bytes(kind, a, quantised_narrowed(filters, DG_INT8));
+    else if (a.bytes && has_dot_products(kind->target))
+        sums = product_of_offset_filters(kind, a, filters);
+    if (sums || multiplies_pairs(kind->target) || quantised_magnitude(left) > UINT8_MAX ||
+        quantised_magnitude(filters) > UINT8_MAX)
+        return sums;
+    ir_node *parts[2];
+    for (int i = 0; i < 2; i++)
+        parts[i] = a.bytes ? sums_in_bytes(kind, left, quantised_part(filters, i))
+                           : sums_in_bytes(kind, quantised_part(left, i), filters);
+    return parts[0] && parts[1] ? ir_binary(IR_SUB, parts[0], parts[1]) : NULL;
 }
 
 /* A lane sums a group's inputs, or a depthwise filter's taps. Two or fewer fit a pair of int16, if
  * the target multiplies those. Pairs also load a part of a word sooner. */
-static bool gains_from_bytes(const codegen_target *target, const ir_node *filters)
+static bool gains_from_bytes(const product *kind, const ir_node *filters)
 {
     const shape *bank = &filters->shape;
-    bool is_depthwise =
-        group_count(filters) > 1 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1);
-    sym terms = is_depthwise ? shape_span(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
-    bool fills_words = !is_depthwise || group_count(filters) % 4 == 0;
-    return (terms.value > 2 && fills_words) || target->products_per_lane < 2;
+    sym terms = kind->is_depthwise ? shape_span(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
+    bool fills_words = !kind->is_depthwise || kind->groups % 4 == 0;
+    return (sym_range_of(terms).max > 2 && fills_words) || !multiplies_pairs(kind->target);
 }
 
-/* The stored bytes of filters, and the zero point that is subtracted from them. */
-static offset_bytes as_offset_filters(ir_node *node)
+/* In int16. Bytes with one zero point widen after their views, so that packing can do it. */
+static ir_node *widened_bytes(ir_node *right)
 {
-    if (only_moves(node)) {
-        offset_bytes inner = as_offset_filters(node->operands[0]);
-        return move_with_parameter(node, &inner.bytes, &inner.offset) ? inner : (offset_bytes){0};
-    }
-    if (node->op != IR_SUB || !casts_integers(node->operands[0]) ||
-        dg_dtype_size(node->operands[0]->operands[0]->dtype) > 1)
-        return (offset_bytes){0};
-    return (offset_bytes){node->operands[0]->operands[0], as_one_number(node->operands[1])};
+    offset_bytes b = quantised_bytes(right, DG_INT8, DG_UINT8);
+    if (!b.bytes || b.offset->shape.rank > 0)
+        return quantised_narrowed(right, DG_INT16);
+    return ir_binary(IR_SUB, ir_cast(b.bytes, DG_INT16), ir_cast(b.offset, DG_INT16));
 }
 
-/* For weights whose zero point takes them beyond a byte: multiplies their bytes, and subtracts the
- * zero point times each window's sum. Or NULL. */
-static ir_node *product_of_offset_filters(const codegen_target *target, ir_node *windows,
-                                          ir_node *filters)
+/* NULL if the target gains nothing. Only known filters can rule out that pmaddubsw saturates. */
+static ir_node *exact_sums(const product *kind, ir_node *left, ir_node *filters)
 {
-    offset_bytes b = as_offset_filters(filters);
-    ir_node *offset = b.bytes ? scale_of_outputs(b.offset) : NULL;
-    if (!offset)
-        return NULL;
-    offset = ir_binary(IR_SUB, offset,
-                       ir_int(offset->graph, DG_INT32, dtype_min(b.bytes->dtype) - INT8_MIN));
-    if (is_all_zeros(offset))
-        return product_of_bytes(target, windows, b.bytes);
-    shape column = filters->shape;
-    sym *outputs = &column.sizes[column.rank - 1];
-    bool is_wide = outputs->value >= (int64_t)MIN_OFFSET_VECTORS * target_lanes(target);
+    bool is_known = is_prepacked(kind, filters);
+    bool has_bytes = (is_known ? target_multiplies_bytes : has_dot_products)(kind->target);
     ir_node *sums =
-        is_wide && group_count(filters) == 1 ? product_of_bytes(target, windows, b.bytes) : NULL;
-    if (!sums)
-        return NULL;
-    *outputs = sym_const(1);
-    size_t count = (size_t)shape_numel(&column).value;
-    ir_node *ones = ir_constant(offset->graph, DG_INT8, &column,
-                                memset(ARENA_ARRAY(scratch(), int8_t, count), 1, count), NULL);
-    ir_node *totals = ir_broadcast(product_of_bytes(target, windows, ones), &sums->shape);
-    return ir_binary(IR_SUB, sums, ir_binary(IR_MUL, totals, ir_broadcast(offset, &sums->shape)));
+        has_bytes && gains_from_bytes(kind, filters) ? sums_in_bytes(kind, left, filters) : NULL;
+    if (sums || !(is_known || multiplies_pairs(kind->target)))
+        return sums;
+    dg_dtype stored = is_known && quantised_fits(filters, DG_INT8) ? DG_INT8 : DG_INT16;
+    ir_node *right = is_known || kind->is_convolution
+                         ? quantised_narrowed(filters, stored)
+                         : widened_bytes(in_all_batches(left, filters));
+    return sums_of_products(kind, quantised_narrowed(left, DG_INT16), right);
 }
 
-static ir_node *exact_sums(const codegen_target *target, ir_node *windows, ir_node *filters)
+/* A float sum does not wrap, so the integer sum that replaces it must not either. */
+static bool sums_fit(const product *kind, const ir_node *left, const ir_node *filters)
 {
-    bool is_int8 = fits(range_of(filters, MAX_STEPS), DG_INT8);
-    bool suits_bytes = target_multiplies_bytes(target) && gains_from_bytes(target, filters);
-    ir_node *sums = NULL;
-    if (suits_bytes && is_int8)
-        sums = product_of_bytes(target, windows, narrowed(filters, DG_INT8, MAX_STEPS));
-    else if (suits_bytes && has_dot_products(target))
-        sums = product_of_offset_filters(target, windows, filters);
-    return sums ? sums
-                : sums_of_products(narrowed(windows, DG_INT16, MAX_STEPS),
-                                   narrowed(filters, is_int8 ? DG_INT8 : DG_INT16, MAX_STEPS));
+    sym depth = shape_span(&filters->shape, kind->first_summed, filters->shape.rank - 1);
+    return sym_range_of(depth).max <=
+           INT32_MAX / quantised_magnitude(left) / quantised_magnitude(filters);
 }
 
-ir_node *product_of_integers(const codegen_target *target, ir_node *left, ir_node *weights)
+static ir_node *product_of_integers(const product *kind, ir_node *left, ir_node *filters)
 {
-    if (weights->origin != IR_FROM_CONSTANTS || !is_quantised(left) || !is_quantised(weights))
+    if (!is_quantised(left) || !is_quantised(filters))
         return NULL;
-    quantised a = take_apart(left);
-    quantised b = take_apart(weights);
+    quantised a = quantised_take_apart(left);
+    quantised b = quantised_take_apart(filters);
     if (!a.values || !b.values || !is_quantised(a.values) || !is_quantised(b.values))
         return NULL;
-    ir_node *by_output = b.scale ? scale_of_outputs(b.scale) : NULL;
-    if (a.scale && (a.scale->shape.rank > 0 || !by_output || !sums_fit(a.values, b.values)))
-        return NULL;
-    ir_node *sums = exact_sums(target, a.values, b.values);
     if (!a.scale)
-        return sums;
-    ir_node *scaled = ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), a.scale);
-    return ir_binary(IR_MUL, scaled, ir_broadcast(by_output, &sums->shape));
+        return exact_sums(kind, a.values, b.values);
+    /* Without dot products, such a layer is quicker in floats, whose tiles slide. */
+    if (kind->is_depthwise && b.scale->shape.rank > 0 && !has_dot_products(kind->target))
+        return NULL;
+    ir_node *by_row = of_rows(kind, a.scale);
+    ir_node *by_output = of_outputs(kind, b.scale);
+    ir_node *sums = by_row && by_output && sums_fit(kind, a.values, b.values)
+                        ? exact_sums(kind, a.values, b.values)
+                        : NULL;
+    if (!sums)
+        return NULL;
+    ir_node *scaled =
+        ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), ir_broadcast(by_row, &sums->shape));
+    return ir_binary(IR_MUL, scaled,
+                     ir_broadcast(kind->groups > 1 ? folded(by_output) : by_output, &sums->shape));
+}
+
+ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows, ir_node *filters)
+{
+    const shape *bank = &filters->shape;
+    int64_t groups = bank->sizes[0].value;
+    bool is_depthwise = groups > 1 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1);
+    product kind = {target, true, is_depthwise, groups, .first_summed = 1, .left_axes = UINT32_MAX};
+    return product_of_integers(&kind, windows, filters);
+}
+
+ir_node *matmul_of_integers(const codegen_target *target, ir_node *left, ir_node *right)
+{
+    if (target->products_per_lane == 0 || shape_is_empty(&left->shape) ||
+        shape_is_empty(&right->shape) || shape_is_empty(&windows_take_apart(left).source->shape))
+        return NULL;
+    int batch_axes = right->shape.rank - 2;
+    bool is_thin = needs_expanding(ir_matmul(left, right));
+    if (node_repeats_along(right, 0, batch_axes))
+        right = ir_squeeze(right, (1U << batch_axes) - 1);
+    product kind = {target, .groups = 1, .first_summed = right->shape.rank - 2,
+                    .left_axes = 1U << (batch_axes + 1)};
+    /* A product with a vector is a reduction, which reads the matrix once and packs nothing. */
+    return is_thin && !is_prepacked(&kind, right) ? NULL : product_of_integers(&kind, left, right);
 }

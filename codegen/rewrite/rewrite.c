@@ -5,6 +5,7 @@
 #include "codegen/rewrite/rewrite.h"
 
 #include "base/error.h"
+#include "codegen/rewrite/quantised.h"
 #include "ir/axes.h"
 
 /* What a node of the old graph has become. */
@@ -150,17 +151,21 @@ static arranged arrange_convolution(const rewriter *out, const ir_node *old)
     ir_node *filters = restored(out, old->operands[1]);
     ir_node *direct = NULL;
     if (out->target->convolves && convolution_can_be_direct(windows, filters)) {
-        direct = product_of_integers(out->target, windows, filters);
-        if (!direct &&
-            convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]))
+        bool gains =
+            convolution_gains_from_direct(windows, filters, out->feeds_convolution[old->id]);
+        /* A matmul would pack constants in each call, and has no dot product for depthwise ones. */
+        if (gains || filters->origin == IR_FROM_CONSTANTS || !sym_is(filters->shape.sizes[0], 1))
+            direct = convolution_of_integers(out->target, windows, filters);
+        if (!direct && gains)
             direct = convolution_direct(windows, filters, old->dtype);
     }
     if (direct)
         return (arranged){direct, old->shape.rank - 1};
     if (out->target->multiplies_halves)
         windows = convolution_pad_as_halves(windows);
-    return (arranged){
-        convolution_as_matmul(ir_cast(windows, old->dtype), ir_cast(filters, old->dtype)), -1};
+    return (arranged){convolution_as_matmul(out->target, ir_cast(windows, old->dtype),
+                                            ir_cast(filters, old->dtype)),
+                      -1};
 }
 
 static bool multiplies_integers(const codegen_target *target, const ir_node *node)
@@ -169,18 +174,10 @@ static bool multiplies_integers(const codegen_target *target, const ir_node *nod
            is_quantised(node->operands[1]) && is_quantised(node->operands[0]);
 }
 
-/* The right operand must be one matrix for all batches. */
 static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
 {
-    ir_node *left = restored(out, old->operands[0]);
-    ir_node *right = restored(out, old->operands[1]);
-    int batch_axes = right->shape.rank - 2;
-    if (!node_repeats_along(right, 0, batch_axes))
-        return as_it_was(out, old);
-    ir_node *matrix = ir_squeeze(right, (1U << batch_axes) - 1);
-    ir_node *node = convolution_can_be_direct(left, matrix)
-                        ? product_of_integers(out->target, left, matrix)
-                        : NULL;
+    ir_node **operands = restored_operands(out, old);
+    ir_node *node = matmul_of_integers(out->target, operands[0], operands[1]);
     return node ? (arranged){node, -1} : as_it_was(out, old);
 }
 

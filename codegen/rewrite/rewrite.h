@@ -43,7 +43,7 @@ ir_node *expanded(ir_node *node);
 
 /* A convolution's value, as a direct one or as a matmul. */
 ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype);
-ir_node *convolution_as_matmul(ir_node *windows, ir_node *filters);
+ir_node *convolution_as_matmul(const codegen_target *target, ir_node *windows, ir_node *filters);
 
 /* The same windows, but halves that are widened and then padded with zeros are padded first. */
 ir_node *convolution_pad_as_halves(ir_node *windows);
@@ -57,11 +57,9 @@ bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, boo
 /* The pad with one axis moved to the end, as it is in `source`. */
 ir_node *pad_with_axis_last(const ir_node *pad, int axis, ir_node *source, ir_node *fill);
 
-/* Whether the node's values are known to fit 16 bits, or are such values times a scale. */
-bool is_quantised(const ir_node *node);
-
-/* A product in 8 or 16 bits; NULL unless both operands are quantised and the weights are constant.
- * The weights are a convolution's filters, or a matrix. */
-ir_node *product_of_integers(const codegen_target *target, ir_node *left, ir_node *weights);
+/* Products in 8 or 16 bits; NULL unless both operands are quantised and the target gains. The
+ * convolution must be one that can be direct. */
+ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows, ir_node *filters);
+ir_node *matmul_of_integers(const codegen_target *target, ir_node *left, ir_node *right);
 
 #endif

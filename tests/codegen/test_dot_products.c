@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "codegen/state.h"
 #include "frontend/ops/layers/sliding.h"
+#include "tests/codegen/layers.h"
 #include "tests/codegen/quantised.h"
 #include "tests/emulated/avx_vnni.h"
 
@@ -17,7 +18,8 @@ WRAPPED(const char *, rt_cpu_missing_feature, const char *needs)
     return missing && strcmp(missing, "avxvnni") == 0 ? NULL : missing;
 }
 
-static void expect(trial *test, const char *instruction, const int64_t *sizes)
+/* Returns whether the code can run. */
+static bool expect(trial *test, const char *instruction, const int64_t *sizes)
 {
     const codegen_target *target = &test->context->target;
     const char *listing = trial_listing(test, "s");
@@ -26,8 +28,10 @@ static void expect(trial *test, const char *instruction, const int64_t *sizes)
     bool has_runner = getenv("DIMGUARD_TEST_TARGET") != NULL;
     test->has_one_thread = !target->runs_here && !has_runner &&
                            strcmp(target->machine.features, "+avxvnni") == 0 && avx_vnni_emulate();
-    if (target->runs_here || test->has_one_thread || (has_runner && !target->is_native))
+    bool runs = target->runs_here || test->has_one_thread || (has_runner && !target->is_native);
+    if (runs)
         trial_check(test, sizes);
+    return runs;
 }
 
 /* Filters from -largest to largest - 1, which take both ends often. */
@@ -45,7 +49,7 @@ static ir_node *any_filters(trial *test, const shape *sizes, int largest)
     return ir_cast(ir_constant(test->graph, dtype, sizes, elements, NULL), DG_INT32);
 }
 
-/* The padding stands for the zero point. */
+/* The padding stands for the zero point. Float filters take dequantised images. */
 static void add_convolution(trial *test, dg_dtype dtype, ir_node *filters, sym width,
                             int64_t stride)
 {
@@ -54,6 +58,8 @@ static void add_convolution(trial *test, dg_dtype dtype, ir_node *filters, sym w
     ir_node *x = ir_input(test->graph, dtype, SIZES(N(1), sym_mul(bank[0], bank[3]), N(3), width));
     ir_node *zero_point = ir_input(test->graph, dtype, &(shape){0});
     x = ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
+    if (filters->dtype == DG_FLOAT32)
+        x = with_number(IR_MUL, ir_cast(x, DG_FLOAT32), 0.25);
     const shape *ones = SIZES(N(1), N(1));
     sliding slide = {*SIZES(bank[1], bank[2]), *SIZES(N(1), N(stride)), *ones, .before = *ones,
                      .after = *ones};
@@ -160,6 +166,224 @@ TEST(weights_with_zero_points_stay_bytes)
     trial_each_seed(4, check_zero_points);
 }
 
+/* What multiplies bytes whose values are not known. neoverse-v1 may take sdot or usdot. */
+#define USUAL_VARYING_CASES 5
+static const struct {
+    const char *target;
+    const char *instruction;
+} varying_cases[] = {{"x86-64-v3", "vpmaddwd\t"}, {"alderlake", "vpdpbusd\t"},
+                     {"neoverse-n1", "\tsdot\t"}, {"neoverse-v1", "sdot\t"},
+                     {"znver4", "vpdpbusd\t"},    {"x86-64", "pmaddwd\t"}};
+
+static trial *varying_trial(int seed)
+{
+    trial *test = trial_new(trial_context(varying_cases[seed % COUNT_OF(varying_cases)].target));
+    test->random = (rng){(uint64_t)seed};
+    test->label = arena_format(scratch(), "seed %d", seed);
+    test->fill = fill_extremes;
+    /* Each emulated instruction costs a signal. */
+    test->runs_once = !test->context->target.runs_here && !getenv("DIMGUARD_SEEDS");
+    return test;
+}
+
+static const char *varying_instruction(int seed)
+{
+    return varying_cases[seed % COUNT_OF(varying_cases)].instruction;
+}
+
+static bool one_in(trial *test, int count)
+{
+    return rng_between(&test->random, 1, count) == 1;
+}
+
+static ir_node *input_bytes(trial *test, dg_dtype dtype, const shape *sizes)
+{
+    return ir_cast(ir_input(test->graph, dtype, sizes), DG_INT32);
+}
+
+/* Bytes with no zero point, with one, or with one for each index along the axis. */
+static ir_node *centred_bytes(trial *test, const shape *sizes, int axis, bool is_constant)
+{
+    dg_dtype dtype = one_in(test, 2) ? DG_INT8 : DG_UINT8;
+    ir_node *x = (is_constant ? any_bytes : input_bytes)(test, dtype, sizes);
+    if (one_in(test, 5))
+        return x;
+    shape points = *sizes;
+    for (int other = 0; other < points.rank; other++)
+        points.sizes[other] = other == axis ? points.sizes[axis] : N(1);
+    if (one_in(test, 2))
+        points.rank = 0;
+    return ir_binary(
+        IR_SUB, x,
+        (is_constant && !one_in(test, 4) ? any_bytes : input_bytes)(test, dtype, &points));
+}
+
+/* [2, 3, rows, columns], perhaps transposed, sliced or broadcast. Its zero point is mostly constant
+ * along the depth. */
+static ir_node *any_matrices(trial *test, sym rows, sym columns, int depth_axis)
+{
+    bool is_transposed = one_in(test, 2);
+    shape sizes = *SIZES(N(one_in(test, 3) ? 1 : 2), N(one_in(test, 3) ? 1 : 3),
+                         is_transposed ? columns : rows, is_transposed ? rows : columns);
+    sym length = sizes.sizes[3];
+    int64_t skipped = one_in(test, 4) ? 3 : 0;
+    sizes.sizes[3] = sym_offset(length, skipped);
+    bool is_on_depth = test->context->target.products_per_lane < 2 && one_in(test, 6);
+    int axis = is_transposed != is_on_depth ? depth_axis : 5 - depth_axis;
+    ir_node *x = centred_bytes(test, &sizes, axis, shape_is_fixed(&sizes) && one_in(test, 4));
+    x = ir_slice(x, 3, N(skipped), length, N(1));
+    return ir_broadcast(is_transposed ? ir_move_axis(x, 3, 2) : x,
+                        SIZES(N(2), N(3), rows, columns));
+}
+
+static void check_varying_matmul(codegen_context *context, int seed)
+{
+    (void)context;
+    trial *test = varying_trial(seed);
+    sym dims[3];
+    for (int i = 0; i < 3; i++) {
+        dims[i] = trial_dim(test, (const char *[]){"m", "k", "n"}[i], 0, 999);
+        if (i > 0 && one_in(test, 2))
+            dims[i] = N(one_in(test, 2) ? 64 : 67);
+    }
+    ir_node *left = any_matrices(test, dims[0], dims[1], 3);
+    trial_output(test, ir_matmul(left, any_matrices(test, dims[1], dims[2], 2)));
+    if (!expect(test, varying_instruction(seed), VALUES(7, 38, 21)))
+        return;
+    static const int64_t sizes[][3] = {{1, 1, 1}, {2, 0, 3}, {0, 5, 3}, {3, 5, 0}, {1, 37, 70}};
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        trial_check(test, sizes[i]);
+}
+
+TEST(matmuls_pack_bytes_that_vary)
+{
+    trial_each_seed(USUAL_VARYING_CASES, check_varying_matmul);
+}
+
+/* The rows are made signed and summed in the matmul's own kernel, and lie 11 bytes apart there. */
+TEST(rows_that_start_within_a_word_are_copied)
+{
+    trial *test = varying_trial(2);
+    ir_node *left = input_bytes(test, DG_UINT8, SIZES(N(2), N(3), N(11)));
+    ir_node *right = input_bytes(test, DG_UINT8, SIZES(N(2), N(8), N(4)));
+    trial_output(test, ir_matmul(ir_slice(left, 2, N(0), N(8), N(1)), right));
+    (void)expect(test, "\tsdot\t", NULL);
+}
+
+/* Groups, and the inputs and outputs of each. */
+static const int64_t byte_layers[][3] = {{44, 1, 1}, {1, 7, 37}, {3, 6, 5}, {19, 1, 1},
+                                         {1, 3, 64}, {4, 1, 2},  {1, 8, 3}};
+
+/* Filters as a model stores them, with the outputs of all groups on their first axis. */
+static ir_node *in_groups(ir_node *filters, int64_t groups)
+{
+    const sym *stored = filters->shape.sizes;
+    filters = ir_reshape(
+        filters, SIZES(N(groups), N(stored[0].value / groups), stored[1], stored[2], stored[3]));
+    return ir_permute(filters, (const int[]){0, 3, 4, 2, 1});
+}
+
+static void check_offset_filters(codegen_context *context, int seed)
+{
+    (void)context;
+    trial *test = varying_trial(seed);
+    const int64_t *layer = byte_layers[seed % COUNT_OF(byte_layers)];
+    bool is_on_arm = test->context->target.has_signed_byte_dots;
+    bool is_constant = is_on_arm && seed / COUNT_OF(varying_cases) % 2 == 0;
+    sym width = trial_dim(test, "w", 1, 99);
+    sym height = trial_dim(test, "h", 1, 3);
+    if (is_constant || layer[1] == 1 || !one_in(test, 4))
+        height = N(rng_between(&test->random, 1, 3));
+    const shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), height, N(3));
+    ir_node *filters = centred_bytes(test, sizes, 0, is_constant);
+    add_convolution(test, one_in(test, 2) ? DG_INT8 : DG_UINT8, in_groups(filters, layer[0]),
+                    one_in(test, 4) ? N(1) : width, 1);
+    /* With VNNI, pairs spare narrow and grouped layers a second product. */
+    bool may_take_pairs = test->context->target.has_byte_dots && !is_on_arm;
+    (void)expect(test, may_take_pairs ? "vpdp" : varying_instruction(seed), VALUES(6, 2));
+}
+
+TEST(filters_may_be_inputs_and_have_any_zero_points)
+{
+    trial_each_seed(USUAL_VARYING_CASES, check_offset_filters);
+}
+
+/* Scales that are powers of two keep small sums exact in floats too. */
+static ir_node *scaled(trial *test, ir_node *x, int axis)
+{
+    shape sizes = x->shape;
+    for (int other = 0; other < sizes.rank; other++)
+        sizes.sizes[other] = other == axis ? sizes.sizes[axis] : N(1);
+    ir_node *choice = ir_input(test->graph, DG_BOOL, &sizes);
+    ir_node *scale = ir_select(choice, ir_float(test->graph, DG_FLOAT32, 0.5),
+                               ir_float(test->graph, DG_FLOAT32, -2));
+    return ir_binary(IR_MUL, ir_cast(x, DG_FLOAT32), scale);
+}
+
+/* Only a scale that is the same throughout each sum can be applied after it. */
+TEST(dequantised_filters_in_groups_may_have_a_scale_for_each_output)
+{
+    for (int i = 0; i < 3; i++) {
+        trial *test = varying_trial(i == 0 ? 1 : 2);
+        const int64_t *layer = byte_layers[i == 0 ? 0 : 2];
+        const shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), N(2), N(3));
+        ir_node *filters = scaled(test, any_bytes(test, DG_INT8, sizes), i / 2);
+        add_convolution(test, DG_UINT8, in_groups(filters, layer[0]), N(2), 1);
+        test->tolerance = 0;
+        if (i < 2)
+            (void)expect(test, varying_instruction(i + 1), NULL);
+        else
+            assert_null(strstr(trial_listing(test, "s"), "sdot"));
+    }
+}
+
+/* Whole weights of at most 255 stand for quantised probabilities. */
+static void check_attention(codegen_context *context, int seed)
+{
+    (void)context;
+    trial *test = varying_trial(++seed);
+    sym keys = trial_dim(test, "keys", 1, 999);
+    ir_node *q = scaled(test, centred_bytes(test, SIZES(N(2), N(3), N(12)), 1, false), 1);
+    ir_node *k = scaled(test, centred_bytes(test, SIZES(N(2), keys, N(12)), 1, false), 1);
+    ir_node *v = scaled(test, centred_bytes(test, SIZES(N(2), keys, N(12)), 2, false), 2);
+    ir_node *scores = ir_matmul(q, ir_move_axis(k, 2, 1));
+    ir_node *shifted = ir_binary(IR_SUB, ir_reduce(IR_MAX, scores, 1U << 2), scores);
+    ir_node *weights = ir_cast(with_number(IR_MUL, shifted, 0x1p-10), DG_UINT8);
+    weights = ir_cast(ir_cast(weights, DG_INT32), DG_FLOAT32);
+    trial_output(test, ir_matmul(with_number(IR_MUL, weights, 0x1p-8), v));
+    test->tolerance = 0;
+    (void)expect(test, varying_instruction(seed), VALUES(21));
+    assert_contains(trial_launches(test), "attention");
+    assert_null(strstr(trial_launches(test), "matmul"));
+}
+
+TEST(both_products_of_quantised_attention_share_a_kernel)
+{
+    trial_each_seed(1, check_attention);
+}
+
+static void fill_largest(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
+{
+    (void)random;
+    (void)input;
+    (void)place;
+    *(uint8_t *)element = (uint8_t)(dtype == DG_UINT8 ? UINT8_MAX : INT8_MIN);
+}
+
+/* The depth also spans several blocks. */
+TEST(long_sums_wrap)
+{
+    trial *test = trial_new(NULL);
+    sym depth = N(66001);
+    test->fill = fill_largest;
+    test->runs_once = true;
+    ir_node *left = input_bytes(test, DG_UINT8, SIZES(N(1), depth));
+    ir_node *right = input_bytes(test, DG_INT8, SIZES(N(2), depth));
+    trial_output(test, ir_matmul(left, ir_move_axis(right, 1, 0)));
+    trial_compile(test);
+    trial_check(test, NULL);
+}
+
 /* Every fourth has a magnitude of 127, so rounding loses nothing. */
 static void fill_bytes(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
 {
@@ -200,6 +424,12 @@ int main(void)
             dense_and_grouped_convolutions_take_the_instruction_that_suits_their_bytes),
         cmocka_unit_test(depthwise_convolutions_multiply_several_taps_in_a_lane),
         cmocka_unit_test(weights_with_zero_points_stay_bytes),
+        cmocka_unit_test(matmuls_pack_bytes_that_vary),
+        cmocka_unit_test(rows_that_start_within_a_word_are_copied),
+        cmocka_unit_test(filters_may_be_inputs_and_have_any_zero_points),
+        cmocka_unit_test(dequantised_filters_in_groups_may_have_a_scale_for_each_output),
+        cmocka_unit_test(both_products_of_quantised_attention_share_a_kernel),
+        cmocka_unit_test(long_sums_wrap),
         cmocka_unit_test(weights_in_blocks_multiply_rounded_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
