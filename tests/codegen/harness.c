@@ -215,6 +215,16 @@ static bool is_emulated(const trial *test)
     return emulated_target() && !test->context->target.runs_here;
 }
 
+bool trial_can_run(const trial *test)
+{
+    const codegen_target *target = &test->context->target;
+    if (!is_emulated(test))
+        return target->runs_here;
+    codegen_target emulated = cpu_target_find(scratch(), emulated_target());
+    return strcmp(target->machine.triple, emulated.machine.triple) == 0 &&
+           target->vector_bytes == emulated.vector_bytes;
+}
+
 static void run_emulated(const trial *test, const rt_call *call)
 {
     const char *folder = temporary_folder();

@@ -51,6 +51,10 @@ const char *trial_listing(trial *test, const char *ending);
 /* The kinds of the kernels launched, in order, such as "map matmul rows". */
 const char *trial_launches(const trial *test);
 
+/* On this machine, or in the runner, which takes every target with the architecture and the vectors
+ * of DIMGUARD_TEST_TARGET. */
+bool trial_can_run(const trial *test);
+
 /* Runs the program once on given inputs. The outputs are the scratch arena's. */
 rt_tensor *trial_run(const trial *test, const int64_t *sizes, const void *const *inputs);
 

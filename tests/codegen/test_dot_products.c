@@ -28,7 +28,7 @@ static bool expect(trial *test, const char *instruction, const int64_t *sizes)
     bool has_runner = getenv("DIMGUARD_TEST_TARGET") != NULL;
     test->has_one_thread = !target->runs_here && !has_runner &&
                            strcmp(target->machine.features, "+avxvnni") == 0 && avx_vnni_emulate();
-    bool runs = target->runs_here || test->has_one_thread || (has_runner && !target->is_native);
+    bool runs = test->has_one_thread || trial_can_run(test);
     if (runs)
         trial_check(test, sizes);
     return runs;
