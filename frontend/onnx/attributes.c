@@ -1,4 +1,4 @@
-/* Reads a node's attributes. A writer may leave out a value that is 0 or empty. */
+/* Reads a node's attributes. A protobuf writer may omit a value that is 0 or empty. */
 #include "frontend/onnx/translate.h"
 
 #include <inttypes.h>
@@ -95,7 +95,7 @@ int choice_attribute(const onnx_call *call, const char *name, const char *choice
 shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise)
 {
     sym_vec values;
-    given_ints(call, name, -1, &values);
+    optional_ints(call, name, -1, &values);
     return values.count == 0 ? repeated(count, otherwise)
                              : shape_of(count, counted_ints(call, name, -1, count).items);
 }

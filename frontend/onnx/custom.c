@@ -12,21 +12,22 @@ static const dg_op *op_of(const onnx_node *node)
                                    *node->overload ? "." : "", node->overload));
 }
 
-/* A writer may leave out a single value that is 0 or empty. */
-static dg_value boxed_item(const onnx_call *call, const onnx_attribute *given, int item,
+/* Boxes one item of the attribute as the schema's type `base`. A protobuf writer may omit a scalar
+ * that is 0 or empty. */
+static dg_value boxed_item(const onnx_call *call, const onnx_attribute *attribute, int item,
                            schema_base base)
 {
-    if (given->type == ATTRIBUTE_FLOAT || given->type == ATTRIBUTE_FLOATS)
-        return dg_box_float(item < given->floats.count ? given->floats.items[item] : 0);
-    if (given->type == ATTRIBUTE_STRING || given->type == ATTRIBUTE_STRINGS)
-        return dg_box_string(item < given->strings.count ? given->strings.items[item] : "");
-    if (given->type == ATTRIBUTE_TENSOR && given->tensor)
-        return dg_box_tensor(onnx_tensor_value(given->tensor));
-    if (given->type != ATTRIBUTE_INT && given->type != ATTRIBUTE_INTS)
+    if (attribute->type == ATTRIBUTE_FLOAT || attribute->type == ATTRIBUTE_FLOATS)
+        return dg_box_float(item < attribute->floats.count ? attribute->floats.items[item] : 0);
+    if (attribute->type == ATTRIBUTE_STRING || attribute->type == ATTRIBUTE_STRINGS)
+        return dg_box_string(item < attribute->strings.count ? attribute->strings.items[item] : "");
+    if (attribute->type == ATTRIBUTE_TENSOR && attribute->tensor)
+        return dg_box_tensor(onnx_tensor_value(attribute->tensor));
+    if (attribute->type != ATTRIBUTE_INT && attribute->type != ATTRIBUTE_INTS)
         refuse(call,
                "an attribute %s that is no number, string, tensor or list of numbers or strings",
-               given->name);
-    int64_t value = item < given->ints.count ? given->ints.items[item] : 0;
+               attribute->name);
+    int64_t value = item < attribute->ints.count ? attribute->ints.items[item] : 0;
     dg_dtype dtype = DG_FLOAT32;
     if (base == SCHEMA_DTYPE && !onnx_dtype(value, &dtype))
         refuse(call, "the %s", onnx_type_text(value));
@@ -35,18 +36,18 @@ static dg_value boxed_item(const onnx_call *call, const onnx_attribute *given, i
     return dg_box_int(base == SCHEMA_DTYPE ? dtype : value);
 }
 
-static dg_value boxed_attribute(const onnx_call *call, const onnx_attribute *given,
+static dg_value boxed_attribute(const onnx_call *call, const onnx_attribute *attribute,
                                 schema_base base)
 {
-    int count = given->type == ATTRIBUTE_FLOATS    ? given->floats.count
-                : given->type == ATTRIBUTE_INTS    ? given->ints.count
-                : given->type == ATTRIBUTE_STRINGS ? given->strings.count
-                                                   : -1;
+    int count = attribute->type == ATTRIBUTE_FLOATS    ? attribute->floats.count
+                : attribute->type == ATTRIBUTE_INTS    ? attribute->ints.count
+                : attribute->type == ATTRIBUTE_STRINGS ? attribute->strings.count
+                                                       : -1;
     if (count < 0)
-        return boxed_item(call, given, 0, base);
+        return boxed_item(call, attribute, 0, base);
     dg_value *items = ARENA_ARRAY(scratch(), dg_value, count);
     for (int i = 0; i < count; i++)
-        items[i] = boxed_item(call, given, i, base);
+        items[i] = boxed_item(call, attribute, i, base);
     return dg_box_list(items, count);
 }
 

@@ -19,7 +19,7 @@ void external_parse_entry(wire_message message, external_ref *ref)
         ref->length = entry.value;
 }
 
-static bool is_written_inside(const char *location)
+static bool is_lexically_inside(const char *location)
 {
     return *location != '\0' && *location != '/' &&
            !strstr(arena_format(scratch(), "/%s/", location), "/../");
@@ -46,8 +46,9 @@ static bool lies_under(const char *real, const char *folder)
     return folder && strncmp(real, folder, length) == 0 && (length == 1 || real[length] == '/');
 }
 
-/* In the Hugging Face cache the model is a symbolic link too. The real files are in
- * CACHE/REPOSITORY/blobs, or in CACHE/blobs/PREFIX if repositories may share them. */
+/* Whether the resolved path is in the same store as the resolved model. In the Hugging Face cache
+ * the model is a symbolic link too. The real files are in CACHE/REPOSITORY/blobs, or in
+ * CACHE/blobs/PREFIX if repositories may share them. */
 static bool lies_with_real_model(const char *real, const char *model)
 {
     const char *real_model = real_path(model);
@@ -79,7 +80,7 @@ static void expect_inside(const onnx_file *file, const char *tensor, const char 
 
 static file_bytes external_file(onnx_file *file, const char *tensor, const char *location)
 {
-    if (!is_written_inside(location))
+    if (!is_lexically_inside(location))
         wire_fail(file->path, "the data of '%s' lies at '%s', which is not inside its folder",
                   tensor, location);
     void **known = map_at_string(file->arena, &file->external_files, location);

@@ -13,7 +13,7 @@ typedef struct onnx_scope {
     dg_tensors outer_values;
     const onnx_call *caller; /* The node that called the enclosing function, or NULL. */
     int depth;
-    int *nodes_left;
+    int *nodes_left; /* The node budget, which all scopes of one run share. */
 } onnx_scope;
 
 static void define(onnx_scope *scope, const char *name, dg_tensor *value)
@@ -35,7 +35,7 @@ static dg_tensor *look_up(onnx_scope *scope, const char *name)
     return value;
 }
 
-static const onnx_attribute *named(const onnx_attribute_vec *attributes, const char *name)
+static const onnx_attribute *attribute_named(const onnx_attribute_vec *attributes, const char *name)
 {
     for (int i = 0; i < attributes->count; i++) {
         if (strcmp(attributes->items[i].name, name) == 0)
@@ -46,18 +46,18 @@ static const onnx_attribute *named(const onnx_attribute_vec *attributes, const c
 
 const onnx_attribute *onnx_find_attribute(const onnx_call *call, const char *name)
 {
-    const onnx_attribute *attribute = named(&call->node->attributes, name);
+    const onnx_attribute *attribute = attribute_named(&call->node->attributes, name);
     if (!attribute || !*attribute->reference)
         return attribute;
     const onnx_call *caller = call->scope->caller;
     if (!caller)
         raise_error(DG_ERROR_DAMAGED, "the attribute %s refers to a function, outside any", name);
-    const onnx_attribute *given = onnx_find_attribute(caller, attribute->reference);
-    if (!given)
-        given = named(&caller->node->function->defaults, attribute->reference);
-    if (given && given->graph)
+    const onnx_attribute *passed = onnx_find_attribute(caller, attribute->reference);
+    if (!passed)
+        passed = attribute_named(&caller->node->function->defaults, attribute->reference);
+    if (passed && passed->graph)
         raise_error(DG_ERROR_UNSUPPORTED, "passing a graph to a function is not supported");
-    return given;
+    return passed;
 }
 
 static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_count,
@@ -95,8 +95,9 @@ dg_tensors onnx_outer_values(const onnx_call *call, const onnx_graph *graph)
     return (dg_tensors){graph->outer_values.count, values};
 }
 
-void onnx_interpret_inner(const onnx_call *call, const onnx_graph *graph, dg_tensor *const *inputs,
-                          dg_tensor *const *outer_values, dg_tensor **outputs)
+void onnx_interpret_subgraph(const onnx_call *call, const onnx_graph *graph,
+                             dg_tensor *const *inputs, dg_tensor *const *outer_values,
+                             dg_tensor **outputs)
 {
     onnx_scope scope = scope_inside(call, graph);
     scope.outer_values = (dg_tensors){graph->outer_values.count, outer_values};
@@ -109,7 +110,7 @@ static void translate_widened(onnx_call *call)
 {
     dg_dtype dtype = input(call, 0)->dtype;
     for (int i = 0; i < call->input_count; i++) {
-        if (call->inputs[i] && !(i < MAX_CACHE_INPUTS && call->node->op->caches >> i & 1))
+        if (call->inputs[i] && !(i < MAX_CACHE_INPUTS && call->node->op->cache_input_bits >> i & 1))
             call->inputs[i] = widened(call->inputs[i]);
     }
     call->node->op->translate(call);
@@ -121,7 +122,7 @@ static void translate_widened(onnx_call *call)
 
 /* Limits the node count, since functions and unrolled loops can expand a small file without
  * bound. */
-static void count_step(const onnx_scope *scope)
+static void spend_node_budget(const onnx_scope *scope)
 {
     if (--*scope->nodes_left < 0)
         raise_error(DG_ERROR_LIMIT, "the model unrolls to more than %d nodes", ONNX_MAX_NODES);
@@ -134,7 +135,7 @@ static void run_node(onnx_scope *scope, const onnx_node *node)
     /* A function's nodes are shared by its callers, so errors name the caller. */
     if (!scope->caller)
         frame.where = node->where;
-    count_step(scope);
+    spend_node_budget(scope);
     onnx_call call = {.node = node,
                       .input_count = node->inputs.count,
                       .output_count = node->outputs.count,
@@ -171,7 +172,7 @@ static void run_graph(onnx_scope scope, dg_tensor *const *inputs, int input_coun
         raise_again();
     const onnx_graph *graph = scope.graph;
     scope.arena = scratch();
-    count_step(&scope);
+    spend_node_budget(&scope);
     for (int i = 0; i < scope.outer_values.count; i++)
         define(&scope, graph->outer_values.items[i], scope.outer_values.items[i]);
     for (int i = 0; i < input_count; i++)

@@ -15,7 +15,7 @@ static bool is_placeholder(const char *dim)
     return !*dim || strcmp(dim, "?") == 0 || strcmp(dim, "None") == 0 || strcmp(dim, "-1") == 0;
 }
 
-/* A port is an input or output of the graph. */
+/* Describes an input or output of the graph, and notes in the file if its type is unsupported. */
 static const dg_tensor_info *describe_port(onnx_file *file, const onnx_port *port)
 {
     dg_tensor_info *info = ARENA_NEW(file->arena, dg_tensor_info);
@@ -83,6 +83,7 @@ static void run_file(dg_tensor *const *inputs, dg_tensor **outputs, void *user)
     onnx_interpret(file, inputs, outputs);
 }
 
+/* As onnx_parse, but if the file is of another known format, the error says which. */
 static onnx_file *parse(model_files *files, const char *path)
 {
     CATCH(frame) {

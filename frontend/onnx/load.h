@@ -4,7 +4,7 @@
 
 #include <dimguard/model.h>
 
-/* The caller frees it. The flag is that of dg_load_options. */
+/* The caller frees the model. `options` must not be NULL. */
 dg_model *onnx_load(const char *path, const dg_load_options *options);
 
 #endif

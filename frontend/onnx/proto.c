@@ -49,6 +49,7 @@ enum {
 };
 
 enum {
+    /* Fields of AttributeProto. */
     VALUE_NAME = 1,
     VALUE_FLOAT = 2,
     VALUE_INT = 3,
@@ -245,8 +246,8 @@ static onnx_graph *parse_graph(onnx_file *file, wire_message message, int depth)
             VEC_PUSH(owner, &graph->nodes, parse_node(file, wire_inner(&field), depth));
         } else if (field.number == GRAPH_INITIALISER) {
             const onnx_tensor *tensor = onnx_parse_tensor(file, wire_inner(&field), true);
-            if (tensor->small_bits)
-                *map_at_string(owner, &file->small_integers, tensor->name) = (void *)tensor;
+            if (tensor->narrow_bits)
+                *map_at_string(owner, &file->narrow_weights, tensor->name) = (void *)tensor;
             *map_at_string(owner, &graph->initialisers, tensor->name) = (void *)tensor;
         } else if (field.number == GRAPH_INPUT) {
             VEC_PUSH(owner, &graph->inputs, parse_port(file, wire_inner(&field)));

@@ -1,4 +1,4 @@
-/* An ONNX file as plain structs. Their strings are never NULL. */
+/* An ONNX file as plain structs. Their strings are never NULL unless a comment says so. */
 #ifndef DIMGUARD_FRONTEND_ONNX_PROTO_H
 #define DIMGUARD_FRONTEND_ONNX_PROTO_H
 
@@ -8,7 +8,7 @@
 #include "frontend/onnx/wire.h"
 #include "frontend/tensor/tensor.h"
 
-/* How deep graphs may lie inside nodes, and functions inside functions. */
+/* The deepest nesting of subgraphs and function calls. */
 #define ONNX_MAX_NESTING 64
 #define ONNX_MAX_NODES 250000
 
@@ -18,7 +18,7 @@ typedef struct onnx_tensor {
     const char *name;
     int64_t type;    /* ONNX's number for the element type. */
     rt_tensor plain; /* Set only if that type is supported. */
-    int small_bits;  /* The width of a type that no dtype has, else 0. Its data is still packed. */
+    int narrow_bits; /* The width of a narrow type (see types.h), else 0. Data stays packed. */
 } onnx_tensor;
 
 /* Numbered as in the file. */
@@ -52,7 +52,7 @@ typedef struct onnx_node {
     const char *op_type;
     const char *domain; /* Empty for the default one. */
     const char *overload;
-    string_vec inputs; /* An empty name is an omitted one, here and in the next. */
+    string_vec inputs; /* An omitted input or output has an empty name. */
     string_vec outputs;
     onnx_attribute_vec attributes;
 
@@ -60,7 +60,7 @@ typedef struct onnx_node {
     int64_t opset;
     const struct onnx_op *op;
     const struct onnx_function *function;
-    int64_t narrow_type; /* The element type of its first input if that has `small_bits`, else 0. */
+    int64_t narrow_type; /* The ONNX type of its first input if that is a narrow weight, else 0. */
 
     bool scales_rows; /* Set by onnx_scale_rows: it quantises each row by a scale of its own. */
 } onnx_node;
@@ -72,7 +72,7 @@ typedef struct onnx_port {
     int64_t type;       /* 0 where unknown. */
     bool has_shape;
     int64_vec sizes; /* Negative where not fixed. */
-    string_vec dims;
+    string_vec dims; /* Each axis's symbolic name, or an empty string. */
 } onnx_port;
 
 typedef VEC(onnx_port) onnx_port_vec;
@@ -101,7 +101,7 @@ typedef struct onnx_file {
     arena *arena;         /* Holds these structs. */
     rt_buffer *weights;   /* Keeps every tensor's data alive. The arena has a reference. */
     arena *weights_arena; /* The arena of that buffer, so that tensors may outlive the model. */
-    model_files *files;   /* Reads them all. */
+    model_files *files;   /* Reads the model's file and its external data. */
     map external_files;   /* By location, each a file_bytes. */
     string_vec external_locations;
     int64_t ir_version;
@@ -112,18 +112,21 @@ typedef struct onnx_file {
     int node_count; /* Of all its graphs and functions. */
     int64_t weight_bytes;
     string_vec unsupported; /* Each op, attribute or type, once. */
-    map unsupported_names;
-    map small_integers; /* Each initialiser of any graph that has `small_bits`, by name. */
+    map unsupported_names;  /* The same, as a set. */
+    map narrow_weights;     /* By name, the initialisers of all graphs that have a narrow type. */
 } onnx_file;
 
-/* Reads the file into the owner of `files`, and gives its bytes. */
+/* Reads the file's bytes into `contents`, without parsing them. The result belongs to the arena
+ * `files->owner`. */
 onnx_file *onnx_open(model_files *files, const char *path, wire_message *contents);
 
 /* Reads a model, without touching the weights that it stores as raw bytes. */
 onnx_file *onnx_parse(model_files *files, const char *path);
 
+/* Parses a TensorProto. Only an initialiser may have a narrow type. */
 const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool is_initialiser);
 
+/* Adds to the file's `unsupported` list, and does not raise. */
 void onnx_note_unsupported(onnx_file *file, const char *what);
 
 /* A frozen tensor over the data. */

@@ -7,11 +7,11 @@
 
 typedef VEC(const onnx_node *) reader_vec;
 
-/* The users of each value in a graph. */
+/* The nodes that read each value in a graph. */
 typedef struct reader_index {
     const onnx_graph *graph;
     map readers;  /* From a value's name to a reader_vec. */
-    map escaping; /* The names of the graph's outputs and of the values that subgraphs capture. */
+    map escaping; /* The names of the graph's outputs and of its subgraphs' outer values. */
     /* The nodes known to work with a per-row scale from the quantisation being checked. */
     map accepted;
 } reader_index;
@@ -54,7 +54,8 @@ static bool has_matrix_weight(const reader_index *index, const onnx_node *matmul
     return weight && weight->plain.rank == 2;
 }
 
-/* Cast(MatMulInteger(...)) * (scale * the weight's scale), as quantisers write it. */
+/* Matches Cast(MatMulInteger(...)) * (scale * the weight's scale), as quantisers write it, and
+ * accepts the Mul that reads `scale`. */
 static bool accept_scaled_matmul(reader_index *index, const onnx_node *matmul, const char *scale)
 {
     const onnx_node *cast = only_reader(index, matmul, "Cast");

@@ -3,8 +3,8 @@
 
 #include "frontend/onnx/proto.h"
 
-/* Has each dynamic quantisation that only feeds matmuls take a scale for each row of its matrix, in
- * place of one for the whole tensor. */
+/* Sets `scales_rows` on each dynamic quantisation whose readers, such as matmuls, accept a scale
+ * for each row instead of one for the whole tensor. */
 void onnx_scale_rows(onnx_file *file);
 
 #endif

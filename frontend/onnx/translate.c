@@ -83,7 +83,7 @@ sym input_int(const onnx_call *call, int index)
     return scalar_int(integer_input(call, index));
 }
 
-bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values)
+bool optional_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values)
 {
     const onnx_attribute *listed =
         attribute ? typed_attribute(call, attribute, ATTRIBUTE_INTS) : NULL;
@@ -98,7 +98,7 @@ bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec
 sym_vec required_ints(const onnx_call *call, const char *attribute, int index)
 {
     sym_vec values;
-    if (!given_ints(call, attribute, index, &values))
+    if (!optional_ints(call, attribute, index, &values))
         malformed(call, "lacks its %s",
                   attribute ? attribute : arena_format(scratch(), "input %d", index));
     return values;
@@ -134,23 +134,24 @@ int specialised_axis(sym axis, int rank)
     return tensor_wrap_axis(sym_specialize(axis, "it is an axis"), rank);
 }
 
-bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes)
+bool optional_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes)
 {
     require_count(call, index, 0, rank);
     sym_vec values;
-    bool is_given = given_ints(call, attribute, index, &values);
+    bool is_present = optional_ints(call, attribute, index, &values);
     *axes = (shape){0};
     for (int i = 0; i < values.count; i++) {
-        /* As requirements, so that the solver can pick axes where there is no example. */
-        sym given = values.items[i];
+        /* Stated as requirements, so that the solver can pick distinct axes when there are no
+         * example inputs. */
+        sym listed = values.items[i];
         for (int j = 0; j < i; j++)
-            SYM_REQUIRE(sym_and(sym_ne(given, axes->sizes[j]),
-                                sym_ne(given, sym_offset(axes->sizes[j], -rank))),
+            SYM_REQUIRE(sym_and(sym_ne(listed, axes->sizes[j]),
+                                sym_ne(listed, sym_offset(axes->sizes[j], -rank))),
                         "axis %s must not be listed twice", sym_text(axes->sizes[j]));
-        int axis = specialised_axis(given, rank);
+        int axis = specialised_axis(listed, rank);
         shape_append(axes, sym_const(axis));
     }
-    return is_given;
+    return is_present;
 }
 
 dg_tensor *as_scalar(dg_tensor *x)

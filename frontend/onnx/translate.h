@@ -16,16 +16,17 @@
 typedef dg_tensor *(*unary_op)(const char *where, dg_tensor *x);
 typedef dg_tensor *(*binary_op)(const char *where, dg_tensor *a, dg_tensor *b);
 
+/* One row of a table of ops: how to translate an ONNX op, and what that supports. */
 typedef struct onnx_op {
     const char *name; /* "DOMAIN::NAME" outside the default domain. */
     void (*translate)(onnx_call *call);
     int max_inputs;
     const char *attributes; /* Those that it supports, separated by spaces. Others are refused. */
-    int since;              /* The oldest opset that it follows. */
-    bool widens; /* 16-bit float inputs become float32, and results are narrowed again. */
-    int caches;  /* A bit for each input that is not widened, so that it can grow in place. */
-    bool takes_sequences;      /* Its inputs may be sequences, which are composite tensors here. */
-    bool takes_narrow_weights; /* It may read weights whose type is held in bytes. */
+    int since;              /* The oldest opset that it supports. */
+    bool widens;          /* 16-bit float inputs become float32, and results are converted back. */
+    int cache_input_bits; /* Bit i exempts input i from widening, so that a cache grows in place. */
+    bool takes_sequences; /* Its inputs may be sequences, which are composite tensors here. */
+    bool takes_narrow_weights; /* Its inputs may be weights of a narrow type, such as int4. */
 
     /* For a translation that serves several ops. */
     unary_op unary;
@@ -61,23 +62,24 @@ sym input_int(const onnx_call *call, int index);
 
 /* The integers of the attribute, which older opsets use, or else of the input. Pass NULL or -1 if
  * the op has no such attribute or input. False if the node has neither. */
-bool given_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values);
+bool optional_ints(const onnx_call *call, const char *attribute, int index, sym_vec *values);
 
-/* The same for a list that must be there. */
+/* As optional_ints, but raises if the node has neither. */
 sym_vec required_ints(const onnx_call *call, const char *attribute, int index);
 
 /* As required_ints for a list of this length. */
 sym_vec counted_ints(const onnx_call *call, const char *attribute, int index, int count);
 
-/* Requires the input, if it is there, to have from `min` to `max` elements. This comes before
- * their number is specialised, so that the solver can pick one where there is no example. */
+/* Requires the input, if it is there, to have from `min` to `max` elements. Call it before reading
+ * the list, which specialises its length, so that the solver can pick a valid length when there are
+ * no example inputs. */
 void require_count(const onnx_call *call, int index, int min, int max);
 
-/* Counted from the front. */
+/* Specialises the axis to a constant, and wraps a negative one into [0, rank). */
 int specialised_axis(sym axis, int rank);
 
-/* As given_ints for axes, which are specialised and counted from the front. None may repeat. */
-bool given_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes);
+/* As optional_ints for axes, each of which goes through specialised_axis. None may repeat. */
+bool optional_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes);
 
 /* Attributes. */
 
@@ -123,7 +125,7 @@ dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis);
 /* The value of an integer tensor with one element. */
 sym scalar_int(dg_tensor *x);
 
-/* Whether that value follows from sizes and constants alone. */
+/* Whether `x` is an integer tensor with one element that sizes and constants alone determine. */
 bool follows_from_sizes(dg_tensor *x);
 
 #endif

@@ -14,14 +14,15 @@ typedef enum specials {
     IEEE_SPECIALS,
 } specials;
 
+/* Indexed by ONNX's TensorProto.DataType. */
 static const struct {
     dg_dtype dtype;
-    const char *refused; /* The name of a type that no dtype stands for. */
-    int small_bits;      /* Set if weights of that type can be held in `dtype`. */
-    int mantissa_bits;   /* Set if the held values are the bit patterns of floats. */
+    const char *refused_name; /* Set only if the type has no matching dtype. */
+    int narrow_bits;          /* Set for a narrow type, whose elements are stored in `dtype`. */
+    int mantissa_bits;        /* Set for a narrow float. */
     specials specials;
 } types[] = {
-    {.refused = "undefined"},
+    {.refused_name = "undefined"},
     {.dtype = DG_FLOAT32},
     {.dtype = DG_UINT8},
     {.dtype = DG_INT8},
@@ -29,27 +30,27 @@ static const struct {
     {.dtype = DG_INT16},
     {.dtype = DG_INT32},
     {.dtype = DG_INT64},
-    {.refused = "string"},
+    {.refused_name = "string"},
     {.dtype = DG_BOOL},
     {.dtype = DG_FLOAT16},
     {.dtype = DG_FLOAT64},
     {.dtype = DG_UINT32},
     {.dtype = DG_UINT64},
-    {.refused = "complex64"},
-    {.refused = "complex128"},
+    {.refused_name = "complex64"},
+    {.refused_name = "complex128"},
     {.dtype = DG_BFLOAT16},
     {DG_UINT8, "float8e4m3fn", 8, 3, LAST_IS_NAN},
     {DG_UINT8, "float8e4m3fnuz", 8, 3, MINUS_ZERO_IS_NAN},
     {DG_UINT8, "float8e5m2", 8, 2, IEEE_SPECIALS},
     {DG_UINT8, "float8e5m2fnuz", 8, 2, MINUS_ZERO_IS_NAN},
-    {DG_UINT8, "uint4", .small_bits = 4},
-    {DG_INT8, "int4", .small_bits = 4},
+    {DG_UINT8, "uint4", .narrow_bits = 4},
+    {DG_INT8, "int4", .narrow_bits = 4},
     {DG_UINT8, "float4e2m1", 4, 1, NO_SPECIALS},
-    {.refused = "float8e8m0"},
-    {DG_UINT8, "uint2", .small_bits = 2},
-    {DG_INT8, "int2", .small_bits = 2},
-    {.refused = "float6e2m3"},
-    {.refused = "float6e3m2"},
+    {.refused_name = "float8e8m0"},
+    {DG_UINT8, "uint2", .narrow_bits = 2},
+    {DG_INT8, "int2", .narrow_bits = 2},
+    {.refused_name = "float6e2m3"},
+    {.refused_name = "float6e3m2"},
 };
 
 static bool is_listed(int64_t type)
@@ -59,7 +60,7 @@ static bool is_listed(int64_t type)
 
 bool onnx_dtype(int64_t type, dg_dtype *dtype)
 {
-    if (!is_listed(type) || types[type].refused)
+    if (!is_listed(type) || types[type].refused_name)
         return false;
     *dtype = types[type].dtype;
     return true;
@@ -69,16 +70,16 @@ const char *onnx_type_text(int64_t type)
 {
     if (!is_listed(type))
         return arena_format(scratch(), "dtype number %" PRId64, type);
-    const char *name = types[type].refused;
+    const char *name = types[type].refused_name;
     return arena_format(scratch(), "dtype %s", name ? name : dg_dtype_name(types[type].dtype));
 }
 
-int onnx_small_integer_bits(int64_t type, dg_dtype *dtype)
+int onnx_narrow_bits(int64_t type, dg_dtype *dtype)
 {
-    if (!is_listed(type) || !types[type].small_bits)
+    if (!is_listed(type) || !types[type].narrow_bits)
         return 0;
     *dtype = types[type].dtype;
-    return types[type].small_bits;
+    return types[type].narrow_bits;
 }
 
 bool onnx_is_narrow_float(int64_t type)
@@ -92,7 +93,7 @@ int onnx_narrow_float_values(int64_t type, float values[UINT8_MAX + 1])
         return 0;
     specials kind = types[type].specials;
     int mantissa_bits = types[type].mantissa_bits;
-    int positives = 1 << (types[type].small_bits - 1);
+    int positives = 1 << (types[type].narrow_bits - 1);
     int exponents = positives >> mantissa_bits;
     int bias = exponents / 2 - (kind != MINUS_ZERO_IS_NAN);
     for (int code = 0; code < positives; code++) {

@@ -10,13 +10,15 @@ bool onnx_dtype(int64_t type, dg_dtype *dtype);
 /* Such as "dtype float8e5m2", in the scratch arena. */
 const char *onnx_type_text(int64_t type);
 
-/* The bits of a type that only weights may have, with the dtype that holds it; else 0. These are
- * integers narrower than a byte, and floats of at most a byte, which are held as their codes. */
-int onnx_small_integer_bits(int64_t type, dg_dtype *dtype);
+/* A narrow type is an integer of under 8 bits or a float of at most 8 bits, and only weights may
+ * have one. Returns its width in bits, or 0 for any other type. `dtype` gets the 8-bit integer
+ * dtype that stores an element, or a float's bit pattern. */
+int onnx_narrow_bits(int64_t type, dg_dtype *dtype);
 
 bool onnx_is_narrow_float(int64_t type);
 
-/* Gives the value of each code of such a float, and returns their number; 0 for any other type. */
+/* Fills `values` with the value of each bit pattern of a narrow float type. Returns the number of
+ * patterns, or 0 for any other type. */
 int onnx_narrow_float_values(int64_t type, float values[UINT8_MAX + 1]);
 
 #endif

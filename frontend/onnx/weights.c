@@ -22,7 +22,7 @@ enum {
 };
 
 /* The protobuf field that holds the elements when they are not raw bytes. */
-static uint32_t listing_field(dg_dtype dtype)
+static uint32_t typed_data_field(dg_dtype dtype)
 {
     switch (dtype) {
     case DG_FLOAT32:
@@ -46,18 +46,20 @@ static pb_wire_type_t element_wire_type(uint32_t field)
     return field == TENSOR_DOUBLES ? PB_WT_64BIT : PB_WT_VARINT;
 }
 
-/* The elements of a tensor that lists them as numbers. A packed list of floats is used in place. */
-static file_bytes listed_data(onnx_file *file, wire_message message, dg_dtype dtype, size_t wanted)
+/* The elements of a tensor that stores them in a typed field, such as float_data. A packed list of
+ * floats is used in place. */
+static file_bytes read_typed_data(onnx_file *file, wire_message message, dg_dtype dtype,
+                                  size_t wanted)
 {
     size_t width = dg_dtype_size(dtype);
-    pb_wire_type_t wire_type = element_wire_type(listing_field(dtype));
+    pb_wire_type_t wire_type = element_wire_type(typed_data_field(dtype));
     if (wanted / width > message.rest.size) /* An element takes at least a byte. */
         return (file_bytes){0};
     file_bytes whole = message.rest;
     unsigned char *data = NULL;
     size_t size = 0;
     for (wire_field field; wire_next(&message, &field);) {
-        if (field.number != listing_field(dtype))
+        if (field.number != typed_data_field(dtype))
             continue;
         if (wire_type != PB_WT_VARINT && size == 0 && field.inner.rest.size == wanted && wanted > 0)
             return field.inner.rest;
@@ -90,13 +92,13 @@ static void find_data(onnx_file *file, onnx_tensor *tensor, wire_message message
 {
     size_t wanted =
         (size_t)rt_tensor_numel(&tensor->plain) * dg_dtype_size((dg_dtype)tensor->plain.dtype);
-    size_t in_a_byte = tensor->small_bits ? (size_t)(8 / tensor->small_bits) : 1;
-    wanted = (wanted + in_a_byte - 1) / in_a_byte;
+    size_t per_byte = tensor->narrow_bits ? (size_t)(8 / tensor->narrow_bits) : 1;
+    wanted = (wanted + per_byte - 1) / per_byte;
     file_bytes data = raw;
     if (ref->is_used)
         data = external_data(file, tensor->name, ref, wanted);
     else if (raw.size == 0)
-        data = listed_data(file, message, (dg_dtype)tensor->plain.dtype, wanted);
+        data = read_typed_data(file, message, (dg_dtype)tensor->plain.dtype, wanted);
     if (data.size != wanted)
         wire_fail(file->path, "'%s' has %zu bytes of data, and its sizes need %zu", tensor->name,
                   data.size, wanted);
@@ -132,8 +134,8 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool
     dg_dtype dtype = DG_FLOAT32;
     if (tensor->type == 0)
         wire_fail(file->path, "the tensor '%s' has no element type", tensor->name);
-    tensor->small_bits = is_initialiser ? onnx_small_integer_bits(tensor->type, &dtype) : 0;
-    if (!tensor->small_bits && !onnx_dtype(tensor->type, &dtype)) {
+    tensor->narrow_bits = is_initialiser ? onnx_narrow_bits(tensor->type, &dtype) : 0;
+    if (!tensor->narrow_bits && !onnx_dtype(tensor->type, &dtype)) {
         onnx_note_unsupported(file, onnx_type_text(tensor->type));
         return tensor;
     }
@@ -146,15 +148,15 @@ const onnx_tensor *onnx_parse_tensor(onnx_file *file, wire_message message, bool
 dg_tensor *onnx_tensor_value(const onnx_tensor *tensor)
 {
     const rt_tensor *plain = &tensor->plain;
-    if (tensor->small_bits == 0 || tensor->small_bits == 8)
+    if (tensor->narrow_bits == 0 || tensor->narrow_bits == 8)
         return dg_freeze(tensor_from_plain(plain));
     int64_t count = rt_tensor_numel(plain);
-    int64_t in_a_byte = 8 / tensor->small_bits;
+    int64_t per_byte = 8 / tensor->narrow_bits;
     rt_tensor bytes =
-        rt_tensor_describe(DG_UINT8, 2, (int64_t[]){1, (count + in_a_byte - 1) / in_a_byte});
+        rt_tensor_describe(DG_UINT8, 2, (int64_t[]){1, (count + per_byte - 1) / per_byte});
     bytes.data = plain->data;
     bytes.buffer = plain->buffer;
-    dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_plain(&bytes)), tensor->small_bits,
+    dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_plain(&bytes)), tensor->narrow_bits,
                                         plain->dtype == DG_INT8);
     shape sizes = {.rank = (int)plain->rank};
     for (int axis = 0; axis < sizes.rank; axis++)

@@ -19,21 +19,21 @@ static void advance(wire_message *message, size_t bytes)
     message->rest.size -= bytes;
 }
 
-/* Reads a field's number, or for PB_WT_STRING its length prefix. */
+/* Reads a numeric value, or for PB_WT_STRING its length prefix. */
 static uint64_t read_number(wire_message *message, pb_wire_type_t type)
 {
     pb_istream_t stream = pb_istream_from_buffer(message->rest.data, message->rest.size);
     uint64_t bits = 0;
-    bool is_whole = false;
+    bool is_decoded = false;
     if (type == PB_WT_VARINT || type == PB_WT_STRING)
-        is_whole = pb_decode_varint(&stream, &bits);
+        is_decoded = pb_decode_varint(&stream, &bits);
     else if (type == PB_WT_32BIT)
-        is_whole = pb_decode_fixed32(&stream, &bits);
+        is_decoded = pb_decode_fixed32(&stream, &bits);
     else if (type == PB_WT_64BIT)
-        is_whole = pb_decode_fixed64(&stream, &bits);
+        is_decoded = pb_decode_fixed64(&stream, &bits);
     else
         wire_fail(message->path, "a field is of no known kind");
-    if (!is_whole)
+    if (!is_decoded)
         wire_fail(message->path, "a number is cut short or too long");
     advance(message, message->rest.size - stream.bytes_left);
     return bits;

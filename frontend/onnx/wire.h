@@ -15,8 +15,8 @@ typedef struct wire_message {
 typedef struct wire_field {
     uint32_t number;
     pb_wire_type_t type;
-    uint64_t bits;      /* Of a number. */
-    wire_message inner; /* Of bytes, a string, a message or a packed list. */
+    uint64_t bits;      /* A numeric field's value. */
+    wire_message inner; /* The payload of bytes, a string, a message or a packed list. */
 } wire_field;
 
 __attribute__((format(printf, 2, 3))) _Noreturn void wire_fail(const char *path, const char *format,
@@ -37,7 +37,7 @@ typedef struct wire_entry {
     const char *value;
 } wire_entry;
 
-/* A message of two strings, as ONNX's metadata is made of. In the scratch arena. */
+/* Parses a StringStringEntryProto, into the scratch arena. */
 wire_entry wire_parse_entry(wire_message message);
 
 #endif

@@ -66,23 +66,24 @@ activation activation_named(const onnx_call *call, const char *name)
     refuse(call, "the activation %s", name);
 }
 
-dg_tensor *activated(const activation *by, dg_tensor *x)
+dg_tensor *activated(const activation *function, dg_tensor *x)
 {
-    return by->unary ? by->unary(op_internal_caller, x) : by->formula(x, by->parameters);
+    return function->unary ? function->unary(op_internal_caller, x)
+                           : function->formula(x, function->parameters);
 }
 
-dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *given, int count)
+dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *arguments, int count)
 {
     const char *name = string_attribute(call, "activation", "");
     if (strcmp(name, "Clip") == 0 && count == 2)
-        return dg_clamp(x, dg_float(given[0]), dg_float(given[1]));
+        return dg_clamp(x, dg_float(arguments[0]), dg_float(arguments[1]));
     if (!*name)
         return x;
     activation chosen = activation_named(call, name);
     if (count < chosen.parameter_count)
         malformed(call, "lacks the parameters of its activation");
     for (int i = 0; i < chosen.parameter_count; i++)
-        chosen.parameters[i] = given[i];
+        chosen.parameters[i] = arguments[i];
     return activated(&chosen, x);
 }
 

@@ -15,9 +15,9 @@ typedef struct activation {
 /* With its default parameters. The name's case does not matter, and an unknown one is refused. */
 activation activation_named(const onnx_call *call, const char *name);
 
-dg_tensor *activated(const activation *by, dg_tensor *x);
+dg_tensor *activated(const activation *function, dg_tensor *x);
 
-/* Applies the one that the attribute `activation` names, if any, with these parameters. */
-dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *given, int count);
+/* Applies the one named by the attribute `activation`, if any. `arguments` are its parameters. */
+dg_tensor *fused_activation(const onnx_call *call, dg_tensor *x, const float *arguments, int count);
 
 #endif

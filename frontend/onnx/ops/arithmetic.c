@@ -1,14 +1,15 @@
 /* Elementwise arithmetic and logic. */
 #include "frontend/onnx/translate.h"
 
-static void predicate(onnx_call *call)
+static void unary_any_dtype(onnx_call *call)
 {
     call->outputs[0] = call->node->op->unary(op_internal_caller, input(call, 0));
 }
 
+/* The result has the input's dtype. */
 static void unary(onnx_call *call)
 {
-    predicate(call);
+    unary_any_dtype(call);
     call->outputs[0] = converted(call->outputs[0], input(call, 0)->dtype);
 }
 
@@ -70,7 +71,8 @@ static void bit_shift(onnx_call *call)
         refuse(call, "the dtype %s", dg_dtype_name(x->dtype));
     dg_tensor *count = input(call, 1);
     int64_t width = 8 * (int64_t)dg_dtype_size(x->dtype);
-    /* A shift by the whole width wraps the factor to 0, and dividing by that gives 0 too. */
+    /* A negative count is treated as the dtype's width. The factor then wraps to 0, and both
+     * multiplying and dividing by it give 0. */
     dg_tensor *factor =
         dg_pow(dg_integer(2), dg_where(dg_lt(count, dg_integer(0)), dg_integer(width), count));
     if (choice_attribute(call, "direction", "LEFT RIGHT") == 0) {
@@ -176,7 +178,7 @@ const onnx_op onnx_arithmetic[] = {
     {"Mod", modulo, 2, .attributes = "fmod"},
     {"Pow", power, .max_inputs = 2},
     {"BitShift", bit_shift, 2, .attributes = "direction"},
-    {"IsNaN", predicate, 1, .unary = dg_isnan_at},
+    {"IsNaN", unary_any_dtype, 1, .unary = dg_isnan_at},
     {"IsInf", is_inf, 1, .attributes = "detect_negative detect_positive"},
     {"Where", choose, .max_inputs = 3},
     {"Clip", clip, 3, .attributes = "min max"},

@@ -1,5 +1,6 @@
-/* Pack and Unpack. Along an axis, groups of codes are the digits of numbers, whose bits follow one
- * another through the words. The least significant digit or bit always comes first. */
+/* Pack and Unpack. Along an axis, each group of codes is read as the digits of one number in base
+ * `radix`. The numbers' bits are concatenated, and cut into words of 8 or 32 bits. The least
+ * significant digit or bit always comes first. */
 #include "frontend/onnx/translate.h"
 
 typedef struct packing {

@@ -27,10 +27,10 @@ static void constant(onnx_call *call)
 static void constant_of_shape(onnx_call *call)
 {
     sym_vec sizes = required_ints(call, NULL, 0);
-    const onnx_attribute *given = typed_attribute(call, "value", ATTRIBUTE_TENSOR);
-    dg_tensor *value = given ? as_scalar(onnx_tensor_value(given->tensor)) : dg_float(0);
+    const onnx_attribute *fill = typed_attribute(call, "value", ATTRIBUTE_TENSOR);
+    dg_tensor *value = fill ? as_scalar(onnx_tensor_value(fill->tensor)) : dg_float(0);
     call->outputs[0] =
-        dg_full(shape_of(sizes.count, sizes.items), value, given ? value->dtype : DG_FLOAT32);
+        dg_full(shape_of(sizes.count, sizes.items), value, fill ? value->dtype : DG_FLOAT32);
 }
 
 static int clamped_axis(int64_t axis, int rank)

@@ -3,16 +3,17 @@
 #include "frontend/ops/control/region.h"
 #include "symbolic/nested.h"
 
-/* Exporters write INT64_MAX for no limit. This is just as unreachable, and cannot overflow. */
-#define ENDLESS ((int64_t)1 << 48)
+/* The trip count of a loop with no limit. Exporters write INT64_MAX; this is just as unreachable,
+ * and cannot overflow. */
+#define UNLIMITED_ITERATIONS ((int64_t)1 << 48)
 
 /* A graph in one of the node's attributes. */
 typedef struct subgraph {
     const onnx_call *call;
     const onnx_graph *graph;
     int state_count;
-    int collected_count;
-    bool *is_appended; /* By Loop state: whether it is a sequence whose new items are collected. */
+    int scan_output_count;
+    bool *is_appended; /* For each Loop state: whether it is a sequence built from a scan output. */
 } subgraph;
 
 static subgraph subgraph_of(const onnx_call *call, const char *name, int input_count,
@@ -39,8 +40,8 @@ static void copy_list(dg_tensor **to, dg_tensor *const *from, int count)
         to[i] = from[i];
 }
 
-/* Moves the first `count` items to the end. A region lists its collected outputs first, while ONNX
- * lists the state first. */
+/* Moves the first `count` items to the end. A region lists its scan outputs first, while ONNX lists
+ * the state first. */
 static void rotate_list(dg_tensor **to, dg_tensor *const *from, int count, int total)
 {
     for (int i = 0; i < total; i++)
@@ -51,7 +52,7 @@ static void trace_side(const void *context, sym iteration, dg_tensor **inputs, d
 {
     (void)iteration;
     const subgraph *side = context;
-    onnx_interpret_inner(side->call, side->graph, NULL, inputs, outputs);
+    onnx_interpret_subgraph(side->call, side->graph, NULL, inputs, outputs);
 }
 
 static void branch(onnx_call *call)
@@ -68,8 +69,8 @@ static void branch(onnx_call *call)
 static void count_outputs(subgraph *body, int state_count)
 {
     body->state_count = state_count;
-    body->collected_count = body->call->output_count - state_count;
-    if (state_count < 0 || body->collected_count < 0)
+    body->scan_output_count = body->call->output_count - state_count;
+    if (state_count < 0 || body->scan_output_count < 0)
         malformed(body->call, "has too few inputs or outputs");
 }
 
@@ -79,32 +80,33 @@ static dg_tensor *appended_item(const subgraph *body, const dg_tensor *before,
                                 const dg_tensor *after)
 {
     dg_tensor *item = sequence_appended(before, after);
-    bool is_steady = item != NULL;
-    for (int axis = 0; is_steady && axis < rank_of(item); axis++)
-        is_steady = sym_to_outer(sym_simplify(size_of(item, axis)), NULL, sym_const(0), &(sym){0});
-    if (!is_steady)
+    bool is_invariant = item != NULL;
+    for (int axis = 0; is_invariant && axis < rank_of(item); axis++)
+        is_invariant =
+            sym_to_outer(sym_simplify(size_of(item, axis)), NULL, sym_const(0), &(sym){0});
+    if (!is_invariant)
         refuse(body->call, "a sequence that does not gain one like item in each iteration");
     return item;
 }
 
 /* The graph takes the iteration, the condition and the state, and gives the condition, the state
- * and the values to collect. */
+ * and the scan outputs. */
 static void trace_loop_iteration(const void *context, sym iteration, dg_tensor **inputs,
                                  dg_tensor **outputs)
 {
     const subgraph *body = context;
-    dg_tensor **given = new_list(2 + body->state_count);
-    given[0] = size_tensor(iteration, DG_INT64);
-    given[1] = size_tensor(sym_const(1), DG_BOOL);
-    dg_tensor **state = given + 2;
+    dg_tensor **graph_inputs = new_list(2 + body->state_count);
+    graph_inputs[0] = size_tensor(iteration, DG_INT64);
+    graph_inputs[1] = size_tensor(sym_const(1), DG_BOOL);
+    dg_tensor **state = graph_inputs + 2;
     for (int i = 0; i < body->state_count; i++)
         state[i] = body->is_appended[i] ? sequence_unknown() : *inputs++;
     dg_tensor **results = new_list(body->graph->outputs.count);
-    onnx_interpret_inner(body->call, body->graph, given, inputs, results);
+    onnx_interpret_subgraph(body->call, body->graph, graph_inputs, inputs, results);
 
     dg_tensor **next = results + 1;
-    copy_list(outputs, next + body->state_count, body->collected_count);
-    outputs += body->collected_count;
+    copy_list(outputs, next + body->state_count, body->scan_output_count);
+    outputs += body->scan_output_count;
     for (int i = 0; i < body->state_count; i++) {
         if (body->is_appended[i])
             *outputs++ = appended_item(body, state[i], next[i]);
@@ -118,9 +120,10 @@ static void trace_loop_iteration(const void *context, sym iteration, dg_tensor *
     *outputs = results[0];
 }
 
-/* Traces a loop that only appends to its sequences as a region. Returns false if it cannot. */
-static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations,
-                              region_body loop_body)
+/* Traces the loop as a region if it has sequences in its state and only appends to them: the
+ * appended items become scan outputs. Returns false if it cannot. */
+static bool try_appending_loop(onnx_call *call, subgraph body, sym max_iterations,
+                               region_body loop_body)
 {
     body.is_appended = ARENA_ARRAY(scratch(), bool, body.state_count);
     dg_tensor **state = new_list(body.state_count);
@@ -135,8 +138,8 @@ static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations
     if (count == body.state_count || !trace_graph() ||
         region_try_loop(max_iterations, (dg_tensors){count, state}, &loop_body, results))
         return false;
-    copy_list(call->outputs + body.state_count, results, body.collected_count);
-    dg_tensor **rows = results + body.collected_count;
+    copy_list(call->outputs + body.state_count, results, body.scan_output_count);
+    dg_tensor **rows = results + body.scan_output_count;
     dg_tensor **last = rows + (body.state_count - count);
     for (int i = 0; i < body.state_count; i++) {
         call->outputs[i] =
@@ -149,9 +152,10 @@ static bool collect_sequences(onnx_call *call, subgraph body, sym max_iterations
 
 static sym max_iterations_of(const onnx_call *call)
 {
-    sym max = optional_input(call, 0) ? positive_part(input_int(call, 0)) : sym_const(ENDLESS);
-    if (sym_is_const(max) && max.value > ENDLESS)
-        max = sym_const(ENDLESS);
+    sym max = optional_input(call, 0) ? positive_part(input_int(call, 0))
+                                      : sym_const(UNLIMITED_ITERATIONS);
+    if (sym_is_const(max) && max.value > UNLIMITED_ITERATIONS)
+        max = sym_const(UNLIMITED_ITERATIONS);
     return optional_input(call, 1) ? sym_mul(max, region_condition(input(call, 1))) : max;
 }
 
@@ -166,11 +170,11 @@ static void loop(onnx_call *call)
     sym max_iterations = max_iterations_of(call);
     region_body loop_body = {trace_loop_iteration, &body, onnx_outer_values(call, body.graph),
                              call->output_count + 1};
-    if (collect_sequences(call, body, max_iterations, loop_body))
+    if (try_appending_loop(call, body, max_iterations, loop_body))
         return;
     dg_tensor **results = new_list(call->output_count);
     region_loop(max_iterations, (dg_tensors){state_count, call->inputs + 2}, &loop_body, results);
-    rotate_list(call->outputs, results, body.collected_count, call->output_count);
+    rotate_list(call->outputs, results, body.scan_output_count, call->output_count);
 }
 
 static int64_t listed_or_zero(const onnx_call *call, const char *name, int index)
@@ -219,7 +223,7 @@ static void trace_scan_iteration(const void *context, sym iteration, dg_tensor *
     int input_count = body->graph->inputs.count;
     take_rows(inputs, body->state_count, input_count, iteration);
     dg_tensor **results = new_list(body->call->output_count);
-    onnx_interpret_inner(body->call, body->graph, inputs, inputs + input_count, results);
+    onnx_interpret_subgraph(body->call, body->graph, inputs, inputs + input_count, results);
     rotate_list(outputs, results, body->state_count, body->call->output_count);
 }
 
@@ -236,9 +240,9 @@ static void scan_over(const subgraph *body, dg_tensor **inputs, dg_tensor **outp
     region_loop(common_length(scanned, scanned_count), (dg_tensors){body->state_count, inputs},
                 &(region_body){trace_scan_iteration, body, captured, call->output_count + 1},
                 results);
-    for (int i = 0; i < body->collected_count; i++)
+    for (int i = 0; i < body->scan_output_count; i++)
         results[i] = scanned_output(call, results[i], i);
-    rotate_list(outputs, results, body->collected_count, call->output_count);
+    rotate_list(outputs, results, body->scan_output_count, call->output_count);
 }
 
 static void trace_batch_row(const void *context, sym row, dg_tensor **inputs, dg_tensor **outputs)

@@ -35,17 +35,17 @@ static void conv_transpose(onnx_call *call)
     int rank = window.kernel.rank;
     shape extra = list_attribute(call, "output_padding", rank, 0);
     sym_vec sizes;
-    given_ints(call, "output_shape", -1, &sizes);
+    optional_ints(call, "output_shape", -1, &sizes);
     if (sizes.count != 0 && sizes.count != rank && sizes.count != rank + 2)
         malformed(call, "has an output_shape of the wrong rank");
     for (int axis = 0; axis < rank; axis++) {
         sym size = size_of(x, axis + 2);
-        sym full = sym_add(covered(&window, axis, size), extra.sizes[axis]);
+        sym full = sym_add(covered_length(&window, axis, size), extra.sizes[axis]);
         if (sizes.count > 0 || auto_pad_of(call) >= PAD_SAME_UPPER) {
             sym wanted = sizes.count > 0 ? sizes.items[sizes.count - rank + axis]
                                          : sym_mul(size, window.strides.sizes[axis]);
             sym total = sym_sub(full, wanted);
-            share_padding(&window, axis, positive_part(total), auto_pad_of(call) == PAD_SAME_UPPER);
+            split_padding(&window, axis, positive_part(total), auto_pad_of(call) == PAD_SAME_UPPER);
             window.after.sizes[axis] = sym_sub(total, window.before.sizes[axis]);
         }
         window.after.sizes[axis] = sym_sub(window.after.sizes[axis], extra.sizes[axis]);
@@ -60,9 +60,9 @@ static void fused_conv(onnx_call *call)
     dg_tensor *y = convolve(call, input(call, 0), input(call, 1), optional_input(call, 2));
     if (optional_input(call, 3))
         y = dg_add(y, require_broadcastable(input(call, 3), y));
-    const onnx_attribute *given = typed_attribute(call, "activation_params", ATTRIBUTE_FLOATS);
-    call->outputs[0] = fused_activation(call, y, given ? given->floats.items : NULL,
-                                        given ? given->floats.count : 0);
+    const onnx_attribute *parameters = typed_attribute(call, "activation_params", ATTRIBUTE_FLOATS);
+    call->outputs[0] = fused_activation(call, y, parameters ? parameters->floats.items : NULL,
+                                        parameters ? parameters->floats.count : 0);
 }
 
 /* A depthwise convolution over the past state's samples followed by the new ones. */
@@ -90,8 +90,8 @@ static void causal_conv(onnx_call *call)
     call->outputs[1] = dg_narrow(all, 2, length, history);
 }
 
-/* What each tap of each window reads, once the offsets have moved it, times its mask:
- * [batch * offset groups, channels of a group, taps * windows]. */
+/* The input sampled at each tap of each window, displaced by the offsets and multiplied by the
+ * mask: [batch * offset groups, channels of a group, taps * windows]. */
 static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, shape counts)
 {
     dg_tensor *x = input(call, 0);
@@ -110,8 +110,9 @@ static dg_tensor *deformed_windows(const onnx_call *call, const op_window *windo
                                    dg_integer(window->dilations.sizes[axis]));
         dg_tensor *starts = dg_mul(iota_along(counts.sizes[axis], rank + axis, 2 * rank),
                                    dg_integer(window->strides.sizes[axis]));
-        dg_tensor *plain = dg_sub(dg_add(starts, within), dg_integer(window->before.sizes[axis]));
-        positions[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), plain), 1, -1);
+        dg_tensor *undeformed =
+            dg_sub(dg_add(starts, within), dg_integer(window->before.sizes[axis]));
+        positions[axis] = dg_flatten(dg_add(dg_select(offsets, 1 + rank, axis), undeformed), 1, -1);
     }
     sizes = shape_join(DG_SHAPE(planes, divided_size(x, 1, groups)), sizes_between(x, 2, rank + 2));
     dg_tensor *values = sampled(dg_reshape(x, sizes), positions, (sampling){.mode = LINEAR});

@@ -10,7 +10,7 @@
 enum {
     IS_CANDIDATE, /* [batch, classes, boxes], as is SCORES. */
     SCORES,
-    LOWS, /* [batch, 1, boxes, 2], as is HIGHS. */
+    LOWS, /* Each box's lower corner: [batch, 1, boxes, 2]. HIGHS has the upper one. */
     HIGHS,
     IOU_THRESHOLD
 };
@@ -38,19 +38,20 @@ static void pick_boxes(const void *context, sym iteration, dg_tensor **inputs, d
         dg_argmax(dg_where(is_candidate, inputs[SCORES], dg_float(-INFINITY)), 2, true);
     dg_tensor *low = corners_of(inputs[LOWS], best);
     dg_tensor *high = corners_of(inputs[HIGHS], best);
-    dg_tensor *shared =
+    dg_tensor *intersection =
         area_between(dg_maximum(low, inputs[LOWS]), dg_minimum(high, inputs[HIGHS]));
-    dg_tensor *both = dg_add(area_between(low, high), area_between(inputs[LOWS], inputs[HIGHS]));
-    dg_tensor *is_suppressed =
-        dg_logical_or(dg_gt(dg_div(shared, dg_sub(both, shared)), inputs[IOU_THRESHOLD]),
-                      dg_eq(iota_along(size_of(is_candidate, 2), 2, 3), best));
+    dg_tensor *area_sum =
+        dg_add(area_between(low, high), area_between(inputs[LOWS], inputs[HIGHS]));
+    dg_tensor *is_suppressed = dg_logical_or(
+        dg_gt(dg_div(intersection, dg_sub(area_sum, intersection)), inputs[IOU_THRESHOLD]),
+        dg_eq(iota_along(size_of(is_candidate, 2), 2, 3), best));
     outputs[0] =
         dg_where(dg_any(is_candidate, DG_AXES(2), false), dg_select(best, 2, 0), dg_integer(-1));
     outputs[1] = dg_logical_and(is_candidate, dg_logical_not(is_suppressed));
     outputs[2] = dg_any(outputs[1], DG_ALL_AXES, false);
 }
 
-static void suppress_boxes(onnx_call *call)
+static void non_max_suppression(onnx_call *call)
 {
     dg_tensor *scores = input_of_rank(call, 1, 3, 3);
     require_sizes(input(call, 0), DG_SHAPE(size_of(scores, 0), size_of(scores, 2), 4), "the boxes");
@@ -63,7 +64,7 @@ static void suppress_boxes(onnx_call *call)
     dg_tensor *first = dg_narrow(dg_unsqueeze(input(call, 0), 1), 3, 0, 2);
     dg_tensor *second = dg_narrow(dg_unsqueeze(input(call, 0), 1), 3, 2, 2);
     bool is_centred = flag_attribute(call, "center_point_box", false);
-    dg_tensor *given[] = {
+    dg_tensor *loop_inputs[] = {
         [IS_CANDIDATE] = nonempty_input(call, 4) ? dg_gt(scores, as_scalar(input(call, 4)))
                                                  : dg_ones(sizes_of(scores), DG_BOOL),
         [SCORES] = dg_maximum(scores, dg_float(-FLT_MAX)),
@@ -72,9 +73,9 @@ static void suppress_boxes(onnx_call *call)
         [IOU_THRESHOLD] = nonempty_input(call, 3) ? as_scalar(input(call, 3))
                                                   : dg_zeros(DG_NO_SIZES, scores->dtype),
     };
-    region_body body = {pick_boxes, NULL, {COUNT_OF(given) - 1, given + 1}, 3};
+    region_body body = {pick_boxes, NULL, {COUNT_OF(loop_inputs) - 1, loop_inputs + 1}, 3};
     dg_tensor *results[2];
-    region_loop(max, (dg_tensors){1, given}, &body, results);
+    region_loop(max, (dg_tensors){1, loop_inputs}, &body, results);
 
     dg_tensor *picks = move_axis(results[0], 0, 2);
     dg_tensor *positions = dg_nonzero(dg_ge(picks, dg_integer(0)));
@@ -122,7 +123,7 @@ static samples samples_along(const onnx_call *call, dg_tensor *box, int coordina
 }
 
 /* Combines each row tap with each column tap, into [rows, columns, row taps, column taps]. */
-static dg_tensor *paired(binary_op combine, dg_tensor *rows, dg_tensor *columns)
+static dg_tensor *outer_combine(binary_op combine, dg_tensor *rows, dg_tensor *columns)
 {
     return combine(op_internal_caller, dg_unsqueeze(dg_unsqueeze(rows, 1), 3),
                    dg_unsqueeze(columns, 1));
@@ -135,10 +136,10 @@ static void pool_box(const void *context, sym iteration, dg_tensor **inputs, dg_
     dg_tensor *box = dg_select(inputs[1], 0, iteration);
     samples rows = samples_along(call, box, 1, size_of(image, 1));
     samples columns = samples_along(call, box, 0, size_of(image, 2));
-    dg_tensor *positions =
-        paired(dg_add_at, dg_mul(rows.positions, dg_integer(size_of(image, 2))), columns.positions);
+    dg_tensor *positions = outer_combine(
+        dg_add_at, dg_mul(rows.positions, dg_integer(size_of(image, 2))), columns.positions);
     dg_tensor *terms = dg_mul(op_take(dg_flatten(image, 1, 2), 1, positions),
-                              paired(dg_mul_at, rows.weights, columns.weights));
+                              outer_combine(dg_mul_at, rows.weights, columns.weights));
     sym count = sym_mul(rows.count, columns.count);
     /* The specification's tests take the largest weighted tap, and not the largest sample. */
     if (choice_attribute(call, "mode", "avg max") == 1)
@@ -149,7 +150,7 @@ static void pool_box(const void *context, sym iteration, dg_tensor **inputs, dg_
             dg_div(dg_sum(terms, DG_AXES(3, 4), false), dg_integer(sym_max(count, sym_const(1))));
 }
 
-static void align_boxes(onnx_call *call)
+static void roi_align(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 4, 4);
     sym count = size_of(input_of_rank(call, 2, 1, 1), 0);
@@ -165,8 +166,8 @@ static void align_boxes(onnx_call *call)
 }
 
 const onnx_op onnx_detection[] = {
-    {"NonMaxSuppression", suppress_boxes, 5, .attributes = "center_point_box"},
-    {"RoiAlign", align_boxes, 3,
+    {"NonMaxSuppression", non_max_suppression, 5, .attributes = "center_point_box"},
+    {"RoiAlign", roi_align, 3,
      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
      .widens = true},
     {0},

@@ -11,10 +11,10 @@ typedef struct term {
     char labels[DG_MAX_RANK + 1];
 } term;
 
-static int place_of(const term *of, char label)
+static int axis_of(const term *operand, char label)
 {
-    const char *found = strchr(of->labels, label);
-    return found ? (int)(found - of->labels) : -1;
+    const char *match = strchr(operand->labels, label);
+    return match ? (int)(match - operand->labels) : -1;
 }
 
 static void add_label(char *labels, char label)
@@ -49,11 +49,11 @@ static void parse_labels(const onnx_call *call, const char *word, int ellipsis_r
 }
 
 /* Where a label is on two axes, keeps their diagonal. */
-static void take_diagonals(term *of)
+static void take_diagonals(term *operand)
 {
-    for (int axis = rank_of(of->tensor) - 1; axis > 0; axis--) {
-        dg_tensor *x = of->tensor;
-        int first = place_of(of, of->labels[axis]);
+    for (int axis = rank_of(operand->tensor) - 1; axis > 0; axis--) {
+        dg_tensor *x = operand->tensor;
+        int first = axis_of(operand, operand->labels[axis]);
         if (first == axis)
             continue;
         SYM_REQUIRE(sym_eq(size_of(x, first), size_of(x, axis)),
@@ -62,46 +62,47 @@ static void take_diagonals(term *of)
         shape sizes = sizes_of(x);
         sizes.sizes[axis] = sym_const(1);
         dg_tensor *positions = dg_expand(iota_along(size_of(x, first), first, rank_of(x)), sizes);
-        of->tensor = dg_select(dg_gather(x, axis, positions), axis, 0);
-        drop_label(of, axis);
+        operand->tensor = dg_select(dg_gather(x, axis, positions), axis, 0);
+        drop_label(operand, axis);
     }
 }
 
 /* Sums over the axes whose labels are in neither `needed` nor `also_needed`. */
-static void sum_unneeded(term *of, const char *needed, const char *also_needed)
+static void sum_unneeded(term *operand, const char *needed, const char *also_needed)
 {
-    for (int axis = rank_of(of->tensor) - 1; axis >= 0; axis--) {
-        if (strchr(needed, of->labels[axis]) || strchr(also_needed, of->labels[axis]))
+    for (int axis = rank_of(operand->tensor) - 1; axis >= 0; axis--) {
+        if (strchr(needed, operand->labels[axis]) || strchr(also_needed, operand->labels[axis]))
             continue;
-        of->tensor = converted(dg_sum(of->tensor, DG_AXES(axis), false), of->tensor->dtype);
-        drop_label(of, axis);
+        operand->tensor =
+            converted(dg_sum(operand->tensor, DG_AXES(axis), false), operand->tensor->dtype);
+        drop_label(operand, axis);
     }
 }
 
-static dg_tensor *in_order(const term *of, const char *labels)
+static dg_tensor *permuted_to(const term *operand, const char *labels)
 {
     shape order = {0};
     for (; *labels; labels++)
-        shape_append(&order, sym_const(place_of(of, *labels)));
-    return dg_permute(of->tensor, order);
+        shape_append(&order, sym_const(axis_of(operand, *labels)));
+    return dg_permute(operand->tensor, order);
 }
 
-static shape sizes_labelled(const term *of, const char *labels)
+static shape sizes_labelled(const term *operand, const char *labels)
 {
     shape sizes = {0};
     for (; *labels; labels++)
-        shape_append(&sizes, size_of(of->tensor, place_of(of, *labels)));
+        shape_append(&sizes, size_of(operand->tensor, axis_of(operand, *labels)));
     return sizes;
 }
 
-static dg_tensor *as_matrices(const term *of, const char *batch, const char *rows,
+static dg_tensor *as_matrices(const term *operand, const char *batch, const char *rows,
                               const char *columns)
 {
-    shape row_sizes = sizes_labelled(of, rows);
-    shape column_sizes = sizes_labelled(of, columns);
+    shape row_sizes = sizes_labelled(operand, rows);
+    shape column_sizes = sizes_labelled(operand, columns);
     shape matrix = DG_SHAPE(shape_numel(&row_sizes), shape_numel(&column_sizes));
-    dg_tensor *x = in_order(of, arena_format(scratch(), "%s%s%s", batch, rows, columns));
-    return dg_reshape(x, shape_join(sizes_labelled(of, batch), matrix));
+    dg_tensor *x = permuted_to(operand, arena_format(scratch(), "%s%s%s", batch, rows, columns));
+    return dg_reshape(x, shape_join(sizes_labelled(operand, batch), matrix));
 }
 
 /* Broadcasts the two terms along the label's axis. A contracted axis may broadcast too. */
@@ -109,8 +110,8 @@ static void broadcast_label(term *a, term *b, char label)
 {
     shape sizes_a = sizes_of(a->tensor);
     shape sizes_b = sizes_of(b->tensor);
-    sym *size_a = &sizes_a.sizes[place_of(a, label)];
-    sym *size_b = &sizes_b.sizes[place_of(b, label)];
+    sym *size_a = &sizes_a.sizes[axis_of(a, label)];
+    sym *size_b = &sizes_b.sizes[axis_of(b, label)];
     if (sym_same(*size_a, *size_b))
         return;
     require_broadcast(&(shape){1, {*size_a}}, &(shape){1, {*size_b}});
@@ -130,7 +131,7 @@ static term contract(term a, term b, const char *needed)
     char rows[DG_MAX_RANK + 1] = "";
     char columns[DG_MAX_RANK + 1] = "";
     for (const char *label = a.labels; *label; label++) {
-        if (place_of(&b, *label) < 0) {
+        if (axis_of(&b, *label) < 0) {
             add_label(rows, *label);
             continue;
         }
@@ -138,7 +139,7 @@ static term contract(term a, term b, const char *needed)
         broadcast_label(&a, &b, *label);
     }
     for (const char *label = b.labels; *label; label++) {
-        if (place_of(&a, *label) < 0)
+        if (axis_of(&a, *label) < 0)
             add_label(columns, *label);
     }
     for (const char *label = arena_format(scratch(), "%s%s%s", batch, rows, columns); *label;)
@@ -157,9 +158,9 @@ typedef struct equation {
 } equation;
 
 /* Returns the number of axes that the ellipsis stands for. */
-static int parse_term(const onnx_call *call, const char *word, int index, equation *sum)
+static int parse_term(const onnx_call *call, const char *word, int index, equation *eq)
 {
-    term *parsed = &sum->terms[index];
+    term *parsed = &eq->terms[index];
     parsed->tensor = input(call, index);
     int ellipsis_rank = rank_of(parsed->tensor) - ((int)strlen(word) - 3);
     parse_labels(call, word, ellipsis_rank, parsed->labels);
@@ -167,7 +168,7 @@ static int parse_term(const onnx_call *call, const char *word, int index, equati
         raise_error(DG_ERROR_SHAPE, "the labels '%s' must match the axes of %s", word,
                     shape_text(&parsed->tensor->shape));
     for (const char *label = parsed->labels; *label; label++)
-        sum->uses[(int)*label]++;
+        eq->uses[(int)*label]++;
     return strchr(word, '.') ? ellipsis_rank : 0;
 }
 
@@ -179,48 +180,48 @@ static equation parse_equation(const onnx_call *call)
     char *arrow = strstr(rest, "->");
     if (arrow)
         *arrow = '\0';
-    equation sum = {.terms = ARENA_ARRAY(scratch(), term, call->input_count)};
+    equation eq = {.terms = ARENA_ARRAY(scratch(), term, call->input_count)};
     int max_ellipsis_rank = 0;
     int count = 0;
     for (; rest && count < call->input_count; count++) {
-        int ellipsis_rank = parse_term(call, strsep(&rest, ","), count, &sum);
+        int ellipsis_rank = parse_term(call, strsep(&rest, ","), count, &eq);
         max_ellipsis_rank = ellipsis_rank > max_ellipsis_rank ? ellipsis_rank : max_ellipsis_rank;
     }
     if (rest || count != call->input_count)
         malformed(call, "needs a term in its equation for each input");
-    parse_labels(call, arrow ? arrow + 2 : "...", max_ellipsis_rank, sum.result);
+    parse_labels(call, arrow ? arrow + 2 : "...", max_ellipsis_rank, eq.result);
     for (int label = 'A'; label <= 'z' && !arrow; label++) {
-        if (sum.uses[label] == 1)
-            add_label(sum.result, (char)label);
+        if (eq.uses[label] == 1)
+            add_label(eq.result, (char)label);
     }
-    for (const char *label = sum.result; *label; label++) {
-        if (sum.uses[(int)*label] == 0 || strchr(label + 1, *label))
+    for (const char *label = eq.result; *label; label++) {
+        if (eq.uses[(int)*label] == 0 || strchr(label + 1, *label))
             malformed(call, "has a result whose labels are unknown or repeated");
     }
-    return sum;
+    return eq;
 }
 
 /* The labels that appear in the result or in a term after `index`. */
-static const char *needed_after(const equation *sum, int index, int count)
+static const char *needed_after(const equation *eq, int index, int count)
 {
     text labels = {.owner = scratch()};
-    text_add(&labels, sum->result);
+    text_add(&labels, eq->result);
     for (int i = index + 1; i < count; i++)
-        text_add(&labels, sum->terms[i].labels);
+        text_add(&labels, eq->terms[i].labels);
     return text_string(&labels);
 }
 
 static void einsum(onnx_call *call)
 {
     expect_one_dtype(call, 0);
-    equation sum = parse_equation(call);
+    equation eq = parse_equation(call);
     for (int i = 0; i < call->input_count; i++)
-        take_diagonals(&sum.terms[i]);
-    term total = sum.terms[0];
+        take_diagonals(&eq.terms[i]);
+    term total = eq.terms[0];
     for (int i = 1; i < call->input_count; i++)
-        total = contract(total, sum.terms[i], needed_after(&sum, i, call->input_count));
-    sum_unneeded(&total, sum.result, "");
-    call->outputs[0] = in_order(&total, sum.result);
+        total = contract(total, eq.terms[i], needed_after(&eq, i, call->input_count));
+    sum_unneeded(&total, eq.result, "");
+    call->outputs[0] = permuted_to(&total, eq.result);
 }
 
 const onnx_op onnx_einsum[] = {

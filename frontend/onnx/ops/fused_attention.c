@@ -10,10 +10,10 @@ enum {
 };
 
 typedef struct fused_inputs {
-    dg_tensor *parts[PART_COUNT]; /* [batch, length, hidden], or in heads. */
-    dg_tensor *pasts[PART_COUNT]; /* Past keys and values, in heads; updated to the presents. */
-    dg_tensor *stacked;           /* Alternatively, both stacked along a first axis. */
-    dg_tensor *mask;              /* The keys' bounds, or 1 for each key or pair that is allowed. */
+    dg_tensor *parts[PART_COUNT]; /* Q, K, V: [batch, length, hidden], or split into heads. */
+    dg_tensor *pasts[PART_COUNT]; /* The key and value caches, which `attend` extends. */
+    dg_tensor *stacked;           /* Or both caches, stacked along a new first axis. */
+    dg_tensor *mask;              /* Bounds (see keys_between), or 1 where attention is allowed. */
     dg_tensor *bias;
 } fused_inputs;
 
@@ -64,63 +64,65 @@ static dg_tensor *causal_mask(const dg_tensor *scores, sym past_length)
                          dg_eq(iota_along(queries, 0, 2), dg_integer(sym_offset(queries, -1))));
 }
 
-static dg_tensor *attend(const onnx_call *call, fused_inputs *given)
+static dg_tensor *attend(const onnx_call *call, fused_inputs *operands)
 {
     if (flag_attribute(call, "past_present_share_buffer", false))
         refuse(call, "past_present_share_buffer");
     sym heads = sym_const(positive_attribute(call, "num_heads"));
-    dg_tensor *query = widened(split_heads(given->parts[QUERY], heads));
-    sym past_length = given->pasts[KEY] ? size_of(given->pasts[KEY], 2) : sym_const(0);
+    dg_tensor *query = widened(split_heads(operands->parts[QUERY], heads));
+    sym past_length = operands->pasts[KEY] ? size_of(operands->pasts[KEY], 2) : sym_const(0);
     for (int part = KEY; part <= VALUE; part++)
-        given->parts[part] = in_heads(given->parts[part], heads);
-    if (given->stacked) {
-        past_length = size_of(given->stacked, 3);
-        given->stacked = after_past(
-            given->stacked, dg_stack(DG_TENSORS(given->parts[KEY], given->parts[VALUE]), 0));
+        operands->parts[part] = in_heads(operands->parts[part], heads);
+    if (operands->stacked) {
+        past_length = size_of(operands->stacked, 3);
+        operands->stacked =
+            append_to_cache(operands->stacked,
+                            dg_stack(DG_TENSORS(operands->parts[KEY], operands->parts[VALUE]), 0));
     }
     for (int part = KEY; part <= VALUE; part++)
-        given->pasts[part] = given->stacked ? dg_select(given->stacked, 0, part - KEY)
-                                            : after_past(given->pasts[part], given->parts[part]);
+        operands->pasts[part] = operands->stacked
+                                    ? dg_select(operands->stacked, 0, part - KEY)
+                                    : append_to_cache(operands->pasts[part], operands->parts[part]);
 
-    dg_tensor *scores = scores_of(call, query, given->pasts[KEY]);
-    if (given->bias)
-        scores = dg_add(scores, require_broadcastable(given->bias, scores));
-    if (given->mask) {
+    dg_tensor *scores = attention_scores(call, query, operands->pasts[KEY]);
+    if (operands->bias)
+        scores = dg_add(scores, require_broadcastable(operands->bias, scores));
+    if (operands->mask) {
         dg_tensor *penalty = dg_float(float_attribute(call, "mask_filter_value", -10000));
-        dg_tensor *allowed = allowed_by(call, given->mask, scores);
+        dg_tensor *allowed = allowed_by(call, operands->mask, scores);
         scores = dg_add(scores, dg_where(allowed, dg_float(0), penalty));
     }
     if (flag_attribute(call, "unidirectional", false))
-        scores = only_where(causal_mask(scores, past_length), scores);
-    return join_heads(weighted_values(dg_softmax(scores, 3), given->pasts[VALUE], query));
+        scores = mask_scores(causal_mask(scores, past_length), scores);
+    return join_heads(weighted_values(dg_softmax(scores, 3), operands->pasts[VALUE], query));
 }
 
-/* `all` holds the queries, keys and values side by side. `past` is the index of the input that
+/* `qkv` holds the queries, keys and values side by side. `past` is the index of the input that
  * holds the past keys and values. */
-static void attend_to_all(onnx_call *call, dg_tensor *all, fused_inputs given, int past)
+static void attend_to_qkv(onnx_call *call, dg_tensor *qkv, fused_inputs operands, int past)
 {
     if (flag_attribute(call, "do_rotary", false))
         refuse(call, "do_rotary");
     shape widths = list_attribute(call, "qkv_hidden_sizes", PART_COUNT, 0);
     for (int i = 0; i < widths.rank && !onnx_find_attribute(call, "qkv_hidden_sizes"); i++)
-        widths.sizes[i] = sym_div(size_of(all, 2), sym_const(PART_COUNT));
-    dg_tensor *const *parts = dg_split_with_sizes(all, widths, 2).items;
-    memcpy((void *)given.parts, (const void *)parts, sizeof given.parts);
+        widths.sizes[i] = sym_div(size_of(qkv, 2), sym_const(PART_COUNT));
+    dg_tensor *const *parts = dg_split_with_sizes(qkv, widths, 2).items;
+    memcpy((void *)operands.parts, (const void *)parts, sizeof operands.parts);
     if (optional_input(call, past))
-        given.stacked = input_of_rank(call, past, 5, 5);
-    call->outputs[0] = converted(attend(call, &given), all->dtype);
+        operands.stacked = input_of_rank(call, past, 5, 5);
+    call->outputs[0] = converted(attend(call, &operands), qkv->dtype);
     if (wants_output(call, 1))
-        call->outputs[1] = given.stacked
-                               ? given.stacked
-                               : dg_stack(DG_TENSORS(given.pasts[KEY], given.pasts[VALUE]), 0);
+        call->outputs[1] =
+            operands.stacked ? operands.stacked
+                             : dg_stack(DG_TENSORS(operands.pasts[KEY], operands.pasts[VALUE]), 0);
 }
 
 static void projecting_attention(onnx_call *call)
 {
-    dg_tensor *all = dg_matmul(input_of_rank(call, 0, 3, 3), input_of_rank(call, 1, 2, 2));
+    dg_tensor *qkv = dg_matmul(input_of_rank(call, 0, 3, 3), input_of_rank(call, 1, 2, 2));
     if (optional_input(call, 2))
-        all = dg_add(all, require_broadcastable(input(call, 2), all));
-    attend_to_all(call, all,
+        qkv = dg_add(qkv, require_broadcastable(input(call, 2), qkv));
+    attend_to_qkv(call, qkv,
                   (fused_inputs){.mask = optional_input(call, 3), .bias = optional_input(call, 5)},
                   4);
 }
@@ -129,7 +131,7 @@ static void quantised_attention(onnx_call *call)
 {
     quantised x = {input_of_rank(call, 0, 3, 3), input(call, 3), optional_input(call, 6)};
     quantised weight = {input_of_rank(call, 1, 2, 2), input(call, 4), optional_input(call, 7)};
-    attend_to_all(call, float_product(x, weight, input(call, 2)),
+    attend_to_qkv(call, dequantised_matmul(x, weight, input(call, 2)),
                   (fused_inputs){.mask = optional_input(call, 5)}, 8);
 }
 
@@ -159,22 +161,22 @@ static void unpack_parts(const onnx_call *call, dg_tensor **parts)
  * bias. */
 static void multi_head_attention(onnx_call *call)
 {
-    fused_inputs given = {.pasts = {NULL, optional_input(call, 6), optional_input(call, 7)},
-                          .mask = optional_input(call, 4),
-                          .bias = optional_input(call, 5)};
-    unpack_parts(call, given.parts);
+    fused_inputs operands = {.pasts = {NULL, optional_input(call, 6), optional_input(call, 7)},
+                             .mask = optional_input(call, 4),
+                             .bias = optional_input(call, 5)};
+    unpack_parts(call, operands.parts);
     sym start = sym_const(0);
     for (int part = 0; part < PART_COUNT && optional_input(call, 3); part++) {
-        dg_tensor *x = given.parts[part];
+        dg_tensor *x = operands.parts[part];
         if (rank_of(x) == 3) {
-            given.parts[part] =
+            operands.parts[part] =
                 dg_add(x, dg_narrow(input_of_rank(call, 3, 1, 1), 0, start, size_of(x, 2)));
             start = sym_add(start, size_of(x, 2));
         }
     }
-    call->outputs[0] = attend(call, &given);
-    call->outputs[KEY] = given.pasts[KEY];
-    call->outputs[VALUE] = given.pasts[VALUE];
+    call->outputs[0] = attend(call, &operands);
+    call->outputs[KEY] = operands.pasts[KEY];
+    call->outputs[VALUE] = operands.pasts[VALUE];
 }
 
 /* The positions input may hold only the first position, and the tables' width may determine the
@@ -199,11 +201,11 @@ static void rotary_embedding(onnx_call *call)
 const onnx_op onnx_fused_attention[] = {
     {"com.microsoft::Attention", projecting_attention, 6,
      ATTRIBUTES " do_rotary past_present_share_buffer qkv_hidden_sizes", .widens = true,
-     .caches = 1 << 4},
+     .cache_input_bits = 1 << 4},
     {"com.microsoft::QAttention", quantised_attention, 9,
      .attributes = ATTRIBUTES " do_rotary past_present_share_buffer"},
     {"com.microsoft::MultiHeadAttention", multi_head_attention, 8, ATTRIBUTES, .widens = true,
-     .caches = 1 << 6 | 1 << 7},
+     .cache_input_bits = 1 << 6 | 1 << 7},
     {"com.microsoft::RotaryEmbedding", rotary_embedding, 4,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", .widens = true},
     {0},

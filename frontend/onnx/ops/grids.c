@@ -6,6 +6,7 @@ static bool aligns_corners(const onnx_call *call)
     return flag_attribute(call, "align_corners", false);
 }
 
+/* Converts coordinates in [-1, 1] to fractional indices along an axis of this size. */
 static dg_tensor *in_elements(const onnx_call *call, dg_tensor *coordinates, sym size)
 {
     dg_tensor *length = size_tensor(size, coordinates->dtype);

@@ -18,18 +18,18 @@ enum {
 
 #define PART_COUNT (VALUE + 1)
 
-/* The queries, keys and values in heads. The first input may hold all three. */
-static void grouped_parts(const onnx_call *call, dg_tensor **parts)
+/* The queries, keys and values, split into heads. The first input may hold all three. */
+static void split_qkv(const onnx_call *call, dg_tensor **parts)
 {
-    int64_t shared = positive_attribute(call, "kv_num_heads");
-    shape heads = DG_SHAPE(positive_attribute(call, "num_heads"), shared, shared);
+    int64_t kv_heads = positive_attribute(call, "kv_num_heads");
+    shape heads = DG_SHAPE(positive_attribute(call, "num_heads"), kv_heads, kv_heads);
     if (optional_input(call, KEY)) {
         for (int part = 0; part < PART_COUNT; part++)
             parts[part] = split_heads(input_of_rank(call, part, 3, 3), heads.sizes[part]);
         return;
     }
     dg_tensor *all =
-        split_heads(input_of_rank(call, QUERY, 3, 3), sym_offset(heads.sizes[QUERY], 2 * shared));
+        split_heads(input_of_rank(call, QUERY, 3, 3), sym_offset(heads.sizes[QUERY], 2 * kv_heads));
     memcpy((void *)parts, (const void *)dg_split_with_sizes(all, heads, 1).items,
            PART_COUNT * sizeof *parts);
 }
@@ -49,7 +49,7 @@ static dg_tensor *updated_cache(dg_tensor *past, dg_tensor *x, dg_tensor *starts
     dg_tensor *grown = dg_pad(dg_where(is_kept, past, dg_float(0)), DG_SHAPE(0, 0, 0, added), 0);
     sizes = sizes_of(grown);
     sizes.sizes[2] = size_of(x, 2);
-    return dg_scatter(grown, 2, dg_expand(positions, sizes), like_past(x, past));
+    return dg_scatter(grown, 2, dg_expand(positions, sizes), in_cache_dtype(x, past));
 }
 
 /* An attention sink is an extra score in the softmax's denominator, with no value to attend to. */
@@ -62,20 +62,22 @@ static dg_tensor *softmax_with_sinks(const onnx_call *call, dg_tensor *scores)
         require_sizes(sinks, DG_SHAPE(size_of(scores, 1)), "the heads' sinks");
     sinks = sinks ? aligned_to_axis(sinks, 1, 4) : dg_float(0);
     dg_tensor *highest = dg_maximum(op_amax_or_identity(scores, DG_AXES(3), true), sinks);
-    dg_tensor *shares = dg_exp(dg_sub(scores, highest));
-    return dg_div(shares, dg_add(dg_sum(shares, DG_AXES(3), true), dg_exp(dg_sub(sinks, highest))));
+    dg_tensor *exponentials = dg_exp(dg_sub(scores, highest));
+    return dg_div(exponentials,
+                  dg_add(dg_sum(exponentials, DG_AXES(3), true), dg_exp(dg_sub(sinks, highest))));
 }
 
-/* For a first prompt, the positions are consecutive from the first one given. */
+/* The positions for the rotary embedding. A first prompt is a call whose length is the total
+ * length. Its positions count up from the first element of the POSITIONS input, if there is one. */
 static dg_tensor *positions_for(const onnx_call *call, dg_tensor *positions, sym is_first_prompt)
 {
     if (!optional_input(call, POSITIONS))
         return dg_flatten(positions, 1, 3);
-    dg_tensor *given = input_of_rank(call, POSITIONS, 2, 2);
+    dg_tensor *position_ids = input_of_rank(call, POSITIONS, 2, 2);
     sym length = size_of(positions, 2);
-    dg_tensor *first = dg_slice(dg_slice(given, 0, 0, 1, 1), 1, 0, 1, 1);
+    dg_tensor *first = dg_slice(dg_slice(position_ids, 0, 0, 1, 1), 1, 0, 1, 1);
     return dg_where(size_tensor(is_first_prompt, DG_BOOL), dg_add(first, iota_along(length, 1, 2)),
-                    dg_narrow(given, 1, 0, length));
+                    dg_narrow(position_ids, 1, 0, length));
 }
 
 static void rotate_parts(const onnx_call *call, dg_tensor **parts, dg_tensor *positions)
@@ -112,7 +114,7 @@ static void group_query_attention(onnx_call *call)
     if (int_attribute(call, "qk_output", 0))
         refuse(call, "qk_output");
     dg_tensor *parts[PART_COUNT];
-    grouped_parts(call, parts);
+    split_qkv(call, parts);
     sym length = size_of(parts[QUERY], 2);
     sym added = size_of(parts[KEY], 2);
     /* A layer that shares another layer's cache adds no keys to it. */
@@ -137,14 +139,14 @@ static void group_query_attention(onnx_call *call)
             updated_cache(optional_input(call, PAST_KEY + part - KEY), parts[part], kept,
                           dg_narrow(positions, 2, 0, added), total);
 
-    dg_tensor *scores = capped(call, scores_of(call, parts[QUERY], call->outputs[KEY]));
+    dg_tensor *scores = softcapped(call, attention_scores(call, parts[QUERY], call->outputs[KEY]));
     if (optional_input(call, SCORE_BIAS)) {
         dg_tensor *bias = input_of_rank(call, SCORE_BIAS, 4, 4);
         bias = dg_pad(bias, DG_SHAPE(0, sym_sub(size_of(scores, 3), size_of(bias, 3))), 0);
         scores = dg_add(scores, require_broadcastable(bias, scores));
     }
     dg_tensor *allowed = visible_keys(call, positions, last, size_of(scores, 3));
-    dg_tensor *weights = softmax_with_sinks(call, only_where(allowed, scores));
+    dg_tensor *weights = softmax_with_sinks(call, mask_scores(allowed, scores));
     /* A query whose window is empty or all padding sees no key, and gets zeros. */
     if (int_attribute(call, "local_window_size", -1) >= 0)
         weights = dg_where(allowed, weights, dg_float(0));
@@ -155,6 +157,6 @@ const onnx_op onnx_grouped_attention[] = {
     {"com.microsoft::GroupQueryAttention", group_query_attention, SINKS + 1,
      "causal do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale "
      "smooth_softmax softcap",
-     .widens = true, .caches = 1 << PAST_KEY | 1 << PAST_VALUE},
+     .widens = true, .cache_input_bits = 1 << PAST_KEY | 1 << PAST_VALUE},
     {0},
 };

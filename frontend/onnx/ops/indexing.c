@@ -30,12 +30,12 @@ static dg_tensor *scattered_mean(dg_tensor *x, int axis, dg_tensor *index, dg_te
     x = converted(x, wide);
     updates = converted(updates, wide);
     counts = converted(counts, wide);
-    dg_tensor *shares = op_take_along(counts, axis, index);
-    dg_tensor *wholes = op_put_along(dg_floor_divide(x, counts), axis, index,
-                                     dg_floor_divide(updates, shares), IR_ADD);
-    dg_tensor *rests =
-        op_put_along(dg_remainder(x, counts), axis, index, dg_remainder(updates, shares), IR_ADD);
-    return dg_add(wholes, dg_floor_divide(rests, counts));
+    dg_tensor *update_counts = op_take_along(counts, axis, index);
+    dg_tensor *quotients = op_put_along(dg_floor_divide(x, counts), axis, index,
+                                        dg_floor_divide(updates, update_counts), IR_ADD);
+    dg_tensor *remainders = op_put_along(dg_remainder(x, counts), axis, index,
+                                         dg_remainder(updates, update_counts), IR_ADD);
+    return dg_add(quotients, dg_floor_divide(remainders, counts));
 }
 
 static dg_tensor *scattered(const onnx_call *call, dg_tensor *x, int axis, dg_tensor *index,
@@ -56,7 +56,7 @@ static void scatter_elements(onnx_call *call)
     call->outputs[0] = scattered(call, x, axis, integer_input(call, 1), input(call, 2));
 }
 
-static dg_tensor *coordinates_of(const onnx_call *call)
+static dg_tensor *nd_indices(const onnx_call *call)
 {
     integer_input(call, 1);
     return input_of_rank(call, 1, 1, DG_MAX_RANK);
@@ -101,7 +101,7 @@ static dg_tensor *as_rows(dg_tensor *x, int axes)
 static void gather_nd(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_tensor *indices = coordinates_of(call);
+    dg_tensor *indices = nd_indices(call);
     int batch_rank = axis_attribute(call, "batch_dims", 0, rank_of(indices));
     int count = coordinate_count(x, indices, batch_rank);
     dg_tensor *rows = flat_rows(x, indices, batch_rank, count);
@@ -111,7 +111,7 @@ static void gather_nd(onnx_call *call)
 static void scatter_nd(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    dg_tensor *indices = coordinates_of(call);
+    dg_tensor *indices = nd_indices(call);
     int slice_rank = rank_of(input(call, 2)) - (rank_of(indices) - 1);
     SYM_REQUIRE(sym_eq(size_of(indices, -1), sym_const(rank_of(x) - slice_rank)),
                 "the indices %s must have a coordinate for each axis that the updates lack",

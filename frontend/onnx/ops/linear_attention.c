@@ -15,7 +15,7 @@ enum {
 
 /* The loop's body. It outputs the token's result, the state if the node wants every state, and the
  * next state. */
-static void take_token(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
+static void trace_token(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     dg_tensor *state = *inputs++;
     dg_tensor *columns[INPUT_COUNT] = {0}; /* [batch, heads, width, 1] */
@@ -29,7 +29,7 @@ static void take_token(const void *context, sym iteration, dg_tensor **inputs, d
         update = dg_mul(columns[BETA], dg_sub(update, recalled));
     }
     state = dg_add(state, dg_mul(columns[KEY], update));
-    dg_tensor *read = for_each_query_head(state, columns[QUERY]);
+    dg_tensor *read = repeat_kv_heads(state, columns[QUERY]);
     *outputs++ = dg_sum(dg_mul(read, columns[QUERY]), DG_AXES(2), false);
     if (wants_output(context, 2))
         *outputs++ = state;
@@ -68,9 +68,9 @@ static void linear_attention(onnx_call *call)
     dg_tensor *parts[INPUT_COUNT] = {
         part_in_heads(call, QUERY, sym_const(positive_attribute(call, "q_num_heads"))),
         part_in_heads(call, KEY, key_heads), part_in_heads(call, VALUE, heads)};
-    parts[KEY] = for_each_query_head(parts[KEY], parts[VALUE]);
+    parts[KEY] = repeat_kv_heads(parts[KEY], parts[VALUE]);
     if (has_value_heads)
-        parts[QUERY] = for_each_query_head(parts[QUERY], parts[VALUE]);
+        parts[QUERY] = repeat_kv_heads(parts[QUERY], parts[VALUE]);
     sym width = size_of(parts[KEY], 3);
     SYM_REQUIRE(sym_eq(size_of(parts[QUERY], 3), width),
                 "the heads of the queries and of the keys must have one width");
@@ -82,17 +82,18 @@ static void linear_attention(onnx_call *call)
     require_sizes(state, sizes, "the past state");
     for (int i = 0; i < INPUT_COUNT; i++)
         parts[i] = parts[i] ? padded_if_empty(parts[i], 2) : NULL;
-    int collected = 1 + wants_output(call, 2);
+    int scan_output_count = 1 + wants_output(call, 2);
     dg_tensor *results[3];
     region_loop(size_of(input(call, KEY), 1), DG_TENSORS(state),
-                &(region_body){take_token, call, {INPUT_COUNT, parts}, collected + 2}, results);
+                &(region_body){trace_token, call, {INPUT_COUNT, parts}, scan_output_count + 2},
+                results);
 
     dg_tensor *y = dg_flatten(dg_transpose(results[0], 0, 1), 2, 3);
     double scale = float_attribute(call, "scale", 0);
     y = scale != 0 ? times(y, scale) : dg_mul(y, dg_rsqrt(size_tensor(width, DG_FLOAT32)));
     dg_dtype state_dtype = (past ? past : input(call, QUERY))->dtype;
     call->outputs[0] = converted(y, input(call, QUERY)->dtype);
-    call->outputs[1] = converted(results[collected], state_dtype);
+    call->outputs[1] = converted(results[scan_output_count], state_dtype);
     if (wants_output(call, 2))
         call->outputs[2] = converted(dg_transpose(results[1], 0, 1), state_dtype);
 }

@@ -13,16 +13,16 @@ static dg_tensor *likelihood_loss(const onnx_call *call, dg_tensor *log_probabil
     shape sizes = shape_join(sizes_between(log_probabilities, 0, 1),
                              sizes_between(log_probabilities, 2, rank_of(log_probabilities)));
     require_sizes(labels, sizes, "the labels");
-    dg_tensor *counts = dg_ones(sizes, DG_BOOL);
+    dg_tensor *is_counted = dg_ones(sizes, DG_BOOL);
     if (onnx_find_attribute(call, "ignore_index")) {
-        counts = dg_ne(labels, dg_integer(int_attribute(call, "ignore_index", 0)));
-        labels = dg_where(counts, labels, dg_integer(0));
+        is_counted = dg_ne(labels, dg_integer(int_attribute(call, "ignore_index", 0)));
+        labels = dg_where(is_counted, labels, dg_integer(0));
     }
-    dg_tensor *weights = converted(counts, log_probabilities->dtype);
+    dg_tensor *weights = converted(is_counted, log_probabilities->dtype);
     if (optional_input(call, 2))
         weights = dg_mul(weights, op_take(input_of_rank(call, 2, 1, 1), 0, labels));
     dg_tensor *chosen = dg_select(dg_gather(log_probabilities, 1, dg_unsqueeze(labels, 1)), 1, 0);
-    dg_tensor *losses = dg_where(counts, dg_mul(dg_neg(chosen), weights), dg_float(0));
+    dg_tensor *losses = dg_where(is_counted, dg_mul(dg_neg(chosen), weights), dg_float(0));
 
     int reduction = choice_attribute(call, "reduction", "mean sum none");
     if (reduction == LOSS_NONE)

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+/* The default is 1e-12 for ONNX Runtime's ops, and 1e-5 for the standard ones. */
 static double epsilon_of(const onnx_call *call)
 {
     return float_attribute(call, "epsilon", *call->node->domain ? 1e-12F : 1e-5F);
@@ -16,10 +17,11 @@ typedef struct standardised {
     dg_tensor *inverse_deviation;
 } standardised;
 
-static standardised standardise(const onnx_call *call, dg_tensor *x, shape axes, bool centres)
+static standardised standardise(const onnx_call *call, dg_tensor *x, shape axes,
+                                bool subtracts_mean)
 {
     standardised result = {0};
-    if (centres) {
+    if (subtracts_mean) {
         result.mean = dg_mean(x, axes, true);
         x = dg_sub(x, result.mean);
     }
@@ -43,26 +45,27 @@ static void layer_norm(onnx_call *call)
                 "the normalised axes of %s must not be empty", shape_text(&x->shape));
     dg_dtype stash = dtype_attribute(call, "stash_type", DG_FLOAT32);
     dg_tensor *wide = converted(x, stash == DG_FLOAT64 ? stash : compute_dtype(x->dtype));
-    bool centres = is_op(call, "LayerNormalization");
-    standardised result = standardise(call, wide, axes_between(axis, rank_of(x)), centres);
+    bool subtracts_mean = is_op(call, "LayerNormalization");
+    standardised result = standardise(call, wide, axes_between(axis, rank_of(x)), subtracts_mean);
     dg_tensor *y = scaled_and_shifted(result.values, input(call, 1), optional_input(call, 2));
-    call->outputs[0] = converted(y, input(call, centres ? 0 : 1)->dtype);
-    if (centres && wants_output(call, 1))
+    call->outputs[0] = converted(y, input(call, subtracts_mean ? 0 : 1)->dtype);
+    if (subtracts_mean && wants_output(call, 1))
         call->outputs[1] = converted(result.mean, stash);
-    if (wants_output(call, 1 + centres))
-        call->outputs[1 + centres] = converted(result.inverse_deviation, stash);
+    if (wants_output(call, 1 + subtracts_mean))
+        call->outputs[1 + subtracts_mean] = converted(result.inverse_deviation, stash);
 }
 
 /* The inputs are x, skip, scale, a shift only if the norm subtracts the mean, and a bias for x. */
 static void skip_layer_norm(onnx_call *call)
 {
-    bool centres = is_op(call, "SkipLayerNormalization");
+    bool subtracts_mean = is_op(call, "SkipLayerNormalization");
     dg_tensor *x = input_of_rank(call, 0, 2, 3);
     x = dg_add(x, require_broadcastable(input(call, 1), x));
-    if (optional_input(call, 3 + centres))
-        x = dg_add(x, require_broadcastable(input(call, 3 + centres), x));
-    call->outputs[0] = scaled_and_shifted(standardise(call, x, DG_AXES(-1), centres).values,
-                                          input(call, 2), centres ? optional_input(call, 3) : NULL);
+    if (optional_input(call, 3 + subtracts_mean))
+        x = dg_add(x, require_broadcastable(input(call, 3 + subtracts_mean), x));
+    call->outputs[0] =
+        scaled_and_shifted(standardise(call, x, DG_AXES(-1), subtracts_mean).values, input(call, 2),
+                           subtracts_mean ? optional_input(call, 3) : NULL);
     call->outputs[3] = x;
 }
 
@@ -71,9 +74,9 @@ static void embed_layer_norm(onnx_call *call)
     dg_tensor *ids = input_of_rank(call, 0, 2, 2);
     dg_tensor *positions = optional_input(call, 8);
     dg_tensor *x = widened(dg_embedding(input(call, 2), ids));
-    dg_tensor *placed =
+    dg_tensor *position_embeddings =
         dg_embedding(input(call, 3), positions ? positions : dg_arange(0, size_of(ids, 1), 1));
-    x = dg_add(x, require_broadcastable(placed, x));
+    x = dg_add(x, require_broadcastable(position_embeddings, x));
     if (optional_input(call, 1))
         x = dg_add(x, require_broadcastable(dg_embedding(input(call, 4), input(call, 1)), x));
     dg_tensor *y = scaled_and_shifted(standardise(call, x, DG_AXES(-1), true).values,
@@ -177,7 +180,7 @@ static void mean_variance_norm(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     shape axes;
-    if (!given_axes(call, "axes", -1, rank_of(x), &axes))
+    if (!optional_axes(call, "axes", -1, rank_of(x), &axes))
         axes = DG_AXES(0, 2, 3);
     dg_tensor *deviation =
         plus(dg_sqrt(dg_var(x, axes, 0, true)), float_attribute(call, "epsilon", 1e-9));

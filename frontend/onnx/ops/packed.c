@@ -66,105 +66,106 @@ static dg_tensor *unpacked_rows(dg_tensor *bytes, int64_t bits, sym count)
                       shape_join(front, DG_SHAPE(count)));
 }
 
-/* What GatherBlockQuantized picks from a table. */
+/* The parameters of one GatherBlockQuantized. */
 typedef struct block_gather {
     int axis;
     dg_tensor *index; /* Within the axis, and not negative. */
     int block_axis;
-    sym block;
-    shape sizes;       /* The table's, once it is unpacked. */
-    int64_t byte_bits; /* The bits of each number if bytes hold them along the last axis, else 0. */
+    sym block;           /* Elements per block, along `block_axis`. */
+    shape sizes;         /* The table's, once it is unpacked. */
+    int64_t packed_bits; /* Bits per element of a uint8 table; 0 for a table of a narrow type. */
 } block_gather;
 
 /* Expands a value for each block to one for each gathered element. */
-static dg_tensor *spread_over_blocks(const block_gather *picks, dg_tensor *picked)
+static dg_tensor *spread_over_blocks(const block_gather *gather, dg_tensor *gathered)
 {
-    if (picks->block_axis == picks->axis)
-        return picked;
-    int later_axes = picks->block_axis > picks->axis ? rank_of(picks->index) - 1 : 0;
-    return repeated_in_blocks(picked, picks->block_axis + later_axes, picks->block,
-                              picks->sizes.sizes[picks->block_axis]);
+    if (gather->block_axis == gather->axis)
+        return gathered;
+    int later_axes = gather->block_axis > gather->axis ? rank_of(gather->index) - 1 : 0;
+    return repeated_in_blocks(gathered, gather->block_axis + later_axes, gather->block,
+                              gather->sizes.sizes[gather->block_axis]);
 }
 
-static dg_tensor *picked_blocks(const block_gather *picks, dg_tensor *parameter)
+static dg_tensor *gather_parameter(const block_gather *gather, dg_tensor *parameter)
 {
-    return op_take(parameter, picks->axis,
-                   picks->block_axis == picks->axis
-                       ? dg_floor_divide(picks->index, dg_integer(picks->block))
-                       : picks->index);
+    return op_take(parameter, gather->axis,
+                   gather->block_axis == gather->axis
+                       ? dg_floor_divide(gather->index, dg_integer(gather->block))
+                       : gather->index);
 }
 
-static dg_tensor *picked_zero_points(const onnx_call *call, const block_gather *picks,
+static dg_tensor *gather_zero_points(const onnx_call *call, const block_gather *gather,
                                      shape per_block)
 {
-    int64_t bits = picks->byte_bits;
+    int64_t bits = gather->packed_bits;
     if (!optional_input(call, 3))
         return dg_float(bits ? 1 << (bits - 1) : 0);
     if (onnx_is_narrow_float(call->node->narrow_type))
         malformed(call, "has zero points for a table of floats");
-    sym blocks = per_block.sizes[picks->block_axis];
+    sym blocks = per_block.sizes[gather->block_axis];
     if (bits) /* Each row of zero points starts a new byte. */
-        per_block.sizes[picks->block_axis] = sym_ceil_div(blocks, sym_const(8 / bits));
+        per_block.sizes[gather->block_axis] = sym_ceil_div(blocks, sym_const(8 / bits));
     require_sizes(input(call, 3), per_block, "the zero points");
-    dg_tensor *picked = picked_blocks(picks, input(call, 3));
-    return spread_over_blocks(picks, bits ? unpacked_rows(picked, bits, blocks) : picked);
+    dg_tensor *gathered = gather_parameter(gather, input(call, 3));
+    return spread_over_blocks(gather, bits ? unpacked_rows(gathered, bits, blocks) : gathered);
 }
 
 static block_gather block_gather_of(const onnx_call *call, const dg_tensor *table)
 {
     int last = rank_of(table) - 1;
-    block_gather picks = {.axis = axis_attribute(call, "gather_axis", 0, last + 1),
-                          .block_axis = axis_attribute(call, "quantize_axis", 1, last + 1),
-                          .sizes = sizes_of(table)};
+    block_gather gather = {.axis = axis_attribute(call, "gather_axis", 0, last + 1),
+                           .block_axis = axis_attribute(call, "quantize_axis", 1, last + 1),
+                           .sizes = sizes_of(table)};
     if (!call->node->narrow_type) {
         if (table->dtype != DG_UINT8)
             refuse(call, "a table of %s", dg_dtype_name(table->dtype));
-        if (picks.axis == last || picks.block_axis != last)
+        if (gather.axis == last || gather.block_axis != last)
             malformed(call, "must have the blocks of a uint8 table along its last axis, and gather "
                             "along another");
-        picks.byte_bits = bits_of(call);
-        picks.sizes.sizes[last] = sym_scale(size_of(table, last), 8 / picks.byte_bits);
+        gather.packed_bits = bits_of(call);
+        gather.sizes.sizes[last] = sym_scale(size_of(table, last), 8 / gather.packed_bits);
     }
-    picks.block = int_attribute(call, "block_size", 128) == 0
-                      ? sym_max(picks.sizes.sizes[picks.block_axis], sym_const(1))
-                      : sym_const(positive_attribute_or(call, "block_size", 128));
-    return picks;
+    gather.block = int_attribute(call, "block_size", 128) == 0
+                       ? sym_max(gather.sizes.sizes[gather.block_axis], sym_const(1))
+                       : sym_const(positive_attribute_or(call, "block_size", 128));
+    return gather;
 }
 
 /* Gathers before dequantising, so that only the gathered elements are converted. The op defines an
  * out-of-range index to give zeros. */
-static void gather_blocks(onnx_call *call)
+static void gather_block_quantized(onnx_call *call)
 {
     dg_tensor *table = input_of_rank(call, 0, 1, DG_MAX_RANK);
-    block_gather picks = block_gather_of(call, table);
+    block_gather gather = block_gather_of(call, table);
     dg_tensor *scales = input_of_rank(call, 2, rank_of(table), rank_of(table));
     if (!dtype_is_float(scales->dtype))
         refuse(call, "scales that are no floats of 16 bits or more");
-    shape per_block = picks.sizes;
-    per_block.sizes[picks.block_axis] =
-        sym_ceil_div(per_block.sizes[picks.block_axis], picks.block);
+    shape per_block = gather.sizes;
+    per_block.sizes[gather.block_axis] =
+        sym_ceil_div(per_block.sizes[gather.block_axis], gather.block);
     if (onnx_is_narrow_float(call->node->narrow_type))
         scales = dg_expand(scales, per_block);
     require_sizes(scales, per_block, "the scales");
 
-    dg_tensor *count = dg_integer(size_of(table, picks.axis));
+    dg_tensor *count = dg_integer(size_of(table, gather.axis));
     dg_tensor *index = converted(integer_input(call, 1), DG_INT64);
     index = dg_where(dg_lt(index, dg_integer(0)), dg_add(index, count), index);
-    picks.index = dg_clamp(index, dg_integer(0), dg_sub(count, dg_integer(1)));
-    dg_tensor *values = op_take(table, picks.axis, picks.index);
-    values = picks.byte_bits
-                 ? unpacked_rows(values, picks.byte_bits, picks.sizes.sizes[picks.block_axis])
+    gather.index = dg_clamp(index, dg_integer(0), dg_sub(count, dg_integer(1)));
+    dg_tensor *values = op_take(table, gather.axis, gather.index);
+    values = gather.packed_bits
+                 ? unpacked_rows(values, gather.packed_bits, gather.sizes.sizes[gather.block_axis])
                  : decoded(call, values);
-    values = dg_mul(dg_sub(values, picked_zero_points(call, &picks, per_block)),
-                    spread_over_blocks(&picks, picked_blocks(&picks, scales)));
-    dg_tensor *is_inside = aligned_to_axis(dg_eq(index, picks.index), picks.axis, rank_of(values));
+    values = dg_mul(dg_sub(values, gather_zero_points(call, &gather, per_block)),
+                    spread_over_blocks(&gather, gather_parameter(&gather, scales)));
+    dg_tensor *is_inside =
+        aligned_to_axis(dg_eq(index, gather.index), gather.axis, rank_of(values));
     call->outputs[0] = converted(dg_where(is_inside, values, dg_float(0)), scales->dtype);
 }
 
 const onnx_op onnx_packed[] = {
     {"com.microsoft::MatMulNBits", mat_mul_n_bits, 6, "K N accuracy_level bits block_size",
      .widens = true},
-    {"com.microsoft::GatherBlockQuantized", gather_blocks, 4,
+    {"com.microsoft::GatherBlockQuantized", gather_block_quantized, 4,
      "bits block_size gather_axis quantize_axis", .takes_narrow_weights = true},
     {0},
 };

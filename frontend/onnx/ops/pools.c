@@ -6,10 +6,10 @@
 static dg_tensor *pooled_input(const onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
-    sym is_filled = sym_const(1);
+    sym is_nonempty = sym_const(1);
     for (int axis = 1; axis < rank_of(x); axis++)
-        is_filled = sym_and(is_filled, sym_gt(size_of(x, axis), sym_const(0)));
-    SYM_REQUIRE(sym_or(is_filled, sym_eq(size_of(x, 0), sym_const(0))),
+        is_nonempty = sym_and(is_nonempty, sym_gt(size_of(x, axis), sym_const(0)));
+    SYM_REQUIRE(sym_or(is_nonempty, sym_eq(size_of(x, 0), sym_const(0))),
                 "to be pooled, %s may be empty only along its first axis", shape_text(&x->shape));
     return x;
 }
@@ -29,8 +29,8 @@ static shape kernel_axes(const dg_tensor *x)
 /* How many of the axis's elements lie before the end of the last of `count` windows. */
 static sym elements_read(const op_window *window, int axis, sym size, sym count)
 {
-    return simplified_min(
-        size, positive_part(sym_sub(covered(window, axis, count), window->before.sizes[axis])));
+    return simplified_min(size, positive_part(sym_sub(covered_length(window, axis, count),
+                                                      window->before.sizes[axis])));
 }
 
 /* Each element's index in the flattened tensor. Column-major order reverses the pooled axes.
@@ -82,26 +82,27 @@ static dg_tensor *window_divisors(const onnx_call *call, const dg_tensor *x,
                                   const op_window *window, const dg_tensor *sums)
 {
     bool padding_counts = flag_attribute(call, "count_include_pad", false);
-    dg_tensor *weights = dg_integer(1);
+    dg_tensor *divisors = dg_integer(1);
     for (int i = 0, axis = 2; axis < rank_of(x); i++, axis++) {
         sym stride = window->strides.sizes[i];
         sym first = padding_counts ? sym_const(0) : window->before.sizes[i];
         sym end = sym_add(sym_add(window->before.sizes[i], size_of(x, axis)),
                           padding_counts ? window->after.sizes[i] : sym_const(0));
-        if (sym_is(first, 0) && sym_prove(sym_le(covered(window, i, size_of(sums, axis)), end))) {
-            weights = dg_mul(weights, dg_integer(window->kernel.sizes[i]));
+        if (sym_is(first, 0) &&
+            sym_prove(sym_le(covered_length(window, i, size_of(sums, axis)), end))) {
+            divisors = dg_mul(divisors, dg_integer(window->kernel.sizes[i]));
             continue;
         }
         dg_tensor *starts = dg_arange(0, sym_mul(size_of(sums, axis), stride), stride);
         dg_tensor *positions =
             dg_add(dg_unsqueeze(starts, 1),
                    dg_arange(0, window_extent(window, i), window->dilations.sizes[i]));
-        dg_tensor *counts =
+        dg_tensor *is_counted =
             dg_logical_and(dg_ge(positions, dg_integer(first)), dg_lt(positions, dg_integer(end)));
-        weights =
-            dg_mul(weights, aligned_to_axis(dg_sum(counts, DG_AXES(1), false), axis, rank_of(x)));
+        divisors = dg_mul(divisors,
+                          aligned_to_axis(dg_sum(is_counted, DG_AXES(1), false), axis, rank_of(x)));
     }
-    return converted(dg_maximum(weights, dg_integer(1)), x->dtype);
+    return converted(dg_maximum(divisors, dg_integer(1)), x->dtype);
 }
 
 static void average_pool(onnx_call *call)
@@ -145,7 +146,7 @@ static shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
     shape sizes = sizes_between(x, 0, 2);
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
-        shape_append(&sizes, sym_sub(covered(&window, axis, size_of(x, axis + 2)), padding));
+        shape_append(&sizes, sym_sub(covered_length(&window, axis, size_of(x, axis + 2)), padding));
     }
     return sizes;
 }
@@ -197,7 +198,7 @@ static dg_tensor *image_positions(const op_window *window, shape image, shape co
     dg_tensor *in_block = dg_unsqueeze(dg_arange(0, shape_numel(&window->kernel), 1), 1);
     dg_tensor *of_window = dg_arange(0, windows, 1);
     dg_tensor *zero = dg_integer(0);
-    dg_tensor *spare = dg_integer(shape_numel(&image));
+    dg_tensor *padding_slot = dg_integer(shape_numel(&image));
     dg_tensor *positions = zero;
     dg_tensor *is_inside = dg_eq(zero, zero);
     sym stride = sym_const(1);
@@ -212,7 +213,8 @@ static dg_tensor *image_positions(const op_window *window, shape image, shape co
         stride = sym_mul(stride, image.sizes[axis]);
     }
     /* The clamp changes no value, but lets the range of the indices be proven. */
-    return dg_flatten(dg_clamp(dg_where(is_inside, positions, spare), zero, spare), 0, 1);
+    return dg_flatten(dg_clamp(dg_where(is_inside, positions, padding_slot), zero, padding_slot), 0,
+                      1);
 }
 
 /* Adds each column's elements into the image, at the places that its window covers. */
@@ -220,10 +222,10 @@ static void col2im(onnx_call *call)
 {
     dg_tensor *columns = input_of_rank(call, 0, 3, 3);
     require_count(call, 1, 1, DG_MAX_RANK);
-    sym_vec given = required_ints(call, NULL, 1);
-    shape image = shape_of(given.count, given.items);
-    given = counted_ints(call, NULL, 2, image.rank);
-    op_window window = explicit_window(call, shape_of(given.count, given.items));
+    sym_vec listed = required_ints(call, NULL, 1);
+    shape image = shape_of(listed.count, listed.items);
+    listed = counted_ints(call, NULL, 2, image.rank);
+    op_window window = explicit_window(call, shape_of(listed.count, listed.items));
     shape counts = window_counts(&window, image);
     sym block = shape_numel(&window.kernel);
     sym channels = sym_div_positive(size_of(columns, 1), block);
@@ -233,10 +235,11 @@ static void col2im(onnx_call *call)
     shape planes = DG_SHAPE(size_of(columns, 0), channels);
     dg_tensor *updates = dg_flatten(dg_unflatten(columns, 1, DG_SHAPE(channels, block)), 2, 3);
 
-    sym spare = shape_numel(&image);
-    dg_tensor *empty = dg_zeros(shape_join(planes, DG_SHAPE(sym_offset(spare, 1))), columns->dtype);
+    sym image_numel = shape_numel(&image);
+    dg_tensor *empty =
+        dg_zeros(shape_join(planes, DG_SHAPE(sym_offset(image_numel, 1))), columns->dtype);
     dg_tensor *sums = dg_scatter_add(empty, 2, dg_expand(positions, sizes_of(updates)), updates);
-    call->outputs[0] = dg_unflatten(dg_narrow(sums, 2, 0, spare), 2, image);
+    call->outputs[0] = dg_unflatten(dg_narrow(sums, 2, 0, image_numel), 2, image);
     /* Required last, so that earlier solver queries do not include this product. */
     SYM_REQUIRE(sym_eq(shape_numel(&counts), size_of(columns, 2)),
                 "axis 2 of %s must have a column for each window", shape_text(&columns->shape));

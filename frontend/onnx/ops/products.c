@@ -7,7 +7,7 @@ static void mat_mul(onnx_call *call)
     call->outputs[0] = dg_matmul(input(call, 0), input(call, 1));
 }
 
-static dg_tensor *factor(const onnx_call *call, dg_tensor *x, const char *transposes)
+static dg_tensor *maybe_transposed(const onnx_call *call, dg_tensor *x, const char *transposes)
 {
     bool swaps = flag_attribute(call, transposes, false) && rank_of(x) > 1;
     return swaps ? dg_transpose(x, -2, -1) : x;
@@ -17,8 +17,8 @@ static void fused_mat_mul(onnx_call *call)
 {
     if (flag_attribute(call, "transBatchA", false) || flag_attribute(call, "transBatchB", false))
         refuse(call, "transBatchA or transBatchB");
-    dg_tensor *a = factor(call, input(call, 0), "transA");
-    dg_tensor *product = dg_matmul(a, factor(call, input(call, 1), "transB"));
+    dg_tensor *a = maybe_transposed(call, input(call, 0), "transA");
+    dg_tensor *product = dg_matmul(a, maybe_transposed(call, input(call, 1), "transB"));
     call->outputs[0] = times(product, float_attribute(call, "alpha", 1));
 }
 
@@ -40,11 +40,11 @@ static void gemm(onnx_call *call)
 static void fused_gemm(onnx_call *call)
 {
     gemm(call);
-    float given[] = {(float)float_attribute(call, "activation_alpha", 0),
-                     (float)float_attribute(call, "activation_beta", 0)};
+    float parameters[] = {(float)float_attribute(call, "activation_alpha", 0),
+                          (float)float_attribute(call, "activation_beta", 0)};
     int count = (onnx_find_attribute(call, "activation_alpha") != NULL) +
                 (onnx_find_attribute(call, "activation_beta") != NULL);
-    call->outputs[0] = fused_activation(call, call->outputs[0], given, count);
+    call->outputs[0] = fused_activation(call, call->outputs[0], parameters, count);
 }
 
 /* Written as a sum of products instead of a matmul, so that the selected matrices are read in

@@ -22,9 +22,9 @@ static dg_tensor *dequantised_input(const onnx_call *call, int first)
 static dg_tensor *quantised_by(const onnx_call *call, int scale, dg_tensor *y, dg_dtype dtype)
 {
     dg_tensor *zero_point = optional_input(call, scale + 1);
-    return rounded_to(dg_div(y, as_scalar(input(call, scale))),
-                      zero_point ? as_scalar(zero_point) : NULL,
-                      zero_point ? zero_point->dtype : dtype);
+    return round_and_saturate(dg_div(y, as_scalar(input(call, scale))),
+                              zero_point ? as_scalar(zero_point) : NULL,
+                              zero_point ? zero_point->dtype : dtype);
 }
 
 /* Applies the float op that has the node's name without "QLinear", with the node's attributes. */
@@ -81,7 +81,7 @@ static void gemm(onnx_call *call)
     dg_tensor *addend = optional_input(call, 6);
     if (addend)
         addend = dg_mul(converted(addend, DG_FLOAT32), dg_mul(a.scale, b.scale));
-    dg_tensor *y = times(float_product(a, b, addend), float_attribute(call, "alpha", 1));
+    dg_tensor *y = times(dequantised_matmul(a, b, addend), float_attribute(call, "alpha", 1));
     call->outputs[0] = optional_input(call, 7) ? quantised_by(call, 7, y, a.values->dtype) : y;
 }
 

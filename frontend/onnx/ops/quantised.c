@@ -5,7 +5,7 @@
 
 /* Shapes a scale or zero point to broadcast against `x`. It is a single value, or has one for each
  * index along `axis`. */
-static dg_tensor *along(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
+static dg_tensor *aligned_parameter(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
 {
     bool has_axis = axis >= -rank_of(x) && axis < rank_of(x);
     if (!has_axis || sym_is(shape_numel(&parameter->shape), 1))
@@ -28,13 +28,13 @@ dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym siz
     return dg_narrow(dg_flatten(dg_expand(parameter, sizes), axis, axis + 1), axis, 0, size);
 }
 
-/* Like `along`, but the node's block_size may give the parameter one value per block. */
+/* Like aligned_parameter, but with a block_size the parameter has one value per block. */
 static dg_tensor *parameter_of(const onnx_call *call, int index)
 {
     dg_tensor *x = input(call, 0);
     dg_tensor *parameter = input(call, index);
     if (int_attribute(call, "block_size", 0) == 0)
-        return along(parameter, x, int_attribute(call, "axis", 1));
+        return aligned_parameter(parameter, x, int_attribute(call, "axis", 1));
     sym block = sym_const(positive_attribute(call, "block_size"));
     int axis = axis_attribute(call, "axis", 1, rank_of(x));
     shape sizes = sizes_of(x);
@@ -43,7 +43,7 @@ static dg_tensor *parameter_of(const onnx_call *call, int index)
     return repeated_in_blocks(parameter, axis, block, size_of(x, axis));
 }
 
-dg_tensor *rounded_to(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)
+dg_tensor *round_and_saturate(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype)
 {
     dg_tensor *whole = dg_round(widened(scaled));
     return converted(zero_point ? dg_add(whole, converted(zero_point, whole->dtype)) : whole,
@@ -60,17 +60,17 @@ static void quantize(onnx_call *call)
         refuse(call, "a result of %s", dg_dtype_name(dtype));
     dg_dtype precision = dtype_attribute(call, "precision", compute_dtype(scale->dtype));
     dg_tensor *scaled = dg_div(converted(input(call, 0), precision), converted(scale, precision));
-    call->outputs[0] = rounded_to(scaled, zero_point, dtype);
+    call->outputs[0] = round_and_saturate(scaled, zero_point, dtype);
 }
 
 /* Subtracts the zero point, which may be NULL, in int32. */
-static dg_tensor *centred(dg_tensor *x, dg_tensor *zero_point, int axis)
+static dg_tensor *minus_zero_point(dg_tensor *x, dg_tensor *zero_point, int axis)
 {
     if (!dtype_is_integer(x->dtype))
         raise_error(DG_ERROR_DTYPE, "a quantised tensor must hold integers, not %s",
                     dg_dtype_name(x->dtype));
     x = converted(x, DG_INT32);
-    return zero_point ? dg_sub(x, converted(along(zero_point, x, axis), DG_INT32)) : x;
+    return zero_point ? dg_sub(x, converted(aligned_parameter(zero_point, x, axis), DG_INT32)) : x;
 }
 
 dg_tensor *decoded(const onnx_call *call, dg_tensor *codes)
@@ -91,7 +91,7 @@ static void dequantize(onnx_call *call)
     if (onnx_is_narrow_float(call->node->narrow_type))
         x = zero_point ? dg_sub(decoded(call, x), decoded(call, zero_point)) : decoded(call, x);
     else
-        x = converted(centred(x, zero_point, 0), DG_FLOAT32);
+        x = converted(minus_zero_point(x, zero_point, 0), DG_FLOAT32);
     call->outputs[0] =
         converted(dg_mul(x, widened(scale)), dtype_attribute(call, "output_dtype", scale->dtype));
 }
@@ -111,8 +111,9 @@ quantised dynamically_quantised(dg_tensor *x, bool by_row)
     dg_tensor *highest = dg_maximum(extreme_of(op_amax_or_identity, x, by_row), dg_float(0));
     dg_tensor *scale = dg_where(dg_eq(highest, lowest), dg_float(1),
                                 dg_div(dg_sub(highest, lowest), dg_float(UINT8_MAX)));
-    dg_tensor *zero_point = rounded_to(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
-    return (quantised){rounded_to(dg_div(x, scale), zero_point, DG_UINT8), scale, zero_point};
+    dg_tensor *zero_point = round_and_saturate(dg_neg(dg_div(lowest, scale)), NULL, DG_UINT8);
+    return (quantised){round_and_saturate(dg_div(x, scale), zero_point, DG_UINT8), scale,
+                       zero_point};
 }
 
 static void dynamic_quantize(onnx_call *call)
@@ -124,65 +125,69 @@ static void dynamic_quantize(onnx_call *call)
 }
 
 /* The input indices of the two quantised operands and their zero points. */
-typedef struct operand_positions {
+typedef struct operand_indices {
     int a;
     int a_zero_point;
     int b;
     int b_zero_point;
-} operand_positions;
+} operand_indices;
 
-static const operand_positions integer_positions = {0, 2, 1, 3};
-static const operand_positions scaled_positions = {0, 2, 3, 5};
+static const operand_indices integer_op_inputs = {0, 2, 1, 3};
+static const operand_indices qlinear_op_inputs = {0, 2, 3, 5};
 
-static dg_tensor *integer_product(const onnx_call *call, const operand_positions *at)
+static dg_tensor *integer_product(const onnx_call *call, const operand_indices *at)
 {
-    dg_tensor *a = centred(input(call, at->a), optional_input(call, at->a_zero_point), -2);
-    return dg_matmul(a, centred(input(call, at->b), optional_input(call, at->b_zero_point), -1));
+    dg_tensor *a = minus_zero_point(input(call, at->a), optional_input(call, at->a_zero_point), -2);
+    return dg_matmul(
+        a, minus_zero_point(input(call, at->b), optional_input(call, at->b_zero_point), -1));
 }
 
-static dg_tensor *integer_convolution(const onnx_call *call, const operand_positions *at)
+static dg_tensor *integer_convolution(const onnx_call *call, const operand_indices *at)
 {
-    dg_tensor *x = centred(input(call, at->a), optional_input(call, at->a_zero_point), 1);
-    dg_tensor *weight = centred(input(call, at->b), optional_input(call, at->b_zero_point), 0);
+    dg_tensor *x = minus_zero_point(input(call, at->a), optional_input(call, at->a_zero_point), 1);
+    dg_tensor *weight =
+        minus_zero_point(input(call, at->b), optional_input(call, at->b_zero_point), 0);
     return convolve(call, x, weight, optional_input(call, 8));
 }
 
 static void mat_mul_integer(onnx_call *call)
 {
-    call->outputs[0] = integer_product(call, &integer_positions);
+    call->outputs[0] = integer_product(call, &integer_op_inputs);
 }
 
 static void conv_integer(onnx_call *call)
 {
-    call->outputs[0] = integer_convolution(call, &integer_positions);
+    call->outputs[0] = integer_convolution(call, &integer_op_inputs);
 }
 
 /* Rescales the integer sums to the output's quantisation. The operands' scales may vary along
  * `a_axis` and `b_axis` of the sums. */
 static dg_tensor *requantised(const onnx_call *call, dg_tensor *sums, int a_axis, int b_axis)
 {
-    dg_tensor *scale = dg_mul(along(widened(input(call, 1)), sums, a_axis),
-                              along(widened(input(call, 4)), sums, b_axis));
-    scale = dg_div(scale, along(widened(input(call, 6)), sums, a_axis));
-    dg_tensor *zero_point = along(input(call, 7), sums, a_axis);
-    return rounded_to(dg_mul(converted(sums, DG_FLOAT32), scale), zero_point, zero_point->dtype);
+    dg_tensor *scale = dg_mul(aligned_parameter(widened(input(call, 1)), sums, a_axis),
+                              aligned_parameter(widened(input(call, 4)), sums, b_axis));
+    scale = dg_div(scale, aligned_parameter(widened(input(call, 6)), sums, a_axis));
+    dg_tensor *zero_point = aligned_parameter(input(call, 7), sums, a_axis);
+    return round_and_saturate(dg_mul(converted(sums, DG_FLOAT32), scale), zero_point,
+                              zero_point->dtype);
 }
 
 static void qlinear_mat_mul(onnx_call *call)
 {
-    call->outputs[0] = requantised(call, integer_product(call, &scaled_positions), -2, -1);
+    call->outputs[0] = requantised(call, integer_product(call, &qlinear_op_inputs), -2, -1);
 }
 
 static void qlinear_conv(onnx_call *call)
 {
-    call->outputs[0] = requantised(call, integer_convolution(call, &scaled_positions), 1, 1);
+    call->outputs[0] = requantised(call, integer_convolution(call, &qlinear_op_inputs), 1, 1);
 }
 
-dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
+dg_tensor *dequantised_matmul(quantised a, quantised b, dg_tensor *bias)
 {
-    dg_tensor *sums =
-        dg_matmul(centred(a.values, a.zero_point, -2), centred(b.values, b.zero_point, -1));
-    dg_tensor *scale = dg_mul(along(a.scale, sums, -2), along(b.scale, sums, -1));
+    dg_tensor *sums = dg_matmul(minus_zero_point(a.values, a.zero_point, -2),
+                                minus_zero_point(b.values, b.zero_point, -1));
+    dg_tensor *scale =
+        dg_mul(aligned_parameter(a.scale, sums, -2), aligned_parameter(b.scale, sums, -1));
     dg_tensor *y = dg_mul(converted(sums, DG_FLOAT32), widened(scale));
     return converted(bias ? dg_add(y, require_broadcastable(bias, y)) : y, b.scale->dtype);
 }
@@ -190,15 +195,15 @@ dg_tensor *float_product(quantised a, quantised b, dg_tensor *bias)
 static void dynamic_quantize_mat_mul(onnx_call *call)
 {
     quantised b = {input(call, 1), input(call, 2), optional_input(call, 3)};
-    call->outputs[0] = float_product(dynamically_quantised(input(call, 0), call->node->scales_rows),
-                                     b, optional_input(call, 4));
+    call->outputs[0] = dequantised_matmul(
+        dynamically_quantised(input(call, 0), call->node->scales_rows), b, optional_input(call, 4));
 }
 
 static void mat_mul_integer_to_float(onnx_call *call)
 {
     quantised a = {input(call, 0), input(call, 2), optional_input(call, 4)};
     quantised b = {input(call, 1), input(call, 3), optional_input(call, 5)};
-    call->outputs[0] = float_product(a, b, optional_input(call, 6));
+    call->outputs[0] = dequantised_matmul(a, b, optional_input(call, 6));
 }
 
 const onnx_op onnx_quantised[] = {

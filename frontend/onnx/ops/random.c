@@ -3,8 +3,8 @@
 #include "frontend/ops/arranging/distributions.h"
 
 /* The node's `seed` is an integer for Dropout, and otherwise a float. */
-static dg_tensor *drawn(const onnx_call *call, random_distribution distribution, shape sizes,
-                        dg_dtype dtype)
+static dg_tensor *draw_random(const onnx_call *call, random_distribution distribution, shape sizes,
+                              dg_dtype dtype)
 {
     if (!dtype_is_float(dtype))
         malformed(call, "needs a dtype of floats, not %s", dg_dtype_name(dtype));
@@ -34,7 +34,7 @@ static shape result_sizes(const onnx_call *call)
 
 static void random_normal(onnx_call *call)
 {
-    dg_tensor *y = drawn(call, RANDOM_NORMAL, result_sizes(call), result_dtype(call));
+    dg_tensor *y = draw_random(call, RANDOM_NORMAL, result_sizes(call), result_dtype(call));
     y = plus(times(y, float_attribute(call, "scale", 1)), float_attribute(call, "mean", 0));
     call->outputs[0] = converted(y, result_dtype(call));
 }
@@ -43,15 +43,16 @@ static void random_uniform(onnx_call *call)
 {
     double low = float_attribute(call, "low", 0);
     double high = float_attribute(call, "high", 1);
-    dg_tensor *shares = drawn(call, RANDOM_UNIFORM, result_sizes(call), result_dtype(call));
-    call->outputs[0] = scale_uniform(shares, low, high, result_dtype(call));
+    dg_tensor *uniform = draw_random(call, RANDOM_UNIFORM, result_sizes(call), result_dtype(call));
+    call->outputs[0] = scale_uniform(uniform, low, high, result_dtype(call));
 }
 
 static void bernoulli(onnx_call *call)
 {
-    dg_tensor *chances = input(call, 0);
-    dg_tensor *shares = drawn(call, RANDOM_UNIFORM, sizes_of(chances), chances->dtype);
-    call->outputs[0] = converted(dg_lt(shares, widened(chances)), result_dtype(call));
+    dg_tensor *probabilities = input(call, 0);
+    dg_tensor *uniform =
+        draw_random(call, RANDOM_UNIFORM, sizes_of(probabilities), probabilities->dtype);
+    call->outputs[0] = converted(dg_lt(uniform, widened(probabilities)), result_dtype(call));
 }
 
 /* Inverse transform sampling: the first class whose cumulative weight exceeds a random fraction of
@@ -69,9 +70,9 @@ static void multinomial(onnx_call *call)
     dg_tensor *totals = dg_unsqueeze(dg_cumsum(weights, 1), 1);
     sym last = sym_offset(classes, -1);
     shape sizes = DG_SHAPE(size_of(logits, 0), positive_attribute_or(call, "sample_size", 1), 1);
-    dg_tensor *marks =
-        dg_mul(drawn(call, RANDOM_UNIFORM, sizes, DG_FLOAT64), dg_narrow(totals, 2, last, 1));
-    dg_tensor *passed = dg_le(dg_narrow(totals, 2, 0, last), marks);
+    dg_tensor *thresholds =
+        dg_mul(draw_random(call, RANDOM_UNIFORM, sizes, DG_FLOAT64), dg_narrow(totals, 2, last, 1));
+    dg_tensor *passed = dg_le(dg_narrow(totals, 2, 0, last), thresholds);
     call->outputs[0] = converted(dg_sum(passed, DG_AXES(2), false), dtype);
 }
 
@@ -103,9 +104,9 @@ static void dropout(onnx_call *call)
             call->outputs[1] = dg_ones(sizes_of(x), call->node->opset < 10 ? x->dtype : DG_BOOL);
         return;
     }
-    dg_tensor *shares = drawn(call, RANDOM_UNIFORM, sizes_of(x), x->dtype);
-    dg_tensor *ratio = dropout_ratio(call, shares->dtype);
-    dg_tensor *is_kept = dg_ge(shares, ratio);
+    dg_tensor *uniform = draw_random(call, RANDOM_UNIFORM, sizes_of(x), x->dtype);
+    dg_tensor *ratio = dropout_ratio(call, uniform->dtype);
+    dg_tensor *is_kept = dg_ge(uniform, ratio);
     dg_tensor *y = dg_div(dg_mul(widened(x), is_kept), dg_sub(dg_float(1), ratio));
     call->outputs[0] = converted(y, x->dtype);
     call->outputs[1] = is_kept;

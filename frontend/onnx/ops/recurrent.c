@@ -3,6 +3,7 @@
 #include "frontend/onnx/ops/quantised.h"
 #include "frontend/ops/control/region.h"
 
+/* The inputs, named as in ONNX: W weights the input X, and R the hidden state. */
 enum {
     X,
     W,
@@ -51,8 +52,8 @@ typedef struct cell_kind {
     int state_count;
     int activation_count;
     const char *activations[MAX_ACTIVATIONS];
-    /* `given` is the step's input, already projected: [batch, gates * width]. */
-    state (*step)(const layer *self, dg_tensor *given, state before);
+    /* `projected` is the step's input times W, plus its bias: [batch, gates * width]. */
+    state (*step)(const layer *self, dg_tensor *projected, state before);
 } cell_kind;
 
 /* Slices `count` gates from an axis, starting at gate `first`. Returns NULL if `x` is NULL. */
@@ -68,7 +69,7 @@ static dg_tensor *projection(dg_tensor *x, quantised weight, dg_tensor *bias)
     if (!weight.scale)
         return dg_linear(x, weight.values, bias);
     weight.values = dg_transpose(weight.values, 0, 1);
-    return float_product(dynamically_quantised(x, false), weight, bias);
+    return dequantised_matmul(dynamically_quantised(x, false), weight, bias);
 }
 
 /* Only an LSTM is quantised, and it takes all its gates at once. */
@@ -80,29 +81,32 @@ static dg_tensor *hidden_projection(const layer *self, dg_tensor *hidden, int fi
                       gates_of(self, self->tensors[RECURRENCE_BIAS], 0, first, count));
 }
 
-static dg_tensor *gate(const layer *self, int index, dg_tensor *x)
+/* Clips `x` if the node has `clip`, and applies the layer's activation with this index. */
+static dg_tensor *activate_gate(const layer *self, int index, dg_tensor *x)
 {
     double limit = float_attribute(self->call, "clip", 0);
     return activated(&self->activations[index],
                      limit > 0 ? dg_clamp(x, dg_float(-limit), dg_float(limit)) : x);
 }
 
-static state plain_step(const layer *self, dg_tensor *given, state before)
+static state rnn_step(const layer *self, dg_tensor *projected, state before)
 {
-    return (state){{gate(self, 0, dg_add(given, hidden_projection(self, before.parts[0], 0, 1)))}};
+    return (state){{activate_gate(
+        self, 0, dg_add(projected, hidden_projection(self, before.parts[0], 0, 1)))}};
 }
 
-static state gru_step(const layer *self, dg_tensor *given, state before)
+static state gru_step(const layer *self, dg_tensor *projected, state before)
 {
     dg_tensor *hidden = before.parts[0];
-    dg_tensor *both = gate(
-        self, 0, dg_add(gates_of(self, given, 1, 0, 2), hidden_projection(self, hidden, 0, 2)));
+    dg_tensor *both = activate_gate(
+        self, 0, dg_add(gates_of(self, projected, 1, 0, 2), hidden_projection(self, hidden, 0, 2)));
     dg_tensor *update = gates_of(self, both, 1, 0, 1);
     dg_tensor *reset = gates_of(self, both, 1, 1, 1);
     dg_tensor *carried = flag_attribute(self->call, "linear_before_reset", false)
                              ? dg_mul(reset, hidden_projection(self, hidden, 2, 1))
                              : hidden_projection(self, dg_mul(reset, hidden), 2, 1);
-    dg_tensor *candidate = gate(self, 1, dg_add(gates_of(self, given, 1, 2, 1), carried));
+    dg_tensor *candidate =
+        activate_gate(self, 1, dg_add(gates_of(self, projected, 1, 2, 1), carried));
     return (state){
         {dg_add(dg_mul(dg_sub(dg_float(1), update), candidate), dg_mul(update, hidden))}};
 }
@@ -119,21 +123,21 @@ static dg_tensor *peephole_gate(const layer *self, dg_tensor *sums, int which, d
     dg_tensor *x = gates_of(self, sums, 1, which, 1);
     if (self->tensors[PEEPHOLE_WEIGHTS])
         x = dg_add(x, dg_mul(gates_of(self, self->tensors[PEEPHOLE_WEIGHTS], 0, which, 1), cell));
-    return gate(self, 0, x);
+    return activate_gate(self, 0, x);
 }
 
-static state lstm_step(const layer *self, dg_tensor *given, state before)
+static state lstm_step(const layer *self, dg_tensor *projected, state before)
 {
-    dg_tensor *sums = dg_add(given, hidden_projection(self, before.parts[0], 0, 4));
+    dg_tensor *sums = dg_add(projected, hidden_projection(self, before.parts[0], 0, 4));
     dg_tensor *cell = before.parts[1];
     dg_tensor *input_gate = peephole_gate(self, sums, INPUT_GATE, cell);
     dg_tensor *forget_gate = flag_attribute(self->call, "input_forget", false)
                                  ? dg_sub(dg_float(1), input_gate)
                                  : peephole_gate(self, sums, FORGET_GATE, cell);
-    dg_tensor *candidate = gate(self, 1, gates_of(self, sums, 1, CELL_GATE, 1));
+    dg_tensor *candidate = activate_gate(self, 1, gates_of(self, sums, 1, CELL_GATE, 1));
     cell = dg_add(dg_mul(forget_gate, cell), dg_mul(input_gate, candidate));
-    dg_tensor *shows = peephole_gate(self, sums, OUTPUT_GATE, cell);
-    return (state){{dg_mul(shows, activated(&self->activations[2], cell)), cell}};
+    dg_tensor *output_gate = peephole_gate(self, sums, OUTPUT_GATE, cell);
+    return (state){{dg_mul(output_gate, activated(&self->activations[2], cell)), cell}};
 }
 
 /* Swaps the first two axes if the node's layout has the batch first. */
@@ -144,7 +148,7 @@ static dg_tensor *time_major(const onnx_call *call, dg_tensor *x)
 
 /* The loop's body. It outputs the hidden state if the node wants the whole sequence, and then the
  * next state. */
-static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
+static void trace_step(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     layer self = *(const layer *)context;
     int state_count = self.kind->state_count;
@@ -175,18 +179,19 @@ static void read_activations(layer *self, int direction)
         malformed(self->call, "has too few activations");
     int used[2] = {0};
     for (int name_index = 0; name_index < (direction + 1) * count; name_index++) {
-        activation *own = &self->activations[name_index % count];
-        *own = activation_named(self->call, names ? names->strings.items[name_index]
-                                                  : self->kind->activations[name_index % count]);
+        activation *current = &self->activations[name_index % count];
+        *current =
+            activation_named(self->call, names ? names->strings.items[name_index]
+                                               : self->kind->activations[name_index % count]);
         for (int i = 0; i < COUNT_OF(lists); i++) {
-            if (i < own->parameter_count && lists[i] && used[i] < lists[i]->floats.count)
-                own->parameters[i] = lists[i]->floats.items[used[i]++];
+            if (i < current->parameter_count && lists[i] && used[i] < lists[i]->floats.count)
+                current->parameters[i] = lists[i]->floats.items[used[i]++];
         }
     }
 }
 
 /* One direction's part of an input that may be left out. */
-static dg_tensor *part_of(const onnx_call *call, int index, int direction)
+static dg_tensor *direction_input(const onnx_call *call, int index, int direction)
 {
     return optional_input(call, index) ? dg_select(input(call, index), 0, direction) : NULL;
 }
@@ -200,20 +205,21 @@ static dg_tensor *lengths_within(const onnx_call *call, const dg_tensor *x)
 }
 
 /* Computes the node's outputs for one direction, starting from the state `initial`. */
-static void run_layer(layer self, int direction, dg_tensor *x, const state *initial,
-                      dg_tensor **results)
+static void run_direction(layer self, int direction, dg_tensor *x, const state *initial,
+                          dg_tensor **results)
 {
     const onnx_call *call = self.call;
     int gates = self.kind->gates;
     read_activations(&self, direction);
-    dg_tensor *bias = part_of(call, BIAS, direction);
-    self.tensors[RECURRENCE] = part_of(call, R, direction);
+    dg_tensor *bias = direction_input(call, BIAS, direction);
+    self.tensors[RECURRENCE] = direction_input(call, R, direction);
     self.tensors[RECURRENCE_BIAS] = gates_of(&self, bias, 0, gates, gates);
-    self.tensors[PEEPHOLE_WEIGHTS] = part_of(call, PEEPHOLES, direction);
-    self.tensors[RECURRENCE_SCALE] = part_of(call, R_SCALE, direction);
-    self.tensors[RECURRENCE_ZERO_POINT] = part_of(call, R_ZERO_POINT, direction);
-    quantised weight = {part_of(call, W, direction), part_of(call, W_SCALE, direction),
-                        part_of(call, W_ZERO_POINT, direction)};
+    self.tensors[PEEPHOLE_WEIGHTS] = direction_input(call, PEEPHOLES, direction);
+    self.tensors[RECURRENCE_SCALE] = direction_input(call, R_SCALE, direction);
+    self.tensors[RECURRENCE_ZERO_POINT] = direction_input(call, R_ZERO_POINT, direction);
+    quantised weight = {direction_input(call, W, direction),
+                        direction_input(call, W_SCALE, direction),
+                        direction_input(call, W_ZERO_POINT, direction)};
     self.tensors[PROJECTED] =
         padded_if_empty(projection(x, weight, gates_of(&self, bias, 0, 0, gates)), 0);
     dg_tensor *lengths = optional_input(call, LENGTHS) ? lengths_within(call, x) : NULL;
@@ -223,10 +229,11 @@ static void run_layer(layer self, int direction, dg_tensor *x, const state *init
     state first = {0};
     for (int i = 0; i < count; i++)
         first.parts[i] = dg_select(initial->parts[i], 0, direction);
-    bool shows = wants_output(call, 0);
-    region_body body = {take_step, &self, {LAYER_TENSOR_COUNT, self.tensors}, shows + count + 1};
-    region_loop(size_of(x, 0), (dg_tensors){count, first.parts}, &body, results + !shows);
-    if (shows && self.is_backwards)
+    bool wants_sequence = wants_output(call, 0);
+    region_body body = {
+        trace_step, &self, {LAYER_TENSOR_COUNT, self.tensors}, wants_sequence + count + 1};
+    region_loop(size_of(x, 0), (dg_tensors){count, first.parts}, &body, results + !wants_sequence);
+    if (wants_sequence && self.is_backwards)
         results[0] = dg_flip(results[0], DG_AXES(0));
     /* The final state of an empty sequence is zero, as in ONNX Runtime. */
     for (int i = 1; i <= count; i++) {
@@ -241,7 +248,7 @@ enum {
     BOTH_WAYS
 };
 
-static void recur(onnx_call *call, const cell_kind *kind)
+static void recurrent_op(onnx_call *call, const cell_kind *kind)
 {
     int way = choice_attribute(call, "direction", "forward reverse bidirectional");
     int directions = way == BOTH_WAYS ? 2 : 1;
@@ -259,16 +266,17 @@ static void recur(onnx_call *call, const cell_kind *kind)
                       "the peepholes");
     state initial = {0};
     for (int i = 0; i < kind->state_count; i++) {
-        dg_tensor *given = optional_input(call, INITIAL_HIDDEN + i);
+        dg_tensor *initial_input = optional_input(call, INITIAL_HIDDEN + i);
         shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
-        initial.parts[i] = given ? time_major(call, given) : dg_zeros(sizes, x->dtype);
+        initial.parts[i] =
+            initial_input ? time_major(call, initial_input) : dg_zeros(sizes, x->dtype);
         require_sizes(initial.parts[i], sizes, "the initial state");
     }
 
     dg_tensor *results[2][3] = {0};
     for (int i = 0; i < directions; i++)
-        run_layer((layer){call, kind, .is_backwards = way == BACKWARDS || i == 1}, i, x, &initial,
-                  results[i]);
+        run_direction((layer){call, kind, .is_backwards = way == BACKWARDS || i == 1}, i, x,
+                      &initial, results[i]);
     for (int i = !wants_output(call, 0); i <= kind->state_count; i++) {
         dg_tensor *both[] = {results[0][i], results[1][i]};
         dg_tensor *y = dg_stack(((dg_tensors){directions, both}), i == 0);
@@ -278,28 +286,28 @@ static void recur(onnx_call *call, const cell_kind *kind)
 
 static void rnn(onnx_call *call)
 {
-    recur(call, &(cell_kind){1, 1, 1, {"Tanh"}, plain_step});
+    recurrent_op(call, &(cell_kind){1, 1, 1, {"Tanh"}, rnn_step});
 }
 
 static void gru(onnx_call *call)
 {
-    recur(call, &(cell_kind){3, 1, 2, {"Sigmoid", "Tanh"}, gru_step});
+    recurrent_op(call, &(cell_kind){3, 1, 2, {"Sigmoid", "Tanh"}, gru_step});
 }
 
 static void lstm(onnx_call *call)
 {
-    recur(call, &(cell_kind){4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
+    recurrent_op(call, &(cell_kind){4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
 }
 
 /* DynamicQuantizeLSTM's weights have the gates on their last axis, so they are transposed. */
 static void quantised_lstm(onnx_call *call)
 {
     for (int index = W_SCALE; index <= R_ZERO_POINT; index++) {
-        dg_tensor *given = input_of_rank(call, index, 1, 2);
+        dg_tensor *parameter = input_of_rank(call, index, 1, 2);
         shape sizes = DG_SHAPE(size_of(input_of_rank(call, W, 3, 3), 0));
-        if (rank_of(given) == 2)
+        if (rank_of(parameter) == 2)
             shape_append(&sizes, size_of(input(call, W), 2));
-        require_sizes(given, sizes, "a scale or zero point");
+        require_sizes(parameter, sizes, "a scale or zero point");
     }
     for (int index = W; index <= R; index++)
         call->inputs[index] = dg_transpose(input_of_rank(call, index, 3, 3), 1, 2);

@@ -62,7 +62,7 @@ static void reduce(onnx_call *call)
     dg_dtype dtype = x->dtype;
     bool keeps = flag_attribute(call, "keepdims", true);
     shape axes;
-    given_axes(call, "axes", 1, rank_of(x), &axes);
+    optional_axes(call, "axes", 1, rank_of(x), &axes);
     if (axes.rank == 0 && flag_attribute(call, "noop_with_empty_axes", false)) {
         /* Reduce each element on its own, so that ReduceSumSquare, for example, still squares
          * it. */

@@ -46,11 +46,11 @@ dg_tensor *sampled(dg_tensor *x, dg_tensor *const *positions, sampling by)
     /* [batch, points, taps], where the taps are every combination of those of the axes. */
     taps all = taps_around(positions[0], size_of(x, 2), by);
     for (int axis = 3; axis < rank_of(x); axis++) {
-        taps own = taps_around(positions[axis - 2], size_of(x, axis), by);
+        taps axis_taps = taps_around(positions[axis - 2], size_of(x, axis), by);
         dg_tensor *rows = dg_mul(dg_unsqueeze(all.positions, 3), dg_integer(size_of(x, axis)));
-        all.positions = dg_flatten(dg_add(rows, dg_unsqueeze(own.positions, 2)), 2, 3);
-        all.weights =
-            dg_flatten(dg_mul(dg_unsqueeze(all.weights, 3), dg_unsqueeze(own.weights, 2)), 2, 3);
+        all.positions = dg_flatten(dg_add(rows, dg_unsqueeze(axis_taps.positions, 2)), 2, 3);
+        all.weights = dg_flatten(
+            dg_mul(dg_unsqueeze(all.weights, 3), dg_unsqueeze(axis_taps.weights, 2)), 2, 3);
     }
     dg_tensor *planes = dg_unsqueeze(dg_flatten(x, 2, -1), 2);
     dg_tensor *values =

@@ -19,7 +19,7 @@ typedef enum border {
 typedef struct sampling {
     interpolation mode;
     border outside;
-    bool aligns_corners; /* It reflects at the middle of the outer elements, not at their edge. */
+    bool aligns_corners; /* Reflect about the centres of the end elements, not their edges. */
 } sampling;
 
 /* From [batch, channels, ...] to [batch, channels, points]. `positions` has the coordinates for

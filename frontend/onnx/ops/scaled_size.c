@@ -7,9 +7,9 @@
 #include "frontend/trace/trace.h"
 
 #define MAX_SCANNED_SIZE (1 << FLT_MANT_DIG) /* Larger sizes are not exact in float32. */
-#define GUARDED_SIZE 65536 /* How far the scan goes if a size has no upper bound. */
-#define LARGEST_FRACTION 1024
-#define BOUND_DENOMINATOR (1 << 20)
+#define GUARDED_SIZE 65536          /* How far the scan goes if a size has no upper bound. */
+#define MAX_SYMBOLIC_SCALE 1024     /* A larger scale gets no exact fraction and no bounds. */
+#define BOUND_DENOMINATOR (1 << 20) /* Of the fractions with which assume_near bounds a scale. */
 
 /* A fraction that scales each size up to `limit` to the same result as the float32 scale does,
  * rounding included. */
@@ -62,7 +62,7 @@ sym scaled_size(sym size, dg_tensor *scale)
     const double *known = trace_constant_floats(scale, &count);
     if (known && !(*known > 0))
         raise_error(DG_ERROR_SHAPE, "the scale %g must be positive", *known);
-    if (known && *known <= LARGEST_FRACTION && !sym_is_const(size)) {
+    if (known && *known <= MAX_SYMBOLIC_SCALE && !sym_is_const(size)) {
         exact_scale exact = exact_scale_for((float)*known, sym_range_of(size).max);
         sym is_exact =
             exact.limit == INT64_MAX ? sym_const(1) : sym_le(size, sym_const(exact.limit));
@@ -77,7 +77,7 @@ sym scaled_size(sym size, dg_tensor *scale)
     /* scalar_int would add a guard that float32 holds the size exactly. */
     sym scaled =
         known && !sym_is_const(size) ? trace_item(trace_value(product)) : scalar_int(product);
-    if (known && *known <= LARGEST_FRACTION && sym_newest_unbacked(scaled))
+    if (known && *known <= MAX_SYMBOLIC_SCALE && sym_newest_unbacked(scaled))
         assume_near(scaled, size, *known);
     require_size(scaled);
     return scaled;

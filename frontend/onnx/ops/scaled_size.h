@@ -4,7 +4,8 @@
 
 #include "frontend/onnx/translate.h"
 
-/* floor(size * scale) in float32: an expression where there is one, else found at run time. */
+/* floor(size * scale) in float32: an expression in `size` if an exact one is found, else a value
+ * that is computed at run time. */
 sym scaled_size(sym size, dg_tensor *scale);
 
 #endif

@@ -49,12 +49,12 @@ dg_tensor *sequence_appended(const dg_tensor *unknown, const dg_tensor *sequence
     return follows ? sequence->parts[1].tensor : NULL;
 }
 
-static bool has_like_rows(const dg_tensor *a, const dg_tensor *b)
+static bool rows_match(const dg_tensor *a, const dg_tensor *b)
 {
-    bool is_like = a->dtype == b->dtype && rank_of(a) == rank_of(b);
-    for (int axis = 1; is_like && axis < rank_of(a); axis++)
-        is_like = sym_prove(sym_eq(size_of(a, axis), size_of(b, axis)));
-    return is_like;
+    bool matches = a->dtype == b->dtype && rank_of(a) == rank_of(b);
+    for (int axis = 1; matches && axis < rank_of(a); axis++)
+        matches = sym_prove(sym_eq(size_of(a, axis), size_of(b, axis)));
+    return matches;
 }
 
 /* Stacks all the items as rows, followed by `more` unless that is NULL. Returns NULL if their sizes
@@ -72,7 +72,7 @@ static dg_tensor *joined_rows(const dg_tensor *sequence, dg_tensor *more)
     if (more)
         blocks[count++] = more;
     for (int i = 1; i < count; i++) {
-        if (!has_like_rows(blocks[i], blocks[0]))
+        if (!rows_match(blocks[i], blocks[0]))
             return NULL;
     }
     return dg_cat(((dg_tensors){count, blocks}), 0);
@@ -120,7 +120,7 @@ static dg_tensor **items_of(const onnx_call *call, int *count)
 
 /* Reads a position of at most `last`, which is also the default. A negative position counts back
  * from `count`. */
-static int place_in(const onnx_call *call, int index, int count, int last)
+static int read_position(const onnx_call *call, int index, int count, int last)
 {
     sym position = optional_input(call, index) ? input_int(call, index) : sym_const(last);
     SYM_REQUIRE(sym_and(sym_ge(position, sym_const(-count)), sym_le(position, sym_const(last))),
@@ -152,7 +152,7 @@ static void at(onnx_call *call)
     }
     int count = 0;
     dg_tensor **items = items_of(call, &count);
-    call->outputs[0] = items[place_in(call, 1, count, count - 1)];
+    call->outputs[0] = items[read_position(call, 1, count, count - 1)];
 }
 
 static void append(onnx_call *call)
@@ -173,7 +173,7 @@ static void insert(onnx_call *call)
     }
     int count = 0;
     dg_tensor **items = items_of(call, &count);
-    int index = place_in(call, 2, count, count);
+    int index = read_position(call, 2, count, count);
     for (int i = count; i > index; i--)
         items[i] = items[i - 1];
     items[index] = input(call, 1);
@@ -184,7 +184,7 @@ static void erase(onnx_call *call)
 {
     int count = 0;
     dg_tensor **items = items_of(call, &count);
-    for (int i = place_in(call, 1, count, count - 1); i < count; i++)
+    for (int i = read_position(call, 1, count, count - 1); i < count; i++)
         items[i] = items[i + 1];
     call->outputs[0] = sequence_of(items, count - 1);
 }
@@ -192,7 +192,7 @@ static void erase(onnx_call *call)
 static void concatenate(onnx_call *call)
 {
     bool stacks = flag_attribute(call, "new_axis", false);
-    int64_t given_axis = required_int_attribute(call, "axis");
+    int64_t raw_axis = required_int_attribute(call, "axis");
     dg_tensor *rows = rows_of(call);
     dg_tensors parts = {0};
     if (!rows)
@@ -200,7 +200,7 @@ static void concatenate(onnx_call *call)
     SYM_REQUIRE(sym_gt(rows ? size_of(rows, 0) : sym_const(parts.count), sym_const(0)),
                 "a sequence must have items to be joined");
     int axis =
-        tensor_wrap_axis(given_axis, (rows ? rank_of(rows) - 1 : rank_of(parts.items[0])) + stacks);
+        tensor_wrap_axis(raw_axis, (rows ? rank_of(rows) - 1 : rank_of(parts.items[0])) + stacks);
     if (rows)
         call->outputs[0] = dg_flatten(move_axis(rows, 0, axis), axis, axis + !stacks);
     else
@@ -211,13 +211,13 @@ static void split_to_sequence(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, rank_of(x));
-    dg_tensor *given = optional_input(call, 1);
-    if (given && rank_of(given) > 0) {
+    dg_tensor *split = optional_input(call, 1);
+    if (split && rank_of(split) > 0) {
         sym_vec lengths = required_ints(call, NULL, 1);
-        call->outputs[0] = sequence_of(pieces_of(x, axis, lengths), lengths.count);
+        call->outputs[0] = sequence_of(split_pieces(x, axis, lengths), lengths.count);
         return;
     }
-    sym size = given ? input_int(call, 1) : sym_const(1);
+    sym size = split ? input_int(call, 1) : sym_const(1);
     /* The specification ignores keepdims if a size is given, but PyTorch's export of unbind relies
      * on it. */
     bool keeps_axis = flag_attribute(call, "keepdims", true);

@@ -2,7 +2,7 @@
 #include "frontend/onnx/translate.h"
 
 /* In Reshape's target, 0 stands for the input's size along that axis. */
-static sym without_zero(const dg_tensor *x, int axis, sym size)
+static sym resolve_zero(const dg_tensor *x, int axis, sym size)
 {
     sym is_zero = sym_eq(size, sym_const(0));
     if (axis >= rank_of(x)) {
@@ -11,24 +11,25 @@ static sym without_zero(const dg_tensor *x, int axis, sym size)
                     sym_text(size), shape_text(&x->shape));
         return size;
     }
-    sym own = size_of(x, axis);
-    if (sym_same(size, own) || sym_prove(sym_implies(is_zero, sym_eq(own, sym_const(0)))))
+    sym input_size = size_of(x, axis);
+    if (sym_same(size, input_size) ||
+        sym_prove(sym_implies(is_zero, sym_eq(input_size, sym_const(0)))))
         return size;
     /* With an upper bound, one variant has to serve the size 0 too. Without one, 0 is rare, and a
      * guard keeps every later size simple. */
     if (sym_range_of(size).max == INT64_MAX && !sym_newest_unbacked(size))
-        return sym_branch(is_zero, "a 0 in a reshape's target copies the input's size") ? own
+        return sym_branch(is_zero, "a 0 in a reshape's target copies the input's size") ? input_size
                                                                                         : size;
-    return sym_select(is_zero, own, size);
+    return sym_select(is_zero, input_size, size);
 }
 
 static void reshape(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    sym_vec given = required_ints(call, NULL, 1);
-    shape target = shape_of(given.count, given.items);
+    sym_vec listed = required_ints(call, NULL, 1);
+    shape target = shape_of(listed.count, listed.items);
     for (int axis = target.rank - 1; axis >= 0 && !flag_attribute(call, "allowzero", false); axis--)
-        target.sizes[axis] = without_zero(x, axis, target.sizes[axis]);
+        target.sizes[axis] = resolve_zero(x, axis, target.sizes[axis]);
     call->outputs[0] = dg_reshape(x, target);
 }
 
@@ -42,9 +43,9 @@ static void flatten(onnx_call *call)
         dg_reshape(x, DG_SHAPE(numel_between(x, 0, axis), numel_between(x, axis, rank)));
 }
 
-/* Runs before the axes are specialised, so that a bad axis from an input is not blamed on the
- * sizes. */
-static void require_single(const dg_tensor *x, sym_vec axes)
+/* Requires each listed axis to have size 1. It runs before the axes are specialised, so that a bad
+ * axis from an input is not blamed on the sizes. */
+static void require_unit_axes(const dg_tensor *x, sym_vec axes)
 {
     for (int i = 0; i < axes.count; i++) {
         sym is_single = sym_const(0);
@@ -60,11 +61,11 @@ static void squeeze(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     require_count(call, 1, 0, rank_of(x));
-    sym_vec given;
-    given_ints(call, "axes", 1, &given);
-    require_single(x, given);
+    sym_vec listed;
+    optional_ints(call, "axes", 1, &listed);
+    require_unit_axes(x, listed);
     shape axes;
-    given_axes(call, "axes", 1, rank_of(x), &axes);
+    optional_axes(call, "axes", 1, rank_of(x), &axes);
     for (int axis = rank_of(x) - 1; axis >= 0; axis--) {
         if (axes.rank == 0 || axis_bits(&axes) >> axis & 1)
             x = dg_squeeze(x, axis);
@@ -75,10 +76,10 @@ static void squeeze(onnx_call *call)
 static void unsqueeze(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    sym_vec given = required_ints(call, "axes", 1);
-    int rank = shape_join(sizes_of(x), shape_of(given.count, given.items)).rank;
+    sym_vec listed = required_ints(call, "axes", 1);
+    int rank = shape_join(sizes_of(x), shape_of(listed.count, listed.items)).rank;
     shape axes;
-    given_axes(call, "axes", 1, rank, &axes);
+    optional_axes(call, "axes", 1, rank, &axes);
     for (int axis = 0; axis < rank; axis++) {
         if (axis_bits(&axes) >> axis & 1)
             x = dg_unsqueeze(x, axis);
@@ -90,7 +91,7 @@ static void transpose(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     shape order;
-    if (!given_axes(call, "perm", -1, rank_of(x), &order)) {
+    if (!optional_axes(call, "perm", -1, rank_of(x), &order)) {
         for (int axis = rank_of(x) - 1; axis >= 0; axis--)
             shape_append(&order, sym_const(axis));
     }
@@ -100,8 +101,8 @@ static void transpose(onnx_call *call)
 static void expand(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    sym_vec given = required_ints(call, NULL, 1);
-    shape target = shape_of(given.count, given.items);
+    sym_vec listed = required_ints(call, NULL, 1);
+    shape target = shape_of(listed.count, listed.items);
     for (int axis = 0; axis < target.rank; axis++)
         require_size(target.sizes[axis]);
     require_broadcast(&x->shape, &target);
@@ -116,8 +117,9 @@ static void tile(onnx_call *call)
     call->outputs[0] = dg_repeat(x, shape_of(repeats.count, repeats.items));
 }
 
-/* Undeclared sizes must always match: a guard on them would double the variants at each cache of a
- * decoder. */
+/* The condition that the tensors differ in a declared size other than along `axis`. Undeclared
+ * sizes are left out, so they must always match: a guard on them would double the variants at each
+ * cache of a decoder. */
 static sym differs_off_axis(const dg_tensor *leading, const dg_tensor *x, int axis)
 {
     sym differs = sym_const(0);
@@ -130,15 +132,17 @@ static sym differs_off_axis(const dg_tensor *leading, const dg_tensor *x, int ax
     return differs;
 }
 
-/* Whether `x` differs from `leading` off the axis, and `excuse` allows it. */
-static bool ignores_mismatch(const dg_tensor *leading, const dg_tensor *x, int axis, sym excuse)
+/* Whether `x` differs from `leading` off the axis, while the condition `is_allowed` holds. It may
+ * record a guard. */
+static bool ignores_mismatch(const dg_tensor *leading, const dg_tensor *x, int axis, sym is_allowed)
 {
-    sym ignores = sym_is(excuse, 0) ? excuse : sym_and(excuse, differs_off_axis(leading, x, axis));
+    sym ignores = sym_is(is_allowed, 0) ? is_allowed
+                                        : sym_and(is_allowed, differs_off_axis(leading, x, axis));
     return !sym_newest_unbacked(ignores) &&
            sym_branch(ignores, "an empty input need not match the others");
 }
 
-/* Whether a declared size of `x` is 0, other than along `axis`, which may be -1. */
+/* Whether a declared size of `x` is 0, other than along `axis`, or along any axis if that is -1. */
 static sym is_empty_off_axis(const dg_tensor *x, int axis)
 {
     sym any = sym_const(0);
@@ -149,27 +153,28 @@ static sym is_empty_off_axis(const dg_tensor *x, int axis)
     return any;
 }
 
-/* Whether no part has an element, and neither has the result, which takes its other sizes from the
- * first part. ONNX Runtime then lets those differ. If the result has elements, it leaves some of
- * them unwritten. */
-static bool joins_nothing(dg_tensors parts, int axis)
+/* Whether the parts' sizes differ off the axis, but every part is empty and so is the result, which
+ * takes those sizes from the first part. ONNX Runtime allows that. For a result that is not empty
+ * it would leave elements unwritten, so that case is excluded. */
+static bool is_empty_mismatch(dg_tensors parts, int axis)
 {
     const dg_tensor *first = parts.items[0];
-    sym is_hollow = is_empty_off_axis(first, axis);
+    sym has_no_elements = is_empty_off_axis(first, axis);
     sym differs = sym_const(0);
-    for (int i = 1; i < parts.count && !sym_is(is_hollow, 0); i++) {
+    for (int i = 1; i < parts.count && !sym_is(has_no_elements, 0); i++) {
         const dg_tensor *x = parts.items[i];
         if (rank_of(x) != rank_of(first))
             return false;
-        is_hollow = sym_and(is_hollow, is_empty_off_axis(x, -1));
+        has_no_elements = sym_and(has_no_elements, is_empty_off_axis(x, -1));
         differs = sym_or(differs, differs_off_axis(first, x, axis));
     }
-    return sym_branch(sym_and(is_hollow, differs), "an empty input need not match the others");
+    return sym_branch(sym_and(has_no_elements, differs),
+                      "an empty input need not match the others");
 }
 
 dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis)
 {
-    if (parts.count > 1 && joins_nothing(parts, axis)) {
+    if (parts.count > 1 && is_empty_mismatch(parts, axis)) {
         sym length = sym_const(0);
         for (int i = 0; i < parts.count; i++)
             length = sym_add(length, size_of(parts.items[i], axis));
@@ -189,8 +194,8 @@ dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis)
             continue;
         if (count && (ignores_mismatch(kept[0], x, axis, sym_and(all_empty, sym_not(is_empty))) ||
                       sym_is(all_empty, 1))) {
-            sym is_hollow = is_empty_off_axis(x, axis);
-            SYM_REQUIRE(sym_not(sym_and(is_hollow, differs_off_axis(kept[0], x, axis))),
+            sym is_empty_elsewhere = is_empty_off_axis(x, axis);
+            SYM_REQUIRE(sym_not(sym_and(is_empty_elsewhere, differs_off_axis(kept[0], x, axis))),
                         "to be joined, the empty %s and %s must be equal off axis %d",
                         shape_text(&kept[0]->shape), shape_text(&x->shape), axis);
             count = 0;

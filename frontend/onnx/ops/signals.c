@@ -36,11 +36,11 @@ static void blackman_window(onnx_call *call)
     cosine_window(call, 0.42, 0.5, 0.08);
 }
 
-/* The DFT matrix for a transform of `length`, as [count, input part, places, output part]. The two
- * parts of a number are real and imaginary. */
-static dg_tensor *fourier_matrix(sym count, sym positions, sym length, bool inverse)
+/* The DFT matrix for a transform of `length`, as [count, input part, output_count, output part].
+ * The two parts of a number are real and imaginary. */
+static dg_tensor *fourier_matrix(sym count, sym output_count, sym length, bool inverse)
 {
-    dg_tensor *turns = dg_remainder(dg_mul(iota_along(count, 0, 2), dg_arange(0, positions, 1)),
+    dg_tensor *turns = dg_remainder(dg_mul(iota_along(count, 0, 2), dg_arange(0, output_count, 1)),
                                     dg_integer(length));
     dg_tensor *angles = dg_div(times(converted(turns, DG_FLOAT64), inverse ? 2 * M_PI : -2 * M_PI),
                                dg_integer(length));
@@ -51,7 +51,8 @@ static dg_tensor *fourier_matrix(sym count, sym positions, sym length, bool inve
                     1);
 }
 
-/* `x` is [..., count, 1 or 2], with the real part first. The result is [..., places, parts]. */
+/* `x` is [..., count, 1 or 2], with the real part first. The result is [..., output_count,
+ * parts]. */
 static dg_tensor *transformed(dg_tensor *x, dg_tensor *matrix)
 {
     sym parts = size_of(x, -1);

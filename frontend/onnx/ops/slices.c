@@ -91,9 +91,9 @@ static sym clamp_forward_index(sym index, sym size)
     return sym_max(sym_min(sym_max(wrapped_index(clamp_sentinel(index), size), zero), size), zero);
 }
 
-static sym forward_bound(slice_value given, sym size)
+static sym forward_bound(slice_value bound, sym size)
 {
-    return given.may_be_sentinel ? case_split(clamp_forward_index, given.value, size) : given.value;
+    return bound.may_be_sentinel ? case_split(clamp_forward_index, bound.value, size) : bound.value;
 }
 
 /* Wraps an index and clamps it to at most the size, so that adding 1 cannot overflow. */
@@ -203,7 +203,7 @@ static void slice(onnx_call *call)
     sym_vec steps = optional_input(call, 4) ? counted_ints(call, NULL, 4, count) : (sym_vec){0};
     require_count(call, 3, count, count);
     shape axes;
-    if (!given_axes(call, "axes", 3, rank_of(x), &axes))
+    if (!optional_axes(call, "axes", 3, rank_of(x), &axes))
         axes = axes_between(0, count);
     if (axes.rank != count)
         raise_error(DG_ERROR_SHAPE, "a slice needs as many axes as starts");
@@ -214,7 +214,7 @@ static void slice(onnx_call *call)
     call->outputs[0] = x;
 }
 
-dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths)
+dg_tensor **split_pieces(dg_tensor *x, int axis, sym_vec lengths)
 {
     sym total = sym_const(0);
     for (int i = 0; i < lengths.count; i++)
@@ -261,19 +261,19 @@ static void split(onnx_call *call)
     if (nonempty_input(call, 1))
         require_count(call, 1, call->output_count, call->output_count);
     sym_vec lengths;
-    given_ints(call, "split", 1, &lengths);
+    optional_ints(call, "split", 1, &lengths);
     if (lengths.count == 0)
         lengths = even_pieces(call, size_of(x, axis));
     if (lengths.count != call->output_count)
         malformed(call, "has %d outputs for %d pieces", call->output_count, lengths.count);
-    call->outputs = pieces_of(x, axis, lengths);
+    call->outputs = split_pieces(x, axis, lengths);
 }
 
 static shape listed_or_all_axes(const onnx_call *call, const char *attribute, int index)
 {
     int rank = rank_of(input(call, 0));
     shape axes;
-    return given_axes(call, attribute, index, rank, &axes) ? axes : axes_between(0, rank);
+    return optional_axes(call, attribute, index, rank, &axes) ? axes : axes_between(0, rank);
 }
 
 static dg_tensor *pad_value(const onnx_call *call)
@@ -283,9 +283,10 @@ static dg_tensor *pad_value(const onnx_call *call)
     return dg_float(float_attribute(call, "value", 0));
 }
 
-/* Whether op_extend would find no element to keep along an axis, although it needs none: the input
- * is empty, and each of its empty axes stays so. */
-static bool extends_nothing(const dg_tensor *x, const shape *before, const shape *after)
+/* Whether op_extend would fail for lack of an element to copy, although none is needed because the
+ * input is empty and each of its empty axes stays empty. Constant padding then gives the same
+ * result. */
+static bool pads_only_empty(const dg_tensor *x, const shape *before, const shape *after)
 {
     sym zero = sym_const(0);
     sym is_empty = zero;
@@ -319,7 +320,7 @@ static void pad(onnx_call *call)
     }
     static const extend_mode modes[] = {EXTEND_EDGE, EXTEND_REFLECT, EXTEND_WRAP};
     int mode = choice_attribute(call, "mode", "constant edge reflect wrap");
-    if (mode > 0 && modes[mode - 1] != EXTEND_WRAP && extends_nothing(x, &before, &after))
+    if (mode > 0 && modes[mode - 1] != EXTEND_WRAP && pads_only_empty(x, &before, &after))
         mode = 0;
     if (mode == 0)
         x = op_pad(x, before, after, pad_value(call));

@@ -5,6 +5,6 @@
 #include "frontend/onnx/translate.h"
 
 /* As dg_split_with_sizes, for any number of pieces. */
-dg_tensor **pieces_of(dg_tensor *x, int axis, sym_vec lengths);
+dg_tensor **split_pieces(dg_tensor *x, int axis, sym_vec lengths);
 
 #endif

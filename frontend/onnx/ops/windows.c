@@ -11,7 +11,7 @@ sym window_extent(const op_window *window, int axis)
     return sym_offset(sym_mul(gaps, window->dilations.sizes[axis]), 1);
 }
 
-void share_padding(op_window *window, int axis, sym total, bool more_after)
+void split_padding(op_window *window, int axis, sym total, bool more_after)
 {
     sym half = sym_div(total, sym_const(2));
     window->before.sizes[axis] = more_after ? half : sym_sub(total, half);
@@ -42,14 +42,16 @@ op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel)
     op_window window = explicit_window(call, kernel);
     for (int axis = 0; axis < kernel.rank && auto_pad_of(call) >= PAD_SAME_UPPER; axis++) {
         /* The last window starts at the last multiple of the stride. */
-        sym behind = sym_mod(sym_offset(size_of(x, axis + 2), -1), window.strides.sizes[axis]);
-        sym total = positive_part(sym_sub(sym_offset(window_extent(&window, axis), -1), behind));
-        share_padding(&window, axis, total, auto_pad_of(call) == PAD_SAME_UPPER);
+        sym after_last_start =
+            sym_mod(sym_offset(size_of(x, axis + 2), -1), window.strides.sizes[axis]);
+        sym total =
+            positive_part(sym_sub(sym_offset(window_extent(&window, axis), -1), after_last_start));
+        split_padding(&window, axis, total, auto_pad_of(call) == PAD_SAME_UPPER);
     }
     return window;
 }
 
-sym covered(const op_window *window, int axis, sym count)
+sym covered_length(const op_window *window, int axis, sym count)
 {
     sym last_start = sym_mul(sym_offset(count, -1), window->strides.sizes[axis]);
     return sym_add(last_start, window_extent(window, axis));

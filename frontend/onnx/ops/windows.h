@@ -21,11 +21,11 @@ op_window explicit_window(const onnx_call *call, shape kernel);
 /* The same with the padding that `auto_pad` may give `x` instead. */
 op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel);
 
-/* Pads both ends by half of the total. */
-void share_padding(op_window *window, int axis, sym total, bool more_after);
+/* Pads each end by half of the total. `more_after` says which end gets an odd element. */
+void split_padding(op_window *window, int axis, sym total, bool more_after);
 
 /* The length that one window covers, and that `count` consecutive windows cover. */
 sym window_extent(const op_window *window, int axis);
-sym covered(const op_window *window, int axis, sym count);
+sym covered_length(const op_window *window, int axis, sym count);
 
 #endif
