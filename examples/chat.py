@@ -53,13 +53,13 @@ class Chat:
         return [self.special(END_OF_TURN), *self.tokenizer.encode("\n").ids]
 
     def next_token(self) -> int:
-        """The likeliest, after those that the model has not read yet."""
+        """Feeds the unread tokens to the model, and returns the likeliest next token."""
         mask = np.ones([1, self.session.length + len(self.unread)], np.int64)
         [logits] = self.session.run([np.array([self.unread]), mask], last_only=True)
         return int(logits.argmax())
 
     def answer(self, question: str, max_tokens: int) -> Iterator[str]:
-        """The text that each token adds."""
+        """Yields the answer's text, one token at a time."""
         asked = self.opening("user", question) + self.closing() + self.opening("assistant")
         if self.session.length + len(self.unread) + len(asked) + max_tokens > CONTEXT:
             raise SystemExit(f"The model reads at most {CONTEXT} tokens, and the talk is too long.")

@@ -75,7 +75,7 @@ static void answer(dg_artifact *artifact, const char *request, dg_buffer *inputs
     const char *problem = NULL;
     for (int i = 0; !problem && i < info->input_count; i++)
         problem = make_input(info->inputs[i], request, &inputs[i]);
-    /* A request outside the bounds fails alone, and the artifact goes on serving. */
+    /* A request outside the bounds fails, and does not affect other requests. */
     if (!problem && dg_artifact_call(artifact, inputs, outputs) != DG_OK)
         problem = dg_last_error()->message;
 

@@ -31,7 +31,7 @@ typedef enum dg_creation_meta {
     DG_CREATION_INFERENCE_MODE = 2,
 } dg_creation_meta;
 
-/* The mode in which a view was made. */
+/* Gives the tensor's dg_creation_meta. */
 DG_API dg_creation_meta dg_creation_meta_of(dg_tensor *tensor);
 
 /* A leaf that shares the tensor's storage and version counter, and does not require grad. */
@@ -40,7 +40,7 @@ DG_API dg_tensor *dg_detach_at(const char *where, dg_tensor *x);
 
 /* The gradient of sum(output * seed) for each of the inputs, which must require grad; zeros where
  * there is no path. The seed has the output's sizes, and may be NULL if that has one element. The
- * list always has an item for each input, poison after an error. */
+ * list always has an item for each input; after an error they are poison. */
 DG_API dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tensor *seed,
                                   dg_tensors inputs);
 #define dg_gradients(output, seed, inputs) dg_gradients_at(DG_HERE, output, seed, inputs)

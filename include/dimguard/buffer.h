@@ -10,7 +10,7 @@
  * As an output, either set `data` and `capacity` to memory of your own, or start it zeroed: calls
  * then allocate memory for it, and again only when an output outgrows that. A call sets the dtype,
  * rank and sizes, and writes the elements in row-major order. If your memory is too small, the call
- * is an error that leaves the sizes which it needs. After any error the elements are undefined. */
+ * fails, and `sizes` holds the sizes that it needs. After any error the elements are undefined. */
 typedef struct dg_buffer {
     dg_dtype dtype;
     int rank;

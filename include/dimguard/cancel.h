@@ -15,14 +15,14 @@ typedef struct dg_cancellation {
     bool (*is_requested)(void *user);
     void *user;
 
-    /* For a slow `is_requested`: it is polled when a compile or a proof begins, and otherwise only
-     * after this long. */
+    /* For a slow `is_requested`: it is polled when a compile or a proof begins, and otherwise at
+     * most once in this interval. */
     double interval_seconds;
 } dg_cancellation;
 
 /* Applies to all that this thread does in the library, until it is set again; NULL clears it. Once
- * the deadline has passed or `is_requested` has said so, work fails with DG_ERROR_CANCELLED. That
- * changes no input, and the function stays usable. */
+ * the deadline has passed or `is_requested` has returned true, work fails with DG_ERROR_CANCELLED.
+ * That changes no input, and the function stays usable. */
 DG_API dg_status dg_set_cancellation(const dg_cancellation *cancellation);
 
 #endif

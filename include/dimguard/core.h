@@ -19,8 +19,8 @@
 DG_API const char *dg_version(void);
 
 /* Makes this thread queue its GPU work on that cudaStream_t, after what is queued there already.
- * Calls have still finished when they return. The stream must be of the GPU's primary context.
- * Returns the earlier stream, which at first is cudaStreamPerThread. */
+ * Calls remain synchronous. The stream must belong to the GPU's primary context. Returns the
+ * previous stream, which at first is cudaStreamPerThread. */
 DG_API uintptr_t dg_use_gpu_stream(uintptr_t stream);
 
 #define DG_MAX_RANK 16
@@ -28,8 +28,8 @@ DG_API uintptr_t dg_use_gpu_stream(uintptr_t stream);
 #define DG_TEXT_(text) #text
 #define DG_QUOTE_(text) DG_TEXT_(text)
 
-/* The caller's "file:line". Each function named `NAME_at` takes such a text first, and has a macro
- * `NAME` that supplies it. Errors and guards report it as their `where`. */
+/* The caller's "file:line". Each function named `NAME_at` takes such a string first, and has a
+ * macro `NAME` that supplies it. Errors and guards report it as their `where`. */
 #define DG_HERE __FILE__ ":" DG_QUOTE_(__LINE__)
 
 typedef enum dg_dtype {
@@ -63,7 +63,8 @@ typedef struct dg_tensor_info {
     const int64_t *sizes;    /* For each axis its fixed size, or -1. */
     const char *const *dims; /* For each axis that is not fixed its dim's name, else NULL. */
 
-    /* Set for a variant's inputs: "contiguous", "strided", "any", or such as "order 1,0". */
+    /* Set for a variant's inputs: "contiguous", "strided", "any", or an order of the axes in
+     * memory, such as "order 1,0". */
     const char *layout;
 
     /* Set where an ONNX file gives the shape: each axis's name as it is written there, which may be

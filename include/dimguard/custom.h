@@ -1,4 +1,4 @@
-/* Defining custom ops and their kernels. This is all that running an artifact needs of them;
+/* Defining custom ops and their kernels. An artifact's custom ops need only this header to run;
  * dimguard/rules.h has what tracing needs. */
 #ifndef DIMGUARD_CUSTOM_H
 #define DIMGUARD_CUSTOM_H
@@ -8,7 +8,7 @@
 /* A built-in or custom op. It lives as long as the process, and threads share it freely. */
 typedef struct dg_op dg_op;
 
-/* One call of a kernel or a rule. It is valid until that returns. */
+/* One call of a kernel or a rule. It is valid until the kernel or rule returns. */
 typedef struct dg_op_context dg_op_context;
 
 typedef enum dg_value_kind {
@@ -62,7 +62,7 @@ typedef enum dg_op_tag {
     /* Each element of a result depends only on that element of the tensors, which broadcast. The
      * compiler may then run the kernel before a broadcast or a transpose and not after it. */
     DG_TAG_POINTWISE = 1,
-    /* Equal arguments may give other results. Calls are never merged, moved or dropped. */
+    /* Equal arguments may give different results. Calls are never merged, moved or dropped. */
     DG_TAG_NONDETERMINISTIC = 2,
 } dg_op_tag;
 
@@ -72,7 +72,7 @@ typedef struct dg_op_options {
 
     dg_kernel_fn kernel; /* NULL leaves the kernels to dg_op_register_kernel. */
     void *user;
-    const char *const *device_types; /* Those that `kernel` serves: "cpu", the default, "cuda". */
+    const char *const *device_types; /* For `kernel`: "cpu" (the default) and/or "cuda". */
     int device_type_count;
 
     /* In PyTorch's syntax, with or without the name: "(Tensor x, float by=2) -> Tensor". Without

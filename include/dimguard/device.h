@@ -5,7 +5,8 @@
 
 #include <dimguard/tensor.h>
 
-/* A contiguous tensor on that device, which shares the data if it already is one. */
+/* A contiguous tensor on that device. It shares the data if the tensor is already contiguous and on
+ * that device. */
 DG_API dg_tensor *dg_to_device(dg_tensor *tensor, const char *device);
 
 /* N for a tensor on cuda:N, and -1 for any other. A model that is being compiled cannot ask. */

@@ -8,11 +8,13 @@
  *             dg_int returns poison instead, and one that returns any other pointer NULL.
  *             dg_last_error then says what went wrong. A getter that cannot fail gives NULL, 0 or
  *             false for NULL or poison, and sets no error.
+ * Poison      A tensor or dg_int that holds an error, which later ops pass on.
  * Ownership   A type with a `_free` function is yours to free, and freeing NULL does nothing. Any
  *             other result belongs to the innermost scope, unless it is said to be borrowed from
  *             something. Arguments are only borrowed, unless they are said to be taken over.
- * Arguments   The subject comes first. An array comes before its count, but a tensor is described
- *             as dtype, rank, sizes. A callback gets its `user` pointer last.
+ * Scopes      dg_scope_begin and dg_scope_end delimit one; see tensor.h.
+ * Arguments   The object acted on comes first. An array comes before its count, but a tensor is
+ *             described as dtype, rank, sizes. A callback gets its `user` pointer last.
  * Structs     One that starts with `size` may gain fields: zero it, and set `size` to its sizeof.
  *             So may one that only the library allocates. No other struct changes.
  * Enums       They may gain values, and the numbers of those that exist never change.

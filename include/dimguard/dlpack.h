@@ -22,8 +22,8 @@ DG_API struct DLManagedTensorVersioned *dg_to_dlpack(const dg_tensor *tensor);
 /* As dg_from_dlpack, for the struct from before DLPack 1. */
 DG_API dg_tensor *dg_from_legacy_dlpack(struct DLManagedTensor *managed);
 
-/* As dg_to_dlpack, for that struct. It cannot say that data is read-only, so a frozen tensor is
- * not given out in it. */
+/* As dg_to_dlpack, for the struct from before DLPack 1. That cannot mark data as read-only, so a
+ * frozen tensor is refused. */
 DG_API struct DLManagedTensor *dg_to_legacy_dlpack(const dg_tensor *tensor);
 
 #endif

@@ -41,13 +41,13 @@ typedef enum dg_status {
 
     /* Fake tensors. */
     DG_ERROR_NO_DATA = 25,           /* The data of a fake tensor was asked for. */
-    DG_ERROR_REAL_IN_FAKE_MODE = 26, /* A real tensor met a mode that refuses them. */
+    DG_ERROR_REAL_IN_FAKE_MODE = 26, /* An op got a real tensor under `refuse_real`. */
     DG_ERROR_FOREIGN_FAKE = 27,      /* A fake tensor or size left its environment. */
     DG_ERROR_CROSS_CHECK = 28,       /* An op's fake and real results differ. */
 
     /* Inference mode. */
-    DG_ERROR_NEEDS_INFERENCE_MODE = 29,  /* A write or view of an inference tensor outside it. */
-    DG_ERROR_INFERENCE_MIXED = 30,       /* Inference and normal tensors met outside it. */
+    DG_ERROR_NEEDS_INFERENCE_MODE = 29,  /* Outside it, an inference tensor's write or view. */
+    DG_ERROR_INFERENCE_MIXED = 30,       /* Outside it, inference and normal tensors mixed. */
     DG_ERROR_NO_VERSION = 31,            /* An inference tensor has no version counter. */
     DG_ERROR_INFERENCE_VIEW_UPDATE = 32, /* A recorded write to a view made in the mode. */
     DG_ERROR_INFERENCE_VIEW_STALE = 33,  /* The base of such a view has changed. */
@@ -56,8 +56,8 @@ typedef enum dg_status {
     DG_ERROR_NO_GRAD_VIEW_UPDATE = 34, /* A recorded write to a view made with grad off. */
     DG_ERROR_NO_GRAD_VIEW_STALE = 35,  /* The base of such a view has changed. */
     DG_ERROR_LEAF_UPDATE = 36,         /* A write to a leaf that requires grad. */
-    DG_ERROR_OUT_REQUIRES_GRAD = 37,   /* An out= form met a tensor that requires grad. */
-    DG_ERROR_SAVED_CHANGED = 38,       /* What a backward pass needs has changed. */
+    DG_ERROR_OUT_REQUIRES_GRAD = 37,   /* An out= form got a tensor that requires grad. */
+    DG_ERROR_SAVED_CHANGED = 38,       /* A tensor saved for backward has changed. */
     DG_ERROR_NO_GRADIENT = 39,         /* The gradient does not exist. */
 
     /* Custom ops, and calls by name. */
@@ -73,7 +73,7 @@ typedef enum dg_status {
     DG_ERROR_KERNEL = 49,              /* A kernel failed, or gave the wrong results. */
     DG_ERROR_FAKE_RULE = 50,           /* A fake rule mispredicted the results. */
     DG_ERROR_UNDECLARED_MUTATION = 51, /* A kernel changed a read-only argument. */
-    DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result shares memory against its schema. */
+    DG_ERROR_UNDECLARED_ALIAS = 52,    /* A result has an alias that the schema omits. */
     DG_ERROR_WRONG_TAG = 53,           /* An op does not behave as its tags say. */
 
     DG_ERROR_CANCELLED = 54, /* The caller cancelled the work, or its deadline passed. */
@@ -91,7 +91,8 @@ typedef struct dg_error {
     const char *message; /* One sentence. It repeats neither `where` nor the fix. */
     const char *where;   /* A node's name or a "file:line"; NULL where there is none. */
 
-    /* The sizes that fail: the first in the order of declaration, or those of the call. */
+    /* The sizes that fail: those of the call, or from a proof the first that fail, with dims
+     * ordered as they were declared. */
     int counterexample_count;
     const char *const *counterexample_dims;
     const int64_t *counterexample_sizes;

@@ -7,15 +7,16 @@
 
 #include <dimguard/model.h>
 
-/* The library zeroes it, and may add fields at its end. What it points to must last until the
- * tracer's next `capture` on that thread. */
+/* The result of one capture. The library zeroes it, and may add fields at its end. What it points
+ * to must last until the tracer's next `capture` on that thread. */
 typedef struct dg_capture {
     /* What was recorded, for `replay`. It must last as long as the model. Equal recordings merge
      * sooner if they are one pointer. NULL, with no refusal, stops the compile. */
     void *program;
     const char *refusal; /* Instead of a program: why the model fails at such sizes. */
 
-    /* All that the outcome depends on. They hold at the example. */
+    /* Every condition on sizes that the program or refusal depends on. They hold at the example
+     * sizes. */
     int assumption_count;
     const dg_cond *assumptions;
     const char *const *origins; /* For each its "file:line". May be NULL. */
@@ -24,13 +25,14 @@ typedef struct dg_capture {
 typedef struct dg_tracer {
     size_t size; /* sizeof(dg_tracer) */
 
-    /* Records the model, or finds a recording that holds. `example` has the sizes of each input in
-     * turn, and for one that is an integer or bool number, its value. */
+    /* Records the model, or finds an earlier recording whose assumptions hold. `example` has the
+     * sizes of each input in turn, and for one that is an integer or bool number, its value. */
     void (*capture)(dg_tensor *const *inputs, const int64_t *example, int example_count,
                     dg_capture *out, void *user);
 
-    /* Interprets the program: calls its ops, as a dg_model_fn does. It may be given sizes that its
-     * capture did not assume, to be compared with another there. False stops the compile. */
+    /* Interprets the program: calls its ops, as a dg_model_fn does. It may be given sizes outside
+     * its capture's assumptions, in order to compare it with another capture at those sizes. False
+     * stops the compile. */
     bool (*replay)(void *program, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
 
     void *user;
@@ -40,8 +42,9 @@ typedef struct dg_tracer {
 DG_API dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int output_count,
                                        dg_model **out);
 
-/* Calls the ops of one side of a branch, and sets every output. It may use no tensor or symbolic
- * size from outside but `inputs`, which it must not change. False stops the compile. */
+/* Calls the ops of one side of a branch (the then side if `holds`), and sets every output. It may
+ * use no tensor or symbolic size from outside but `inputs`, which it must not change. False stops
+ * the compile. */
 typedef bool (*dg_side_fn)(bool holds, dg_tensor *const *inputs, dg_tensor **outputs, void *user);
 
 /* A branch on a bool tensor of one element. Unless the flag is known while tracing, both sides are

@@ -17,6 +17,7 @@ typedef enum dg_policy {
     DG_POLICY_DYNAMIC = 3,
 } dg_policy;
 
+/* What to do with a call whose sizes are outside the declared bounds. */
 typedef enum dg_out_of_range {
     DG_OUT_OF_RANGE_ERROR = 0,
     DG_OUT_OF_RANGE_RECOMPILE = 1,
@@ -27,7 +28,7 @@ typedef struct dg_options {
     size_t size; /* sizeof(dg_options) */
 
     /* Declarations, as the command's --dim takes them: "batch=1:64", "x0[1]=8:64:8", "n=1,2,4",
-     * "n=dynamic", "n=static", "m=2*n". They win over marks. */
+     * "n=dynamic", "n=static", "m=2*n". They override marks. */
     const char *const *dims;
     int dim_count;
     const char *const *assumptions; /* Such as "past + s <= 1024". Enforced on every call. */
@@ -64,8 +65,9 @@ typedef struct dg_options {
      * on another thread, which runs the model's body. The default is never. */
     int64_t specialize_after;
 
-    /* The name of an input of the sizes [rows, length]. Outputs are not wanted where it is 0, and
-     * are 0 there. It is a constraint violation if padding can reach any other output. */
+    /* The name of a mask input of the sizes [rows, length], which is 0 at padding. Outputs at
+     * padded positions are not needed, and are set to 0. It is a constraint violation if padding
+     * can affect any other output element. */
     const char *padding;
 } dg_options;
 
@@ -77,11 +79,11 @@ DG_API dg_status dg_compile(dg_model *model, const dg_options *options, dg_funct
  * background. */
 DG_API void dg_function_free(dg_function *function);
 
-/* Runs the variant whose guards accept the inputs, compiling it first if there is none. It changes
- * tensors in place, aliases them and is recorded for autograd as the model would be. Outputs belong
- * to the innermost scope, and are contiguous unless they are views. Many threads may call at once,
- * and a failure leaves the function usable and the outputs poison. The arrays have an entry for
- * each input and output that dg_model_get_info counts. */
+/* Runs the variant whose guards accept the inputs, compiling it first if there is none. In-place
+ * changes, aliasing and autograd recording are as if the model had run eagerly. Outputs belong to
+ * the innermost scope, and are contiguous unless they are views. Many threads may call at once, and
+ * a failure leaves the function usable and the outputs poison. The arrays have an entry for each
+ * input and output that dg_model_get_info counts. */
 DG_API dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* As dg_call, with one buffer for each output. They must not overlap each other or an input. Once a

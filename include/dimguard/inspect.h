@@ -58,9 +58,10 @@ struct dg_variant_info {
     bool is_from_cache;
 };
 
-/* What the caller must supply at every size, such as token ids within the vocabulary. */
+/* A condition on data that the caller must meet at every size, such as token ids within the
+ * vocabulary. */
 typedef struct dg_data_rule {
-    const char *input; /* NULL for what a custom op gives. */
+    const char *input; /* NULL if the data is a custom op's result. */
     const char *rule;  /* In words: "indices from 0 to 511". */
     const char *where; /* The first node that checks it. */
 } dg_data_rule;
@@ -72,7 +73,7 @@ typedef enum dg_state_kind {
     DG_STATE_UNCHANGED = 3,
 } dg_state_kind;
 
-/* How a session would keep an input and an output. */
+/* How a session would store a state: an input, and the output that is its next value. */
 typedef struct dg_state_info {
     const char *input;
     const char *output;
@@ -85,15 +86,15 @@ typedef struct dg_state_info {
 typedef struct dg_rows_info {
     const char *dim; /* The batch dim: the first dim that is an input's first axis. */
     bool are_independent;
-    bool run_in_groups;
-    const char *where; /* If they are not: the node that mixes them, and what it does. */
+    bool run_in_groups; /* A call runs a few rows at a time, which bounds its workspace. */
+    const char *where;  /* If not independent: the node that mixes rows, and what it does. */
     const char *why;
 } dg_rows_info;
 
 /* A mask whose padding is proven not to reach the outputs at real positions. */
 typedef struct dg_padding_info {
     const char *input;
-    bool needs_declaring; /* Padded outputs are not 0, so skipping needs `padding`. */
+    bool needs_declaring; /* Padded outputs are not 0, so skipping needs dg_options' `padding`. */
     bool is_skipped;
     int padding_value; /* What the mask holds at padded positions: 0 or 1. */
     int assumption_count;
@@ -128,7 +129,8 @@ typedef struct dg_proof {
 
 /* Proves the declarations, without generating code or changing the function. It fails where
  * dg_prepare would, and also where calls could still run: on a check that it cannot decide, on an
- * output whose size was baked in, and on the ranges that a file's exporter recorded. */
+ * output whose size the exporter hard-coded from its example, and on the ranges that a file's
+ * exporter recorded. */
 DG_API dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_proof **out);
 
 typedef struct dg_stats {
@@ -154,7 +156,7 @@ typedef struct dg_call_info {
     double compile_seconds;
 } dg_call_info;
 
-/* About this thread's latest dg_call that succeeded. Before any, its variant is -1. */
+/* Describes this thread's latest dg_call that succeeded. Before any, its variant is -1. */
 DG_API const dg_call_info *dg_last_call(void);
 
 /* Sizes by dim name. */
@@ -186,8 +188,8 @@ DG_API dg_status dg_function_bounds(dg_function *function, const char *dim,
  * dims that are not listed are ignored. */
 DG_API dg_status dg_function_admits(dg_function *function, const dg_dim_sizes *sizes);
 
-/* The branches and requirements of a variant that its declarations decide, so that they cost no
- * check. Finding them traces the model again. */
+/* The branches and requirements of a variant whose outcome follows from its declarations, and which
+ * need no check at run time. Finding them traces the model again. */
 DG_API dg_status dg_function_settled(dg_function *function, int variant, const dg_guard_list **out);
 
 typedef struct dg_coverage {

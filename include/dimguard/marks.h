@@ -18,7 +18,7 @@ typedef struct dg_mark_options {
     const int64_t *sizes; /* Only these sizes. */
     int size_count;
     bool is_static;     /* Specialised under every policy. */
-    bool is_hint;       /* Dynamic at once, and free to become a constant. */
+    bool is_hint;       /* Dynamic from the first compile, but the model may specialise it. */
     const char *equals; /* An expression in other named dims, such as "2 * n + 1". */
 } dg_mark_options;
 

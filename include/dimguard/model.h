@@ -38,7 +38,7 @@ typedef struct dg_load_options {
     int64_t share_weights;
 
     /* If true, dynamic quantisation before a matmul takes a scale for each token, and not one for
-     * the whole batch. That changes the file's answers, and makes its rows independent. */
+     * the whole batch. That changes the model's results, and makes its rows independent. */
     int64_t row_scales;
 } dg_load_options;
 
@@ -70,7 +70,7 @@ typedef struct dg_model_file {
     size_t bytes;
 } dg_model_file;
 
-/* What an ONNX file says about itself. A text that it lacks is empty, and a zero byte in one is
+/* What an ONNX file says about itself. A string that it lacks is empty, and a zero byte in one is
  * given as U+FFFD. Only the library allocates this struct, and may add fields at its end. */
 typedef struct dg_model_metadata {
     const char *producer;
@@ -94,14 +94,15 @@ typedef struct dg_model_info {
     const dg_tensor_info *const *inputs; /* An axis without a name has the dim `INPUT[AXIS]`. */
     int output_count;
     const dg_tensor_info *const *outputs; /* As the file annotates them, which may be wrong. */
-    int node_count;                       /* 0 for a C model, like the fields below. */
+    int node_count;                       /* 0 for a C model, as are the fields below. */
     int64_t opset;
     int64_t weight_bytes;
     int unsupported_count;
     const char *const *unsupported; /* Each op that is not supported, once. */
     bool is_artifact;
 
-    /* Of an artifact: the schema of each custom op that it calls, and does not load without. */
+    /* Of an artifact: the schema of each custom op that it calls. Loading needs them all to be
+     * defined. */
     int custom_op_count;
     const char *const *custom_ops;
 

@@ -23,7 +23,7 @@ DG_API dg_status dg_inference_mode_begin(bool enabled);
 DG_API bool dg_is_inference_mode(void);
 
 /* Inside, each op on real tensors runs on fake ones too, and fails with DG_ERROR_CROSS_CHECK unless
- * those predicted its results. */
+ * the fake results match the real ones. */
 DG_API dg_status dg_cross_check_begin(void);
 
 /* The symbols of fake modes, and what is known about them. Many threads may use one. */
@@ -51,12 +51,12 @@ DG_API dg_status dg_fake_mode_begin(const dg_fake_options *options);
 DG_API dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(void *user),
                                    void *user);
 
-/* In fake mode: the fake tensor that stands for a real one. It has the same layout, and shares its
- * storage with the same others. A fake tensor is returned as it is. */
+/* In fake mode: the fake tensor that stands for a real one. It has the same layout, and fake
+ * tensors share a storage if their real ones do. A fake tensor is returned as it is. */
 DG_API dg_tensor *dg_to_fake(dg_tensor *tensor);
 
-/* In fake mode: a symbolic size in [min, max], whose name is new to the environment. A branch on it
- * takes the side that `example` would, and that outcome is assumed from then on. */
+/* In fake mode: a symbolic size in [min, max], whose name must be new to the environment. A branch
+ * on it takes the side that `example` would, and that outcome is assumed from then on. */
 DG_API dg_int dg_fake_dim(const char *name, int64_t min, int64_t max, int64_t example);
 
 #endif

@@ -27,8 +27,8 @@ typedef struct dg_value {
 
 /* Checks the arguments against the schema, fills in the defaults, and runs or traces the op.
  *
- * A number passes for a `Tensor`, an int for a `float`, and one value for a list of fixed length.
- * The results come in one list, in which one that the schema gives as a number is a tensor of
+ * A number is accepted for a `Tensor`, an int for a `float`, and one value for a list of fixed
+ * length. The results come in one list, and a result that is a number in the schema is a tensor of
  * rank 0. After an error the list holds one poison tensor. */
 DG_API dg_tensors dg_op_call_at(const char *where, const dg_op *op, const dg_value *args,
                                 int count);

@@ -1,5 +1,6 @@
-/* Streams of sizes, and what each policy costs on one. Only the library allocates these structs,
- * except the options, and may add fields at their ends. Results belong to the innermost scope. */
+/* A stream lists the sizes of a sequence of calls. Replaying one measures what each policy costs.
+ * Only the library allocates these structs, except the options, and may add fields at their ends.
+ * Results belong to the innermost scope. */
 #ifndef DIMGUARD_REPLAY_H
 #define DIMGUARD_REPLAY_H
 
@@ -12,8 +13,8 @@ typedef struct dg_stream {
     const int64_t *sizes; /* Row-major: for each call, a size for every dim. */
     const char *path;     /* The file that it came from, or NULL. */
     const int *rows;      /* With a path: each call's line in the file. */
-    int skipped_count;    /* The file's calls that were left out as those of other models. */
-    bool is_decoding;     /* It was drawn as DG_STREAM_DECODER. */
+    int skipped_count;    /* Calls in the file that were skipped as belonging to other models. */
+    bool is_decoding;     /* It was generated as DG_STREAM_DECODER. */
 } dg_stream;
 
 /* A stream with copies of the names and of `call_count` rows of sizes. */
@@ -49,8 +50,9 @@ typedef struct dg_replay_options {
     void (*on_progress)(const char *policy, int done, int total, void *user);
     void *user;
 
-    /* The name of an input [rows, length], whose rows are then ones up to a drawn length, and zeros
-     * after it. The default is the function's `padding`. It is not for `make_inputs`. */
+    /* The name of an input [rows, length], whose rows are then ones up to a random length, and
+     * zeros after it. The default is the function's `padding`. It does not apply with
+     * `make_inputs`. */
     const char *mask;
 } dg_replay_options;
 
@@ -91,8 +93,8 @@ typedef struct dg_replay_run {
     int64_t peak_bytes;        /* The process's resident memory; 0 where the system does not say. */
     const dg_profile *profile; /* NULL without the function's `profile` option. */
 
-    /* With a drawn mask: its elements over all calls, the ones, and those that were not computed.
-     */
+    /* With a generated mask, over all calls: its positions, those that are not padding, and those
+     * that were not computed. */
     int64_t places;
     int64_t real_places;
     int64_t skipped_places;

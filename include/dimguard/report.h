@@ -1,6 +1,6 @@
-/* What the command prints, for any program. Each function gives a whole document that belongs to
- * the innermost scope. `options` may be NULL, for text. Names from a model stay text in every
- * format. */
+/* The reports that the `dimguard` command prints. Each function gives a whole document that belongs
+ * to the innermost scope. `options` may be NULL, for text. Names from a model are escaped as each
+ * format needs. */
 #ifndef DIMGUARD_REPORT_H
 #define DIMGUARD_REPORT_H
 
@@ -16,18 +16,18 @@ typedef enum dg_format {
 typedef struct dg_report_options {
     size_t size; /* sizeof(dg_report_options) */
     dg_format format;
-    const char *title; /* Of a page. */
+    const char *title; /* Of an HTML page. */
     bool show_all;     /* Do not shorten the text's long lists. */
 
     /* For dg_report_error. */
     const char *input; /* What was being worked on. */
 
     /* For dg_report_guards. */
-    const dg_stream *stream;       /* Calls to draw on the page's map. */
+    const dg_stream *stream;       /* Calls to plot on the HTML map of sizes. */
     const dg_dim_sizes *questions; /* Sizes for which to say what each variant would do. */
     int question_count;
     dg_listing listing;   /* The text is then this listing alone, and JSON includes it. */
-    const char *artifact; /* The file that the function was just saved as, to name. */
+    const char *artifact; /* Where the function was just saved, for the report to mention. */
 } dg_report_options;
 
 /* The message, location, counterexample and fix of an error that the library gave. */
@@ -50,15 +50,15 @@ DG_API dg_status dg_report_guards(dg_function *function, const dg_report_options
 DG_API dg_status dg_report_replay(const dg_replay *replay, const dg_report_options *options,
                                   const char **out);
 
-/* Calls that the program makes itself, noted for a report. */
+/* A record of the program's own calls, for dg_report_calls. */
 typedef struct dg_call_log dg_call_log;
 
-/* An empty log of the function's calls. It belongs to the innermost scope, and outlives those that
- * begin inside that one. */
+/* An empty log of the function's calls. It belongs to the innermost scope, and outlives scopes that
+ * are nested in it. */
 DG_API dg_status dg_call_log_new(dg_function *function, dg_call_log **out);
 
 /* Calls the log's function and notes, under the label, the sizes, the time and any compile. The
- * array of outputs belongs to the innermost scope, as they do. */
+ * array of outputs belongs to the innermost scope, as do the outputs. */
 DG_API dg_status dg_call_logged(dg_call_log *log, const char *label, dg_tensor *const *inputs,
                                 dg_tensor *const **outputs);
 

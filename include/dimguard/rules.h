@@ -1,4 +1,4 @@
-/* What tracing and autograd need to know of a custom op, and a way to test that it is true. */
+/* What tracing and autograd need to know of a custom op, and a way to test those rules. */
 #ifndef DIMGUARD_RULES_H
 #define DIMGUARD_RULES_H
 
@@ -17,7 +17,7 @@ DG_API dg_status dg_op_register_fake(dg_op *op, dg_fake_fn rule, void *user, boo
 DG_API dg_status dg_op_register_fake_by_name(const char *name, dg_fake_fn rule, void *user,
                                              bool allow_override);
 
-/* Gives the next result of a rule, or of a kernel, which then hands over a copy. */
+/* Sets the next result of a rule or of a kernel. A kernel's result is copied. */
 DG_API dg_status dg_op_return(dg_op_context *call, dg_tensor *result);
 
 /* For a fake rule: a size that only the kernel will know, from `min` to `max` inclusive. Compiled

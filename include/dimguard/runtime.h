@@ -21,8 +21,8 @@ typedef struct dg_artifact_options {
     int64_t share_weights;
 } dg_artifact_options;
 
-/* Reads the file and checks it. An artifact is executable code: trust it as a shared library.
- * `options` may be NULL. */
+/* Reads the file and checks it. An artifact is executable code: load only one that you would trust
+ * as a shared library. `options` may be NULL. */
 DG_API dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
                                   dg_artifact **out);
 

@@ -1,6 +1,6 @@
-/* Sessions, which keep some of a model's outputs and give them to its next call as inputs. Start
- * one with dg_function_session or dg_artifact_session. One thread uses a session at a time, and
- * many sessions may share a model. A function that fails leaves the state as it was. */
+/* A session keeps some of a model's outputs, its state, and passes them to the next call as inputs.
+ * Start one with dg_function_session or dg_artifact_session. One thread uses a session at a time,
+ * and many sessions may share a model. A function that fails leaves the state as it was. */
 #ifndef DIMGUARD_SESSION_H
 #define DIMGUARD_SESSION_H
 
@@ -42,15 +42,15 @@ DG_API const dg_session_info *dg_session_get_info(const dg_session *session);
 /* One step. It has a buffer for each input and output that dg_session_get_info counts. */
 DG_API dg_status dg_session_run(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs);
 
-/* The same, but the output called `logits`, or else the first, has only the last position of its
- * second-to-last axis. Its rank must be 3 or more. */
+/* As dg_session_run, but the output called `logits`, or else the first, has only the last position
+ * of its second-to-last axis. Its rank must be 3 or more. */
 DG_API dg_status dg_session_run_last(dg_session *session, const dg_buffer *inputs,
                                      dg_buffer *outputs);
 
 /* The length of the first state that grows, or 0 if none does. */
 DG_API dg_status dg_session_length(dg_session *session, int64_t *out);
 
-/* Copies the state of that input's name into the buffer, as a call does an output. */
+/* Copies the state of that input's name into the buffer, which is treated as an output buffer. */
 DG_API dg_status dg_session_read_state(dg_session *session, const char *name, dg_buffer *out);
 
 /* Goes back to the state that it started from. It keeps its memory for the next steps. */

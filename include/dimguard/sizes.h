@@ -24,7 +24,7 @@ static inline dg_int dg_int_from(int64_t value)
     return result;
 }
 
-/* For DG_INT, which has to choose a function. */
+/* The identity, since DG_INT's _Generic needs a function for each type. */
 static inline dg_int dg_int_itself(dg_int value)
 {
     return value;

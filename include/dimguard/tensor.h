@@ -74,11 +74,12 @@ DG_API dg_int dg_numel(const dg_tensor *tensor);
 /* A tensor and its views share a storage, in which each starts at this offset, in elements. */
 DG_API dg_int dg_storage_offset(const dg_tensor *tensor);
 
-/* Whether the two are views of one storage. A trace cannot ask this of two inputs. */
+/* Whether the two are views of one storage. A traced model cannot ask this about two of its
+ * inputs. */
 DG_API bool dg_shares_storage(dg_tensor *a, dg_tensor *b);
 
 /* The value of an integer or bool tensor with one element. While tracing it is an unbacked symbol
- * (u0, u1, ...), which compiled code learns at run time; dg_check narrows it. */
+ * (u0, u1, ...), which compiled code learns at run time; dg_check can narrow its range. */
 DG_API dg_int dg_item_at(const char *where, dg_tensor *tensor);
 #define dg_item(tensor) dg_item_at(DG_HERE, tensor)
 

@@ -57,11 +57,12 @@ DG_API dg_tensor *dg_cat_at(const char *where, dg_tensors parts, int axis);
 DG_API dg_tensor *dg_stack_at(const char *where, dg_tensors parts, int axis);
 #define dg_stack(parts, axis) dg_stack_at(DG_HERE, parts, axis)
 
-/* Tiles it so many times along each axis. More repeats than axes add axes in front. */
+/* Tiles it `repeats[i]` times along axis i of the result. More repeats than axes add axes in
+ * front. */
 DG_API dg_tensor *dg_repeat_at(const char *where, dg_tensor *x, dg_shape repeats);
 #define dg_repeat(x, repeats) dg_repeat_at(DG_HERE, x, repeats)
 
-/* Each element so many times in a row along the axis. */
+/* Each element `repeats` times in a row along the axis. */
 DG_API dg_tensor *dg_repeat_interleave_at(const char *where, dg_tensor *x, dg_int repeats,
                                           int axis);
 #define dg_repeat_interleave(x, repeats, axis)                                                     \
@@ -80,7 +81,7 @@ DG_API dg_tensor *dg_triu_at(const char *where, dg_tensor *x, dg_int diagonal);
 #define dg_triu(x, diagonal) dg_triu_at(DG_HERE, x, DG_INT(diagonal))
 
 /* Pads with the value. The amounts are pairs (before, after), from the last axis backwards. A
- * negative one cuts. */
+ * negative one crops. */
 DG_API dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double value);
 #define dg_pad(x, amounts, value) dg_pad_at(DG_HERE, x, amounts, value)
 

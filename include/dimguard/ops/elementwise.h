@@ -215,11 +215,11 @@ DG_API dg_tensor *dg_floor_divide_at(const char *where, dg_tensor *a, dg_tensor 
 DG_API dg_tensor *dg_trunc_divide_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_trunc_divide(a, b) dg_trunc_divide_at(DG_HERE, a, b)
 
-/* What dg_floor_divide leaves, with the divisor's sign. */
+/* The remainder of dg_floor_divide, with the divisor's sign. */
 DG_API dg_tensor *dg_remainder_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_remainder(a, b) dg_remainder_at(DG_HERE, a, b)
 
-/* What dg_trunc_divide leaves, with the dividend's sign. */
+/* The remainder of dg_trunc_divide, with the dividend's sign. */
 DG_API dg_tensor *dg_fmod_at(const char *where, dg_tensor *a, dg_tensor *b);
 #define dg_fmod(a, b) dg_fmod_at(DG_HERE, a, b)
 

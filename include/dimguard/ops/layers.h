@@ -68,7 +68,7 @@ DG_API dg_tensor *dg_avg_pool2d_at(const char *where, dg_tensor *x, int kernel, 
 #define dg_avg_pool2d(x, kernel, stride, padding)                                                  \
     dg_avg_pool2d_at(DG_HERE, x, kernel, stride, padding)
 
-/* What a loss makes of its value for each element or sample. */
+/* How a loss combines its values for each element or sample. */
 typedef enum dg_reduction {
     DG_REDUCTION_NONE = 0,
     DG_REDUCTION_MEAN = 1,
@@ -80,7 +80,7 @@ DG_API dg_tensor *dg_mse_loss_at(const char *where, dg_tensor *x, dg_tensor *tar
                                  dg_reduction reduction);
 #define dg_mse_loss(x, target, reduction) dg_mse_loss_at(DG_HERE, x, target, reduction)
 
-/* For dg_cross_entropy: the class of a sample that is left out, of a mean's count too. */
+/* For dg_cross_entropy: a sample with this class adds no loss, and a mean does not count it. */
 #define DG_IGNORED_CLASS (-100)
 
 /* The negative log likelihood of logits of [classes] or [batch, classes, ...]. A float target

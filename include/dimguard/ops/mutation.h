@@ -2,9 +2,9 @@
  * those sizes, and a dtype of the same kind or a lower one (bool, integer, float). The operands are
  * read before anything is written, so they may overlap it. A refused op changes nothing.
  *
- * Every elementwise op on one or two tensors has both forms, by name: "aten::erf_" and
- * "aten::erf.out". An `_out` form writes to `out` and returns it; with grad on, none of its tensors
- * may require grad. */
+ * Every elementwise op on one or two tensors has an in-place and an `_out` form that dg_op_find can
+ * give, such as "aten::erf_" and "aten::erf.out". An `_out` form writes to `out` and returns it;
+ * with grad on, none of its tensors may require grad. */
 #ifndef DIMGUARD_OPS_MUTATION_H
 #define DIMGUARD_OPS_MUTATION_H
 

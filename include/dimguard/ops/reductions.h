@@ -14,15 +14,15 @@ DG_API dg_tensor *dg_sum_at(const char *where, dg_tensor *x, dg_shape axes, bool
 DG_API dg_tensor *dg_prod_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim);
 #define dg_prod(x, axes, keepdim) dg_prod_at(DG_HERE, x, axes, keepdim)
 
-/* The mean of floats, which is NaN for none. */
+/* The mean of floats, which is NaN if there are no elements. */
 DG_API dg_tensor *dg_mean_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim);
 #define dg_mean(x, axes, keepdim) dg_mean_at(DG_HERE, x, axes, keepdim)
 
-/* The largest element. It requires one to choose. */
+/* The largest element. There must be at least one. */
 DG_API dg_tensor *dg_amax_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim);
 #define dg_amax(x, axes, keepdim) dg_amax_at(DG_HERE, x, axes, keepdim)
 
-/* The smallest element. It requires one to choose. */
+/* The smallest element. There must be at least one. */
 DG_API dg_tensor *dg_amin_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim);
 #define dg_amin(x, axes, keepdim) dg_amin_at(DG_HERE, x, axes, keepdim)
 

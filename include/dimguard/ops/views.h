@@ -46,7 +46,7 @@ DG_API dg_tensor *dg_movedim_at(const char *where, dg_tensor *x, dg_shape axes,
 DG_API dg_tensor *dg_unsqueeze_at(const char *where, dg_tensor *x, int axis);
 #define dg_unsqueeze(x, axis) dg_unsqueeze_at(DG_HERE, x, axis)
 
-/* Drops the axis if its size is 1. The rank depends on that, so it is a branch. */
+/* Drops the axis if its size is 1. The rank depends on that, so a trace branches on the size. */
 DG_API dg_tensor *dg_squeeze_at(const char *where, dg_tensor *x, int axis);
 #define dg_squeeze(x, axis) dg_squeeze_at(DG_HERE, x, axis)
 
@@ -77,7 +77,7 @@ DG_API dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int
 DG_API dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index);
 #define dg_select(x, axis, index) dg_select_at(DG_HERE, x, axis, DG_INT(index))
 
-/* The elements at (i, i + offset) of the two axes, which give way to a new last one. */
+/* The elements at (i, i + offset) of the two axes, which are replaced by a new last axis. */
 DG_API dg_tensor *dg_diagonal_at(const char *where, dg_tensor *x, int offset, int axis,
                                  int other_axis);
 #define dg_diagonal(x, offset, axis, other_axis)                                                   \
@@ -95,7 +95,7 @@ DG_API dg_tensors dg_split_at(const char *where, dg_tensor *x, dg_int size, int 
 DG_API dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape sizes, int axis);
 #define dg_split_with_sizes(x, sizes, axis) dg_split_with_sizes_at(DG_HERE, x, sizes, axis)
 
-/* For dg_as_strided: the offset that the tensor has. */
+/* For dg_as_strided: keep the tensor's storage offset. */
 #define DG_OWN_OFFSET INT64_MAX
 
 /* Any view of the tensor's storage, in elements. */
