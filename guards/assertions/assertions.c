@@ -12,43 +12,46 @@
 /* How many earlier conditions on the same sizes are considered together with each assertion. */
 #define MAX_JOINT_CONDITIONS 16
 
-/* Well below the depth at which the analysis of values gives up. */
+/* The length of a stage in bound_long_chain. Well below the depth at which value analysis gives
+ * up. */
 #define MAX_UNBOUNDED_CHAIN 100
 
+/* One graph, and the assertions collected from it and its bodies so far. */
 typedef struct scope {
     const ir_graph *graph;
     facts *known;
     const ir_node *region; /* NULL for the outermost graph. */
     const magnitudes *magnitudes;
-    assertion_vec found;
+    assertion_vec list;
 } scope;
 
 static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region,
                                    const magnitudes *all);
 
-static assertion undecided(const scope *own, const ir_node *node, const char *where)
+static assertion undecided_assertion(const scope *current, const ir_node *node, const char *where)
 {
     return (assertion){where,
-                       .graph = own->graph,
+                       .graph = current->graph,
                        .node = node,
                        .reached = sym_const(1),
                        .may_pass = sym_const(1),
                        .has_unknown_bound = true};
 }
 
-/* If an expression grows too large, the assertion is left undecided. */
-static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
+/* The assertion for an index check's lower or upper limit. If an expression grows too large, the
+ * assertion is left undecided. */
+static assertion index_limit_assertion(const scope *current, const ir_node *node, bool is_upper)
 {
-    assertion blank = undecided(own, node, node->where);
-    blank.is_upper = is_upper;
-    blank.why = arena_format(scratch(), "each index must lie within a size of %s",
-                             sym_text(node->check.limit));
+    assertion fallback = undecided_assertion(current, node, node->where);
+    fallback.is_upper = is_upper;
+    fallback.why = arena_format(scratch(), "each index must lie within a size of %s",
+                                sym_text(node->check.limit));
     CATCH(frame) {
         raise_unless_too_large();
-        return blank;
+        return fallback;
     }
-    assertion result = blank;
-    bounds index = facts_bounds(own->known, node->operands[0]);
+    assertion result = fallback;
+    bounds index = facts_bounds(current->known, node->operands[0]);
     sym limit = node->check.limit;
     interval first = interval_at(node->check.wraps ? sym_neg(limit) : sym_const(0));
     interval last = interval_at(sym_offset(limit, -1));
@@ -67,44 +70,45 @@ static assertion index_end(const scope *own, const ir_node *node, bool is_upper)
     return result;
 }
 
-static void add_conditions(scope *own, const ir_node *node, const ir_check_vec *checks)
+static void add_conditions(scope *current, const ir_node *node, const ir_check_vec *checks)
 {
     for (int i = 0; i < checks->count; i++) {
         const ir_check *each = &checks->items[i];
-        assertion result = undecided(own, node, each->where);
+        assertion result = undecided_assertion(current, node, each->where);
         result.why = each->why;
         result.condition = result.safe = result.may_pass = each->condition;
         result.span_fits = sym_const(1);
         result.has_unknown_bound = false;
-        VEC_PUSH(scratch(), &own->found, result);
+        VEC_PUSH(scratch(), &current->list, result);
     }
 }
 
-static assertion byte_limit(const scope *own, computed_shapes *shapes, const ir_node *node)
+static assertion byte_limit(const scope *current, byte_limit_walk *shapes, const ir_node *node)
 {
-    assertion blank = undecided(own, NULL, node->where);
-    blank.why = "the bytes of a tensor whose size is computed must not overflow 64 bits";
-    blank.is_byte_limit = true;
-    blank.may_be_set_by_data = byte_limit_may_be_set_by_data(shapes, node);
+    assertion fallback = undecided_assertion(current, NULL, node->where);
+    fallback.why = "the bytes of a tensor whose size is computed must not overflow 64 bits";
+    fallback.is_byte_limit = true;
+    fallback.may_be_set_by_data = byte_limit_may_be_set_by_data(shapes, node);
     CATCH(frame) {
         raise_unless_too_large();
-        return blank;
+        return fallback;
     }
-    assertion result = blank;
+    assertion result = fallback;
     result.condition = result.safe = byte_limit_of(shapes, node);
     result.span_fits = sym_const(1);
     result.has_unknown_bound = false;
     return result;
 }
 
-static body_entry entry_into(const ir_node *region, int body)
+static enclosing_body enclosing_body_of(const ir_node *region, int body)
 {
-    body_entry entry = {region, .body = body};
+    enclosing_body entry = {region, .body = body};
     if (region->region->attributes.is_loop)
         return entry;
     sym holds = region->region->integers.items[0];
     sym fails = sym_not(holds);
     const sym_atom *atom = sym_as_atom(holds);
+    /* An equality is keyed by its negation, so that `a == b` and `a != b` share a key. */
     bool is_negated = atom && atom->kind == SYM_EQ && fails.expr;
     entry.key = is_negated ? fails.expr : holds.expr;
     entry.side = (body == 0) != is_negated;
@@ -117,12 +121,12 @@ static void move_outward(sym *condition)
     ENSURE(sym_to_outer(*condition, NULL, sym_const(0), condition));
 }
 
-static void add_body(scope *own, const ir_node *region, int body)
+static void add_body(scope *current, const ir_node *region, int body)
 {
     assertion_vec inner =
-        assertions_in(region->region->bodies[body], facts_of_body(own->known, region, body), region,
-                      own->magnitudes);
-    body_entry entry = entry_into(region, body);
+        assertions_in(region->region->bodies[body], facts_of_body(current->known, region, body),
+                      region, current->magnitudes);
+    enclosing_body entry = enclosing_body_of(region, body);
     bool is_loop = region->region->attributes.is_loop;
     sym control = region->region->integers.items[0];
     sym entered = is_loop ? sym_gt(control, sym_const(0)) : body ? sym_not(control) : control;
@@ -135,23 +139,24 @@ static void add_body(scope *own, const ir_node *region, int body)
         each.reached = sym_and(entered, each.reached);
         if (is_loop)
             each.may_pass = sym_implies(entered, each.may_pass);
-        each.enclosing = (body_entry_vec){0};
+        each.enclosing = (enclosing_body_vec){0};
         VEC_PUSH(scratch(), &each.enclosing, entry);
         for (int k = 0; k < inner.items[i].enclosing.count; k++) {
             VEC_PUSH(scratch(), &each.enclosing, inner.items[i].enclosing.items[k]);
             move_outward(&each.enclosing.items[k + 1].avoidable);
         }
-        VEC_PUSH(scratch(), &own->found, each);
+        VEC_PUSH(scratch(), &current->list, each);
     }
 }
 
-/* A size that is computed inside the body may differ between iterations, and then the collected
- * values cannot be stacked. */
-static void add_collected(scope *own, const ir_node *loop)
+/* Asserts that what a loop collects has the same sizes in every iteration. A size that is computed
+ * inside the body may differ between iterations, and then the collected values cannot be
+ * stacked. */
+static void add_collected_sizes_assertion(scope *current, const ir_node *loop)
 {
     const ir_graph *body = loop->region->bodies[0];
-    facts *inside = facts_of_body(own->known, loop, 0);
-    assertion result = undecided(own, loop, loop->where);
+    facts *inside = facts_of_body(current->known, loop, 0);
+    assertion result = undecided_assertion(current, loop, loop->where);
     result.why = "what a loop collects must have the same sizes in every iteration";
     result.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
     for (int i = 0; i < loop->region->attributes.collected_count; i++) {
@@ -159,21 +164,22 @@ static void add_collected(scope *own, const ir_node *loop)
         for (int axis = 0; axis < sizes->rank; axis++) {
             const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));
             if (local && local != facts_loop_counter(inside)) {
-                VEC_PUSH(scratch(), &own->found, result);
+                VEC_PUSH(scratch(), &current->list, result);
                 return;
             }
         }
     }
 }
 
-static sym for_all_data(const scope *own, sym condition, assertion *subject)
+/* Eliminates the local symbols universally. If one is unbounded and `check` is not NULL, records
+ * the reason in `check`. */
+static sym for_all_data(const scope *current, sym condition, assertion *check)
 {
     for (const sym_symbol *local = NULL; (local = facts_local_symbol(condition));) {
-        bounds values = facts_of_symbol(own->known, local);
+        bounds values = facts_of_symbol(current->known, local);
         condition = sym_and(values.valid, sym_for_all(condition, local, values.values));
-        if (subject && !interval_is_finite(values.values))
-            *(values.is_open ? &subject->is_unbounded_by_input : &subject->has_unknown_bound) =
-                true;
+        if (check && !interval_is_finite(values.values))
+            *(values.is_open ? &check->is_unbounded_by_input : &check->has_unknown_bound) = true;
     }
     return condition;
 }
@@ -203,13 +209,13 @@ static void at_certain_iterations(sym_vec *conditions, const sym_symbol *iterati
 
 /* Eliminates the local symbols existentially. If `passing` is set, the conditions are that
  * assertion's, and must hold in every iteration. */
-static sym for_some_data(const scope *own, sym_vec conditions, const assertion *passing)
+static sym for_some_data(const scope *current, sym_vec conditions, const assertion *passing)
 {
     for (const sym_symbol *local = NULL; (local = newest_local(&conditions));) {
-        bounds values = facts_of_symbol(own->known, local);
-        if (passing && local == facts_loop_counter(own->known))
+        bounds values = facts_of_symbol(current->known, local);
+        if (passing && local == facts_loop_counter(current->known))
             at_certain_iterations(&conditions, local, values.values,
-                                  !own->region->region->attributes.may_stop &&
+                                  !current->region->region->attributes.may_stop &&
                                       passing->enclosing.count == 0);
         else
             sym_exists(&conditions, local,
@@ -228,39 +234,39 @@ static sym_vec list_of(sym condition)
 
 /* The assertion's `may_pass`, with those of earlier assertions on the same symbol, which all data
  * that gets here has passed. */
-static sym_vec with_earlier(const scope *own, int index)
+static sym_vec may_pass_with_earlier(const scope *current, int index)
 {
-    sym_vec together = list_of(own->found.items[index].may_pass);
+    sym_vec together = list_of(current->list.items[index].may_pass);
     const sym_symbol *local = facts_local_symbol(together.items[0]);
     for (int i = index - 1; local && i >= 0 && i >= index - MAX_JOINT_CONDITIONS; i--) {
-        const assertion *earlier = &own->found.items[i];
+        const assertion *earlier = &current->list.items[i];
         if (earlier->enclosing.count == 0 && sym_uses(earlier->may_pass, local))
             VEC_PUSH(scratch(), &together, earlier->may_pass);
     }
     return together;
 }
 
-static assertion without_locals(const scope *own, int index)
+static assertion without_locals(const scope *current, int index)
 {
-    assertion *given = &own->found.items[index];
+    assertion *original = &current->list.items[index];
     CATCH(frame) {
         raise_unless_too_large();
-        assertion blank = *given;
-        blank.reached = blank.may_pass = sym_const(1);
-        blank.safe = blank.span_fits = sym_const(0);
-        blank.has_unknown_bound = true;
-        for (int i = 0; i < blank.enclosing.count; i++)
-            blank.enclosing.items[i].avoidable = sym_const(1);
-        return blank;
+        assertion fallback = *original;
+        fallback.reached = fallback.may_pass = sym_const(1);
+        fallback.safe = fallback.span_fits = sym_const(0);
+        fallback.has_unknown_bound = true;
+        for (int i = 0; i < fallback.enclosing.count; i++)
+            fallback.enclosing.items[i].avoidable = sym_const(1);
+        return fallback;
     }
-    assertion result = *given;
-    result.reached = for_some_data(own, list_of(result.reached), NULL);
-    result.safe = for_all_data(own, result.safe, &result);
-    result.span_fits = for_all_data(own, result.span_fits, NULL);
-    result.may_pass = for_some_data(own, with_earlier(own, index), given);
+    assertion result = *original;
+    result.reached = for_some_data(current, list_of(result.reached), NULL);
+    result.safe = for_all_data(current, result.safe, &result);
+    result.span_fits = for_all_data(current, result.span_fits, NULL);
+    result.may_pass = for_some_data(current, may_pass_with_earlier(current, index), original);
     for (int i = 0; i < result.enclosing.count; i++) {
         sym *avoidable = &result.enclosing.items[i].avoidable;
-        *avoidable = for_some_data(own, list_of(*avoidable), NULL);
+        *avoidable = for_some_data(current, list_of(*avoidable), NULL);
     }
     return result;
 }
@@ -295,29 +301,29 @@ static void bound_long_chains(const ir_graph *graph, facts *known)
 static assertion_vec assertions_in(const ir_graph *graph, facts *known, const ir_node *region,
                                    const magnitudes *all)
 {
-    scope own = {graph, known, region, all, {0}};
+    scope current = {graph, known, region, all, {0}};
     if (region)
-        add_conditions(&own, NULL, &graph->requirements);
-    computed_shapes shapes = {scratch(), .known = known, .magnitudes = all};
+        add_conditions(&current, NULL, &graph->requirements);
+    byte_limit_walk shapes = {scratch(), .known = known, .magnitudes = all};
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
         if (byte_limit_applies(&shapes, node))
-            VEC_PUSH(scratch(), &own.found, byte_limit(&own, &shapes, node));
+            VEC_PUSH(scratch(), &current.list, byte_limit(&current, &shapes, node));
         if (node->op == IR_BIND)
-            add_conditions(&own, node, &node->bind.assertions);
+            add_conditions(&current, node, &node->bind.assertions);
         for (int end = 0; node->op == IR_CHECK_INDEX && !node->check.is_required && end < 2; end++)
-            VEC_PUSH(scratch(), &own.found, index_end(&own, node, end == 0));
+            VEC_PUSH(scratch(), &current.list, index_limit_assertion(&current, node, end == 0));
         for (int body = 0;
              node->op == IR_REGION && body < rt_control_body_count(&node->region->attributes);
              body++)
-            add_body(&own, node, body);
+            add_body(&current, node, body);
         if (node->op == IR_REGION && node->region->attributes.is_loop)
-            add_collected(&own, node);
+            add_collected_sizes_assertion(&current, node);
     }
-    assertion_vec closed = {0};
-    for (int i = 0; i < own.found.count; i++)
-        VEC_PUSH(scratch(), &closed, without_locals(&own, i));
-    return closed;
+    assertion_vec eliminated = {0};
+    for (int i = 0; i < current.list.count; i++)
+        VEC_PUSH(scratch(), &eliminated, without_locals(&current, i));
+    return eliminated;
 }
 
 assertion_vec assertions_of(const ir_graph *graph, const interval *const *inputs)

@@ -5,31 +5,32 @@
 
 #include "ir/facts/facts.h"
 
-/* A body that encloses an assertion. */
-typedef struct body_entry {
+/* A body of a loop or branch that encloses an assertion. */
+typedef struct enclosing_body {
     const ir_node *region;
     int body;
-    /* For a branch. Branches on the same condition share a key, and `side` is the condition's
-     * value. */
+    /* Identifies a branch's condition, and is NULL for a loop. A risk clears it if no data decides
+     * the branch. Branches on the same condition share a key, and `side` is the condition's value
+     * in this body. */
     const void *key;
     bool side;
-    sym avoidable; /* False where all data takes this side. */
-} body_entry;
+    sym avoidable; /* A condition that is false where all data takes this side. */
+} enclosing_body;
 
-typedef VEC(body_entry) body_entry_vec;
+typedef VEC(enclosing_body) enclosing_body_vec;
 
 /* The lower or upper limit of an index check, one condition on data-dependent sizes, or the limit
  * on the bytes of a tensor that has such sizes. */
 typedef struct assertion {
     const char *where;
     const char *why;
-    body_entry_vec enclosing; /* The enclosing bodies, outermost first. */
-    const ir_graph *graph;    /* The graph of the innermost body. */
-    const ir_node *node;      /* An index check, a bind or a loop; NULL for the other kinds. */
-    sym condition;            /* For a condition or a limit on bytes, in `graph`'s symbols. */
-    bool is_upper;            /* For an index check: whether this is the upper limit. */
-    bool is_byte_limit;       /* See byte_limit.h. */
-    bool may_be_set_by_data;  /* For that kind. */
+    enclosing_body_vec enclosing; /* The enclosing bodies, outermost first. */
+    const ir_graph *graph;        /* The graph of the innermost body. */
+    const ir_node *node;          /* An index check, a bind or a loop; NULL for the other kinds. */
+    sym condition;                /* For a condition or a limit on bytes, in `graph`'s symbols. */
+    bool is_upper;                /* For an index check: whether this is the upper limit. */
+    bool is_byte_limit;           /* See byte_limit.h. */
+    bool may_be_set_by_data;      /* For a limit on bytes; see byte_limit_may_be_set_by_data. */
 
     /* Conditions on the outermost graph's dims. Each is approximate, in the direction stated. */
     sym reached; /* Necessary for some data to get here with an element to check. */
@@ -49,9 +50,9 @@ typedef VEC(assertion) assertion_vec;
  * does not affect the order. */
 assertion_vec assertions_of(const ir_graph *graph, const interval *const *inputs);
 
-static inline bool assertion_is_index(const assertion *subject)
+static inline bool assertion_is_index(const assertion *check)
 {
-    return subject->node && subject->node->op == IR_CHECK_INDEX;
+    return check->node && check->node->op == IR_CHECK_INDEX;
 }
 
 #endif

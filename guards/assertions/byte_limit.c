@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "symbolic/eliminate.h"
 
-bool byte_limit_applies(computed_shapes *walk, const ir_node *node)
+bool byte_limit_applies(byte_limit_walk *walk, const ir_node *node)
 {
     sym key[DG_MAX_RANK + 1] = {sym_const((int64_t)dg_dtype_size(node->dtype))};
     bool is_computed = false;
@@ -17,7 +17,7 @@ bool byte_limit_applies(computed_shapes *walk, const ir_node *node)
            map_add(scratch(), &walk->seen, key, (size_t)(node->shape.rank + 1) * sizeof(sym));
 }
 
-bool byte_limit_may_be_set_by_data(const computed_shapes *walk, const ir_node *node)
+bool byte_limit_may_be_set_by_data(const byte_limit_walk *walk, const ir_node *node)
 {
     for (int axis = 0; axis < node->shape.rank; axis++) {
         if (magnitude_of_size(walk->magnitudes, node->shape.sizes[axis]) == SET_BY_EITHER)
@@ -38,22 +38,22 @@ static bool has_unbounded_dim(sym a)
     return false;
 }
 
-static interval values_of(computed_shapes *walk, interval a);
+static interval values_of(byte_limit_walk *walk, interval a);
 
-/* Remembered, since each count in a chain is bounded by the one before. */
-static interval values_of_symbol(computed_shapes *walk, const sym_symbol *local)
+/* Memoised, since each count in a chain is bounded by the one before. */
+static interval values_of_symbol(byte_limit_walk *walk, const sym_symbol *local)
 {
     const interval *known = map_get_pointer(&walk->values, local);
     if (known)
         return *known;
-    interval found = values_of(walk, facts_of_symbol(walk->known, local).values);
+    interval widened = values_of(walk, facts_of_symbol(walk->known, local).values);
     *map_at_pointer(walk->owner, &walk->values, local) =
-        ARENA_COPY(walk->owner, interval, &found, 1);
-    return found;
+        ARENA_COPY(walk->owner, interval, &widened, 1);
+    return widened;
 }
 
 /* Widens the interval until it mentions no local symbol. */
-static interval values_of(computed_shapes *walk, interval a)
+static interval values_of(byte_limit_walk *walk, interval a)
 {
     for (;;) {
         const sym_symbol *local = facts_local_symbol(a.max);
@@ -64,14 +64,15 @@ static interval values_of(computed_shapes *walk, interval a)
     }
 }
 
-static sym upper_bound(computed_shapes *walk, sym size)
+static sym upper_bound(byte_limit_walk *walk, sym size)
 {
     return values_of(walk, interval_at(size)).max;
 }
 
-/* Whether the bounds show that `count` elements fit. Halving a huge dim leaves room for its square,
- * which a loop over it may collect. */
-static bool always_fits(computed_shapes *walk, sym count, int64_t element_bytes)
+/* Whether the bounds show that `count` elements fit. Unbounded dims are considered only up to half
+ * of facts_huge_dim. That leaves room for a dim's square, which is what a loop over the dim may
+ * collect. */
+static bool always_fits(byte_limit_walk *walk, sym count, int64_t element_bytes)
 {
     CATCH(frame) {
         raise_unless_too_large();
@@ -82,15 +83,16 @@ static bool always_fits(computed_shapes *walk, sym count, int64_t element_bytes)
            sym_always_fits(sym_scale(max, element_bytes), facts_huge_dim(max) / 2);
 }
 
-static sym count_fits(computed_shapes *walk, sym count, int64_t element_bytes)
+static sym count_fits(byte_limit_walk *walk, sym count, int64_t element_bytes)
 {
     return !sym_newest_unbacked(count) || always_fits(walk, count, element_bytes)
                ? sym_const(1)
                : sym_le(count, sym_const((INT64_MAX - 1) / element_bytes));
 }
 
-/* Products of unbounded dims are left to run time, and so are products of counts of them. */
-static bool each_symbol_fits(computed_shapes *walk, sym size, int64_t element_bytes)
+/* Whether each symbol in `size` fits by itself. An overflow that needs a product of unbounded dims,
+ * or of counts over them, is left to run time. */
+static bool each_symbol_fits(byte_limit_walk *walk, sym size, int64_t element_bytes)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), size, &symbols);
@@ -101,7 +103,7 @@ static bool each_symbol_fits(computed_shapes *walk, sym size, int64_t element_by
     return true;
 }
 
-sym byte_limit_of(computed_shapes *walk, const ir_node *node)
+sym byte_limit_of(byte_limit_walk *walk, const ir_node *node)
 {
     int64_t element_bytes = (int64_t)dg_dtype_size(node->dtype);
     sym all = sym_const(1);

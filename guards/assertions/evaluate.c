@@ -10,10 +10,10 @@
 
 /* The fixed cost of a node, so that an endless loop of tiny nodes exhausts the budget. */
 #define NODE_WORK 50
-#define MAX_DEPTH 400
+#define MAX_DEPTH 400 /* Of recursion through operands. */
 
 typedef struct trial {
-    const assertion *subject;
+    const assertion *tested;
     const data_pattern *patterns;
     int64_t *work;
     bool has_failed;
@@ -32,7 +32,7 @@ typedef struct activation {
     /* A body's inputs and symbols are either all supplied, or fetched on demand from `outer`. */
     const rt_tensor *inputs;
     struct activation *outer;
-    ir_node *const *operands;
+    ir_node *const *operands; /* The nodes in `outer` that are the body's inputs. */
 } activation;
 
 static const rt_tensor *value_of(activation *run, const ir_node *node);
@@ -49,14 +49,15 @@ static activation *activation_new(trial *t, const ir_graph *graph)
     return ARENA_COPY(scratch(), activation, &result, 1);
 }
 
-static void spend(const trial *t, double work)
+static void spend_work(const trial *t, double work)
 {
     if (work > (double)*t->work)
         raise_error(DG_ERROR_LIMIT, "a trial takes too much work");
     *t->work -= (int64_t)work;
 }
 
-static void judge(trial *t, bool holds)
+/* Records whether the assertion under test holds. A failure ends the trial. */
+static void record_outcome(trial *t, bool holds)
 {
     t->has_failed = !holds;
     if (!holds)
@@ -90,34 +91,34 @@ static int64_t evaluate(activation *run, sym a)
 /* Kernels rely on each of these checks, so the first failure ends the trial. */
 static void run_checks(activation *run, const ir_node *node, const ir_check_vec *checks)
 {
-    const assertion *subject = run->trial->subject;
+    const assertion *tested = run->trial->tested;
     for (int i = 0; i < checks->count; i++) {
         sym condition = checks->items[i].condition;
         bool holds = evaluate(run, condition) != 0;
-        if (subject->graph == run->graph && subject->node == node &&
-            sym_same(subject->condition, condition))
-            judge(run->trial, holds);
+        if (tested->graph == run->graph && tested->node == node &&
+            sym_same(tested->condition, condition))
+            record_outcome(run->trial, holds);
         if (!holds)
             raise_error(DG_ERROR_ASSERTION, "an earlier assertion fails");
     }
 }
 
 /* Runs the assertion under test, which is in this activation's graph. */
-static void run_subject(activation *run)
+static void run_assertion(activation *run)
 {
-    const assertion *subject = run->trial->subject;
-    if (subject->node)
-        value_of(run, subject->node);
-    if (!subject->is_byte_limit)
+    const assertion *tested = run->trial->tested;
+    if (tested->node)
+        value_of(run, tested->node);
+    if (!tested->is_byte_limit)
         return;
-    if (sym_is(subject->condition, 0))
+    if (sym_is(tested->condition, 0))
         raise_error(DG_ERROR_LIMIT, "a limit on bytes is too large to write");
-    bind_symbols(run, subject->condition);
+    bind_symbols(run, tested->condition);
     int64_t holds = 0;
-    judge(run->trial, sym_evaluate(subject->condition, run->symbols, &holds) && holds);
+    record_outcome(run->trial, sym_evaluate(tested->condition, run->symbols, &holds) && holds);
 }
 
-static void judge_indices(activation *run, const ir_node *check, const rt_tensor *indices)
+static void test_indices(activation *run, const ir_node *check, const rt_tensor *indices)
 {
     int64_t limit = evaluate(run, check->check.limit);
     int64_t min = check->check.wraps ? -limit : 0;
@@ -126,7 +127,7 @@ static void judge_indices(activation *run, const ir_node *check, const rt_tensor
     rt_tensor_copy(&packed, indices);
     for (int64_t i = 0, count = rt_tensor_numel(&packed); i < count; i++) {
         int64_t index = ((const int64_t *)packed.data)[i];
-        judge(run->trial, run->trial->subject->is_upper ? index < limit : index >= min);
+        record_outcome(run->trial, run->trial->tested->is_upper ? index < limit : index >= min);
     }
 }
 
@@ -159,7 +160,7 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
         raise_again();
     const region_run *caller = context;
     const ir_graph *graph = caller->region->bodies[body];
-    spend(caller->trial, NODE_WORK + graph->nodes.count);
+    spend_work(caller->trial, NODE_WORK + graph->nodes.count);
     activation *run = activation_new(caller->trial, graph);
     run->inputs = inputs;
     for (int i = 0; i < graph->parameters.count; i++) {
@@ -167,17 +168,17 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
         run->is_bound[graph->parameters.items[i]->id] = true;
     }
     run_checks(run, NULL, &graph->requirements);
-    const assertion *subject = caller->trial->subject;
-    for (int i = 0; i < subject->enclosing.count; i++) {
-        if (subject->enclosing.items[i].region->graph == graph)
-            value_of(run, subject->enclosing.items[i].region);
+    const assertion *tested = caller->trial->tested;
+    for (int i = 0; i < tested->enclosing.count; i++) {
+        if (tested->enclosing.items[i].region->graph == graph)
+            value_of(run, tested->enclosing.items[i].region);
     }
-    if (subject->graph == graph)
-        run_subject(run);
+    if (tested->graph == graph)
+        run_assertion(run);
     rt_tensor *copies = ARENA_ARRAY(scratch(), rt_tensor, graph->outputs.count);
     for (int i = 0; i < graph->outputs.count; i++) {
         const rt_tensor *value = value_of(run, graph->outputs.items[i]);
-        spend(caller->trial, (double)rt_tensor_numel(value));
+        spend_work(caller->trial, (double)rt_tensor_numel(value));
         copies[i] = rt_tensor_allocate((dg_dtype)value->dtype, (int)value->rank, value->sizes);
         rt_buffer_defer(scratch(), copies[i].buffer);
         rt_tensor_copy(&copies[i], value);
@@ -212,19 +213,20 @@ static double elements_of(activation *run, const shape *sizes)
 
 static double work_of(activation *run, const ir_node *node)
 {
-    double own = elements_of(run, &node->shape);
+    double elements = elements_of(run, &node->shape);
     if (node->op == IR_VIEW || node->op == IR_CONSTANT)
         return 0;
     if (node->op == IR_MATMUL)
-        return own * (double)evaluate(run, node->operands[0]->shape.sizes[node->shape.rank - 1]);
+        return elements *
+               (double)evaluate(run, node->operands[0]->shape.sizes[node->shape.rank - 1]);
     if (node->op == IR_CONVOLUTION) {
         const shape *filters = &node->operands[1]->shape;
-        return own * (double)evaluate(run, sym_product(&filters->sizes[1], filters->rank - 2));
+        return elements * (double)evaluate(run, sym_product(&filters->sizes[1], filters->rank - 2));
     }
     for (int i = 0; (node->op == IR_REDUCE || node->op == IR_SCATTER) && i < node->operand_count;
          i++)
-        own += elements_of(run, &node->operands[i]->shape);
-    return own;
+        elements += elements_of(run, &node->operands[i]->shape);
+    return elements;
 }
 
 static rt_tensor compute(activation *run, const ir_node *node)
@@ -236,7 +238,7 @@ static rt_tensor compute(activation *run, const ir_node *node)
         raise_error(DG_ERROR_LIMIT, "a trial runs no custom op");
     /* Charging before the operands are computed rejects a large network without running any of
      * it. */
-    spend(run->trial, NODE_WORK + work_of(run, node));
+    spend_work(run->trial, NODE_WORK + work_of(run, node));
     if (node->op == IR_INPUT)
         return synthetic_input(run, node);
     if (node->op == IR_REGION)
@@ -247,8 +249,8 @@ static rt_tensor compute(activation *run, const ir_node *node)
     sym_vec attributes = node_attributes(node);
     for (int i = 0; i < attributes.count; i++)
         bind_symbols(run, attributes.items[i]);
-    if (node->op == IR_CHECK_INDEX && node == run->trial->subject->node)
-        judge_indices(run, node, operands[0]);
+    if (node->op == IR_CHECK_INDEX && node == run->trial->tested->node)
+        test_indices(run, node, operands[0]);
     if (node->op != IR_BIND)
         return ir_interpret_node(run->owner, node, operands, run->symbols);
     ir_node unchecked = *node;
@@ -274,9 +276,9 @@ static const rt_tensor *value_of(activation *run, const ir_node *node)
 /* Enters a branch directly, which skips its unrelated work. A loop has to run in full. */
 static void run_to_assertion(activation *run)
 {
-    const assertion *subject = run->trial->subject;
-    for (int i = 0; i < subject->enclosing.count; i++) {
-        const body_entry *entry = &subject->enclosing.items[i];
+    const assertion *tested = run->trial->tested;
+    for (int i = 0; i < tested->enclosing.count; i++) {
+        const enclosing_body *entry = &tested->enclosing.items[i];
         const ir_region *region = entry->region->region;
         if (region->attributes.is_loop) {
             value_of(run, entry->region);
@@ -291,13 +293,13 @@ static void run_to_assertion(activation *run)
         run_checks(inner, NULL, &inner->graph->requirements);
         run = inner;
     }
-    run_subject(run);
+    run_assertion(run);
 }
 
-trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *subject,
+trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *tested,
                                  const int64_t *dims, const data_pattern *inputs, int64_t *work)
 {
-    trial *t = ARENA_COPY(scratch(), trial, &((trial){subject, inputs, work, false, 0}), 1);
+    trial *t = ARENA_COPY(scratch(), trial, &((trial){tested, inputs, work, false, 0}), 1);
     CATCH(frame) {
         dg_status kind = error_status();
         if (kind == DG_ERROR_LIMIT || kind == DG_ERROR_OVERFLOW)
@@ -306,8 +308,8 @@ trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *sub
             raise_again();
         /* The runtime checks the sizes that a loop collects, and reports the loop's location. */
         const char *where = dg_last_error()->where;
-        if (subject->node && subject->node->op == IR_REGION && where && subject->where)
-            t->has_failed = strcmp(where, subject->where) == 0;
+        if (tested->node && tested->node->op == IR_REGION && where && tested->where)
+            t->has_failed = strcmp(where, tested->where) == 0;
         return t->has_failed ? OUTCOME_FAILS : OUTCOME_PASSES;
     }
     frame.where = NULL;

@@ -13,7 +13,7 @@ typedef enum trial_outcome {
 
 /* `dims` is indexed by symbol id, and must meet the graph's guards and requirements. `inputs` is
  * indexed by input. `*work` is the number of elements that may still be computed. */
-trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *subject,
+trial_outcome assertion_evaluate(const ir_graph *outermost, const assertion *tested,
                                  const int64_t *dims, const data_pattern *inputs, int64_t *work);
 
 #endif

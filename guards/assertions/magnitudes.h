@@ -1,13 +1,14 @@
-/* Whether the dims or the data decide how large a computed size can be. */
+/* A taint analysis: whether the dims or the data decide how large a computed size can be. */
 #ifndef DIMGUARD_GUARDS_ASSERTIONS_MAGNITUDES_H
 #define DIMGUARD_GUARDS_ASSERTIONS_MAGNITUDES_H
 
 #include "ir/facts/facts.h"
 
-/* Of several, the last one listed wins. */
+/* What decides the magnitude of a value or size. These form a chain: the join of several is the
+ * last one listed. */
 typedef enum magnitude {
     SET_BY_DIMS,
-    LOWERED_BY_DATA, /* As a count or a position is. The dims still limit it. */
+    LOWERED_BY_DATA, /* Data decides it, but the dims bound it, as for a count or a position. */
     /* By the data on one side of a branch or in some iterations, and elsewhere by the dims, with no
      * known bound. */
     SET_BY_EITHER,

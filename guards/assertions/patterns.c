@@ -5,10 +5,11 @@
 #include "base/memory.h"
 #include "ir/internal.h"
 
-/* Up to this many inputs are tried in every subset. With more, only one at a time is set apart. */
+/* With up to this many inputs, every proper subset is tried as a group (see pattern_iterator_next).
+ * With more, only single inputs are. It also caps how many dims give a constant pattern. */
 #define MAX_GROUPED 4
 #define MAX_PREFIX_LENGTH 3
-#define LARGE 1000000
+#define LARGE_VALUE 1000000
 
 int64_t pattern_element(const data_pattern *pattern, int64_t index)
 {
@@ -58,12 +59,12 @@ static void add_constant(pattern_iterator *iterator, int64_t value)
 pattern_iterator pattern_iterator_new(const assertion_sources *sources, int_vec varied,
                                       const int64_t *dims)
 {
-    static const int64_t plain[] = {1, 2, 0, -1, LARGE, -LARGE};
+    static const int64_t constants[] = {1, 2, 0, -1, LARGE_VALUE, -LARGE_VALUE};
     /* A mask's two values, and a token beside a padding token of 0 or 1. */
     static const int64_t pairs[][2] = {{1, 0}, {0, 1}, {2, 1}, {1, 2}};
     pattern_iterator iterator = {.varied = varied};
-    for (int i = 0; i < COUNT_OF(plain); i++)
-        add_constant(&iterator, plain[i]);
+    for (int i = 0; i < COUNT_OF(constants); i++)
+        add_constant(&iterator, constants[i]);
     for (int i = 0; i < sources->compared.count; i++)
         add_constant(&iterator, sources->compared.items[i]);
     for (int i = 0; i < sources->scaling.count && i < MAX_GROUPED; i++)
@@ -92,8 +93,9 @@ bool pattern_iterator_next(pattern_iterator *iterator, data_pattern *inputs)
         &iterator->patterns.items[iterator->next++ % iterator->patterns.count];
     int group = mix / 2;
     for (int i = 0; group < groups && i < count; i++) {
-        bool is_apart = count <= MAX_GROUPED ? group >> i & 1 : group == i + 1;
-        inputs[iterator->varied.items[i]] = is_apart ? (data_pattern){.first = mix % 2} : *pattern;
+        bool is_in_group = count <= MAX_GROUPED ? group >> i & 1 : group == i + 1;
+        inputs[iterator->varied.items[i]] =
+            is_in_group ? (data_pattern){.first = mix % 2} : *pattern;
     }
     return group < groups;
 }

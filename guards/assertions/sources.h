@@ -7,10 +7,10 @@
 /* How an input affects the checked value. If several roles apply, the last one listed wins. */
 typedef enum input_role {
     ROLE_NONE,
-    ROLE_BRANCH_CONDITION, /* It only selects a branch arm on the way to the check. */
+    ROLE_BRANCH_CONDITION, /* It only selects a side of a branch on the way to the check. */
     ROLE_DECIDES, /* Through comparisons or indices, so that its own magnitude does not matter. */
     ROLE_COUNTED, /* It is compared, and the matches are summed, as in cumsum(ids != pad). */
-    ROLE_BLENDED, /* Its values contribute through weights or functions, as a feature's do. */
+    ROLE_BLENDED, /* Its values pass through weights or nonlinear functions, as features do. */
     ROLE_ADDED,   /* Its values contribute directly, as an offset's do. */
     ROLE_SUMMED,  /* Its values are summed along an axis or multiply positions, as a mask's do. */
 } input_role;
@@ -34,10 +34,10 @@ typedef struct source_cache source_cache;
 source_cache *source_cache_new(const ir_graph *outermost);
 
 /* The result is in the scratch arena. */
-assertion_sources sources_of(source_cache *cache, const assertion *subject);
+assertion_sources sources_of(source_cache *cache, const assertion *check);
 
 /* Whether the condition of the enclosing branch at this depth depends on data. */
-bool data_picks_side(const ir_graph *outermost, const assertion *subject, int depth);
+bool branch_depends_on_data(const ir_graph *outermost, const assertion *check, int depth);
 
 /* Merges `more`, which must be for the same graph, into `all`. */
 void sources_merge(const ir_graph *outermost, assertion_sources *all,

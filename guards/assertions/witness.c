@@ -17,7 +17,7 @@ static bool has_no_padding(const witness_search *search, int input, const data_p
            pattern->first <= 2 && pattern->first != sources->compared.items[0];
 }
 
-static const char *describe(const witness_search *search, const data_pattern *inputs)
+static const char *describe_inputs(const witness_search *search, const data_pattern *inputs)
 {
     text out = {.owner = scratch()};
     bool is_unpadded = false;
@@ -36,13 +36,13 @@ static const char *describe(const witness_search *search, const data_pattern *in
 }
 
 /* Whether every mask holds only 0s and 1s. A trial with other values would show nothing. */
-static bool keeps_masks(const ir_graph *graph, const assertion_sources *sources,
-                        const data_pattern *inputs)
+static bool masks_are_binary(const ir_graph *graph, const assertion_sources *sources,
+                             const data_pattern *inputs)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
-        const data_pattern *own = &inputs[i];
+        const data_pattern *pattern = &inputs[i];
         if (sources->is_summed[i] &&
-            (own->kind == PATTERN_RAMP || (own->first | own->rest) >> 1 != 0))
+            (pattern->kind == PATTERN_RAMP || (pattern->first | pattern->rest) >> 1 != 0))
             return false;
     }
     return true;
@@ -74,23 +74,23 @@ trial_outcome find_witness(const witness_search *search, const int64_t *dims, co
     pattern_iterator iterator = pattern_iterator_new(search->sources, varied, dims);
     trial_outcome otherwise = OUTCOME_PASSES;
     while (pattern_iterator_next(&iterator, inputs)) {
-        if (!keeps_masks(search->graph, search->sources, inputs))
+        if (!masks_are_binary(search->graph, search->sources, inputs))
             continue;
         trial_outcome outcome =
-            assertion_evaluate(search->graph, search->subject, dims, inputs, search->work);
+            assertion_evaluate(search->graph, search->tested, dims, inputs, search->work);
         if (outcome == OUTCOME_FAILS && fails_earlier(search, dims, inputs)) {
             otherwise = OUTCOME_UNKNOWN;
             continue;
         }
         if (outcome == OUTCOME_FAILS)
-            *data = describe(search, inputs);
+            *data = describe_inputs(search, inputs);
         if (outcome != OUTCOME_PASSES)
             return outcome;
     }
     return otherwise;
 }
 
-int find_passing_data(const ir_graph *graph, const assertion_vec *subjects,
+int find_passing_data(const ir_graph *graph, const assertion_vec *assertions,
                       const assertion_sources *sources, const int64_t *dims, int64_t *work)
 {
     data_pattern *inputs = ARENA_ARRAY(scratch(), data_pattern, graph->inputs.count);
@@ -101,10 +101,10 @@ int find_passing_data(const ir_graph *graph, const assertion_vec *subjects,
     }
     int furthest = 0;
     pattern_iterator iterator = pattern_iterator_new(sources, varied, dims);
-    while (furthest < subjects->count && pattern_iterator_next(&iterator, inputs)) {
+    while (furthest < assertions->count && pattern_iterator_next(&iterator, inputs)) {
         int passed = 0;
-        while (keeps_masks(graph, sources, inputs) && passed < subjects->count &&
-               assertion_evaluate(graph, &subjects->items[passed], dims, inputs, work) !=
+        while (masks_are_binary(graph, sources, inputs) && passed < assertions->count &&
+               assertion_evaluate(graph, &assertions->items[passed], dims, inputs, work) !=
                    OUTCOME_FAILS)
             passed++;
         furthest = passed > furthest ? passed : furthest;

@@ -9,11 +9,11 @@
 typedef struct witness_search {
     const ir_graph *graph;
     const char *const *input_names;
-    const assertion *subject;
+    const assertion *tested;
     const assertion_sources *sources;
     bool assumes_typical_inputs; /* Contributing inputs are held at their typical_value. */
-    int64_t *work;
-    assertion_vec earlier; /* Data that fails one of these is no witness against `subject`. */
+    int64_t *work;               /* The remaining budget, as in assertion_evaluate. */
+    assertion_vec earlier;       /* Data that fails one of these is no witness against `tested`. */
 } witness_search;
 
 /* The typical value of an input that contributes to a checked value: 0 for an offset, and "no
@@ -31,7 +31,7 @@ trial_outcome find_witness(const witness_search *search, const int64_t *dims, co
 
 /* Searches for one set of inputs that fails none of the assertions. `sources` is their merged
  * sources. Returns how many of them, in order, the best set passes. */
-int find_passing_data(const ir_graph *graph, const assertion_vec *subjects,
+int find_passing_data(const ir_graph *graph, const assertion_vec *assertions,
                       const assertion_sources *sources, const int64_t *dims, int64_t *work);
 
 #endif

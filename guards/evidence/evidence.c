@@ -3,26 +3,25 @@
 #include "base/error.h"
 #include "base/text.h"
 
-static guard_vec premises_of(const proven_path *subject)
+static guard_vec premises_of(const proven_path *proven)
 {
     guard_vec premises = {0};
-    guards_append(scratch(), &premises, &subject->requirements);
-    guards_append(scratch(), &premises, &subject->guards.kept);
-    guards_append(scratch(), &premises, &subject->signature->space->declared);
+    guards_append(scratch(), &premises, &proven->requirements);
+    guards_append(scratch(), &premises, &proven->guards.kept);
+    guards_append(scratch(), &premises, &proven->signature->space->declared);
     return premises;
 }
 
-static guard_vec find_settled(tracer model, const proven_path *subject)
+static guard_vec find_settled(tracer model, const proven_path *proven)
 {
-    space *dims = subject->signature->space;
+    space *dims = proven->signature->space;
     guard_vec settled = {0};
     if (dims->declared.count == 0 || model.is_artifact)
         return settled;
-    space_set_example(dims, subject->example.items, subject->example.count);
-    const path *bare = tracing_run(true, &(tracing){model, .task = {.inputs = subject->signature}});
-    guard_vec premises = premises_of(subject);
-    sym checked =
-        sym_and(guards_all(&subject->requirements), guards_all(&subject->guards.recorded));
+    space_set_example(dims, proven->example.items, proven->example.count);
+    const path *bare = tracing_run(true, &(tracing){model, .task = {.inputs = proven->signature}});
+    guard_vec premises = premises_of(proven);
+    sym checked = sym_and(guards_all(&proven->requirements), guards_all(&proven->guards.recorded));
     for (int i = 0; i < bare->predicates.count; i++) {
         guard predicate = bare->predicates.items[i];
         if (sym_entails(checked, predicate.condition) ||
@@ -36,13 +35,13 @@ static guard_vec find_settled(tracer model, const proven_path *subject)
 }
 
 /* Cached, because each trace allocates in the signature's long-lived arena. */
-guard_vec evidence_settled(tracer model, proven_path *subject)
+guard_vec evidence_settled(tracer model, proven_path *proven)
 {
-    if (!subject->has_settled)
-        subject->settled = find_settled(model, subject);
-    subject->has_settled = true;
+    if (!proven->has_settled)
+        proven->settled = find_settled(model, proven);
+    proven->has_settled = true;
     guard_vec copy = {0};
-    guards_append(scratch(), &copy, &subject->settled);
+    guards_append(scratch(), &copy, &proven->settled);
     return copy;
 }
 
@@ -53,9 +52,9 @@ static sym_vec uncovered(const declarations *declared, const proven_path_vec *pa
     *dims = space_new(scratch(), declared);
     /* Importing the dims first keeps their order, and their ranges, which may include negatives. */
     for (int id = 0; id < paths->count; id++) {
-        const space *own = paths->items[id]->signature->space;
-        for (int i = 0; i < own->dims.count; i++)
-            space_import(*dims, own->dims.items[i].symbol);
+        const space *path_dims = paths->items[id]->signature->space;
+        for (int i = 0; i < path_dims->dims.count; i++)
+            space_import(*dims, path_dims->dims.items[i].symbol);
     }
     space_declare_adding_dims(*dims);
     sym_vec missed = {0};
@@ -97,7 +96,8 @@ dg_coverage evidence_coverage(arena *owner, const declarations *declared,
                          {count, names, ARENA_COPY(owner, int64_t, point, count)}};
 }
 
-/* A name could hold a line break, which would end the comment. */
+/* Appends the claim as an SMT-LIB comment, and then the query that would refute it. Control
+ * characters become spaces, since a line break in a name would end the comment. */
 static void add_claim(text *script, const char *claim, const sym_vec *refutation)
 {
     text_add(script, "; ");
@@ -107,7 +107,7 @@ static void add_claim(text *script, const char *claim, const sym_vec *refutation
 }
 
 /* Premises and conclusion are asserted separately. Otherwise our simplifier would decide the claim
- * before the reader's solver saw it. */
+ * before the external solver saw it. */
 static void add_implication(text *script, const char *claim, const guard_vec *premises,
                             sym conclusion)
 {
@@ -119,23 +119,23 @@ static void add_implication(text *script, const char *claim, const guard_vec *pr
 }
 
 /* The emitted guards are parts of the recorded ones, so only this direction can fail. */
-static void add_validation(text *script, const proven_path *subject, int id)
+static void add_validation(text *script, const proven_path *proven, int id)
 {
     guard_vec premises = {0};
-    guards_append(scratch(), &premises, &subject->signature->space->declared);
-    guards_append(scratch(), &premises, &subject->guards.kept);
+    guards_append(scratch(), &premises, &proven->signature->space->declared);
+    guards_append(scratch(), &premises, &proven->guards.kept);
     add_implication(
         script,
         arena_format(scratch(), "Variant %d: the emitted guards imply the recorded ones.", id),
-        &premises, guards_all(&subject->guards.recorded));
+        &premises, guards_all(&proven->guards.recorded));
 }
 
-const char *evidence_of_path(tracer model, proven_path *subject, int id)
+const char *evidence_of_path(tracer model, proven_path *proven, int id)
 {
     text script = {.owner = scratch()};
-    guard_vec premises = premises_of(subject);
-    guard_vec implied = evidence_settled(model, subject);
-    guards_append(scratch(), &implied, &subject->guards.dropped);
+    guard_vec premises = premises_of(proven);
+    guard_vec implied = evidence_settled(model, proven);
+    guards_append(scratch(), &implied, &proven->guards.dropped);
     for (int i = 0; i < implied.count; i++) {
         const guard *each = &implied.items[i];
         add_implication(&script,
@@ -144,8 +144,8 @@ const char *evidence_of_path(tracer model, proven_path *subject, int id)
                                      each->implied_by),
                         &premises, each->condition);
     }
-    if (subject->guards.recorded.count > 0)
-        add_validation(&script, subject, id);
+    if (proven->guards.recorded.count > 0)
+        add_validation(&script, proven, id);
     return text_string(&script);
 }
 

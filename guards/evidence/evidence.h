@@ -8,14 +8,14 @@
 #include "guards/survey/tracing.h"
 
 /* The branches and requirements that needed no guard, because the declarations decide them. */
-guard_vec evidence_settled(tracer model, proven_path *subject);
+guard_vec evidence_settled(tracer model, proven_path *proven);
 
 /* Whether every declared size is accepted by some path, or else a size that is not. */
 dg_coverage evidence_coverage(arena *owner, const declarations *declared,
                               const proven_path_vec *paths);
 
 /* SMT-LIB scripts in which every check-sat is unsat. */
-const char *evidence_of_path(tracer model, proven_path *subject, int id);
+const char *evidence_of_path(tracer model, proven_path *proven, int id);
 const char *evidence_of_paths(tracer model, const declarations *declared,
                               const proven_path_vec *paths);
 

@@ -8,6 +8,6 @@
 #include "guards/prove/check.h"
 
 /* Fills in every field of `out` but the variants, in the signature's arena. */
-void findings_describe(const checked *result, dg_proof *out);
+void findings_describe(const check_result *result, dg_proof *out);
 
 #endif

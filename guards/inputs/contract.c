@@ -6,11 +6,11 @@
 #include "base/error.h"
 #include "guards/space/space.h"
 
-size_contract contract_copy(arena *owner, const size_contract *subject)
+size_contract contract_copy(arena *owner, const size_contract *contract)
 {
-    size_contract copy = {.declarations = declarations_copy(owner, &subject->declarations)};
-    for (int i = 0; i < subject->marked_axes.count; i++) {
-        const marked_axis *each = &subject->marked_axes.items[i];
+    size_contract copy = {.declarations = declarations_copy(owner, &contract->declarations)};
+    for (int i = 0; i < contract->marked_axes.count; i++) {
+        const marked_axis *each = &contract->marked_axes.items[i];
         VEC_PUSH(owner, &copy.marked_axes,
                  (marked_axis){arena_strdup(owner, each->axis), arena_strdup(owner, each->dim)});
     }
@@ -23,7 +23,7 @@ static const char *axis_name(const leaf *tensor, int64_t axis)
 }
 
 /* The name that the user gave to this particular axis, or NULL. */
-static const char *own_name(const size_contract *contract, const leaf *tensor, int axis)
+static const char *explicit_name(const size_contract *contract, const leaf *tensor, int axis)
 {
     const char *name = axis_name(tensor, axis);
     const declaration *stated = declarations_find(&contract->declarations, name);
@@ -39,20 +39,20 @@ static const char *own_name(const size_contract *contract, const leaf *tensor, i
 
 const char *contract_dim_name(const size_contract *contract, const leaf *tensor, int axis)
 {
-    const char *own = own_name(contract, tensor, axis);
+    const char *from_user = explicit_name(contract, tensor, axis);
     if (!tensor->described || tensor->described->rank < 0)
-        return own ? own : axis_name(tensor, axis);
+        return from_user ? from_user : axis_name(tensor, axis);
     const char *described = tensor->described->dims[axis];
-    if (own && !described)
+    if (from_user && !described)
         raise_at(tensor->name, DG_ERROR_DECLARATION,
                  "%s cannot be declared, because the model fixes it at %" PRId64,
                  axis_name(tensor, axis), tensor->described->sizes[axis]);
-    return own ? own : described;
+    return from_user ? from_user : described;
 }
 
 /* Adds a mark as a declaration. The first `known_count` declarations were in the contract before
  * this call's marks, and take precedence. */
-static void adopt(size_contract *contract, int known_count, declaration mark)
+static void adopt_mark(size_contract *contract, int known_count, declaration mark)
 {
     declaration *earlier = declarations_find(&contract->declarations, mark.name);
     if (earlier && (earlier - contract->declarations.dims.items < known_count ||
@@ -82,8 +82,8 @@ size_contract contract_with_marks(const size_contract *known, const leaf_vec *le
     const space *declared = space_of_declarations(scratch(), &known->declarations);
     for (int i = 0; i < leaves->count; i++) {
         const leaf *each = &leaves->items[i];
-        for (int axis = 0; each->is_given && axis < each->plain.rank; axis++) {
-            if (!each->marks[axis] || own_name(&contract, each, axis))
+        for (int axis = 0; each->has_example && axis < each->plain.rank; axis++) {
+            if (!each->marks[axis] || explicit_name(&contract, each, axis))
                 continue;
             declaration mark = *each->marks[axis];
             if (mark.kind == DECLARED_STATIC && !contract_dim_name(&contract, each, axis))
@@ -96,7 +96,7 @@ size_contract contract_with_marks(const size_contract *known, const leaf_vec *le
                 mark.name = axis_name(each, axis);
             VEC_PUSH(scratch(), &contract.marked_axes,
                      (marked_axis){axis_name(each, axis), mark.name});
-            adopt(&contract, known->declarations.dims.count, mark);
+            adopt_mark(&contract, known->declarations.dims.count, mark);
         }
     }
     return contract;

@@ -16,7 +16,7 @@ typedef struct size_contract {
     VEC(marked_axis) marked_axes;
 } size_contract;
 
-size_contract contract_copy(arena *owner, const size_contract *subject);
+size_contract contract_copy(arena *owner, const size_contract *contract);
 
 /* A copy of the contract with the marks on the call's tensors added, in the scratch arena. What the
  * contract already says of an axis or dim takes precedence. */

@@ -10,13 +10,13 @@
 typedef struct leaf {
     leaf_key key;
     const char *name;                /* "x0", or "x0.values" for a part. */
-    const dg_tensor_info *described; /* NULL for a part. */
+    const dg_tensor_info *described; /* The model's description of it; NULL for a part. */
     rt_tensor plain;
 
     /* False if there is no example: the sizes are then a guess, and the other fields zero. */
-    bool is_given;
-    bool is_number;
-    const declaration *const *marks; /* By axis. */
+    bool has_example;
+    bool is_number;                  /* It stands for a scalar number, not a tensor. */
+    const declaration *const *marks; /* By axis; NULL where there is no mark. */
     uint8_t autograd_state;          /* Only the tracer reads it. */
 } leaf;
 

@@ -21,6 +21,7 @@ typedef struct builder {
     map first_uses; /* By name. */
 } builder;
 
+/* Unless the tensor is contiguous, `order` receives its axes by decreasing stride. */
 static input_layout find_layout(const rt_tensor *tensor, int *order)
 {
     if (rt_tensor_is_contiguous(tensor))
@@ -71,7 +72,7 @@ static void make_spec(builder *b, const size_contract *contract, int index, bool
     }
 }
 
-static bool has_changed(const signature_rules *rules, const char *name, int64_t size)
+static bool differs_from_earlier(const signature_rules *rules, const char *name, int64_t size)
 {
     for (int i = 0; i < rules->earlier.count; i++) {
         const dim *seen = space_find_dim(rules->earlier.items[i]->space, name);
@@ -96,15 +97,16 @@ static dim_mode mode_of(const builder *b, const dim_use *use, const declaration 
         return b->rules->keeps_layouts ? DIM_STATIC : DIM_FREE;
     if (b->rules->policy == DG_POLICY_DYNAMIC)
         return DIM_FREE;
-    bool varies = b->rules->policy == DG_POLICY_AUTO && has_changed(b->rules, use->name, size);
+    bool varies =
+        b->rules->policy == DG_POLICY_AUTO && differs_from_earlier(b->rules, use->name, size);
     return varies ? DIM_AUTO : DIM_STATIC;
 }
 
-static const dim *add_dim(signature *subject, dim added, dim_source source)
+static const dim *add_dim(signature *sig, dim added, dim_source source)
 {
-    added.where = subject->specs[source.spec].name;
-    VEC_PUSH(subject->space->arena, &subject->sources, source);
-    return space_add_dim(subject->space, added, dim_source_range(source));
+    added.where = sig->specs[source.spec].name;
+    VEC_PUSH(sig->space->arena, &sig->sources, source);
+    return space_add_dim(sig->space, added, dim_source_range(source));
 }
 
 _Noreturn static void raise_two_sizes(const builder *b, const dim *known, const dim_use *use,
@@ -119,7 +121,8 @@ _Noreturn static void raise_two_sizes(const builder *b, const dim *known, const 
              input, use->source.index);
 }
 
-/* `stated` matters only for a dim's first use. */
+/* Adds the use's dim if it is new, and writes its id to the spec. `stated` is the dim's declaration
+ * or NULL, and matters only for a new dim. */
 static void bind_use(const builder *b, const dim_use *use, const declaration *stated)
 {
     int64_t size = dim_source_read(use->source, &b->leaves->items[use->source.spec].plain);
@@ -162,14 +165,15 @@ signature *signature_new(arena *owner, const size_contract *contract, const leaf
         make_spec(&b, contract, i, copies && !rules->keeps_layouts);
         states[i] = leaves->items[i].autograd_state;
     }
-    b.result->states = states;
+    b.result->autograd_states = states;
     b.result->keeps_layouts = rules->keeps_layouts;
     bind_uses(&b);
     space_declare(b.result->space, rules->skips_unknown_dims);
     return b.result;
 }
 
-signature *signature_pinned(arena *owner, const signature *general, const int64_t *sizes, int count)
+signature *signature_static_at(arena *owner, const signature *general, const int64_t *sizes,
+                               int count)
 {
     signature *result = ARENA_COPY(owner, signature, general, 1);
     result->space = space_new(owner, &general->space->declarations);
@@ -187,29 +191,29 @@ signature *signature_pinned(arena *owner, const signature *general, const int64_
     return result;
 }
 
-const dim *signature_element_dim(signature *subject, int spec, int position, int64_t example)
+const dim *signature_element_dim(signature *sig, int spec, int position, int64_t example)
 {
-    for (int id = 0; id < subject->sources.count; id++) {
-        dim_source source = subject->sources.items[id];
+    for (int id = 0; id < sig->sources.count; id++) {
+        dim_source source = sig->sources.items[id];
         if (source.spec == spec && source.kind == FIELD_ELEMENT && source.index == position)
-            return &subject->space->dims.items[id];
+            return &sig->space->dims.items[id];
     }
-    const char *name = arena_format(scratch(), "%s.value[%d]", subject->specs[spec].name, position);
-    while (space_find_dim(subject->space, name))
+    const char *name = arena_format(scratch(), "%s.value[%d]", sig->specs[spec].name, position);
+    while (space_find_dim(sig->space, name))
         name = arena_format(scratch(), "%s'", name);
-    return add_dim(subject, (dim){name, DIM_ELEMENT, .example = example},
+    return add_dim(sig, (dim){name, DIM_ELEMENT, .example = example},
                    (dim_source){spec, FIELD_ELEMENT, position});
 }
 
-void signature_resize_leaves(const signature *subject, leaf_vec *leaves)
+void signature_resize_leaves(const signature *sig, leaf_vec *leaves)
 {
-    for (int i = 0; i < subject->spec_count; i++) {
-        const input_spec *spec = &subject->specs[i];
+    for (int i = 0; i < sig->spec_count; i++) {
+        const input_spec *spec = &sig->specs[i];
         int64_t sizes[DG_MAX_RANK] = {0};
         for (int axis = 0; axis < spec->rank; axis++) {
             int id = spec->size_dims[axis];
             sizes[axis] =
-                id == NO_DIM ? spec->fixed_sizes[axis] : subject->space->dims.items[id].example;
+                id == NO_DIM ? spec->fixed_sizes[axis] : sig->space->dims.items[id].example;
         }
         leaves->items[i].plain = rt_tensor_describe(spec->dtype, spec->rank, sizes);
     }

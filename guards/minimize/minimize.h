@@ -6,8 +6,8 @@
 
 typedef struct guard_set {
     guard_vec recorded; /* The static sizes, and then what the trace recorded. */
-    guard_vec kept;
-    guard_vec dropped;
+    guard_vec kept;     /* What the guard function checks. */
+    guard_vec dropped;  /* Each has its `implied_by`. */
 } guard_set;
 
 /* Drops each guard that the declarations and the remaining guards imply. The result is in the

@@ -7,19 +7,19 @@
 
 /* The requirements left to check at run time. Those on strict dims alone were proven, or there
  * would be no variant. */
-static guard_vec open_requirements(const space *dims, const path *taken)
+static guard_vec remaining_requirements(const space *dims, const path *taken)
 {
-    guard_vec open = {0};
+    guard_vec remaining = {0};
     for (int i = 0; i < taken->predicates.count; i++) {
         const guard *each = &taken->predicates.items[i];
         if (each->kind == SYM_REQUIREMENT && !space_is_strict(dims, each->condition))
-            VEC_PUSH(scratch(), &open, *each);
+            VEC_PUSH(scratch(), &remaining, *each);
     }
-    open = broadcast_chains_joined(&open);
+    remaining = broadcast_chains_joined(&remaining);
     guard_vec kept = {0};
-    for (int i = 0; i < open.count; i++) {
-        open.items[i].why = arena_strdup(dims->arena, open.items[i].why);
-        VEC_PUSH(dims->arena, &kept, open.items[i]);
+    for (int i = 0; i < remaining.count; i++) {
+        remaining.items[i].why = arena_strdup(dims->arena, remaining.items[i].why);
+        VEC_PUSH(dims->arena, &kept, remaining.items[i]);
     }
     return kept;
 }
@@ -33,7 +33,7 @@ proven_path proven_path_of(signature *inputs, const path *taken, bool validates)
         ir_graph_verify(taken->graph);
         guards_validate(dims, &result.guards);
     }
-    result.requirements = open_requirements(dims, taken);
+    result.requirements = remaining_requirements(dims, taken);
     for (int id = 0; id < taken->example.count; id++)
         VEC_PUSH(dims->arena, &result.example, taken->example.items[id]);
     return result;
@@ -98,15 +98,15 @@ guard_vec path_run_time_checks(const path *taken)
 
 guard_vec path_auto_dims_made_constant(const space *dims, const path *taken)
 {
-    guard_vec found = {0};
+    guard_vec equalities = {0};
     for (int id = 0; id < taken->example.count; id++) {
         const dim *each = &dims->dims.items[id];
         const guard *cause =
             each->mode == DIM_AUTO ? predicate_that_fixes(dims, taken, each) : NULL;
         if (cause)
-            VEC_PUSH(scratch(), &found,
+            VEC_PUSH(scratch(), &equalities,
                      (guard){SYM_GUARD, sym_eq(each->symbol, sym_const(taken->example.items[id])),
                              cause->where, .why = cause->why});
     }
-    return found;
+    return equalities;
 }

@@ -11,7 +11,7 @@ typedef struct proven_path {
     signature *signature;
     guard_set guards;
     guard_vec requirements;
-    VEC(int64_t) example; /* By dim; the signature may have gained dims since. */
+    VEC(int64_t) example; /* The traced sizes, by dim. The signature may have gained dims since. */
     guard_vec settled;    /* The cached result of evidence_settled. */
     bool has_settled;
 } proven_path;

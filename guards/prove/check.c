@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "guards/risks/limits.h"
 
-/* Bounds can decide a check that was open before, so a suggestion can fail and get a fix of its
- * own. Returns whether the suggestion, or the fix that replaces it, is proven. */
+/* New bounds can decide a check that was undecided before, so a suggestion can fail and get a fix
+ * of its own. Returns whether the suggestion, or the fix that replaces it, is proven. */
 static bool prove_suggestion(const request *r, suggestion *proposed)
 {
     arena *owner = scratch();
@@ -16,12 +16,12 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
         return false;
     }
     survey *surveyed = request_survey_under(r, &proposed->declarations, false);
-    verdict found = request_judge(r, surveyed);
-    if (found.error.kind == DG_OK) {
+    verdict judged = request_judge(r, surveyed);
+    if (judged.error.kind == DG_OK) {
         proposed->declarations.cover &= surveyed->paths.count > 1 || r->contract.declarations.cover;
         return true;
     }
-    const proposed_fix *fix = request_first_proven(r, fixes_for_verdict(surveyed, &found), false);
+    const proposed_fix *fix = request_first_proven(r, fixes_for_verdict(surveyed, &judged), false);
     if (fix)
         *proposed = (suggestion){declarations_copy(owner, &fix->declarations), .adds = true};
     return fix != NULL;
@@ -56,14 +56,14 @@ static bool try_suggestion(const request *r, const survey *surveyed, bool cover,
         survey *wider = request_survey_under(r, &covered, false);
         if (wider->end != SURVEY_COMPLETE || wider->paths.count == 0)
             return false;
-        survey_assess(wider);
+        survey_assess_risks(wider);
         surveyed = wider;
     }
-    suggestion found;
-    if (!find_suggestion(r, surveyed, &found))
+    suggestion proposed;
+    if (!find_suggestion(r, surveyed, &proposed))
         return false;
-    *out = found;
-    out->declarations = declarations_copy(owner, &found.declarations);
+    *out = proposed;
+    out->declarations = declarations_copy(owner, &proposed.declarations);
     return true;
 }
 
@@ -83,12 +83,12 @@ static void adopt_exported_dims(request *r)
     const string_vec *exported = &r->subject->exported_dims;
     if (exported->count == 0)
         return;
-    const space *spoken = space_of_declarations(scratch(), &r->contract.declarations);
+    const space *mentioned = space_of_declarations(scratch(), &r->contract.declarations);
     const space *dims = signature_new(scratch(), &r->contract, &r->leaves, &r->rules)->space;
     text adopted = {.owner = scratch()};
     for (int i = 0; i < exported->count; i++) {
         declaration each = declaration_parse(scratch(), exported->items[i]);
-        if (!space_find_dim(dims, each.name) || space_find_dim(spoken, each.name))
+        if (!space_find_dim(dims, each.name) || space_find_dim(mentioned, each.name))
             continue;
         declarations_add(scratch(), &r->contract.declarations, &each);
         text_separate(&adopted, ", ");
@@ -98,12 +98,12 @@ static void adopt_exported_dims(request *r)
         r->note = arena_format(scratch(), "the file was exported for %s", text_string(&adopted));
 }
 
-checked prove_check(const proof_subject *subject, arena *owner)
+check_result prove_check(const proof_subject *subject, arena *owner)
 {
     request r = request_of(subject, false);
     r.is_check = true;
     adopt_exported_dims(&r);
-    checked result = {.proven = prove_request(r, owner, NULL)};
+    check_result result = {.proven = prove_request(r, owner, NULL)};
     const survey *surveyed = result.proven.survey;
     if (!has_undeclared_dims(surveyed->space))
         return result;

@@ -6,13 +6,13 @@
 #include "guards/prove/prove.h"
 #include "guards/suggest/suggestion.h"
 
-typedef struct checked {
-    proof proven; /* survey_assess has run on its paths. */
+typedef struct check_result {
+    proof proven; /* survey_assess_risks has run on its paths. */
     bool has_suggestion;
     suggestion suggestion;
-} checked;
+} check_result;
 
 /* As prove_call, for dg_prove. */
-checked prove_check(const proof_subject *subject, arena *owner);
+check_result prove_check(const proof_subject *subject, arena *owner);
 
 #endif

@@ -9,8 +9,8 @@ static string_vec words_of(const proposed_fix *fix)
 }
 
 /* The first proven proposal after `chosen` that leaves nothing out, or NULL. */
-static const proposed_fix *exact_after(const request *r, fix_vec fixes, const proposed_fix *chosen,
-                                       bool has_example)
+static const proposed_fix *next_exact_fix(const request *r, fix_vec fixes,
+                                          const proposed_fix *chosen, bool has_example)
 {
     fix_vec exact = {0};
     for (const proposed_fix *each = chosen + 1; each < fixes.items + fixes.count; each++) {
@@ -30,7 +30,7 @@ _Noreturn static void raise_with_fix(const request *r, dg_error error, fix_vec f
     error.fix = words.items;
     error.fix_count = words.count;
     error.fix_leaves_out = fix && fix->leaves_out;
-    words = words_of(error.fix_leaves_out ? exact_after(r, fixes, fix, has_example) : NULL);
+    words = words_of(error.fix_leaves_out ? next_exact_fix(r, fixes, fix, has_example) : NULL);
     error.exact_fix = words.items;
     error.exact_fix_count = words.count;
     raise_described(&error);
@@ -61,19 +61,20 @@ static signature *signature_for_call(request *r, arena *owner)
                    (fix_vec){wider, wider[0].declarations.cover ? 1 : 2, 2}, true);
 }
 
-/* A static dim needs a size that the model accepts, which only a dynamic trace can find. */
+/* With no example, a static dim needs a size that the model accepts. A survey with every dim
+ * dynamic finds one. */
 static signature *signature_without_example(request *r, arena *owner)
 {
     signature *inputs = signature_new(owner, &r->contract, &r->leaves, &r->rules);
     if (inputs->space->static_equalities.count == 0)
         return inputs;
-    size_contract loose = contract_copy(scratch(), &r->contract);
-    loose.declarations.cover = false;
-    for (int i = 0; i < loose.declarations.dims.count; i++) {
-        declaration *each = &loose.declarations.dims.items[i];
+    size_contract all_dynamic = contract_copy(scratch(), &r->contract);
+    all_dynamic.declarations.cover = false;
+    for (int i = 0; i < all_dynamic.declarations.dims.count; i++) {
+        declaration *each = &all_dynamic.declarations.dims.items[i];
         each->kind = each->kind == DECLARED_STATIC ? DECLARED_FREE : each->kind;
     }
-    signature *probe = signature_new(scratch(), &loose, &r->leaves,
+    signature *probe = signature_new(scratch(), &all_dynamic, &r->leaves,
                                      &(signature_rules){.policy = DG_POLICY_DYNAMIC});
     const survey *surveyed = request_survey(r, probe, false);
     if (surveyed->paths.count > 0)
@@ -141,9 +142,9 @@ proof prove_request(request r, arena *owner, const rt_miss *miss)
         result.signature = signature_new(owner, &r.contract, &r.leaves, &r.rules);
         surveyed = request_survey(&r, result.signature, has_example);
     }
-    verdict found = request_judge(&r, surveyed);
-    if (found.error.kind != DG_OK)
-        raise_with_fix(&r, found.error, fixes_for_verdict(surveyed, &found), false);
+    verdict judged = request_judge(&r, surveyed);
+    if (judged.error.kind != DG_OK)
+        raise_with_fix(&r, judged.error, fixes_for_verdict(surveyed, &judged), false);
     result.paths = surveyed->paths;
     result.trace_seconds = ((const tracing *)surveyed->context)->seconds;
     result.prove_seconds = clock_seconds() - start - result.trace_seconds;
@@ -160,7 +161,7 @@ proof prove_at_sizes(tracer model, arena *owner, const signature *general, const
                      int dim_count)
 {
     double start = clock_seconds();
-    proof result = {.signature = signature_pinned(owner, general, sizes, dim_count)};
+    proof result = {.signature = signature_static_at(owner, general, sizes, dim_count)};
     space *dims = result.signature->space;
     if (guards_first_failed(&dims->declared, space_example(dims)))
         return result;

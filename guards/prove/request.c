@@ -40,18 +40,18 @@ survey *request_survey(const request *r, signature *inputs, bool has_example)
 verdict request_judge(const request *r, survey *surveyed)
 {
     if (r->is_check || space_has_strict_dims(surveyed->space))
-        survey_assess(surveyed);
-    verdict found = verdict_of(surveyed);
-    if (found.error.kind == DG_OK)
+        survey_assess_risks(surveyed);
+    verdict judged = verdict_of(surveyed);
+    if (judged.error.kind == DG_OK)
         space_expect_assumptions_fit(surveyed->space);
-    for (int i = 0; found.error.kind == DG_OK && i < surveyed->paths.count; i++) {
+    for (int i = 0; judged.error.kind == DG_OK && i < surveyed->paths.count; i++) {
         if (space_has_strict_dims(surveyed->space))
             graph_expect_no_overflow(surveyed->paths.items[i]->graph);
     }
     const dg_model_info *info = r->subject->info;
-    if (found.error.kind == DG_OK && r->is_check && r->subject->is_from_file)
-        found = verdict_on_outputs(surveyed, info->outputs, info->output_count);
-    return found.error.kind == DG_OK && r->is_check ? verdict_on_undecided(surveyed) : found;
+    if (judged.error.kind == DG_OK && r->is_check && r->subject->is_from_file)
+        judged = verdict_on_outputs(surveyed, info->outputs, info->output_count);
+    return judged.error.kind == DG_OK && r->is_check ? verdict_on_undecided(surveyed) : judged;
 }
 
 survey *request_survey_under(const request *r, const declarations *proposed, bool has_example)

@@ -18,6 +18,7 @@ typedef struct proof_subject {
     bool has_example; /* The leaves are those of a real call. */
 } proof_subject;
 
+/* The state of one proof. `contract` and `leaves` start from those of `subject`, and may change. */
 typedef struct request {
     const proof_subject *subject;
     size_contract contract;
@@ -34,7 +35,10 @@ typedef struct request {
 request request_of(const proof_subject *subject, bool is_miss);
 
 survey *request_survey(const request *r, signature *inputs, bool has_example);
+/* As request_survey, for a new signature with `proposed` in place of the request's declarations. */
 survey *request_survey_under(const request *r, const declarations *proposed, bool has_example);
+/* The verdict on a survey. Raises DG_ERROR_OVERFLOW if size arithmetic may overflow within the
+ * bounds. */
 verdict request_judge(const request *r, survey *surveyed);
 
 /* The first proposal under which the model traces and passes, or NULL. */

@@ -4,37 +4,37 @@
 #include "guards/space/points.h"
 #include "guards/space/simplest.h"
 
-static bool names_elements(const space *dims, const guard *predicate)
+static bool mentions_elements(const space *dims, const guard *predicate)
 {
     return space_count_dims(dims, predicate->condition, DIM_ELEMENT) > 0;
 }
 
-static void add_limit(const space *dims, guard limit, sym subspace, path_limits *found)
+static void add_limit(const space *dims, guard limit, sym subspace, path_limits *result)
 {
     sym beyond = sym_and(subspace, sym_not(limit.condition));
     int64_t *point = NULL;
     if (points_first(dims, beyond, &point) != SYM_POSSIBLE)
         return;
-    VEC_PUSH(scratch(), &found->limits, limit);
+    VEC_PUSH(scratch(), &result->limits, limit);
     if (!space_is_strict(dims, limit.condition))
         return;
-    found->on_strict_dims = sym_and(found->on_strict_dims, limit.condition);
-    if (found->failing && !points_precede(dims, point, found->failing))
+    result->on_strict_dims = sym_and(result->on_strict_dims, limit.condition);
+    if (result->failing && !points_precede(dims, point, result->failing))
         return;
     limit.why = arena_format(scratch(), "%s: %s is false at %s, whatever the data", limit.why,
                              sym_text(limit.condition), sym_values_text(limit.condition, point));
-    found->failing = point;
-    found->failed = limit;
+    result->failing = point;
+    result->failed = limit;
 }
 
-void limits_add_those_of_elements(const space *dims, const path *taken, path_limits *found)
+void limits_add_from_elements(const space *dims, const path *taken, path_limits *result)
 {
     sym_vec of_sizes = {0};
     guard_vec of_elements = {0};
     VEC_PUSH(scratch(), &of_sizes, space_domain(dims));
     for (int i = 0; i < taken->predicates.count; i++) {
         const guard *each = &taken->predicates.items[i];
-        if (!names_elements(dims, each))
+        if (!mentions_elements(dims, each))
             VEC_PUSH(scratch(), &of_sizes, each->condition);
         else if (each->kind == SYM_GUARD)
             return; /* Other values take another path, which may succeed. */
@@ -54,13 +54,13 @@ void limits_add_those_of_elements(const space *dims, const path *taken, path_lim
         if (each->mode != DIM_ELEMENT && sym_range_of(each->symbol).min >= 0)
             VEC_PUSH(scratch(), &sizes, named.items[i]);
     }
-    sym_vec ends = simplest_bounds(sym_and(subspace, required), &sizes, HUGE_SIZE);
+    sym_vec dim_bounds = simplest_bounds(sym_and(subspace, required), &sizes, HUGE_SIZE);
     for (int i = 0; i < 2 * sizes.count; i++) {
         int first = 0;
         while (!sym_uses(of_elements.items[first].condition, sizes.items[i / 2]))
             first++;
         guard limit = of_elements.items[first];
-        limit.condition = ends.items[i];
-        add_limit(dims, limit, subspace, found);
+        limit.condition = dim_bounds.items[i];
+        add_limit(dims, limit, subspace, result);
     }
 }

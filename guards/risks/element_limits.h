@@ -7,6 +7,6 @@
 #include "guards/risks/limits.h"
 
 /* Adds, for each dim, the range outside which no values of the elements meet the requirements. */
-void limits_add_those_of_elements(const space *dims, const path *taken, path_limits *found);
+void limits_add_from_elements(const space *dims, const path *taken, path_limits *result);
 
 #endif

@@ -5,8 +5,8 @@
 #include "guards/risks/risks.h"
 
 /* As find_witness, at a point of the subspace. */
-trial_outcome risk_try(path_risks *risks, const risk *subject, const int64_t *point,
-                       const char **data);
+trial_outcome risk_run_trial(path_risks *risks, const risk *subject, const int64_t *point,
+                             const char **data);
 
 /* Checks that the requirements left to the caller can be met. Returns NULL, or a risk and a point
  * of the subspace at which no data was found that passes it and the risks before it. */
@@ -23,7 +23,7 @@ bool risk_is_lower_bound(sym condition);
 
 /* Value bounds may give a limit that is too strict. If the check does not depend on data, trials
  * find the exact limit. */
-void risk_tighten_by_runs(path_risks *risks, risk *subject);
+void risk_refine_limit_by_trials(path_risks *risks, risk *subject);
 
 /* Classifies by trials an assertion that, by value bounds alone, may fail at every size. The bounds
  * may just be loose. */

@@ -25,40 +25,40 @@ typedef struct analysis {
 /* A trace that does not assume the declarations. It is made on first use. */
 typedef struct bare_trace {
     const path *path;
-    analysis found;
+    analysis assertions;
 } bare_trace;
 
 typedef struct classifier {
     path_risks *risks;
     space *dims;
-    analysis own;
+    analysis assertions; /* Of the path's own graph. */
     bare_trace bare;
-    bare_trace small; /* With each dim that the path fixes at SMALL_SIZE. */
+    bare_trace small; /* Traced with SMALL_SIZE for each dim that a guard fixes. */
 } classifier;
 
 /* Whether the outcome depends on an input's raw values. A summed non-bool input, such as a mask,
  * counts even if it is clamped. */
-static bool needs_typical_inputs(const ir_graph *graph, const assertion *subject,
+static bool needs_typical_inputs(const ir_graph *graph, const assertion *check,
                                  const assertion_sources *sources)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
         if (sources->roles[i] == ROLE_SUMMED && graph->inputs.items[i]->dtype != DG_BOOL)
             return true;
     }
-    return subject->is_unbounded_by_input;
+    return check->is_unbounded_by_input;
 }
 
-static assertion imported(space *dims, assertion own)
+static assertion imported(space *dims, assertion check)
 {
-    own.reached = space_import(dims, own.reached);
-    own.safe = sym_by_cases(space_import(dims, own.safe));
-    own.may_pass = sym_by_cases(space_import(dims, own.may_pass));
-    own.span_fits = space_import(dims, own.span_fits);
-    own.enclosing.items =
-        ARENA_COPY(scratch(), body_entry, own.enclosing.items, own.enclosing.count);
-    for (int i = 0; i < own.enclosing.count; i++)
-        own.enclosing.items[i].avoidable = space_import(dims, own.enclosing.items[i].avoidable);
-    return own;
+    check.reached = space_import(dims, check.reached);
+    check.safe = sym_by_cases(space_import(dims, check.safe));
+    check.may_pass = sym_by_cases(space_import(dims, check.may_pass));
+    check.span_fits = space_import(dims, check.span_fits);
+    check.enclosing.items =
+        ARENA_COPY(scratch(), enclosing_body, check.enclosing.items, check.enclosing.count);
+    for (int i = 0; i < check.enclosing.count; i++)
+        check.enclosing.items[i].avoidable = space_import(dims, check.enclosing.items[i].avoidable);
+    return check;
 }
 
 static bool counts_padding(const ir_graph *graph, const assertion_sources *sources)
@@ -89,10 +89,10 @@ static void assume_typical_inputs(const ir_graph *graph, const assertion_vec *ge
             any = true;
         }
     }
-    assertion_vec found = any ? assertions_of(graph, inputs) : (assertion_vec){0};
-    for (int i = 0; i < found.count; i++) {
+    assertion_vec reanalyzed = any ? assertions_of(graph, inputs) : (assertion_vec){0};
+    for (int i = 0; i < reanalyzed.count; i++) {
         if (!of_padding || (all[i].roles && counts_padding(graph, &all[i])))
-            typical->items[i] = found.items[i];
+            typical->items[i] = reanalyzed.items[i];
     }
 }
 
@@ -112,13 +112,13 @@ static analysis analyze(const ir_graph *graph)
     return (analysis){general, typical, sources};
 }
 
-/* An offset can shift the indices anywhere, so sizes are at fault only if no offset makes them
- * fit. */
-static sym safe_for(const risk *subject, const ir_graph *graph, const assertion *seen)
+/* The condition under which the sizes are not at fault. An offset can shift the indices anywhere,
+ * so sizes are at fault only if no offset makes them fit. */
+static sym safe_for(const risk *subject, const ir_graph *graph, const assertion *analyzed)
 {
     return subject->assumes_typical_inputs && risk_has_offset(graph, subject)
-               ? sym_or(seen->safe, seen->span_fits)
-               : seen->safe;
+               ? sym_or(analyzed->safe, analyzed->span_fits)
+               : analyzed->safe;
 }
 
 /* Whether all data passes at some sizes. If so, failures at other sizes are due to the sizes. */
@@ -137,16 +137,17 @@ static bare_trace trace_bare(const classifier *s, const int64_t *example)
     bare_trace result = {.path = surveyed->trace(true, surveyed->context)};
     space_set_example(s->dims, before, count);
     if (!result.path->error)
-        result.found = analyze(result.path->graph);
+        result.assertions = analyze(result.path->graph);
     return result;
 }
 
 static const assertion_vec *assertions_for(const risk *subject, const bare_trace *traced)
 {
-    return subject->assumes_typical_inputs ? &traced->found.typical : &traced->found.general;
+    return subject->assumes_typical_inputs ? &traced->assertions.typical
+                                           : &traced->assertions.general;
 }
 
-static bool same_place(const assertion *a, const assertion *b)
+static bool same_location(const assertion *a, const assertion *b)
 {
     return a->is_byte_limit == b->is_byte_limit &&
            strcmp(a->where ? a->where : "", b->where ? b->where : "") == 0;
@@ -154,7 +155,7 @@ static bool same_place(const assertion *a, const assertion *b)
 
 static bool same_source_check(const assertion *a, const assertion *b)
 {
-    return same_place(a, b) && assertion_is_index(a) == assertion_is_index(b) &&
+    return same_location(a, b) && assertion_is_index(a) == assertion_is_index(b) &&
            a->is_upper == b->is_upper;
 }
 
@@ -188,9 +189,9 @@ static bool find_limit_of_fixed_dims(classifier *s, risk *subject)
     for (int i = 0; i < all->count; i++) {
         if (!same_source_check(&all->items[i], &subject->assertion))
             continue;
-        assertion seen = imported(s->dims, all->items[i]);
+        assertion analyzed = imported(s->dims, all->items[i]);
         if (!sym_entails(subspace,
-                         sym_implies(seen.reached, safe_for(subject, taken->graph, &seen))))
+                         sym_implies(analyzed.reached, safe_for(subject, taken->graph, &analyzed))))
             return false;
     }
     subject->limit = sym_not(fixed);
@@ -209,13 +210,13 @@ static bool find_limit_outside_bounds(classifier *s, risk *subject)
     for (int i = 0; i < all->count; i++) {
         if (!same_source_check(&all->items[i], &subject->assertion))
             continue;
-        assertion seen = imported(s->dims, all->items[i]);
-        sym safe = safe_for(subject, s->risks->path->graph, &seen);
-        sym limit = sym_implies(seen.reached, safe);
+        assertion analyzed = imported(s->dims, all->items[i]);
+        sym safe = safe_for(subject, s->risks->path->graph, &analyzed);
+        sym limit = sym_implies(analyzed.reached, safe);
         /* A node may have several assertions. Take the one that is safe nowhere within the
          * bounds. */
-        if (is_safe_somewhere(guards_all(&s->bare.path->predicates), seen.reached, safe) &&
-            !is_safe_somewhere(s->risks->subspace, seen.reached, safe) &&
+        if (is_safe_somewhere(guards_all(&s->bare.path->predicates), analyzed.reached, safe) &&
+            !is_safe_somewhere(s->risks->subspace, analyzed.reached, safe) &&
             !sym_entails(s->risks->subspace, limit)) {
             subject->limit = limit;
             return true;
@@ -225,28 +226,29 @@ static bool find_limit_outside_bounds(classifier *s, risk *subject)
 }
 
 /* Returns whether the bounds show how the outcome depends on the sizes. */
-static bool find_limit(classifier *s, risk *subject, const assertion *seen)
+static bool find_limit(classifier *s, risk *subject, const assertion *analyzed)
 {
-    sym safe = safe_for(subject, s->risks->path->graph, seen);
-    sym limit = sym_implies(seen->reached, safe);
+    sym safe = safe_for(subject, s->risks->path->graph, analyzed);
+    sym limit = sym_implies(analyzed->reached, safe);
     if (sym_entails(s->risks->subspace, limit))
         return true;
-    if (is_safe_somewhere(s->risks->subspace, seen->reached, safe)) {
+    if (is_safe_somewhere(s->risks->subspace, analyzed->reached, safe)) {
         subject->limit = limit;
         return true;
     }
-    return !seen->is_unbounded_by_input && !seen->has_unknown_bound &&
+    return !analyzed->is_unbounded_by_input && !analyzed->has_unknown_bound &&
            find_limit_outside_bounds(s, subject);
 }
 
-/* A branch whose condition does not depend on data gives the caller no choice of arm. */
-static void drop_false_choices(const ir_graph *graph, risk *subject)
+/* A branch whose condition does not depend on data gives the caller no choice of side. This clears
+ * the `key` of each such branch, and makes `may_pass` true where the branch avoids the check. */
+static void unmark_branches_on_sizes(const ir_graph *graph, risk *subject)
 {
-    body_entry_vec *enclosing = &subject->assertion.enclosing;
+    enclosing_body_vec *enclosing = &subject->assertion.enclosing;
     for (int i = 0; i < enclosing->count; i++) {
-        body_entry *entry = &enclosing->items[i];
+        enclosing_body *entry = &enclosing->items[i];
         if (entry->region->region->attributes.is_loop ||
-            (entry->key && data_picks_side(graph, &subject->assertion, i)))
+            (entry->key && branch_depends_on_data(graph, &subject->assertion, i)))
             continue;
         entry->key = NULL;
         subject->may_pass = sym_or(entry->avoidable, subject->may_pass);
@@ -266,27 +268,27 @@ static bool is_exact_fit(const space *dims, sym limit)
         return false;
     for (int i = 0; i < named.count; i++) {
         int64_t *size = &point[named.items[i]->id];
-        int64_t own = *size;
-        *size = own - 1;
+        int64_t original = *size;
+        *size = original - 1;
         bool neighbour_holds = condition_holds(limit, point);
-        *size = own + (own < INT64_MAX);
+        *size = original + (original < INT64_MAX);
         neighbour_holds = neighbour_holds || condition_holds(limit, point);
-        *size = own;
+        *size = original;
         if (!neighbour_holds)
             return true;
     }
     return false;
 }
 
-/* A sum that must reach or equal some size is a sum of lengths, not of a mask, and lengths have no
- * typical value. */
+/* Finds the limit for typical inputs. A sum that must reach or equal some size gets none: it is a
+ * sum of lengths, not of a mask, and lengths have no typical value. */
 static void find_typical_limit(classifier *s, risk *subject, int index)
 {
     bool is_index = assertion_is_index(&subject->assertion);
     if (risk_is_lower_bound(subject->assertion.condition))
         return;
     subject->assumes_typical_inputs = true;
-    assertion typical = imported(s->dims, s->own.typical.items[index]);
+    assertion typical = imported(s->dims, s->assertions.typical.items[index]);
     if (!find_limit(s, subject, &typical) && !risk_has_offset(s->risks->path->graph, subject))
         risk_classify_by_trials(s->risks, subject, typical.has_unknown_bound);
     if (!is_index && is_exact_fit(s->dims, subject->limit)) {
@@ -296,7 +298,7 @@ static void find_typical_limit(classifier *s, risk *subject, int index)
 }
 
 /* Whether the check passes its trials at `point`, which the declarations may exclude. */
-static bool passes_undeclared(classifier *s, const risk *subject, const int64_t *point)
+static bool passes_in_bare_trace(classifier *s, const risk *subject, const int64_t *point)
 {
     bare_trace traced = trace_bare(s, point);
     if (traced.path->error)
@@ -306,22 +308,24 @@ static bool passes_undeclared(classifier *s, const risk *subject, const int64_t 
     bare.list = (risk_vec){0};
     bool passes = true;
     bool is_found = false;
-    for (int i = 0; passes && i < traced.found.general.count; i++) {
-        risk twin = {traced.found.general.items[i], .sources = traced.found.sources[i]};
+    for (int i = 0; passes && i < traced.assertions.general.count; i++) {
+        risk counterpart = {traced.assertions.general.items[i],
+                            .sources = traced.assertions.sources[i]};
         /* The declarations may have turned an index check into a condition on sizes. */
-        if (!same_place(&twin.assertion, &subject->assertion))
+        if (!same_location(&counterpart.assertion, &subject->assertion))
             continue;
         is_found = true;
-        passes = !twin.sources.roles ||
-                 risk_try(&bare, &twin, point, &(const char *){NULL}) == OUTCOME_PASSES;
+        passes =
+            !counterpart.sources.roles ||
+            risk_run_trial(&bare, &counterpart, point, &(const char *){NULL}) == OUTCOME_PASSES;
     }
     s->risks->work = bare.work;
     s->risks->work_on_bytes = bare.work_on_bytes;
     return is_found && passes;
 }
 
-/* A check that fails at the first declared sizes looks as if it were about the data alone. It is
- * not if it passes at smaller sizes. */
+/* A check that fails at the first declared sizes looks as if it constrained the data alone. But if
+ * it passes at smaller sizes, the sizes are at fault, and this sets its limit. */
 static void find_limit_below_bounds(classifier *s, risk *subject)
 {
     const int64_t *first = subject->first_failing;
@@ -338,32 +342,35 @@ static void find_limit_below_bounds(classifier *s, risk *subject)
         limit = sym_or(limit, sym_lt(size->self, sym_const(first[size->id])));
     }
     if (memcmp(small, first, (size_t)s->dims->dims.count * sizeof *first) == 0 ||
-        !passes_undeclared(s, subject, small))
+        !passes_in_bare_trace(s, subject, small))
         return;
     subject->limit = limit;
     subject->is_left_to_caller = false;
 }
 
+/* Decides whether sizes or data make the check fail: it gets a limit, is left to the caller, or
+ * stays undecided. */
 static void find_cause(classifier *s, risk *subject, int index)
 {
-    const assertion *own = &subject->assertion;
-    if (needs_typical_inputs(s->risks->path->graph, own, &subject->sources)) {
+    const assertion *check = &subject->assertion;
+    if (needs_typical_inputs(s->risks->path->graph, check, &subject->sources)) {
         /* Some limits hold whatever the input's values, as with a clamp to a dim. */
-        if (own->is_unbounded_by_input && find_limit(s, subject, own))
+        if (check->is_unbounded_by_input && find_limit(s, subject, check))
             return;
         find_typical_limit(s, subject, index);
         subject->is_left_to_caller = true;
-    } else if (!find_limit(s, subject, own)) {
-        risk_classify_by_trials(s->risks, subject, own->has_unknown_bound);
+    } else if (!find_limit(s, subject, check)) {
+        risk_classify_by_trials(s->risks, subject, check->has_unknown_bound);
         find_limit_below_bounds(s, subject);
     } else if (!subject->sources.has_data) {
-        risk_tighten_by_runs(s->risks, subject);
+        risk_refine_limit_by_trials(s->risks, subject);
     }
 }
 
-/* No bound limits these bytes, so trials can refute them but never prove them. The data may be at
- * fault if even the first sizes fail, but so may the dims. */
-static void try_unbounded_bytes(classifier *s, risk *subject)
+/* For a limit on the bytes of a size that has no known bound, which trials can refute but never
+ * prove. If even the first sizes fail, either the data or the dims may be at fault, so it is never
+ * left to the caller. */
+static void classify_unbounded_bytes(classifier *s, risk *subject)
 {
     risk_classify_by_trials(s->risks, subject, true);
     find_limit_below_bounds(s, subject);
@@ -375,21 +382,21 @@ static void try_unbounded_bytes(classifier *s, risk *subject)
 static void classify_assertion(classifier *s, int index)
 {
     const ir_graph *graph = s->risks->path->graph;
-    const assertion *general = &s->own.general.items[index];
-    bool is_memory_for_data = general->is_byte_limit && s->own.sources[index].has_data;
-    /* What memory an input's values ask for is the caller's affair. */
+    const assertion *general = &s->assertions.general.items[index];
+    bool is_memory_for_data = general->is_byte_limit && s->assertions.sources[index].has_data;
+    /* If an input's values can ask for any amount of memory, the caller is responsible. */
     if (is_memory_for_data && general->is_unbounded_by_input && !general->may_be_set_by_data)
         return;
-    risk result = {imported(s->dims, s->own.general.items[index]), .limit = sym_const(1)};
-    const assertion *own = &result.assertion;
-    sym holds = sym_implies(own->reached, own->safe);
+    risk result = {imported(s->dims, s->assertions.general.items[index]), .limit = sym_const(1)};
+    const assertion *check = &result.assertion;
+    sym holds = sym_implies(check->reached, check->safe);
     if (sym_entails(s->risks->subspace, holds))
         return;
-    result.sources = s->own.sources[index];
-    result.may_pass = own->may_pass;
-    drop_false_choices(graph, &result);
-    if (is_memory_for_data && (own->has_unknown_bound || own->is_unbounded_by_input)) {
-        try_unbounded_bytes(s, &result);
+    result.sources = s->assertions.sources[index];
+    result.may_pass = check->may_pass;
+    unmark_branches_on_sizes(graph, &result);
+    if (is_memory_for_data && (check->has_unknown_bound || check->is_unbounded_by_input)) {
+        classify_unbounded_bytes(s, &result);
         return;
     }
     /* If sizes alone decide the outcome, `may_pass` describes it fully. */
@@ -398,14 +405,14 @@ static void classify_assertion(classifier *s, int index)
     VEC_PUSH(scratch(), &s->risks->list, result);
 }
 
-path_risks *risks_of_path(survey *subject, const path *taken)
+path_risks *risks_of_path(survey *surveyed, const path *taken)
 {
     path_risks *risks = ARENA_NEW(scratch(), path_risks);
     *risks =
-        (path_risks){subject, taken, .work = WORK_FOR_PATH, .work_on_bytes = WORK_FOR_PATH / 2};
-    risks->subspace = sym_and(space_domain(subject->space), guards_all(&taken->predicates));
-    classifier s = {risks, subject->space, .own = analyze(taken->graph)};
-    for (int i = 0; i < s.own.general.count; i++)
+        (path_risks){surveyed, taken, .work = WORK_FOR_PATH, .work_on_bytes = WORK_FOR_PATH / 2};
+    risks->subspace = sym_and(space_domain(surveyed->space), guards_all(&taken->predicates));
+    classifier s = {risks, surveyed->space, .assertions = analyze(taken->graph)};
+    for (int i = 0; i < s.assertions.general.count; i++)
         classify_assertion(&s, i);
     return risks;
 }

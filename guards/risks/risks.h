@@ -16,8 +16,8 @@ typedef struct risk {
     /* The limit assumes typical inputs (see typical_value); others could fail at any size. It
      * counts only where a trial on typical inputs fails. */
     bool assumes_typical_inputs;
-    bool is_left_to_caller; /* The check constrains the data at every size, so the caller must meet
-                               it. */
+    /* The check constrains the data at every size, so the caller must meet it. */
+    bool is_left_to_caller;
     bool is_undecided; /* It depends on sizes in a way that neither bounds nor trials settle. */
     const int64_t *first_failing; /* The first sizes of at least 2, if a trial failed there. */
 } risk;
@@ -31,11 +31,11 @@ typedef struct path_risks {
     const int64_t *first; /* Its first point while limits are judged, if the solver found it. */
     risk_vec list;
     int64_t work; /* The remaining budget for trials, in elements. */
-    int64_t
-        work_on_bytes; /* The same for limits on bytes, which would starve the model's checks. */
+    /* A separate budget for limits on bytes, so that they cannot starve the model's checks. */
+    int64_t work_on_bytes;
 } path_risks;
 
 /* In the scratch arena. */
-path_risks *risks_of_path(survey *subject, const path *taken);
+path_risks *risks_of_path(survey *surveyed, const path *taken);
 
 #endif

@@ -25,7 +25,8 @@ static char *trimmed(arena *owner, const char *start, size_t length)
 }
 
 /* Reads up to the next separator, and moves past it. `*next` becomes NULL after the last field. */
-static int64_t read_field(const char *source, const char **next, char separator, int64_t if_empty)
+static int64_t read_integer_field(const char *source, const char **next, char separator,
+                                  int64_t if_empty)
 {
     if (!*next)
         return if_empty;
@@ -46,9 +47,9 @@ static int64_t read_field(const char *source, const char **next, char separator,
 
 static declaration parse_range(const char *source, const char *next)
 {
-    int64_t min = read_field(source, &next, ':', 0);
-    int64_t max = read_field(source, &next, ':', DG_UNBOUNDED);
-    int64_t step = read_field(source, &next, ':', 1);
+    int64_t min = read_integer_field(source, &next, ':', 0);
+    int64_t max = read_integer_field(source, &next, ':', DG_UNBOUNDED);
+    int64_t step = read_integer_field(source, &next, ':', 1);
     if (next)
         raise_error(DG_ERROR_DECLARATION, "'%s' has more fields than NAME=MIN:MAX:STEP", source);
     return declaration_of_range(min, max, step);
@@ -58,7 +59,7 @@ static declaration parse_set(const char *source, const char *next)
 {
     VEC(int64_t) sizes = {0};
     while (next)
-        VEC_PUSH(scratch(), &sizes, read_field(source, &next, ',', -1));
+        VEC_PUSH(scratch(), &sizes, read_integer_field(source, &next, ',', -1));
     return (declaration){.kind = DECLARED_SET, .sizes = sizes.items, .size_count = sizes.count};
 }
 
@@ -80,13 +81,13 @@ static declaration parse_value(arena *owner, const char *source, const char *val
  * that is not part of a comparison or of ':='. */
 static const char *find_equals(const char *source)
 {
-    const char *found = NULL;
+    const char *last = NULL;
     for (const char *c = strchr(source, '='); c; c = strchr(c + 1, '=')) {
-        bool names_part = found && c[-1] == ':';
-        if (c[1] != '=' && (c == source || !strchr("=<>!", c[-1])) && !names_part)
-            found = c;
+        bool is_colon_equals = last && c[-1] == ':';
+        if (c[1] != '=' && (c == source || !strchr("=<>!", c[-1])) && !is_colon_equals)
+            last = c;
     }
-    return found ? found : strrchr(source, '=');
+    return last ? last : strrchr(source, '=');
 }
 
 declaration declaration_parse(arena *owner, const char *source)
@@ -114,64 +115,64 @@ static int compare_sizes(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-static void sort_set(arena *owner, declaration *subject)
+static void sort_set(arena *owner, declaration *decl)
 {
-    if (subject->size_count < 1 || !subject->sizes)
+    if (decl->size_count < 1 || !decl->sizes)
         raise_error(DG_ERROR_DECLARATION, "a set of sizes must have at least one");
-    int64_t *sizes = ARENA_COPY(owner, int64_t, subject->sizes, subject->size_count);
-    qsort(sizes, (size_t)subject->size_count, sizeof *sizes, compare_sizes);
+    int64_t *sizes = ARENA_COPY(owner, int64_t, decl->sizes, decl->size_count);
+    qsort(sizes, (size_t)decl->size_count, sizeof *sizes, compare_sizes);
     int distinct = 1;
-    for (int i = 1; i < subject->size_count; i++) {
+    for (int i = 1; i < decl->size_count; i++) {
         if (sizes[i] != sizes[distinct - 1])
             sizes[distinct++] = sizes[i];
     }
-    subject->sizes = sizes;
-    subject->size_count = distinct;
-    subject->min = sizes[0];
-    subject->max = sizes[distinct - 1];
-    subject->step = 1;
+    decl->sizes = sizes;
+    decl->size_count = distinct;
+    decl->min = sizes[0];
+    decl->max = sizes[distinct - 1];
+    decl->step = 1;
 }
 
-void declaration_normalize(arena *owner, declaration *subject)
+void declaration_normalize(arena *owner, declaration *decl)
 {
-    if (subject->kind == DECLARED_SET)
-        sort_set(owner, subject);
-    if (!declaration_has_bounds(subject))
+    if (decl->kind == DECLARED_SET)
+        sort_set(owner, decl);
+    if (!declaration_has_bounds(decl))
         return;
-    const char *problem = subject->step < 1 ? "its step is less than 1" : NULL;
-    if (subject->min > subject->max)
+    const char *problem = decl->step < 1 ? "its step is less than 1" : NULL;
+    if (decl->min > decl->max)
         problem = "its minimum is above its maximum";
-    if (subject->min < 0)
+    if (decl->min < 0)
         problem = "sizes are never negative";
     if (problem)
-        raise_error(DG_ERROR_DECLARATION, "%s cannot be declared: %s", declaration_text(subject),
+        raise_error(DG_ERROR_DECLARATION, "%s cannot be declared: %s", declaration_text(decl),
                     problem);
 }
 
-declaration declaration_copy(arena *owner, const declaration *subject)
+declaration declaration_copy(arena *owner, const declaration *decl)
 {
-    declaration copy = *subject;
-    copy.name = arena_strdup(owner, subject->name);
-    copy.equals = arena_strdup(owner, subject->equals);
-    copy.sizes = ARENA_COPY(owner, int64_t, subject->sizes, subject->size_count);
+    declaration copy = *decl;
+    copy.name = arena_strdup(owner, decl->name);
+    copy.equals = arena_strdup(owner, decl->equals);
+    copy.sizes = ARENA_COPY(owner, int64_t, decl->sizes, decl->size_count);
     return copy;
 }
 
-declarations declarations_copy(arena *owner, const declarations *subject)
+declarations declarations_copy(arena *owner, const declarations *list)
 {
-    declarations copy = {.cover = subject->cover};
-    for (int i = 0; i < subject->dims.count; i++)
-        VEC_PUSH(owner, &copy.dims, declaration_copy(owner, &subject->dims.items[i]));
-    for (int i = 0; i < subject->assumptions.count; i++)
-        VEC_PUSH(owner, &copy.assumptions, arena_strdup(owner, subject->assumptions.items[i]));
+    declarations copy = {.cover = list->cover};
+    for (int i = 0; i < list->dims.count; i++)
+        VEC_PUSH(owner, &copy.dims, declaration_copy(owner, &list->dims.items[i]));
+    for (int i = 0; i < list->assumptions.count; i++)
+        VEC_PUSH(owner, &copy.assumptions, arena_strdup(owner, list->assumptions.items[i]));
     return copy;
 }
 
 declaration *declarations_find(const declarations *list, const char *name)
 {
     for (int i = 0; i < list->dims.count; i++) {
-        const char *own = list->dims.items[i].name;
-        if (own[0] == name[0] && strcmp(own, name) == 0)
+        const char *candidate = list->dims.items[i].name;
+        if (candidate[0] == name[0] && strcmp(candidate, name) == 0)
             return &list->dims.items[i];
     }
     return NULL;
@@ -187,24 +188,24 @@ void declarations_add(arena *owner, declarations *list, const declaration *added
                     declaration_text(earlier), declaration_text(added));
 }
 
-const char *declaration_text(const declaration *subject)
+const char *declaration_text(const declaration *decl)
 {
     text out = {.owner = scratch()};
-    if (subject->name)
-        text_format(&out, "%s=", subject->name);
-    for (int i = 0; i < subject->size_count; i++)
-        text_format(&out, "%s%" PRId64, i ? "," : "", subject->sizes[i]);
-    if (subject->kind == DECLARED_RANGE) {
-        text_format(&out, "%" PRId64 ":", subject->min);
-        if (subject->max != DG_UNBOUNDED)
-            text_format(&out, "%" PRId64, subject->max);
-        if (subject->step != 1)
-            text_format(&out, ":%" PRId64, subject->step);
+    if (decl->name)
+        text_format(&out, "%s=", decl->name);
+    for (int i = 0; i < decl->size_count; i++)
+        text_format(&out, "%s%" PRId64, i ? "," : "", decl->sizes[i]);
+    if (decl->kind == DECLARED_RANGE) {
+        text_format(&out, "%" PRId64 ":", decl->min);
+        if (decl->max != DG_UNBOUNDED)
+            text_format(&out, "%" PRId64, decl->max);
+        if (decl->step != 1)
+            text_format(&out, ":%" PRId64, decl->step);
     }
-    if (subject->kind == DECLARED_DERIVED)
-        text_add(&out, subject->equals);
-    if (subject->kind >= DECLARED_RELAXED)
-        text_add(&out, subject->kind == DECLARED_STATIC ? "static" : "dynamic");
+    if (decl->kind == DECLARED_DERIVED)
+        text_add(&out, decl->equals);
+    if (decl->kind >= DECLARED_RELAXED)
+        text_add(&out, decl->kind == DECLARED_STATIC ? "static" : "dynamic");
     return text_string(&out);
 }
 
@@ -226,24 +227,23 @@ string_vec declarations_words(const declarations *list)
     return words;
 }
 
-int64_t declaration_step(const declaration *subject)
+int64_t declaration_step(const declaration *decl)
 {
-    int64_t step = subject->kind == DECLARED_SET ? 0 : subject->step;
-    for (int i = 1; i < subject->size_count; i++)
-        step = int_gcd(step, subject->sizes[i] - subject->min);
+    int64_t step = decl->kind == DECLARED_SET ? 0 : decl->step;
+    for (int i = 1; i < decl->size_count; i++)
+        step = int_gcd(step, decl->sizes[i] - decl->min);
     return int_max(step, 1);
 }
 
-sym declaration_condition(const declaration *subject, sym size)
+sym declaration_condition(const declaration *decl, sym size)
 {
-    sym *choices = ARENA_ARRAY(scratch(), sym, subject->size_count);
-    for (int i = 0; i < subject->size_count; i++)
-        choices[i] = sym_eq(size, sym_const(subject->sizes[i]));
-    if (subject->kind == DECLARED_SET)
-        return sym_any(choices, subject->size_count);
-    sym above = sym_ge(size, sym_const(subject->min));
-    sym below = sym_le(size, sym_const(subject->max));
-    sym on_step =
-        sym_eq(sym_mod(size, sym_const(subject->step)), sym_const(subject->min % subject->step));
+    sym *choices = ARENA_ARRAY(scratch(), sym, decl->size_count);
+    for (int i = 0; i < decl->size_count; i++)
+        choices[i] = sym_eq(size, sym_const(decl->sizes[i]));
+    if (decl->kind == DECLARED_SET)
+        return sym_any(choices, decl->size_count);
+    sym above = sym_ge(size, sym_const(decl->min));
+    sym below = sym_le(size, sym_const(decl->max));
+    sym on_step = sym_eq(sym_mod(size, sym_const(decl->step)), sym_const(decl->min % decl->step));
     return sym_all((sym[]){above, below, on_step}, 3);
 }

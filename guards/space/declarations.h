@@ -1,4 +1,4 @@
-/* What the user has declared of the dims, by option or by mark. */
+/* The user's declarations of dims, from options or from marks on tensors. */
 #ifndef DIMGUARD_GUARDS_SPACE_DECLARATIONS_H
 #define DIMGUARD_GUARDS_SPACE_DECLARATIONS_H
 
@@ -7,10 +7,10 @@
 #include "symbolic/sym.h"
 
 typedef enum declared_kind {
-    DECLARED_RANGE, /* RANGE, SET and DERIVED are strict. */
+    DECLARED_RANGE, /* RANGE and SET are strict. */
     DECLARED_SET,
-    DECLARED_DERIVED,
-    DECLARED_RELAXED,
+    DECLARED_DERIVED, /* Equal to an expression, and strict if the expression's dims are. */
+    DECLARED_RELAXED, /* Written "dynamic"; see DIM_RELAXED. */
     DECLARED_STATIC,
     DECLARED_FREE, /* Dynamic with no constraint. An ignored mark becomes this. */
 } declared_kind;
@@ -21,9 +21,9 @@ typedef struct declaration {
     int64_t min;
     int64_t max; /* DG_UNBOUNDED if there is none. */
     int64_t step;
-    const int64_t *sizes; /* Ascending. */
+    const int64_t *sizes; /* For DECLARED_SET, ascending. */
     int size_count;
-    const char *equals;
+    const char *equals; /* For DECLARED_DERIVED, the expression. */
 } declaration;
 
 typedef struct declarations {
@@ -37,10 +37,10 @@ declaration declaration_of_range(int64_t min, int64_t max, int64_t step);
 /* These two raise DG_ERROR_DECLARATION. Normalising sorts a set, and gives it its `min` and `max`.
  */
 declaration declaration_parse(arena *owner, const char *source);
-void declaration_normalize(arena *owner, declaration *subject);
+void declaration_normalize(arena *owner, declaration *decl);
 
-declaration declaration_copy(arena *owner, const declaration *subject);
-declarations declarations_copy(arena *owner, const declarations *subject);
+declaration declaration_copy(arena *owner, const declaration *decl);
+declarations declarations_copy(arena *owner, const declarations *list);
 
 /* NULL if the dim is not declared. */
 declaration *declarations_find(const declarations *list, const char *name);
@@ -49,20 +49,20 @@ declaration *declarations_find(const declarations *list, const char *name);
 void declarations_add(arena *owner, declarations *list, const declaration *added);
 
 /* The declaration as --dim takes it, such as "n=1:512". In the scratch arena. */
-const char *declaration_text(const declaration *subject);
+const char *declaration_text(const declaration *decl);
 
 /* The declarations as command-line arguments. In the scratch arena. */
 string_vec declarations_words(const declarations *list);
 
 /* The condition that `size` is in the declared range or set. */
-sym declaration_condition(const declaration *subject, sym size);
+sym declaration_condition(const declaration *decl, sym size);
 
 /* The largest step that divides all differences between the declared sizes. */
-int64_t declaration_step(const declaration *subject);
+int64_t declaration_step(const declaration *decl);
 
-static inline bool declaration_has_bounds(const declaration *subject)
+static inline bool declaration_has_bounds(const declaration *decl)
 {
-    return subject->kind == DECLARED_RANGE || subject->kind == DECLARED_SET;
+    return decl->kind == DECLARED_RANGE || decl->kind == DECLARED_SET;
 }
 
 #endif

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 
-const char *guard_text(const guard *subject)
+const char *guard_text(const guard *predicate)
 {
-    return subject->text ? subject->text : sym_text(subject->condition);
+    return predicate->text ? predicate->text : sym_text(predicate->condition);
 }
 
 sym guards_all(const guard_vec *list)
@@ -17,12 +17,12 @@ sym guards_all(const guard_vec *list)
 
 guard_vec guards_of_kind(const guard_vec *list, sym_predicate_kind kind)
 {
-    guard_vec found = {0};
+    guard_vec matching = {0};
     for (int i = 0; i < list->count; i++) {
         if (list->items[i].kind == kind)
-            VEC_PUSH(scratch(), &found, list->items[i]);
+            VEC_PUSH(scratch(), &matching, list->items[i]);
     }
-    return found;
+    return matching;
 }
 
 void guards_append(arena *owner, guard_vec *list, const guard_vec *more)

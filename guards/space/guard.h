@@ -10,7 +10,7 @@
 typedef struct guard {
     sym_predicate_kind kind;
     sym condition;
-    const char *where;
+    const char *where; /* A source location, or the name of a node or an input. */
     const char *why;
     const char *text;       /* How it is shown; NULL to print the condition. */
     const char *dim;        /* For a declaration of a dim, its name. */
@@ -19,7 +19,7 @@ typedef struct guard {
 
 typedef VEC(guard) guard_vec;
 
-const char *guard_text(const guard *subject);
+const char *guard_text(const guard *predicate);
 
 /* The conjunction of the list. */
 sym guards_all(const guard_vec *list);

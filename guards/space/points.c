@@ -3,60 +3,60 @@
 #include "base/error.h"
 #include "base/integer.h"
 
-/* How far past its least size a dim without a bound is tried. */
-#define REACH 65536
+/* How far above its first size points_last takes an unbounded dim. */
+#define UNBOUNDED_DIM_RANGE 65536
 
-static bool may_be_nonempty(const dim *subject)
+static bool is_assumed_nonempty(const dim *candidate)
 {
-    return subject->mode != DIM_STRICT && subject->mode != DIM_STATIC &&
-           subject->mode != DIM_ELEMENT;
+    return candidate->mode != DIM_STRICT && candidate->mode != DIM_STATIC &&
+           candidate->mode != DIM_ELEMENT;
 }
 
 sym points_nonempty(const space *dims, sym about)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), about, &symbols);
-    sym_vec filled = {0};
+    sym_vec nonempty = {0};
     for (int i = 0; i < symbols.count; i++) {
-        if (may_be_nonempty(&dims->dims.items[symbols.items[i]->id]))
-            VEC_PUSH(scratch(), &filled, sym_ge(symbols.items[i]->self, sym_const(1)));
+        if (is_assumed_nonempty(&dims->dims.items[symbols.items[i]->id]))
+            VEC_PUSH(scratch(), &nonempty, sym_ge(symbols.items[i]->self, sym_const(1)));
     }
-    return sym_all(filled.items, filled.count);
+    return sym_all(nonempty.items, nonempty.count);
 }
 
-typedef struct filling {
+typedef struct nonempty_mapping {
     const space *dims;
     sym_env *env;
-} filling;
+} nonempty_mapping;
 
-static sym filled_symbol(const sym_symbol *symbol, void *context)
+static sym nonempty_symbol(const sym_symbol *symbol, void *context)
 {
-    const filling *into = context;
+    const nonempty_mapping *into = context;
     sym_range range = sym_range_of(symbol->self);
-    if (may_be_nonempty(&into->dims->dims.items[symbol->id]))
+    if (is_assumed_nonempty(&into->dims->dims.items[symbol->id]))
         range.min = 1;
     return sym_new_backed(into->env, symbol->name, range, range.min);
 }
 
 sym points_simplified_if_nonempty(space *dims, sym condition)
 {
-    return space_import(
-        dims, sym_map(condition, filled_symbol, &(filling){dims, sym_env_new(scratch())}));
+    return space_import(dims, sym_map(condition, nonempty_symbol,
+                                      &(nonempty_mapping){dims, sym_env_new(scratch())}));
 }
 
 sym_answer points_first(const space *dims, sym subspace, int64_t **point)
 {
     sym_symbol_vec order = {0};
-    sym_vec filled = {0};
+    sym_vec nonempty = {0};
     for (int i = 0; i < dims->dims.count; i++) {
         const dim *each = &dims->dims.items[i];
         VEC_PUSH(scratch(), &order, sym_as_symbol(each->symbol));
-        if (may_be_nonempty(each))
-            VEC_PUSH(scratch(), &filled, sym_ge(each->symbol, sym_const(1)));
+        if (is_assumed_nonempty(each))
+            VEC_PUSH(scratch(), &nonempty, sym_ge(each->symbol, sym_const(1)));
     }
     *point = space_example(dims);
-    sym usual = sym_and(subspace, sym_all(filled.items, filled.count));
-    if (sym_solve_first(usual, &order, *point) == SYM_POSSIBLE)
+    sym preferred = sym_and(subspace, sym_all(nonempty.items, nonempty.count));
+    if (sym_solve_first(preferred, &order, *point) == SYM_POSSIBLE)
         return SYM_POSSIBLE;
     return sym_solve_first(subspace, &order, *point);
 }
@@ -66,8 +66,8 @@ sym_answer points_first_from(const space *dims, const int64_t *start, sym narrow
     sym_symbol_vec order = {0};
     sym_collect(scratch(), narrower, &order);
     *point = ARENA_COPY(scratch(), int64_t, start, dims->dims.count);
-    sym usual = sym_and(narrower, points_nonempty(dims, narrower));
-    if (sym_solve_first(usual, &order, *point) == SYM_POSSIBLE)
+    sym preferred = sym_and(narrower, points_nonempty(dims, narrower));
+    if (sym_solve_first(preferred, &order, *point) == SYM_POSSIBLE)
         return SYM_POSSIBLE;
     return sym_solve_first(narrower, &order, *point);
 }
@@ -82,7 +82,8 @@ int64_t *points_last(const space *dims, sym subspace, const sym_symbol_vec *larg
         int64_t max = 0;
         sym_answer answer = sym_maximum(subspace, size, &max);
         if (answer != SYM_POSSIBLE || max == INT64_MAX) {
-            sym near = sym_le(size, sym_const(int_checked_add(point[large->items[i]->id], REACH)));
+            sym near = sym_le(
+                size, sym_const(int_checked_add(point[large->items[i]->id], UNBOUNDED_DIM_RANGE)));
             answer = sym_maximum(sym_and(subspace, near), size, &max);
         }
         if (answer == SYM_POSSIBLE)
@@ -96,8 +97,8 @@ sym points_after(const sym_symbol_vec *order, const int64_t *point)
     sym later = sym_const(0);
     for (int i = order->count - 1; i >= 0; i--) {
         sym size = order->items[i]->self;
-        sym own = sym_const(point[order->items[i]->id]);
-        later = sym_or(sym_gt(size, own), sym_and(sym_eq(size, own), later));
+        sym at_point = sym_const(point[order->items[i]->id]);
+        later = sym_or(sym_gt(size, at_point), sym_and(sym_eq(size, at_point), later));
     }
     return later;
 }
@@ -111,8 +112,8 @@ bool points_precede(const space *dims, const int64_t *a, const int64_t *b)
     return false;
 }
 
-int64_t *points_descend(const space *dims, sym subspace, const sym_symbol_vec *order, int64_t *from,
-                        point_test test, void *context)
+int64_t *points_bisect(const space *dims, sym subspace, const sym_symbol_vec *order, int64_t *from,
+                       point_test test, void *context)
 {
     for (int i = 0; i < order->count; i++) {
         sym size = order->items[i]->self;

@@ -62,7 +62,7 @@ sym_vec simplest_bounds(sym condition, const sym_symbol_vec *sizes, int64_t cuto
     return bounds;
 }
 
-static sym same_named(const sym_symbol *symbol, void *env)
+static sym symbol_by_name(const sym_symbol *symbol, void *env)
 {
     const sym_symbol *known = sym_find_symbol(env, symbol->name);
     return known ? known->self : sym_new_backed(env, symbol->name, sym_range_of(symbol->self), 0);
@@ -76,12 +76,12 @@ static sym folded_under(space *dims, sym known, sym condition)
     sym_vec facts = {0};
     sym_conjuncts(scratch(), known, &facts);
     for (int i = 0; i < facts.count; i++) {
-        sym fact = simplest_only_dim(facts.items[i]) ? sym_map(facts.items[i], same_named, env)
+        sym fact = simplest_only_dim(facts.items[i]) ? sym_map(facts.items[i], symbol_by_name, env)
                                                      : sym_const(1);
         if (fact.expr)
             sym_assume(fact);
     }
-    return space_import(dims, sym_map(condition, same_named, env));
+    return space_import(dims, sym_map(condition, symbol_by_name, env));
 }
 
 static void add_disjuncts(sym condition, sym_vec *parts)
@@ -96,15 +96,15 @@ static void add_disjuncts(sym condition, sym_vec *parts)
 }
 
 /* Drops the disjuncts that the others cover. */
-static sym fewest_alternatives(sym known, sym condition)
+static sym without_redundant_disjuncts(sym known, sym condition)
 {
     sym_vec parts = {0};
     add_disjuncts(condition, &parts);
     for (int i = 0; parts.count > 1 && i < parts.count; i++) {
-        sym own = parts.items[i];
+        sym disjunct = parts.items[i];
         parts.items[i] = sym_const(0);
-        if (!sym_entails(sym_and(known, own), sym_any(parts.items, parts.count)))
-            parts.items[i] = own;
+        if (!sym_entails(sym_and(known, disjunct), sym_any(parts.items, parts.count)))
+            parts.items[i] = disjunct;
     }
     return sym_any(parts.items, parts.count);
 }
@@ -136,7 +136,7 @@ sym simplest_form(space *dims, sym known, sym condition)
     sym_conjuncts(scratch(), folded_under(dims, boxed, condition), &rest);
     rest = simplest_needed(boxed, rest);
     for (int i = 0; i < rest.count; i++)
-        rest.items[i] = fewest_alternatives(boxed, rest.items[i]);
+        rest.items[i] = without_redundant_disjuncts(boxed, rest.items[i]);
     sym others = sym_all(rest.items, rest.count);
     ranges = simplest_needed(rest.count > MAX_COMPARED ? known : sym_and(known, others), ranges);
     return sym_and(sym_all(ranges.items, ranges.count), others);
@@ -147,7 +147,7 @@ typedef struct samples {
     int64_t first;
     int count;
     bool *holds;
-    int holding;
+    int hold_count;
 } samples;
 
 /* An arithmetic progression of samples that all hold. */
@@ -168,24 +168,25 @@ static run longest_run(const samples *seen, int offset, int step)
     return best;
 }
 
-static bool spans_most(const samples *seen, run found)
+static bool spans_most(const samples *seen, run candidate)
 {
-    return found.length > 1 && 2 * found.length * found.step > seen->count;
+    return candidate.length > 1 && 2 * candidate.length * candidate.step > seen->count;
 }
 
 /* Prefers a plain range if it has most of the samples that hold, then multiples of a step, then any
  * progression. A step must admit more sizes than the range. */
-static run plainest_run(const samples *seen)
+static run simplest_run(const samples *seen)
 {
     run plain = longest_run(seen, 0, 1);
-    if (2 * plain.length > seen->holding)
+    if (2 * plain.length > seen->hold_count)
         return plain;
     for (int any_offset = 0; any_offset < 2; any_offset++) {
         for (int step = 2; step <= LARGEST_STEP; step++) {
             for (int shift = 0; shift < (any_offset ? step : 1); shift++) {
-                run found = longest_run(seen, (int)int_floor_mod(shift - seen->first, step), step);
-                if (spans_most(seen, found) && found.length > plain.length)
-                    return found;
+                run candidate =
+                    longest_run(seen, (int)int_floor_mod(shift - seen->first, step), step);
+                if (spans_most(seen, candidate) && candidate.length > plain.length)
+                    return candidate;
             }
         }
     }
@@ -202,12 +203,12 @@ bool simplest_progression(sym condition, const sym_symbol *size, sym_range withi
     for (int i = 0; i < seen.count; i++) {
         point[size->id] = seen.first + i;
         seen.holds[i] = condition_holds(condition, point);
-        seen.holding += seen.holds[i];
+        seen.hold_count += seen.holds[i];
     }
     point[size->id] = before;
-    if (seen.holding == 0)
+    if (seen.hold_count == 0)
         return false;
-    run best = plainest_run(&seen);
+    run best = simplest_run(&seen);
     int64_t min = seen.first + best.start;
     int64_t max = min + (int64_t)(best.length - 1) * best.step;
     if (best.start + best.length * best.step >= seen.count)

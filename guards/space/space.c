@@ -15,27 +15,27 @@ space *space_new(arena *owner, const declarations *declared)
     return result;
 }
 
-dim *space_add_dim(space *subject, dim added, sym_range range)
+dim *space_add_dim(space *dims, dim added, sym_range range)
 {
-    added.name = arena_strdup(subject->arena, added.name);
-    added.where = arena_strdup(subject->arena, added.where);
-    added.symbol = sym_new_backed(subject->env, added.name, range, added.example);
-    VEC_PUSH(subject->arena, &subject->dims, added);
-    return &subject->dims.items[subject->dims.count - 1];
+    added.name = arena_strdup(dims->arena, added.name);
+    added.where = arena_strdup(dims->arena, added.where);
+    added.symbol = sym_new_backed(dims->env, added.name, range, added.example);
+    VEC_PUSH(dims->arena, &dims->dims, added);
+    return &dims->dims.items[dims->dims.count - 1];
 }
 
-dim *space_find_dim(const space *subject, const char *name)
+dim *space_find_dim(const space *dims, const char *name)
 {
-    const sym_symbol *symbol = sym_find_symbol(subject->env, name);
-    return symbol ? &subject->dims.items[symbol->id] : NULL;
+    const sym_symbol *symbol = sym_find_symbol(dims->env, name);
+    return symbol ? &dims->dims.items[symbol->id] : NULL;
 }
 
-_Noreturn static void raise_unknown_dim(const space *subject, const char *name)
+_Noreturn static void raise_unknown_dim(const space *dims, const char *name)
 {
     text known = {.owner = scratch()};
-    for (int i = 0; i < subject->dims.count; i++) {
+    for (int i = 0; i < dims->dims.count; i++) {
         text_separate(&known, ", ");
-        text_add(&known, subject->dims.items[i].name);
+        text_add(&known, dims->dims.items[i].name);
     }
     raise_at(NULL, DG_ERROR_DECLARATION, "there is no dim named '%s'; %s%s", name,
              known.length ? "the dims are " : "every size of the inputs is fixed",
@@ -48,21 +48,21 @@ typedef enum unknown_name {
     UNKNOWN_IS_ADDED,
 } unknown_name;
 
-typedef struct reader {
-    space *subject;
+typedef struct name_resolver {
+    space *dims;
     unknown_name unknown;
     bool met_unknown;
-} reader;
+} name_resolver;
 
 static sym resolve(const char *name, void *context)
 {
-    reader *reading = context;
-    const dim *found = space_find_dim(reading->subject, name);
-    if (!found && reading->unknown == UNKNOWN_IS_ADDED)
-        found = space_add_dim(reading->subject, (dim){name, .mode = DIM_FREE}, SIZE_RANGE);
-    if (!found && reading->unknown == UNKNOWN_IS_ERROR)
-        raise_unknown_dim(reading->subject, name);
-    reading->met_unknown |= !found;
+    name_resolver *resolver = context;
+    const dim *found = space_find_dim(resolver->dims, name);
+    if (!found && resolver->unknown == UNKNOWN_IS_ADDED)
+        found = space_add_dim(resolver->dims, (dim){name, .mode = DIM_FREE}, SIZE_RANGE);
+    if (!found && resolver->unknown == UNKNOWN_IS_ERROR)
+        raise_unknown_dim(resolver->dims, name);
+    resolver->met_unknown |= !found;
     return found ? found->symbol : sym_const(1);
 }
 
@@ -80,72 +80,72 @@ static const char *range_text(const declaration *range)
     return text_string(&out);
 }
 
-static void add_declared(const reader *reading, guard added)
+static void add_declared(const name_resolver *resolver, guard added)
 {
-    space *subject = reading->subject;
-    added.why = arena_strdup(subject->arena, added.why);
-    added.text = arena_strdup(subject->arena, added.text);
-    if (!reading->met_unknown)
-        VEC_PUSH(subject->arena, &subject->declared, added);
+    space *dims = resolver->dims;
+    added.why = arena_strdup(dims->arena, added.why);
+    added.text = arena_strdup(dims->arena, added.text);
+    if (!resolver->met_unknown)
+        VEC_PUSH(dims->arena, &dims->declared, added);
 }
 
-static void declare_dim(reader *reading, const declaration *stated)
+static void declare_dim(name_resolver *resolver, const declaration *stated)
 {
-    sym size = resolve(stated->name, reading);
-    if (reading->met_unknown || stated->kind >= DECLARED_RELAXED)
+    sym size = resolve(stated->name, resolver);
+    if (resolver->met_unknown || stated->kind >= DECLARED_RELAXED)
         return;
     guard added = {.dim = stated->name,
-                   .where = space_find_dim(reading->subject, stated->name)->where,
+                   .where = space_find_dim(resolver->dims, stated->name)->where,
                    .why = arena_format(scratch(), "declared as %s", declaration_text(stated))};
     if (stated->kind == DECLARED_DERIVED) {
-        sym value = sym_parse(stated->equals, resolve, reading);
+        sym value = sym_parse(stated->equals, resolve, resolver);
         added.condition = sym_eq(size, value);
         added.text = arena_format(scratch(), sym_is_condition(value) ? "%s == (%s)" : "%s == %s",
                                   sym_quote_name(stated->name), sym_text(value));
-        if (!reading->met_unknown && (!value.expr || space_is_strict(reading->subject, value)))
-            space_find_dim(reading->subject, stated->name)->mode = DIM_STRICT;
+        if (!resolver->met_unknown && (!value.expr || space_is_strict(resolver->dims, value)))
+            space_find_dim(resolver->dims, stated->name)->mode = DIM_STRICT;
     } else {
         added.condition = declaration_condition(stated, size);
         added.text =
             stated->kind == DECLARED_RANGE ? range_text(stated) : sym_text(added.condition);
     }
-    add_declared(reading, added);
+    add_declared(resolver, added);
 }
 
-static void declare_all(space *subject, unknown_name unknown)
+static void declare_all(space *dims, unknown_name unknown)
 {
-    const declarations *list = &subject->declarations;
+    const declarations *list = &dims->declarations;
     for (int i = 0; i < list->dims.count; i++)
-        declare_dim(&(reader){subject, unknown, false}, &list->dims.items[i]);
+        declare_dim(&(name_resolver){dims, unknown, false}, &list->dims.items[i]);
     for (int i = 0; i < list->assumptions.count; i++) {
-        reader reading = {subject, unknown, false};
+        name_resolver resolver = {dims, unknown, false};
         const char *source = list->assumptions.items[i];
-        sym value = sym_parse(source, resolve, &reading);
-        add_declared(&reading, (guard){.condition = sym_and(value, sym_const(1)),
-                                       .why = arena_format(scratch(), "assumed as %s", source),
-                                       .text = source});
+        sym value = sym_parse(source, resolve, &resolver);
+        add_declared(&resolver, (guard){.condition = sym_and(value, sym_const(1)),
+                                        .why = arena_format(scratch(), "assumed as %s", source),
+                                        .text = source});
     }
 }
 
-void space_declare(space *subject, bool skips_unknown)
+void space_declare(space *dims, bool skips_unknown)
 {
-    declare_all(subject, skips_unknown ? UNKNOWN_IS_SKIPPED : UNKNOWN_IS_ERROR);
-    for (int i = 0; i < subject->dims.count; i++) {
-        const dim *each = &subject->dims.items[i];
+    declare_all(dims, skips_unknown ? UNKNOWN_IS_SKIPPED : UNKNOWN_IS_ERROR);
+    for (int i = 0; i < dims->dims.count; i++) {
+        const dim *each = &dims->dims.items[i];
         if (each->mode != DIM_STATIC)
             continue;
-        bool is_declared = declarations_find(&subject->declarations, each->name) != NULL;
-        guard pin = {.condition = sym_eq(each->symbol, sym_const(each->example)),
-                     .where = each->where,
-                     .why = is_declared ? "the dim is declared static"
-                                        : "the policy compiles for the size that it sees"};
-        VEC_PUSH(subject->arena, &subject->static_equalities, pin);
+        bool is_declared = declarations_find(&dims->declarations, each->name) != NULL;
+        guard equality = {.condition = sym_eq(each->symbol, sym_const(each->example)),
+                          .where = each->where,
+                          .why = is_declared ? "the dim is declared static"
+                                             : "the policy compiles for the size that it sees"};
+        VEC_PUSH(dims->arena, &dims->static_equalities, equality);
     }
 }
 
-void space_declare_adding_dims(space *subject)
+void space_declare_adding_dims(space *dims)
 {
-    declare_all(subject, UNKNOWN_IS_ADDED);
+    declare_all(dims, UNKNOWN_IS_ADDED);
 }
 
 space *space_of_declarations(arena *owner, const declarations *declared)
@@ -160,12 +160,13 @@ space *space_of_declarations(arena *owner, const declarations *declared)
     return result;
 }
 
-void space_expect_satisfiable(const space *subject)
+void space_expect_satisfiable(const space *dims)
 {
-    if (sym_solve(guards_all(&subject->declared), NULL) != SYM_NEVER)
+    if (sym_solve(guards_all(&dims->declared), NULL) != SYM_NEVER)
         return;
+    /* The error lists a minimal unsatisfiable subset of the declarations. */
     guard_vec core = {0};
-    guards_append(scratch(), &core, &subject->declared);
+    guards_append(scratch(), &core, &dims->declared);
     text list = {.owner = scratch()};
     for (int i = 0; i < core.count; i++) {
         sym condition = core.items[i].condition;
@@ -179,65 +180,65 @@ void space_expect_satisfiable(const space *subject)
     raise_at(NULL, DG_ERROR_DECLARATION, "no sizes satisfy what is %s", text_string(&list));
 }
 
-sym space_domain(const space *subject)
+sym space_domain(const space *dims)
 {
-    return sym_and(guards_all(&subject->declared), guards_all(&subject->static_equalities));
+    return sym_and(guards_all(&dims->declared), guards_all(&dims->static_equalities));
 }
 
-int64_t *space_example(const space *subject)
+int64_t *space_example(const space *dims)
 {
-    int64_t *point = sym_point_new(subject->env);
-    for (int i = 0; i < subject->dims.count; i++)
-        point[i] = subject->dims.items[i].example;
+    int64_t *point = sym_point_new(dims->env);
+    for (int i = 0; i < dims->dims.count; i++)
+        point[i] = dims->dims.items[i].example;
     return point;
 }
 
-void space_set_example(space *subject, const int64_t *sizes, int count)
+void space_set_example(space *dims, const int64_t *sizes, int count)
 {
     for (int i = 0; i < count; i++)
-        subject->dims.items[i].example = sizes[i];
+        dims->dims.items[i].example = sizes[i];
 }
 
-sym_answer space_first(const space *subject, sym condition, int64_t **point)
+sym_answer space_first(const space *dims, sym condition, int64_t **point)
 {
     sym_symbol_vec order = {0};
-    for (int i = 0; i < subject->dims.count; i++) {
-        if (subject->dims.items[i].mode == DIM_STRICT)
-            VEC_PUSH(scratch(), &order, sym_as_symbol(subject->dims.items[i].symbol));
+    for (int i = 0; i < dims->dims.count; i++) {
+        if (dims->dims.items[i].mode == DIM_STRICT)
+            VEC_PUSH(scratch(), &order, sym_as_symbol(dims->dims.items[i].symbol));
     }
     sym_collect(scratch(), condition, &order);
-    *point = space_example(subject);
+    *point = space_example(dims);
     return sym_solve_first(condition, &order, *point);
 }
 
-static int count_dims(const space *subject, sym condition, dim_mode mode, int *total)
+static int count_dims(const space *dims, sym condition, dim_mode mode, int *total)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), condition, &symbols);
     int count = 0;
     for (int i = 0; i < symbols.count; i++)
-        count += subject->dims.items[symbols.items[i]->id].mode == mode;
+        count += dims->dims.items[symbols.items[i]->id].mode == mode;
     *total = symbols.count;
     return count;
 }
 
-int space_count_dims(const space *subject, sym condition, dim_mode mode)
+int space_count_dims(const space *dims, sym condition, dim_mode mode)
 {
     int total = 0;
-    return count_dims(subject, condition, mode, &total);
+    return count_dims(dims, condition, mode, &total);
 }
 
-bool space_is_strict(const space *subject, sym condition)
+bool space_is_strict(const space *dims, sym condition)
 {
     int total = 0;
-    int strict = count_dims(subject, condition, DIM_STRICT, &total);
-    return strict > 0 && strict + space_count_dims(subject, condition, DIM_STATIC) == total;
+    int strict = count_dims(dims, condition, DIM_STRICT, &total);
+    return strict > 0 && strict + space_count_dims(dims, condition, DIM_STATIC) == total;
 }
 
-bool space_has_strict_dims(const space *subject)
+bool space_has_strict_dims(const space *dims)
 {
-    for (int i = 0; i < subject->dims.count; i++) {
-        if (subject->dims.items[i].mode == DIM_STRICT)
+    for (int i = 0; i < dims->dims.count; i++) {
+        if (dims->dims.items[i].mode == DIM_STRICT)
             return true;
     }
     return false;
@@ -245,34 +246,33 @@ bool space_has_strict_dims(const space *subject)
 
 static sym import_symbol(const sym_symbol *symbol, void *context)
 {
-    space *subject = context;
-    const dim *found = space_find_dim(subject, symbol->name);
+    space *dims = context;
+    const dim *found = space_find_dim(dims, symbol->name);
     if (!found) {
         bool is_signed = sym_range_of(symbol->self).min < 0;
-        found = space_add_dim(subject, (dim){symbol->name, .mode = DIM_FREE},
+        found = space_add_dim(dims, (dim){symbol->name, .mode = DIM_FREE},
                               is_signed ? ANY_INTEGER : SIZE_RANGE);
     }
     return found->symbol;
 }
 
-sym space_import(space *subject, sym foreign)
+sym space_import(space *dims, sym foreign)
 {
-    return sym_map(foreign, import_symbol, subject);
+    return sym_map(foreign, import_symbol, dims);
 }
 
-void space_import_all(space *subject, sym *foreign, int count)
+void space_import_all(space *dims, sym *foreign, int count)
 {
-    sym_map_all(foreign, count, import_symbol, subject);
+    sym_map_all(foreign, count, import_symbol, dims);
 }
 
-void space_describe_point(const space *subject, sym condition, const int64_t *point,
-                          dg_error *error)
+void space_describe_point(const space *dims, sym condition, const int64_t *point, dg_error *error)
 {
-    const char **names = ARENA_ARRAY(scratch(), const char *, subject->dims.count);
-    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, subject->dims.count);
+    const char **names = ARENA_ARRAY(scratch(), const char *, dims->dims.count);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, dims->dims.count);
     int count = 0;
-    for (int i = 0; i < subject->dims.count; i++) {
-        const dim *each = &subject->dims.items[i];
+    for (int i = 0; i < dims->dims.count; i++) {
+        const dim *each = &dims->dims.items[i];
         if (each->mode == DIM_STRICT || sym_uses(condition, sym_as_symbol(each->symbol))) {
             names[count] = each->name;
             sizes[count++] = point[i];

@@ -4,9 +4,10 @@
 #include "guards/space/points.h"
 #include "symbolic/solve.h"
 
-/* Each dim takes two searches over all of them. */
+/* Each dim takes two solver searches, and each search involves all the dims. */
 #define MAX_BOX_DIMS 16
-/* Enough for a relation such as total == past + length, which no box could express. */
+/* A conjunct up to this sym_weight is kept as it is. That is enough for a relation such as total ==
+ * past + length, which no box could express. */
 #define MAX_KEPT_WEIGHT 8
 
 /* The bound on `size` that stops short of the nearest `failing` size on one side of `from`. */
@@ -25,10 +26,10 @@ static sym bound_before_failure(sym failing, sym size, int64_t from, bool is_upp
 /* The largest valid sizes, with no empty one if that is possible. */
 static const int64_t *seed_of(const space *dims, sym valid, const sym_symbol_vec *named)
 {
-    sym filled = valid;
+    sym nonempty = valid;
     for (int i = 0; i < named->count; i++)
-        filled = sym_and(filled, sym_ge(named->items[i]->self, sym_const(1)));
-    const int64_t *point = points_last(dims, filled, named);
+        nonempty = sym_and(nonempty, sym_ge(named->items[i]->self, sym_const(1)));
+    const int64_t *point = points_last(dims, nonempty, named);
     return point ? point : points_last(dims, valid, named);
 }
 
@@ -50,15 +51,15 @@ sym box_inside(const space *dims, sym wanted)
     const int64_t *point = seed_of(dims, sym_and(domain, wanted), &named);
     if (!point)
         return sym_const(0);
-    sym sides[MAX_BOX_DIMS] = {0};
+    sym intervals[MAX_BOX_DIMS] = {0};
     for (int i = 0; i < named.count; i++)
-        sides[i] = sym_eq(named.items[i]->self, sym_const(point[named.items[i]->id]));
+        intervals[i] = sym_eq(named.items[i]->self, sym_const(point[named.items[i]->id]));
     for (int i = 0; i < named.count; i++) {
         const sym_symbol *size = named.items[i];
-        sides[i] = sym_const(1);
-        sym failing = sym_and(sym_and(domain, sym_all(sides, named.count)), sym_not(wanted));
-        sides[i] = sym_and(bound_before_failure(failing, size->self, point[size->id], false),
-                           bound_before_failure(failing, size->self, point[size->id], true));
+        intervals[i] = sym_const(1);
+        sym failing = sym_and(sym_and(domain, sym_all(intervals, named.count)), sym_not(wanted));
+        intervals[i] = sym_and(bound_before_failure(failing, size->self, point[size->id], false),
+                               bound_before_failure(failing, size->self, point[size->id], true));
     }
-    return sym_and(kept, sym_all(sides, named.count));
+    return sym_and(kept, sym_all(intervals, named.count));
 }

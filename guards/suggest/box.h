@@ -1,4 +1,4 @@
-/* A plain subset of a condition that is too long to read: one interval for each dim. */
+/* Under-approximates a condition that is too long to read by a box: one interval for each dim. */
 #ifndef DIMGUARD_GUARDS_SUGGEST_BOX_H
 #define DIMGUARD_GUARDS_SUGGEST_BOX_H
 

@@ -12,27 +12,28 @@
 #include "symbolic/ends.h"
 #include "symbolic/groups.h"
 
-/* Nobody would paste a longer assumption. */
+/* In sym_weight. Nobody would paste a longer assumption. */
 #define MAX_ASSUMPTION_WEIGHT 400
 /* In characters. A fix that leaves sizes out is better than one that assumes more than this. */
 #define MAX_READABLE_LENGTH 100
-/* Past this, even plain ranges that leave out most sizes are better. */
+/* For a longer assumption, even plain ranges that leave out most sizes are better. */
 #define MAX_BEARABLE_LENGTH 140
-#define MAX_LISTED 24
-#define MAX_ASSUMED_EQUAL 4
+#define MAX_LISTED_SIZES 24
+#define MAX_ASSUMED_EQUAL 4 /* With more equalities between dims, the dims become derived. */
 #define MAX_STEP_REFINEMENTS 64
 
 static sym symbol_of(const space *dims, const declaration *stated)
 {
-    const dim *found = declaration_has_bounds(stated) ? space_find_dim(dims, stated->name) : NULL;
-    return found ? found->symbol : sym_const(0);
+    const dim *declared =
+        declaration_has_bounds(stated) ? space_find_dim(dims, stated->name) : NULL;
+    return declared ? declared->symbol : sym_const(0);
 }
 
-/* Dims that conditions link, which can be narrowed apart from all others. */
+/* A set of dims that conditions link, which can be narrowed independently of all other dims. */
 typedef struct cluster {
     int_vec indices; /* Indices into the list of declarations. */
-    sym_vec domain;
-    sym_vec wanted;
+    sym_vec domain;  /* The domain's conjuncts on these dims. */
+    sym_vec wanted;  /* The conjuncts that the fix must imply. */
 } cluster;
 
 static sym bounds_of(const space *dims, const cluster *linked, const declarations *list)
@@ -72,24 +73,25 @@ static void narrow_declarations(const space *dims, const cluster *linked, declar
             VEC_PUSH(scratch(), &sizes, sym_as_symbol(symbol_of(dims, each)));
         }
     }
-    const sym_range *ends = sym_extremes(valid, &sizes, SYM_UNBOUNDED);
+    const sym_range *extremes = sym_extremes(valid, &sizes, SYM_UNBOUNDED);
     for (int i = 0; i < ranges.count; i++) {
-        ranges.items[i]->min = int_max(ranges.items[i]->min, ends[i].min);
-        ranges.items[i]->max = int_min(ranges.items[i]->max, ends[i].max);
+        ranges.items[i]->min = int_max(ranges.items[i]->min, extremes[i].min);
+        ranges.items[i]->max = int_min(ranges.items[i]->max, extremes[i].max);
     }
 }
 
 /* A declared range, and the largest step that fits all valid sizes found so far. */
-typedef struct stepping {
+typedef struct step_search {
     declaration *range;
     sym size;
     int64_t step;
-} stepping;
+} step_search;
 
-typedef VEC(stepping) stepping_vec;
+typedef VEC(step_search) step_search_vec;
 
-/* One solution refines the steps of all ranges, so most need no query of their own. */
-static sym_answer find_steps(const space *dims, const stepping_vec *all, sym condition)
+/* Finds one solution of the condition, and reduces each range's step to fit it. So most ranges need
+ * no query of their own. */
+static sym_answer refine_steps(const space *dims, const step_search_vec *all, sym condition)
 {
     CATCH(frame)
         raise_again();
@@ -98,7 +100,7 @@ static sym_answer find_steps(const space *dims, const stepping_vec *all, sym con
         point[sym_as_symbol(all->items[i].size)->id] = all->items[i].range->min;
     sym_answer answer = sym_solve(condition, point);
     for (int i = 0; answer == SYM_POSSIBLE && i < all->count; i++) {
-        stepping *each = &all->items[i];
+        step_search *each = &all->items[i];
         each->step = int_gcd(each->step, point[sym_as_symbol(each->size)->id] - each->range->min);
     }
     return answer;
@@ -107,34 +109,35 @@ static sym_answer find_steps(const space *dims, const stepping_vec *all, sym con
 /* Raises each range's step to the largest that fits every valid size. */
 static void widen_steps(const space *dims, const cluster *linked, declarations *fix, sym valid)
 {
-    stepping_vec all = {0};
-    sym_vec raised = {0};
+    step_search_vec all = {0};
+    sym_vec above_min = {0};
     for (int i = 0; i < linked->indices.count; i++) {
         declaration *each = &fix->dims.items[linked->indices.items[i]];
         if (each->kind != DECLARED_RANGE || each->min == each->max)
             continue;
-        VEC_PUSH(scratch(), &all, (stepping){each, .size = symbol_of(dims, each)});
-        VEC_PUSH(scratch(), &raised, sym_gt(symbol_of(dims, each), sym_const(each->min)));
+        VEC_PUSH(scratch(), &all, (step_search){each, .size = symbol_of(dims, each)});
+        VEC_PUSH(scratch(), &above_min, sym_gt(symbol_of(dims, each), sym_const(each->min)));
     }
-    find_steps(dims, &all, sym_and(valid, sym_all(raised.items, raised.count)));
+    refine_steps(dims, &all, sym_and(valid, sym_all(above_min.items, above_min.count)));
     for (int i = 0; i < all.count; i++) {
-        const stepping *each = &all.items[i];
+        const step_search *each = &all.items[i];
         sym_answer answer = SYM_POSSIBLE;
         for (int round = 0; answer == SYM_POSSIBLE && round < MAX_STEP_REFINEMENTS &&
                             each->step != each->range->step;
              round++) {
             sym rest = sym_mod(sym_offset(each->size, -each->range->min), sym_const(each->step));
-            answer = find_steps(dims, &all, sym_and(valid, sym_ne(rest, sym_const(0))));
+            answer = refine_steps(dims, &all, sym_and(valid, sym_ne(rest, sym_const(0))));
         }
         if (answer == SYM_NEVER && each->step > 0)
             each->range->step = each->step;
     }
 }
 
-static sym standing_for(const sym_symbol *symbol, void *equals)
+/* `equals` maps a dim to an equal one, as in union-find. */
+static sym representative(const sym_symbol *symbol, void *equals)
 {
     const sym_symbol *other = map_get_pointer(equals, symbol);
-    return other ? standing_for(other, equals) : symbol->self;
+    return other ? representative(other, equals) : symbol->self;
 }
 
 static sym_vec with_dims_replaced(const sym_vec *conditions, map *equals)
@@ -143,7 +146,7 @@ static sym_vec with_dims_replaced(const sym_vec *conditions, map *equals)
     sym_vec distinct = {0};
     map seen = {0};
     for (int i = 0; i < conditions->count; i++)
-        sym_conjuncts(scratch(), sym_map(conditions->items[i], standing_for, equals), &parts);
+        sym_conjuncts(scratch(), sym_map(conditions->items[i], representative, equals), &parts);
     for (int i = 0; i < parts.count; i++) {
         if (map_add_pointer(scratch(), &seen, parts.items[i].expr))
             VEC_PUSH(scratch(), &distinct, parts.items[i]);
@@ -156,7 +159,7 @@ static void derive_equal_dims(const space *dims, cluster *linked, declarations *
 {
     map equals = {0};
     for (int i = 0; i < linked->wanted.count; i++) {
-        sym condition = sym_map(linked->wanted.items[i], standing_for, &equals);
+        sym condition = sym_map(linked->wanted.items[i], representative, &equals);
         sym_symbol_vec pair = {0};
         sym_collect(scratch(), condition, &pair);
         if (pair.count == 2 && space_count_dims(dims, condition, DIM_STRICT) == 2 &&
@@ -169,7 +172,7 @@ static void derive_equal_dims(const space *dims, cluster *linked, declarations *
     for (int i = 0; i < linked->indices.count; i++) {
         declaration *each = &fix->dims.items[linked->indices.items[i]];
         sym size = symbol_of(dims, each);
-        sym first = sym_map(size, standing_for, &equals);
+        sym first = sym_map(size, representative, &equals);
         if (sym_same(first, size))
             VEC_PUSH(scratch(), &kept, linked->indices.items[i]);
         else
@@ -196,8 +199,8 @@ static sym narrow_cluster(space *dims, const cluster *linked, declarations *fix)
     }
     sym assumed = sym_all(needed.items, needed.count);
     if (needed.count > 0 && sym_weight(assumed) <= MAX_ASSUMPTION_WEIGHT) {
-        sym plainer = simplest_form(dims, bounds_of(dims, linked, fix), assumed);
-        assumed = sym_weight(plainer) < sym_weight(assumed) ? plainer : assumed;
+        sym simpler = simplest_form(dims, bounds_of(dims, linked, fix), assumed);
+        assumed = sym_weight(simpler) < sym_weight(assumed) ? simpler : assumed;
     }
     /* Restore each declaration that the user wrote, if the other changes are enough. */
     for (int i = linked->indices.count - 1; i >= 0; i--) {
@@ -248,10 +251,10 @@ static bool declare_exactly(space *dims, sym wanted, declarations *fix)
 /* The least size that is at least `from` and meets the condition, or -1. */
 static int64_t next_size(sym condition, sym size, int64_t from)
 {
-    int64_t found = 0;
-    return sym_minimum(sym_and(condition, sym_ge(size, sym_const(from))), size, &found) ==
+    int64_t least = 0;
+    return sym_minimum(sym_and(condition, sym_ge(size, sym_const(from))), size, &least) ==
                    SYM_POSSIBLE
-               ? found
+               ? least
                : -1;
 }
 
@@ -260,9 +263,9 @@ static int64_t next_size(sym condition, sym size, int64_t from)
 static bool first_sizes(const space *dims, sym size, sym wanted, declaration *out)
 {
     sym valid = sym_and(space_domain(dims), wanted);
-    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, MAX_LISTED);
+    int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, MAX_LISTED_SIZES);
     int count = 0;
-    while (count < MAX_LISTED &&
+    while (count < MAX_LISTED_SIZES &&
            (sizes[count] = next_size(valid, size, count ? sizes[count - 1] + 1 : 0)) >= 0)
         count++;
     int64_t gap =
@@ -297,12 +300,12 @@ static bool declare_simple_subset(space *dims, sym wanted, declarations *fix, bo
         if (!stated || !declaration_has_bounds(stated) ||
             strlen(sym_text(parts.items[i])) <= MAX_READABLE_LENGTH)
             continue;
-        declaration own = *stated;
-        if (!first_sizes(dims, size->self, wanted, &own))
+        declaration subset = *stated;
+        if (!first_sizes(dims, size->self, wanted, &subset))
             return false;
         *leaves_out =
-            *leaves_out || omits_any(dims, wanted, declaration_condition(&own, size->self));
-        VEC_PUSH(scratch(), &narrowed, own);
+            *leaves_out || omits_any(dims, wanted, declaration_condition(&subset, size->self));
+        VEC_PUSH(scratch(), &narrowed, subset);
         parts.items[i] = sym_const(1);
     }
     if (narrowed.count == 0 || !declare_exactly(dims, sym_all(parts.items, parts.count), fix))
@@ -326,38 +329,39 @@ static bool is_readable(const space *dims, const declarations *fix)
 }
 
 /* `is_partial` says that `wanted` already omits sizes that work. */
-static void propose(const survey *subject, sym wanted, bool cover, bool is_partial, fix_vec *fixes)
+static void propose(const survey *surveyed, sym wanted, bool cover, bool is_partial, fix_vec *fixes)
 {
-    space *dims = subject->space;
+    space *dims = surveyed->space;
     declarations fix = {0};
     bool is_found = declare_exactly(dims, wanted, &fix);
-    declarations plainer;
+    declarations simpler;
     bool leaves_out = is_partial;
-    if (!is_readable(dims, &fix) && declare_simple_subset(dims, wanted, &plainer, &leaves_out)) {
-        plainer.cover = cover;
-        VEC_PUSH(scratch(), fixes, (proposed_fix){plainer, leaves_out});
+    if (!is_readable(dims, &fix) && declare_simple_subset(dims, wanted, &simpler, &leaves_out)) {
+        simpler.cover = cover;
+        VEC_PUSH(scratch(), fixes, (proposed_fix){simpler, leaves_out});
     }
     fix.cover = cover;
     if (is_found)
         VEC_PUSH(scratch(), fixes, (proposed_fix){fix, is_partial});
 }
 
-static sym strict_predicates(const survey *subject, const path *taken)
+static sym strict_predicates(const survey *surveyed, const path *taken)
 {
     sym all = sym_const(1);
     for (int i = 0; i < taken->predicates.count; i++) {
-        if (space_is_strict(subject->space, taken->predicates.items[i].condition))
+        if (space_is_strict(surveyed->space, taken->predicates.items[i].condition))
             all = sym_and(all, taken->predicates.items[i].condition);
     }
     return all;
 }
 
-static sym strict_part(const survey *subject, const path *taken)
+static sym valid_strict_sizes(const survey *surveyed, const path *taken)
 {
-    return sym_and(strict_predicates(subject, taken),
+    return sym_and(strict_predicates(surveyed, taken),
                    taken->limits ? taken->limits->on_strict_dims : sym_const(1));
 }
 
+/* Whether the example of `a` comes lexicographically after that of `b`. */
 static bool starts_later(const path *a, const path *b)
 {
     for (int i = 0; i < a->example.count && i < b->example.count; i++) {
@@ -369,28 +373,28 @@ static bool starts_later(const path *a, const path *b)
 
 /* Proposes the sizes of as many paths as the limit allows, and then those of the first path
  * alone. */
-static void propose_some_paths(const survey *subject, fix_vec *fixes)
+static void propose_some_paths(const survey *surveyed, fix_vec *fixes)
 {
-    const path *first = subject->paths.items[0];
+    const path *first = surveyed->paths.items[0];
     const path *last = first;
-    for (int i = 1; i < subject->paths.count; i++) {
-        first = starts_later(first, subject->paths.items[i]) ? subject->paths.items[i] : first;
-        last = starts_later(subject->paths.items[i], last) ? subject->paths.items[i] : last;
+    for (int i = 1; i < surveyed->paths.count; i++) {
+        first = starts_later(first, surveyed->paths.items[i]) ? surveyed->paths.items[i] : first;
+        last = starts_later(surveyed->paths.items[i], last) ? surveyed->paths.items[i] : last;
     }
     sym_vec subspaces = {0};
-    for (int i = 0; i < subject->paths.count; i++) {
-        if (subject->paths.items[i] != last || subject->end != SURVEY_TOO_MANY_PATHS)
-            VEC_PUSH(scratch(), &subspaces, strict_part(subject, subject->paths.items[i]));
+    for (int i = 0; i < surveyed->paths.count; i++) {
+        if (surveyed->paths.items[i] != last || surveyed->end != SURVEY_TOO_MANY_PATHS)
+            VEC_PUSH(scratch(), &subspaces, valid_strict_sizes(surveyed, surveyed->paths.items[i]));
     }
     if (subspaces.count > 1)
-        propose(subject, sym_any(subspaces.items, subspaces.count), true,
-                subject->end != SURVEY_COMPLETE, fixes);
-    propose(subject, strict_part(subject, first), false, subject->paths.count > 1, fixes);
+        propose(surveyed, sym_any(subspaces.items, subspaces.count), true,
+                surveyed->end != SURVEY_COMPLETE, fixes);
+    propose(surveyed, valid_strict_sizes(surveyed, first), false, surveyed->paths.count > 1, fixes);
 }
 
-static declarations with_dim_fixed(const survey *subject, const verdict *failed)
+static declarations with_dim_fixed(const survey *surveyed, const verdict *failed)
 {
-    declarations fix = declarations_copy(scratch(), &subject->space->declarations);
+    declarations fix = declarations_copy(scratch(), &surveyed->space->declarations);
     declaration fixed = {failed->constant->name, DECLARED_SET, .sizes = &failed->constant_size,
                          .size_count = 1};
     declaration_normalize(scratch(), &fixed);
@@ -402,8 +406,9 @@ static declarations with_dim_fixed(const survey *subject, const verdict *failed)
     return fix;
 }
 
-/* For a broadcast, that the sizes are equal. Further down a chain one size is the result of the
- * earlier links, so it is the dims that are made equal. */
+/* Strengthens a broadcast's requirement to an equality of its two sizes. Further down a chain, one
+ * size is the result of the earlier broadcasts, so the first and last dims are made equal
+ * instead. */
 static sym without_broadcasts(sym requirement)
 {
     sym sizes[2];
@@ -416,16 +421,16 @@ static sym without_broadcasts(sym requirement)
     return sym_eq(named.items[0]->self, named.items[named.count - 1]->self);
 }
 
-/* That each requirement holds whichever branches are taken, with equal sizes in place of
- * broadcasts. */
-static sym without_cases(const survey *subject)
+/* The condition that each requirement holds whichever branches are taken, with equal sizes in place
+ * of broadcasts. */
+static sym unconditional_requirements(const survey *surveyed)
 {
     sym always = sym_const(1);
-    for (int i = 0; i < subject->hazards.count; i++)
+    for (int i = 0; i < surveyed->hazards.count; i++)
         always =
-            sym_and(always, without_broadcasts(subject->hazards.items[i].requirement.condition));
-    for (int i = 0; i < subject->paths.count; i++) {
-        const path_limits *limits = subject->paths.items[i]->limits;
+            sym_and(always, without_broadcasts(surveyed->hazards.items[i].requirement.condition));
+    for (int i = 0; i < surveyed->paths.count; i++) {
+        const path_limits *limits = surveyed->paths.items[i]->limits;
         always = sym_and(always, limits ? limits->on_strict_dims : sym_const(1));
     }
     return always;
@@ -445,16 +450,16 @@ static void propose_subset(space *dims, sym valid, sym subset, fix_vec *fixes)
 }
 
 /* Proposes all the valid sizes. If that is hard to read, simpler subsets come before it. */
-static fix_vec proposals_of_valid(const survey *subject, sym valid)
+static fix_vec proposals_of_valid(const survey *surveyed, sym valid)
 {
-    space *dims = subject->space;
+    space *dims = surveyed->space;
     fix_vec exact = {0};
-    propose(subject, valid, subject->paths.count > 1, false, &exact);
+    propose(surveyed, valid, surveyed->paths.count > 1, false, &exact);
     if (exact.count > 0 && is_readable(dims, &exact.items[0].declarations))
         return exact;
     fix_vec all = {0};
-    if (subject->hazards.count > 0)
-        propose_subset(dims, valid, without_cases(subject), &all);
+    if (surveyed->hazards.count > 0)
+        propose_subset(dims, valid, unconditional_requirements(surveyed), &all);
     if (exact.count == 0 ||
         assumed_length(dims, &exact.items[0].declarations) > MAX_BEARABLE_LENGTH)
         propose_subset(dims, valid, box_inside(dims, valid), &all);
@@ -464,46 +469,47 @@ static fix_vec proposals_of_valid(const survey *subject, sym valid)
 }
 
 /* Whether trials passed at sizes that value bounds could not prove. */
-static bool has_loose_limit(const survey *subject)
+static bool has_loose_limit(const survey *surveyed)
 {
-    for (int i = 0; i < subject->paths.count; i++) {
-        const path_limits *limits = subject->paths.items[i]->limits;
+    for (int i = 0; i < surveyed->paths.count; i++) {
+        const path_limits *limits = surveyed->paths.items[i]->limits;
         if (limits && limits->excluded &&
-            (!limits->failing || points_precede(subject->space, limits->excluded, limits->failing)))
+            (!limits->failing ||
+             points_precede(surveyed->space, limits->excluded, limits->failing)))
             return true;
     }
     return false;
 }
 
-fix_vec fixes_for_verdict(const survey *subject, const verdict *failed)
+fix_vec fixes_for_verdict(const survey *surveyed, const verdict *failed)
 {
     fix_vec fixes = {0};
     if (failed->constant) {
         VEC_PUSH(scratch(), &fixes,
-                 (proposed_fix){.declarations = with_dim_fixed(subject, failed)});
+                 (proposed_fix){.declarations = with_dim_fixed(surveyed, failed)});
         return fixes;
     }
-    if (subject->paths.count == 0)
+    if (surveyed->paths.count == 0)
         return fixes;
     sym valid = sym_const(1);
-    for (int i = 0; i < subject->hazards.count; i++) {
-        const hazard *each = &subject->hazards.items[i];
+    for (int i = 0; i < surveyed->hazards.count; i++) {
+        const hazard *each = &surveyed->hazards.items[i];
         valid = sym_and(valid, sym_implies(each->guards, each->requirement.condition));
     }
-    for (int i = 0; i < subject->paths.count; i++) {
-        const path *each = subject->paths.items[i];
+    for (int i = 0; i < surveyed->paths.count; i++) {
+        const path *each = surveyed->paths.items[i];
         if (each->limits)
-            valid = sym_and(valid, subject->paths.count == 1
+            valid = sym_and(valid, surveyed->paths.count == 1
                                        ? each->limits->on_strict_dims
-                                       : sym_implies(strict_predicates(subject, each),
+                                       : sym_implies(strict_predicates(surveyed, each),
                                                      each->limits->on_strict_dims));
     }
-    if (subject->end == SURVEY_COMPLETE)
-        fixes = proposals_of_valid(subject, valid);
-    if (subject->end != SURVEY_COMPLETE || subject->paths.count > 1)
-        propose_some_paths(subject, &fixes);
+    if (surveyed->end == SURVEY_COMPLETE)
+        fixes = proposals_of_valid(surveyed, valid);
+    if (surveyed->end != SURVEY_COMPLETE || surveyed->paths.count > 1)
+        propose_some_paths(surveyed, &fixes);
     for (int i = 0; i < fixes.count; i++)
-        fixes.items[i].leaves_out |= has_loose_limit(subject);
+        fixes.items[i].leaves_out |= has_loose_limit(surveyed);
     return fixes;
 }
 
@@ -522,7 +528,9 @@ static void admit_size(declaration *stated, int64_t size)
     declaration_normalize(scratch(), stated);
 }
 
-static declarations loosened(const space *dims, bool releases)
+/* Drops the assumptions that the example fails. A declaration that it fails is widened if that is
+ * possible and `frees_dims` is false; otherwise the dim becomes free. */
+static declarations loosened(const space *dims, bool frees_dims)
 {
     declarations list = declarations_copy(scratch(), &dims->declarations);
     const int64_t *example = space_example(dims);
@@ -530,16 +538,16 @@ static declarations loosened(const space *dims, bool releases)
     for (int i = 0; i < dims->declared.count; i++) {
         const guard *stated = &dims->declared.items[i];
         bool holds = condition_holds(stated->condition, example);
-        declaration *own = stated->dim ? declarations_find(&list, stated->dim) : NULL;
-        if (!own && holds)
+        declaration *changed = stated->dim ? declarations_find(&list, stated->dim) : NULL;
+        if (!changed && holds)
             VEC_PUSH(scratch(), &list.assumptions, stated->text);
-        if (!own || holds)
+        if (!changed || holds)
             continue;
-        int64_t size = space_find_dim(dims, own->name)->example;
-        if (releases || size < 0 || !declaration_has_bounds(own))
-            *own = (declaration){.name = own->name, .kind = DECLARED_FREE};
+        int64_t size = space_find_dim(dims, changed->name)->example;
+        if (frees_dims || size < 0 || !declaration_has_bounds(changed))
+            *changed = (declaration){.name = changed->name, .kind = DECLARED_FREE};
         else
-            admit_size(own, size);
+            admit_size(changed, size);
     }
     return list;
 }

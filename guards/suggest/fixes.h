@@ -11,14 +11,15 @@ typedef struct proposed_fix {
 
 typedef VEC(proposed_fix) fix_vec;
 
-/* The proposals that can be read come first, and among them those that keep the most sizes. All
- * results are in the scratch arena. */
-fix_vec fixes_for_verdict(const survey *subject, const verdict *failed);
+/* Readable proposals come first, and among them those that keep the most sizes. All results are in
+ * the scratch arena. */
+fix_vec fixes_for_verdict(const survey *surveyed, const verdict *failed);
 
 /* The declarations, widened just enough to admit the space's example. */
 declarations fix_to_admit_example(const space *dims);
 
-/* The declarations without those that the space's example fails, whose dims become free. */
+/* The declarations that the space's example meets. A dim whose declaration it fails becomes
+ * free. */
 declarations declarations_met_by_example(const space *dims);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct search {
     const declarations *seen;
     proposal_prover prove;
     void *context;
-    proven_proposal found;
+    proven_proposal latest;
 } search;
 
 static declaration in_form(declaration seen, form wanted)
@@ -39,8 +39,8 @@ static string_vec candidate(const search *state, form wanted, bool keeps_assumpt
 
 static bool attempt(search *state, string_vec words)
 {
-    state->found = (proven_proposal){words, state->prove(&words, state->context)};
-    return state->found.variants > 0;
+    state->latest = (proven_proposal){words, state->prove(&words, state->context)};
+    return state->latest.variants > 0;
 }
 
 static string_vec latest_fix(void)
@@ -70,7 +70,7 @@ proven_proposal suggest_for_observed(const declarations *seen, proposal_prover p
     for (form wanted = FORM_RANGE; wanted <= FORM_SET; wanted++) {
         if (attempt_with_fixes(&state, candidate(&state, wanted, true)) ||
             (has_assumptions && attempt_with_fixes(&state, candidate(&state, wanted, false))))
-            return state.found;
+            return state.latest;
     }
     return (proven_proposal){0};
 }

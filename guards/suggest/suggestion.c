@@ -11,38 +11,42 @@
 #define MAX_ASSUMPTION_WEIGHT 30
 #define MAX_ASSUMPTIONS 4
 
-typedef struct choice {
+/* What is to be declared for one dim. */
+typedef struct dim_choice {
     bool is_boundable; /* The dim may be declared, and a condition mentions it. */
     bool is_derived;   /* If so, `equals` defines it in terms of dims that are not derived. */
-    bool needs_bound;  /* Only trials at each of its sizes can settle a check. */
-    bool needs_proof;  /* Its step was guessed from one point, and only a strict dim gets proven. */
+    bool needs_bound;  /* It needs a maximum: only a trial at each size can decide some check. */
+    bool needs_proof;  /* Its step is a guess, so it must be declared strict to get proven. */
     sym equals;
     declaration range;
-} choice;
+} dim_choice;
 
 typedef struct chooser {
     space *dims;
-    choice *choices; /* By dim. */
-    sym_vec left;    /* The conditions that the choices so far may not imply. */
+    dim_choice *choices; /* By dim. */
+    sym_vec remaining;   /* The conditions that the choices so far may not imply. */
     sym_vec assumed;
 } chooser;
 
-bool suggestion_may_bound(const space *dims, const dim *subject)
+bool suggestion_may_bound(const space *dims, const dim *candidate)
 {
-    const declaration *stated = declarations_find(&dims->declarations, subject->name);
-    return subject->mode != DIM_STRICT && subject->mode != DIM_STATIC &&
-           sym_range_of(subject->symbol).min >= 0 && (!stated || stated->kind != DECLARED_DERIVED);
+    const declaration *stated = declarations_find(&dims->declarations, candidate->name);
+    return candidate->mode != DIM_STRICT && candidate->mode != DIM_STATIC &&
+           sym_range_of(candidate->symbol).min >= 0 &&
+           (!stated || stated->kind != DECLARED_DERIVED);
 }
 
-/* Omits conditions on an input's elements, which no declaration can express. */
-static sym_vec conditions_of(const space *dims, const path *taken, bool guards, bool others)
+/* The conjuncts of the path's guards if `with_guards`, and of its requirements and limits if
+ * `with_others`. Omits conditions on an input's elements, which no declaration can express. */
+static sym_vec conditions_of(const space *dims, const path *taken, bool with_guards,
+                             bool with_others)
 {
     guard_vec all = {0};
     guards_append(scratch(), &all, &taken->predicates);
     guards_append(scratch(), &all, &taken->limits->limits);
     sym_vec parts = {0};
     for (int i = 0; i < all.count; i++) {
-        if ((all.items[i].kind == SYM_GUARD ? guards : others) &&
+        if ((all.items[i].kind == SYM_GUARD ? with_guards : with_others) &&
             space_count_dims(dims, all.items[i].condition, DIM_ELEMENT) == 0)
             sym_conjuncts(scratch(), all.items[i].condition, &parts);
     }
@@ -51,35 +55,35 @@ static sym_vec conditions_of(const space *dims, const path *taken, bool guards, 
 
 /* The condition for some path to work. Conjuncts common to all paths are factored out, since only
  * top-level conjuncts are simplified one by one. */
-static sym working_sizes(const survey *subject)
+static sym working_sizes(const survey *surveyed)
 {
-    int count = subject->paths.count;
-    sym_vec *asked = ARENA_ARRAY(scratch(), sym_vec, count);
+    int count = surveyed->paths.count;
+    sym_vec *conjuncts = ARENA_ARRAY(scratch(), sym_vec, count);
     map last_path_with = {0};
     for (int i = 0; i < count; i++) {
-        asked[i] = conditions_of(subject->space, subject->paths.items[i], true, true);
-        for (int k = 0; k < asked[i].count; k++) {
-            void **slot = map_at_pointer(scratch(), &last_path_with, asked[i].items[k].expr);
-            if (*slot == (i ? &asked[i - 1] : NULL))
-                *slot = &asked[i];
+        conjuncts[i] = conditions_of(surveyed->space, surveyed->paths.items[i], true, true);
+        for (int k = 0; k < conjuncts[i].count; k++) {
+            void **slot = map_at_pointer(scratch(), &last_path_with, conjuncts[i].items[k].expr);
+            if (*slot == (i ? &conjuncts[i - 1] : NULL))
+                *slot = &conjuncts[i];
         }
     }
     sym_vec common = {0};
-    sym *own = ARENA_ARRAY(scratch(), sym, count);
+    sym *by_path = ARENA_ARRAY(scratch(), sym, count);
     for (int i = 0; i < count; i++) {
         sym_vec rest = {0};
-        for (int k = 0; k < asked[i].count; k++) {
-            bool is_common =
-                map_get_pointer(&last_path_with, asked[i].items[k].expr) == &asked[count - 1];
+        for (int k = 0; k < conjuncts[i].count; k++) {
+            bool is_common = map_get_pointer(&last_path_with, conjuncts[i].items[k].expr) ==
+                             &conjuncts[count - 1];
             if (!is_common || i == 0)
-                VEC_PUSH(scratch(), is_common ? &common : &rest, asked[i].items[k]);
+                VEC_PUSH(scratch(), is_common ? &common : &rest, conjuncts[i].items[k]);
         }
-        own[i] = sym_all(rest.items, rest.count);
+        by_path[i] = sym_all(rest.items, rest.count);
     }
-    return sym_and(sym_all(common.items, common.count), sym_any(own, count));
+    return sym_and(sym_all(common.items, common.count), sym_any(by_path, count));
 }
 
-static bool only_adds(sym a)
+static bool has_no_negative_term(sym a)
 {
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         if (a.expr->terms[t].coefficient < 0)
@@ -102,17 +106,18 @@ static const sym_symbol *solved_dim(const chooser *c, sym equality, sym *value)
             !(sym_is(sign, 1) || sym_is(sign, -1)))
             continue;
         *value = sym_scale(*value, -sign.value);
-        if (only_adds(*value))
+        if (has_no_negative_term(*value))
             return symbols.items[i];
     }
     return NULL;
 }
 
-static bool lists_equalities(sym condition)
+static bool is_disjunction_of_equalities(sym condition)
 {
     const sym_atom *atom = sym_as_atom(condition);
-    return atom && (atom->kind == SYM_EQ || (atom->kind == SYM_OR && lists_equalities(atom->a) &&
-                                             lists_equalities(atom->b)));
+    return atom && (atom->kind == SYM_EQ ||
+                    (atom->kind == SYM_OR && is_disjunction_of_equalities(atom->a) &&
+                     is_disjunction_of_equalities(atom->b)));
 }
 
 /* For sizes that must be equal unless one broadcasts, chooses the case that they are equal. */
@@ -129,8 +134,8 @@ static const sym_symbol *solved_alternative(const chooser *c, sym condition, sym
 
 static sym derived_value(const sym_symbol *symbol, void *context)
 {
-    const choice *own = &((const chooser *)context)->choices[symbol->id];
-    return own->is_derived ? own->equals : symbol->self;
+    const dim_choice *chosen = &((const chooser *)context)->choices[symbol->id];
+    return chosen->is_derived ? chosen->equals : symbol->self;
 }
 
 static void derive(chooser *c, const sym_symbol *size, sym value)
@@ -139,21 +144,21 @@ static void derive(chooser *c, const sym_symbol *size, sym value)
         if (c->choices[id].is_derived)
             c->choices[id].equals = sym_substitute(c->choices[id].equals, size, value);
     }
-    c->choices[size->id] = (choice){.is_derived = true, .equals = value};
+    c->choices[size->id] = (dim_choice){.is_derived = true, .equals = value};
 }
 
-static void choose_derived_dims(chooser *c, bool takes_alternatives)
+static void choose_derived_dims(chooser *c, bool picks_equal_case)
 {
     sym_rewriter derived = {scratch(), derived_value, .context = c};
     sym_vec kept = {0};
-    for (int i = 0; i < c->left.count; i++) {
+    for (int i = 0; i < c->remaining.count; i++) {
         sym_vec parts = {0};
-        sym_conjuncts(scratch(), sym_rewrite(&derived, c->left.items[i]), &parts);
+        sym_conjuncts(scratch(), sym_rewrite(&derived, c->remaining.items[i]), &parts);
         for (int k = 0; k < parts.count; k++) {
             sym condition = sym_rewrite(&derived, parts.items[k]);
             sym value;
             const sym_symbol *solved = solved_dim(c, condition, &value);
-            if (!solved && takes_alternatives && lists_equalities(condition))
+            if (!solved && picks_equal_case && is_disjunction_of_equalities(condition))
                 solved = solved_alternative(c, condition, &value);
             if (!solved) {
                 VEC_PUSH(scratch(), &kept, condition);
@@ -163,9 +168,9 @@ static void choose_derived_dims(chooser *c, bool takes_alternatives)
             sym_rewriter_update(&derived);
         }
     }
-    c->left = (sym_vec){0};
+    c->remaining = (sym_vec){0};
     for (int i = 0; i < kept.count; i++)
-        sym_conjuncts(scratch(), sym_rewrite(&derived, kept.items[i]), &c->left);
+        sym_conjuncts(scratch(), sym_rewrite(&derived, kept.items[i]), &c->remaining);
 }
 
 /* The declarations so far, in dims that are not derived. */
@@ -198,24 +203,24 @@ static void drop_implied(chooser *c)
 {
     sym known = ranges_chosen(c);
     int kept = 0;
-    for (int i = 0; i < c->left.count; i++) {
-        if (!sym_entails(known, c->left.items[i]))
-            c->left.items[kept++] = c->left.items[i];
+    for (int i = 0; i < c->remaining.count; i++) {
+        if (!sym_entails(known, c->remaining.items[i]))
+            c->remaining.items[kept++] = c->remaining.items[i];
     }
-    c->left.count = kept;
+    c->remaining.count = kept;
 }
 
 /* For each boundable dim, the conjunction of the remaining conditions that mention it. With
- * `alone`, only those that mention no other dim. */
-static const sym *left_by_dim(const chooser *c, bool alone)
+ * `single_dim_only`, only those that mention no other dim. */
+static const sym *remaining_by_dim(const chooser *c, bool single_dim_only)
 {
     int count = c->dims->dims.count;
     sym_vec *lists = ARENA_ARRAY(scratch(), sym_vec, count);
-    for (int i = 0; i < c->left.count; i++) {
+    for (int i = 0; i < c->remaining.count; i++) {
         sym_symbol_vec named = {0};
-        sym_collect(scratch(), c->left.items[i], &named);
-        for (int k = 0; k < named.count && (!alone || named.count == 1); k++)
-            VEC_PUSH(scratch(), &lists[named.items[k]->id], c->left.items[i]);
+        sym_collect(scratch(), c->remaining.items[i], &named);
+        for (int k = 0; k < named.count && (!single_dim_only || named.count == 1); k++)
+            VEC_PUSH(scratch(), &lists[named.items[k]->id], c->remaining.items[i]);
     }
     sym *about = ARENA_ARRAY(scratch(), sym, count);
     for (int id = 0; id < count; id++)
@@ -224,29 +229,29 @@ static const sym *left_by_dim(const chooser *c, bool alone)
     return about;
 }
 
-static void choose_range(choice *own, sym_range range, bool is_named, int64_t largest)
+static void choose_range(dim_choice *chosen, sym_range range, bool is_constrained, int64_t largest)
 {
     range.min = int_max(range.min, 1);
-    if ((is_named || own->needs_bound) && range.min <= largest)
+    if ((is_constrained || chosen->needs_bound) && range.min <= largest)
         range.max = int_min(range.max, largest);
-    own->range = declaration_of_range(range.min, range.max, 1);
+    chosen->range = declaration_of_range(range.min, range.max, 1);
 }
 
 static void choose_ranges(chooser *c, int64_t largest)
 {
-    sym valid = sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count));
-    const sym *about = left_by_dim(c, false);
+    sym valid = sym_and(ranges_chosen(c), sym_all(c->remaining.items, c->remaining.count));
+    const sym *about = remaining_by_dim(c, false);
     sym_symbol_vec linked = {0};
     for (int id = 0; id < c->dims->dims.count; id++) {
-        choice *own = &c->choices[id];
+        dim_choice *chosen = &c->choices[id];
         sym size = c->dims->dims.items[id].symbol;
-        sym filled = sym_ge(size, sym_const(1));
-        if (!own->is_boundable)
+        sym nonempty = sym_ge(size, sym_const(1));
+        if (!chosen->is_boundable)
             continue;
         if (!about[id].expr)
-            choose_range(own, SIZE_RANGE, false, largest);
+            choose_range(chosen, SIZE_RANGE, false, largest);
         else if (simplest_only_dim(about[id]))
-            choose_range(own, simplest_range(sym_and(about[id], filled), size), true, largest);
+            choose_range(chosen, simplest_range(sym_and(about[id], nonempty), size), true, largest);
         else
             VEC_PUSH(scratch(), &linked, sym_as_symbol(size));
     }
@@ -256,42 +261,43 @@ static void choose_ranges(chooser *c, int64_t largest)
     drop_implied(c);
 }
 
-/* With `alone`, chooses steps from the single-dim conditions. Otherwise uses all conditions, with
- * the other dims fixed at the first point. */
-static bool choose_steps(chooser *c, bool alone)
+/* With `single_dim_only`, chooses steps from the single-dim conditions. Otherwise uses all
+ * conditions, with the other dims fixed at the first point. */
+static bool choose_steps(chooser *c, bool single_dim_only)
 {
     int64_t *point = space_example(c->dims);
-    sym valid = sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count));
-    if (!alone && points_first(c->dims, valid, &point) != SYM_POSSIBLE)
+    sym valid = sym_and(ranges_chosen(c), sym_all(c->remaining.items, c->remaining.count));
+    if (!single_dim_only && points_first(c->dims, valid, &point) != SYM_POSSIBLE)
         return false;
-    const sym *by_dim = left_by_dim(c, alone);
+    const sym *by_dim = remaining_by_dim(c, single_dim_only);
     for (int id = 0; id < c->dims->dims.count; id++) {
         const sym_symbol *size = sym_as_symbol(c->dims->dims.items[id].symbol);
         declaration *range = &c->choices[id].range;
         sym about = by_dim[id];
-        c->choices[id].needs_proof |= about.expr && !alone;
+        c->choices[id].needs_proof |= about.expr && !single_dim_only;
         if (about.expr &&
             !simplest_progression(sym_and(about, declaration_condition(range, size->self)), size,
                                   (sym_range){range->min, range->max}, point, range))
             return false;
     }
-    /* Drop the single-dim conditions. The solver may fail to prove them from a step, but the trace
-     * that checks the suggestion folds the divisions. */
+    /* Drop the single-dim conditions, or without `single_dim_only` all of them. The solver may fail
+     * to prove them from a step, but the trace that checks the suggestion folds the divisions. */
     int kept = 0;
-    for (int i = 0; alone && i < c->left.count; i++) {
-        if (!simplest_only_dim(c->left.items[i]))
-            c->left.items[kept++] = c->left.items[i];
+    for (int i = 0; single_dim_only && i < c->remaining.count; i++) {
+        if (!simplest_only_dim(c->remaining.items[i]))
+            c->remaining.items[kept++] = c->remaining.items[i];
     }
-    c->left.count = kept;
+    c->remaining.count = kept;
     drop_implied(c);
     return true;
 }
 
 static bool choose_assumptions(chooser *c)
 {
-    if (c->left.count == 0)
+    if (c->remaining.count == 0)
         return true;
-    sym rest = simplest_form(c->dims, ranges_chosen(c), sym_all(c->left.items, c->left.count));
+    sym rest =
+        simplest_form(c->dims, ranges_chosen(c), sym_all(c->remaining.items, c->remaining.count));
     sym_conjuncts(scratch(), rest, &c->assumed);
     bool is_readable = c->assumed.count <= MAX_ASSUMPTIONS && !sym_is(rest, 0);
     for (int i = 0; i < c->assumed.count; i++)
@@ -305,9 +311,9 @@ static sym ranges_of(const chooser *c, const sym_symbol_vec *sizes)
 {
     sym_vec all = {0};
     for (int i = 0; i < sizes->count; i++) {
-        const choice *own = &c->choices[sizes->items[i]->id];
-        if (own->is_boundable)
-            VEC_PUSH(scratch(), &all, declaration_condition(&own->range, sizes->items[i]->self));
+        const dim_choice *chosen = &c->choices[sizes->items[i]->id];
+        if (chosen->is_boundable)
+            VEC_PUSH(scratch(), &all, declaration_condition(&chosen->range, sizes->items[i]->self));
     }
     return sym_all(all.items, all.count);
 }
@@ -330,8 +336,8 @@ static void admit_empty_inputs(chooser *c, sym valid)
 {
     sym_vec parts = {0};
     sym_conjuncts(scratch(), sym_map(valid, derived_value, c), &parts);
-    c->left = parts;
-    const sym *about = left_by_dim(c, false);
+    c->remaining = parts;
+    const sym *about = remaining_by_dim(c, false);
     sym known = sym_and(sym_map(space_domain(c->dims), derived_value, c),
                         sym_all(c->assumed.items, c->assumed.count));
     sym_symbol_vec tied = tied_dims(known);
@@ -359,25 +365,25 @@ static void admit_empty_inputs(chooser *c, sym valid)
 static void refit_ranges(chooser *c)
 {
     sym assumed = sym_all(c->assumed.items, c->assumed.count);
-    sym valid = sym_all(c->left.items, c->left.count);
+    sym valid = sym_all(c->remaining.items, c->remaining.count);
     sym_symbol_vec named = {0};
     sym_collect(scratch(), assumed, &named);
     for (int i = 0; i < named.count; i++) {
-        choice *own = &c->choices[named.items[i]->id];
-        declaration before = own->range;
-        if (!own->is_boundable || before.step != 1)
+        dim_choice *chosen = &c->choices[named.items[i]->id];
+        declaration before = chosen->range;
+        if (!chosen->is_boundable || before.step != 1)
             continue;
-        own->range = declaration_of_range(int_min(before.min, 1), DG_UNBOUNDED, 1);
-        if (own->needs_bound || !sym_entails(sym_and(ranges_chosen(c), assumed), valid))
-            own->range = before;
+        chosen->range = declaration_of_range(int_min(before.min, 1), DG_UNBOUNDED, 1);
+        if (chosen->needs_bound || !sym_entails(sym_and(ranges_chosen(c), assumed), valid))
+            chosen->range = before;
     }
     for (int i = 0; i < named.count; i++) {
-        choice *own = &c->choices[named.items[i]->id];
-        if (!own->is_boundable || own->range.step != 1)
+        dim_choice *chosen = &c->choices[named.items[i]->id];
+        if (!chosen->is_boundable || chosen->range.step != 1)
             continue;
         sym_range range = simplest_range(sym_and(ranges_chosen(c), assumed), named.items[i]->self);
-        own->range = declaration_of_range(int_max(range.min, own->range.min),
-                                          int_min(range.max, own->range.max), 1);
+        chosen->range = declaration_of_range(int_max(range.min, chosen->range.min),
+                                             int_min(range.max, chosen->range.max), 1);
     }
 }
 
@@ -390,16 +396,18 @@ static bool write_declarations(const chooser *c, declarations *list)
     int base = 0;
     bool adds = c->assumed.count > 0;
     for (int id = 0; id < c->dims->dims.count; id++) {
-        const choice *own = &c->choices[id];
+        const dim_choice *chosen = &c->choices[id];
         bool is_base = base < bases.count && bases.items[base]->id == id;
         base += is_base;
-        declaration result = own->range;
-        if (own->is_derived)
-            result = own->equals.expr
-                         ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(own->equals)}
-                         : declaration_of_range(own->equals.value, own->equals.value, 1);
-        else if (!own->is_boundable || (result.min == 0 && result.max == DG_UNBOUNDED && !is_base &&
-                                        !own->needs_bound && !own->needs_proof))
+        declaration result = chosen->range;
+        if (chosen->is_derived)
+            result =
+                chosen->equals.expr
+                    ? (declaration){.kind = DECLARED_DERIVED, .equals = sym_text(chosen->equals)}
+                    : declaration_of_range(chosen->equals.value, chosen->equals.value, 1);
+        else if (!chosen->is_boundable ||
+                 (result.min == 0 && result.max == DG_UNBOUNDED && !is_base &&
+                  !chosen->needs_bound && !chosen->needs_proof))
             continue;
         if (result.kind == DECLARED_RANGE && result.min == result.max)
             result = (declaration){.kind = DECLARED_SET,
@@ -424,65 +432,65 @@ static bool write_declarations(const chooser *c, declarations *list)
 static void mark_boundable(chooser *c, const sym_symbol_vec *symbols, bool needs_bound)
 {
     for (int i = 0; i < symbols->count; i++) {
-        choice *own = &c->choices[symbols->items[i]->id];
-        own->is_boundable =
+        dim_choice *chosen = &c->choices[symbols->items[i]->id];
+        chosen->is_boundable =
             suggestion_may_bound(c->dims, &c->dims->dims.items[symbols->items[i]->id]);
-        own->needs_bound |= needs_bound;
-        own->range = declaration_of_range(1, DG_UNBOUNDED, 1);
+        chosen->needs_bound |= needs_bound;
+        chosen->range = declaration_of_range(1, DG_UNBOUNDED, 1);
     }
 }
 
-static chooser start(const survey *subject, sym valid)
+static chooser chooser_new(const survey *surveyed, sym valid)
 {
-    chooser c = {subject->space,
-                 .choices = ARENA_ARRAY(scratch(), choice, subject->space->dims.count)};
+    chooser c = {surveyed->space,
+                 .choices = ARENA_ARRAY(scratch(), dim_choice, surveyed->space->dims.count)};
     sym_symbol_vec named = {0};
     sym_collect(scratch(), valid, &named);
     mark_boundable(&c, &named, false);
-    for (int i = 0; i < subject->paths.count; i++) {
-        const risk_vec *risks = &subject->paths.items[i]->risks->list;
+    for (int i = 0; i < surveyed->paths.count; i++) {
+        const risk_vec *risks = &surveyed->paths.items[i]->risks->list;
         for (int k = 0; k < risks->count; k++) {
             if (!risks->items[k].is_undecided)
                 continue;
-            sym_symbol_vec own = risk_dims(c.dims, &risks->items[k].sources.dims, false);
-            mark_boundable(&c, &own, true);
+            sym_symbol_vec undecided_dims = risk_dims(c.dims, &risks->items[k].sources.dims, false);
+            mark_boundable(&c, &undecided_dims, true);
         }
     }
-    sym_conjuncts(scratch(), points_simplified_if_nonempty(c.dims, valid), &c.left);
+    sym_conjuncts(scratch(), points_simplified_if_nonempty(c.dims, valid), &c.remaining);
     return c;
 }
 
-static bool choose_all(chooser *c, int64_t largest, bool takes_alternatives)
+static bool choose_all(chooser *c, int64_t largest, bool picks_equal_case)
 {
     choose_derived_dims(c, false);
-    choose_derived_dims(c, takes_alternatives);
-    if (sym_solve(sym_and(ranges_chosen(c), sym_all(c->left.items, c->left.count)), NULL) ==
-        SYM_NEVER)
+    choose_derived_dims(c, picks_equal_case);
+    if (sym_solve(sym_and(ranges_chosen(c), sym_all(c->remaining.items, c->remaining.count)),
+                  NULL) == SYM_NEVER)
         return false;
     choose_ranges(c, largest);
     return choose_steps(c, true) && (choose_assumptions(c) || choose_steps(c, false));
 }
 
-bool suggestion_for(const survey *subject, int64_t largest, suggestion *out)
+bool suggestion_for(const survey *surveyed, int64_t largest, suggestion *out)
 {
-    sym valid = working_sizes(subject);
-    chooser c = start(subject, valid);
+    sym valid = working_sizes(surveyed);
+    chooser c = chooser_new(surveyed, valid);
     if (!choose_all(&c, largest, true)) {
-        c = start(subject, valid);
+        c = chooser_new(surveyed, valid);
         if (!choose_all(&c, largest, false))
             return false;
     }
-    space *dims = subject->space;
-    sym filled = sym_and(space_domain(dims), points_nonempty(dims, valid));
-    sym_vec guards = conditions_of(dims, subject->paths.items[0], true, false);
-    sym_vec others = conditions_of(dims, subject->paths.items[0], false, true);
+    space *dims = surveyed->space;
+    sym nonempty = sym_and(space_domain(dims), points_nonempty(dims, valid));
+    sym_vec guards = conditions_of(dims, surveyed->paths.items[0], true, false);
+    sym_vec others = conditions_of(dims, surveyed->paths.items[0], false, true);
     *out = (suggestion){.declarations = declarations_copy(scratch(), &dims->declarations)};
     out->needs_cover = !dims->declarations.cover &&
-                       !sym_entails(sym_and(filled, sym_all(others.items, others.count)),
+                       !sym_entails(sym_and(nonempty, sym_all(others.items, others.count)),
                                     sym_all(guards.items, guards.count));
-    out->is_complete = !out->needs_cover && sym_entails(sym_and(filled, valid), all_chosen(&c));
-    for (int i = 0; i < subject->paths.count; i++)
-        out->is_complete = out->is_complete && limits_are_tight(subject->paths.items[i]);
+    out->is_complete = !out->needs_cover && sym_entails(sym_and(nonempty, valid), all_chosen(&c));
+    for (int i = 0; i < surveyed->paths.count; i++)
+        out->is_complete = out->is_complete && limits_are_tight(surveyed->paths.items[i]);
     admit_empty_inputs(&c, valid);
     refit_ranges(&c);
     out->adds = write_declarations(&c, &out->declarations);

@@ -12,11 +12,11 @@ typedef struct suggestion {
 } suggestion;
 
 /* Whether a suggestion may add a declaration for this dim. */
-bool suggestion_may_bound(const space *dims, const dim *subject);
+bool suggestion_may_bound(const space *dims, const dim *candidate);
 
-/* Describes the working sizes of a survey on which survey_assess has run: by ranges if possible,
- * then with steps, derived dims and assumptions. No new range extends past `largest`, unless it
- * starts there. False if no simple description is found. In the scratch arena. */
-bool suggestion_for(const survey *subject, int64_t largest, suggestion *out);
+/* Describes the working sizes of a survey on which survey_assess_risks has run: by ranges if
+ * possible, then with steps, derived dims and assumptions. No new range extends past `largest`,
+ * unless it starts there. False if no simple description is found. In the scratch arena. */
+bool suggestion_for(const survey *surveyed, int64_t largest, suggestion *out);
 
 #endif

@@ -6,22 +6,22 @@
 
 /* Subspaces cost a query for each branch of each path, which pays only with many paths. */
 #define MAX_UNSPLIT_CUTS 16
-/* A subspace that has gained this many conjuncts is shortened. */
+/* A subspace's condition is shortened each time that it has gained this many conjuncts. */
 #define MAX_ADDED_CONJUNCTS 16
 
-/* The conditions of one frontier_keep call. */
+/* The conditions of one frontier_keep call. A size stays only if it satisfies one of them. */
 typedef struct cut {
     sym_vec choices;
-    sym any;
+    sym any; /* The disjunction of `choices`. */
 } cut;
 
 typedef struct subspace {
     sym condition;
-    const struct subspace *whole; /* The subspace that this was split from, by cut number `cut`. */
+    const struct subspace *parent; /* The subspace that this was split from, by cut number `cut`. */
     int cut;
-    sym choice; /* The one of that cut's choices that this satisfies. */
-    int gained; /* Cuts since its condition was last shortened. */
-    sym_answer answer;
+    sym choice;               /* The one of that cut's choices that this satisfies. */
+    int cuts_since_shortened; /* Cuts since its condition was last shortened. */
+    sym_answer answer;        /* What the picker said of `condition`. */
     int64_t *point;
     int dim_count; /* The number of dims when `point` was picked, or -1. A trace may add dims. */
 } subspace;
@@ -52,17 +52,17 @@ static sym shortened(sym condition, sym latest)
     return sym_and(sym_all(parts.items, parts.count), floor);
 }
 
-/* Adds the part of `whole` that satisfies the condition. `whole` may be NULL. */
-static void add_subspace(frontier *subject, sym condition, const subspace *whole, int by)
+/* Adds the part of `parent` that satisfies the condition. `parent` may be NULL. */
+static void add_subspace(frontier *remaining, sym condition, const subspace *parent, int cut_index)
 {
-    subspace added = {condition, whole, by, condition, .dim_count = -1};
-    if (whole) {
-        added.condition = sym_and(whole->condition, condition);
-        added.gained = (whole->gained + 1) % MAX_ADDED_CONJUNCTS;
-        if (added.gained == 0)
+    subspace added = {condition, parent, cut_index, condition, .dim_count = -1};
+    if (parent) {
+        added.condition = sym_and(parent->condition, condition);
+        added.cuts_since_shortened = (parent->cuts_since_shortened + 1) % MAX_ADDED_CONJUNCTS;
+        if (added.cuts_since_shortened == 0)
             added.condition = shortened(added.condition, condition);
     }
-    VEC_PUSH(scratch(), &subject->subspaces, ARENA_COPY(scratch(), subspace, &added, 1));
+    VEC_PUSH(scratch(), &remaining->subspaces, ARENA_COPY(scratch(), subspace, &added, 1));
 }
 
 frontier *frontier_new(const space *dims, frontier_picker pick)
@@ -73,24 +73,24 @@ frontier *frontier_new(const space *dims, frontier_picker pick)
     return result;
 }
 
-static bool is_whole(const frontier *subject)
+static bool is_unsplit(const frontier *remaining)
 {
-    return subject->cuts.count <= MAX_UNSPLIT_CUTS;
+    return remaining->cuts.count <= MAX_UNSPLIT_CUTS;
 }
 
-void frontier_keep(frontier *subject, const sym_vec *choices)
+void frontier_keep(frontier *remaining, const sym_vec *choices)
 {
     cut added = {*choices, sym_const(0)};
     for (int i = 0; i < choices->count; i++)
         added.any = sym_or(added.any, choices->items[i]);
-    VEC_PUSH(scratch(), &subject->cuts, added);
-    if (subject->subspaces.count == 0 || subject->cuts.count > MAX_UNSPLIT_CUTS + 1)
+    VEC_PUSH(scratch(), &remaining->cuts, added);
+    if (remaining->subspaces.count == 0 || remaining->cuts.count > MAX_UNSPLIT_CUTS + 1)
         return;
     /* With few cuts, a single subspace has them all. Past the limit it restarts with none, and cuts
      * are applied lazily. */
-    sym whole = sym_and(subject->subspaces.items[0]->condition, added.any);
-    subject->subspaces.count = 0;
-    add_subspace(subject, is_whole(subject) ? whole : subject->domain, NULL, -1);
+    sym narrowed = sym_and(remaining->subspaces.items[0]->condition, added.any);
+    remaining->subspaces.count = 0;
+    add_subspace(remaining, is_unsplit(remaining) ? narrowed : remaining->domain, NULL, -1);
 }
 
 static bool comes_first(const space *dims, const subspace *a, const subspace *b)
@@ -106,16 +106,16 @@ static bool comes_first(const space *dims, const subspace *a, const subspace *b)
 
 /* Drops the empty subspaces. Returns the index of the first one, ordering undecided ones last, or
  * -1. */
-static int first_subspace(frontier *subject)
+static int first_subspace(frontier *remaining)
 {
-    const space *dims = subject->dims;
-    subspace **subspaces = subject->subspaces.items;
+    const space *dims = remaining->dims;
+    subspace **subspaces = remaining->subspaces.items;
     int first = -1;
     int kept = 0;
-    for (int i = 0; i < subject->subspaces.count; i++) {
+    for (int i = 0; i < remaining->subspaces.count; i++) {
         subspace *each = subspaces[i];
         if (each->dim_count != dims->dims.count)
-            each->answer = subject->pick(dims, each->condition, &each->point);
+            each->answer = remaining->pick(dims, each->condition, &each->point);
         each->dim_count = dims->dims.count;
         if (each->answer == SYM_NEVER)
             continue;
@@ -123,83 +123,89 @@ static int first_subspace(frontier *subject)
             first = kept;
         subspaces[kept++] = each;
     }
-    subject->subspaces.count = kept;
+    remaining->subspaces.count = kept;
     return first;
 }
 
-/* Tests each choice in turn, since most points leave a path at one of its first branches. */
-static bool keeps(const cut *subject, const int64_t *point)
+/* Whether the point satisfies the cut. It tests each choice in turn, since most points leave a path
+ * at one of its first branches. */
+static bool cut_keeps(const cut *tested, const int64_t *point)
 {
-    for (int i = 0; i < subject->choices.count; i++) {
-        if (condition_holds(subject->choices.items[i], point))
+    for (int i = 0; i < tested->choices.count; i++) {
+        if (condition_holds(tested->choices.items[i], point))
             return true;
     }
     return false;
 }
 
 /* The latest cut that excludes the subspace's point and has not been applied to it, or -1. */
-static int pending_cut(const frontier *subject, const subspace *part)
+static int pending_cut(const frontier *remaining, const subspace *part)
 {
-    bool *had = ARENA_ARRAY(scratch(), bool, subject->cuts.count);
-    for (const subspace *each = part; each->whole; each = each->whole)
-        had[each->cut] = true;
-    int found = subject->cuts.count - 1;
-    while (found >= 0 && (had[found] || keeps(&subject->cuts.items[found], part->point)))
-        found--;
-    return found;
+    bool *is_applied = ARENA_ARRAY(scratch(), bool, remaining->cuts.count);
+    for (const subspace *each = part; each->parent; each = each->parent)
+        is_applied[each->cut] = true;
+    int index = remaining->cuts.count - 1;
+    while (index >= 0 &&
+           (is_applied[index] || cut_keeps(&remaining->cuts.items[index], part->point)))
+        index--;
+    return index;
 }
 
 /* For a subspace that the solver cannot decide alone. */
-static sym_answer pick_with_every_cut(const frontier *subject, const subspace *part,
+static sym_answer pick_with_every_cut(const frontier *remaining, const subspace *part,
                                       int64_t **point)
 {
     sym all = part->condition;
-    for (int i = 0; i < subject->cuts.count; i++)
-        all = sym_and(all, subject->cuts.items[i].any);
-    return subject->pick(subject->dims, all, point);
+    for (int i = 0; i < remaining->cuts.count; i++)
+        all = sym_and(all, remaining->cuts.items[i].any);
+    return remaining->pick(remaining->dims, all, point);
 }
 
-/* Paths that start alike have the same first choices. A part that took one choice of a cut has no
- * size in the others, so they need no query when a later cut repeats them. */
-static void split_subspace(frontier *subject, const subspace *part, int by)
+/* Adds a subspace of `part` for each choice of a cut. Paths with a common prefix repeat the same
+ * choices, and a cut's choices are mutually exclusive. So those that `part` did not take in its own
+ * cut are skipped without a query. */
+static void split_subspace(frontier *remaining, const subspace *part, int cut_index)
 {
     map excluded = {0};
-    const sym_vec *rivals = part->whole ? &subject->cuts.items[part->cut].choices : &(sym_vec){0};
-    for (int i = 0; i < rivals->count; i++) {
-        if (!sym_same(rivals->items[i], part->choice))
-            map_add(scratch(), &excluded, &rivals->items[i], sizeof(sym));
+    const sym_vec *siblings =
+        part->parent ? &remaining->cuts.items[part->cut].choices : &(sym_vec){0};
+    for (int i = 0; i < siblings->count; i++) {
+        if (!sym_same(siblings->items[i], part->choice))
+            map_add(scratch(), &excluded, &siblings->items[i], sizeof(sym));
     }
-    const sym_vec *choices = &subject->cuts.items[by].choices;
+    const sym_vec *choices = &remaining->cuts.items[cut_index].choices;
     for (int i = 0; i < choices->count; i++) {
         if (!map_get(&excluded, &choices->items[i], sizeof(sym)))
-            add_subspace(subject, choices->items[i], part, by);
+            add_subspace(remaining, choices->items[i], part, cut_index);
     }
 }
 
-bool frontier_has(const frontier *subject, const int64_t *point)
+bool frontier_has(const frontier *remaining, const int64_t *point)
 {
-    for (int i = 0; i < subject->cuts.count; i++) {
-        if (!keeps(&subject->cuts.items[i], point))
+    for (int i = 0; i < remaining->cuts.count; i++) {
+        if (!cut_keeps(&remaining->cuts.items[i], point))
             return false;
     }
-    return condition_holds(subject->domain, point);
+    return condition_holds(remaining->domain, point);
 }
 
-sym_answer frontier_next(frontier *subject, int64_t **point)
+sym_answer frontier_next(frontier *remaining, int64_t **point)
 {
-    for (int index = first_subspace(subject); index >= 0; index = first_subspace(subject)) {
-        const subspace *first = subject->subspaces.items[index];
+    for (int index = first_subspace(remaining); index >= 0; index = first_subspace(remaining)) {
+        const subspace *first = remaining->subspaces.items[index];
         *point = first->point;
-        if (is_whole(subject))
+        if (is_unsplit(remaining))
             return first->answer;
         bool is_decided = first->answer == SYM_POSSIBLE;
-        int by = is_decided ? pending_cut(subject, first) : -1;
-        sym_answer answer = is_decided ? SYM_POSSIBLE : pick_with_every_cut(subject, first, point);
-        if (by < 0 && answer != SYM_NEVER)
+        int cut_index = is_decided ? pending_cut(remaining, first) : -1;
+        sym_answer answer =
+            is_decided ? SYM_POSSIBLE : pick_with_every_cut(remaining, first, point);
+        if (cut_index < 0 && answer != SYM_NEVER)
             return answer;
-        subject->subspaces.items[index] = subject->subspaces.items[--subject->subspaces.count];
-        if (by >= 0)
-            split_subspace(subject, first, by);
+        remaining->subspaces.items[index] =
+            remaining->subspaces.items[--remaining->subspaces.count];
+        if (cut_index >= 0)
+            split_subspace(remaining, first, cut_index);
     }
     return SYM_NEVER;
 }

@@ -16,11 +16,11 @@ typedef sym_answer (*frontier_picker)(const space *dims, sym condition, int64_t 
 frontier *frontier_new(const space *dims, frontier_picker pick);
 
 /* Keeps only the sizes that satisfy one of the conditions, which must be mutually exclusive. */
-void frontier_keep(frontier *subject, const sym_vec *choices);
+void frontier_keep(frontier *remaining, const sym_vec *choices);
 
-bool frontier_has(const frontier *subject, const int64_t *point);
+bool frontier_has(const frontier *remaining, const int64_t *point);
 
 /* Picks a point in each subspace, and returns the one whose strict dims come first. */
-sym_answer frontier_next(frontier *subject, int64_t **point);
+sym_answer frontier_next(frontier *remaining, int64_t **point);
 
 #endif

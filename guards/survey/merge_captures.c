@@ -11,25 +11,25 @@
 #define MAX_SURVEYS 8
 
 /* Each comparison takes a trace, so a path is compared only with the most general ones. */
-#define MAX_HOSTS 4
+#define MAX_MERGE_CANDIDATES 4
 
-/* The largest multiple that sizes are expected to be padded to. */
-#define LARGEST_UNIT 65536
+/* The largest number that a model is expected to pad sizes to a multiple of. */
+#define LARGEST_DIVISOR 65536
 
-/* A larger graph takes seconds to capture, too long to delay a call for sizes that may never
- * occur. */
+/* merge_neighbours is skipped for a larger graph, unless no recompile is possible. Such a graph
+ * takes seconds to capture, too long to delay a call for sizes that may never occur. */
 #define MAX_NODES_FOR_NEIGHBOURS 1000
 
 /* How many groups of dims are tried separately at 0 and 1. Each takes two captures. */
 #define MAX_GROUPS 3
 
-/* A captured program, and the sizes that it is known to serve. */
+/* A zone: a captured program, and the sizes that it is known to serve. */
 typedef struct zone {
     void *program;
     guard_vec guards;
     const int64_t *example;
-    int dim_count; /* The length of `example`. Later traces may add dims. */
-    bool has_grown;
+    int dim_count;  /* The length of `example`. Later traces may add dims. */
+    bool has_grown; /* It has absorbed another zone. */
 } zone;
 
 typedef VEC(zone) zone_vec;
@@ -49,7 +49,7 @@ static path *trace_merged(bool bare, void *context)
         const zone *each = &m->merged.items[i];
         if (!guards_first_failed(&each->guards, example))
             return tracing_interpret(m->job, false,
-                                     &(given_capture){each->program, .guards = each->guards});
+                                     &(reused_capture){each->program, .guards = each->guards});
     }
     return tracing_run(bare, m->job);
 }
@@ -79,16 +79,16 @@ static bool same_constants(const ir_node *a, const ir_node *b)
 
 /* The graph's text without source locations. It erases them, so the graph must not be used
  * again. */
-static const char *anonymous_text(const ir_graph *graph)
+static const char *text_without_locations(const ir_graph *graph)
 {
     for (int id = 0; id < graph->nodes.count; id++)
         graph->nodes.items[id]->where = NULL;
     return ir_graph_text(graph);
 }
 
-static bool traced_same(const merging *m, const path *a, const path *b)
+static bool have_same_graph_and_effects(const merging *m, const path *a, const path *b)
 {
-    bool same = strcmp(anonymous_text(a->graph), anonymous_text(b->graph)) == 0 &&
+    bool same = strcmp(text_without_locations(a->graph), text_without_locations(b->graph)) == 0 &&
                 m->job->model.have_same_effects(a, b);
     for (int id = 0; same && id < a->graph->nodes.count; id++) {
         const ir_node *node = a->graph->nodes.items[id];
@@ -97,13 +97,13 @@ static bool traced_same(const merging *m, const path *a, const path *b)
     return same;
 }
 
-static const path *interpret_unguarded(const merging *m, void *program, int_vec units)
+static const path *interpret_unguarded(const merging *m, void *program, int_vec divisors)
 {
-    return tracing_interpret(m->job, false, &(given_capture){program, .units = units});
+    return tracing_interpret(m->job, false, &(reused_capture){program, .divisors = divisors});
 }
 
 /* Whether `program` and the zone's own program build the same graph at every size of the zone. */
-static bool agree_within(merging *m, void *program, const zone *within, int_vec units)
+static bool agree_within(merging *m, void *program, const zone *within, int_vec divisors)
 {
     guard_vec static_equalities = m->dims->static_equalities;
     CATCH(frame) {
@@ -114,51 +114,52 @@ static bool agree_within(merging *m, void *program, const zone *within, int_vec 
     }
     space_set_example(m->dims, within->example, within->dim_count);
     m->dims->static_equalities = facts_within(m->dims, within);
-    const path *other = interpret_unguarded(m, program, units);
-    const path *own = other->error || other->predicates.count
-                          ? NULL
-                          : interpret_unguarded(m, within->program, units);
+    const path *other = interpret_unguarded(m, program, divisors);
+    const path *original = other->error || other->predicates.count
+                               ? NULL
+                               : interpret_unguarded(m, within->program, divisors);
     m->dims->static_equalities = static_equalities;
-    return own && !own->error && traced_same(m, own, other);
+    return original && !original->error && have_same_graph_and_effects(m, original, other);
 }
 
 /* For each dim, the largest number that divides it throughout the zone. Empty if all are 1. */
-static int_vec units_within(const space *dims, const zone *within)
+static int_vec divisors_within(const space *dims, const zone *within)
 {
     sym known = sym_and(space_domain(dims), guards_all(&within->guards));
-    int_vec units = {0};
+    int_vec divisors = {0};
     bool has_any = false;
     for (int id = 0; id < within->dim_count; id++) {
         sym size = dims->dims.items[id].symbol;
         int64_t example = within->example[id];
         bool varies = !sym_entails(known, sym_eq(size, sym_const(example)));
-        int unit = varies && example > 1 ? (int)int_min(example, LARGEST_UNIT) : 1;
-        while (unit > 1 &&
-               (example % unit != 0 ||
-                !sym_entails(known, sym_eq(sym_mod(size, sym_const(unit)), sym_const(0)))))
-            unit--;
-        VEC_PUSH(scratch(), &units, unit);
-        has_any = has_any || unit > 1;
+        int divisor = varies && example > 1 ? (int)int_min(example, LARGEST_DIVISOR) : 1;
+        while (divisor > 1 &&
+               (example % divisor != 0 ||
+                !sym_entails(known, sym_eq(sym_mod(size, sym_const(divisor)), sym_const(0)))))
+            divisor--;
+        VEC_PUSH(scratch(), &divisors, divisor);
+        has_any = has_any || divisor > 1;
     }
-    return has_any ? units : (int_vec){0};
+    return has_any ? divisors : (int_vec){0};
 }
 
-/* A model may skip its padding at sizes that need none. The program that pads builds the same graph
- * there only if the sizes are written as multiples, so that is tried second. */
-static bool serves(merging *m, void *program, const zone *guest)
+/* Whether `program` can serve the zone. A model may skip its padding at sizes that need none. The
+ * program that pads builds the same graph there only if the sizes are written as multiples, so that
+ * is tried second. */
+static bool serves(merging *m, void *program, const zone *special)
 {
-    if (program == guest->program || agree_within(m, program, guest, (int_vec){0}))
+    if (program == special->program || agree_within(m, program, special, (int_vec){0}))
         return true;
-    int_vec units = units_within(m->dims, guest);
-    return units.count > 0 && agree_within(m, program, guest, units);
+    int_vec divisors = divisors_within(m->dims, special);
+    return divisors.count > 0 && agree_within(m, program, special, divisors);
 }
 
-static bool absorb(merging *m, zone *host, const zone *guest)
+static bool absorb(merging *m, zone *general, const zone *special)
 {
-    if (!serves(m, host->program, guest))
+    if (!serves(m, general->program, special))
         return false;
-    host->guards = guards_of_union(m->dims, &host->guards, &guest->guards);
-    host->has_grown = true;
+    general->guards = guards_of_union(m->dims, &general->guards, &special->guards);
+    general->has_grown = true;
     return true;
 }
 
@@ -168,60 +169,63 @@ static zone zone_of(const path *taken)
                   false};
 }
 
-static int count_small_sizes(const zone *subject)
+/* How special the example is: each size of 1 adds 1, and each size of 0 adds 2. */
+static int small_size_score(const zone *candidate)
 {
     int count = 0;
-    for (int id = 0; id < subject->dim_count; id++)
-        count += (subject->example[id] == 0 ? 2 : 0) + (subject->example[id] == 1 ? 1 : 0);
+    for (int id = 0; id < candidate->dim_count; id++)
+        count += (candidate->example[id] == 0 ? 2 : 0) + (candidate->example[id] == 1 ? 1 : 0);
     return count;
 }
 
 /* Merges the paths into zones, the most general first. */
 static zone_vec merge_paths(merging *m, const path_vec *paths)
 {
-    zone_vec hosts = {0};
-    for (int small = 0; small <= 2 * m->dims->dims.count; small++) {
+    zone_vec zones = {0};
+    for (int score = 0; score <= 2 * m->dims->dims.count; score++) {
         for (int i = 0; i < paths->count; i++) {
-            zone guest = zone_of(paths->items[i]);
-            if (count_small_sizes(&guest) != small)
+            zone special = zone_of(paths->items[i]);
+            if (small_size_score(&special) != score)
                 continue;
             bool is_absorbed = false;
-            for (int k = 0; k < hosts.count && !is_absorbed; k++) {
-                if (k < MAX_HOSTS || hosts.items[k].program == guest.program)
-                    is_absorbed = absorb(m, &hosts.items[k], &guest);
+            for (int k = 0; k < zones.count && !is_absorbed; k++) {
+                if (k < MAX_MERGE_CANDIDATES || zones.items[k].program == special.program)
+                    is_absorbed = absorb(m, &zones.items[k], &special);
             }
             if (!is_absorbed)
-                VEC_PUSH(scratch(), &hosts, guest);
+                VEC_PUSH(scratch(), &zones, special);
         }
     }
-    return hosts;
+    return zones;
 }
 
-/* Whether the dim is a size that varies, and whose guards the survey does not follow. */
-static bool is_loose(const merging *m, int id)
+/* Whether the dim is unexplored: a size that varies, but whose guards the survey does not
+ * follow. */
+static bool is_unexplored(const merging *m, int id)
 {
     dim_mode mode = m->dims->dims.items[id].mode;
     return mode != DIM_STRICT && mode != DIM_STATIC && !m->dims->declarations.cover &&
            m->job->task.inputs->sources.items[id].kind == FIELD_SIZE;
 }
 
-/* The host's example, with `size` for each dim that is `changed`. */
-static int64_t *moved_example(const merging *m, const zone *host, const bool *changed, int64_t size)
+/* The zone's example, with `size` for each dim that is `changed`. */
+static int64_t *moved_example(const merging *m, const zone *general, const bool *changed,
+                              int64_t size)
 {
     int64_t *point = space_example(m->dims);
-    for (int id = 0; id < host->dim_count; id++)
-        point[id] = changed[id] ? size : host->example[id];
+    for (int id = 0; id < general->dim_count; id++)
+        point[id] = changed[id] ? size : general->example[id];
     return point;
 }
 
-/* Traces at moved_example, and gives the zone there. False if that is the host's own example, or if
- * the model or the declarations refuse it. */
-static bool find_neighbour(merging *m, const zone *host, const bool *changed, int64_t size,
+/* Traces at moved_example, and gives the zone there. False if that is the example of `general`, or
+ * if the model or the declarations refuse it. */
+static bool find_neighbour(merging *m, const zone *general, const bool *changed, int64_t size,
                            zone *out)
 {
-    int count = host->dim_count;
-    int64_t *point = moved_example(m, host, changed, size);
-    if (memcmp(point, host->example, count * sizeof *point) == 0 ||
+    int count = general->dim_count;
+    int64_t *point = moved_example(m, general, changed, size);
+    if (memcmp(point, general->example, count * sizeof *point) == 0 ||
         !condition_holds(space_domain(m->dims), point))
         return false;
     arena *owner = scratch();
@@ -231,22 +235,22 @@ static bool find_neighbour(merging *m, const zone *host, const bool *changed, in
         return false;
     }
     space_set_example(m->dims, point, count);
-    const path *found = tracing_run(false, m->job);
-    *out = (zone){.program = found->program, .example = point, .dim_count = count};
-    guards_append(owner, &out->guards, &found->predicates);
-    return !found->error;
+    const path *neighbour = tracing_run(false, m->job);
+    *out = (zone){.program = neighbour->program, .example = point, .dim_count = count};
+    guards_append(owner, &out->guards, &neighbour->predicates);
+    return !neighbour->error;
 }
 
-/* Groups the loose dims that move together, and returns the number of groups. `leaders` gets each
- * dim's first group member, or -1. With `must_equal` a group's dims are equal throughout the zone,
- * and otherwise only in its example. */
+/* Groups the unexplored dims that are equal, and returns the number of groups. `leaders` gets, for
+ * each dim, the first dim of its group, or -1. With `must_equal` a group's dims are equal
+ * throughout the zone, and otherwise only in its example. */
 static int group_dims(const merging *m, const zone *within, bool must_equal, int *leaders)
 {
     const dim *dims = m->dims->dims.items;
     sym known = sym_and(space_domain(m->dims), guards_all(&within->guards));
     int count = 0;
     for (int id = 0; id < within->dim_count && (!must_equal || count <= MAX_GROUPS); id++) {
-        leaders[id] = is_loose(m, id) ? id : -1;
+        leaders[id] = is_unexplored(m, id) ? id : -1;
         for (int other = 0; other < id && leaders[id] == id; other++) {
             if (leaders[other] == other && within->example[other] == within->example[id] &&
                 (!must_equal || sym_entails(known, sym_eq(dims[id].symbol, dims[other].symbol))))
@@ -257,51 +261,53 @@ static int group_dims(const merging *m, const zone *within, bool must_equal, int
     return count;
 }
 
-/* Tries loose dims at 0 and 1, or at 2 if the example is smaller, since the survey does not vary
- * them. */
-static void merge_neighbours(merging *m, zone *host)
+/* The survey does not vary unexplored dims, so this traces with them at 0 and 1, and merges those
+ * zones. If the example has one at 0 or 1 already, it first traces with that dim at 2. */
+static void merge_neighbours(merging *m, zone *general)
 {
-    bool *is_small = ARENA_ARRAY(scratch(), bool, host->dim_count);
-    for (int id = 0; id < host->dim_count; id++)
-        is_small[id] = is_loose(m, id) && host->example[id] <= 1;
+    bool *is_small = ARENA_ARRAY(scratch(), bool, general->dim_count);
+    for (int id = 0; id < general->dim_count; id++)
+        is_small[id] = is_unexplored(m, id) && general->example[id] <= 1;
     zone other;
-    if (find_neighbour(m, host, is_small, 2, &other)) {
-        if (!absorb(m, &other, host))
+    if (find_neighbour(m, general, is_small, 2, &other)) {
+        if (!absorb(m, &other, general))
             return;
-        *host = other;
+        *general = other;
     }
-    int *leaders = ARENA_ARRAY(scratch(), int, host->dim_count);
-    if (group_dims(m, host, true, leaders) > MAX_GROUPS)
-        group_dims(m, host, false, leaders);
-    bool *reaches_down = ARENA_ARRAY(scratch(), bool, host->dim_count);
-    bool *equal = ARENA_ARRAY(scratch(), bool, host->dim_count);
-    for (int leader = 0; leader < host->dim_count; leader++) {
+    int *leaders = ARENA_ARRAY(scratch(), int, general->dim_count);
+    if (group_dims(m, general, true, leaders) > MAX_GROUPS)
+        group_dims(m, general, false, leaders);
+    bool *reaches_down = ARENA_ARRAY(scratch(), bool, general->dim_count);
+    bool *equal = ARENA_ARRAY(scratch(), bool, general->dim_count);
+    for (int leader = 0; leader < general->dim_count; leader++) {
         if (leaders[leader] != leader)
             continue;
-        for (int id = 0; id < host->dim_count; id++)
+        for (int id = 0; id < general->dim_count; id++)
             equal[id] = leaders[id] == leader;
         /* If the zone does not reach down to 2, adding 0 and 1 would only lengthen its guard. */
-        bool goes_on = !guards_first_failed(&host->guards, moved_example(m, host, equal, 2));
-        for (int id = 0; goes_on && id < host->dim_count; id++)
+        bool can_extend =
+            !guards_first_failed(&general->guards, moved_example(m, general, equal, 2));
+        for (int id = 0; can_extend && id < general->dim_count; id++)
             reaches_down[id] = reaches_down[id] || equal[id];
-        for (int size = 1; goes_on && size >= 0; size--)
-            goes_on = find_neighbour(m, host, equal, size, &other) && absorb(m, host, &other);
+        for (int size = 1; can_extend && size >= 0; size--)
+            can_extend =
+                find_neighbour(m, general, equal, size, &other) && absorb(m, general, &other);
     }
-    if (guards_first_failed(&host->guards, moved_example(m, host, reaches_down, 1)) &&
-        find_neighbour(m, host, reaches_down, 1, &other))
-        (void)absorb(m, host, &other);
+    if (guards_first_failed(&general->guards, moved_example(m, general, reaches_down, 1)) &&
+        find_neighbour(m, general, reaches_down, 1, &other))
+        (void)absorb(m, general, &other);
 }
 
-/* Whether any zone grew. */
+/* Merges a survey's paths, and adds the zones that grew to `merged`. Returns whether any did. */
 static bool merge_survey(merging *m, const path_vec *paths, bool with_neighbours)
 {
-    zone_vec hosts = merge_paths(m, paths);
-    if (with_neighbours && hosts.count == 1)
-        merge_neighbours(m, &hosts.items[0]);
+    zone_vec zones = merge_paths(m, paths);
+    if (with_neighbours && zones.count == 1)
+        merge_neighbours(m, &zones.items[0]);
     int before = m->merged.count;
-    for (int i = 0; i < hosts.count; i++) {
-        if (hosts.items[i].has_grown)
-            VEC_PUSH(scratch(), &m->merged, hosts.items[i]);
+    for (int i = 0; i < zones.count; i++) {
+        if (zones.items[i].has_grown)
+            VEC_PUSH(scratch(), &m->merged, zones.items[i]);
     }
     return m->merged.count > before;
 }
@@ -312,30 +318,30 @@ static bool wants_neighbours(const survey *surveyed)
            surveyed->paths.items[0]->graph->nodes.count <= MAX_NODES_FOR_NEIGHBOURS;
 }
 
-void survey_run_merging(survey *subject)
+void survey_run_merging(survey *surveyed)
 {
-    tracing *job = subject->context;
+    tracing *job = surveyed->context;
     if (!job->model.have_same_effects) {
-        survey_run(subject);
+        survey_run(surveyed);
         return;
     }
     merging *m = ARENA_NEW(scratch(), merging);
-    *m = (merging){.job = job, .dims = subject->space};
+    *m = (merging){.job = job, .dims = surveyed->space};
     const int64_t *example = space_example(m->dims);
     int dim_count = m->dims->dims.count;
-    survey surveyed;
+    survey attempt;
     for (int surveys = 1;; surveys++) {
-        surveyed = *subject;
-        surveyed.trace = trace_merged;
-        surveyed.context = m;
+        attempt = *surveyed;
+        attempt.trace = trace_merged;
+        attempt.context = m;
         space_set_example(m->dims, example, dim_count);
-        survey_run(&surveyed);
+        survey_run(&attempt);
         if (surveys == MAX_SURVEYS ||
-            !merge_survey(m, &surveyed.paths, surveys == 1 && wants_neighbours(&surveyed)))
+            !merge_survey(m, &attempt.paths, surveys == 1 && wants_neighbours(&attempt)))
             break;
     }
     space_set_example(m->dims, example, dim_count);
-    surveyed.trace = subject->trace;
-    surveyed.context = job;
-    *subject = surveyed;
+    attempt.trace = surveyed->trace;
+    attempt.context = job;
+    *surveyed = attempt;
 }

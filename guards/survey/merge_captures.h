@@ -9,6 +9,6 @@
 #include "guards/survey/survey.h"
 
 /* As survey_run, for a survey whose tracer is tracing_run. */
-void survey_run_merging(survey *subject);
+void survey_run_merging(survey *surveyed);
 
 #endif

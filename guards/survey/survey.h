@@ -18,9 +18,9 @@ typedef struct path {
     bool reads_strides;       /* The model's behaviour depends on an input's strides. */
     void *program;            /* What a foreign tracer captured or interpreted. */
     struct traced *traced;    /* Private to the tracer. */
-    struct path_risks *risks; /* This and `limits` are set by survey_assess. */
+    struct path_risks *risks; /* This and `limits` are set by survey_assess_risks. */
     const struct path_limits *limits;
-    VEC(int64_t) example; /* By symbol id. */
+    VEC(int64_t) example; /* The sizes that it was traced at, by symbol id. */
 } path;
 
 typedef VEC(path *) path_vec;
@@ -39,7 +39,7 @@ typedef struct hazard {
 typedef enum survey_end {
     SURVEY_COMPLETE,
     SURVEY_TOO_MANY_PATHS,
-    SURVEY_UNDECIDED,
+    SURVEY_UNDECIDED, /* The solver gave up, or the model refused too many sizes. */
 } survey_end;
 
 typedef struct survey {
@@ -60,12 +60,12 @@ typedef struct survey {
 
 /* Fills in the fields from `paths` on. Raises an error if the call's sizes fail a requirement on
  * non-strict dims, or if the model accepts no size at all. Results are in the scratch arena. */
-void survey_run(survey *subject);
+void survey_run(survey *surveyed);
 
 /* The error for a refused path, with the sizes in its message. */
-dg_error survey_refusal(const survey *subject, const path *refused);
+dg_error survey_refusal(const survey *surveyed, const path *refused);
 
 /* Whether the other side of this guard must be traced too. */
-bool survey_follows(const survey *subject, const guard *predicate);
+bool survey_follows(const survey *surveyed, const guard *predicate);
 
 #endif

@@ -2,28 +2,28 @@
 
 #include "base/error.h"
 
+/* With `skips_long_lists`, a longer set of sizes is assumed only as a range and a step. */
 #define MAX_CHEAP_LIST_LENGTH 32
 
-sym trace_env_symbol(sym_env *env, const dim *subject)
+sym trace_env_symbol(sym_env *env, const dim *wanted)
 {
-    const sym_symbol *known = sym_find_symbol(env, subject->name);
+    const sym_symbol *known = sym_find_symbol(env, wanted->name);
     if (known)
         return known->self;
-    sym result =
-        sym_new_backed(env, subject->name, sym_range_of(subject->symbol), subject->example);
-    if (subject->mode == DIM_STRICT || subject->mode == DIM_STATIC)
+    sym result = sym_new_backed(env, wanted->name, sym_range_of(wanted->symbol), wanted->example);
+    if (wanted->mode == DIM_STRICT || wanted->mode == DIM_STATIC)
         sym_mark_strict(result);
     return result;
 }
 
-static sym same_named(const sym_symbol *symbol, void *env)
+static sym symbol_by_name(const sym_symbol *symbol, void *env)
 {
     return sym_find_symbol(env, symbol->name)->self;
 }
 
 sym trace_env_import(sym_env *env, sym condition)
 {
-    return sym_map(condition, same_named, env);
+    return sym_map(condition, symbol_by_name, env);
 }
 
 static void assume_all(sym_env *env, const guard_vec *facts)
@@ -38,7 +38,8 @@ static void assume_declarations(sym_env *env, const space *dims, bool skips_long
     for (int i = 0; i < dims->declarations.dims.count; i++) {
         const declaration *set = &dims->declarations.dims.items[i];
         const sym_symbol *symbol = sym_find_symbol(env, set->name);
-        /* 8, 16 and 32 are multiples of 8, which kernels can use. */
+        /* Assume a set's range and step too: kernels can exploit that 8, 16 and 32 are all
+         * multiples of 8. */
         if (symbol && set->kind == DECLARED_SET) {
             declaration steps = declaration_of_range(set->min, set->max, declaration_step(set));
             sym_assume(declaration_condition(&steps, symbol->self));

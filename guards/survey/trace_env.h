@@ -9,7 +9,7 @@
 sym_env *trace_env_new(arena *owner, const trace_task *task);
 
 /* The dim's symbol in the environment, added if it is new. */
-sym trace_env_symbol(sym_env *env, const dim *subject);
+sym trace_env_symbol(sym_env *env, const dim *wanted);
 
 /* Translates a condition from the space to the environment. */
 sym trace_env_import(sym_env *env, sym condition);

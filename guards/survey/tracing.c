@@ -9,7 +9,7 @@
  * remove. */
 #define MAX_PATHS_WITH_LISTS 32
 
-path *tracing_interpret(tracing *job, bool bare, const given_capture *capture)
+path *tracing_interpret(tracing *job, bool bare, const reused_capture *capture)
 {
     double start = clock_seconds();
     trace_task task = job->task;
@@ -17,11 +17,11 @@ path *tracing_interpret(tracing *job, bool bare, const given_capture *capture)
     task.is_bare = bare;
     task.skips_long_lists = job->complete_count > MAX_PATHS_WITH_LISTS;
     progress_note(PROGRESS_TRACING);
-    path *found = job->model.trace(&task, job->model.context);
+    path *traced = job->model.trace(&task, job->model.context);
     progress_note(PROGRESS_PROVING);
-    job->complete_count += !bare && !found->error;
+    job->complete_count += !bare && !traced->error;
     job->seconds += clock_seconds() - start;
-    return found;
+    return traced;
 }
 
 path *tracing_run(bool bare, void *context)

@@ -7,20 +7,20 @@
 #include "guards/survey/survey.h"
 
 /* A program that a foreign tracer has captured, and the guards to record when it is interpreted. */
-typedef struct given_capture {
+typedef struct reused_capture {
     void *program;
     guard_vec guards;
     /* By dim, or empty: a number that the dim is known to be a multiple of. Its size is then
-     * written `unit * (dim // unit)`, so that padding to that multiple folds away. */
-    int_vec units;
-} given_capture;
+     * written `divisor * (dim // divisor)`, so that padding to that multiple folds away. */
+    int_vec divisors;
+} reused_capture;
 
 /* One trace to make, at the examples of the signature's dims. */
 typedef struct trace_task {
     signature *inputs;
     const leaf_vec *leaves;          /* Where elements of integer inputs come from. May be NULL. */
     const struct overlaps *overlaps; /* What `find_overlaps` gave, or NULL. */
-    const given_capture *capture;    /* To run in place of the model, or NULL. */
+    const reused_capture *capture;   /* To run in place of the model, or NULL. */
     bool is_bare;                    /* As for a path_tracer. */
     bool skips_long_lists;           /* For a long list of sizes, assume only its range and step. */
 } trace_task;
@@ -44,8 +44,8 @@ typedef struct tracer {
 /* The traces of one survey. */
 typedef struct tracing {
     tracer model;
-    trace_task task; /* The first three fields, which all the traces share. */
-    double seconds;
+    trace_task task;    /* All the traces share its `inputs`, `leaves` and `overlaps`. */
+    double seconds;     /* The time spent tracing so far. */
     int complete_count; /* How many traces so far were complete. */
 } tracing;
 
@@ -53,7 +53,7 @@ typedef struct tracing {
 path *tracing_run(bool bare, void *context);
 
 /* As tracing_run, but interprets a capture. */
-path *tracing_interpret(tracing *job, bool bare, const given_capture *capture);
+path *tracing_interpret(tracing *job, bool bare, const reused_capture *capture);
 
 /* Whether an error must propagate out of a speculative trace. Any other error just means that the
  * attempt failed. */

@@ -29,31 +29,31 @@ static sym pruned(sym known, sym condition)
     collect_operands(condition, atom->kind, &operands);
     /* Prune from the end: the earliest operands are the likeliest to come from the model itself. */
     for (int i = operands.count - 1; i >= 0; i--) {
-        sym own = operands.items[i];
+        sym operand = operands.items[i];
         operands.items[i] = sym_const(is_and);
         sym others = join(operands.items, operands.count);
-        operands.items[i] = pruned(sym_and(known, is_and ? others : sym_not(others)), own);
+        operands.items[i] = pruned(sym_and(known, is_and ? others : sym_not(others)), operand);
     }
     return join(operands.items, operands.count);
 }
 
-guard_vec guards_of_union(const space *dims, const guard_vec *host, const guard_vec *guest)
+guard_vec guards_of_union(const space *dims, const guard_vec *first, const guard_vec *second)
 {
     sym domain = space_domain(dims);
-    sym in_guest = sym_and(domain, guards_all(guest));
+    sym in_second = sym_and(domain, guards_all(second));
     guard_vec kept = {0};
-    guard rest = {0};
-    for (int i = 0; i < host->count; i++) {
-        if (sym_entails(in_guest, host->items[i].condition))
-            VEC_PUSH(scratch(), &kept, host->items[i]);
+    guard extra = {0};
+    for (int i = 0; i < first->count; i++) {
+        if (sym_entails(in_second, first->items[i].condition))
+            VEC_PUSH(scratch(), &kept, first->items[i]);
         else
-            rest = host->items[i];
+            extra = first->items[i];
     }
     sym known = sym_and(domain, guards_all(&kept));
-    sym either = sym_or(guards_all(host), guards_all(guest));
+    sym either = sym_or(guards_all(first), guards_all(second));
     if (!sym_entails(known, either)) {
-        rest.condition = pruned(known, either);
-        VEC_PUSH(scratch(), &kept, rest);
+        extra.condition = pruned(known, either);
+        VEC_PUSH(scratch(), &kept, extra);
     }
     return kept;
 }

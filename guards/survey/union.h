@@ -4,8 +4,8 @@
 
 #include "guards/space/space.h"
 
-/* The host's guards that hold in both sets, plus one more if it takes that to describe the union
- * exactly within the declarations. In the scratch arena. */
-guard_vec guards_of_union(const space *dims, const guard_vec *host, const guard_vec *guest);
+/* The guards of `first` that hold in both sets, plus one more if it takes that to describe the
+ * union exactly within the declarations. In the scratch arena. */
+guard_vec guards_of_union(const space *dims, const guard_vec *first, const guard_vec *second);
 
 #endif

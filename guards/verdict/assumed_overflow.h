@@ -8,6 +8,6 @@
 
 /* Raises DG_ERROR_OVERFLOW unless the absence of overflow is proven. An assumption on an unbounded
  * dim is left to run time. */
-void space_expect_assumptions_fit(const space *subject);
+void space_expect_assumptions_fit(const space *dims);
 
 #endif

@@ -8,6 +8,6 @@
 #include "guards/verdict/verdict.h"
 
 /* `outputs` are as the file describes them. The error's kind is DG_OK if no axis is baked. */
-verdict verdict_on_outputs(const survey *subject, const dg_tensor_info *const *outputs, int count);
+verdict verdict_on_outputs(const survey *surveyed, const dg_tensor_info *const *outputs, int count);
 
 #endif

@@ -34,13 +34,13 @@ static int by_last_dim(const void *left, const void *right)
 }
 
 /* The hazard that the first declared sizes fail, or -1. */
-static int failed_at_least_sizes(const survey *subject, sym domain)
+static int hazard_at_first_sizes(const survey *surveyed, sym domain)
 {
     int64_t *min = NULL;
-    if (subject->hazards.count < 2 || space_first(subject->space, domain, &min) != SYM_POSSIBLE)
+    if (surveyed->hazards.count < 2 || space_first(surveyed->space, domain, &min) != SYM_POSSIBLE)
         return -1;
-    for (int i = 0; i < subject->hazards.count; i++) {
-        const hazard *each = &subject->hazards.items[i];
+    for (int i = 0; i < surveyed->hazards.count; i++) {
+        const hazard *each = &surveyed->hazards.items[i];
         if (!condition_holds(each->requirement.condition, min) &&
             condition_holds(each->reached, min))
             return i;
@@ -48,27 +48,27 @@ static int failed_at_least_sizes(const survey *subject, sym domain)
     return -1;
 }
 
-static const candidate *in_order_of_trial(const survey *subject, sym domain)
+static const candidate *in_search_order(const survey *surveyed, sym domain)
 {
-    candidate *all = ARENA_ARRAY(scratch(), candidate, subject->hazards.count);
-    for (int i = 0; i < subject->hazards.count; i++) {
-        const hazard *each = &subject->hazards.items[i];
-        all[i] = (candidate){each, last_strict_dim(subject->space, each->requirement.condition)};
+    candidate *all = ARENA_ARRAY(scratch(), candidate, surveyed->hazards.count);
+    for (int i = 0; i < surveyed->hazards.count; i++) {
+        const hazard *each = &surveyed->hazards.items[i];
+        all[i] = (candidate){each, last_strict_dim(surveyed->space, each->requirement.condition)};
     }
-    /* Nothing comes before such a failure, so it spares every other search. */
-    int earliest = failed_at_least_sizes(subject, domain);
+    /* No size comes before such a failure, so testing it first spares the other searches. */
+    int earliest = hazard_at_first_sizes(surveyed, domain);
     if (earliest >= 0)
-        all[earliest].last_dim = subject->space->dims.count;
-    if (subject->hazards.count > 1)
-        qsort(all, (size_t)subject->hazards.count, sizeof *all, by_last_dim);
+        all[earliest].last_dim = surveyed->space->dims.count;
+    if (surveyed->hazards.count > 1)
+        qsort(all, (size_t)surveyed->hazards.count, sizeof *all, by_last_dim);
     return all;
 }
 
 /* The sizes that may come before a point. */
 typedef struct earlier_sizes {
-    sym condition; /* It covers at least those of the domain. */
+    sym condition; /* Holds for at least all such sizes in the domain. */
     const int64_t *point;
-    int pinned_count; /* At all of them, the strict dims among this many have the point's sizes. */
+    int fixed_count; /* Strict dims with a lower id equal the point's at all such sizes. */
     const space *dims;
 } earlier_sizes;
 
@@ -76,7 +76,7 @@ static earlier_sizes sizes_before(const space *dims, sym domain, const int64_t *
 {
     int64_t *min = NULL;
     bool is_leading = space_first(dims, domain, &min) == SYM_POSSIBLE;
-    earlier_sizes found = {.point = point, .dims = dims};
+    earlier_sizes result = {.point = point, .dims = dims};
     sym_vec all = {0};
     sym_vec lower = {0};
     VEC_PUSH(scratch(), &all, domain);
@@ -88,40 +88,41 @@ static earlier_sizes sizes_before(const space *dims, sym domain, const int64_t *
             VEC_PUSH(scratch(), &all, sym_le(size, sym_const(point[id])));
         is_leading = is_leading && point[id] == min[id];
         if (is_leading)
-            found.pinned_count = id + 1;
+            result.fixed_count = id + 1;
         else
             VEC_PUSH(scratch(), &lower, sym_lt(size, sym_const(point[id])));
     }
-    found.condition = sym_and(sym_all(all.items, all.count), sym_any(lower.items, lower.count));
-    return found;
+    result.condition = sym_and(sym_all(all.items, all.count), sym_any(lower.items, lower.count));
+    return result;
 }
 
-static sym pinned_size(const sym_symbol *symbol, void *context)
+static sym substitute_fixed_dim(const sym_symbol *symbol, void *context)
 {
     const earlier_sizes *earlier = context;
-    bool is_pinned = symbol->id < earlier->pinned_count &&
-                     earlier->dims->dims.items[symbol->id].mode == DIM_STRICT;
-    return is_pinned ? sym_const(earlier->point[symbol->id]) : symbol->self;
+    bool is_fixed = symbol->id < earlier->fixed_count &&
+                    earlier->dims->dims.items[symbol->id].mode == DIM_STRICT;
+    return is_fixed ? sym_const(earlier->point[symbol->id]) : symbol->self;
 }
 
-hazard_outcome hazards_first_failure(const survey *subject)
+hazard_outcome hazards_first_failure(const survey *surveyed)
 {
-    const space *dims = subject->space;
+    const space *dims = surveyed->space;
     sym domain = space_domain(dims);
-    const candidate *order = in_order_of_trial(subject, domain);
+    const candidate *order = in_search_order(surveyed, domain);
     const hazard *failed = NULL;
     const hazard *undecided = NULL;
     int64_t *first = NULL;
     earlier_sizes earlier = {.condition = domain};
-    /* With the pinned dims put in, a link of a chain no longer mentions all the earlier links. */
-    sym_rewriter pinned = {0};
+    /* Substitutes the dims that `earlier` fixes. A requirement in a chain of broadcasts then no
+     * longer mentions all the sizes before it. */
+    sym_rewriter with_fixed_dims = {0};
     map seen = {0}; /* Paths share the hazards that come before they diverge. */
-    for (int i = 0; i < subject->hazards.count; i++) {
+    for (int i = 0; i < surveyed->hazards.count; i++) {
         const hazard *each = order[i].hazard;
         sym required = each->requirement.condition;
         if (!map_add(scratch(), &seen, (sym[]){each->reached, required}, 2 * sizeof(sym)) ||
             (failed && (failed < each || condition_holds(required, first)) &&
-             sym_entails(earlier.condition, sym_rewrite(&pinned, required))))
+             sym_entails(earlier.condition, sym_rewrite(&with_fixed_dims, required))))
             continue;
         int64_t *point = NULL;
         sym fails = sym_and(each->reached, sym_not(required));
@@ -135,7 +136,7 @@ hazard_outcome hazards_first_failure(const survey *subject)
         failed = each;
         first = point;
         earlier = sizes_before(dims, domain, first);
-        pinned = (sym_rewriter){scratch(), pinned_size, .context = &earlier};
+        with_fixed_dims = (sym_rewriter){scratch(), substitute_fixed_dim, .context = &earlier};
     }
     return (hazard_outcome){failed ? &failed->requirement : NULL, first,
                             undecided ? &undecided->requirement : NULL};

@@ -11,6 +11,6 @@ typedef struct hazard_outcome {
 } hazard_outcome;
 
 /* In the scratch arena. */
-hazard_outcome hazards_first_failure(const survey *subject);
+hazard_outcome hazards_first_failure(const survey *surveyed);
 
 #endif

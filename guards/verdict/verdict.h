@@ -11,16 +11,16 @@ typedef struct verdict {
     int64_t constant_size; /* The size that it became. */
 } verdict;
 
-/* Whether the declarations may be compiled. If survey_assess has run, the limits from data count
- * too. */
-verdict verdict_of(const survey *subject);
+/* Whether the declarations may be compiled. If survey_assess_risks has run, the limits from data
+ * count too. */
+verdict verdict_of(const survey *surveyed);
 
-/* After survey_assess: the verdict `unproven` if a check that depends on strict dims is
+/* After survey_assess_risks: the verdict `unproven` if a check that depends on strict dims is
  * undecided. */
-verdict verdict_on_undecided(const survey *subject);
+verdict verdict_on_undecided(const survey *surveyed);
 
 /* The predicate that fixes the dim to a single size on the path, or NULL if the dim can vary. */
-const guard *predicate_that_fixes(const space *dims, const path *taken, const dim *subject);
+const guard *predicate_that_fixes(const space *dims, const path *taken, const dim *tested);
 
 /* The violation of a call whose sizes fail this declaration. */
 dg_error out_of_bounds_error(const space *dims, const guard *failed, const int64_t *point);
