@@ -103,7 +103,7 @@ dg_status dg_function_seed(dg_function *function, uint64_t seed)
     CATCH(frame)
         return error_status();
     function_lock(function);
-    /* An artifact's programs were loaded, so they do not use the codegen session's generator. */
+    /* An artifact's programs were loaded, so they do not use the codegen context's generator. */
     rt_generator_seed(function->model->saved
                           ? rt_program_generator(function->selector->routes.items[0].program)
                           : codegen_context_generator(function->codegen),

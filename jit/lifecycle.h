@@ -6,7 +6,8 @@
 
 #include "base/arena.h"
 
-/* As dg_compile, for the library's own use: the arena frees it, and its calls are not recorded. */
+/* As dg_compile, for the library's own use: `parent` frees it, and DIMGUARD_RECORD does not record
+ * its calls. */
 dg_function *function_open(arena *parent, dg_model *model, const dg_options *options);
 
 #endif

@@ -107,19 +107,20 @@ dg_status dg_model_load_with(const char *file, const dg_load_options *options, d
     EXPECT_NOT_NULL(out);
     *out = NULL;
     EXPECT_NOT_NULL(file);
-    dg_load_options given;
-    options_read(&given, sizeof given, options, "dg_load_options");
+    dg_load_options load_options;
+    options_read(&load_options, sizeof load_options, options, "dg_load_options");
     const char *extension = strrchr(file, '.');
     if (extension && strcmp(extension, ".pt2") == 0 && file_starts_with(file, "PK"))
         raise_error(DG_ERROR_UNSUPPORTED,
                     "%s is an export of PyTorch's, which only the Python package reads: use "
                     "dimguard.load, or python -m dimguard",
                     file);
-    bool is_artifact = !given.onnx_only && file_starts_with(file, ARCHIVE_SIGNATURE);
-    if (is_artifact && given.row_scales)
+    bool is_artifact = !load_options.onnx_only && file_starts_with(file, ARCHIVE_SIGNATURE);
+    if (is_artifact && load_options.row_scales)
         raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the scales that it was compiled with; to "
                                        "change them, compile the model");
-    *out = is_artifact ? load_artifact(file, given.share_weights) : onnx_load(file, &given);
+    *out = is_artifact ? load_artifact(file, load_options.share_weights)
+                       : onnx_load(file, &load_options);
     return DG_OK;
 }
 
@@ -128,11 +129,11 @@ dg_status dg_model_load(const char *file, dg_model **out)
     return dg_model_load_with(file, NULL, out);
 }
 
-static void expect_no_compiling(const dg_function *function)
+static void expect_no_compile_options(const dg_function *function)
 {
-    const declarations *given = &function->contract.declarations;
+    const declarations *declared = &function->contract.declarations;
     const dg_options *options = &function->options;
-    if (given->dims.count || given->assumptions.count || given->cover || options->target ||
+    if (declared->dims.count || declared->assumptions.count || declared->cover || options->target ||
         options->allow_tf32 || options->padding || options->out_of_range != DG_OUT_OF_RANGE_ERROR ||
         options->policy != DG_POLICY_DYNAMIC)
         raise_error(DG_ERROR_ARGUMENT, "an artifact keeps the declarations, policy and target that "
@@ -144,7 +145,7 @@ static void expect_no_compiling(const dg_function *function)
 
 void artifact_restore(dg_function *function)
 {
-    expect_no_compiling(function);
+    expect_no_compile_options(function);
     function->options.no_recompile = true;
     arena *owner = &function->compiled;
     archive *io = archive_continue(owner, function->model->saved);

@@ -129,8 +129,8 @@ void serialize_variant(archive *io, arena *owner, variant *subject, const rt_rou
         subject->program = route->program;
         subject->write_count = route->write_count;
         subject->writes = route->writes;
-        subject->proven.signature->keeps_layouts =
-            true; /* The saved specs are already LAYOUT_COPIED wherever a copy is allowed. */
+        /* The saved specs are already LAYOUT_COPIED wherever a copy is allowed. */
+        subject->proven.signature->keeps_layouts = true;
         variant_describe_checks(subject);
     }
 }

@@ -120,6 +120,8 @@ grad_node *effects_before_run(const rt_route *route, dg_tensor *const *inputs)
     return backward_pass_record(effects->backward_pass, list_external(route, inputs));
 }
 
+/* Adds each written storage's count of writes to its version, once even if several operands share
+ * it. */
 static void bump_versions(const rt_route *route, dg_tensor *const *inputs)
 {
     for (int i = 0; i < route->write_count; i++) {
@@ -185,8 +187,8 @@ static dg_tensor *new_view(const output_builder *f, int index, const output_effe
         history_note_view(view, base);
     if (effects->guards_autograd && (effect->has_base || effect->state & HISTORY_REQUIRES_GRAD))
         view->history.creation = history_creation(effect->state);
-    /* Restrict writes to this view, since no external tensor has the history that a write would
-     * have to rewrite. */
+    /* Treat it as a view made under no_grad, which restricts writes through it. No external tensor
+     * has the history that such a write would have to rewrite. */
     if (effect->has_node && !(is_external && effect->has_base))
         view->history.creation = DG_CREATION_NO_GRAD_MODE;
     return view;

@@ -13,7 +13,8 @@ static inline bool tensor_always_bypasses_autograd(const dg_tensor *tensor)
            !tensor->history.requires_grad;
 }
 
-/* The same for all the inputs, in the current modes. Any may be missing or poison. */
+/* Whether autograd has nothing to record or refuse for any input, in the current modes. An input
+ * may be NULL or poison. */
 bool inputs_bypass_autograd(dg_tensor *const *inputs, int count);
 
 /* Whether the modes and the tensors' autograd states are those that the route was traced for. */

@@ -121,7 +121,7 @@ static const rt_route *find_route(rt_frame *frame, const rt_variant_selector *se
 static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 {
     RT_FRAME(frame, function->frame_pool);
-    CATCH(failure)
+    CATCH(handler)
         raise_again();
     function_lock(function);
     stale_drop_if_any(function);
@@ -137,7 +137,7 @@ static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 }
 
 /* Compiles until a route accepts the call. It repeats only if dg_refresh intervenes. */
-static const rt_route *route_for_call(read_section *use, rt_frame *frame, dg_function *function,
+static const rt_route *route_for_call(read_section *section, rt_frame *frame, dg_function *function,
                                       dg_tensor *const *inputs, dg_call_info *call)
 {
     static dg_tensor *const no_inputs[1];
@@ -146,13 +146,13 @@ static const rt_route *route_for_call(read_section *use, rt_frame *frame, dg_fun
         record_call(function, inputs);
     stale_drop_if_any(function);
     for (;;) {
-        const rt_route *route = find_route(frame, read_section_open(use, function), inputs,
+        const rt_route *route = find_route(frame, read_section_open(section, function), inputs,
                                            function->model->info.input_count);
         if (route) {
             call->variant = route->variant;
             return route;
         }
-        read_section_close(use);
+        read_section_close(section);
         *call = handle_miss(function, inputs);
     }
 }
@@ -172,13 +172,13 @@ static rt_settings settings_of(const dg_function *function, const rt_session_cal
                          session};
 }
 
-static void note_served(read_section *use, const rt_frame *frame, const rt_route *route,
+static void note_served(read_section *section, const rt_frame *frame, const rt_route *route,
                         dg_call_info call)
 {
-    if (use->function->hot)
-        hot_sizes_note(use->function->hot, route, frame);
+    if (section->function->hot)
+        hot_sizes_note(section->function->hot, route, frame);
     last_call = call;
-    use->served = true;
+    section->served = true;
 }
 
 /* The gradient of a call is a call of the variant's backward function. */
@@ -202,9 +202,9 @@ static grad_node *begin_effects(const rt_route *route, dg_tensor *const *inputs)
 
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
-    READ_SECTION(use);
+    READ_SECTION(section);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
-    CATCH(failure)
+    CATCH(handler)
         return model_fail(function ? function->model : NULL, outputs);
     EXPECT_NOT_NULL(function);
     model_expect_arrays(function->model, inputs, outputs);
@@ -215,12 +215,12 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
         return DG_OK;
     }
     dg_call_info call = {0};
-    const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
+    const rt_route *route = route_for_call(&section, &frame, function, inputs, &call);
     rt_settings settings = settings_of(function, NULL);
     grad_node *node = begin_effects(route, inputs);
     rt_frame_run(&frame, route, &settings);
     effects_after_run(&frame, route, inputs, node, outputs);
-    note_served(&use, &frame, route, call);
+    note_served(&section, &frame, route, call);
     return DG_OK;
 }
 
@@ -236,20 +236,20 @@ static void expect_call_arrays(const dg_function *function, const void *inputs, 
 static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_buffer *outputs,
                            const rt_session_call *session)
 {
-    READ_SECTION(use);
+    READ_SECTION(section);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
-    CATCH(failure)
+    CATCH(handler)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a trace has no data to write to buffers; use dg_call");
     dg_call_info call = {0};
-    const rt_route *route = route_for_call(&use, &frame, function, inputs, &call);
+    const rt_route *route = route_for_call(&section, &frame, function, inputs, &call);
     rt_settings settings = settings_of(function, session);
     grad_node *node = begin_effects(route, inputs);
     rt_frame_run_into(&frame, route, &settings, outputs);
     effects_after_run(&frame, route, inputs, node, NULL);
-    note_served(&use, &frame, route, call);
+    note_served(&section, &frame, route, call);
     return DG_OK;
 }
 
@@ -259,12 +259,12 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
 }
 
 /* The route for the buffers, if there is one whose guards need no more than a buffer describes. */
-static const rt_route *route_for_buffers(read_section *use, rt_frame *frame, dg_function *function,
-                                         const dg_buffer *inputs)
+static const rt_route *route_for_buffers(read_section *section, rt_frame *frame,
+                                         dg_function *function, const dg_buffer *inputs)
 {
     int count = function->model->info.input_count;
     stale_drop_if_any(function);
-    const rt_variant_selector *selector = read_section_open(use, function);
+    const rt_variant_selector *selector = read_section_open(section, function);
     if (!selector || !selector->fast_path_extras || selector->slots.count != count ||
         function->record_file >= 0 || trace_graph())
         return NULL;
@@ -279,7 +279,7 @@ static const rt_route *route_for_buffers(read_section *use, rt_frame *frame, dg_
 /* Which inputs are scalar numbers, which a dg_buffer cannot say. In a foreign tracer's model that
  * is the same for all variants, so it is read from the first route. For any other model, none is.
  * Needs an open read section. */
-static const bool *list_numbers(const dg_function *function)
+static const bool *find_number_inputs(const dg_function *function)
 {
     int count = function->model->info.input_count;
     bool *are_numbers = ARENA_ARRAY(scratch(), bool, count);
@@ -292,9 +292,9 @@ static const bool *list_numbers(const dg_function *function)
     return are_numbers;
 }
 
-static dg_status call_with_wrapped(dg_function *function, const dg_buffer *inputs,
-                                   const bool *are_numbers, dg_buffer *outputs,
-                                   const rt_session_call *session)
+static dg_status call_with_wrapped_buffers(dg_function *function, const dg_buffer *inputs,
+                                           const bool *are_numbers, dg_buffer *outputs,
+                                           const rt_session_call *session)
 {
     int count = function->model->info.input_count;
     dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, count);
@@ -315,20 +315,20 @@ static dg_status call_with_wrapped(dg_function *function, const dg_buffer *input
 dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, dg_buffer *outputs,
                                 const rt_session_call *session)
 {
-    READ_SECTION(use);
+    READ_SECTION(section);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
-    CATCH(failure)
+    CATCH(handler)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
-    const rt_route *route = route_for_buffers(&use, &frame, function, inputs);
+    const rt_route *route = route_for_buffers(&section, &frame, function, inputs);
     if (!route) {
-        const bool *are_numbers = list_numbers(function);
-        read_section_close(&use);
-        return call_with_wrapped(function, inputs, are_numbers, outputs, session);
+        const bool *are_numbers = find_number_inputs(function);
+        read_section_close(&section);
+        return call_with_wrapped_buffers(function, inputs, are_numbers, outputs, session);
     }
     rt_settings settings = settings_of(function, session);
     rt_frame_run_into(&frame, route, &settings, outputs);
-    note_served(&use, &frame, route, (dg_call_info){.variant = route->variant});
+    note_served(&section, &frame, route, (dg_call_info){.variant = route->variant});
     return DG_OK;
 }
 
@@ -350,9 +350,9 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 
 dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats, int *chosen)
 {
-    READ_SECTION(use);
+    READ_SECTION(section);
     RT_FRAME(frame, function ? function->frame_pool : NULL);
-    CATCH(failure)
+    CATCH(handler)
         return error_status();
     EXPECT_NOT_NULL(function);
     EXPECT_NOT_NULL(chosen);
@@ -360,11 +360,11 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
     if (count > 0)
         EXPECT_NOT_NULL(inputs);
     stale_drop_if_any(function);
-    const rt_variant_selector *selector = read_section_open(&use, function);
-    const rt_route *found = NULL;
+    const rt_variant_selector *selector = read_section_open(&section, function);
+    const rt_route *route = NULL;
     do
-        found = find_route(&frame, selector, inputs, count);
+        route = find_route(&frame, selector, inputs, count);
     while (--repeats > 0);
-    *chosen = found ? found->variant : -1;
+    *chosen = route ? route->variant : -1;
     return DG_OK;
 }

@@ -13,19 +13,19 @@
 #include "ir/calls.h"
 #include "runtime/device.h"
 
-/* Inputs from this index on share the last bit of a mask. */
+/* Inputs from this index on share the last bit of the mask of changed inputs. */
 #define LAST_BIT 62
 
 /* The backward function's arguments are copies of the call's flattened inputs, copies of each
- * captured storage that the call wrote, the seeds, and a mask of the inputs that have changed
- * since. It returns a gradient for each of `sources`. A bool number stands for an absent seed or
- * gradient. */
+ * captured storage that the call wrote, the seeds (the gradients of the results), and a bit mask of
+ * the inputs that have changed since the call. It returns a gradient for each of `sources`. A bool
+ * number stands for an absent seed or gradient. */
 typedef struct backward_pass {
     arena *owner;
     dg_model *forward;
     dg_function *function;
     modes mode;
-    const dg_op *unrepeatable; /* A nondeterministic op in the model, or NULL. */
+    const dg_op *nondeterministic_op; /* A nondeterministic op in the model, or NULL. */
     int spec_count;
     input_spec *specs;
     int external_count;
@@ -38,7 +38,7 @@ typedef struct backward_pass {
 
 /* What one forward call saved for its backward pass. */
 typedef struct recorded_call {
-    const backward_pass *of;
+    const backward_pass *pass;
     saved_tensor *copies;         /* The backward function's arguments before the seeds. */
     saved_tensor *inputs;         /* By flattened input. Only their version counters are used. */
     saved_tensor *saved_captured; /* The captured tensors that the call only read. */
@@ -59,7 +59,7 @@ static int64_t bit_of(int spec)
     return (int64_t)1 << (spec < LAST_BIT ? spec : LAST_BIT);
 }
 
-static dg_tensor *valid(dg_tensor *tensor)
+static dg_tensor *expect_valid(dg_tensor *tensor)
 {
     tensor_expect_valid(tensor);
     return tensor;
@@ -70,13 +70,13 @@ static dg_tensor *strided_copy_of(dg_tensor *tensor)
 {
     tensor_layout layout = tensor->layout;
     layout.offset = sym_const(0);
-    dg_tensor *twin = tensor->value ? tensor_new_fake(fake_value(tensor), &layout)
+    dg_tensor *copy = tensor->value ? tensor_new_fake(fake_value(tensor), &layout)
                                     : tensor_new_real(tensor->dtype, &tensor->shape, &layout);
     if (!tensor->value)
-        rt_device_copy(&twin->plain, &tensor->plain);
-    twin->storage->length = tensor_extent(&tensor->shape, &layout);
-    twin->is_number = tensor->is_number;
-    return twin;
+        rt_device_copy(&copy->plain, &tensor->plain);
+    copy->storage->length = tensor_extent(&tensor->shape, &layout);
+    copy->is_number = tensor->is_number;
+    return copy;
 }
 
 /* The external tensors as the forward call saw them. The rerun's writes to them are discarded. */
@@ -86,7 +86,7 @@ static dg_tensor **restore_external(const backward_pass *self, dg_tensor *const 
     for (int i = 0; i < self->captured_and_written.count; i++) {
         dg_tensor *real = self->captured_and_written.items[i];
         dg_tensor *earlier = dg_reshape(arguments[self->spec_count + i], sizes_of(real));
-        capture_storage_as(trace_active(), real, strided_copy_of(valid(earlier)));
+        capture_storage_as(trace_active(), real, strided_copy_of(expect_valid(earlier)));
     }
     for (int i = 0; i < self->external_count; i++) {
         external[i] = i < self->spec_count ? strided_copy_of(arguments[i])
@@ -96,12 +96,12 @@ static dg_tensor **restore_external(const backward_pass *self, dg_tensor *const 
     return external;
 }
 
-static void send_seeds(const backward_pass *self, dg_tensor *const *results,
-                       dg_tensor *const *external, dg_tensor *const *seeds, dg_tensors sources,
-                       dg_tensor **gradients)
+static void backpropagate_seeds(const backward_pass *self, dg_tensor *const *results,
+                                dg_tensor *const *external, dg_tensor *const *seeds,
+                                dg_tensors sources, dg_tensor **gradients)
 {
     tensor_vec roots = {0};
-    tensor_vec given = {0};
+    tensor_vec root_gradients = {0};
     for (int i = 0; i < self->seeded.count; i++) {
         int result = self->seeded.items[i];
         if (seeds[i]->dtype == DG_BOOL)
@@ -110,9 +110,10 @@ static void send_seeds(const backward_pass *self, dg_tensor *const *results,
             result < output_count(self) ? results[result] : external[result - output_count(self)]);
         require_sizes(seeds[i], sizes_of(root), "a gradient");
         VEC_PUSH(scratch(), &roots, root);
-        VEC_PUSH(scratch(), &given, seeds[i]);
+        VEC_PUSH(scratch(), &root_gradients, seeds[i]);
     }
-    backward_to_inputs((dg_tensors){roots.count, roots.items}, given.items, sources, gradients);
+    backward_to_inputs((dg_tensors){roots.count, roots.items}, root_gradients.items, sources,
+                       gradients);
     for (int i = 0; i < sources.count; i++)
         gradients[i] = gradients[i] ? gradients[i] : dg_bool(false);
 }
@@ -145,8 +146,8 @@ static void differentiate_model(const backward_pass *self, dg_tensor *const *arg
         if (changed & bit_of(i))
             tensor_write(external[i], external[i]);
     }
-    send_seeds(self, results, external, seeds, (dg_tensors){self->sources.count, sources},
-               gradients);
+    backpropagate_seeds(self, results, external, seeds, (dg_tensors){self->sources.count, sources},
+                        gradients);
 }
 
 static void backward_body(dg_tensor *const *inputs, dg_tensor **outputs, void *self)
@@ -187,29 +188,29 @@ static void make_function(backward_pass *pass, const dg_function *forward, const
     model_defer(scratch(), model);
     for (int i = 0; i < pass->spec_count; i++)
         describe_spec(model, inputs, i);
-    const dg_options *given = &forward->options;
+    const dg_options *inherited = &forward->options;
     dg_options options = {.size = sizeof options,
                           .policy = DG_POLICY_DYNAMIC,
-                          .validate = given->validate,
-                          .threads = given->threads,
-                          .target = given->target,
-                          .device = given->device,
-                          .allow_tf32 = given->allow_tf32,
-                          .cache = given->cache,
-                          .cache_dir = given->cache_dir,
-                          .cache_bytes = given->cache_bytes};
+                          .validate = inherited->validate,
+                          .threads = inherited->threads,
+                          .target = inherited->target,
+                          .device = inherited->device,
+                          .allow_tf32 = inherited->allow_tf32,
+                          .cache = inherited->cache,
+                          .cache_dir = inherited->cache_dir,
+                          .cache_bytes = inherited->cache_bytes};
     pass->function = function_new(model, &options);
     arena_move_child(pass->function->arena, scratch(), pass->owner);
 }
 
-static void list_tensors(backward_pass *pass, const call_effects *effects, const trace *ended)
+static void list_tensors(backward_pass *pass, const call_effects *effects, const trace *finished)
 {
     arena *owner = pass->owner;
     for (int i = 0; i < pass->spec_count; i++)
         pass->specs[i].key.part_name = arena_strdup(owner, pass->specs[i].key.part_name);
-    for (int i = 0; i < ended->captured_storages.count; i++) {
+    for (int i = 0; i < finished->captured_storages.count; i++) {
         bool is_written = effects->write_count && effects->writes[pass->spec_count + i].count;
-        dg_tensor *storage = ended->captured_storages.items[i].real;
+        dg_tensor *storage = finished->captured_storages.items[i].real;
         tensor_defer(owner, tensor_retain(storage));
         VEC_PUSH(owner, is_written ? &pass->captured_and_written : &pass->captured_and_read,
                  storage);
@@ -236,7 +237,8 @@ static const dg_op *first_nondeterministic(const ir_graph *graph)
     return NULL;
 }
 
-rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject, const trace *ended)
+rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
+                             const trace *finished)
 {
     const signature *inputs = subject->proven.signature;
     const call_effects *effects = subject->effects;
@@ -246,13 +248,13 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
         .owner = owner,
         .forward = forward->model,
         .mode = effects->mode,
-        .unrepeatable = first_nondeterministic(ended->graph),
+        .nondeterministic_op = first_nondeterministic(finished->graph),
         .spec_count = inputs->spec_count,
         .specs = ARENA_COPY(owner, input_spec, inputs->specs, inputs->spec_count),
         .external_count = effects->external_count,
         .external = ARENA_COPY(owner, external_tensor, effects->external, effects->external_count)};
     model_defer(owner, model_retain(forward->model));
-    list_tensors(pass, effects, ended);
+    list_tensors(pass, effects, finished);
     if (pass->sources.count > 0)
         make_function(pass, forward, inputs);
     rt_buffer *keep_alive = rt_buffer_wrap(pass, 0, arena_free, owner);
@@ -262,7 +264,7 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
 
 static dg_tensor **backward_arguments(const recorded_call *call, const grad_step *step)
 {
-    const backward_pass *self = call->of;
+    const backward_pass *self = call->pass;
     dg_tensor **arguments =
         ARENA_ARRAY(scratch(), dg_tensor *, saved_count(self) + self->seeded.count + 1);
     dg_tensor **next = arguments;
@@ -284,12 +286,12 @@ static dg_tensor **backward_arguments(const recorded_call *call, const grad_step
 backward_call backward_pass_begin(const grad_node *node, const grad_step *step)
 {
     const recorded_call *call = node->context;
-    const backward_pass *self = call->of;
-    if (self->unrepeatable)
+    const backward_pass *self = call->pass;
+    if (self->nondeterministic_op)
         raise_error(DG_ERROR_NO_GRADIENT,
                     "the backward pass would run the nondeterministic op %s again; compute the "
                     "gradients inside the compiled function, with dg_gradients",
-                    dg_op_get_info(self->unrepeatable)->name);
+                    dg_op_get_info(self->nondeterministic_op)->name);
     for (int i = 0; i < self->captured_and_read.count; i++)
         (void)grad_node_unpack(node, call->saved_captured[i]);
     dg_tensor **gradients = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
@@ -298,7 +300,7 @@ backward_call backward_pass_begin(const grad_node *node, const grad_step *step)
 
 void backward_pass_end(const grad_node *node, const grad_step *step, dg_tensor *const *gradients)
 {
-    const backward_pass *self = ((const recorded_call *)node->context)->of;
+    const backward_pass *self = ((const recorded_call *)node->context)->pass;
     for (int i = 0; i < self->sources.count; i++)
         step->edges[self->sources.items[i]] = gradients[i]->dtype == DG_BOOL ? NULL : gradients[i];
 }
@@ -307,7 +309,7 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
 {
     CATCH(frame)
         raise_again();
-    const backward_pass *self = call->of;
+    const backward_pass *self = call->pass;
     /* Use a temporary scope, so that only the node keeps the copies alive. */
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
@@ -336,7 +338,7 @@ grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *externa
                       output_count(self) + self->spec_count);
     rt_buffer_defer(&node->arena, rt_buffer_retain(keep_alive));
     recorded_call *call = ARENA_NEW(&node->arena, recorded_call);
-    call->of = self;
+    call->pass = self;
     node->context = call;
     if (self->sources.count > 0)
         save_tensors(node, call, external);
@@ -346,6 +348,6 @@ grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *externa
 void backward_pass_note_versions(grad_node *node)
 {
     recorded_call *call = node->context;
-    for (int i = 0; call->inputs && i < call->of->spec_count; i++)
+    for (int i = 0; call->inputs && i < call->pass->spec_count; i++)
         call->inputs[i].version = call->inputs[i].tensor->storage->version;
 }

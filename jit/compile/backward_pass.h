@@ -9,14 +9,15 @@
  * autograd node that uses the result holds another. Nothing is traced until a gradient is
  * needed. */
 rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
-                             const trace *ended);
+                             const trace *finished);
 
 /* The autograd node of a call that is about to run, with an edge for each external tensor. Its
  * results are the outputs, followed by the inputs as they are after the call. The caller gives it a
- * callback that uses the last two functions below. */
+ * callback that uses backward_pass_begin and backward_pass_end. */
 grad_node *backward_pass_record(rt_buffer *keep_alive, dg_tensor *const *external);
 
-/* Call it after the forward call, once that call's writes have bumped the version counters. */
+/* Records the inputs' versions. Call it after the forward call, once that call's writes have bumped
+ * the version counters. */
 void backward_pass_note_versions(grad_node *node);
 
 /* The call that differentiates such a node. Its arrays are in the scratch arena. */
@@ -28,7 +29,7 @@ typedef struct backward_call {
 
 backward_call backward_pass_begin(const grad_node *node, const grad_step *step);
 
-/* Call it once the backward function has computed the gradients. */
+/* Passes the gradients that the backward function computed to the node's edges. */
 void backward_pass_end(const grad_node *node, const grad_step *step, dg_tensor *const *gradients);
 
 #endif

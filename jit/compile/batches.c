@@ -28,9 +28,9 @@ void batches_expect_no_leak(const proof *proven, const char *mask)
 {
     int input = padding_find_input(proven->signature, mask);
     for (int id = 0; id < proven->paths.count; id++) {
-        padding_proof found = batch_prove_padding(proven->paths.items[id]->graph, input);
-        expect_tokens(&found.labels, proven->paths.items[id], mask);
-        batch_fault leak = found.leak;
+        padding_proof padding = batch_prove_padding(proven->paths.items[id]->graph, input);
+        expect_tokens(&padding.labels, proven->paths.items[id], mask);
+        batch_fault leak = padding.leak;
         if (leak.node)
             raise_at(leak.node->where, DG_ERROR_CONSTRAINT_VIOLATION,
                      "the padding under %s can reach a wanted output: this node %s", mask,
@@ -51,11 +51,11 @@ static const dg_rows_info *describe_rows(arena *owner, const proof *proven,
         const sym_symbol *count = sym_as_symbol(labels.rows);
         if (!count)
             continue;
-        batch_fault mixer = batch_prove_rows(&labels);
-        rows =
-            (dg_rows_info){arena_strdup(owner, count->name), !mixer.node,
-                           rows.run_in_groups || memories[id].runs_in_groups,
-                           mixer.node ? arena_strdup(owner, mixer.node->where) : NULL, mixer.why};
+        batch_fault mixing = batch_prove_rows(&labels);
+        rows = (dg_rows_info){arena_strdup(owner, count->name), !mixing.node,
+                              rows.run_in_groups || memories[id].runs_in_groups,
+                              mixing.node ? arena_strdup(owner, mixing.node->where) : NULL,
+                              mixing.why};
     }
     return rows.dim ? ARENA_COPY(owner, dg_rows_info, &rows, 1) : NULL;
 }
@@ -66,35 +66,36 @@ static void add_once(arena *owner, string_vec *list, map *seen, const char *sent
         VEC_PUSH(owner, list, arena_strdup(owner, sentence));
 }
 
-/* A path's guards have symbols of their own, with the same names as its graph's. */
+/* Whether the predicate is a guard on the number of new positions. A path's guards and its graph
+ * have separate symbols, which match by name. */
 static bool tests_length(const guard *predicate, const batch_labels *labels)
 {
     sym_symbol_vec used = {0};
     sym_collect(scratch(), predicate->condition, &used);
     for (int i = 0; predicate->kind == SYM_GUARD && i < used.count; i++) {
-        const sym_symbol *own = sym_find_symbol(labels->graph->env, used.items[i]->name);
-        if (own && sym_uses(labels->new_positions, own))
+        const sym_symbol *in_graph = sym_find_symbol(labels->graph->env, used.items[i]->name);
+        if (in_graph && sym_uses(labels->new_positions, in_graph))
             return true;
     }
     return false;
 }
 
-static void list_assumptions(arena *owner, const padding_proof *found, const path *taken,
-                             string_vec *list, map *seen)
+static void add_assumptions(arena *owner, const padding_proof *padding, const path *taken,
+                            string_vec *list, map *seen)
 {
     add_once(owner, list, seen, "its mask holds only 0 and 1, and marks a real place");
-    if (!sym_same(found->labels.length, found->labels.new_positions))
+    if (!sym_same(padding->labels.length, padding->labels.new_positions))
         add_once(owner, list, seen, "its cache is empty");
-    if (found->needs_prefix)
+    if (padding->needs_prefix)
         add_once(owner, list, seen, "its padding comes last");
-    for (int i = 0; i < found->picks.count; i++) {
-        const char *where = found->picks.items[i].node->where;
+    for (int i = 0; i < padding->picks.count; i++) {
+        const char *where = padding->picks.items[i].node->where;
         add_once(owner, list, seen,
                  arena_format(scratch(), "the place that %s reads is %s", where ? where : "a node",
-                              found->picks.items[i].is_last ? "its last real one" : "real"));
+                              padding->picks.items[i].is_last ? "its last real one" : "real"));
     }
-    for (int i = 0; i < found->forward_indices.count; i++) {
-        const char *where = found->forward_indices.items[i]->where;
+    for (int i = 0; i < padding->forward_indices.count; i++) {
+        const char *where = padding->forward_indices.items[i]->where;
         add_once(owner, list, seen,
                  arena_format(scratch(), "no index that %s reads at a real place is negative",
                               where ? where : "a node"));
@@ -102,18 +103,18 @@ static void list_assumptions(arena *owner, const padding_proof *found, const pat
     /* Each path is proven alone, and another may give another answer. */
     for (int i = 0; i < taken->predicates.count; i++) {
         const guard *predicate = &taken->predicates.items[i];
-        if (tests_length(predicate, &found->labels))
+        if (tests_length(predicate, &padding->labels))
             add_once(owner, list, seen,
                      arena_format(scratch(), "its padding does not decide the branch at %s",
                                   predicate->where ? predicate->where : "a node"));
     }
-    int bounded = found->bounded_inputs.count;
+    int bounded = padding->bounded_inputs.count;
     if (bounded > 0)
         add_once(owner, list, seen,
                  arena_format(scratch(), "no element of %s%s is further from 0 than %g",
-                              taken->input_names[found->bounded_inputs.items[0]],
+                              taken->input_names[padding->bounded_inputs.items[0]],
                               bounded > 1 ? " or of the scores' other float inputs" : "",
-                              found->input_bound));
+                              padding->input_bound));
 }
 
 static const dg_padding_info *describe_padding(arena *owner, const proof *proven, const char *mask,
@@ -125,21 +126,21 @@ static const dg_padding_info *describe_padding(arena *owner, const proof *proven
     for (int id = 0; id < proven->paths.count; id++) {
         const path *taken = proven->paths.items[id];
         padding_proof declared;
-        const padding_proof *found = &declared;
+        const padding_proof *padding = &declared;
         if (mask)
             declared =
                 batch_prove_padding(taken->graph, padding_find_input(proven->signature, mask));
         else
-            found = batch_find_padding(taken->graph, false);
-        if (!found)
-            found = batch_find_padding(taken->graph, true);
-        if (!found)
+            padding = batch_find_padding(taken->graph, false);
+        if (!padding)
+            padding = batch_find_padding(taken->graph, true);
+        if (!padding)
             return NULL;
-        info.input = arena_strdup(owner, taken->input_names[found->labels.mask]);
-        info.padding_value = found->padding;
-        info.needs_declaring |= found->as_if_declared;
+        info.input = arena_strdup(owner, taken->input_names[padding->labels.mask]);
+        info.padding_value = padding->padding;
+        info.needs_declaring |= padding->as_if_declared;
         info.is_skipped &= memories[id].skips_padding;
-        list_assumptions(owner, found, taken, &assumptions, &seen);
+        add_assumptions(owner, padding, taken, &assumptions, &seen);
     }
     info.assumption_count = assumptions.count;
     info.assumptions = assumptions.items;

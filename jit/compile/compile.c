@@ -56,7 +56,8 @@ static digest cache_subject_digest(const variant *described, const ir_graph *gra
     return hash_of(text_string(&out), out.length);
 }
 
-static codegen_result generate(const dg_function *function, variant *described, ir_graph *graph)
+static codegen_result generate_code(const dg_function *function, variant *described,
+                                    ir_graph *graph)
 {
     code_cache *cache = function->cache;
     int64_t misses = cache ? cache->misses : 0;
@@ -73,8 +74,8 @@ static variant *compile_path(const dg_function *function, const proof *proven, i
     double start = clock_seconds();
     const path *taken = proven->paths.items[index];
     variant *result = describe_path(function, proven, index, id);
-    double described = clock_seconds();
-    codegen_result code = generate(function, result, taken->traced->trace.graph);
+    double described_at = clock_seconds();
+    codegen_result code = generate_code(function, result, taken->traced->trace.graph);
     variant_set_code(result, taken, &code);
     if (result->effects->is_recorded)
         result->effects->backward_pass = backward_pass_new(function, result, &taken->traced->trace);
@@ -82,7 +83,7 @@ static variant *compile_path(const dg_function *function, const proof *proven, i
     seconds->trace = proven->trace_seconds / proven->paths.count;
     seconds->prove = proven->prove_seconds / proven->paths.count;
     seconds->total = seconds->trace + seconds->prove + clock_seconds() - start;
-    seconds->prove += described - start;
+    seconds->prove += described_at - start;
     return result;
 }
 
@@ -95,7 +96,7 @@ static void log_guards(int id, const char *label, const dg_guard_list *list)
     }
 }
 
-static void announce(const dg_function *function, const dg_variant_info *info)
+static void log_and_notify(const dg_function *function, const dg_variant_info *info)
 {
     log_line(LOG_RECOMPILES, "variant %d %s in %.1f ms%s%s", info->id,
              info->is_from_cache ? "taken from the cache" : "compiled", 1e3 * info->seconds.total,
@@ -132,14 +133,14 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
                  id < first ? function->variants.items[id]
                             : compile_path(function, proven, id - first, id));
     ENSURE(variants.count > first && variants.items);
-    dg_variant_info *leading = &variants.items[first]->info;
-    leading->reason = added->reason;
+    dg_variant_info *first_info = &variants.items[first]->info;
+    first_info->reason = added->reason;
     variants.items[first]->is_for_hot_sizes = added->specializes != NULL;
     variants.items[first]->specializes = added->specializes;
     double guards_start = clock_seconds();
     const rt_variant_selector *selector = selector_new(owner, &variants);
-    leading->seconds.llvm += clock_seconds() - guards_start;
-    leading->seconds.total += clock_seconds() - guards_start;
+    first_info->seconds.llvm += clock_seconds() - guards_start;
+    first_info->seconds.total += clock_seconds() - guards_start;
     for (int assembly = 0; function->options.dump_dir && assembly < 2; assembly++)
         file_write_text(function->options.dump_dir, assembly ? "guards.s" : "guards.ll",
                         selector_listing(scratch(), &variants, assembly));
@@ -151,7 +152,8 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     }
     arena_move_child(owner, scratch(), &function->compiled);
 
-    /* Nothing can fail from here until `announce`, so the variants are published all or none. */
+    /* Nothing can fail from here until `log_and_notify`, so the variants are published all or
+     * none. */
     dg_call_info call = {.reason = added->reason,
                          .compile_seconds = clock_seconds() - added->start};
     for (int id = first; id < variants.count; id++) {
@@ -166,7 +168,7 @@ static dg_call_info add_variants(dg_function *function, const pending_variants *
     function->compile_seconds += call.compile_seconds;
     function->selector = selector;
     for (int id = first; id < variants.count; id++)
-        announce(function, &variants.items[id]->info);
+        log_and_notify(function, &variants.items[id]->info);
     return call;
 }
 
@@ -209,7 +211,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     function_lock(function);
     arena *owner = arena_new_child(scratch());
     proof_subject subject = function_proof_subject(function, inputs);
-    checked result = prove_check(&subject, owner);
+    check_result result = prove_check(&subject, owner);
     proof proven = result.proven;
     if (function->options.padding)
         batches_expect_no_leak(&proven, function->options.padding);

@@ -18,14 +18,14 @@
  * vote, so the most frequent ends up owning it. Threads update it without a lock: a lost count only
  * delays a compile. */
 typedef struct counter {
-    _Atomic uint64_t sizes;
+    _Atomic uint64_t sizes_hash;
     atomic_int calls;
 } counter;
 
 struct hot_sizes {
     dg_function *function;
     counter counters[COUNTERS];
-    atomic_bool is_full;
+    atomic_bool is_full; /* The function has no room for more specialised variants. */
 
     /* The thread that sets this flag owns the fields below. It hands the job to the background
      * thread, which clears the flag when done. */
@@ -94,7 +94,7 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
     hot_sizes_await(hot);
     hot->job = *wanted;
     hot->job.sizes = memcpy(hot->job_sizes, wanted->sizes, sizeof(int64_t) * wanted->dim_count);
-    compiling_expect_background();
+    compiling_prepare_background();
     bool has_started = thread_start(&hot->thread, background_main, hot);
     if (has_started)
         hot->has_thread = true;
@@ -117,16 +117,16 @@ void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame
         dim_source source = route->dims.items[id].source;
         values[id] = dim_source_read(source, frame->tensors[route->slots[source.spec]]);
     }
-    uint64_t sizes = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
-    counter *slot = &hot->counters[sizes % COUNTERS];
+    uint64_t sizes_hash = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
+    counter *slot = &hot->counters[sizes_hash % COUNTERS];
     int calls = LOAD(slot->calls);
-    int64_t enough = hot->function->options.specialize_after;
-    if (LOAD(slot->sizes) != sizes && calls > 0) {
+    int64_t threshold = hot->function->options.specialize_after;
+    if (LOAD(slot->sizes_hash) != sizes_hash && calls > 0) {
         STORE(slot->calls, calls - 1);
         return;
     }
-    STORE(slot->sizes, sizes);
-    if (calls + 1 < enough || (calls < enough && submit(hot, &wanted)))
+    STORE(slot->sizes_hash, sizes_hash);
+    if (calls + 1 < threshold || (calls < threshold && submit(hot, &wanted)))
         STORE(slot->calls, calls + 1);
 }
 

@@ -11,10 +11,11 @@ typedef struct hot_sizes hot_sizes;
 /* In the function's arena. */
 hot_sizes *hot_sizes_new(dg_function *function);
 
-/* For a call that the route has just served. It takes no lock, and never fails. */
+/* Counts a call that the route has just served. It takes no lock, and never fails. */
 void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame);
 
-/* These two accept NULL, and no call may be under way. */
+/* The first resets the counts, and the second joins the background thread. Both accept NULL, and no
+ * call may be under way. */
 void hot_sizes_forget(hot_sizes *hot);
 void hot_sizes_await(hot_sizes *hot);
 

@@ -11,18 +11,20 @@ static bool has_sizes(const variant *special, const hot_call *call)
                0;
 }
 
+/* The variant that served the call. NULL if it is gone, or is already specialised for these
+ * sizes. */
 static const variant *general_variant(const variant_vec *variants, const hot_call *call)
 {
-    const variant *found = NULL;
+    const variant *general = NULL;
     for (int id = 0; id < variants->count; id++) {
         const variant *each = variants->items[id];
         if (each->program == call->program &&
             each->proven.signature->sources.count >= call->dim_count)
-            found = each;
+            general = each;
         if (each->specializes == call->program && has_sizes(each, call))
             return NULL;
     }
-    return found;
+    return general;
 }
 
 proof prove_specialized(const dg_function *function, arena *owner, const hot_call *call)

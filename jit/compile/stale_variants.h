@@ -5,7 +5,8 @@
 #include "jit/function/function.h"
 #include "runtime/custom/registry.h"
 
-/* Calls that are under way may finish on a dropped variant, so its memory stays until a refresh. */
+/* Drops the stale variants. Calls that are under way may finish on a dropped variant, so its memory
+ * stays until a refresh. */
 void stale_drop_variants(dg_function *function);
 
 static inline void stale_drop_if_any(dg_function *function)

@@ -23,8 +23,8 @@ static int64_t max_value_bytes(map *bounds, const ir_node *value)
     return *(const int64_t *)*known;
 }
 
-/* Describes the state that an input and an output form. If the variants differ, copying the state
- * takes precedence, and then growing it. */
+/* Describes the state that an input and an output form. If the paths differ, the kind that comes
+ * first in dg_state_kind wins. */
 static dg_state_info describe_pair(const proof *proven, const codegen_memory *memories, map *bounds,
                                    int input, int output)
 {
@@ -52,7 +52,7 @@ static dg_state_info describe_pair(const proof *proven, const codegen_memory *me
 void states_describe(arena *owner, const dg_model_info *model, const proof *proven,
                      const codegen_memory *memories, dg_proof *out)
 {
-    const int *usual = rt_usual_pairs(&(rt_session_model){
+    const int *paired_by_name = rt_usual_pairs(&(rt_session_model){
         model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
     VEC(const dg_state_info *) states = {0};
     map bounds = {0};
@@ -60,8 +60,9 @@ void states_describe(arena *owner, const dg_model_info *model, const proof *prov
     bool has_plain_inputs = proven->signature->spec_count == model->input_count;
     for (int input = 0; has_plain_inputs && input < model->input_count; input++) {
         const rt_append *append = append_of(&memories[0], input);
-        int output = usual[input] < 0 && append && append->kind != RT_UNCHANGED ? append->output
-                                                                                : usual[input];
+        int output = paired_by_name[input] < 0 && append && append->kind != RT_UNCHANGED
+                         ? append->output
+                         : paired_by_name[input];
         if (output < 0 || output >= model->output_count)
             continue;
         dg_state_info state = describe_pair(proven, memories, &bounds, input, output);

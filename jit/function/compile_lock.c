@@ -18,7 +18,7 @@ static void release(void *resource)
 }
 
 /* Locks the mutex. The wait can be cancelled, since another thread's compile may be long. */
-static void await(pthread_mutex_t *mutex)
+static void lock_cancellably(pthread_mutex_t *mutex)
 {
     while (cancel_is_possible()) {
         if (pthread_mutex_trylock(mutex) == 0)
@@ -31,11 +31,11 @@ static void await(pthread_mutex_t *mutex)
 
 void compile_lock_take(compile_lock *lock)
 {
-    static _Thread_local char identity;
+    static _Thread_local char identity; /* Its address identifies the thread, even after a fork. */
     compiling_begin();
     const void *self = &identity;
     if (lock->holder != self) {
-        await(&lock->mutex);
+        lock_cancellably(&lock->mutex);
         lock->holder = self;
     }
     lock->depth++;

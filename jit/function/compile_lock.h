@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* A recursive mutex. Unlike with POSIX's, its holder still owns it in a forked child. */
+/* A recursive mutex. Unlike a recursive POSIX mutex, its holder still owns it in a forked child. */
 typedef struct compile_lock {
     pthread_mutex_t mutex;
     _Atomic(const void *) holder;

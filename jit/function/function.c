@@ -17,10 +17,10 @@ void function_lock(dg_function *function)
     compile_lock_take(&function->lock);
 }
 
-static dg_options read_options(arena *owner, const dg_model *model, const dg_options *given)
+static dg_options read_options(arena *owner, const dg_model *model, const dg_options *user_options)
 {
     dg_options options;
-    options_read(&options, sizeof options, given, "dg_options");
+    options_read(&options, sizeof options, user_options, "dg_options");
     if ((unsigned)options.policy > DG_POLICY_DYNAMIC ||
         (unsigned)options.out_of_range > DG_OUT_OF_RANGE_RECOMPILE)
         raise_error(DG_ERROR_ARGUMENT, "the option `policy` or `out_of_range` has no such value");
@@ -83,7 +83,7 @@ static void release_parts(void *resource)
     dg_model_free(function->model);
 }
 
-static void start_session(dg_function *function)
+static void create_codegen_context(dg_function *function)
 {
     const dg_options *options = &function->options;
     if (options->cache || options->cache_dir)
@@ -98,9 +98,9 @@ static void start_session(dg_function *function)
 }
 
 /* In a forked child, the threads whose calls were under way no longer exist. */
-static void forget_calls(void *subject)
+static void forget_calls(void *context)
 {
-    dg_function *function = subject;
+    dg_function *function = context;
     function->other_uses_ended = function->uses_begun - function->calls_served;
 }
 
@@ -116,7 +116,7 @@ dg_function *function_new(dg_model *model, const dg_options *options)
     arena_defer(owner, release_parts, function);
     function->options = read_options(owner, model, options);
     function->contract.declarations = take_declarations(owner, &function->options);
-    start_session(function);
+    create_codegen_context(function);
     function->frame_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
     if (!model->saved)
         function_check_declarations(function);

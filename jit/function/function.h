@@ -24,7 +24,8 @@ struct dg_function {
     /* The count of fake rule overrides at the last check for stale variants. */
     _Atomic int64_t overrides_seen;
 
-    /* The selector is in use while uses_begun exceeds the sum of the other two. */
+    /* These count read sections (see jit/call/call.c). The selector is in use while uses_begun
+     * exceeds the sum of the other two. */
     atomic_llong uses_begun;
     atomic_llong calls_served;
     atomic_llong other_uses_ended;
@@ -38,18 +39,18 @@ struct dg_function {
     codegen_context *codegen;
     arena compiled; /* Holds the variants and selectors. */
     variant_vec variants;
-    const char *stale_reason; /* Why some were dropped since the last compile, or NULL. */
+    const char *stale_reason; /* Why variants were dropped since the last compile, or NULL. */
     int compiles;
     double compile_seconds;
 };
 
 /* A function with no variants and no background thread. Its arena is a child of the scratch arena,
- * and a fork waits until that is cleared. jit/lifecycle.h makes the complete functions that users
- * get. */
+ * and a fork waits until the scratch arena is cleared. jit/lifecycle.h makes the complete functions
+ * that users get. */
 dg_function *function_new(dg_model *model, const dg_options *options);
 
-/* Sets `declared` from `contract`, and raises if those cannot hold. function_new does this, unless
- * the contract is still to be read from an artifact. */
+/* Sets `declared` from `contract`, and raises if the declarations cannot hold. function_new does
+ * this, unless the contract is still to be read from an artifact. */
 void function_check_declarations(dg_function *function);
 
 /* The prover's inputs, in the scratch arena. `inputs` may be NULL. The caller holds the lock. */

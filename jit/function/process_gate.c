@@ -18,21 +18,21 @@ typedef struct watcher {
     struct watcher *next;
     struct watcher **link; /* The pointer to this entry, for unlinking. */
     void (*repair)(void *);
-    void *subject;
+    void *context;
 } watcher;
 
 static struct {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
-    int compilers; /* Threads between compiling_begin and its end. */
-    int in_background;
+    int compilers;           /* Threads between compiling_begin and its end. */
+    int in_background;       /* Those of them that exit must wait for. */
     int forking;             /* Threads that are about to fork, which block new compiles. */
     bool forked_mid_compile; /* This process was forked in the middle of a compile. */
     bool is_exiting;         /* The process has begun to exit. */
     watcher *watchers;
 } gate = {PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
-static _Thread_local int depth;
+static _Thread_local int depth; /* Of nested compiling_begin calls. */
 static _Thread_local bool is_background;
 static _Thread_local bool began_in_callback; /* The compile began inside a cancellation callback. */
 
@@ -42,8 +42,8 @@ static void await_none(const int *count, bool counts_self)
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += WAIT_LIMIT_SECONDS;
-    for (int late = 0; !late && *count > counts_self;)
-        late = pthread_cond_timedwait(&gate.changed, &gate.mutex, &deadline);
+    for (int timed_out = 0; !timed_out && *count > counts_self;)
+        timed_out = pthread_cond_timedwait(&gate.changed, &gate.mutex, &deadline);
 }
 
 static void count_down(int *count)
@@ -54,21 +54,21 @@ static void count_down(int *count)
     pthread_mutex_unlock(&gate.mutex);
 }
 
-static void close_gate(void)
+static void before_fork(void)
 {
     pthread_mutex_lock(&gate.mutex);
     gate.forking++;
     await_none(&gate.compilers, depth > 0);
 }
 
-static void open_gate(void)
+static void after_fork_in_parent(void)
 {
     gate.forking--;
     pthread_cond_broadcast(&gate.changed);
     pthread_mutex_unlock(&gate.mutex);
 }
 
-static void open_gate_in_child(void)
+static void after_fork_in_child(void)
 {
     gate.forked_mid_compile = gate.forked_mid_compile || gate.compilers > (depth > 0);
     gate.compilers = depth > 0;
@@ -76,16 +76,16 @@ static void open_gate_in_child(void)
     gate.forking = 0;
     gate.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     for (const watcher *each = gate.watchers; each; each = each->next)
-        each->repair(each->subject);
+        each->repair(each->context);
     pthread_mutex_unlock(&gate.mutex);
 }
 
 static void watch_forks(void)
 {
-    (void)pthread_atfork(close_gate, open_gate, open_gate_in_child);
+    (void)pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-static void enter_gate(void)
+static void lock_gate(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
@@ -122,7 +122,7 @@ void compiling_begin(void)
         cancel_ask_now();
     if (depth++ == 0) {
         began_in_callback = cancel_is_asking();
-        enter_gate();
+        lock_gate();
         while (gate.forking > 0)
             pthread_cond_wait(&gate.changed, &gate.mutex);
         gate.compilers++;
@@ -139,19 +139,19 @@ void compiling_begin(void)
 
 static void unwatch(void *resource)
 {
-    watcher *gone = resource;
+    watcher *removed = resource;
     pthread_mutex_lock(&gate.mutex);
-    *gone->link = gone->next;
-    if (gone->next)
-        gone->next->link = gone->link;
+    *removed->link = removed->next;
+    if (removed->next)
+        removed->next->link = removed->link;
     pthread_mutex_unlock(&gate.mutex);
 }
 
-void fork_watch(arena *owner, void (*repair)(void *), void *subject)
+void fork_watch(arena *owner, void (*repair)(void *), void *context)
 {
     watcher *added = ARENA_NEW(owner, watcher);
-    enter_gate();
-    *added = (watcher){gate.watchers, &gate.watchers, repair, subject};
+    lock_gate();
+    *added = (watcher){gate.watchers, &gate.watchers, repair, context};
     if (added->next)
         added->next->link = &added->next;
     gate.watchers = added;
@@ -178,7 +178,7 @@ static void background_end(void *unused)
     count_down(&gate.in_background);
 }
 
-void compiling_expect_background(void)
+void compiling_prepare_background(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_exit);

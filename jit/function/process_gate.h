@@ -12,12 +12,12 @@ void compiling_begin(void);
 void compiling_expect_uninterrupted(void);
 
 /* As compiling_begin, and exit waits too, since it would destroy LLVM's state under the thread. The
- * thread's creator calls compiling_expect_background first, since exit could begin before the
+ * thread's creator calls compiling_prepare_background first, since exit could begin before the
  * thread starts. */
 void compiling_begin_in_background(void);
-void compiling_expect_background(void);
+void compiling_prepare_background(void);
 
-/* Until the arena is cleared, has a forked child call `repair(subject)`, which must not raise. */
-void fork_watch(arena *owner, void (*repair)(void *), void *subject);
+/* Until the arena is cleared, each forked child calls `repair(context)`, which must not raise. */
+void fork_watch(arena *owner, void (*repair)(void *), void *context);
 
 #endif

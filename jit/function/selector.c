@@ -26,10 +26,11 @@ typedef struct builder {
     rt_condition_vec declared;
 } builder;
 
-static int slot_of(builder *b, const leaf_key *key, int likely)
+/* The key's slot, which is added if it is new. The slot `hint` is tried first. */
+static int slot_of(builder *b, const leaf_key *key, int hint)
 {
-    if (likely < b->result->slots.count && leaf_key_same(&b->result->slots.items[likely], key))
-        return likely;
+    if (hint < b->result->slots.count && leaf_key_same(&b->result->slots.items[hint], key))
+        return hint;
     for (int slot = 0; slot < b->result->slots.count; slot++) {
         if (leaf_key_same(&b->result->slots.items[slot], key))
             return slot;
@@ -65,7 +66,7 @@ static rt_source source_of(builder *b, dim_source field)
 }
 
 /* The symbol for the value that the guard function loads from `source`. */
-static sym loaded(builder *b, rt_source source)
+static sym loaded_symbol(builder *b, rt_source source)
 {
     const char *name = source.input < 0
                            ? arena_format(scratch(), "extra%d", source.offset / 8)
@@ -80,23 +81,23 @@ static sym loaded(builder *b, rt_source source)
 
 static sym field_of(builder *b, int spec, field_kind kind, int index)
 {
-    return loaded(b, source_of(b, (dim_source){spec, kind, index}));
+    return loaded_symbol(b, source_of(b, (dim_source){spec, kind, index}));
 }
 
 static sym field_of_dim(const sym_symbol *symbol, void *context)
 {
     builder *b = context;
-    return loaded(b, source_of(b, b->signature->sources.items[symbol->id]));
+    return loaded_symbol(b, source_of(b, b->signature->sources.items[symbol->id]));
 }
 
-static void check_equal(sym_vec *checks, sym a, sym b)
+static void add_equality_check(sym_vec *checks, sym a, sym b)
 {
     sym_conjuncts(scratch(), sym_eq(a, b), checks);
 }
 
 /* Adds the check that the input is dense. The strides of axes of size 1 do not matter, nor do those
  * of an empty tensor. */
-static void check_dense(builder *b, int index, sym_vec *checks)
+static void add_dense_check(builder *b, int index, sym_vec *checks)
 {
     const input_spec *spec = &b->specs[index];
     sym packed = sym_const(1);
@@ -114,73 +115,77 @@ static void check_dense(builder *b, int index, sym_vec *checks)
     sym_conjuncts(scratch(), sym_or(packed, is_empty), checks);
 }
 
-static void check_spec(builder *b, int index, sym_vec *checks)
+static void add_spec_checks(builder *b, int index, sym_vec *checks)
 {
     const input_spec *spec = &b->specs[index];
     int slot = b->slots[index];
-    check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, dtype)}),
-                sym_const(spec->dtype));
-    check_equal(checks, loaded(b, (rt_source){slot, offsetof(rt_tensor, rank)}),
-                sym_const(spec->rank));
+    add_equality_check(checks, loaded_symbol(b, (rt_source){slot, offsetof(rt_tensor, dtype)}),
+                       sym_const(spec->dtype));
+    add_equality_check(checks, loaded_symbol(b, (rt_source){slot, offsetof(rt_tensor, rank)}),
+                       sym_const(spec->rank));
     if (spec->is_number)
-        check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_IS_NUMBER, slot, 0})),
-                    sym_const(1));
+        add_equality_check(
+            checks, loaded_symbol(b, extra_source(b, (rt_extra){RT_EXTRA_IS_NUMBER, slot, 0})),
+            sym_const(1));
     const dim *dims = b->signature->space->dims.items;
     if (spec->value_dim != NO_DIM)
-        check_equal(checks, field_of(b, index, FIELD_ELEMENT, 0),
-                    sym_map(dims[spec->value_dim].symbol, field_of_dim, b));
+        add_equality_check(checks, field_of(b, index, FIELD_ELEMENT, 0),
+                           sym_map(dims[spec->value_dim].symbol, field_of_dim, b));
     for (int axis = 0; axis < spec->rank; axis++) {
         int id = spec->size_dims[axis];
         sym size = id == NO_DIM ? sym_const(spec->fixed_sizes[axis]) : dims[id].symbol;
-        check_equal(checks, field_of(b, index, FIELD_SIZE, axis), sym_map(size, field_of_dim, b));
+        add_equality_check(checks, field_of(b, index, FIELD_SIZE, axis),
+                           sym_map(size, field_of_dim, b));
     }
     if (spec->layout == LAYOUT_CONTIGUOUS || spec->layout == LAYOUT_PERMUTED)
-        check_dense(b, index, checks);
+        add_dense_check(b, index, checks);
 }
 
-static void check_guards(builder *b, const guard_vec *list, sym_vec *checks)
+static void add_guard_checks(builder *b, const guard_vec *list, sym_vec *checks)
 {
     for (int i = 0; i < list->count; i++)
         sym_conjuncts(scratch(), sym_map(list->items[i].condition, field_of_dim, b), checks);
 }
 
-static void check_effects(builder *b, const variant *added, sym_vec *checks)
+static void add_effect_checks(builder *b, const variant *added, sym_vec *checks)
 {
     int route = b->result->routes.count;
     const call_effects *effects = b->is_for_saving ? NULL : added->effects;
     bool has_own_autograd_check =
         effects && (effects->guards_autograd || effects->external_count > b->signature->spec_count);
     rt_extra autograd = {RT_EXTRA_AUTOGRAD, 0, has_own_autograd_check ? route : -1};
-    check_equal(checks, loaded(b, extra_source(b, autograd)), sym_const(1));
+    add_equality_check(checks, loaded_symbol(b, extra_source(b, autograd)), sym_const(1));
     if (added->write_count > 0)
-        check_equal(checks, loaded(b, extra_source(b, (rt_extra){RT_EXTRA_OVERLAPS, 0, route})),
-                    sym_const(1));
+        add_equality_check(
+            checks, loaded_symbol(b, extra_source(b, (rt_extra){RT_EXTRA_OVERLAPS, 0, route})),
+            sym_const(1));
 }
 
 /* Adds the route's slots, and returns the conditions under which it is chosen. */
 static sym_vec checks_of(builder *b, const variant *added, bool is_new_signature)
 {
-    int specials = 0;
+    int numbers_and_parts = 0;
     for (int i = 0; i < b->signature->spec_count; i++) {
         b->slots[i] = slot_of(b, &b->specs[i].key, i);
-        specials += b->specs[i].is_number + (b->specs[i].key.part >= 0);
+        numbers_and_parts += b->specs[i].is_number + (b->specs[i].key.part >= 0);
     }
-    /* "Specials" are scalar numbers and parts of composites. If their count matches and the
-     * variant's own are all present, the call has no others. */
+    /* If the count of scalar numbers and parts of composites matches, and the variant's own are all
+     * present, then the call has no others. */
     sym_vec checks = {0};
-    check_equal(&checks,
-                loaded(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_NUMBER_AND_PART_COUNT})),
-                sym_const(specials));
+    add_equality_check(
+        &checks,
+        loaded_symbol(b, extra_source(b, (rt_extra){.kind = RT_EXTRA_NUMBER_AND_PART_COUNT})),
+        sym_const(numbers_and_parts));
     for (int i = 0; i < b->signature->spec_count; i++)
-        check_spec(b, i, &checks);
-    check_effects(b, added, &checks);
+        add_spec_checks(b, i, &checks);
+    add_effect_checks(b, added, &checks);
     if (is_new_signature) {
         b->declared_checks = (sym_vec){0};
-        check_guards(b, &b->signature->space->declared, &b->declared_checks);
+        add_guard_checks(b, &b->signature->space->declared, &b->declared_checks);
     }
     for (int i = 0; i < b->declared_checks.count; i++)
         VEC_PUSH(scratch(), &checks, b->declared_checks.items[i]);
-    check_guards(b, &added->proven.guards.kept, &checks);
+    add_guard_checks(b, &added->proven.guards.kept, &checks);
     return checks;
 }
 
@@ -260,7 +265,7 @@ static sym_vec add_variant(builder *b, const variant *added)
     return checks;
 }
 
-static codegen_guards describe(builder *b, const variant_vec *variants)
+static codegen_guards describe_guard_function(builder *b, const variant_vec *variants)
 {
     b->result = ARENA_NEW(b->owner, rt_variant_selector);
     b->env = sym_env_new(scratch());
@@ -273,7 +278,7 @@ static codegen_guards describe(builder *b, const variant_vec *variants)
 
 static rt_variant_selector *build(builder *b, const variant_vec *variants, const char *architecture)
 {
-    codegen_guards guards = describe(b, variants);
+    codegen_guards guards = describe_guard_function(b, variants);
     b->result->architecture = architecture;
     b->result->object = codegen_compile_guards(b->owner, &guards, architecture);
     return b->result;
@@ -311,6 +316,6 @@ const rt_variant_selector *selector_to_save(const variant_vec *variants)
 
 const char *selector_listing(arena *owner, const variant_vec *variants, bool assembly)
 {
-    codegen_guards guards = describe(&(builder){.owner = scratch()}, variants);
+    codegen_guards guards = describe_guard_function(&(builder){.owner = scratch()}, variants);
     return codegen_list_guards(owner, &guards, assembly);
 }

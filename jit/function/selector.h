@@ -4,7 +4,7 @@
 
 #include "jit/function/variant.h"
 
-/* It borrows from the variants. */
+/* The selector points into the variants, which must outlive it. */
 const rt_variant_selector *selector_new(arena *owner, const variant_vec *variants);
 
 /* The selector for an artifact: built for the variants' target, and not loaded. An artifact

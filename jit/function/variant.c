@@ -117,19 +117,19 @@ void variant_set_memory(variant *subject, const path *taken, codegen_memory memo
 void variant_set_code(variant *subject, const path *taken, const codegen_result *code)
 {
     const space *dims = subject->proven.signature->space;
-    const trace *own = &taken->traced->trace;
+    const trace *finished = &taken->traced->trace;
     rt_program_defer(dims->arena, code->program);
     subject->program = code->program;
-    for (int i = 0; i < own->graph->parameters.count; i++)
+    for (int i = 0; i < finished->graph->parameters.count; i++)
         VEC_PUSH(dims->arena, &subject->parameters,
-                 sym_find_symbol(dims->env, own->graph->parameters.items[i]->name)->id);
-    for (int i = 0; i < own->captured_storages.count; i++) {
-        tensor_defer(dims->arena, tensor_retain(own->captured_storages.items[i].real));
+                 sym_find_symbol(dims->env, finished->graph->parameters.items[i]->name)->id);
+    for (int i = 0; i < finished->captured_storages.count; i++) {
+        tensor_defer(dims->arena, tensor_retain(finished->captured_storages.items[i].real));
         VEC_PUSH(dims->arena, &subject->captured_storages,
-                 &own->captured_storages.items[i].real->plain);
+                 &finished->captured_storages.items[i].real->plain);
     }
-    for (int i = 0; i < own->graph->custom_ops.count; i++)
-        VEC_PUSH(dims->arena, &subject->custom_ops, own->graph->custom_ops.items[i]);
+    for (int i = 0; i < finished->graph->custom_ops.count; i++)
+        VEC_PUSH(dims->arena, &subject->custom_ops, finished->graph->custom_ops.items[i]);
     subject->info.kernel_count = code->kernel_count;
     subject->info.launch_count = rt_program_launch_count(code->program);
     subject->info.seconds = code->seconds;

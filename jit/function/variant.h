@@ -22,7 +22,7 @@ typedef struct variant {
     ir_custom_op_vec custom_ops;
 
     bool is_for_hot_sizes;
-    /* The general variant's program. NULL if loaded from an artifact. */
+    /* For hot sizes, the program of the general variant. NULL if loaded from an artifact. */
     const rt_program *specializes;
 } variant;
 
@@ -42,7 +42,7 @@ void variant_describe_checks(variant *subject);
 
 void variant_set_memory(variant *subject, const path *taken, codegen_memory memory);
 
-/* Takes over the program, and keeps alive the tensors that the path captured. */
+/* Takes ownership of the program, and keeps alive the tensors that the path captured. */
 void variant_set_code(variant *subject, const path *taken, const codegen_result *code);
 
 #endif

@@ -115,7 +115,7 @@ void sizes_expect_valid(const dg_dim_sizes *sizes)
 typedef struct partial_point {
     const space *space;
     int64_t *values;
-    bool *is_given;
+    bool *is_assigned;
 } partial_point;
 
 static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
@@ -124,7 +124,7 @@ static partial_point point_in(const space *dims, const dg_dim_sizes *sizes)
                            ARENA_ARRAY(scratch(), bool, dims->dims.count)};
     for (int id = 0; id < dims->dims.count; id++) {
         int index = sizes_find(sizes, dims->dims.items[id].name);
-        point.is_given[id] = index >= 0;
+        point.is_assigned[id] = index >= 0;
         point.values[id] = index >= 0 ? sizes->sizes[index] : 0;
         if (point.values[id] < sym_range_of(dims->dims.items[id].symbol).min)
             raise_error(DG_ERROR_ARGUMENT, "the size of '%s' is negative", sizes->dims[index]);
@@ -138,7 +138,7 @@ static int first_failed(const guard_vec *list, const partial_point *point)
     for (int i = 0; i < list->count; i++) {
         bool fails = !condition_holds(list->items[i].condition, point->values);
         for (int id = 0; fails && id < point->space->dims.count; id++)
-            fails = point->is_given[id] ||
+            fails = point->is_assigned[id] ||
                     !sym_uses(list->items[i].condition, sym_symbol_at(point->space->env, id));
         if (fails)
             return i;
@@ -178,7 +178,7 @@ dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
     sizes_expect_valid(sizes);
     int count = function->variants.count;
     const dg_guard_info **failed = ARENA_ARRAY(scope_arena(), const dg_guard_info *, count);
-    dg_explanation found = {-1, NULL, count, failed};
+    dg_explanation explanation = {-1, NULL, count, failed};
     variant_vec ordered = variants_in_order(&function->variants);
     for (int index = count - 1; index >= 0; index--) {
         const variant *each = ordered.items[index];
@@ -189,10 +189,11 @@ dg_status dg_function_explain(dg_function *function, const dg_dim_sizes *sizes,
         if (!failed[id])
             failed[id] = failed_info(&each->proven.guards.kept, &each->info.guards, &point);
         if (!failed[id]) {
-            found.variant = id;
-            found.unmet = failed_info(&each->proven.requirements, &each->info.requirements, &point);
+            explanation.variant = id;
+            explanation.unmet =
+                failed_info(&each->proven.requirements, &each->info.requirements, &point);
         }
     }
-    *out = ARENA_COPY(scope_arena(), dg_explanation, &found, 1);
+    *out = ARENA_COPY(scope_arena(), dg_explanation, &explanation, 1);
     return DG_OK;
 }

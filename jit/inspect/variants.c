@@ -66,8 +66,9 @@ dg_status dg_function_coverage(dg_function *function, const dg_coverage **out)
     function_lock(function);
     EXPECT_NOT_NULL(out);
     proven_path_vec paths = paths_of(function);
-    dg_coverage found = evidence_coverage(scope_arena(), &function->contract.declarations, &paths);
-    *out = ARENA_COPY(scope_arena(), dg_coverage, &found, 1);
+    dg_coverage coverage =
+        evidence_coverage(scope_arena(), &function->contract.declarations, &paths);
+    *out = ARENA_COPY(scope_arena(), dg_coverage, &coverage, 1);
     return DG_OK;
 }
 

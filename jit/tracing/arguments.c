@@ -21,7 +21,7 @@ bool arguments_are_described(const dg_model *model)
     return all;
 }
 
-static leaf described_leaf(const dg_tensor_info *described, int input)
+static leaf leaf_of_description(const dg_tensor_info *described, int input)
 {
     if (!is_described(described))
         raise_at(described->name, DG_ERROR_INPUT,
@@ -37,14 +37,14 @@ static leaf described_leaf(const dg_tensor_info *described, int input)
                   .plain = rt_tensor_describe(described->dtype, described->rank, sizes)};
 }
 
-static leaf given_leaf(leaf_key key, const char *name, const dg_tensor_info *described,
-                       const dg_tensor *tensor)
+static leaf leaf_of_tensor(leaf_key key, const char *name, const dg_tensor_info *described,
+                           const dg_tensor *tensor)
 {
     return (leaf){key,
                   name,
                   described,
                   tensor->plain,
-                  .is_given = true,
+                  .has_example = true,
                   .is_number = tensor->is_number,
                   .marks = tensor->marks,
                   .autograd_state = history_state_of(tensor)};
@@ -59,12 +59,12 @@ static void add_tensor(leaf_vec *leaves, const dg_tensor_info *described, int in
                  described->name);
     if (tensor->part_count == 0)
         VEC_PUSH(scratch(), leaves,
-                 given_leaf((leaf_key){input, -1, NULL}, described->name, described, tensor));
+                 leaf_of_tensor((leaf_key){input, -1, NULL}, described->name, described, tensor));
     for (int part = 0; part < tensor->part_count; part++) {
         const tensor_part *each = &tensor->parts[part];
         const char *name = arena_format(scratch(), "%s.%s", described->name, each->name);
         VEC_PUSH(scratch(), leaves,
-                 given_leaf((leaf_key){input, part, each->name}, name, NULL, each->tensor));
+                 leaf_of_tensor((leaf_key){input, part, each->name}, name, NULL, each->tensor));
     }
 }
 
@@ -75,7 +75,7 @@ leaf_vec arguments_flatten(const dg_model *model, dg_tensor *const *inputs)
         if (inputs)
             add_tensor(&leaves, model->info.inputs[i], i, inputs[i]);
         else
-            VEC_PUSH(scratch(), &leaves, described_leaf(model->info.inputs[i], i));
+            VEC_PUSH(scratch(), &leaves, leaf_of_description(model->info.inputs[i], i));
     }
     return leaves;
 }

@@ -4,14 +4,14 @@
 #include "frontend/tensor/storage.h"
 #include "ir/build.h"
 
-typedef struct describer {
+typedef struct effects_builder {
     arena *owner;
     call_effects *result;
     dg_tensor **fakes; /* By external tensor. */
     dg_tensors outputs;
     ir_node_vec *results;
     sym_vec geometry;
-} describer;
+} effects_builder;
 
 bool state_bypasses_autograd(modes mode, history_state state)
 {
@@ -19,7 +19,7 @@ bool state_bypasses_autograd(modes mode, history_state state)
            (!(state & HISTORY_INFERENCE) && (mode.no_grad || !(state & HISTORY_REQUIRES_GRAD)));
 }
 
-static int add_result(const describer *d, ir_node *value)
+static int add_result(const effects_builder *d, ir_node *value)
 {
     VEC_PUSH(scratch(), d->results, value);
     return d->results->count - 1;
@@ -33,13 +33,13 @@ static void add_to_geometry(sym_vec *geometry, const tensor_layout *layout, int 
         VEC_PUSH(scratch(), geometry, layout->strides[axis]);
 }
 
-static int add_geometry(const describer *d, const sym_vec *geometry)
+static int add_geometry(const effects_builder *d, const sym_vec *geometry)
 {
     shape count = {1, {sym_const(geometry->count)}};
     return add_result(d, ir_ints(trace_graph(), &count, geometry->items));
 }
 
-static void describe_parts(const describer *d, const tensor_storage *storage, rt_write *write)
+static void describe_parts(const effects_builder *d, const tensor_storage *storage, rt_write *write)
 {
     fake_piece_vec parts = fake_storage_written_parts(storage);
     sym_vec geometry = {0};
@@ -54,15 +54,15 @@ static void describe_parts(const describer *d, const tensor_storage *storage, rt
         add_geometry(d, &geometry);
 }
 
-static void describe_writes(const describer *d, const signature *subject, const trace *ended)
+static void describe_writes(const effects_builder *d, const signature *sig, const trace *finished)
 {
-    int count = subject->spec_count + ended->captured_storages.count;
+    int count = sig->spec_count + finished->captured_storages.count;
     rt_write *writes = ARENA_ARRAY(d->owner, rt_write, count);
     map groups = {0};
     for (int i = 0; i < count; i++) {
-        dg_tensor *fake = i < subject->spec_count
+        dg_tensor *fake = i < sig->spec_count
                               ? d->fakes[i]
-                              : ended->captured_storages.items[i - subject->spec_count].fake;
+                              : finished->captured_storages.items[i - sig->spec_count].fake;
         void **first = map_at_pointer(scratch(), &groups, fake->storage);
         *first = *first ? *first : &writes[i];
         writes[i].group = (int)((rt_write *)*first - writes);
@@ -85,16 +85,16 @@ static bool has_new_history(const dg_tensor *fake)
     return node && !node->is_external;
 }
 
-static void describe_external(const describer *d, const signature *subject, const trace *ended)
+static void describe_external(const effects_builder *d, const signature *sig, const trace *finished)
 {
     call_effects *result = d->result;
     for (int i = 0; i < result->external_count; i++) {
         external_tensor *each = &result->external[i];
-        if (i < subject->spec_count) {
-            each->state = subject->states[i];
+        if (i < sig->spec_count) {
+            each->state = sig->autograd_states[i];
             each->is_read_whole = d->fakes[i]->storage->is_read_whole;
         } else {
-            each->captured = ended->captured_tensors.items[i - subject->spec_count].real;
+            each->captured = finished->captured_tensors.items[i - sig->spec_count].real;
             tensor_defer(d->owner, tensor_retain(each->captured));
             each->state = history_state_of(each->captured);
         }
@@ -110,7 +110,7 @@ static void describe_external(const describer *d, const signature *subject, cons
 
 /* The backward function takes each input separately, so it could not reproduce writes through an
  * alias. */
-static void expect_no_shared_writes(const describer *d)
+static void expect_no_shared_writes(const effects_builder *d)
 {
     for (int i = 0; d->result->is_recorded && i < d->result->external_count; i++) {
         const tensor_storage *storage = d->fakes[i]->storage;
@@ -123,25 +123,26 @@ static void expect_no_shared_writes(const describer *d)
     }
 }
 
-static int find_external(const describer *d, const dg_tensor *output)
+static int find_external(const effects_builder *d, const dg_tensor *output)
 {
-    int found = -1;
+    int same_storage = -1;
     for (int i = 0; i < d->result->external_count; i++) {
         const dg_tensor *each = d->fakes[i];
         if (each == output || each == output->history.base)
             return i;
-        found = found < 0 && each->storage == output->storage ? i : found;
+        same_storage = same_storage < 0 && each->storage == output->storage ? i : same_storage;
     }
-    return found;
+    return same_storage;
 }
 
-static void place_view(describer *d, output_effect *effect, const dg_tensor *view, sym origin)
+static void add_view_geometry(effects_builder *d, output_effect *effect, const dg_tensor *view,
+                              sym origin)
 {
     effect->geometry = d->geometry.count;
     add_to_geometry(&d->geometry, &view->layout, view->shape.rank, origin);
 }
 
-static bool is_shared(const describer *d, const dg_tensor *output)
+static bool shares_storage_with_other_output(const effects_builder *d, const dg_tensor *output)
 {
     bool shares = false;
     for (int i = 0; i < d->outputs.count; i++)
@@ -154,7 +155,7 @@ static const dg_tensor *root_of(const dg_tensor *tensor)
     return tensor->history.base ? tensor->history.base : tensor;
 }
 
-static void find_alias(describer *d, int index)
+static void find_alias(effects_builder *d, int index)
 {
     const dg_tensor *output = d->outputs.items[index];
     output_effect *effect = &d->result->outputs[index];
@@ -171,40 +172,42 @@ static void find_alias(describer *d, int index)
         effect->has_base = output->history.base == d->fakes[external];
         effect->kind = d->fakes[external] == output ? OUTPUT_EXTERNAL : OUTPUT_EXTERNAL_VIEW;
         if (effect->kind == OUTPUT_EXTERNAL_VIEW)
-            place_view(d, effect, output, d->fakes[external]->layout.offset);
-    } else if (is_shared(d, output)) {
+            add_view_geometry(d, effect, output, d->fakes[external]->layout.offset);
+    } else if (shares_storage_with_other_output(d, output)) {
         effect->kind = OUTPUT_SHARED_VIEW;
         effect->has_base = root_of(output) == root_of(d->outputs.items[first]);
         effect->source = first < index ? d->result->outputs[first].source
                                        : add_result(d, fake_storage_value(output));
-        place_view(d, effect, output, sym_const(0));
+        add_view_geometry(d, effect, output, sym_const(0));
     }
 }
 
-static bool is_viewed_by_layout(const trace *ended, const tensor_storage *storage)
+/* Whether an op that gives a view or a copy depending on the layout, such as reshape, gave a view
+ * of this storage. */
+static bool has_layout_dependent_view(const trace *finished, const tensor_storage *storage)
 {
-    for (int i = 0; i < ended->views.count; i++) {
-        const view_or_copy *each = &ended->views.items[i];
+    for (int i = 0; i < finished->views.count; i++) {
+        const view_or_copy *each = &finished->views.items[i];
         if (each->storages[0] == storage && each->storages[1] == storage)
             return true;
     }
     return false;
 }
 
-static void describe_outputs(describer *d, const trace *ended, bool keeps_aliases)
+static void describe_outputs(effects_builder *d, const trace *finished, bool keeps_aliases)
 {
     for (int i = 0; i < d->outputs.count; i++) {
         output_effect *effect = &d->result->outputs[i];
         if (keeps_aliases)
             find_alias(d, i);
         effect->state = history_state_of(d->outputs.items[i]);
-        effect->may_be_copy =
-            effect->kind != OUTPUT_NEW && is_viewed_by_layout(ended, d->outputs.items[i]->storage);
-        bool may_be_made = effect->kind == OUTPUT_EXTERNAL
-                               ? effect->may_be_copy && modes_grad_enabled()
-                               : effect->kind != OUTPUT_REPEATED;
+        effect->may_be_copy = effect->kind != OUTPUT_NEW &&
+                              has_layout_dependent_view(finished, d->outputs.items[i]->storage);
+        bool may_be_new_tensor = effect->kind == OUTPUT_EXTERNAL
+                                     ? effect->may_be_copy && modes_grad_enabled()
+                                     : effect->kind != OUTPUT_REPEATED;
         effect->has_node =
-            effect->state & HISTORY_HAS_NODE && may_be_made && d->result->guards_autograd;
+            effect->state & HISTORY_HAS_NODE && may_be_new_tensor && d->result->guards_autograd;
         effect->is_number = d->outputs.items[i]->is_number;
         d->result->is_recorded |= effect->has_node;
         d->result->is_simple &= effect->kind == OUTPUT_NEW && !effect->is_number;
@@ -213,32 +216,32 @@ static void describe_outputs(describer *d, const trace *ended, bool keeps_aliase
         d->result->geometry = add_geometry(d, &d->geometry);
 }
 
-call_effects *effects_of_trace(const signature *subject, const trace *ended,
+call_effects *effects_of_trace(const signature *sig, const trace *finished,
                                dg_tensor *const *inputs, dg_tensors outputs, bool keeps_aliases,
                                ir_node_vec *results)
 {
-    arena *owner = subject->space->arena;
-    int count = subject->spec_count + ended->captured_tensors.count;
+    arena *owner = sig->space->arena;
+    int count = sig->spec_count + finished->captured_tensors.count;
     call_effects *result = ARENA_NEW(owner, call_effects);
     *result = (call_effects){.external_count = count,
                              .external = ARENA_ARRAY(owner, external_tensor, count),
                              .output_count = outputs.count,
                              .outputs = ARENA_ARRAY(owner, output_effect, outputs.count),
-                             .guards_autograd = ended->reads_autograd,
+                             .guards_autograd = finished->reads_autograd,
                              .mode = modes_now(),
-                             .runs_backward = ended->runs_backward,
+                             .runs_backward = finished->runs_backward,
                              .is_simple = true};
-    describer d = {owner,   result,  ARENA_ARRAY(scratch(), dg_tensor *, count),
-                   outputs, results, {0}};
+    effects_builder d = {owner,   result,  ARENA_ARRAY(scratch(), dg_tensor *, count),
+                         outputs, results, {0}};
     for (int i = 0; i < count; i++)
-        d.fakes[i] = i < subject->spec_count
+        d.fakes[i] = i < sig->spec_count
                          ? inputs[i]
-                         : ended->captured_tensors.items[i - subject->spec_count].fake;
-    describe_writes(&d, subject, ended);
-    describe_external(&d, subject, ended);
-    describe_outputs(&d, ended, keeps_aliases);
+                         : finished->captured_tensors.items[i - sig->spec_count].fake;
+    describe_writes(&d, sig, finished);
+    describe_external(&d, sig, finished);
+    describe_outputs(&d, finished, keeps_aliases);
     expect_no_shared_writes(&d);
-    for (int i = 0; i < subject->spec_count; i++)
+    for (int i = 0; i < sig->spec_count; i++)
         result->is_simple &= !result->external[i].is_read_whole;
     result->is_simple &= !result->guards_autograd && result->write_count == 0;
     return result;

@@ -12,7 +12,7 @@
 /* A tensor that exists before the call. The flattened inputs come first, then the captured
  * tensors. */
 typedef struct external_tensor {
-    dg_tensor *captured; /* NULL for an input's. */
+    dg_tensor *captured; /* NULL for an input. */
     history_state state;
     bool is_read_whole; /* The model uses offsets in its storage, so it must fill that storage. */
     bool gets_history;  /* It is mutated, and autograd records that. */
@@ -22,17 +22,18 @@ typedef enum output_kind {
     OUTPUT_NEW,
     OUTPUT_REPEATED,      /* The output `source` again. */
     OUTPUT_EXTERNAL,      /* The external tensor `source` itself. */
-    OUTPUT_EXTERNAL_VIEW, /* A view of it. */
-    OUTPUT_SHARED_VIEW,   /* A view of the program's result `source`, as other outputs are. */
+    OUTPUT_EXTERNAL_VIEW, /* A view of the external tensor `source`. */
+    OUTPUT_SHARED_VIEW,   /* One of several outputs that view the program's result `source`. */
 } output_kind;
 
 typedef struct output_effect {
     output_kind kind;
     int source;
-    /* Where a view's offset, followed by its strides, starts in the result `geometry`. */
+    /* For a view: the index of its offset, which its strides follow, in the result that
+     * call_effects' `geometry` names. */
     int geometry;
     bool may_be_copy; /* With inputs in other layouts, eager might have made a copy. */
-    bool has_base;    /* Autograd takes it to be a view of the source, as it is not detached. */
+    bool has_base;    /* Autograd treats it as a view of the source, since it is not detached. */
     bool has_node;    /* Its history is the call's autograd node. */
     bool is_number;
     history_state state;
@@ -68,8 +69,9 @@ typedef struct traced {
 bool state_bypasses_autograd(modes mode, history_state state);
 
 /* Computes the effects of a finished trace, in the signature's arena. `results` starts with the
- * outputs' values, and this appends those that the effects need. `inputs` are flattened. */
-call_effects *effects_of_trace(const signature *subject, const trace *ended,
+ * outputs' values, and this appends the further values that the effects need. `inputs` are
+ * flattened. */
+call_effects *effects_of_trace(const signature *sig, const trace *finished,
                                dg_tensor *const *inputs, dg_tensors outputs, bool keeps_aliases,
                                ir_node_vec *results);
 

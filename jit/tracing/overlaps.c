@@ -8,7 +8,7 @@
 
 /* A member of a group of tensors whose memory overlaps. */
 typedef struct overlap {
-    int spec;
+    int spec;            /* The input spec, or -1 for a captured storage. */
     dg_tensor *captured; /* A whole captured storage, or NULL for an input. */
     int group;
     int64_t offset; /* In elements, from the lowest address in the group. */
@@ -65,7 +65,7 @@ static operand_vec list_operands(const leaf_vec *leaves, const path_vec *paths)
     return operands;
 }
 
-static void merge(operand_vec *operands, int from, int to)
+static void merge_groups(operand_vec *operands, int from, int to)
 {
     for (int i = 0; i < operands->count; i++) {
         if (operands->items[i].member.group == from)
@@ -82,7 +82,7 @@ static bool merge_overlaps(operand_vec *operands)
         for (int k = 0; a->is_written && a->memory->data && k < operands->count; k++) {
             operand *b = &operands->items[k];
             if (a->member.group != b->member.group && rt_tensors_overlap(a->memory, b->memory)) {
-                merge(operands, b->member.group, a->member.group);
+                merge_groups(operands, b->member.group, a->member.group);
                 b->is_written = has_merged = true;
             }
         }
@@ -164,10 +164,10 @@ void overlaps_apply(const overlaps *groups, trace *active, dg_tensor **inputs)
             capture_storage_at(active, each->captured, shared[i], each->offset);
             continue;
         }
-        const dg_tensor *alone = inputs[each->spec];
-        tensor_layout layout = alone->layout;
+        const dg_tensor *original = inputs[each->spec];
+        tensor_layout layout = original->layout;
         layout.offset = sym_const(each->offset);
-        fake_storage_add(shared[i]->storage, alone->value, &layout);
-        inputs[each->spec] = tensor_new_view(shared[i], &alone->shape, &layout, alone->value);
+        fake_storage_add(shared[i]->storage, original->value, &layout);
+        inputs[each->spec] = tensor_new_view(shared[i], &original->shape, &layout, original->value);
     }
 }

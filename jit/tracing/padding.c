@@ -46,6 +46,8 @@ static const shape *find_sizes(const ir_graph *graph, int mask, int min_rank, in
 void padding_require_sizes(const ir_graph *graph, int mask, const char *name)
 {
     batch_labels labels = labels_of_mask(graph, mask);
+    /* The tokens are taken to be the first other input of rank 2 or 3, and the cache the first of
+     * rank 4. */
     const shape *tokens = find_sizes(graph, mask, 2, 3);
     if (!tokens || labels_have_tokens(&labels))
         return;

@@ -8,8 +8,9 @@
 /* The number of the graph's input with that name. Raises unless it can be a mask. */
 int padding_find_input(const signature *inputs, const char *name);
 
-/* Requires that the mask has the tokens' rows and length, with that of a cache if there is one. A
- * model may just broadcast it, and nothing would then say which tokens are padding. */
+/* Records the requirements that the mask has the tokens' rows, and their length plus that of any
+ * cache. Otherwise a model might just broadcast the mask, and nothing would say which tokens are
+ * padding. */
 void padding_require_sizes(const ir_graph *graph, int mask, const char *name);
 
 /* Replaces each output that has a token axis by one that is 0 wherever the mask is 0. */

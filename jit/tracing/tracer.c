@@ -16,27 +16,28 @@ typedef struct traced_model {
     const dg_options *options;
 } traced_model;
 
-typedef struct run {
+/* One trace in progress. */
+typedef struct trace_run {
     const dg_model *model;
     const char *padding;
     const trace_task *task;
     traced *result;
     sym_env *env;
     void *program; /* The program that a foreign tracer captured or interpreted. */
-} run;
+} trace_run;
 
-static sym size_of_dim(const run *r, int id)
+static sym size_of_dim(const trace_run *r, int id)
 {
     sym size = sym_simplify(trace_env_symbol(r->env, &r->task->inputs->space->dims.items[id]));
-    const given_capture *given = r->task->capture;
-    int64_t unit = given && id < given->units.count ? given->units.items[id] : 1;
-    return unit == 1 ? size : sym_scale(sym_div(size, sym_const(unit)), unit);
+    const reused_capture *reused = r->task->capture;
+    int64_t divisor = reused && id < reused->divisors.count ? reused->divisors.items[id] : 1;
+    return divisor == 1 ? size : sym_scale(sym_div(size, sym_const(divisor)), divisor);
 }
 
 /* Makes an element of an integer input a dim, and gives its symbol. */
 static bool read_input_element(const ir_node *input, int64_t position, void *context, sym *out)
 {
-    const run *r = context;
+    const trace_run *r = context;
     signature *inputs = r->task->inputs;
     if (input->input >= inputs->spec_count)
         return false;
@@ -44,7 +45,8 @@ static bool read_input_element(const ir_node *input, int64_t position, void *con
     if (layout != LAYOUT_CONTIGUOUS && layout != LAYOUT_COPIED)
         return false;
     const leaf *example = r->task->leaves ? &r->task->leaves->items[input->input] : NULL;
-    int64_t value = example && example->is_given ? rt_tensor_integer(&example->plain, position) : 1;
+    int64_t value =
+        example && example->has_example ? rt_tensor_integer(&example->plain, position) : 1;
     const dim *element = signature_element_dim(inputs, input->input, (int)position, value);
     *out = sym_simplify(trace_env_symbol(r->env, element));
     return true;
@@ -65,7 +67,7 @@ static ir_node *permuted_input(ir_graph *graph, const input_spec *spec, const sh
     return ir_permute(ir_input(graph, spec->dtype, &stored), position_of);
 }
 
-static ir_node *strided_input(const run *r, const input_spec *spec, const shape *sizes,
+static ir_node *strided_input(const trace_run *r, const input_spec *spec, const shape *sizes,
                               tensor_layout *layout)
 {
     for (int axis = 0; axis < spec->rank; axis++)
@@ -75,7 +77,7 @@ static ir_node *strided_input(const run *r, const input_spec *spec, const shape 
     return ir_as_strided(stored, sizes, layout->strides, sym_const(0));
 }
 
-static dg_tensor *fake_input(const run *r, const input_spec *spec)
+static dg_tensor *fake_input(const trace_run *r, const input_spec *spec)
 {
     ir_graph *graph = r->result->trace.graph;
     shape sizes = {0};
@@ -101,7 +103,7 @@ static dg_tensor *fake_input(const run *r, const input_spec *spec)
 }
 
 /* Makes a fake tensor for each flattened input. */
-static dg_tensor **fake_inputs(const run *r)
+static dg_tensor **fake_inputs(const trace_run *r)
 {
     const signature *inputs = r->task->inputs;
     dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, inputs->spec_count);
@@ -111,12 +113,12 @@ static dg_tensor **fake_inputs(const run *r)
     for (int i = 0; i < inputs->spec_count; i++) {
         fakes[i]->is_number = inputs->specs[i].is_number;
         fakes[i]->is_external = true;
-        history_set_state(fakes[i], inputs->states[i]);
+        history_set_state(fakes[i], inputs->autograd_states[i]);
     }
     return fakes;
 }
 
-static void finish_graph(const run *r, dg_tensor *const *inputs, dg_tensor **outputs)
+static void finish_graph(const trace_run *r, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     const dg_model *model = r->model;
     ir_node_vec results = {0};
@@ -150,23 +152,23 @@ static void run_capture(dg_tensor *const *inputs, dg_tensor **outputs, void *con
         scope_note_error();
         return;
     }
-    run *r = context;
+    trace_run *r = context;
     const captured_model *captured = captured_model_of(r->model);
-    const given_capture *given = r->task->capture;
-    for (int i = 0; given && i < given->guards.count; i++) {
-        const guard *each = &given->guards.items[i];
+    const reused_capture *reused = r->task->capture;
+    for (int i = 0; reused && i < reused->guards.count; i++) {
+        const guard *each = &reused->guards.items[i];
         frame.where = each->where;
         ENSURE(sym_branch(trace_env_import(r->env, each->condition), each->why));
     }
     frame.where = NULL;
-    r->program = given ? given->program : capture_program(captured, inputs);
+    r->program = reused ? reused->program : capture_program(captured, inputs);
     interpret_program(captured, r->program, inputs, outputs);
 }
 
 /* Returns the error by which the model refuses the example, or NULL, and raises any other. A bare
  * trace (one that does not assume the declarations) may also fail because it lacks the bounds, so
  * its recoverable errors are all returned. */
-static const dg_error *run_model(run *r, arena *owner)
+static const dg_error *run_model(trace_run *r, arena *owner)
 {
     CATCH(frame) {
         dg_status kind = error_status();
@@ -185,12 +187,11 @@ static const dg_error *run_model(run *r, arena *owner)
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
     modes_hold((modes){.no_grad = modes_now().no_grad, .inference = modes_now().inference});
     dg_tensor **inputs = fake_inputs(r);
-    const signature *subject = r->task->inputs;
+    const signature *sig = r->task->inputs;
     if (r->padding)
-        padding_require_sizes(r->result->trace.graph, padding_find_input(subject, r->padding),
+        padding_require_sizes(r->result->trace.graph, padding_find_input(sig, r->padding),
                               r->padding);
-    model_invoke(model, arguments_assemble(model, subject->specs, subject->spec_count, inputs),
-                 outputs);
+    model_invoke(model, arguments_assemble(model, sig->specs, sig->spec_count, inputs), outputs);
     trace_find_branching_views(&r->result->trace);
     finish_graph(r, inputs, outputs);
     return NULL;
@@ -204,43 +205,42 @@ static const char *const *input_names(const signature *inputs, const ir_graph *g
     return names;
 }
 
-static path *trace_once(const traced_model *subject, const trace_task *task,
-                        int_vec branching_views)
+static path *trace_once(const traced_model *source, const trace_task *task, int_vec branching_views)
 {
     arena *owner = scratch();
-    run *r = ARENA_NEW(owner, run);
-    *r = (run){subject->model, subject->options->padding, task, ARENA_NEW(owner, traced),
-               .env = trace_env_new(owner, task)};
-    trace *own = &r->result->trace;
-    own->owner = owner;
-    own->branching_views = branching_views;
-    own->graph = ir_graph_new(owner, r->env, true);
-    own->rules = (ir_element_rules){true, read_input_element, r, .tables = IR_EXACT_TABLES};
-    own->ops =
-        subject->options->dump_dir ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
+    trace_run *r = ARENA_NEW(owner, trace_run);
+    *r = (trace_run){source->model, source->options->padding, task, ARENA_NEW(owner, traced),
+                     .env = trace_env_new(owner, task)};
+    trace *active = &r->result->trace;
+    active->owner = owner;
+    active->branching_views = branching_views;
+    active->graph = ir_graph_new(owner, r->env, true);
+    active->rules = (ir_element_rules){true, read_input_element, r, .tables = IR_EXACT_TABLES};
+    active->ops =
+        source->options->dump_dir ? ARENA_COPY(owner, text, &(text){.owner = owner}, 1) : NULL;
 
-    path *found = ARENA_NEW(owner, path);
-    found->traced = r->result;
-    found->error = run_model(r, owner);
-    if (!found->error)
-        freeze_captured_locals(own);
-    found->failed_last = sym_example_failed(r->env);
-    found->predicates = trace_env_predicates(task->inputs->space, r->env);
-    found->graph = own->graph;
-    found->input_names = input_names(task->inputs, own->graph);
-    found->reads_strides = own->reads_strides;
-    found->program = r->program;
-    return found;
+    path *traced_path = ARENA_NEW(owner, path);
+    traced_path->traced = r->result;
+    traced_path->error = run_model(r, owner);
+    if (!traced_path->error)
+        freeze_captured_locals(active);
+    traced_path->failed_last = sym_example_failed(r->env);
+    traced_path->predicates = trace_env_predicates(task->inputs->space, r->env);
+    traced_path->graph = active->graph;
+    traced_path->input_names = input_names(task->inputs, active->graph);
+    traced_path->reads_strides = active->reads_strides;
+    traced_path->program = r->program;
+    return traced_path;
 }
 
 static path *trace_model(const trace_task *task, const void *context)
 {
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a function cannot be traced again inside a trace");
-    path *found = trace_once(context, task, (int_vec){0});
-    while (found->traced->trace.needs_retrace)
-        found = trace_once(context, task, found->traced->trace.branching_views);
-    return found;
+    path *traced_path = trace_once(context, task, (int_vec){0});
+    while (traced_path->traced->trace.needs_retrace)
+        traced_path = trace_once(context, task, traced_path->traced->trace.branching_views);
+    return traced_path;
 }
 
 static bool have_same_effects(const path *one, const path *other)
@@ -255,9 +255,9 @@ static bool have_same_effects(const path *one, const path *other)
 
 tracer tracer_of_model(const dg_model *model, const dg_options *options)
 {
-    traced_model subject = {model, options};
+    traced_model source = {model, options};
     return (tracer){.trace = trace_model,
-                    .context = ARENA_COPY(scratch(), traced_model, &subject, 1),
+                    .context = ARENA_COPY(scratch(), traced_model, &source, 1),
                     .is_artifact = !model->body,
                     .find_overlaps = overlaps_find,
                     .have_same_effects = captured_model_of(model) ? have_same_effects : NULL};
