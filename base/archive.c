@@ -33,7 +33,7 @@ struct archive {
 
     text fields;
     VEC(file_bytes) parts; /* A slot for the header, and then the blobs with their padding. */
-    map blob_offsets;
+    map blob_offsets;      /* Keyed by a blob's address and size. */
     uint64_t blob_bytes;
 };
 
@@ -91,7 +91,7 @@ void archive_save(archive *io, const char *path)
     archive_save_as(io, path, FILE_DURABLE);
 }
 
-static void expect_whole(const archive *io, bool holds, const char *problem)
+static void expect_intact(const archive *io, bool holds, const char *problem)
 {
     if (!holds)
         raise_at(NULL, DG_ERROR_DAMAGED, "%s is not a whole artifact: %s", io->path, problem);
@@ -104,21 +104,21 @@ archive *archive_for_reading(arena *owner, file_bytes contents, const char *path
     header head;
     if (!has_signature(contents))
         file_expect_no_other_kind(contents, path, "an artifact");
-    expect_whole(io, has_signature(contents), "it does not start as one does");
-    expect_whole(io, contents.size >= sizeof head, "it is cut short");
+    expect_intact(io, has_signature(contents), "it does not start as one does");
+    expect_intact(io, contents.size >= sizeof head, "it is cut short");
     memcpy(&head, contents.data, sizeof head);
     if (head.version > ARCHIVE_VERSION)
         raise_at(NULL, DG_ERROR_UNSUPPORTED,
                  "%s has format version %" PRIu64 ", and this build reads up to %d", path,
                  head.version, ARCHIVE_VERSION);
     file_bytes body = {contents.data + sizeof head, contents.size - sizeof head};
-    expect_whole(io,
-                 head.blob_bytes <= body.size && head.field_bytes == body.size - head.blob_bytes,
-                 "its length is not the one that it states");
+    expect_intact(io,
+                  head.blob_bytes <= body.size && head.field_bytes == body.size - head.blob_bytes,
+                  "its length is not the one that it states");
     uint64_t stated = head.checksum;
     head.checksum = 0;
     file_bytes parts[] = {{(const unsigned char *)&head, sizeof head}, body};
-    expect_whole(io, checksum_of(parts, COUNT_OF(parts)) == stated, "its checksum does not match");
+    expect_intact(io, checksum_of(parts, COUNT_OF(parts)) == stated, "its checksum does not match");
     io->version = (int64_t)head.version;
     io->blobs = (file_bytes){body.data, head.blob_bytes};
     io->unread = (file_bytes){body.data + head.blob_bytes, head.field_bytes};
@@ -132,18 +132,18 @@ archive *archive_continue(arena *owner, const archive *io)
     return copy;
 }
 
-static const void *take(archive *io, uint64_t bytes)
+static const void *consume_bytes(archive *io, uint64_t bytes)
 {
-    expect_whole(io, bytes <= io->unread.size, "its fields end early");
-    const unsigned char *taken = io->unread.data;
-    io->unread = (file_bytes){taken + bytes, io->unread.size - bytes};
-    return taken;
+    expect_intact(io, bytes <= io->unread.size, "its fields end early");
+    const unsigned char *start = io->unread.data;
+    io->unread = (file_bytes){start + bytes, io->unread.size - bytes};
+    return start;
 }
 
 int64_t archive_number(archive *io, int64_t value)
 {
     if (archive_is_reading(io))
-        memcpy(&value, take(io, sizeof value), sizeof value);
+        memcpy(&value, consume_bytes(io, sizeof value), sizeof value);
     else
         text_add_bytes(&io->fields, &value, sizeof value);
     return value;
@@ -157,9 +157,11 @@ void archive_string(archive *io, const char **string)
         text_add(&io->fields, *string ? *string : "");
     else
         *string = length < 0 ? NULL
-                             : arena_strndup(io->owner, take(io, (uint64_t)length), (size_t)length);
+                             : arena_strndup(io->owner, consume_bytes(io, (uint64_t)length),
+                                             (size_t)length);
 }
 
+/* Appends the blob unless its address and size were seen before. Returns its offset. */
 static uint64_t place_blob(archive *io, file_bytes blob)
 {
     static const unsigned char zeros[MEMORY_ALIGNMENT];
@@ -180,8 +182,8 @@ void archive_blob(archive *io, const void **data, size_t *bytes)
     ARCHIVE_NUMBER(io, offset);
     ARCHIVE_NUMBER(io, *bytes);
     if (archive_is_reading(io)) {
-        expect_whole(io, offset <= io->blobs.size && *bytes <= io->blobs.size - offset,
-                     "a blob lies outside it");
+        expect_intact(io, offset <= io->blobs.size && *bytes <= io->blobs.size - offset,
+                      "a blob lies outside it");
         *data = io->blobs.data + offset;
     }
 }
@@ -190,8 +192,8 @@ void *archive_array(archive *io, void *items, int *count, size_t item_size)
 {
     int64_t length = archive_number(io, *count);
     if (archive_is_reading(io)) {
-        expect_whole(io, length >= 0 && length <= INT_MAX && (size_t)length <= io->unread.size,
-                     "a list is longer than the file");
+        expect_intact(io, length >= 0 && length <= INT_MAX && (size_t)length <= io->unread.size,
+                      "a list is longer than the file");
         *count = (int)length;
         *(void **)items = arena_alloc(io->owner, (size_t)length, item_size);
     }
@@ -208,7 +210,7 @@ void *archive_pointee(archive *io, void *address, size_t size)
 void archive_expect(const archive *io, bool holds)
 {
     ENSURE(holds || archive_is_reading(io));
-    expect_whole(io, holds, "its fields contradict each other");
+    expect_intact(io, holds, "its fields contradict each other");
 }
 
 void archive_expect_index(const archive *io, int64_t index, int64_t count)
@@ -224,16 +226,16 @@ void archive_name(archive *io, const char **string)
 
 void archive_sizes(archive *io, const int64_t **items, int *count)
 {
-    int64_t *each = archive_array(io, (void *)items, count, sizeof *each);
+    int64_t *array = archive_array(io, (void *)items, count, sizeof *array);
     for (int i = 0; i < *count; i++)
-        ARCHIVE_NUMBER(io, each[i]);
+        ARCHIVE_NUMBER(io, array[i]);
 }
 
 void archive_ints(archive *io, const int **items, int *count)
 {
-    int *each = archive_array(io, (void *)items, count, sizeof *each);
+    int *array = archive_array(io, (void *)items, count, sizeof *array);
     for (int i = 0; i < *count; i++)
-        ARCHIVE_NUMBER(io, each[i]);
+        ARCHIVE_NUMBER(io, array[i]);
 }
 
 void archive_indices(archive *io, const int **items, int *count, int limit)
@@ -245,7 +247,7 @@ void archive_indices(archive *io, const int **items, int *count, int limit)
 
 void archive_strings(archive *io, const char *const **items, int *count)
 {
-    const char **each = (const char **)archive_array(io, (void *)items, count, sizeof *each);
+    const char **array = (const char **)archive_array(io, (void *)items, count, sizeof *array);
     for (int i = 0; i < *count; i++)
-        archive_string(io, &each[i]);
+        archive_string(io, &array[i]);
 }

@@ -75,6 +75,7 @@ void *archive_pointee(archive *io, void *address, size_t size);
 /* When reading, raises DG_ERROR_DAMAGED unless the condition holds. */
 void archive_expect(const archive *io, bool holds);
 
+/* Each of these serializes a whole array. archive_indices expects items in [0, limit). */
 void archive_sizes(archive *io, const int64_t **items, int *count);
 void archive_ints(archive *io, const int **items, int *count);
 void archive_indices(archive *io, const int **items, int *count, int limit);

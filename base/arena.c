@@ -18,6 +18,7 @@
 
 typedef struct arena_block {
     struct arena_block *older;
+    /* The regular block size, which doubles. An oversized block ignores it. */
     size_t planned_bytes;
     alignas(max_align_t) char data[];
 } arena_block;
@@ -126,9 +127,9 @@ void arena_cancel(arena *owner, const void *resource)
 void arena_visit(const arena *owner, void (*release)(void *),
                  void (*visit)(const void *resource, const void *context), const void *context)
 {
-    for (const arena_cleanup *each = owner->cleanups; each; each = each->older)
-        if (each->release == release)
-            visit(each->resource, context);
+    for (const arena_cleanup *cleanup = owner->cleanups; cleanup; cleanup = cleanup->older)
+        if (cleanup->release == release)
+            visit(cleanup->resource, context);
 }
 
 void arena_clear(arena *owner)

@@ -29,8 +29,8 @@ __attribute__((format(printf, 2, 3))) char *arena_format(arena *owner, const cha
 __attribute__((format(printf, 2, 0))) char *arena_vformat(arena *owner, const char *format,
                                                           va_list arguments);
 
-/* Has arena_clear call `release(resource)`, newest first. If this raises, it has released the
- * resource already. `release` must not raise. */
+/* Registers `release(resource)` for arena_clear to call, newest first. If registering fails, it
+ * releases the resource and then raises. `release` must not raise. */
 void arena_defer(arena *owner, void (*release)(void *), void *resource);
 
 /* Undoes arena_defer, once the resource has another owner. */

@@ -37,34 +37,35 @@ static bool find_in_notes(file_bytes notes, size_t alignment, digest *found)
     return false;
 }
 
-static digest identify(const struct dl_phdr_info *object)
+/* Hashes the GNU build ID, or else each read-only segment in turn. */
+static digest digest_of_object(const struct dl_phdr_info *object)
 {
-    digest found[2] = {0};
+    digest hashes[2] = {0};
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const Elf64_Phdr *header = &object->dlpi_phdr[i];
         if (header->p_type == PT_NOTE &&
-            find_in_notes(segment_of(object, i), header->p_align == 8 ? 8 : 4, found))
-            return found[0];
+            find_in_notes(segment_of(object, i), header->p_align == 8 ? 8 : 4, hashes))
+            return hashes[0];
     }
     for (int i = 0; i < object->dlpi_phnum; i++) {
         if (object->dlpi_phdr[i].p_type != PT_LOAD || (object->dlpi_phdr[i].p_flags & PF_W))
             continue;
         file_bytes segment = segment_of(object, i);
-        found[1] = hash_parts(&segment, 1);
-        found[0] = hash_of(found, sizeof found);
+        hashes[1] = hash_parts(&segment, 1);
+        hashes[0] = hash_of(hashes, sizeof hashes);
     }
-    return found[0];
+    return hashes[0];
 }
 
-static int visit(struct dl_phdr_info *object, size_t size, void *context)
+static int check_object(struct dl_phdr_info *object, size_t size, void *context)
 {
     (void)size;
-    search *wanted = context;
+    search *query = context;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         file_bytes segment = segment_of(object, i);
         if (object->dlpi_phdr[i].p_type == PT_LOAD &&
-            wanted->address - (uintptr_t)segment.data < segment.size) {
-            wanted->found = identify(object);
+            query->address - (uintptr_t)segment.data < segment.size) {
+            query->found = digest_of_object(object);
             return 1;
         }
     }
@@ -73,7 +74,7 @@ static int visit(struct dl_phdr_info *object, size_t size, void *context)
 
 digest build_id_of(any_function member)
 {
-    search wanted = {.address = (uintptr_t)member};
-    dl_iterate_phdr(visit, &wanted);
-    return wanted.found;
+    search query = {.address = (uintptr_t)member};
+    dl_iterate_phdr(check_object, &query);
+    return query.found;
 }

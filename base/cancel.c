@@ -6,72 +6,72 @@
 #include "base/error.h"
 #include "base/options.h"
 
-typedef struct watch {
+typedef struct cancel_state {
     bool is_set;
-    bool is_asking;
-    const char *verdict; /* Why the work is to stop, or NULL. */
-    double deadline;
-    double next_question;
-    dg_cancellation given;
-} watch;
+    bool is_in_callback;
+    const char *stop_reason; /* Why the work is to stop, or NULL. */
+    double deadline;         /* 0 if there is none. */
+    double next_poll;
+    dg_cancellation options;
+} cancel_state;
 
-static _Thread_local watch current;
+static _Thread_local cancel_state current;
 
 dg_status dg_set_cancellation(const dg_cancellation *cancellation)
 {
-    watch *own = &current;
+    cancel_state *state = &current;
     if (!cancellation) {
-        *own = (watch){.is_asking = own->is_asking};
+        *state = (cancel_state){.is_in_callback = state->is_in_callback};
         return DG_OK;
     }
     CATCH(frame)
         return error_status();
-    dg_cancellation given;
-    options_read(&given, sizeof given, cancellation, "dg_cancellation");
-    if (!(given.timeout_seconds >= 0 && given.interval_seconds >= 0))
+    dg_cancellation options;
+    options_read(&options, sizeof options, cancellation, "dg_cancellation");
+    if (!(options.timeout_seconds >= 0 && options.interval_seconds >= 0))
         raise_error(DG_ERROR_ARGUMENT, "a time in dg_cancellation is negative or not a number");
-    *own = (watch){true, own->is_asking, .given = given};
-    if (given.timeout_seconds > 0)
-        own->deadline = clock_seconds() + given.timeout_seconds;
-    if (given.interval_seconds > 0)
-        own->next_question = clock_coarse_seconds() + given.interval_seconds;
+    *state = (cancel_state){true, state->is_in_callback, .options = options};
+    if (options.timeout_seconds > 0)
+        state->deadline = clock_seconds() + options.timeout_seconds;
+    if (options.interval_seconds > 0)
+        state->next_poll = clock_coarse_seconds() + options.interval_seconds;
     return DG_OK;
 }
 
-static void ask(watch *own)
+static void poll_callback(cancel_state *state)
 {
-    if (!own->given.is_requested || own->is_asking || own->verdict)
+    if (!state->options.is_requested || state->is_in_callback || state->stop_reason)
         return;
-    own->is_asking = true;
-    if (own->given.is_requested(own->given.user))
-        own->verdict = "the work was cancelled";
-    own->is_asking = false;
-    if (own->given.interval_seconds > 0)
-        own->next_question = clock_coarse_seconds() + own->given.interval_seconds;
+    state->is_in_callback = true;
+    if (state->options.is_requested(state->options.user))
+        state->stop_reason = "the work was cancelled";
+    state->is_in_callback = false;
+    if (state->options.interval_seconds > 0)
+        state->next_poll = clock_coarse_seconds() + state->options.interval_seconds;
 }
 
 void cancel_ask_now(void)
 {
-    ask(&current);
+    poll_callback(&current);
 }
 
 bool cancel_is_due(void)
 {
-    watch *own = &current;
-    if (!own->is_set || own->verdict)
-        return own->verdict != NULL;
-    double now = own->deadline > 0 || own->next_question > 0 ? clock_coarse_seconds() : 0;
-    if (own->deadline > 0 && now >= own->deadline)
-        own->verdict = "the deadline has passed";
-    if (now >= own->next_question)
-        ask(own);
-    return own->verdict != NULL;
+    cancel_state *state = &current;
+    if (!state->is_set || state->stop_reason)
+        return state->stop_reason != NULL;
+    double now = state->deadline > 0 || state->next_poll > 0 ? clock_coarse_seconds() : 0;
+    if (state->deadline > 0 && now >= state->deadline)
+        state->stop_reason = "the deadline has passed";
+    if (now >= state->next_poll)
+        poll_callback(state);
+    return state->stop_reason != NULL;
 }
 
 void cancel_point(void)
 {
     if (cancel_is_due())
-        raise_at(NULL, DG_ERROR_CANCELLED, "%s", current.verdict);
+        raise_at(NULL, DG_ERROR_CANCELLED, "%s", current.stop_reason);
 }
 
 bool cancel_is_possible(void)
@@ -81,5 +81,5 @@ bool cancel_is_possible(void)
 
 bool cancel_is_asking(void)
 {
-    return current.is_asking;
+    return current.is_in_callback;
 }

@@ -11,10 +11,10 @@ void cancel_point(void);
 /* The same without raising. Once it is true, it stays so. */
 bool cancel_is_due(void);
 
-/* False if this thread has no deadline and no callback. */
+/* Whether this thread has set a dg_cancellation. */
 bool cancel_is_possible(void);
 
-/* Polls the user's callback, ignoring its minimum interval. */
+/* Polls the user's callback now, even if `interval_seconds` has not passed. */
 void cancel_ask_now(void);
 
 /* Whether this thread is inside that callback. */

@@ -11,7 +11,7 @@ static const dg_error out_of_memory = {.kind = DG_ERROR_MEMORY, .message = "out 
 
 static _Thread_local catch_frame *innermost;
 static _Thread_local const dg_error *latest;
-static pthread_key_t latest_key;
+static pthread_key_t latest_key; /* Only for its destructor, which frees `latest` at thread exit. */
 static pthread_once_t latest_key_once = PTHREAD_ONCE_INIT;
 
 static size_t string_bytes(const char *string)

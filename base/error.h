@@ -17,7 +17,7 @@ typedef struct catch_frame {
     arena scratch;
     /* The source location for errors and guards. Inherited from the outer frame. */
     const char *where;
-    bool caught;
+    bool caught; /* Its handler has started, so a further raise goes to the outer frame. */
 } catch_frame;
 
 /* Runs the statement that follows if the rest of the enclosing block raises. That statement must
@@ -52,7 +52,8 @@ _Noreturn void raise_described(const dg_error *error);
 /* Rethrows the latest error to the enclosing frame. */
 _Noreturn void raise_again(void);
 
-/* Rethrows unless the error is an overflow or a limit. For a CATCH around optional work. */
+/* Rethrows unless the error is DG_ERROR_OVERFLOW or DG_ERROR_LIMIT. For a CATCH around optional
+ * work. */
 void raise_unless_too_large(void);
 
 /* Asserts an internal invariant: a failure is a bug in dimguard, whatever the input. */
@@ -71,7 +72,8 @@ dg_status error_status(void);
 /* Sets this thread's latest error to a copy of `error`, without raising. Returns its kind. */
 dg_status error_set(const dg_error *error);
 
-/* A deep copy in one block. It never fails: without memory it gives a shared error that says so. */
+/* A deep copy in one block. It never fails: without memory it returns a static out-of-memory
+ * error. */
 const dg_error *error_clone(const dg_error *error);
 void error_free(const dg_error *clone);
 

@@ -13,8 +13,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* Below the first size, a model's files are not worth copying to disk. Below the second, a file is
- * not worth mapping. */
+/* A snapshot is a mapped copy on disk only if the model's files so far total MIN_CLONED_BYTES, and
+ * this file has MIN_MAPPED_BYTES. Otherwise it is a copy in memory. */
 #define MIN_CLONED_BYTES (1 << 20)
 #define MIN_MAPPED_BYTES (16 << 10)
 
@@ -79,14 +79,14 @@ file_bytes file_read_private(arena *owner, const char *path)
 }
 
 /* A regular file that is open, and not empty. */
-typedef struct opened {
+typedef struct open_file {
     const char *path;
     int descriptor;
     struct stat status;
     size_t earlier_bytes; /* The size of the same model's earlier files. */
-} opened;
+} open_file;
 
-static file_bytes map_whole(arena *owner, const opened *file)
+static file_bytes map_whole(arena *owner, const open_file *file)
 {
     file_bytes *mapping = ARENA_NEW(owner, file_bytes);
     mapping->size = (size_t)file->status.st_size;
@@ -100,7 +100,7 @@ static file_bytes map_whole(arena *owner, const opened *file)
 }
 
 /* A file that changed during the copy could give a mixture of two versions. */
-static void expect_unchanged(const opened *file)
+static void expect_unchanged(const open_file *file)
 {
     struct stat now;
     if (fstat(file->descriptor, &now) != 0)
@@ -111,7 +111,7 @@ static void expect_unchanged(const opened *file)
                  file->path);
 }
 
-static file_bytes read_whole(arena *owner, const opened *file)
+static file_bytes read_whole(arena *owner, const open_file *file)
 {
     size_t size = (size_t)file->status.st_size;
     unsigned char *data = memory_alloc_aligned(size);
@@ -120,7 +120,7 @@ static file_bytes read_whole(arena *owner, const opened *file)
     size_t done = 0;
     for (ssize_t got = -1; got != 0 && done < size;) {
         cancel_point();
-        got = pread(file->descriptor, data + done, FILE_STEP(size - done), (off_t)done);
+        got = pread(file->descriptor, data + done, FILE_IO_CHUNK(size - done), (off_t)done);
         if (got < 0 && errno != EINTR)
             raise_unreadable(file->path);
         done += got > 0 ? (size_t)got : 0;
@@ -129,7 +129,7 @@ static file_bytes read_whole(arena *owner, const opened *file)
     return (file_bytes){data, done};
 }
 
-static file_bytes clone_whole(arena *owner, const opened *file)
+static file_bytes clone_whole(arena *owner, const open_file *file)
 {
     int *clone = new_descriptor();
     size_t size = (size_t)file->status.st_size;
@@ -137,10 +137,13 @@ static file_bytes clone_whole(arena *owner, const opened *file)
         !file_clone(file->descriptor, file->status.st_size, clone))
         return read_whole(owner, file);
     expect_unchanged(file);
-    return map_whole(owner, &(opened){file->path, *clone, .status = file->status});
+    return map_whole(owner, &(open_file){file->path, *clone, .status = file->status});
 }
 
-static file_bytes take(arena *owner, opened file, file_bytes (*whole)(arena *, const opened *))
+/* Loads a non-empty regular file with `load_regular`, and reads a pipe or an empty file to its
+ * end. */
+static file_bytes load_file(arena *owner, open_file file,
+                            file_bytes (*load_regular)(arena *, const open_file *))
 {
     CATCH(frame)
         raise_again();
@@ -149,7 +152,7 @@ static file_bytes take(arena *owner, opened file, file_bytes (*whole)(arena *, c
     if (S_ISCHR(file.status.st_mode) || S_ISBLK(file.status.st_mode))
         raise_at(NULL, DG_ERROR_UNREADABLE, "cannot read %s: it is a device", path);
     if (S_ISREG(file.status.st_mode) && file.status.st_size > 0)
-        return whole(owner, &file);
+        return load_regular(owner, &file);
     file_bytes streamed = read_stream(scratch(), file.descriptor, path);
     void *aligned = memory_alloc_aligned(streamed.size);
     arena_defer(owner, memory_free, aligned);
@@ -158,17 +161,17 @@ static file_bytes take(arena *owner, opened file, file_bytes (*whole)(arena *, c
 
 file_bytes file_read(arena *owner, const char *path)
 {
-    return take(owner, (opened){.path = path}, read_whole);
+    return load_file(owner, (open_file){.path = path}, read_whole);
 }
 
 file_bytes file_snapshot(arena *owner, const char *path, size_t earlier_bytes)
 {
-    return take(owner, (opened){path, .earlier_bytes = earlier_bytes}, clone_whole);
+    return load_file(owner, (open_file){path, .earlier_bytes = earlier_bytes}, clone_whole);
 }
 
 file_bytes file_map(arena *owner, const char *path)
 {
-    return take(owner, (opened){.path = path}, map_whole);
+    return load_file(owner, (open_file){.path = path}, map_whole);
 }
 
 static void page_out_if_inside(const void *mapping, const void *part)

@@ -12,7 +12,7 @@ typedef struct file_bytes {
 } file_bytes;
 
 /* Caps the bytes that one system call transfers, so that it takes only a few milliseconds. */
-#define FILE_STEP(bytes) ((size_t)(bytes) < (16 << 20) ? (size_t)(bytes) : (16 << 20))
+#define FILE_IO_CHUNK(bytes) ((size_t)(bytes) < (16 << 20) ? (size_t)(bytes) : (16 << 20))
 
 /* These give a file's bytes until the arena is cleared, and raise DG_ERROR_UNREADABLE. A pipe is
  * read to its end. */
@@ -32,10 +32,11 @@ file_bytes file_map(arena *owner, const char *path);
  * process's resident memory until they are read again. Other memory is left alone. */
 void file_page_out(const arena *owner, file_bytes part);
 
-/* As file_read, but raises DG_ERROR_UNREADABLE if another user could have written the file. */
+/* As file_read, but not aligned, and it raises DG_ERROR_UNREADABLE if another user could have
+ * written the file. */
 file_bytes file_read_private(arena *owner, const char *path);
 
-/* False too for what is not a regular file, since a pipe can be read only once. */
+/* Always false for anything but a regular file, since a pipe can be read only once. */
 bool file_starts_with(const char *path, const char *prefix);
 
 /* These raise DG_ERROR_UNWRITABLE. */

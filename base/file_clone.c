@@ -17,7 +17,7 @@
 
 /* Rejects tmpfs, whose files use memory too. To leave room for others, a copy may take at most half
  * of the disk's free space. */
-static bool suits(int clone, off_t size)
+static bool disk_is_suitable(int clone, off_t size)
 {
     struct statfs disk;
     return fstatfs(clone, &disk) == 0 && disk.f_type != TMPFS_MAGIC && disk.f_type != RAMFS_MAGIC &&
@@ -32,7 +32,7 @@ static bool copy_range(int source, int clone, off_t at, off_t end)
     (void)fallocate(clone, 0, at, end - at);
     while (at < end) {
         cancel_point();
-        ssize_t sent = sendfile(clone, source, &at, FILE_STEP(end - at));
+        ssize_t sent = sendfile(clone, source, &at, FILE_IO_CHUNK(end - at));
         if (sent == 0 || (sent < 0 && errno != EINTR))
             return false;
     }
@@ -40,7 +40,7 @@ static bool copy_range(int source, int clone, off_t at, off_t end)
 }
 
 /* A file system with reflinks copies no data. On the others, holes are preserved. */
-static bool fill(int source, int clone, off_t size)
+static bool copy_contents(int source, int clone, off_t size)
 {
     if (ioctl(clone, FICLONE, source) == 0)
         return true;
@@ -66,7 +66,7 @@ bool file_clone(int source, off_t size, int *clone)
         *clone = open(folders[i], O_RDWR | O_TMPFILE | O_EXCL | O_CLOEXEC, 0600);
         if (*clone < 0)
             continue;
-        if (suits(*clone, size) && fill(source, *clone, size))
+        if (disk_is_suitable(*clone, size) && copy_contents(source, *clone, size))
             return true;
         close(*clone);
         *clone = -1;

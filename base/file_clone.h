@@ -6,8 +6,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Copies an open file of that size to a disk: that of TMPDIR, /var/tmp or /tmp. False if none of
- * them takes it. `*clone` starts as -1, and the caller closes it, also after a raise. */
+/* Copies an open file of that size into TMPDIR, /var/tmp or /tmp, and sets `*clone` to the copy's
+ * descriptor. False if that fails in all three. Pass `*clone` as -1, and close it afterwards, even
+ * if this raises. */
 bool file_clone(int source, off_t size, int *clone);
 
 #endif

@@ -18,41 +18,41 @@ typedef struct kind {
     const char *advice; /* Shown when a model was expected. */
 } kind;
 
-#define MARK(offset, bytes) offset, bytes, sizeof(bytes) - 1
+#define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
 
 /* The first match wins. */
 static const struct {
     size_t offset;
-    const char *mark;
+    const char *magic;
     size_t length;
-    const char *inside; /* A string that the file's head must also contain, or NULL. */
-    kind is;
+    const char *also_contains; /* A string that the file's head must also contain, or NULL. */
+    kind format;
 } binary_kinds[] = {
-    {MARK(0, "DIMGUARD"), NULL, {"a dimguard artifact", ""}},
-    {MARK(0, "GGUF"), NULL, {"a GGUF file", WEIGHTS_ALONE}},
-    {MARK(4, "\0\0\0\0{"), NULL, {"a safetensors file", WEIGHTS_ALONE}},
-    {MARK(0, "PK\3\4"), ".pkl", {"a PyTorch pickle", EXPORT}},
-    {MARK(0, "PK\3\4"), "/data/", {"a PyTorch archive", EXPORT}},
-    {MARK(0, "PK\3\4"), ".npy", {"a NumPy .npz file", ""}},
-    {MARK(0, "PK\3\4"), NULL, {"a zip archive", "; unpack it"}},
-    {MARK(0, "\x80\2\x8a\x0a\x6c\xfc\x9c\x46"), NULL, {"a PyTorch pickle", EXPORT}},
-    {MARK(0, "\x80\2"), NULL, {"a Python pickle", EXPORT}},
-    {MARK(0, "\x80\3"), NULL, {"a Python pickle", EXPORT}},
-    {MARK(0, "\x80\4"), NULL, {"a Python pickle", EXPORT}},
-    {MARK(0, "\x80\5"), NULL, {"a Python pickle", EXPORT}},
-    {MARK(0, "\x93NUMPY"), NULL, {"a NumPy .npy file", ""}},
-    {MARK(0, "\x89HDF"), NULL, {"an HDF5 file", EXPORT}},
-    {MARK(0, "\x1f\x8b\x08"), NULL, {"a gzip file", "; unpack it"}},
-    {MARK(4, "TFL3"), NULL, {"a TensorFlow Lite model", EXPORT}},
-    {MARK(4, "ORTM"), NULL, {"a model in ONNX Runtime's .ort format", "; use its .onnx file"}},
+    {MAGIC(0, "DIMGUARD"), NULL, {"a dimguard artifact", ""}},
+    {MAGIC(0, "GGUF"), NULL, {"a GGUF file", WEIGHTS_ALONE}},
+    {MAGIC(4, "\0\0\0\0{"), NULL, {"a safetensors file", WEIGHTS_ALONE}},
+    {MAGIC(0, "PK\3\4"), ".pkl", {"a PyTorch pickle", EXPORT}},
+    {MAGIC(0, "PK\3\4"), "/data/", {"a PyTorch archive", EXPORT}},
+    {MAGIC(0, "PK\3\4"), ".npy", {"a NumPy .npz file", ""}},
+    {MAGIC(0, "PK\3\4"), NULL, {"a zip archive", "; unpack it"}},
+    {MAGIC(0, "\x80\2\x8a\x0a\x6c\xfc\x9c\x46"), NULL, {"a PyTorch pickle", EXPORT}},
+    {MAGIC(0, "\x80\2"), NULL, {"a Python pickle", EXPORT}},
+    {MAGIC(0, "\x80\3"), NULL, {"a Python pickle", EXPORT}},
+    {MAGIC(0, "\x80\4"), NULL, {"a Python pickle", EXPORT}},
+    {MAGIC(0, "\x80\5"), NULL, {"a Python pickle", EXPORT}},
+    {MAGIC(0, "\x93NUMPY"), NULL, {"a NumPy .npy file", ""}},
+    {MAGIC(0, "\x89HDF"), NULL, {"an HDF5 file", EXPORT}},
+    {MAGIC(0, "\x1f\x8b\x08"), NULL, {"a gzip file", "; unpack it"}},
+    {MAGIC(4, "TFL3"), NULL, {"a TensorFlow Lite model", EXPORT}},
+    {MAGIC(4, "ORTM"), NULL, {"a model in ONNX Runtime's .ort format", "; use its .onnx file"}},
 };
 
-static bool has_at(file_bytes head, size_t offset, const char *mark, size_t length)
+static bool has_at(file_bytes head, size_t offset, const char *magic, size_t length)
 {
-    return head.size >= offset + length && memcmp(head.data + offset, mark, length) == 0;
+    return head.size >= offset + length && memcmp(head.data + offset, magic, length) == 0;
 }
 
-static bool holds(file_bytes head, const char *word)
+static bool contains(file_bytes head, const char *word)
 {
     return memmem(head.data, head.size, word, strlen(word)) != NULL;
 }
@@ -82,16 +82,16 @@ static kind text_kind(file_bytes head)
 static kind kind_of(file_bytes head)
 {
     for (int i = 0; i < COUNT_OF(binary_kinds); i++)
-        if (has_at(head, binary_kinds[i].offset, binary_kinds[i].mark, binary_kinds[i].length) &&
-            (!binary_kinds[i].inside || holds(head, binary_kinds[i].inside)))
-            return binary_kinds[i].is;
+        if (has_at(head, binary_kinds[i].offset, binary_kinds[i].magic, binary_kinds[i].length) &&
+            (!binary_kinds[i].also_contains || contains(head, binary_kinds[i].also_contains)))
+            return binary_kinds[i].format;
     return text_kind(head);
 }
 
 void file_expect_no_pointer(file_bytes contents, const char *path)
 {
     /* Test the size first, so that no page of a large file of weights is read. */
-    if (contents.size < HEAD_BYTES && has_at(contents, MARK(0, "version https://git-lfs")))
+    if (contents.size < HEAD_BYTES && has_at(contents, MAGIC(0, "version https://git-lfs")))
         raise_at(NULL, DG_ERROR_UNREADABLE,
                  "%s is a Git LFS pointer, and not the file itself; `git lfs pull` fetches that",
                  path);

@@ -108,6 +108,7 @@ static int write_through(const char *path, const file_bytes *parts, int count)
     return descriptor < 0 ? errno : close_after(descriptor, write_parts(descriptor, parts, count));
 }
 
+/* A temporary file, which is renamed over the target once it is complete. */
 typedef struct draft {
     const char *folder;
     const char *name;
@@ -129,12 +130,13 @@ static int draft_open(draft *file)
     return file->descriptor < 0 ? errno : 0;
 }
 
-static int draft_name(draft *file)
+/* Gives an anonymous draft its temporary name. */
+static int draft_link(draft *file)
 {
-    char own[sizeof "/proc/self/fd/2147483647"];
-    (void)snprintf(own, sizeof own, "/proc/self/fd/%d", file->descriptor);
-    file->is_named =
-        file->is_named || linkat(AT_FDCWD, own, AT_FDCWD, file->name, AT_SYMLINK_FOLLOW) == 0;
+    char descriptor_path[sizeof "/proc/self/fd/2147483647"];
+    (void)snprintf(descriptor_path, sizeof descriptor_path, "/proc/self/fd/%d", file->descriptor);
+    file->is_named = file->is_named || linkat(AT_FDCWD, descriptor_path, AT_FDCWD, file->name,
+                                              AT_SYMLINK_FOLLOW) == 0;
     return file->is_named ? 0 : errno;
 }
 
@@ -163,7 +165,7 @@ static int replace(const char *path, const file_bytes *parts, int count, file_wr
     if (!failure && write_mode == FILE_DURABLE && fdatasync(file.descriptor) != 0 &&
         errno != EINVAL)
         failure = errno;
-    failure = close_after(file.descriptor, failure ? failure : draft_name(&file));
+    failure = close_after(file.descriptor, failure ? failure : draft_link(&file));
     if (!failure && rename(file.name, path) != 0)
         failure = errno;
     if (failure && file.is_named)

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-/* More than any address space holds; sanitizers abort on such requests instead of refusing them. */
+/* Requests this large are refused here, since a sanitizer's allocator would abort on them. */
 #define IMPOSSIBLE_BYTES ((size_t)1 << 40)
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)

@@ -37,7 +37,7 @@ static void unlock(void)
 
 /* Registered early, so that a fork takes this lock last. The fork must first wait for compiles,
  * which need the lock to write files. */
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void register_fork_handlers(void)
 {
     (void)pthread_atfork(lock, unlock, unlock);
 }
@@ -52,7 +52,7 @@ static identity identify(arena *owner, const char *path)
 }
 
 /* Matches by path, or by inode after a move or a hard link. A new file may reuse a deleted file's
- * inode, so the times must match too. */
+ * inode, so the sizes and modification times must match too. */
 static bool is_same(const identity *a, const identity *b)
 {
     if (!a->real_path || !b->real_path)
@@ -63,17 +63,17 @@ static bool is_same(const identity *a, const identity *b)
             memcmp(&a->status.st_mtim, &b->status.st_mtim, sizeof a->status.st_mtim) == 0);
 }
 
-static void forget(void *resource)
+static void unregister_file(void *resource)
 {
-    loaded_file *gone = resource;
+    loaded_file *removed = resource;
     lock();
-    *gone->link = gone->next;
-    if (gone->next)
-        gone->next->link = gone->link;
+    *removed->link = removed->next;
+    if (removed->next)
+        removed->next->link = removed->link;
     unlock();
 }
 
-static void remember(arena *owner, loaded_file *file)
+static void register_file(arena *owner, loaded_file *file)
 {
     lock();
     file->next = loaded;
@@ -82,7 +82,7 @@ static void remember(arena *owner, loaded_file *file)
         file->next->link = &file->next;
     loaded = file;
     unlock();
-    arena_defer(owner, forget, file);
+    arena_defer(owner, unregister_file, file);
 }
 
 /* Unless files are shared, an artifact is copied to memory, since kernels read its weights in
@@ -100,21 +100,21 @@ file_bytes model_files_read(model_files *files, arena *bytes_arena, const char *
     file->bytes_arena = bytes_arena;
     file->is_artifact = files->is_artifact;
     VEC_PUSH(files->owner, &files->list, &file->info);
-    remember(files->owner, file);
+    register_file(files->owner, file);
     return bytes;
 }
 
 digest model_files_digest(const dg_model_info *model)
 {
-    digest both[2] = {0};
+    digest hashes[2] = {0};
     for (int i = 0; i < model->file_count; i++) {
         const loaded_file *file = (const loaded_file *)model->files[i];
         file_bytes bytes = {file->info.data, file->info.bytes};
-        both[1] = hash_parts(&bytes, 1);
-        both[0] = hash_of(both, sizeof both);
+        hashes[1] = hash_parts(&bytes, 1);
+        hashes[0] = hash_of(hashes, sizeof hashes);
         file_page_out(file->bytes_arena, bytes);
     }
-    return both[0];
+    return hashes[0];
 }
 
 _Noreturn static void refuse(const char *path)

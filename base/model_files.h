@@ -17,8 +17,7 @@ typedef struct model_files {
     size_t bytes; /* The total size of the files. */
 } model_files;
 
-/* Reads the file and adds it to the list. `bytes_arena` owns the bytes, and must outlive `owner`.
- */
+/* Reads and lists a file. `bytes_arena` owns the bytes, and must outlive `files->owner`. */
 file_bytes model_files_read(model_files *files, arena *bytes_arena, const char *path);
 
 /* A hash of the contents of all the model's files. */
@@ -26,11 +25,11 @@ digest model_files_digest(const dg_model_info *model);
 
 /* These raise DG_ERROR_UNWRITABLE. */
 
-/* If the path leads to a file of any loaded model. A new artifact may replace a loaded one, which
- * is how a server is updated. */
+/* Refuses a path that leads to a file of any loaded model. But a new artifact may replace a loaded
+ * one, which is how a server is updated. */
 void model_files_expect_not_loaded(const char *path, bool writes_artifact);
 
-/* If the path leads to a file of this model. */
+/* Refuses a path that leads to a file of this model. */
 void model_files_expect_not_own(const dg_model_info *model, const char *path);
 
 #endif

@@ -11,7 +11,7 @@
 
 #include "base/clock.h"
 
-#define QUIET_SECONDS 2
+#define QUIET_SECONDS 2 /* The line appears only after this long. */
 #define REDRAW_NANOSECONDS 250000000
 #define ERASE_LINE "\r\033[K"
 
@@ -26,15 +26,18 @@ static const char *const phase_names[] = {
 static struct {
     pthread_mutex_t mutex;
     pthread_cond_t ended;
-    _Atomic pid_t user; /* The owning process, or 0. A forked child sees its parent's id here. */
-    pthread_t drawer;
+    /* The owning process, or 0. A forked child sees its parent's id here. */
+    _Atomic pid_t owner_pid;
+    pthread_t draw_thread;
     bool has_ended;
     double start;
     progress_phase phase;
     int traces;
 } line = {PTHREAD_MUTEX_INITIALIZER, .ended = PTHREAD_COND_INITIALIZER};
 
-static _Thread_local bool is_wanted;
+static _Thread_local bool thread_is_enabled;
+/* This thread's task. Its first progress_note turns BEGUN into SHOWN, or into HIDDEN if it cannot
+ * get the line. */
 static _Thread_local enum {
     IDLE,
     BEGUN,
@@ -72,7 +75,7 @@ static bool start_drawing(progress_phase phase)
     const char *terminal = getenv("TERM");
     pid_t none = 0;
     if (!isatty(STDERR_FILENO) || (terminal && strcmp(terminal, "dumb") == 0) ||
-        !atomic_compare_exchange_strong(&line.user, &none, getpid()))
+        !atomic_compare_exchange_strong(&line.owner_pid, &none, getpid()))
         return false;
     line.has_ended = false;
     line.start = clock_seconds();
@@ -83,33 +86,33 @@ static bool start_drawing(progress_phase phase)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool has_started = pthread_create(&line.drawer, NULL, draw, NULL) == 0;
+    bool has_started = pthread_create(&line.draw_thread, NULL, draw, NULL) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!has_started)
-        line.user = 0;
+        line.owner_pid = 0;
     return has_started;
 }
 
-static bool has_line(void)
+static bool owns_line(void)
 {
-    return state == SHOWN && line.user == getpid();
+    return state == SHOWN && line.owner_pid == getpid();
 }
 
 void progress_enable(bool is_enabled)
 {
-    is_wanted = is_enabled;
+    thread_is_enabled = is_enabled;
 }
 
 void progress_begin(void)
 {
-    state = is_wanted ? BEGUN : IDLE;
+    state = thread_is_enabled ? BEGUN : IDLE;
 }
 
 void progress_note(progress_phase phase)
 {
     if (state == BEGUN)
         state = start_drawing(phase) ? SHOWN : HIDDEN;
-    if (!has_line())
+    if (!owns_line())
         return;
     pthread_mutex_lock(&line.mutex);
     line.phase = phase;
@@ -119,13 +122,13 @@ void progress_note(progress_phase phase)
 
 void progress_end(void)
 {
-    if (has_line()) {
+    if (owns_line()) {
         pthread_mutex_lock(&line.mutex);
         line.has_ended = true;
         pthread_cond_signal(&line.ended);
         pthread_mutex_unlock(&line.mutex);
-        pthread_join(line.drawer, NULL);
-        line.user = 0;
+        pthread_join(line.draw_thread, NULL);
+        line.owner_pid = 0;
     }
     state = IDLE;
 }

@@ -68,17 +68,17 @@ bool status_is_known(dg_status status)
     return (unsigned)status < (unsigned)COUNT_OF(statuses);
 }
 
-static dg_status known(dg_status status)
+static dg_status known_or_internal(dg_status status)
 {
     return status_is_known(status) ? status : DG_ERROR_INTERNAL;
 }
 
 const char *dg_status_name(dg_status status)
 {
-    return statuses[known(status)].name;
+    return statuses[known_or_internal(status)].name;
 }
 
 int dg_status_exit_code(dg_status status)
 {
-    return statuses[known(status)].exit_code;
+    return statuses[known_or_internal(status)].exit_code;
 }

@@ -16,7 +16,7 @@ bool thread_start_on(const cpu_set_t *cores, pthread_t *thread, void *(*run)(voi
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool has_started =
         pthread_create(thread, &attributes, run, argument) == 0 ||
-        (cores && pthread_create(thread, NULL, run, argument) == 0); /* A sandbox may forbid it. */
+        (cores && pthread_create(thread, NULL, run, argument) == 0); /* Affinity may be denied. */
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     (void)pthread_attr_destroy(&attributes);
     return has_started;

@@ -10,7 +10,7 @@
 /* The thread blocks all signals, leaving them to the application. False if it cannot be created. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
-/* The same, on these cores. NULL stands for the caller's. */
+/* The same, on these cores. With NULL, the thread inherits the caller's affinity. */
 bool thread_start_on(const cpu_set_t *cores, pthread_t *thread, void *(*run)(void *),
                      void *argument);
 
