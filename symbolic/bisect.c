@@ -6,9 +6,9 @@
 #include "symbolic/internal.h"
 
 #define NARROWING_ROUNDS 4
-#define BOUNDING_SPLITS 300
+#define MAX_UPPER_BOUND_SPLITS 300
 /* With fewer atoms than this, pruning the decided ones costs more than it saves. */
-#define WORTH_PRUNING 48
+#define MIN_ATOMS_TO_PRUNE 48
 
 typedef struct conjunct {
     sym condition;
@@ -25,11 +25,11 @@ typedef struct search {
     bool gave_up;
 } search;
 
-/* `also` is an expression whose range is wanted in each box. `condition` and `also` must not both
- * be constant. */
-static search search_new(sym condition, sym also)
+/* Each box also gives the range of `objective_or_zero`. It and `condition` must not both be
+ * constant. */
+static search search_new(sym condition, sym objective_or_zero)
 {
-    search s = {.atoms = collect_outer_atoms(scratch(), (sym[]){condition, also}, 2)};
+    search s = {.atoms = collect_outer_atoms(scratch(), (sym[]){condition, objective_or_zero}, 2)};
     sym_vec parts = {0};
     sym_conjuncts(scratch(), condition, &parts);
     for (int i = 0; i < parts.count; i++) {
@@ -96,7 +96,7 @@ static int64_t midpoint(int64_t low, int64_t high)
 
 /* Where to split a range: the last value of the lower half. A huge range is split close to 0, where
  * most answers lie. */
-static int64_t cut_of(sym_range side)
+static int64_t split_point_of(sym_range side)
 {
     const int64_t max_ratio = (int64_t)1 << 20;
     int64_t cut = midpoint(side.min, side.max);
@@ -112,7 +112,7 @@ static int64_t cut_of(sym_range side)
 /* The half nearer to 0 comes first. */
 static void split(sym_range side, sym_range halves[2])
 {
-    int64_t cut = cut_of(side);
+    int64_t cut = split_point_of(side);
     halves[cut < 0] = (sym_range){side.min, cut};
     halves[cut >= 0] = (sym_range){cut + 1, side.max};
 }
@@ -125,7 +125,7 @@ static void mark_factors(sym a, uint64_t walk)
     }
 }
 
-static bool is_open(const search *s, const sym_atom *atom, uint64_t walk)
+static bool is_undecided(const search *s, const sym_atom *atom, uint64_t walk)
 {
     return state_of_atom(atom)->visit == walk && !is_point(s->box[atom->id]);
 }
@@ -139,7 +139,7 @@ static void prune_atoms(search *s)
         mark_factors(s->parts.items[i].condition, walk);
     int count = 0;
     for (int i = s->atoms.count - 1; i >= 0; i--) {
-        if (is_open(s, s->atoms.items[i], walk)) {
+        if (is_undecided(s, s->atoms.items[i], walk)) {
             mark_factors(s->atoms.items[i]->a, walk);
             mark_factors(s->atoms.items[i]->b, walk);
             count++;
@@ -149,13 +149,13 @@ static void prune_atoms(search *s)
      * storage. */
     if (count > s->atoms.count / 2)
         return;
-    atom_vec open = {s->spare_atoms, 0, count};
+    atom_vec undecided = {s->spare_atoms, 0, count};
     for (int i = 0; i < s->atoms.count; i++) {
-        if (is_open(s, s->atoms.items[i], walk))
-            open.items[open.count++] = s->atoms.items[i];
+        if (is_undecided(s, s->atoms.items[i], walk))
+            undecided.items[undecided.count++] = s->atoms.items[i];
     }
     s->spare_atoms += count;
-    s->atoms = open;
+    s->atoms = undecided;
 }
 
 static bool may_fail(const search *s, const conjunct *part)
@@ -170,12 +170,12 @@ static void prune_parts(search *s)
         count += may_fail(s, &s->parts.items[i]);
     if (count > s->parts.count / 2)
         return;
-    conjunct *open = s->spare_parts;
+    conjunct *undecided = s->spare_parts;
     for (int i = 0; i < s->parts.count; i++) {
         if (may_fail(s, &s->parts.items[i]))
             *s->spare_parts++ = s->parts.items[i];
     }
-    s->parts.items = open;
+    s->parts.items = undecided;
     s->parts.count = count;
 }
 
@@ -195,7 +195,7 @@ static void skip_unlisted(const search *s, const sym_range *side, sym_range halv
         if (!list || side != side_of(s, s->parts.items[i].symbols.items[0]))
             continue;
         for (int half = 0; half < 2; half++)
-            halves[half] = listed_within(list, halves[half]);
+            halves[half] = size_list_hull_within(list, halves[half]);
     }
 }
 
@@ -220,7 +220,7 @@ static bool explore(search *s)
     split(whole, halves);
     skip_unlisted(s, side, halves);
     search inner = *s;
-    if (inner.atoms.count >= WORTH_PRUNING) {
+    if (inner.atoms.count >= MIN_ATOMS_TO_PRUNE) {
         prune_parts(&inner);
         prune_atoms(&inner);
     }
@@ -246,15 +246,16 @@ static bool is_refuted_within(const search *s, sym_range *side, int64_t from, in
 static int64_t shave(const search *s, sym_range *side, int64_t end, int64_t other)
 {
     int64_t refuted = end;
-    int64_t open = other;
+    int64_t unrefuted = other;
     if (!is_refuted_within(s, side, end, end) || is_refuted_within(s, side, end, other))
         return end;
     for (;;) {
-        sym_range between = {int_min(refuted, open), int_max(refuted, open)};
+        sym_range between = {int_min(refuted, unrefuted), int_max(refuted, unrefuted)};
         if (width(between) <= 1)
-            return open;
-        int64_t middle = int_min(int_max(cut_of(between), between.min + 1), between.max - 1);
-        *(is_refuted_within(s, side, end, middle) ? &refuted : &open) = middle;
+            return unrefuted;
+        int64_t middle =
+            int_min(int_max(split_point_of(between), between.min + 1), between.max - 1);
+        *(is_refuted_within(s, side, end, middle) ? &refuted : &unrefuted) = middle;
     }
 }
 
@@ -323,7 +324,7 @@ static bool apply_plain_bounds(const search *s)
 
 /* Narrows unbounded symbols to the bounds that the condition states. Returns whether all symbols
  * are then bounded. */
-static bool close_sides(const search *s)
+static bool bound_unbounded_sides(const search *s)
 {
     /* Most bounds come from a conjunct on one symbol, which is far cheaper to evaluate than the
      * whole condition. */
@@ -336,15 +337,15 @@ static bool close_sides(const search *s)
             bisect_narrow_side(part, collect_outer_atoms(scratch(), &part, 1), s->box, side);
         }
     }
-    bool closed = true;
+    bool all_bounded = true;
     for (int i = 0; i < s->atoms.count; i++) {
         sym_range *side = &s->box[s->atoms.items[i]->id];
         if (s->atoms.items[i]->symbol && is_unbounded(*side)) {
             narrow_side(s, side);
-            closed = closed && !is_unbounded(*side);
+            all_bounded = all_bounded && !is_unbounded(*side);
         }
     }
-    return closed;
+    return all_bounded;
 }
 
 sym_answer bisect_solve(sym condition, int64_t boxes_if_bounded, int64_t boxes_if_not,
@@ -355,8 +356,8 @@ sym_answer bisect_solve(sym condition, int64_t boxes_if_bounded, int64_t boxes_i
     s.spare_atoms = ARENA_ARRAY(scratch(), const sym_atom *, s.atoms.count);
     if (!apply_plain_bounds(&s))
         return SYM_NEVER;
-    s.boxes_left = close_sides(&s) ? boxes_if_bounded : boxes_if_not;
-    /* Each listed size is worth its two boxes, and weighs at least that. */
+    s.boxes_left = bound_unbounded_sides(&s) ? boxes_if_bounded : boxes_if_not;
+    /* Allow two more boxes for each listed size. A list's weight is at least that many. */
     for (int i = 0; i < s.parts.count; i++)
         s.boxes_left += as_list(&s.parts.items[i]) ? sym_weight(s.parts.items[i].condition) : 0;
     if (!explore(&s))
@@ -403,8 +404,9 @@ int64_t bisect_upper_bound(sym condition, sym objective)
             widest = width(top->sides[i]) > width(top->sides[widest]) ? i : widest;
             sides[i] = (sym_range){top->sides[i].max, top->sides[i].max};
         }
-        /* Sizes grow with their dims, so the far corner usually attains the bound. */
-        if (splits == BOUNDING_SPLITS || width(top->sides[widest]) == 0 ||
+        /* Sizes grow with their dims, so the corner where every symbol is largest usually attains
+         * the bound. */
+        if (splits == MAX_UPPER_BOUND_SPLITS || width(top->sides[widest]) == 0 ||
             bound_box(&s, &symbols, sides, objective).bound == top->bound)
             return top->bound;
         sym_range halves[2];

@@ -1,5 +1,5 @@
-/* Branch-and-prune search: bisects boxes of symbol values (one range for each symbol), and discards
- * the boxes that interval arithmetic refutes. */
+/* Branch-and-prune search: bisects boxes of symbol values (one range, or side, for each symbol),
+ * and discards the boxes that interval arithmetic refutes. */
 #ifndef DIMGUARD_SYMBOLIC_BISECT_H
 #define DIMGUARD_SYMBOLIC_BISECT_H
 

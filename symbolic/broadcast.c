@@ -5,8 +5,8 @@
 
 /* What is known of a size that two others were broadcast to. */
 typedef struct broadcast {
-    size_set sources; /* The sizes at the start of the chain, which are no broadcasts themselves. */
-    int64_t width;    /* See width_of. */
+    size_set sources;      /* The original sizes, which are not results of broadcasts themselves. */
+    int64_t non_unit_size; /* See non_unit_size_of. */
 } broadcast;
 
 static const broadcast *broadcast_of(sym size)
@@ -20,13 +20,13 @@ static size_set sources_of(arena *owner, sym size)
     return known ? known->sources : size_set_with(owner, (size_set){0}, size);
 }
 
-/* The number that the size is proven to be unless it is 1, or 0 if there is none. Any sizes of one
- * width broadcast together, which the solver would find only by trying their combinations. */
-static int64_t width_of(sym size)
+/* n if the size is proven to be either 1 or the constant n; otherwise 0. All sizes with the same n
+ * broadcast together, which the solver would find only by trying their combinations. */
+static int64_t non_unit_size_of(sym size)
 {
     const broadcast *known = broadcast_of(size);
     if (known)
-        return known->width;
+        return known->non_unit_size;
     sym_range range = sym_range_of(size);
     bool has_two_values =
         range.min == 1 && range.max < INT64_MAX &&
@@ -34,10 +34,10 @@ static int64_t width_of(sym size)
     return has_two_values ? range.max : 0;
 }
 
-static int64_t common_width(sym a, sym b)
+static int64_t common_non_unit_size(sym a, sym b)
 {
-    int64_t width = width_of(a);
-    return width != 0 && width_of(b) == width ? width : 0;
+    int64_t non_unit_size = non_unit_size_of(a);
+    return non_unit_size != 0 && non_unit_size_of(b) == non_unit_size ? non_unit_size : 0;
 }
 
 /* Whether every size that was broadcast into `from` was also broadcast into `to`. The solver would
@@ -58,7 +58,8 @@ sym sym_broadcasts_to(sym from, sym to)
 
 sym sym_broadcasts_with(sym a, sym b)
 {
-    if (is_among_sources(b, a) || ((broadcast_of(a) || broadcast_of(b)) && common_width(a, b) != 0))
+    if (is_among_sources(b, a) ||
+        ((broadcast_of(a) || broadcast_of(b)) && common_non_unit_size(a, b) != 0))
         return sym_const(1);
     return sym_or(sym_broadcasts_to(a, b), sym_eq(b, sym_const(1)));
 }
@@ -66,18 +67,18 @@ sym sym_broadcasts_with(sym a, sym b)
 bool sym_as_broadcast(sym condition, sym sizes[2])
 {
     const sym_atom *whole = sym_as_atom(condition);
-    const sym_atom *stretches = whole && whole->kind == SYM_OR ? sym_as_atom(whole->a) : NULL;
-    if (!stretches || stretches->kind != SYM_OR)
+    const sym_atom *first_two_cases = whole && whole->kind == SYM_OR ? sym_as_atom(whole->a) : NULL;
+    if (!first_two_cases || first_two_cases->kind != SYM_OR)
         return false;
     for (int side = 0; side < 2; side++) {
-        const sym_atom *is_one = sym_as_atom(side ? whole->b : stretches->b);
+        const sym_atom *is_one = sym_as_atom(side ? whole->b : first_two_cases->b);
         if (is_one->kind != SYM_EQ || constant_part(is_one->a) == INT64_MAX)
             return false;
         sizes[side] = sym_offset(is_one->a, 1);
         if (sym_range_of(sizes[side]).min < 0)
             return false;
     }
-    return sym_same(stretches->a, sym_eq(sizes[0], sizes[1]));
+    return sym_same(first_two_cases->a, sym_eq(sizes[0], sizes[1]));
 }
 
 static void list_operands(sym_kind kind, sym a, sym_vec *operands)
@@ -91,7 +92,7 @@ static void list_operands(sym_kind kind, sym a, sym_vec *operands)
     }
 }
 
-/* Where to keep the sizes that a minimum or maximum is known to have absorbed. */
+/* The cache entry for absorbed_by. */
 static size_set **absorbed_slot(sym_kind kind, sym a)
 {
     sym_env *env = a.expr->env;
@@ -201,7 +202,7 @@ sym sym_broadcast(sym a, sym b)
         sym_env *env = common.expr->env;
         broadcast result = {
             size_set_union(env->arena, sources_of(env->arena, a), sources_of(env->arena, b)),
-            common_width(a, b)};
+            common_non_unit_size(a, b)};
         *map_at_pointer(env->arena, &env->broadcasts, common.expr) =
             ARENA_COPY(env->arena, broadcast, &result, 1);
     }

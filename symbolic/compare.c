@@ -1,15 +1,18 @@
 /* Comparisons, logic, minima and maxima. */
 #include "symbolic/internal.h"
 
-#define SHORT_CHAIN 16
-#define DEEP_EXTREMUM 256
+/* Deeper chains of `and` or `or` (junctions), and of min or max (extrema), are rebalanced. */
+#define MAX_UNBALANCED_JUNCTION_DEPTH 16
+#define MAX_UNBALANCED_EXTREMUM_DEPTH 256
 
-#define DEEPEST_PARTS 2
+/* How many levels of min and max is_at_most_operandwise descends. */
+#define MAX_OPERANDWISE_DEPTH 2
 
-static bool is_extreme(sym a)
+/* Whether arithmetic on the constant term risks overflow, as with a slice's end of INT64_MAX. */
+static bool has_huge_constant(sym a)
 {
-    const int64_t far = (int64_t)1 << 61;
-    return constant_part(a) >= far || constant_part(a) <= -far;
+    const int64_t huge = (int64_t)1 << 61;
+    return constant_part(a) >= huge || constant_part(a) <= -huge;
 }
 
 /* Compares without subtracting, which could overflow because slices end at INT64_MAX. Every value
@@ -25,9 +28,10 @@ static bool is_plainly_at_most(sym a, sym b)
 static bool is_at_most(sym a, sym b)
 {
     return is_plainly_at_most(a, b) ||
-           (!is_extreme(a) && !is_extreme(b) && is_never_negative(sym_sub(b, a)));
+           (!has_huge_constant(a) && !has_huge_constant(b) && is_never_negative(sym_sub(b, a)));
 }
 
+/* The canonical order of a minimum's or maximum's operands. A constant comes second. */
 static bool comes_before(sym a, sym b)
 {
     if (!a.expr || !b.expr)
@@ -36,7 +40,8 @@ static bool comes_before(sym a, sym b)
     return order != 0 ? order < 0 : a.expr->weight <= b.expr->weight;
 }
 
-static bool beats(sym_kind kind, sym a, sym b)
+/* True only if the minimum or maximum of `a` and `b` is always `a`. */
+static bool dominates(sym_kind kind, sym a, sym b)
 {
     return kind == SYM_MIN ? is_at_most(a, b) : is_at_most(b, a);
 }
@@ -45,14 +50,14 @@ static bool beats(sym_kind kind, sym a, sym b)
  * sizes of chained slices from nesting. */
 static sym without_lower_floor(sym a, sym floor)
 {
-    if (!a.expr || floor.expr || is_extreme(a))
+    if (!a.expr || floor.expr || has_huge_constant(a))
         return a;
     int64_t shift = constant_part(a);
     const sym_atom *inner = sym_as_atom(sym_offset(a, -shift));
-    bool is_hidden = inner && inner->kind == SYM_MAX && sym_is_const(inner->b) &&
-                     !is_extreme(inner->b) && inner->b.value + shift <= floor.value &&
-                     !is_extreme(sym_const(sym_range_of(inner->a).min));
-    return is_hidden ? sym_offset(inner->a, shift) : a;
+    bool is_redundant = inner && inner->kind == SYM_MAX && sym_is_const(inner->b) &&
+                        !has_huge_constant(inner->b) && inner->b.value + shift <= floor.value &&
+                        !has_huge_constant(sym_const(sym_range_of(inner->a).min));
+    return is_redundant ? sym_offset(inner->a, shift) : a;
 }
 
 static sym extremum(sym_kind kind, sym a, sym b);
@@ -67,12 +72,13 @@ static int depth_of(sym a)
 static void balance(sym_kind kind, sym *list, sym *added)
 {
     const sym_atom *atom = sym_as_atom(*list);
-    if (!atom || atom->kind != kind || depth_of(*list) <= DEEP_EXTREMUM)
+    if (!atom || atom->kind != kind || depth_of(*list) <= MAX_UNBALANCED_EXTREMUM_DEPTH)
         return;
     bool is_left_deep = depth_of(atom->a) > depth_of(atom->b);
     sym deep = is_left_deep ? atom->a : atom->b;
     sym shallow = is_left_deep ? atom->b : atom->a;
-    if (depth_of(shallow) < depth_of(deep) && depth_of(*added) < DEEP_EXTREMUM / 2) {
+    if (depth_of(shallow) < depth_of(deep) &&
+        depth_of(*added) < MAX_UNBALANCED_EXTREMUM_DEPTH / 2) {
         *list = deep;
         *added = extremum(kind, shallow, *added);
     }
@@ -80,16 +86,16 @@ static void balance(sym_kind kind, sym *list, sym *added)
 
 static sym find_extremum(sym_kind kind, sym a, sym b)
 {
-    if (beats(kind, a, b))
+    if (dominates(kind, a, b))
         return a;
-    if (beats(kind, b, a))
+    if (dominates(kind, b, a))
         return b;
     for (int side = 0; side < 2; side++) {
         const sym_atom *nested = sym_as_atom(side ? b : a);
         sym other = side ? a : b;
-        if (nested && nested->kind == kind && beats(kind, other, nested->a))
+        if (nested && nested->kind == kind && dominates(kind, other, nested->a))
             return extremum(kind, nested->b, other);
-        if (nested && nested->kind == kind && beats(kind, other, nested->b))
+        if (nested && nested->kind == kind && dominates(kind, other, nested->b))
             return extremum(kind, nested->a, other);
     }
     if (depth_of(a) > depth_of(b))
@@ -151,16 +157,16 @@ static bool test_by_cases(sym a, sym (*test)(sym), sym *out)
     return true;
 }
 
-/* Whether `a` is the minimum or maximum of two expressions, one of them constant. This lets s ==
- * min(s, 512) simplify to s <= 512. */
+/* Whether `a` can be written as the minimum or maximum of two `sides`, one of them constant. For
+ * example, s - min(s, 512) is max(0, s - 512), so comparing it with 0 gives s <= 512. */
 static bool split_extremum(sym a, sym sides[2], bool *is_minimum)
 {
-    for (int t = 0; t < a.expr->term_count && !is_extreme(a); t++) {
+    for (int t = 0; t < a.expr->term_count && !has_huge_constant(a); t++) {
         const sym_term *term = &a.expr->terms[t];
         const sym_atom *atom = term->factors[0];
         if (term->factor_count > 1 || (atom->kind != SYM_MIN && atom->kind != SYM_MAX) ||
-            (term->coefficient != 1 && term->coefficient != -1) || is_extreme(atom->a) ||
-            is_extreme(atom->b))
+            (term->coefficient != 1 && term->coefficient != -1) || has_huge_constant(atom->a) ||
+            has_huge_constant(atom->b))
             continue;
         sym rest = sym_sub(a, term_value(a.expr->env, term));
         sides[0] = sym_add(rest, sym_scale(atom->a, term->coefficient));
@@ -182,7 +188,7 @@ static sym is_nonnegative(sym a)
         return result;
     if (is_never_negative(a))
         return sym_const(1);
-    if (!is_extreme(a) && is_never_negative(sym_offset(sym_neg(a), -1)))
+    if (!has_huge_constant(a) && is_never_negative(sym_offset(sym_neg(a), -1)))
         return sym_const(0);
     sym sides[2];
     bool is_minimum = false;
@@ -204,9 +210,9 @@ static sym is_zero(sym a)
 {
     if (!a.expr)
         return sym_const(a.value == 0);
-    congruence steps = congruence_of(a);
+    congruence residue_class = congruence_of(a);
     int64_t divisor = coefficient_gcd(a);
-    if (steps.residue != 0 || a.expr->constant % divisor != 0)
+    if (residue_class.residue != 0 || a.expr->constant % divisor != 0)
         return sym_const(0);
     a = divide_coefficients(a, divisor);
     if (a.expr->terms[0].coefficient < 0 && a.expr->constant != INT64_MIN)
@@ -245,20 +251,20 @@ sym sym_ne(sym a, sym b)
 }
 
 /* Proves a <= b operand by operand, where both are the same shallow tree of minima and maxima. */
-static bool is_at_most_by_parts(sym a, sym b, int depth)
+static bool is_at_most_operandwise(sym a, sym b, int depth)
 {
     const sym_atom *left = sym_as_atom(a);
     const sym_atom *right = sym_as_atom(b);
     if (left && right && left->kind == right->kind && !sym_same(a, b) &&
         (left->kind == SYM_MIN || left->kind == SYM_MAX))
-        return depth > 0 && is_at_most_by_parts(left->a, right->a, depth - 1) &&
-               is_at_most_by_parts(left->b, right->b, depth - 1);
-    return depth < DEEPEST_PARTS && is_at_most(a, b);
+        return depth > 0 && is_at_most_operandwise(left->a, right->a, depth - 1) &&
+               is_at_most_operandwise(left->b, right->b, depth - 1);
+    return depth < MAX_OPERANDWISE_DEPTH && is_at_most(a, b);
 }
 
 sym sym_le(sym a, sym b)
 {
-    if (is_plainly_at_most(a, b) || is_at_most_by_parts(a, b, DEEPEST_PARTS))
+    if (is_plainly_at_most(a, b) || is_at_most_operandwise(a, b, MAX_OPERANDWISE_DEPTH))
         return sym_const(1);
     if (sym_range_of(a).min > sym_range_of(b).max)
         return sym_const(0);
@@ -312,25 +318,25 @@ bool sym_is_condition(sym a)
     return atom ? is_logical(atom->kind) : sym_is(a, 0) || sym_is(a, 1);
 }
 
-static sym truth(sym a)
+static sym as_condition(sym a)
 {
     return sym_is_condition(a) ? a : sym_not(is_zero(a));
 }
 
 /* Whether `part` is an operand of `whole`, read as a chain of `kind` (`and` or `or`). */
-static bool joins(sym_kind kind, sym whole, sym part)
+static bool chain_contains(sym_kind kind, sym whole, sym part)
 {
     const sym_atom *atom = sym_as_atom(whole);
     if (sym_same(whole, part) || !atom || atom->kind != kind || sym_weight(whole) > 256)
         return sym_same(whole, part);
-    return joins(kind, atom->a, part) || joins(kind, atom->b, part);
+    return chain_contains(kind, atom->a, part) || chain_contains(kind, atom->b, part);
 }
 
 /* Whether `a` sets a symbol to a value at which `b` holds, as n == 0 does for n <= 16. */
 static bool is_special_case(sym a, sym b)
 {
     const sym_atom *atom = sym_as_atom(a);
-    if (atom->kind != SYM_EQ || sym_weight(b) > 16 || is_extreme(atom->a))
+    if (atom->kind != SYM_EQ || sym_weight(b) > 16 || has_huge_constant(atom->a))
         return false;
     int64_t value = -constant_part(atom->a);
     const sym_symbol *symbol = sym_as_symbol(sym_offset(atom->a, value));
@@ -342,13 +348,13 @@ static bool is_special_case(sym a, sym b)
 static sym join(sym_kind kind, sym a, sym b)
 {
     int64_t decisive = kind == SYM_OR;
-    a = truth(a);
-    b = truth(b);
-    if (sym_is(a, decisive) || sym_is(b, !decisive) || joins(kind, a, b))
+    a = as_condition(a);
+    b = as_condition(b);
+    if (sym_is(a, decisive) || sym_is(b, !decisive) || chain_contains(kind, a, b))
         return a;
-    if (sym_is(b, decisive) || sym_is(a, !decisive) || joins(kind, b, a))
+    if (sym_is(b, decisive) || sym_is(a, !decisive) || chain_contains(kind, b, a))
         return b;
-    if (sym_as_atom(b)->kind < SYM_AND && joins(kind, a, sym_not(b)))
+    if (sym_as_atom(b)->kind < SYM_AND && chain_contains(kind, a, sym_not(b)))
         return sym_const(decisive);
     if (kind == SYM_OR && is_special_case(a, b))
         return b;
@@ -357,7 +363,7 @@ static sym join(sym_kind kind, sym a, sym b)
     /* Append to the shallower operand of a long chain, to keep its depth logarithmic. */
     const sym_atom *chain = sym_as_atom(a);
     int chain_depth = chain->kind == kind ? chain->a.expr->depth : 0;
-    if (chain_depth > SHORT_CHAIN && chain->b.expr->depth < chain_depth &&
+    if (chain_depth > MAX_UNBALANCED_JUNCTION_DEPTH && chain->b.expr->depth < chain_depth &&
         b.expr->depth < chain_depth) {
         b = join(kind, chain->b, b);
         return b.expr ? make_atom(kind, chain->a, b) : join(kind, chain->a, b);
@@ -382,10 +388,10 @@ sym sym_implies(sym a, sym b)
 
 sym sym_select(sym condition, sym yes, sym no)
 {
-    condition = truth(condition);
+    condition = as_condition(condition);
     if (!condition.expr || sym_same(yes, no))
         return sym_is(condition, 0) ? no : yes;
-    if (is_extreme(yes) || is_extreme(no))
+    if (has_huge_constant(yes) || has_huge_constant(no))
         return sym_add(sym_mul(condition, yes), sym_mul(sym_not(condition), no));
     return sym_add(no, sym_mul(condition, sym_sub(yes, no)));
 }
@@ -394,7 +400,7 @@ sym sym_select(sym condition, sym yes, sym no)
 static sym join_list(sym_kind kind, const sym *conditions, int count)
 {
     if (count <= 1)
-        return count ? truth(conditions[0]) : sym_const(kind == SYM_AND);
+        return count ? as_condition(conditions[0]) : sym_const(kind == SYM_AND);
     sym first = join_list(kind, conditions, count / 2);
     return join(kind, first, join_list(kind, conditions + count / 2, count - count / 2));
 }

@@ -32,8 +32,8 @@ static bool divide_by_common_factor(sym a, sym b, division *out)
         if (!sym_is(low, 0) && !is_below(low, factor))
             continue;
         sym smaller;
-        sym nothing;
-        divide_polynomial(b, factor, &smaller, &nothing);
+        sym no_remainder;
+        divide_polynomial(b, factor, &smaller, &no_remainder);
         division inner = divide(high, smaller, true);
         *out = (division){inner.quotient, sym_add(sym_mul(inner.remainder, factor), low)};
         return true;
@@ -88,9 +88,9 @@ static division divide_by_constant(sym a, int64_t b)
     if (inner && result.quotient.expr && inner->b.value % b == 0)
         result.remainder = sym_mod(sym_offset(inner->a, a.expr->constant), divisor);
 
-    congruence steps = congruence_of(a);
-    if (steps.modulus % b == 0)
-        result.remainder = sym_const(int_floor_mod(steps.residue, b));
+    congruence residue_class = congruence_of(a);
+    if (residue_class.modulus % b == 0)
+        result.remainder = sym_const(int_floor_mod(residue_class.residue, b));
     return result;
 }
 
@@ -107,6 +107,7 @@ static division divide_rest(sym a, sym b, bool positive)
     return (division){make_atom(SYM_DIV, a, b), make_atom(SYM_MOD, a, b)};
 }
 
+/* `positive` says that `b` may be assumed positive; see sym_div_positive. */
 static division divide(sym a, sym b, bool positive)
 {
     if (sym_is(b, 0))

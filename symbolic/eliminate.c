@@ -5,18 +5,18 @@
 /* Larger expressions are skipped: shared subexpressions would make the walks exponential. */
 #define MAX_WEIGHT 2000
 /* A symbol with at most this many values, such as a flag, is enumerated. */
-#define FEW_VALUES 4
+#define MAX_ENUMERATED_VALUES 4
 #define MAX_SPLITS 2
 
-typedef struct ranging {
+typedef struct quantified_symbol {
     const sym_symbol *symbol;
     interval values;
-} ranging;
+} quantified_symbol;
 
-static interval bound_polynomial(sym a, const ranging *over);
-static sym quantify(sym condition, const ranging *over, bool for_all);
+static interval bound_polynomial(sym a, const quantified_symbol *over);
+static sym quantify(sym condition, const quantified_symbol *over, bool for_all);
 
-static interval bound_atom(const sym_atom *atom, const ranging *over)
+static interval bound_atom(const sym_atom *atom, const quantified_symbol *over)
 {
     sym self = sym_from_atom(atom);
     if (!sym_uses(self, over->symbol))
@@ -32,7 +32,7 @@ static interval bound_atom(const sym_atom *atom, const ranging *over)
     return operations[atom->kind](bound_polynomial(atom->a, over), bound_polynomial(atom->b, over));
 }
 
-static interval bound_polynomial(sym a, const ranging *over)
+static interval bound_polynomial(sym a, const quantified_symbol *over)
 {
     if (!sym_uses(a, over->symbol))
         return interval_at(a);
@@ -56,11 +56,13 @@ static interval bound_polynomial(sym a, const ranging *over)
 
 interval interval_over(interval a, const sym_symbol *symbol, interval values)
 {
-    ranging over = {symbol, values};
+    quantified_symbol over = {symbol, values};
     return (interval){bound_polynomial(a.min, &over).min, bound_polynomial(a.max, &over).max};
 }
 
-static sym quantify(sym condition, const ranging *over, bool for_all)
+/* With `for_all`, a sufficient condition for `condition` to hold at every value of the symbol.
+ * Otherwise a necessary condition for it to hold at some value. */
+static sym quantify(sym condition, const quantified_symbol *over, bool for_all)
 {
     if (!sym_uses(condition, over->symbol))
         return condition;
@@ -90,8 +92,8 @@ static int few_values(interval values)
         return 1;
     bool is_fixed = !values.min.expr && !values.max.expr && interval_is_finite(values);
     double count = (double)values.max.value - (double)values.min.value + 1;
-    return is_fixed && count >= 1 && count <= FEW_VALUES && values.min.value < INT32_MAX &&
-                   values.min.value > INT32_MIN
+    return is_fixed && count >= 1 && count <= MAX_ENUMERATED_VALUES &&
+                   values.min.value < INT32_MAX && values.min.value > INT32_MIN
                ? (int)count
                : 0;
 }
@@ -100,7 +102,7 @@ sym sym_for_all(sym condition, const sym_symbol *symbol, interval values)
 {
     int count = few_values(values);
     if (count == 0)
-        return quantify(condition, &(ranging){symbol, values}, true);
+        return quantify(condition, &(quantified_symbol){symbol, values}, true);
     sym all = sym_const(1);
     for (int i = 0; i < count; i++)
         all = sym_and(all, sym_substitute(condition, symbol, sym_offset(values.min, i)));
@@ -108,7 +110,7 @@ sym sym_for_all(sym condition, const sym_symbol *symbol, interval values)
 }
 
 /* The bounds that a linear comparison, such as 2 * u >= n, puts on the symbol. */
-static interval solved(sym condition, const sym_symbol *symbol)
+static interval implied_bounds(sym condition, const sym_symbol *symbol)
 {
     const sym_atom *atom = sym_as_atom(condition);
     sym coefficient;
@@ -143,26 +145,28 @@ static sym holds_at_one_of(const sym_vec *conditions, const sym_symbol *symbol, 
 void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values)
 {
     sym_vec kept = {0};
-    sym_vec own = {0};
+    sym_vec with_symbol = {0};
     for (int i = 0; i < conditions->count; i++) {
-        sym each = conditions->items[i];
-        sym_conjuncts(scratch(), each, sym_uses(each, symbol) ? &own : &kept);
+        sym condition = conditions->items[i];
+        sym_conjuncts(scratch(), condition, sym_uses(condition, symbol) ? &with_symbol : &kept);
     }
     int count = few_values(values);
     if (count > 0) {
-        VEC_PUSH(scratch(), &kept, holds_at_one_of(&own, symbol, values.min, count));
+        VEC_PUSH(scratch(), &kept, holds_at_one_of(&with_symbol, symbol, values.min, count));
     } else {
         /* Fourier-Motzkin elimination: each lower bound must be at most each upper bound. */
-        for (int i = 0; i < own.count; i++) {
-            interval limits =
-                sym_uses(own.items[i], symbol) ? solved(own.items[i], symbol) : interval_all();
+        for (int i = 0; i < with_symbol.count; i++) {
+            interval limits = sym_uses(with_symbol.items[i], symbol)
+                                  ? implied_bounds(with_symbol.items[i], symbol)
+                                  : interval_all();
             VEC_PUSH(scratch(), &kept, sym_le(limits.min, limits.max));
             VEC_PUSH(scratch(), &kept, sym_le(limits.min, values.max));
             VEC_PUSH(scratch(), &kept, sym_le(values.min, limits.max));
             values = interval_meet(values, limits);
         }
-        for (int i = 0; i < own.count; i++)
-            VEC_PUSH(scratch(), &kept, quantify(own.items[i], &(ranging){symbol, values}, false));
+        for (int i = 0; i < with_symbol.count; i++)
+            VEC_PUSH(scratch(), &kept,
+                     quantify(with_symbol.items[i], &(quantified_symbol){symbol, values}, false));
     }
     *conditions = kept;
 }

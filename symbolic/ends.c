@@ -4,13 +4,13 @@
 #include "symbolic/internal.h"
 #include "symbolic/propagate.h"
 
-static int64_t least_of(sym condition, sym size)
+static int64_t minimum_of(sym condition, sym size)
 {
     int64_t end = 0;
     return sym_minimum(condition, size, &end) == SYM_POSSIBLE ? end : INT64_MIN;
 }
 
-static int64_t greatest_of(sym condition, sym size, int64_t cutoff)
+static int64_t maximum_of(sym condition, sym size, int64_t cutoff)
 {
     if (cutoff < SYM_UNBOUNDED) {
         sym beyond = sym_gt(size, sym_const(cutoff));
@@ -22,7 +22,7 @@ static int64_t greatest_of(sym condition, sym size, int64_t cutoff)
     return sym_maximum(condition, size, &end) == SYM_POSSIBLE ? end : INT64_MAX;
 }
 
-/* The range of symbol i is written to ranges[places[i]]. */
+/* The range of symbol i is written to ranges[indices[i]]. */
 static void find_extremes(sym condition, const sym_symbol_vec *symbols, const int *indices,
                           int64_t cutoff, sym_range *ranges)
 {
@@ -34,11 +34,11 @@ static void find_extremes(sym condition, const sym_symbol_vec *symbols, const in
     for (int i = 0; i < symbols->count; i++) {
         sym size = symbols->items[i]->self;
         sym_range *range = &ranges[indices[i]];
-        range->min = known[i].has_min ? known[i].range.min : least_of(condition, size);
+        range->min = known[i].has_min ? known[i].range.min : minimum_of(condition, size);
         if (known[i].has_max)
             range->max = known[i].range.max > cutoff ? INT64_MAX : known[i].range.max;
         else
-            range->max = greatest_of(condition, size, cutoff);
+            range->max = maximum_of(condition, size, cutoff);
     }
 }
 
@@ -57,16 +57,16 @@ const sym_range *sym_extremes(sym condition, const sym_symbol_vec *symbols, int6
     sym_groups groups = sym_groups_of(all.items, all.count);
     for (int g = 0; g < groups.count && groups.members[g].items[0] < symbols->count; g++) {
         const int_vec *members = &groups.members[g];
-        sym_symbol_vec own = {0};
+        sym_symbol_vec group_symbols = {0};
         sym_vec parts = {0};
         for (int i = 0; i < members->count; i++) {
             if (members->items[i] < symbols->count)
-                VEC_PUSH(scratch(), &own, symbols->items[members->items[i]]);
+                VEC_PUSH(scratch(), &group_symbols, symbols->items[members->items[i]]);
             else
                 VEC_PUSH(scratch(), &parts, all.items[members->items[i]]);
         }
-        find_extremes(splits ? sym_all(parts.items, parts.count) : condition, &own, members->items,
-                      cutoff, ranges);
+        find_extremes(splits ? sym_all(parts.items, parts.count) : condition, &group_symbols,
+                      members->items, cutoff, ranges);
     }
     return ranges;
 }

@@ -8,18 +8,19 @@
 
 /* A smaller premise is quicker to solve unsplit. */
 #define MIN_SPLIT_WEIGHT 100
+/* With this many conjuncts in a conclusion, one query for all of them is tried first. */
 #define MANY_CONCLUSIONS 32
 
 typedef struct premise_group {
-    int_vec indices;   /* Indices of the group's conjuncts. */
-    uint64_t named_in; /* The latest query that mentioned one of the group's symbols. */
+    int_vec indices;       /* Indices of the group's conjuncts. */
+    uint64_t mentioned_in; /* The latest query that mentioned one of the group's symbols. */
 } premise_group;
 
 typedef struct split_premise {
     sym_vec parts;
     map by_symbol;
-    VEC(premise_group *) doubtful; /* Groups that may be unsatisfiable on their own. */
-    uint64_t questions;
+    VEC(premise_group *) unchecked; /* Groups that may be unsatisfiable on their own. */
+    uint64_t query_id;
 } split_premise;
 
 static split_premise *split(arena *owner, sym premise)
@@ -27,16 +28,16 @@ static split_premise *split(arena *owner, sym premise)
     split_premise *result = ARENA_NEW(owner, split_premise);
     sym_conjuncts(owner, sym_and(premise, sym_const(1)), &result->parts);
     sym_groups groups = sym_groups_of(result->parts.items, result->parts.count);
-    premise_group *own = ARENA_ARRAY(owner, premise_group, groups.count);
+    premise_group *premise_groups = ARENA_ARRAY(owner, premise_group, groups.count);
     for (int i = 0; i < result->parts.count; i++) {
-        premise_group *group = &own[groups.group_of[i]];
+        premise_group *group = &premise_groups[groups.group_of[i]];
         if (group->indices.count == 0)
-            VEC_PUSH(owner, &result->doubtful, group);
+            VEC_PUSH(owner, &result->unchecked, group);
         VEC_PUSH(owner, &group->indices, i);
-        sym_symbol_vec named = {0};
-        sym_collect(scratch(), result->parts.items[i], &named);
-        for (int k = 0; k < named.count; k++)
-            *map_at_pointer(owner, &result->by_symbol, named.items[k]) = group;
+        sym_symbol_vec symbols = {0};
+        sym_collect(scratch(), result->parts.items[i], &symbols);
+        for (int k = 0; k < symbols.count; k++)
+            *map_at_pointer(owner, &result->by_symbol, symbols.items[k]) = group;
     }
     return result;
 }
@@ -64,16 +65,16 @@ static sym conjunction_at(const split_premise *premise, const int_vec *indices)
     return sym_all(chosen, indices->count);
 }
 
-static sym part_about(split_premise *premise, sym subject)
+static sym part_about(split_premise *premise, sym expression)
 {
-    sym_symbol_vec named = {0};
-    sym_collect(scratch(), subject, &named);
+    sym_symbol_vec symbols = {0};
+    sym_collect(scratch(), expression, &symbols);
     int_vec indices = {0};
-    for (int i = 0; i < named.count; i++) {
-        premise_group *group = map_get_pointer(&premise->by_symbol, named.items[i]);
-        if (!group || group->named_in == premise->questions)
+    for (int i = 0; i < symbols.count; i++) {
+        premise_group *group = map_get_pointer(&premise->by_symbol, symbols.items[i]);
+        if (!group || group->mentioned_in == premise->query_id)
             continue;
-        group->named_in = premise->questions;
+        group->mentioned_in = premise->query_id;
         for (int k = 0; k < group->indices.count; k++)
             VEC_PUSH(scratch(), &indices, group->indices.items[k]);
     }
@@ -81,32 +82,33 @@ static sym part_about(split_premise *premise, sym subject)
     return conjunction_at(premise, &indices);
 }
 
-sym sym_part_about(sym premise, sym subject)
+sym sym_part_about(sym premise, sym expression)
 {
     split_premise *groups = split_if_repeated(premise);
     if (groups) {
-        groups->questions++;
-        return part_about(groups, subject);
+        groups->query_id++;
+        return part_about(groups, expression);
     }
     sym_vec parts = {0};
     sym_conjuncts(scratch(), sym_and(premise, sym_const(1)), &parts);
-    return sym_all_related(parts.items, parts.count, subject);
+    return sym_all_related(parts.items, parts.count, expression);
 }
 
+/* Whether the premise and the claim are proven to be unsatisfiable together. */
 static bool rules_out(split_premise *premise, sym claim)
 {
     CATCH(frame)
         raise_again();
-    premise->questions++;
+    premise->query_id++;
     if (sym_solve(sym_and(part_about(premise, claim), claim), NULL) == SYM_NEVER)
         return true;
-    for (int i = premise->doubtful.count - 1; i >= 0; i--) {
-        const premise_group *other = premise->doubtful.items[i];
-        if (other->named_in == premise->questions)
+    for (int i = premise->unchecked.count - 1; i >= 0; i--) {
+        const premise_group *other = premise->unchecked.items[i];
+        if (other->mentioned_in == premise->query_id)
             continue;
         if (sym_solve(conjunction_at(premise, &other->indices), NULL) == SYM_NEVER)
             return true;
-        premise->doubtful.items[i] = premise->doubtful.items[--premise->doubtful.count];
+        premise->unchecked.items[i] = premise->unchecked.items[--premise->unchecked.count];
     }
     return false;
 }

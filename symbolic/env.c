@@ -8,7 +8,7 @@
 #include "symbolic/internal.h"
 
 /* An `or` over more symbols than this rarely narrows a range, and is costly to try. */
-#define MAX_NARROWED_BY_CHOICE 8
+#define MAX_DISJUNCTION_SYMBOLS 8
 
 sym_env *sym_env_new(arena *owner)
 {
@@ -23,7 +23,7 @@ symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_rang
     symbol_state *state = ARENA_NEW(env->arena, symbol_state);
     state->symbol = (sym_symbol){env->symbols.count, role, .name = arena_strdup(env->arena, name)};
     state->range = range;
-    state->steps = (congruence){1, 0};
+    state->residue_class = (congruence){1, 0};
     state->symbol.self = make_symbol_atom(env, &state->symbol);
     VEC_PUSH(env->arena, &env->symbols, state);
     env->unbacked_count += role == SYM_UNBACKED;
@@ -34,7 +34,7 @@ symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_rang
     return state;
 }
 
-int64_t *spare_point(sym_env *env)
+int64_t *scratch_point(sym_env *env)
 {
     while (env->point.count < env->symbols.count)
         VEC_PUSH(env->arena, &env->point, 0);
@@ -126,7 +126,7 @@ bool sym_example_failed(const sym_env *env)
 }
 
 /* Learns a congruence from a fact of the form (symbol + c) % d == r. */
-static void learn_steps(sym difference, const sym_symbol *symbol)
+static void learn_congruence(sym difference, const sym_symbol *symbol)
 {
     const sym_atom *mod = sym_as_atom(sym_offset(difference, -constant_part(difference)));
     if (!mod || mod->kind != SYM_MOD || mod->b.expr ||
@@ -134,10 +134,12 @@ static void learn_steps(sym difference, const sym_symbol *symbol)
         return;
     symbol_state *state = state_of_symbol(symbol);
     int64_t residue = -constant_part(difference) - constant_part(mod->a);
-    if (mod->b.value > state->steps.modulus)
-        state->steps = (congruence){mod->b.value, int_floor_mod(residue, mod->b.value)};
+    if (mod->b.value > state->residue_class.modulus)
+        state->residue_class = (congruence){mod->b.value, int_floor_mod(residue, mod->b.value)};
 }
 
+/* Solves `difference == 0` for the symbol, if its coefficient is 1 or -1. Returns whether it
+ * did. */
 static bool learn_replacement(sym difference, const sym_symbol *symbol)
 {
     sym sign;
@@ -166,12 +168,12 @@ static void learn(sym fact)
     /* A fact about an unbacked symbol is checked after earlier kernels have run, so it may narrow
      * only its newest symbol. */
     const sym_symbol *only = sym_newest_unbacked(fact);
-    sym_symbol_vec bound = only ? (sym_symbol_vec){&only, 1, 1} : symbols;
-    if (bound.count > MAX_NARROWED_BY_CHOICE && sym_as_atom(fact)->kind == SYM_OR)
-        bound.count = 0;
-    const sym_range *ranges = bisect_narrow_each(fact, &bound);
-    for (int i = bound.count - 1; i >= 0; i--) {
-        const sym_symbol *symbol = bound.items[i];
+    sym_symbol_vec to_narrow = only ? (sym_symbol_vec){&only, 1, 1} : symbols;
+    if (to_narrow.count > MAX_DISJUNCTION_SYMBOLS && sym_as_atom(fact)->kind == SYM_OR)
+        to_narrow.count = 0;
+    const sym_range *ranges = bisect_narrow_each(fact, &to_narrow);
+    for (int i = to_narrow.count - 1; i >= 0; i--) {
+        const sym_symbol *symbol = to_narrow.items[i];
         sym_range *range = &state_of_symbol(symbol)->range;
         if (range->min != ranges[i].min || range->max != ranges[i].max) {
             env->epoch++;
@@ -179,7 +181,7 @@ static void learn(sym fact)
             refresh_ranges(symbol);
         }
         if (is_equality) {
-            learn_steps(atom->a, symbol);
+            learn_congruence(atom->a, symbol);
             is_equality = !learn_replacement(atom->a, symbol);
         }
     }

@@ -12,8 +12,9 @@ sym_env *sym_env_new(arena *owner);
 /* A new backed symbol: one whose value is known when a call starts. The name must be unused. */
 sym sym_new_backed(sym_env *env, const char *name, sym_range range, int64_t example);
 
-/* A strict symbol is one for all of whose values a verdict must hold. An expression is strict if
- * all its symbols are. An op that can refuse a rare case or branch on it may decide by this. */
+/* A strict symbol is a dim with declared bounds, all of whose sizes must be proven. An expression
+ * is strict if all its symbols are. An op may use this to choose between branching on a rare case
+ * and refusing it. */
 void sym_mark_strict(sym symbol);
 bool sym_is_strict(sym a);
 
@@ -61,8 +62,9 @@ bool sym_branch(sym condition, const char *why);
 __attribute__((format(printf, 2, 3))) void sym_require(sym condition, const char *why, ...);
 
 /* For code whose requirements should all follow from earlier ones, as a gradient's follow from its
- * op's. Until the innermost CATCH on this thread ends, a requirement that the solver can neither
- * prove nor refute is recorded as an assertion: each call checks it, and the verdict ignores it. */
+ * op's. Until the innermost CATCH on this thread ends, an unproven requirement for which the solver
+ * finds no counterexample is recorded as an assertion: each call checks it, and the verdict ignores
+ * it. */
 void sym_expect_implied(void);
 bool sym_expects_implied(void);
 

@@ -5,7 +5,7 @@
 /* Larger expressions are skipped: shared subexpressions would make the walk exponential. */
 #define MAX_WEIGHT 2000
 
-/* What the value may do as the index grows. */
+/* A trend: the directions in which a value may move as the index grows. 0 means constant. */
 enum {
     RISES = 1,
     FALLS = 2,

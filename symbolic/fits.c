@@ -34,7 +34,7 @@ static bool fits_in_box(sym a, const sym_range *box)
     return true;
 }
 
-/* The condition |term| <= room. It divides `limit` by the factors, since multiplying could
+/* The condition |term| <= limit. It divides `limit` by the factors, since multiplying could
  * overflow. */
 static sym term_is_within(const sym_term *term, int64_t limit)
 {
@@ -66,6 +66,7 @@ static sym sum_fits(const sym_expr *sum)
     return all;
 }
 
+/* Replaces infinite bounds by -max and max. */
 static sym_range capped(sym_range range, int64_t max)
 {
     return (sym_range){range.min == INT64_MIN ? int_min(range.max, -max) : range.min,
@@ -75,9 +76,9 @@ static sym_range capped(sym_range range, int64_t max)
 /* The sums in `a` that interval arithmetic cannot prove free of overflow, innermost first. */
 static sym_vec unproven_sums(sym a, int64_t unbounded)
 {
-    sym_vec doubtful = {0};
+    sym_vec unproven = {0};
     if (!a.expr)
-        return doubtful;
+        return unproven;
     atom_vec atoms = collect_atoms(scratch(), &a, 1);
     sym_range *box = box_over(&atoms);
     for (int i = 0; i < atoms.count; i++)
@@ -87,9 +88,9 @@ static sym_vec unproven_sums(sym a, int64_t unbounded)
         const sym_atom *user = i < 2 * atoms.count ? atoms.items[i / 2] : NULL;
         sym sum = !user ? a : i % 2 ? user->b : user->a;
         if (!fits_in_box(sum, box))
-            VEC_PUSH(scratch(), &doubtful, sum);
+            VEC_PUSH(scratch(), &unproven, sum);
     }
-    return doubtful;
+    return unproven;
 }
 
 bool sym_always_fits(sym a, int64_t unbounded)
@@ -99,10 +100,10 @@ bool sym_always_fits(sym a, int64_t unbounded)
 
 sym sym_may_overflow(sym a, int64_t unbounded)
 {
-    sym_vec doubtful = unproven_sums(a, unbounded);
+    sym_vec unproven = unproven_sums(a, unbounded);
     sym any = sym_const(0);
-    for (int i = 0; i < doubtful.count; i++) {
-        const sym_expr *sum = doubtful.items[i].expr;
+    for (int i = 0; i < unproven.count; i++) {
+        const sym_expr *sum = unproven.items[i].expr;
         for (int t = 0; t < sum->term_count; t++) {
             sym term = term_value(sum->env, &sum->terms[t]);
             any = sym_or(any, sym_gt(sym_max(term, sym_neg(term)), sym_const(term_limit_of(sum))));
@@ -113,9 +114,9 @@ sym sym_may_overflow(sym a, int64_t unbounded)
 
 sym sym_fits(sym a)
 {
-    sym_vec doubtful = unproven_sums(a, 1);
+    sym_vec unproven = unproven_sums(a, 1);
     sym all = sym_const(1);
-    for (int i = 0; i < doubtful.count; i++)
-        all = sym_and(all, sum_fits(doubtful.items[i].expr));
+    for (int i = 0; i < unproven.count; i++)
+        all = sym_and(all, sum_fits(unproven.items[i].expr));
     return all;
 }

@@ -39,9 +39,9 @@ static void link_through(sym a, int index, int *parents, uint64_t walk)
                 link_through(listed ? sym_const(0) : atom->b, index, parents, walk);
                 continue;
             }
-            int own = root_of(parents, index);
+            int this_root = root_of(parents, index);
             int other = root_of(parents, (int)state_of_atom(atom)->memo.value);
-            parents[int_max(own, other)] = (int)int_min(own, other);
+            parents[int_max(this_root, other)] = (int)int_min(this_root, other);
         }
     }
 }
@@ -66,11 +66,11 @@ sym_groups sym_groups_of(const sym *expressions, int count)
     return groups;
 }
 
-sym sym_all_related(const sym *conditions, int count, sym subject)
+sym sym_all_related(const sym *conditions, int count, sym expression)
 {
     sym *all = ARENA_ARRAY(scratch(), sym, count + 1);
     for (int i = 0; i <= count; i++)
-        all[i] = i ? conditions[i - 1] : subject;
+        all[i] = i ? conditions[i - 1] : expression;
     int_vec related = sym_groups_of(all, count + 1).members[0];
     for (int i = 1; i < related.count; i++)
         all[i - 1] = conditions[related.items[i] - 1];

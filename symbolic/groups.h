@@ -14,7 +14,7 @@ typedef struct sym_groups {
  * Groups are in the order of their first members. In the scratch arena. */
 sym_groups sym_groups_of(const sym *expressions, int count);
 
-/* The conjunction of the conditions that are in the same group as `subject`. */
-sym sym_all_related(const sym *conditions, int count, sym subject);
+/* The conjunction of the conditions that are in the same group as `expression`. */
+sym sym_all_related(const sym *conditions, int count, sym expression);
 
 #endif

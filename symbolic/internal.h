@@ -17,27 +17,28 @@ typedef struct congruence {
 typedef struct symbol_state {
     sym_symbol symbol;
     sym_range range;
-    congruence steps;
+    congruence residue_class;
     int64_t example;
     bool is_strict;
-    bool is_replaced;
+    bool is_replaced; /* An equality fact defines it as `replacement`; see sym_simplify. */
     sym replacement;
     int_vec facts;      /* Indices of the facts that mention this symbol. */
-    uint64_t linked_in; /* The latest search for linked facts that reached it. */
+    uint64_t linked_in; /* The id of the latest linked_facts traversal that reached it. */
 } symbol_state;
 
 typedef VEC(const sym_atom *) atom_vec;
 
 /* An `or` of equalities of one symbol with numbers, which is how a list of sizes is declared. */
 typedef struct size_list {
-    const sym_atom *variable; /* NULL if the atom is no such list. */
-    sym_range hull;
+    const sym_atom *variable; /* The symbol. NULL if the atom is not such a list. */
+    sym_range hull;           /* From the smallest listed size to the largest. */
 } size_list;
 
 typedef struct atom_state {
     sym_atom atom;
     sym self;
-    /* The traversal that set `memo`. Unmemoised, shared atoms would cost 2^depth. */
+    /* The id of the latest traversal to visit this atom, and the result that it stored. Without
+     * these, shared atoms would cost 2^depth. */
     uint64_t visit;
     sym memo;
     /* As `visit`, for `rebuilt`. Rebuilding calls constructors, which start traversals of their
@@ -68,25 +69,25 @@ struct sym_env {
     uint64_t epoch;
     map interned_atoms;
     map interned_exprs;
-    map extrema;
+    map extrema; /* Memoises sym_min and sym_max. */
     map symbols_by_name;
     map borrowed_indices; /* Keyed by the previously borrowed index, the extent and the name. */
     const sym_symbol *last_borrowed; /* NULL after sym_return_indices. */
-    uint64_t visits;
+    uint64_t visits; /* The latest traversal id. Each traversal increments it to get its own. */
     int unbacked_count;
 
     sym_vec facts;
     VEC(uint64_t) facts_linked_in; /* By fact, as a symbol's `linked_in`. */
     moving_point example;
     witness witnesses[WITNESS_COUNT];
-    map verdicts;
-    map broadcasts;   /* From a broadcast size to its sources. */
-    map absorbed;     /* From a long minimum or maximum to its operands. */
-    map symbol_lists; /* From a long expression to its symbols. */
-    map solutions;
-    map premises_seen; /* This and `premises` are keyed by premise and epoch. */
+    map proofs;        /* Memoises sym_prove, by condition. */
+    map broadcasts;    /* From a broadcast size to the sizes that it came from. */
+    map absorbed;      /* From a minimum or maximum to the sizes that cannot change it. */
+    map symbol_lists;  /* From a long expression to its symbols. */
+    map solutions;     /* Memoises the solver, by independent group of conjuncts. */
+    map premises_seen; /* For entails.c. This and `premises` are keyed by premise and epoch. */
     map premises;
-    VEC(int64_t) point; /* See spare_point. */
+    VEC(int64_t) point; /* See scratch_point. */
     sym_predicate_vec predicates;
     bool example_failed;
 
@@ -124,13 +125,14 @@ static inline bool is_point(sym_range range)
 
 /* bisect.c */
 
-/* As bisect_narrow, for one range of a box that is already in use. `atoms` are the condition's. */
+/* As bisect_narrow, for `side`, one symbol's range in a box that is already in use. `atoms` are the
+ * condition's. */
 void bisect_narrow_side(sym condition, atom_vec atoms, sym_range *box, sym_range *side);
 
 /* env.c */
 
 /* Temporary storage for one value per symbol, by id. All callers in an environment share it. */
-int64_t *spare_point(sym_env *env);
+int64_t *scratch_point(sym_env *env);
 
 symbol_state *add_symbol(sym_env *env, sym_role role, const char *name, sym_range range);
 
@@ -177,10 +179,10 @@ void refresh_ranges(const sym_symbol *narrowed);
 size_list size_list_of(const sym_atom *atom);
 
 /* Whether the size_list atom `list` has a value within `side`. */
-bool lists_any_within(const sym_atom *list, sym_range side);
+bool size_list_intersects(const sym_atom *list, sym_range side);
 
 /* The least and the greatest of those values. The range is empty if there are none. */
-sym_range listed_within(const sym_atom *list, sym_range side);
+sym_range size_list_hull_within(const sym_atom *list, sym_range side);
 
 /* A box: ranges by atom id, which the caller may change. Only the entries for `atoms` are set. An
  * environment has a single box, so nothing may build an expression or search while it is in use. */
@@ -219,8 +221,8 @@ bool witnesses_refute(sym condition);
 
 /* walk.c */
 
-/* One step of sym_evaluate, for which each factor's `memo` holds its value. The first sets the
- * atom's own `memo`. Both are false on overflow. */
+/* Steps of sym_evaluate, which read each factor's value from its `memo`. evaluate_from_memos stores
+ * the atom's value in its own `memo`. Both return false on overflow. */
 bool evaluate_from_memos(const sym_atom *atom, const int64_t *values);
 bool sum_from_memos(sym a, int64_t *out);
 
@@ -244,7 +246,7 @@ atom_vec collect_outer_atoms(arena *owner, const sym *expressions, int count);
 
 /* As collect_outer_atoms, but omits each atom that has a single value in the box, and what only it
  * uses. */
-atom_vec collect_open_atoms(sym a, const sym_range *box);
+atom_vec collect_undecided_atoms(sym a, const sym_range *box);
 
 /* The distinct atoms in the expressions, operands first. */
 atom_vec collect_atoms(arena *owner, const sym *expressions, int count);

@@ -23,6 +23,7 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
     sym_vec parts = {0};
     sym_conjuncts(scratch(), sym_to_nested(env, entered), &parts);
     for (int i = 0; i < parts.count; i++) {
+        /* The example sizes need not satisfy the condition for entering the body. */
         env->example_violates_facts |= !sym_newest_unbacked(parts.items[i]);
         sym_assume(parts.items[i]);
     }
@@ -40,7 +41,7 @@ sym sym_new_given(sym_env *nested, const char *name, sym_range range)
     return state->symbol.self;
 }
 
-static sym same_named(const sym_symbol *symbol, void *nested)
+static sym nested_copy_of(const sym_symbol *symbol, void *nested)
 {
     const sym_symbol *inner = sym_find_symbol(nested, symbol->name);
     ENSURE(inner && inner->outer == symbol);
@@ -49,27 +50,27 @@ static sym same_named(const sym_symbol *symbol, void *nested)
 
 sym sym_to_nested(sym_env *nested, sym a)
 {
-    return sym_map(a, same_named, nested);
+    return sym_map(a, nested_copy_of, nested);
 }
 
-static sym outer_value(const sym_symbol *symbol, void *own_value)
+static sym outer_value(const sym_symbol *symbol, void *local_value)
 {
-    return symbol->outer ? symbol->outer->self : *(const sym *)own_value;
+    return symbol->outer ? symbol->outer->self : *(const sym *)local_value;
 }
 
-bool sym_to_outer(sym a, const sym_symbol *own, sym own_value, sym *out)
+bool sym_to_outer(sym a, const sym_symbol *local, sym local_value, sym *out)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), a, &symbols);
     for (int i = 0; i < symbols.count; i++) {
-        if (!symbols.items[i]->outer && symbols.items[i] != own)
+        if (!symbols.items[i]->outer && symbols.items[i] != local)
             return false;
     }
-    *out = sym_map(a, outer_value, &own_value);
+    *out = sym_map(a, outer_value, &local_value);
     return true;
 }
 
-static void pass_out(const sym_predicate *guard)
+static void hoist_guard(const sym_predicate *guard)
 {
     CATCH(frame)
         raise_again();
@@ -83,6 +84,6 @@ void sym_hoist_guards(const sym_env *nested)
 {
     for (int i = 0; i < nested->predicates.count; i++) {
         if (nested->predicates.items[i].kind == SYM_GUARD)
-            pass_out(&nested->predicates.items[i]);
+            hoist_guard(&nested->predicates.items[i]);
     }
 }

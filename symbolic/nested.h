@@ -17,9 +17,9 @@ sym sym_new_given(sym_env *nested, const char *name, sym_range range);
 /* Translates an expression from the outer environment into the nested one. */
 sym sym_to_nested(sym_env *nested, sym a);
 
-/* Translates an expression to the outer environment. The local symbol `own`, which may be NULL,
- * becomes `own_value`. False if `a` has any other local symbol. */
-bool sym_to_outer(sym a, const sym_symbol *own, sym own_value, sym *out);
+/* Translates an expression to the outer environment. The local symbol `local`, which may be NULL,
+ * becomes `local_value`. False if `a` has any other local symbol. */
+bool sym_to_outer(sym a, const sym_symbol *local, sym local_value, sym *out);
 
 /* Records the nested environment's guards in the outer one, since they choose the variant. */
 void sym_hoist_guards(const sym_env *nested);

@@ -5,21 +5,22 @@
 /* Lengths are rough counts of characters. */
 #define MAX_PLAIN_LENGTH 200
 #define MAX_REPEATED_LENGTH 24
-#define DEEPEST 6
-#define VAST 1000000
+#define MAX_UNNAMED_DEPTH 6
+#define LENGTH_CAP 1000000
 
 /* A sum or an atom. A comparison's operand is never a part, as its terms print on both sides. */
 typedef struct part {
     sym value;
     int uses;
-    bool is_listed; /* Printed as further items in its first user's list. */
+    bool is_flattened; /* Its operands print among its first user's; see continued_list. */
+    /* Of its printed form, once named operands are replaced by their names. */
     int length;
     int depth;
 } part;
 
 typedef struct part_table {
-    map parts;          /* By sym_expr. */
-    VEC(part *) listed; /* Operands first. */
+    map parts;            /* By sym_expr. */
+    VEC(part *) in_order; /* Operands first. */
     bool guards_divisions;
 } part_table;
 
@@ -39,6 +40,7 @@ static void visit_operands(part_table *all, part *user, operand_visitor *visit)
     if (!atom || (is_logical(atom->kind) && atom->kind < SYM_AND)) {
         visit_factors(all, user, atom ? atom->a : user->value, visit);
     } else if (!atom->symbol) {
+        /* A division with its own test for 0 prints an operand up to three times. */
         int times = all->guards_divisions && may_divide_by_zero(atom) ? 3 : 1;
         visit(all, user, atom->a, times);
         visit(all, user, atom->b, times);
@@ -53,27 +55,28 @@ static void count_use(part_table *all, part *user, sym operand, int times)
     if (!*slot) {
         const sym_atom *list = user ? sym_as_atom(user->value) : NULL;
         part *added = *slot = ARENA_NEW(scratch(), part);
-        *added = (part){operand, .is_listed = list && continued_list(list, operand)};
+        *added = (part){operand, .is_flattened = list && continued_list(list, operand)};
         visit_operands(all, added, count_use);
-        VEC_PUSH(scratch(), &all->listed, added);
+        VEC_PUSH(scratch(), &all->in_order, added);
     }
     ((part *)*slot)->uses += times;
 }
 
 static void add_operand(part_table *all, part *user, sym operand, int times)
 {
-    const part *own = operand.expr ? map_get_pointer(&all->parts, operand.expr) : NULL;
-    user->length = (int)int_min(VAST, user->length + times * (own ? own->length + 3 : 4));
-    if (own)
-        user->depth = (int)int_max(user->depth, own->depth + (!own->is_listed || own->uses > 1));
+    const part *entry = operand.expr ? map_get_pointer(&all->parts, operand.expr) : NULL;
+    user->length = (int)int_min(LENGTH_CAP, user->length + times * (entry ? entry->length + 3 : 4));
+    if (entry)
+        user->depth =
+            (int)int_max(user->depth, entry->depth + (!entry->is_flattened || entry->uses > 1));
 }
 
-static void measure(part_table *all, part *subject)
+static void measure(part_table *all, part *item)
 {
-    const sym_symbol *symbol = sym_as_symbol(subject->value);
-    subject->length = symbol ? (int)strlen(symbol->name) : 2;
-    subject->depth = 0;
-    visit_operands(all, subject, add_operand);
+    const sym_symbol *symbol = sym_as_symbol(item->value);
+    item->length = symbol ? (int)strlen(symbol->name) : 2;
+    item->depth = 0;
+    visit_operands(all, item, add_operand);
 }
 
 static bool has_short_circuits(sym a)
@@ -93,25 +96,25 @@ named_parts name_parts(sym a)
         return named;
     part_table all = {.guards_divisions = has_short_circuits(a)};
     count_use(&all, NULL, a, 1);
-    for (int i = 0; i < all.listed.count; i++)
-        measure(&all, all.listed.items[i]);
-    if (all.listed.items[all.listed.count - 1]->length <= MAX_PLAIN_LENGTH)
+    for (int i = 0; i < all.in_order.count; i++)
+        measure(&all, all.in_order.items[i]);
+    if (all.in_order.items[all.in_order.count - 1]->length <= MAX_PLAIN_LENGTH)
         return named;
     named.guards_divisions = all.guards_divisions;
-    for (int i = 0, number = 0; i < all.listed.count - 1; i++) {
-        part *each = all.listed.items[i];
-        measure(&all, each);
-        bool is_repeated = each->uses > 1 && each->length > MAX_REPEATED_LENGTH;
-        if (sym_as_symbol(each->value) ||
-            !(is_repeated || (each->depth >= DEEPEST && !each->is_listed)))
+    for (int i = 0, number = 0; i < all.in_order.count - 1; i++) {
+        part *candidate = all.in_order.items[i];
+        measure(&all, candidate);
+        bool is_repeated = candidate->uses > 1 && candidate->length > MAX_REPEATED_LENGTH;
+        if (sym_as_symbol(candidate->value) ||
+            !(is_repeated || (candidate->depth >= MAX_UNNAMED_DEPTH && !candidate->is_flattened)))
             continue;
         char *name = NULL;
         while (!name || sym_find_symbol(a.expr->env, name))
             name = arena_format(scratch(), "_%d", ++number);
-        *map_at_pointer(scratch(), &named.names, each->value.expr) = name;
-        VEC_PUSH(scratch(), &named.parts, each->value);
-        each->length = (int)strlen(name);
-        each->depth = 0;
+        *map_at_pointer(scratch(), &named.names, candidate->value.expr) = name;
+        VEC_PUSH(scratch(), &named.parts, candidate->value);
+        candidate->length = (int)strlen(name);
+        candidate->depth = 0;
     }
     return named;
 }

@@ -22,8 +22,8 @@ static inline bool may_divide_by_zero(const sym_atom *atom)
     return (atom->kind == SYM_DIV || atom->kind == SYM_MOD) && divisor.min <= 0 && divisor.max >= 0;
 }
 
-/* The operand as an atom, if it continues the list of its user, as in max(max(a, b), c). Else
- * NULL. */
+/* The operand as an atom, if it is the same associative operation as its user. Otherwise NULL. An
+ * example is the inner maximum of max(max(a, b), c). */
 static inline const sym_atom *continued_list(const sym_atom *user, sym operand)
 {
     const sym_atom *atom = sym_as_atom(operand);

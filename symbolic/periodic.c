@@ -15,18 +15,18 @@ static int64_t common_period(int64_t a, int64_t b)
     return both <= MAX_PERIOD ? both : 0;
 }
 
-/* `of_symbol` is the period of the bare symbol: the divisor if `a` is a dividend, else 0. */
-static int64_t period_of(sym a, int64_t of_symbol)
+/* `symbol_period` is the period of the bare symbol: the divisor if `a` is a dividend, else 0. */
+static int64_t period_of(sym a, int64_t symbol_period)
 {
     int64_t period = 1;
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         for (int f = 0; f < a.expr->terms[t].factor_count; f++) {
             const sym_atom *atom = a.expr->terms[t].factors[f];
             int64_t divisor = atom->kind == SYM_MOD && !atom->b.expr ? atom->b.value : 0;
-            int64_t own = atom->symbol
-                              ? of_symbol
-                              : common_period(period_of(atom->a, divisor), period_of(atom->b, 0));
-            period = common_period(period, own);
+            int64_t atom_period =
+                atom->symbol ? symbol_period
+                             : common_period(period_of(atom->a, divisor), period_of(atom->b, 0));
+            period = common_period(period, atom_period);
         }
     }
     return period;

@@ -5,8 +5,8 @@
 
 #include "symbolic/sym.h"
 
-/* Whether the conjuncts that repeat fail throughout one period. The condition has only this symbol.
- */
+/* True if, at each value in one period, some periodic conjunct is false. The condition must mention
+ * only this symbol. */
 bool periodic_refutes(sym condition, const sym_symbol *symbol);
 
 #endif

@@ -8,7 +8,7 @@
 #define MAX_DEPTH 1000
 #define MAX_TERMS 1200
 #define MAX_WEIGHT (1 << 28)
-#define SMALL_SUM 16
+#define SMALL_SUM 16 /* A sum of up to this many terms is built on the stack. */
 
 /* Orders by descending degree, then by atom. Multiplication preserves this order, which long
  * division needs. */
@@ -312,6 +312,7 @@ static sym multiply_terms(sym_env *env, const sym_term *a, const sym_term *b)
         bool from_a =
             j == b->factor_count || (i < a->factor_count && a->factors[i]->id <= b->factors[j]->id);
         const sym_atom *atom = from_a ? a->factors[i++] : b->factors[j++];
+        /* A condition is 0 or 1, so its square is itself. */
         if (count == 0 || factors[count - 1] != atom || !is_logical(atom->kind))
             factors[count++] = atom;
     }

@@ -10,14 +10,16 @@
 /* INT64_MIN, whose digits without the sign would overflow in the parser. */
 #define INT64_MIN_TEXT "(-9223372036854775807 - 1)"
 
-typedef enum binding {
+/* Python's operator precedence, lowest first. A `context` is the lowest that needs no
+ * parentheses. */
+typedef enum precedence {
     BINDS_OR,
     BINDS_AND,
     BINDS_COMPARISON,
     BINDS_SUM,
     BINDS_PRODUCT,
     BINDS_TIGHTEST,
-} binding;
+} precedence;
 
 typedef struct printer {
     text text;
@@ -25,7 +27,7 @@ typedef struct printer {
     bool guards_divisions;
 } printer;
 
-static void print(printer *out, sym a, binding context);
+static void print(printer *out, sym a, precedence context);
 
 const char *sym_quote_name(const char *name)
 {
@@ -56,8 +58,8 @@ static void put(printer *out, const char *string)
     text_add(&out->text, string);
 }
 
-static void print_infix(printer *out, sym a, binding left, const char *operator, sym b,
-                        binding right)
+static void print_infix(printer *out, sym a, precedence left, const char *operator, sym b,
+                        precedence right)
 {
     print(out, a, left);
     text_format(&out->text, " %s ", operator);
@@ -65,7 +67,7 @@ static void print_infix(printer *out, sym a, binding left, const char *operator,
 }
 
 /* The terms of one sign, made positive. */
-static sym side_of(const sym_expr *sum, int sign)
+static sym terms_of_sign(const sym_expr *sum, int sign)
 {
     sym_term *terms = ARENA_ARRAY(scratch(), sym_term, sum->term_count);
     int count = 0;
@@ -95,8 +97,8 @@ static void print_comparison(printer *out, const sym_atom *atom)
         print_infix(out, atom->a, BINDS_SUM, relation, sym_const(0), BINDS_SUM);
         return;
     }
-    sym plus = side_of(difference, 1);
-    sym minus = side_of(difference, -1);
+    sym plus = terms_of_sign(difference, 1);
+    sym minus = terms_of_sign(difference, -1);
     if (atom->kind == SYM_GE && minus.expr) {
         bool strict = plus.expr && difference->constant == -1;
         print_infix(out, minus, BINDS_SUM,
@@ -108,7 +110,7 @@ static void print_comparison(printer *out, const sym_atom *atom)
     }
 }
 
-static binding binding_of(sym_kind kind)
+static precedence precedence_of(sym_kind kind)
 {
     if (kind == SYM_AND || kind == SYM_OR)
         return kind == SYM_AND ? BINDS_AND : BINDS_OR;
@@ -156,40 +158,40 @@ static void print_division(printer *out, const sym_atom *atom)
     put(out, is_guarded ? ")" : "");
 }
 
-static void print_atom(printer *out, const sym_atom *atom, binding context)
+static void print_atom(printer *out, const sym_atom *atom, precedence context)
 {
-    binding own = binding_of(atom->kind);
-    put(out, own < context ? "(" : "");
+    precedence level = precedence_of(atom->kind);
+    put(out, level < context ? "(" : "");
     if (atom->symbol) {
         put(out, sym_quote_name(atom->symbol->name));
-    } else if (own == BINDS_TIGHTEST) {
+    } else if (level == BINDS_TIGHTEST) {
         put(out, atom->kind == SYM_MIN ? "min(" : "max(");
         print_arguments(out, atom);
         put(out, ")");
-    } else if (own == BINDS_PRODUCT) {
+    } else if (level == BINDS_PRODUCT) {
         print_division(out, atom);
-    } else if (own == BINDS_COMPARISON) {
+    } else if (level == BINDS_COMPARISON) {
         print_comparison(out, atom);
     } else {
-        print_infix(out, atom->a, own, own == BINDS_AND ? "and" : "or", atom->b, own);
+        print_infix(out, atom->a, level, level == BINDS_AND ? "and" : "or", atom->b, level);
     }
-    put(out, own < context ? ")" : "");
+    put(out, level < context ? ")" : "");
 }
 
 static void print_term(printer *out, const sym_term *term, bool first)
 {
-    bool is_least = term->coefficient == INT64_MIN;
-    bool negative = term->coefficient < 0 && !is_least;
-    int64_t size = negative ? -term->coefficient : term->coefficient;
+    bool is_int64_min = term->coefficient == INT64_MIN;
+    bool negative = term->coefficient < 0 && !is_int64_min;
+    int64_t magnitude = negative ? -term->coefficient : term->coefficient;
     if (first)
         put(out, negative ? "-" : "");
     else
         put(out, negative ? " - " : " + ");
-    if (size != 1 || term->factor_count == 0) {
-        print(out, sym_const(size), BINDS_TIGHTEST);
+    if (magnitude != 1 || term->factor_count == 0) {
+        print(out, sym_const(magnitude), BINDS_TIGHTEST);
         put(out, term->factor_count ? " * " : "");
     }
-    bool alone = size == 1 && term->factor_count == 1 && !(first && negative);
+    bool alone = magnitude == 1 && term->factor_count == 1 && !(first && negative);
     for (int f = 0; f < term->factor_count; f++) {
         put(out, f ? " * " : "");
         print(out, sym_from_atom(term->factors[f]), alone ? BINDS_PRODUCT : BINDS_TIGHTEST);
@@ -213,7 +215,7 @@ static void print_sum(printer *out, const sym_expr *sum)
     }
 }
 
-static void print_expanded(printer *out, sym a, binding context)
+static void print_expanded(printer *out, sym a, precedence context)
 {
     if (sym_is(a, INT64_MIN)) {
         put(out, INT64_MIN_TEXT);
@@ -229,7 +231,7 @@ static void print_expanded(printer *out, sym a, binding context)
     }
 }
 
-static void print(printer *out, sym a, binding context)
+static void print(printer *out, sym a, precedence context)
 {
     const char *name = name_of(out, a);
     if (name)

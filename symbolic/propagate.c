@@ -17,8 +17,8 @@ typedef struct variable {
 typedef struct constraint {
     sym condition;
     VEC(variable *) variables;
-    int open;    /* How many of its variables are unfixed. */
-    int waiting; /* How often it is in the queue. */
+    int unfixed_count; /* How many of its variables are unfixed. */
+    int times_queued;  /* How often it is in the queue. */
 } constraint;
 
 typedef struct network {
@@ -45,7 +45,7 @@ static variable *variable_of(network *net, const sym_symbol *symbol)
 
 static void enqueue(network *net, int index)
 {
-    net->constraints.items[index].waiting++;
+    net->constraints.items[index].times_queued++;
     VEC_PUSH(scratch(), &net->queue, index);
 }
 
@@ -60,13 +60,13 @@ static network network_of(sym condition)
     sym_conjuncts(scratch(), condition, &parts);
     for (int i = 0; i < parts.count; i++) {
         constraint added = {.condition = parts.items[i]};
-        sym_symbol_vec named = {0};
-        sym_collect(scratch(), added.condition, &named);
-        for (int k = 0; k < named.count; k++) {
-            variable *each = variable_of(&net, named.items[k]);
-            VEC_PUSH(scratch(), &each->users, i);
-            VEC_PUSH(scratch(), &added.variables, each);
-            added.open += !is_point(*each->range);
+        sym_symbol_vec mentioned = {0};
+        sym_collect(scratch(), added.condition, &mentioned);
+        for (int k = 0; k < mentioned.count; k++) {
+            variable *var = variable_of(&net, mentioned.items[k]);
+            VEC_PUSH(scratch(), &var->users, i);
+            VEC_PUSH(scratch(), &added.variables, var);
+            added.unfixed_count += !is_point(*var->range);
         }
         VEC_PUSH(scratch(), &net.constraints, added);
     }
@@ -83,71 +83,72 @@ static void enqueue_users(network *net, const variable *narrowed)
 {
     for (int i = 0; i < narrowed->users.count; i++) {
         constraint *user = &net->constraints.items[narrowed->users.items[i]];
-        user->open -= is_point(*narrowed->range);
-        if (user->waiting == 0 && user->open <= MAX_UNFIXED_SYMBOLS)
+        user->unfixed_count -= is_point(*narrowed->range);
+        if (user->times_queued == 0 && user->unfixed_count <= MAX_UNFIXED_SYMBOLS)
             enqueue(net, narrowed->users.items[i]);
     }
 }
 
-/* False if the conjunct fails throughout the box. Ranges only narrow, so an atom that has one value
- * keeps it, and a link of a chain does not evaluate the earlier links again. */
-static bool revise(network *net, const constraint *subject)
+/* Narrows the ranges of the conjunct's variables. False if it fails throughout the box. Ranges only
+ * narrow, so an atom that has one value keeps it, and is not evaluated again. */
+static bool revise(network *net, const constraint *conjunct)
 {
-    atom_vec atoms = collect_open_atoms(subject->condition, net->box);
+    atom_vec atoms = collect_undecided_atoms(conjunct->condition, net->box);
     box_propagate(net->box, &atoms);
-    sym_range holds = range_of_polynomial(subject->condition, net->box);
+    sym_range holds = range_of_polynomial(conjunct->condition, net->box);
     if (holds.min == holds.max)
         return holds.max > 0;
-    for (int i = 0; i < subject->variables.count; i++) {
-        const variable *each = subject->variables.items[i];
-        sym_range before = *each->range;
+    for (int i = 0; i < conjunct->variables.count; i++) {
+        const variable *var = conjunct->variables.items[i];
+        sym_range before = *var->range;
         if (is_point(before))
             continue;
-        bisect_narrow_side(subject->condition, atoms, net->box, each->range);
-        if (each->range->min != before.min || each->range->max != before.max)
-            enqueue_users(net, each);
+        bisect_narrow_side(conjunct->condition, atoms, net->box, var->range);
+        if (var->range->min != before.min || var->range->max != before.max)
+            enqueue_users(net, var);
     }
-    box_propagate(net->box,
-                  &atoms); /* Narrowing leaves the ranges of the last part that it tried. */
+    /* Recompute the atoms' ranges, which narrowing left at the last interval that it tried. */
+    box_propagate(net->box, &atoms);
     return true;
 }
 
 /* Propagates to a fixed point. SYM_POSSIBLE here means only that nothing was refuted. */
-static sym_answer settle(network *net)
+static sym_answer propagate(network *net)
 {
     while (net->next < net->queue.count) {
         cancel_point();
         if (net->next / REVISIONS_PER_CONJUNCT >= net->constraints.count)
             return SYM_UNKNOWN;
-        constraint *each = &net->constraints.items[net->queue.items[net->next++]];
-        each->waiting--;
-        if (each->open <= MAX_UNFIXED_SYMBOLS && !revise(net, each))
+        constraint *current = &net->constraints.items[net->queue.items[net->next++]];
+        current->times_queued--;
+        if (current->unfixed_count <= MAX_UNFIXED_SYMBOLS && !revise(net, current))
             return SYM_NEVER;
     }
     return SYM_POSSIBLE;
 }
 
-/* The variable takes the value in its range that is nearest to `wanted`. */
-static bool fix(network *net, const variable *subject, int64_t wanted)
+/* Sets the variable to the value in its range nearest to `target`, and propagates. False if that
+ * fails. */
+static bool fix_variable(network *net, const variable *var, int64_t target)
 {
-    sym_range *range = subject->range;
+    sym_range *range = var->range;
     if (is_point(*range))
         return true;
-    int64_t value = int_min(int_max(wanted, range->min), range->max);
+    int64_t value = int_min(int_max(target, range->min), range->max);
     *range = (sym_range){value, value};
-    enqueue_users(net, subject);
-    return is_point(*range) && settle(net) == SYM_POSSIBLE;
+    enqueue_users(net, var);
+    return is_point(*range) && propagate(net) == SYM_POSSIBLE;
 }
 
 /* Fixes every variable in turn. Gives the point if the condition holds there, or else NULL. */
-static const int64_t *complete(network *net, int64_t wanted)
+static const int64_t *fix_all(network *net, int64_t target)
 {
     int64_t *point = sym_point_new(net->condition.expr->env);
     for (int i = 0; i < net->variables.count; i++) {
-        const variable *each = net->variables.items[i];
-        if (!fix(net, each, wanted))
+        const variable *var = net->variables.items[i];
+        if (!fix_variable(net, var, target))
             return NULL;
-        point[each->symbol->id] = each->range->min;
+        point[var->symbol->id] = var->range->min;
     }
     int64_t holds = 0;
     return sym_evaluate(net->condition, point, &holds) && holds ? point : NULL;
@@ -158,16 +159,16 @@ sym_answer propagate_first(sym condition, const sym_symbol_vec *order, int64_t *
     CATCH(frame)
         raise_again();
     network net = network_of(condition);
-    sym_answer answer = settle(&net);
+    sym_answer answer = propagate(&net);
     if (answer != SYM_POSSIBLE)
         return answer;
     /* Propagation removes only failing values, so the least remaining value comes first. */
     for (int i = 0; i < order->count; i++) {
-        const variable *each = variable_of(&net, order->items[i]);
-        if (each->range->min < 0 || !fix(&net, each, 0))
+        const variable *var = variable_of(&net, order->items[i]);
+        if (var->range->min < 0 || !fix_variable(&net, var, 0))
             return SYM_UNKNOWN;
     }
-    const int64_t *found = complete(&net, 0);
+    const int64_t *found = fix_all(&net, 0);
     for (int i = 0; found && i < net.variables.count; i++)
         point[net.variables.items[i]->symbol->id] = found[net.variables.items[i]->symbol->id];
     return found ? SYM_POSSIBLE : SYM_UNKNOWN;
@@ -182,11 +183,11 @@ const known_extremes *propagate_extremes(sym condition, const sym_symbol_vec *sy
         CATCH(frame)
             raise_again();
         network net = network_of(condition);
-        if (settle(&net) != SYM_POSSIBLE)
+        if (propagate(&net) != SYM_POSSIBLE)
             break;
         for (int i = 0; i < symbols->count; i++)
             ends[i].range = *variable_of(&net, symbols->items[i])->range;
-        const int64_t *point = complete(&net, is_high ? cutoff + 1 : 0);
+        const int64_t *point = fix_all(&net, is_high ? cutoff + 1 : 0);
         for (int i = 0; point && i < symbols->count; i++) {
             int64_t value = point[symbols->items[i]->id];
             ends[i].has_min |= value == ends[i].range.min;

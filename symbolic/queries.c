@@ -4,14 +4,14 @@
 #include "symbolic/internal.h"
 #include "symbolic/solve.h"
 
-#define MAX_INSTANCES 32
+#define MAX_INSTANCES 32 /* How many instances sym_require_for_all may require. */
 /* Well within the limit on the terms of one expression. */
-#define MAX_TERMS_BOUNDED 512
+#define MAX_TERMS_PER_BOUND 512
 
-typedef struct verdict {
+typedef struct proof_attempt {
     bool proven;
     int fact_count; /* Facts known at the last attempt. With more, the proof is tried again. */
-} verdict;
+} proof_attempt;
 
 /* False if the expression has no value in the example, since it depends on data or on an index. */
 static bool example_value(sym a, int64_t *value)
@@ -52,13 +52,13 @@ static int_vec linked_facts(sym_env *env, sym_symbol_vec pending, const sym_symb
                 continue;
             *linked_in = search;
             VEC_PUSH(scratch(), &indices, state->facts.items[i]);
-            sym_symbol_vec named = {0};
+            sym_symbol_vec fact_symbols = {0};
             if (!is_direct)
-                sym_collect(scratch(), fact, &named);
-            for (int k = 0; k < named.count; k++) {
-                if (state_of_symbol(named.items[k])->linked_in != search)
-                    VEC_PUSH(scratch(), &pending, named.items[k]);
-                state_of_symbol(named.items[k])->linked_in = search;
+                sym_collect(scratch(), fact, &fact_symbols);
+            for (int k = 0; k < fact_symbols.count; k++) {
+                if (state_of_symbol(fact_symbols.items[k])->linked_in != search)
+                    VEC_PUSH(scratch(), &pending, fact_symbols.items[k]);
+                state_of_symbol(fact_symbols.items[k])->linked_in = search;
             }
         }
     }
@@ -66,12 +66,12 @@ static int_vec linked_facts(sym_env *env, sym_symbol_vec pending, const sym_symb
     return indices;
 }
 
-/* The facts that are relevant to `subject` and have been checked by the time that it has a
+/* The facts that are relevant to `expression` and have been checked by the time that it has a
  * value. `is_direct` is as in linked_facts. */
-static sym some_facts_about(sym subject, bool is_direct)
+static sym some_facts_about(sym expression, bool is_direct)
 {
     sym_symbol_vec symbols = {0};
-    sym_collect(scratch(), subject, &symbols);
+    sym_collect(scratch(), expression, &symbols);
     sym_vec known = {0};
     const sym_symbol *newest = NULL;
     /* An extent mentions only older symbols, so they are inserted in the unread part of the
@@ -89,27 +89,27 @@ static sym some_facts_about(sym subject, bool is_direct)
             VEC_PUSH(scratch(), &known, make_atom(SYM_GE, slack, sym_const(0)));
         }
     }
-    sym_env *env = subject.expr->env;
+    sym_env *env = expression.expr->env;
     int_vec indices = linked_facts(env, symbols, newest, is_direct);
     for (int i = 0; i < indices.count; i++)
         VEC_PUSH(scratch(), &known, env->facts.items[indices.items[i]]);
-    return sym_all_related(known.items, known.count, subject);
+    return sym_all_related(known.items, known.count, expression);
 }
 
-static sym facts_about(sym subject)
+static sym facts_about(sym expression)
 {
-    return some_facts_about(subject, false);
+    return some_facts_about(expression, false);
 }
 
-static bool decide(sym condition)
+static bool try_prove(sym condition)
 {
     CATCH(frame)
         raise_again();
     sym simple = sym_simplify(condition);
     if (!simple.expr)
         return simple.value != 0;
-    /* Sizes from data form long chains, each bounded by the one before. One link is usually enough.
-     */
+    /* Data-dependent sizes form long chains, each bounded by the one before. The facts that mention
+     * the condition's own symbols are usually enough, so try those first. */
     if (sym_newest_unbacked(simple) && sym_entails(some_facts_about(condition, true), simple))
         return true;
     return !witnesses_refute(simple) && sym_entails(facts_about(condition), simple);
@@ -120,12 +120,12 @@ bool sym_prove(sym condition)
     if (!condition.expr)
         return condition.value != 0;
     sym_env *env = condition.expr->env;
-    void **slot = map_at_pointer(env->arena, &env->verdicts, condition.expr);
+    void **slot = map_at_pointer(env->arena, &env->proofs, condition.expr);
     if (!*slot)
-        *slot = arena_copy(env->arena, &(verdict){false, -1}, sizeof(verdict));
-    verdict *known = *slot;
+        *slot = arena_copy(env->arena, &(proof_attempt){false, -1}, sizeof(proof_attempt));
+    proof_attempt *known = *slot;
     if (!known->proven && known->fact_count != env->facts.count)
-        *known = (verdict){decide(condition), env->facts.count};
+        *known = (proof_attempt){try_prove(condition), env->facts.count};
     return known->proven;
 }
 
@@ -139,18 +139,19 @@ static void record(sym_predicate_kind kind, sym condition, const char *why)
     VEC_PUSH(env->arena, &env->predicates, predicate);
 }
 
+/* Records the predicate, and makes it a fact. */
 static void rely_on(sym_predicate_kind kind, sym condition, const char *why)
 {
     record(kind, condition, why);
     sym_assume(condition);
     sym_env *env = condition.expr->env;
-    *map_at_pointer(env->arena, &env->verdicts, condition.expr) =
-        arena_copy(env->arena, &(verdict){true, 0}, sizeof(verdict));
+    *map_at_pointer(env->arena, &env->proofs, condition.expr) =
+        arena_copy(env->arena, &(proof_attempt){true, 0}, sizeof(proof_attempt));
 }
 
-_Noreturn static void raise_data_dependent(sym subject, const char *question, const char *remedy)
+_Noreturn static void raise_data_dependent(sym expression, const char *question, const char *remedy)
 {
-    const sym_symbol *symbol = sym_newest_unbacked(subject);
+    const sym_symbol *symbol = sym_newest_unbacked(expression);
     ENSURE(symbol);
     raise_error(DG_ERROR_DATA_DEPENDENT,
                 "%s cannot be known while tracing, because %s comes from data at %s; a check that "
@@ -179,6 +180,7 @@ bool sym_branch(sym condition, const char *why)
     return holds != 0;
 }
 
+/* How many calls of sym_expect_implied are in effect. */
 static _Thread_local int implied_frames;
 
 static void end_implied(void *unused)
@@ -201,10 +203,10 @@ bool sym_expects_implied(void)
 /* Classifies an unproven requirement on backed symbols; see sym_expect_implied. */
 static sym_predicate_kind requirement_kind(sym condition)
 {
-    bool is_left_open =
+    bool lacks_counterexample =
         sym_expects_implied() &&
         sym_solve(sym_and(facts_about(condition), sym_not(condition)), NULL) != SYM_POSSIBLE;
-    return is_left_open ? SYM_ASSERTION : SYM_REQUIREMENT;
+    return lacks_counterexample ? SYM_ASSERTION : SYM_REQUIREMENT;
 }
 
 static void require_part(sym condition, const char *why)
@@ -246,7 +248,7 @@ void sym_require(sym condition, const char *why, ...)
 
 /* Substitutes the first index values at which the condition can fail, giving a condition on
  * sizes. */
-static bool first_doubtful_instance(sym condition, sym *instance)
+static bool first_failing_instance(sym condition, sym *instance)
 {
     sym_symbol_vec symbols = {0};
     sym_symbol_vec indices = {0};
@@ -273,7 +275,7 @@ bool sym_require_for_all(sym condition, const char *why)
     sym instance = condition;
     for (int round = 0; !sym_prove(condition); round++) {
         if (round == MAX_INSTANCES ||
-            (condition.expr && !first_doubtful_instance(condition, &instance)))
+            (condition.expr && !first_failing_instance(condition, &instance)))
             return false;
         sym_require(instance, "%s", why);
     }
@@ -335,13 +337,13 @@ int64_t sym_upper_bound_of_sum(const sym *sizes, int count)
         int terms = 0;
         for (int i = 0; i < members->count && members->items[i] < count; i++) {
             sym size = sizes[members->items[i]];
-            int own = size.expr ? size.expr->term_count : 0;
-            if (terms + own > MAX_TERMS_BOUNDED) {
+            int term_count_of_size = size.expr ? size.expr->term_count : 0;
+            if (terms + term_count_of_size > MAX_TERMS_PER_BOUND) {
                 total = add_upper_bound(total, &linked);
                 linked.count = terms = 0;
             }
             VEC_PUSH(scratch(), &linked, size);
-            terms += own;
+            terms += term_count_of_size;
         }
         total = add_upper_bound(total, &linked);
     }

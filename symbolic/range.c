@@ -3,24 +3,25 @@
 
 #include "symbolic/internal.h"
 
-/* Wide enough for a product of two bounds. Beyond FAR, a bound is infinite. */
+/* Wide enough for a product of two bounds. A magnitude of WIDE_INFINITY or more stands for
+ * infinity. */
 __extension__ typedef __int128 wide;
-#define FAR ((wide)1 << 126)
+#define WIDE_INFINITY ((wide)1 << 126)
 #define SIGN_SEARCH_STEPS 24
 
 static wide lower(sym_range range)
 {
-    return range.min == INT64_MIN ? -FAR : range.min;
+    return range.min == INT64_MIN ? -WIDE_INFINITY : range.min;
 }
 
 static wide upper(sym_range range)
 {
-    return range.max == INT64_MAX ? FAR : range.max;
+    return range.max == INT64_MAX ? WIDE_INFINITY : range.max;
 }
 
 static bool is_infinite(wide value)
 {
-    return value >= FAR || value <= -FAR;
+    return value >= WIDE_INFINITY || value <= -WIDE_INFINITY;
 }
 
 static int64_t clamp(wide value)
@@ -50,7 +51,7 @@ static sym_range range_add(sym_range a, sym_range b)
 static wide bound_mul(wide a, wide b)
 {
     if (a != 0 && b != 0 && (is_infinite(a) || is_infinite(b)))
-        return (a < 0) == (b < 0) ? FAR : -FAR;
+        return (a < 0) == (b < 0) ? WIDE_INFINITY : -WIDE_INFINITY;
     return a * b;
 }
 
@@ -161,10 +162,10 @@ static int by_id(const void *a, const void *b)
 void refresh_ranges(const sym_symbol *narrowed)
 {
     sym_env *env = narrowed->self.expr->env;
-    const sym_atom *own = sym_as_atom(narrowed->self);
+    const sym_atom *symbol_atom = sym_as_atom(narrowed->self);
     uint64_t walk = ++env->visits;
     atom_vec stale = {0};
-    VEC_PUSH(scratch(), &stale, own);
+    VEC_PUSH(scratch(), &stale, symbol_atom);
     for (int i = 0; i < stale.count; i++) {
         const atom_vec *users = &state_of_atom(stale.items[i])->users;
         for (int k = 0; k < users->count; k++) {
@@ -204,25 +205,25 @@ size_list size_list_of(const sym_atom *atom)
 }
 
 /* A sorted list forms a search tree, so this takes logarithmic time. */
-bool lists_any_within(const sym_atom *list, sym_range side)
+bool size_list_intersects(const sym_atom *list, sym_range side)
 {
     sym_range hull = state_of_atom(list)->list.hull;
     if (hull.max < side.min || hull.min > side.max)
         return false;
     return hull.min >= side.min || hull.max <= side.max ||
-           lists_any_within(sym_as_atom(list->a), side) ||
-           lists_any_within(sym_as_atom(list->b), side);
+           size_list_intersects(sym_as_atom(list->a), side) ||
+           size_list_intersects(sym_as_atom(list->b), side);
 }
 
-sym_range listed_within(const sym_atom *list, sym_range side)
+sym_range size_list_hull_within(const sym_atom *list, sym_range side)
 {
     sym_range hull = state_of_atom(list)->list.hull;
     if (hull.max < side.min || hull.min > side.max)
         return (sym_range){INT64_MAX, INT64_MIN};
     if (hull.min >= side.min && hull.max <= side.max)
         return hull;
-    sym_range a = listed_within(sym_as_atom(list->a), side);
-    sym_range b = listed_within(sym_as_atom(list->b), side);
+    sym_range a = size_list_hull_within(sym_as_atom(list->a), side);
+    sym_range b = size_list_hull_within(sym_as_atom(list->b), side);
     return (sym_range){int_min(a.min, b.min), int_max(a.max, b.max)};
 }
 
@@ -232,7 +233,7 @@ void box_propagate(sym_range *box, const atom_vec *atoms)
         const sym_atom *atom = atoms->items[i];
         const sym_atom *variable = state_of_atom(atom)->list.variable;
         if (variable) {
-            bool may_hold = lists_any_within(atom, box[variable->id]);
+            bool may_hold = size_list_intersects(atom, box[variable->id]);
             box[atom->id] = (sym_range){may_hold && is_point(box[variable->id]), may_hold};
         } else if (!atom->symbol) {
             box[atom->id] = range_of_atom(atom, box);
@@ -267,8 +268,8 @@ congruence congruence_of(sym a)
         congruence product = {0, term->coefficient};
         for (int f = 0; f < term->factor_count; f++) {
             const sym_symbol *symbol = term->factors[f]->symbol;
-            product = congruence_mul(product,
-                                     symbol ? state_of_symbol(symbol)->steps : (congruence){1, 0});
+            product = congruence_mul(product, symbol ? state_of_symbol(symbol)->residue_class
+                                                     : (congruence){1, 0});
         }
         sum = reduced(int_gcd(sum.modulus, product.modulus), (wide)sum.residue + product.residue);
     }
@@ -277,17 +278,17 @@ congruence congruence_of(sym a)
 
 int64_t sym_known_divisor(sym a)
 {
-    congruence steps = congruence_of(a);
-    return int_gcd(steps.modulus, steps.residue);
+    congruence residue_class = congruence_of(a);
+    return int_gcd(residue_class.modulus, residue_class.residue);
 }
 
 bool has_small_coefficients(sym a)
 {
     const int64_t max = (int64_t)1 << 30;
-    bool modest = constant_part(a) > -max && constant_part(a) < max;
-    for (int t = 0; modest && a.expr && t < a.expr->term_count; t++)
-        modest = a.expr->terms[t].coefficient > -max && a.expr->terms[t].coefficient < max;
-    return modest && sym_weight(a) < 200;
+    bool is_small = constant_part(a) > -max && constant_part(a) < max;
+    for (int t = 0; is_small && a.expr && t < a.expr->term_count; t++)
+        is_small = a.expr->terms[t].coefficient > -max && a.expr->terms[t].coefficient < max;
+    return is_small && sym_weight(a) < 200;
 }
 
 /* Upper bounds on the atom if `above`, else lower bounds, tightest first. */
@@ -320,24 +321,26 @@ static const sym_atom *newest_factor(sym a)
     return newest;
 }
 
-/* Replaces atoms, newest first, by whichever of their bounds makes the sum smallest. */
-static bool search_sign(sym a, int *steps)
+/* Tries to prove a >= 0 by replacing atoms, newest first, with whichever of their bounds makes the
+ * sum smallest. */
+static bool search_sign(sym a, int *steps_left)
 {
     sym_range range = sym_range_of(a);
-    if (range.min >= 0 || range.max < 0 || !a.expr || --*steps < 0 || !has_small_coefficients(a))
+    if (range.min >= 0 || range.max < 0 || !a.expr || --*steps_left < 0 ||
+        !has_small_coefficients(a))
         return range.min >= 0;
     const sym_atom *atom = newest_factor(a);
     sym coefficient;
     sym rest;
     if (!split_on_atom(a, atom, &coefficient, &rest))
         return false;
-    bool above = !search_sign(coefficient, steps);
-    if (above && !search_sign(sym_neg(coefficient), steps))
+    bool above = !search_sign(coefficient, steps_left);
+    if (above && !search_sign(sym_neg(coefficient), steps_left))
         return false;
     sym bounds[3];
     for (int i = 0, count = bounds_of_atom(atom, above, bounds); i < count; i++) {
         if (has_small_coefficients(bounds[i]) &&
-            search_sign(sym_add(rest, sym_mul(coefficient, bounds[i])), steps))
+            search_sign(sym_add(rest, sym_mul(coefficient, bounds[i])), steps_left))
             return true;
     }
     return false;
@@ -345,6 +348,6 @@ static bool search_sign(sym a, int *steps)
 
 bool is_never_negative(sym a)
 {
-    int steps = SIGN_SEARCH_STEPS;
-    return search_sign(a, &steps);
+    int steps_left = SIGN_SEARCH_STEPS;
+    return search_sign(a, &steps_left);
 }

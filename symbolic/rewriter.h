@@ -1,4 +1,5 @@
-/* A substitution that grows: once a symbol has a replacement, it keeps one of equal value. */
+/* An incremental substitution. Replacements may be added between calls, but an existing one may
+ * change only to an expression of equal value. */
 #ifndef DIMGUARD_SYMBOLIC_REWRITER_H
 #define DIMGUARD_SYMBOLIC_REWRITER_H
 
@@ -9,12 +10,12 @@ typedef struct sym_rewriter {
     arena *owner;
     sym (*replace)(const sym_symbol *symbol, void *context);
     void *context;
-    map shortened; /* By atom: what an earlier call made of it. */
+    map shortened; /* By atom: the smaller expression that an earlier call rewrote it to. */
     uint64_t walk; /* The traversal whose results are still current, or 0. */
 } sym_rewriter;
 
-/* As sym_map, within one environment. It goes on from what earlier calls shortened, so that each
- * link of a chain is rebuilt only once. */
+/* As sym_map, within one environment. It starts from the results in `shortened`, so that a growing
+ * chain of expressions is not rebuilt from the start on each call. */
 sym sym_rewrite(sym_rewriter *rewriter, sym a);
 
 /* Call this whenever a replacement has changed. */

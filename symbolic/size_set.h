@@ -1,5 +1,5 @@
-/* An immutable set of expressions. Sets that grow from one another share their members, so that
- * each link of a chain can have its own at a constant cost. A zeroed one is empty. */
+/* An immutable set of expressions. Sets that grow from one another share their members, so adding
+ * to the latest set takes constant time and space. A zeroed one is empty. */
 #ifndef DIMGUARD_SYMBOLIC_SIZE_SET_H
 #define DIMGUARD_SYMBOLIC_SIZE_SET_H
 
@@ -13,7 +13,7 @@ typedef struct size_set {
 bool size_set_has(size_set set, sym size);
 size_set size_set_with(arena *owner, size_set set, sym size);
 
-/* The cost follows the smaller set. */
+/* Adds the members of the smaller set to the larger. */
 size_set size_set_union(arena *owner, size_set a, size_set b);
 bool size_set_includes(size_set whole, size_set part);
 

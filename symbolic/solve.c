@@ -10,14 +10,14 @@
 #include "symbolic/propagate.h"
 #include "symbolic/z3.h"
 
-/* Budgets for bisection, in boxes visited. Up to about 10,000 points, which take twice as many
- * boxes, trying them all is quicker than Z3. */
+/* Budgets for bisection, in boxes visited. Trying every point is quicker than Z3 up to about 10,000
+ * points, which takes twice as many boxes. */
 #define BOXES_BEFORE_Z3 20000
 #define BOXES_IF_UNBOUNDED 400
 /* The budget for bisection after Z3 has given up, in boxes times the size of the condition's
  * expression. */
 #define EFFORT_AFTER_Z3 20000000
-#define FIXED_EFFORT_PER_BOX 20
+#define FIXED_EFFORT_PER_BOX 20 /* Added to the expression's size, for each box's overhead. */
 #define UNBOUNDED_BOXES_AFTER_Z3 20000
 
 int64_t *sym_point_new(const sym_env *env)
@@ -67,7 +67,7 @@ static sym_answer ask_after_substitution(sym condition, const sym_symbol_vec *sy
     return confirmed(answer, condition, point);
 }
 
-static sym_answer ask_each_method(sym condition, int64_t *point)
+static sym_answer try_each_method(sym condition, int64_t *point)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), condition, &symbols);
@@ -108,7 +108,7 @@ static void solve_uncached(sym_answer (*method)(sym, int64_t *), sym condition, 
         raise_again();
     cancel_point();
     sym_env *env = condition.expr->env;
-    int64_t *point = spare_point(env);
+    int64_t *point = scratch_point(env);
     out->answer = method(condition, point);
     for (int i = 0; i < out->symbols.count; i++)
         out->values[i] = point[out->symbols.items[i]->id];
@@ -141,7 +141,7 @@ static const solution *solve_group(sym condition)
         *slot = solution_new(env->arena, condition);
     solution *known = *slot;
     if (known->epoch != env->epoch)
-        solve_uncached(ask_each_method, condition, known);
+        solve_uncached(try_each_method, condition, known);
     return known;
 }
 
@@ -275,11 +275,11 @@ static void find_lower_bounds(sym condition, int64_t *lower_bounds)
     sym_vec parts = {0};
     sym_conjuncts(scratch(), condition, &parts);
     for (int i = 0; i < parts.count; i++) {
-        sym_symbol_vec named = {0};
-        sym_collect(scratch(), parts.items[i], &named);
-        if (named.count == 1) {
-            int64_t *bound = &lower_bounds[named.items[0]->id];
-            *bound = int_max(*bound, bisect_narrow(parts.items[i], named.items[0]).min);
+        sym_symbol_vec mentioned = {0};
+        sym_collect(scratch(), parts.items[i], &mentioned);
+        if (mentioned.count == 1) {
+            int64_t *bound = &lower_bounds[mentioned.items[0]->id];
+            *bound = int_max(*bound, bisect_narrow(parts.items[i], mentioned.items[0]).min);
         }
     }
 }
@@ -336,12 +336,13 @@ sym_answer sym_solve_first(sym condition, const sym_symbol_vec *order, int64_t *
     sym_groups groups = sym_groups_of(parts.items, parts.count);
     for (int g = 0; g < groups.count; g++) {
         const int_vec *members = &groups.members[g];
-        sym_symbol_vec own = {0};
+        sym_symbol_vec group_symbols = {0};
         for (int i = 0; i < members->count; i++) {
             if (members->items[i] >= count)
-                VEC_PUSH(scratch(), &own, order->items[members->items[i] - count]);
+                VEC_PUSH(scratch(), &group_symbols, order->items[members->items[i] - count]);
         }
-        move_to_first(conjunction_of(parts.items, count, members), &own, lower_bounds, point);
+        move_to_first(conjunction_of(parts.items, count, members), &group_symbols, lower_bounds,
+                      point);
     }
     return answer;
 }

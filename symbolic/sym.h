@@ -53,6 +53,7 @@ typedef enum sym_kind {
     SYM_OR,
 } sym_kind;
 
+/* A factor of a term: a symbol, or a non-polynomial operation on `a` and `b`. */
 typedef struct sym_atom {
     int id; /* Counts from 0 in its environment; operands come before their users. */
     sym_kind kind;
@@ -76,7 +77,7 @@ struct dg_expr {
     const sym_term *terms;
     int depth;
     int weight;           /* Nodes in the expression's tree, as a measure of simplicity. */
-    uint64_t symbol_bits; /* Bit `id % 64` of each symbol in it. */
+    uint64_t symbol_bits; /* A Bloom filter: bit `id % 64` is set for each symbol in it. */
     const sym_symbol *newest_unbacked;
     bool has_index;
 };
@@ -177,7 +178,7 @@ void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols);
 void sym_conjuncts(arena *owner, sym condition, sym_vec *parts);
 
 /* The condition, or-ed with "some divisor in it is 0". Python raises an error on a zero divisor, so
- * a guard that rules one out must not be dropped as implied by the condition. */
+ * the plain condition must not be taken to imply a guard that rules one out. */
 sym sym_where_defined(sym condition);
 
 /* Builds `a` again with each symbol replaced, perhaps by one of another environment. */
@@ -218,7 +219,8 @@ typedef struct sym_sides {
 } sym_sides;
 
 /* The two operands to evaluate for an atom. For a comparison they are its operand and 0, except
- * that x + c and c - x give x and a number, which cannot overflow even if x is INT64_MIN. */
+ * that x + c gives x and -c, and c - x gives c and x. Comparing those cannot overflow, even if x is
+ * INT64_MIN. */
 sym_sides sym_sides_of(const sym_atom *atom);
 
 /* `values` is indexed by symbol id. False if the arithmetic overflows. */

@@ -3,14 +3,14 @@
 
 #include "symbolic/internal.h"
 
-#define SHALLOW_LEVELS 4
-#define LONG_WEIGHT 128
+#define SHALLOW_LEVELS 4 /* For collect_shallow_symbols. */
+#define MIN_CACHED_WEIGHT 128
 
 typedef struct visitor {
     uint64_t walk;
     void (*visit)(const sym_atom *atom, void *context);
     void *context;
-    bool enters_lists;
+    bool enters_lists;    /* If false, only the symbol is visited inside a size_list. */
     const sym_range *box; /* If set, the atoms that have a single value in it are skipped. */
 } visitor;
 
@@ -63,7 +63,7 @@ atom_vec collect_outer_atoms(arena *owner, const sym *expressions, int count)
     return list.atoms;
 }
 
-atom_vec collect_open_atoms(sym a, const sym_range *box)
+atom_vec collect_undecided_atoms(sym a, const sym_range *box)
 {
     atom_list list = {.owner = scratch()};
     for_each_atom(&a, 1, (visitor){0, list_atom, &list, .box = box});
@@ -87,7 +87,7 @@ static int by_id(const void *a, const void *b)
     return (*(const sym_symbol *const *)a)->id - (*(const sym_symbol *const *)b)->id;
 }
 
-/* The first `sorted` are in order already. */
+/* Sorts by id and removes duplicates. The first `sorted` symbols are in order already. */
 static void sort_symbols(sym_symbol_vec *symbols, int sorted)
 {
     const sym_symbol **items = symbols->items;
@@ -104,8 +104,8 @@ static void sort_symbols(sym_symbol_vec *symbols, int sorted)
     symbols->count = distinct;
 }
 
-/* Remembered, since many steps ask for them and each would walk the whole expression. */
-static const sym_symbol_vec *symbols_of_long(sym a)
+/* The symbols of a large expression. Cached, since each request would otherwise walk all of it. */
+static const sym_symbol_vec *cached_symbols_of(sym a)
 {
     sym_env *env = a.expr->env;
     void **slot = map_at_pointer(env->arena, &env->symbol_lists, a.expr);
@@ -123,7 +123,7 @@ static const sym_symbol_vec *symbols_of_long(sym a)
 void sym_collect(arena *owner, sym a, sym_symbol_vec *symbols)
 {
     int sorted = symbols->count;
-    const sym_symbol_vec *known = sym_weight(a) >= LONG_WEIGHT ? symbols_of_long(a) : NULL;
+    const sym_symbol_vec *known = sym_weight(a) >= MIN_CACHED_WEIGHT ? cached_symbols_of(a) : NULL;
     if (known && sorted == 0) {
         *symbols =
             (sym_symbol_vec){ARENA_COPY(owner, const sym_symbol *, known->items, known->count),
@@ -157,7 +157,7 @@ sym_symbol_vec collect_shallow_symbols(sym a)
     return symbols;
 }
 
-static void forget_if_found(const sym_atom *atom, void *context)
+static void clear_if_found(const sym_atom *atom, void *context)
 {
     const sym_symbol **wanted = (const sym_symbol **)context;
     if (atom->symbol == *wanted)
@@ -168,7 +168,7 @@ bool sym_uses(sym a, const sym_symbol *symbol)
 {
     if (!a.expr || !(a.expr->symbol_bits & symbol->self.expr->symbol_bits))
         return false;
-    for_each_atom(&a, 1, (visitor){0, forget_if_found, .context = (void *)&symbol});
+    for_each_atom(&a, 1, (visitor){0, clear_if_found, .context = (void *)&symbol});
     return symbol == NULL;
 }
 
@@ -257,7 +257,7 @@ static void evaluate_atom(const sym_atom *atom, void *context)
     const sym_atom *listed = state_of_atom(atom)->list.variable;
     if (listed) {
         int64_t size = state_of_atom(listed)->memo.value;
-        state_of_atom(atom)->memo = sym_const(lists_any_within(atom, (sym_range){size, size}));
+        state_of_atom(atom)->memo = sym_const(size_list_intersects(atom, (sym_range){size, size}));
         return;
     }
     sym_sides operands = sym_sides_of(atom);

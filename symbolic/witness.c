@@ -14,11 +14,11 @@
 static void place_new_symbols(sym_env *env)
 {
     for (int w = 0; w < WITNESS_COUNT; w++) {
-        witness *each = &env->witnesses[w];
-        while (each->point.values.count < env->symbols.count) {
-            const symbol_state *state = env->symbols.items[each->point.values.count];
+        witness *current = &env->witnesses[w];
+        while (current->point.values.count < env->symbols.count) {
+            const symbol_state *state = env->symbols.items[current->point.values.count];
             int64_t wanted = w == 0 ? state->example : w;
-            VEC_PUSH(env->arena, &each->point.values,
+            VEC_PUSH(env->arena, &current->point.values,
                      int_min(int_max(wanted, state->range.min), state->range.max));
         }
     }
@@ -42,8 +42,10 @@ static bool satisfies_facts_about(const symbol_state *moved, witness *at)
     return true;
 }
 
+/* Tries a few values of one symbol, for one at which the condition equals `wanted` and the facts
+ * hold. */
 static bool move_symbol(witness *at, const symbol_state *moved, sym condition, bool wanted,
-                        bool stays)
+                        bool keeps_move)
 {
     int64_t before = at->point.values.items[moved->symbol.id];
     sym_range range = moved->range;
@@ -58,31 +60,31 @@ static bool move_symbol(witness *at, const symbol_state *moved, sym condition, b
         moving_point_set(&at->point, &moved->symbol, value);
         is_found = has_value(condition, at, wanted) && satisfies_facts_about(moved, at);
     }
-    if (!is_found || !stays)
+    if (!is_found || !keeps_move)
         moving_point_set(&at->point, &moved->symbol, before);
     return is_found;
 }
 
-/* Whether the condition equals `wanted` at the witness, or after changing one symbol. With `stays`,
- * the change is kept. */
-static bool reaches(witness *at, const sym_symbol_vec *symbols, sym condition, bool wanted,
-                    bool stays)
+/* Whether the condition equals `wanted` at the witness, or after changing one symbol. With
+ * `keeps_move`, the change is kept. */
+static bool can_reach(witness *at, const sym_symbol_vec *symbols, sym condition, bool wanted,
+                      bool keeps_move)
 {
     if (has_value(condition, at, wanted))
         return true;
     /* Symbols with the fewest facts are the least constrained, and the quickest to check. */
-    const symbol_state *freest[MAX_MOVED_SYMBOLS + 1] = {0};
+    const symbol_state *least_constrained[MAX_MOVED_SYMBOLS + 1] = {0};
     for (int i = symbols->count - 1; i >= 0; i--) {
         const symbol_state *state = state_of_symbol(symbols->items[i]);
         int index = MAX_MOVED_SYMBOLS;
-        for (; index > 0 &&
-               (!freest[index - 1] || freest[index - 1]->facts.count > state->facts.count);
+        for (; index > 0 && (!least_constrained[index - 1] ||
+                             least_constrained[index - 1]->facts.count > state->facts.count);
              index--)
-            freest[index] = freest[index - 1];
-        freest[index] = state;
+            least_constrained[index] = least_constrained[index - 1];
+        least_constrained[index] = state;
     }
-    for (int i = 0; i < MAX_MOVED_SYMBOLS && freest[i]; i++) {
-        if (move_symbol(at, freest[i], condition, wanted, stays))
+    for (int i = 0; i < MAX_MOVED_SYMBOLS && least_constrained[i]; i++) {
+        if (move_symbol(at, least_constrained[i], condition, wanted, keeps_move))
             return true;
     }
     return false;
@@ -95,17 +97,17 @@ void witnesses_learn(sym fact, const sym_symbol_vec *symbols)
     if (sym_newest_unbacked(fact))
         return;
     for (int w = 0; w < WITNESS_COUNT; w++) {
-        witness *each = &env->witnesses[w];
-        each->is_lost =
-            each->is_lost || fact.expr->has_index || !reaches(each, symbols, fact, true, true);
+        witness *current = &env->witnesses[w];
+        current->is_lost = current->is_lost || fact.expr->has_index ||
+                           !can_reach(current, symbols, fact, true, true);
     }
 }
 
 static bool refutes_by_moving(sym condition, const sym_symbol_vec *symbols)
 {
     for (int w = 0; w < WITNESS_COUNT; w++) {
-        witness *each = &condition.expr->env->witnesses[w];
-        if (!each->is_lost && reaches(each, symbols, condition, false, false))
+        witness *current = &condition.expr->env->witnesses[w];
+        if (!current->is_lost && can_reach(current, symbols, condition, false, false))
             return true;
     }
     return false;
@@ -116,7 +118,8 @@ bool witnesses_refute(sym condition)
     if (condition.expr->has_index || sym_newest_unbacked(condition))
         return false;
     place_new_symbols(condition.expr->env);
-    /* A chain's latest links are at the top, and moving one of those changes few atoms. */
+    /* In a deep expression, try the symbols near the top first: moving one of them invalidates few
+     * atoms. */
     sym_symbol_vec symbols = {0};
     if (condition.expr->depth > SHALLOW_DEPTH) {
         symbols = collect_shallow_symbols(condition);

@@ -153,7 +153,7 @@ static void configure(const query *q)
     Z3_params params = checked(Z3_mk_params(z3));
     Z3_params_inc_ref(z3, params);
     Z3_params_set_uint(z3, params, Z3_mk_string_symbol(z3, "rlimit"), STEP_LIMIT);
-    /* The nonlinear real solver ignores the limit. */
+    /* Disable the nonlinear real solver, which ignores `rlimit`. */
     Z3_params_set_bool(z3, params, Z3_mk_string_symbol(z3, "arith.nl.nra"), false);
     /* Otherwise Z3 replaces the host's SIGINT handler. */
     Z3_params_set_bool(z3, params, Z3_mk_string_symbol(z3, "ctrl_c"), false);
