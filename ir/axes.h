@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 
+/* The product of the sizes in the range. */
 sym shape_span(const shape *sizes, int first, int end);
 
 /* The fewest leading axes whose sizes multiply to `elements`; or -1. */

@@ -13,7 +13,7 @@ static const uint8_t *factors_for(int bits)
     return factors[bits == 4];
 }
 
-static ir_node *with_byte(ir_op op, ir_node *x, int byte)
+static ir_node *apply_byte_op(ir_op op, ir_node *x, int byte)
 {
     return ir_binary(op, x, ir_int(x->graph, DG_UINT8, byte));
 }
@@ -28,14 +28,15 @@ ir_node *ir_unpack_bits(ir_node *bytes, int bits, bool is_signed)
         IR_MUL,
         ir_view(bytes, &sizes, &(ir_view_map){{0, 1, -1}, .steps = {sym_const(1), sym_const(1)}}),
         ir_broadcast(factors, &sizes));
-    ir_node *field = with_byte(IR_DIV, shifted, 1 << (8 - bits));
+    ir_node *field = apply_byte_op(IR_DIV, shifted, 1 << (8 - bits));
     int sign = 1 << (bits - 1);
-    return is_signed ? ir_cast(with_byte(IR_SUB, with_byte(IR_XOR, field, sign), sign), DG_INT8)
-                     : field;
+    return is_signed
+               ? ir_cast(apply_byte_op(IR_SUB, apply_byte_op(IR_XOR, field, sign), sign), DG_INT8)
+               : field;
 }
 
 /* If the node is `x op byte`, with `byte` a broadcast constant, returns x. Otherwise NULL. */
-static const ir_node *beside_byte(const ir_node *node, ir_op op, int byte)
+static const ir_node *match_byte_op(const ir_node *node, ir_op op, int byte)
 {
     if (!node || node->op != op || node->dtype != DG_UINT8)
         return NULL;
@@ -65,13 +66,13 @@ static bool has_strides(const ir_node *view, const int64_t strides[3])
     return has_them;
 }
 
-static ir_bit_fields match(const ir_node *node, int bits)
+static ir_bit_fields match_unpacking(const ir_node *node, int bits)
 {
     int sign = 1 << (bits - 1);
     bool is_signed = node->op == IR_CAST && node->dtype == DG_INT8;
     if (is_signed)
-        node = beside_byte(beside_byte(node->operands[0], IR_SUB, sign), IR_XOR, sign);
-    const ir_node *shifted = beside_byte(node, IR_DIV, 1 << (8 - bits));
+        node = match_byte_op(match_byte_op(node->operands[0], IR_SUB, sign), IR_XOR, sign);
+    const ir_node *shifted = match_byte_op(node, IR_DIV, 1 << (8 - bits));
     if (!shifted || shifted->op != IR_MUL || shifted->shape.rank != 3 ||
         !shape_is_fixed(&shifted->shape) || !sym_is(shifted->shape.sizes[2], 8 / bits))
         return (ir_bit_fields){0};
@@ -86,6 +87,6 @@ static ir_bit_fields match(const ir_node *node, int bits)
 
 ir_bit_fields ir_as_bit_fields(const ir_node *node)
 {
-    ir_bit_fields nibbles = match(node, 4);
-    return nibbles.bytes ? nibbles : match(node, 2);
+    ir_bit_fields nibbles = match_unpacking(node, 4);
+    return nibbles.bytes ? nibbles : match_unpacking(node, 2);
 }

@@ -13,6 +13,7 @@ typedef struct ir_bit_fields {
     bool is_signed;
 } ir_bit_fields;
 
+/* Recognises the nodes that ir_unpack_bits builds. */
 ir_bit_fields ir_as_bit_fields(const ir_node *node);
 
 #endif

@@ -125,17 +125,17 @@ ir_node *ir_select(ir_node *condition, ir_node *yes, ir_node *no)
 ir_node *ir_concat(ir_node *const *parts, int count, int axis)
 {
     ENSURE(count > 0 && axis >= 0 && axis < parts[0]->shape.rank);
-    ir_node_vec filled = {0};
+    ir_node_vec nonempty = {0};
     shape sizes = parts[0]->shape;
     sizes.sizes[axis] = sym_const(0);
     for (int i = 0; i < count; i++) {
         sizes.sizes[axis] = sym_add(sizes.sizes[axis], parts[i]->shape.sizes[axis]);
         if (!sym_is(parts[i]->shape.sizes[axis], 0))
-            VEC_PUSH(scratch(), &filled, parts[i]);
+            VEC_PUSH(scratch(), &nonempty, parts[i]);
     }
-    if (filled.count <= 1)
-        return filled.count ? filled.items[0] : parts[0];
-    ir_node draft = draft_of(IR_CONCAT, parts[0]->dtype, &sizes, filled.items, filled.count);
+    if (nonempty.count <= 1)
+        return nonempty.count ? nonempty.items[0] : parts[0];
+    ir_node draft = draft_of(IR_CONCAT, parts[0]->dtype, &sizes, nonempty.items, nonempty.count);
     draft.axis = axis;
     return graph_add(parts[0]->graph, &draft);
 }

@@ -73,14 +73,14 @@ ir_node *ir_unsqueeze(ir_node *x, int axis);
 /* Drops the axes in the bit mask `axes`, keeping element 0 along each. */
 ir_node *ir_squeeze(ir_node *x, uint32_t axes);
 
-/* The elements of a contiguous `x`, seen through strides and an offset. */
+/* As PyTorch's as_strided, on the elements of `x` in row-major order. */
 ir_node *ir_as_strided(ir_node *x, const shape *sizes, const sym *strides, sym offset);
 
 /* Values. */
 
-/* An integer index as int64 in [0, limit). With `wraps`, -limit to -1 count from the end. Where the
- * values follow from sizes this is a requirement, and otherwise a check at run time unless proven.
- */
+/* An integer index as int64 in [0, limit). With `wraps`, -limit to -1 count from the end. Unless
+ * the range is proven, this adds a requirement if the values are exact expressions of sizes, and
+ * otherwise a run-time check. */
 ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps);
 
 /* A new unbacked symbol for the integer in `x`, which has one element. The caller guarantees the

@@ -11,8 +11,8 @@ typedef struct ir_type {
 
 /* Adds the IR_RESULTs of a node for which ir_has_results holds. The list is in the scratch arena.
  *
- * An unbacked symbol with an id from `first_symbol` on that appears as a whole size in `types` is
- * bound to that size of the actual result. Every other size is checked, so it may use only bound
+ * Where a size in `types` is a bare unbacked symbol whose id is at least `first_symbol`, the symbol
+ * is bound to the actual result's size. Every other size is checked, so it may use only bound
  * symbols. */
 ir_node **ir_add_results(ir_node *producer, const ir_type *types, int count, int first_symbol);
 

@@ -24,14 +24,14 @@ static bool bounds_exclude_zero(const ir_node *divisor)
 }
 
 /* Whether the check became requirements on the sizes that the divisor is computed from. */
-static bool require_of_sizes(const ir_node *divisor, sym is_unused)
+static bool require_on_sizes(const ir_node *divisor, sym is_unused)
 {
     const ir_element_rules rules = {.tables = IR_EXACT_TABLES};
-    const sym *listed = shape_is_small(&divisor->shape) ? ir_elements(divisor, &rules) : NULL;
-    if (listed) {
+    const sym *elements = shape_is_small(&divisor->shape) ? ir_elements(divisor, &rules) : NULL;
+    if (elements) {
         for (int64_t i = 0; i < shape_numel(&divisor->shape).value; i++)
-            SYM_REQUIRE(sym_or(sym_ne(listed[i], sym_const(0)), is_unused),
-                        "the divisor %s must not be 0", sym_text(listed[i]));
+            SYM_REQUIRE(sym_or(sym_ne(elements[i], sym_const(0)), is_unused),
+                        "the divisor %s must not be 0", sym_text(elements[i]));
         return true;
     }
     sym index[DG_MAX_RANK];
@@ -46,7 +46,7 @@ void ir_check_divisor(ir_node *divisor, sym is_unused)
 {
     ir_graph *graph = divisor->graph;
     if (graph->folds && (bounds_exclude_zero(divisor) || (divisor->origin == IR_FROM_SIZES &&
-                                                          require_of_sizes(divisor, is_unused))))
+                                                          require_on_sizes(divisor, is_unused))))
         return;
     ir_node *is_nonzero = ir_binary(IR_NE, divisor, ir_int(graph, divisor->dtype, 0));
     ir_node *is_valid = ir_reduce(IR_MIN, is_nonzero, (1U << divisor->shape.rank) - 1);

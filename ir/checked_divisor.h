@@ -5,7 +5,7 @@
 #include "ir/graph.h"
 
 /* Checks an integer or bool divisor, except at sizes where `is_unused` holds. The run-time check is
- * an IR_BIND of whether any element is 0, with the assertion that none is. */
+ * an IR_BIND of whether all elements are non-zero, with the assertion that they are. */
 void ir_check_divisor(ir_node *divisor, sym is_unused);
 
 #endif

@@ -11,17 +11,20 @@ typedef struct index_rule {
     const char *why;
 } index_rule;
 
-static sym admits(const index_rule *rule, sym value, bool upper)
+/* The condition that the value satisfies the upper or the lower bound, or that there are no
+ * indices. */
+static sym within_bound(const index_rule *rule, sym value, bool upper)
 {
     return sym_or(rule->is_empty, upper ? sym_lt(value, rule->limit) : sym_ge(value, rule->min));
 }
 
 static void require_bounds(const index_rule *rule, interval exact)
 {
-    SYM_REQUIRE(admits(rule, exact.max, true), "%s", rule->why);
-    SYM_REQUIRE(admits(rule, exact.min, false), "%s", rule->why);
+    SYM_REQUIRE(within_bound(rule, exact.max, true), "%s", rule->why);
+    SYM_REQUIRE(within_bound(rule, exact.min, false), "%s", rule->why);
 }
 
+/* Requires one bound of `value` at every value of the symbolic index `at`. */
 static bool require_side(const index_rule *rule, sym value, const shape *at, bool upper)
 {
     for (int axis = 0; axis < at->rank; axis++) {
@@ -29,10 +32,11 @@ static bool require_side(const index_rule *rule, sym value, const shape *at, boo
         if (index)
             (void)sym_extreme_over(value, index, upper, &value);
     }
-    return sym_require_for_all(admits(rule, value, upper), rule->why);
+    return sym_require_for_all(within_bound(rule, value, upper), rule->why);
 }
 
-static shape any_place(const ir_node *index)
+/* A new index symbol for each axis of the node, or 0 where its size is 1. */
+static shape symbolic_index(const ir_node *index)
 {
     shape at = index->shape;
     for (int axis = 0; axis < at.rank; axis++)
@@ -43,9 +47,9 @@ static shape any_place(const ir_node *index)
 }
 
 /* For monotonic indices computed in floats, as in interpolation: checks only the first and last. */
-static bool require_of_ends(const ir_node *index, const index_rule *rule)
+static bool require_on_ends(const ir_node *index, const index_rule *rule)
 {
-    shape at = any_place(index);
+    shape at = symbolic_index(index);
     sym holds;
     if (!ir_elements_within(index, at.sizes, rule->min, rule->limit, &holds))
         return false;
@@ -53,40 +57,41 @@ static bool require_of_ends(const ir_node *index, const index_rule *rule)
     return true;
 }
 
-/* Whether the check became requirements on sizes. If so, `is_forward` tells whether all indices are
- * proven non-negative. */
-static bool require_of_sizes(const ir_node *index, const index_rule *rule, ir_tables tables,
-                             bool *is_forward)
+/* Whether the check became requirements on sizes. If so, `is_nonnegative` tells whether all indices
+ * are proven non-negative. */
+static bool require_on_sizes(const ir_node *index, const index_rule *rule, ir_tables tables,
+                             bool *is_nonnegative)
 {
     const ir_element_rules rules = {.tables = tables};
-    const sym *listed = shape_is_small(&index->shape) ? ir_elements(index, &rules) : NULL;
-    if (listed) {
-        *is_forward = true;
+    const sym *elements = shape_is_small(&index->shape) ? ir_elements(index, &rules) : NULL;
+    if (elements) {
+        *is_nonnegative = true;
         for (int64_t i = 0; i < shape_numel(&index->shape).value; i++) {
-            require_bounds(rule, interval_at(listed[i]));
-            *is_forward = *is_forward && sym_prove(sym_ge(listed[i], sym_const(0)));
+            require_bounds(rule, interval_at(elements[i]));
+            *is_nonnegative = *is_nonnegative && sym_prove(sym_ge(elements[i], sym_const(0)));
         }
         return true;
     }
-    shape at = any_place(index);
+    shape at = symbolic_index(index);
     sym value;
     if (!ir_element(index, at.sizes, &rules, &value) || !require_side(rule, value, &at, true) ||
         !require_side(rule, value, &at, false))
         return false;
-    *is_forward = sym_prove(sym_ge(value, sym_const(0)));
+    *is_nonnegative = sym_prove(sym_ge(value, sym_const(0)));
     return true;
 }
 
 /* Whether the bounds are small enough that comparing them with a size cannot overflow. */
 static bool is_moderate(interval a)
 {
-    const int64_t far = (int64_t)1 << 60;
-    return (a.min.expr || (a.min.value > -far && a.min.value < far)) &&
-           (a.max.expr || (a.max.value > -far && a.max.value < far));
+    const int64_t huge = (int64_t)1 << 60;
+    return (a.min.expr || (a.min.value > -huge && a.min.value < huge)) &&
+           (a.max.expr || (a.max.value > -huge && a.max.value < huge));
 }
 
-/* A broadcast index is checked before the broadcast, which stays visible to later passes. */
-static ir_node *check_while_running(ir_node *index, sym limit, bool wraps, bool is_required)
+/* A broadcast index is checked before the broadcast, so that later passes still see the
+ * broadcast. */
+static ir_node *check_at_run_time(ir_node *index, sym limit, bool wraps, bool is_required)
 {
     shape distinct = index->shape;
     for (int axis = 0; axis < distinct.rank; axis++)
@@ -115,25 +120,25 @@ ir_node *ir_checked_index(ir_node *index, sym limit, bool wraps)
         .why = arena_format(scratch(), "each index must lie within a size of %s", sym_text(limit)),
     };
     interval known = graph->folds ? ir_bounds(index) : interval_all();
-    bool is_forward = sym_prove(sym_ge(known.min, sym_const(0)));
-    bool is_safe = is_moderate(known) && sym_prove(admits(&rule, known.max, true)) &&
-                   sym_prove(admits(&rule, known.min, false));
+    bool is_nonnegative = sym_prove(sym_ge(known.min, sym_const(0)));
+    bool is_safe = is_moderate(known) && sym_prove(within_bound(&rule, known.max, true)) &&
+                   sym_prove(within_bound(&rule, known.min, false));
     if (!is_safe && graph->folds && index->origin == IR_FROM_CONSTANTS) {
         if (!sym_is(rule.is_empty, 1))
             require_bounds(&rule, facts_of_constant(index));
         is_safe = true;
     }
     if (!is_safe && graph->folds && index->origin == IR_FROM_SIZES)
-        is_safe = require_of_sizes(index, &rule, IR_NO_TABLES, &is_forward);
+        is_safe = require_on_sizes(index, &rule, IR_NO_TABLES, &is_nonnegative);
     if (!is_safe) {
         /* A kernel may round a float differently from the tabulation, so the run-time check
          * stays. */
         bool is_required = graph->folds && index->origin == IR_FROM_SIZES &&
-                           (require_of_ends(index, &rule) ||
-                            require_of_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false}));
-        index = check_while_running(index, limit, wraps, is_required);
+                           (require_on_ends(index, &rule) ||
+                            require_on_sizes(index, &rule, IR_TABLES_FOR_RANGES, &(bool){false}));
+        index = check_at_run_time(index, limit, wraps, is_required);
     }
-    if (!wraps || is_forward)
+    if (!wraps || is_nonnegative)
         return index;
     return ir_select(ir_binary(IR_LT, index, ir_int(graph, DG_INT64, 0)),
                      ir_binary(IR_ADD, index, ir_sym(graph, limit)), index);

@@ -10,13 +10,14 @@
 
 #define MAX_STEPS 200000
 #define MAX_DEPTH 400
-/* A table that is not an arithmetic progression needs a term for each entry that breaks the
- * step. */
+/* A table here is an IR_CONSTANT or IR_INTS. Read at a symbolic position, it becomes a line plus a
+ * correction term for each entry that breaks the arithmetic progression. This limits those
+ * terms. */
 #define MAX_TABLE_LENGTH 1024
 
 typedef struct search {
     const ir_element_rules *rules;
-    map known;
+    map cache; /* By node and index. */
     int steps;
     int depth;
 } search;
@@ -95,7 +96,7 @@ static bool table_element(const ir_node *node, sym position, exact *out)
 }
 
 /* The axes whose size is not 1, in order. Returns their count. */
-static int long_axes(const shape *sizes, int *axes)
+static int non_unit_axes(const shape *sizes, int *axes)
 {
     int count = 0;
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -104,13 +105,14 @@ static int long_axes(const shape *sizes, int *axes)
     return count;
 }
 
-/* Axes that a reshape keeps at either end keep their index, which needs no division to cancel. */
+/* Maps an index through a reshape. Leading and trailing axes that are unchanged keep their index,
+ * so it contains no division that would have to cancel. */
 static void reshaped_index(const shape *from, const shape *to, const sym *index, sym *source)
 {
     int old[DG_MAX_RANK];
     int new[DG_MAX_RANK];
-    int old_end = long_axes(from, old);
-    int new_end = long_axes(to, new);
+    int old_end = non_unit_axes(from, old);
+    int new_end = non_unit_axes(to, new);
     int first = 0;
     for (; first < int_min(old_end, new_end) &&
            sym_same(from->sizes[old[first]], to->sizes[new[first]]);
@@ -220,14 +222,14 @@ static bool sums_exactly(exact element, sym count)
 
 /* The part of a reduction's or scan's operand that gives one result: a range from 0 along `axes`,
  * and at `index` along the other axes. */
-typedef struct box {
+typedef struct reduced_box {
     const ir_node *node;
     shape sizes;
     uint32_t axes;
     const sym *index;
-} box;
+} reduced_box;
 
-static bool element_in(search *s, const box *part, sym position, exact *out)
+static bool element_in(search *s, const reduced_box *part, sym position, exact *out)
 {
     sym at[DG_MAX_RANK] = {0};
     unflatten(&part->sizes, position, at);
@@ -236,10 +238,10 @@ static bool element_in(search *s, const box *part, sym position, exact *out)
     return element(s, part->node->operands[0], at, out);
 }
 
-static bool combine_each(search *s, const box *part, exact *out)
+static bool combine_each(search *s, const reduced_box *part, exact *out)
 {
     const ir_node *node = part->node;
-    bool picks = node->combine == IR_MIN || node->combine == IR_MAX;
+    bool is_min_or_max = node->combine == IR_MIN || node->combine == IR_MAX;
     if (!element_in(s, part, sym_const(0), out))
         return false;
     for (int64_t i = 1; i < shape_numel(&part->sizes).value; i++) {
@@ -249,14 +251,14 @@ static bool combine_each(search *s, const box *part, exact *out)
                          out))
             return false;
         /* A kernel may combine floats in another order, and so round differently. */
-        if (out->formula && dtype_is_float(node->dtype) && !picks)
+        if (out->formula && dtype_is_float(node->dtype) && !is_min_or_max)
             return false;
     }
     return true;
 }
 
 /* A sum of equal elements, such as the running count of a mask of ones. */
-static bool add_up_equals(search *s, const box *part, exact *out)
+static bool sum_equal_elements(search *s, const reduced_box *part, exact *out)
 {
     const ir_node *node = part->node;
     sym count = shape_numel(&part->sizes);
@@ -268,10 +270,10 @@ static bool add_up_equals(search *s, const box *part, exact *out)
            exact_apply(IR_MUL, (dg_dtype[]){node->dtype, node->dtype}, pair, s->rules, out);
 }
 
-static bool combined_element(search *s, const ir_node *node, const sym *index, exact *out)
+static bool reduced_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
-    box part = {node, node->operands[0]->shape,
-                node->op == IR_REDUCE ? node->axes : 1U << node->axis, index};
+    reduced_box part = {node, node->operands[0]->shape,
+                        node->op == IR_REDUCE ? node->axes : 1U << node->axis, index};
     for (int axis = 0; axis < part.sizes.rank; axis++) {
         if (!(part.axes >> axis & 1))
             part.sizes.sizes[axis] = sym_const(1);
@@ -280,7 +282,7 @@ static bool combined_element(search *s, const ir_node *node, const sym *index, e
     }
     if (shape_is_small(&part.sizes) && shape_numel(&part.sizes).value > 0)
         return combine_each(s, &part, out);
-    return node->combine == IR_ADD && add_up_equals(s, &part, out);
+    return node->combine == IR_ADD && sum_equal_elements(s, &part, out);
 }
 
 static bool is_fixed_index(const ir_node *node, const sym *index, int64_t *values)
@@ -294,6 +296,7 @@ static bool is_fixed_index(const ir_node *node, const sym *index, int64_t *value
     return fixed;
 }
 
+/* For a cast to an integer that exact_apply cannot express: asks the rules' `rounded` callback. */
 static bool rounded_element(const search *s, const ir_node *node, const sym *index, exact operand,
                             exact *out)
 {
@@ -305,7 +308,8 @@ static bool rounded_element(const search *s, const ir_node *node, const sym *ind
         return false;
     bool is_float16 = formula_rounds_to(operand.formula, DG_FLOAT16);
     *out = exact_integer(s->rules->rounded(node, fixed, is_float16, s->rules->rounded_context));
-    /* Bounds on a float are lost where it may overflow, but a table of its sign stays short. */
+    /* The symbol may have no lower bound if the float can overflow. The float's sign can still be
+     * tabulated, since that table is short. */
     exact pair[] = {exact_integer(sym_const(0)), operand};
     exact is_nonnegative;
     if (sym_range_of(out->numerator).min < 0 &&
@@ -316,7 +320,7 @@ static bool rounded_element(const search *s, const ir_node *node, const sym *ind
     return true;
 }
 
-static bool computed_element(search *s, const ir_node *node, const sym *index, exact *out)
+static bool elementwise_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
     exact operands[2] = {0};
     if (!element(s, node->operands[0], index, &operands[0]))
@@ -374,9 +378,9 @@ static bool find_element(search *s, const ir_node *node, const sym *index, exact
         return scatter_element(s, node, index, out);
     case IR_REDUCE:
     case IR_SCAN:
-        return combined_element(s, node, index, out);
+        return reduced_element(s, node, index, out);
     default:
-        return ir_is_elementwise(node->op) && computed_element(s, node, index, out);
+        return ir_is_elementwise(node->op) && elementwise_element(s, node, index, out);
     }
 }
 
@@ -390,7 +394,7 @@ static bool element(search *s, const ir_node *node, const sym *index, exact *out
         return false;
     sym key[DG_MAX_RANK + 1] = {sym_const(node->id)};
     memcpy(&key[1], index, (size_t)node->shape.rank * sizeof(sym));
-    void **slot = map_at(scratch(), &s->known, key, (size_t)(node->shape.rank + 1) * sizeof(sym));
+    void **slot = map_at(scratch(), &s->cache, key, (size_t)(node->shape.rank + 1) * sizeof(sym));
     if (!*slot) {
         s->depth++;
         if (!find_element(s, node, index, out))

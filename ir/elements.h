@@ -11,18 +11,19 @@ typedef enum ir_tables {
     IR_NO_TABLES,
     IR_EXACT_TABLES,
     IR_TABLES_FOR_RANGES, /* Huge values are clamped, so they stay huge but are inexact. */
-    IR_TABLES_LATER,      /* Keep integers as formulas, as floats are. Not for ir_element. */
+    IR_TABLES_LATER,      /* Leave such integers as formulas, as floats are. Not for ir_element. */
 } ir_tables;
 
 typedef struct ir_element_rules {
-    /* Where an expression is exact only for sizes that fit a narrower type, branch on that. */
+    /* If an expression is exact only at sizes that fit a narrower type, allows a guard that they
+     * fit. */
     bool may_guard;
     /* Gives the element of an input at a row-major position, if it can. May be NULL. */
     bool (*argument)(const ir_node *input, int64_t position, void *context, sym *out);
     void *context;
     ir_tables tables;
-    /* Gives a symbol for an element that is cast from a float of 16 bits and has no table, so that
-     * the integer arithmetic after it stays exact. May be NULL. */
+    /* Gives a symbol for an integer that is computed through a 16-bit float and cannot be
+     * tabulated, so that the integer arithmetic after it stays exact. May be NULL. */
     sym (*rounded)(const ir_node *cast, const int64_t *index, bool is_float16, void *context);
     void *rounded_context;
 } ir_element_rules;
@@ -34,8 +35,8 @@ bool ir_element(const ir_node *node, const sym *index, const ir_element_rules *r
 /* The index in its operand of the element that a view or a reshape has at `index`. */
 void ir_source_index(const ir_node *node, const sym *index, sym source[DG_MAX_RANK]);
 
-/* The condition on the dims under which least <= element < limit for all values of a symbolic
- * index. Only for int64 elements that have no expression but are monotonic in that index. */
+/* The condition on the dims under which min <= element < limit for all values of a symbolic index.
+ * Only for int64 elements that have no expression but are monotonic in that index. */
 bool ir_elements_within(const ir_node *node, const sym *index, sym min, sym limit, sym *out);
 
 #define IR_LISTED_WHY "the elements are read one by one, so their number must be fixed"

@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/integer.h"
 
-#define FINEST_DENOMINATOR 1024
-#define MIN_INFINITE_FLOAT16 65520
+#define MAX_DENOMINATOR 1024
+#define MIN_INFINITE_FLOAT16 65520 /* The smallest integer that float16 rounds to infinity. */
 /* The size assumed for an unbounded dim when deciding whether arithmetic may wrap. */
-#define LARGEST_USUAL_DIM ((int64_t)1 << 31)
+#define ASSUMED_MAX_DIM ((int64_t)1 << 31)
 
 bool exact_load(dg_dtype dtype, const void *address, exact *out)
 {
@@ -18,7 +18,7 @@ bool exact_load(dg_dtype dtype, const void *address, exact *out)
         return dtype != DG_UINT64 || out->numerator.value >= 0;
     }
     double value = element_load_float(dtype, address);
-    for (int64_t denominator = 1; denominator <= FINEST_DENOMINATOR; denominator *= 2) {
+    for (int64_t denominator = 1; denominator <= MAX_DENOMINATOR; denominator *= 2) {
         double scaled = value * (double)denominator;
         /* A fraction has no negative zero. */
         if (fabs(scaled) < 0x1p53 && scaled == floor(scaled) && (value != 0 || !signbit(value))) {
@@ -31,7 +31,7 @@ bool exact_load(dg_dtype dtype, const void *address, exact *out)
     return true;
 }
 
-static int64_t over_one_denominator(exact a, exact b, sym *left, sym *right)
+static int64_t to_common_denominator(exact a, exact b, sym *left, sym *right)
 {
     int64_t denominator = int_max(a.denominator, b.denominator); /* Both are powers of 2. */
     *left = sym_scale(a.numerator, denominator / a.denominator);
@@ -47,12 +47,14 @@ bool exact_select(sym condition, exact yes, exact no, exact *out)
         return sym_is(condition, 1);
     sym left;
     sym right;
-    int64_t denominator = over_one_denominator(yes, no, &left, &right);
+    int64_t denominator = to_common_denominator(yes, no, &left, &right);
     *out = (exact){sym_select(condition, left, right), denominator, false, NULL};
     return true;
 }
 
-static bool is_settled(sym fits, bool may_guard)
+/* Whether `fits` holds: by a branch if `may_guard` and all its symbols are backed, else by
+ * proof. */
+static bool prove_or_guard(sym fits, bool may_guard)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), fits, &symbols);
@@ -64,16 +66,16 @@ static bool is_settled(sym fits, bool may_guard)
 
 static bool is_within(sym value, int64_t min, int64_t max, bool may_guard)
 {
-    return is_settled(sym_and(sym_ge(value, sym_const(min)), sym_le(value, sym_const(max))),
-                      may_guard);
+    return prove_or_guard(sym_and(sym_ge(value, sym_const(min)), sym_le(value, sym_const(max))),
+                          may_guard);
 }
 
 /* An expression equals the tensor's element only if it does not overflow. Unbounded sizes are
  * checked on each call instead, since otherwise every product of dims would need a guard. */
 static bool never_wraps(sym value, bool may_guard)
 {
-    return may_guard ? is_settled(sym_fits(value), true)
-                     : sym_always_fits(value, LARGEST_USUAL_DIM);
+    return may_guard ? prove_or_guard(sym_fits(value), true)
+                     : sym_always_fits(value, ASSUMED_MAX_DIM);
 }
 
 static bool fits_dtype(exact value, dg_dtype dtype, bool may_guard)
@@ -84,7 +86,7 @@ static bool fits_dtype(exact value, dg_dtype dtype, bool may_guard)
         return dtype == DG_INT64 || dtype == DG_BOOL ||
                is_within(value.numerator, dtype_min(dtype), dtype_max(dtype), may_guard);
     int64_t max = (int64_t)1 << (dtype == DG_FLOAT64 ? 53 : 24);
-    return !dtype_is_half(dtype) && value.denominator <= FINEST_DENOMINATOR &&
+    return !dtype_is_half(dtype) && value.denominator <= MAX_DENOMINATOR &&
            is_within(value.numerator, 1 - max, max - 1, may_guard);
 }
 
@@ -98,14 +100,14 @@ static sym truncated_quotient(sym a, sym b)
     sym zero = sym_const(0);
     if (sym_prove(sym_and(sym_ge(a, zero), sym_ge(b, zero))))
         return sym_div(a, b);
-    sym size = sym_div(absolute(a), absolute(b));
-    return sym_select(sym_eq(sym_lt(a, zero), sym_lt(b, zero)), size, sym_neg(size));
+    sym magnitude = sym_div(absolute(a), absolute(b));
+    return sym_select(sym_eq(sym_lt(a, zero), sym_lt(b, zero)), magnitude, sym_neg(magnitude));
 }
 
 static sym truncated_remainder(sym a, sym b)
 {
-    sym size = sym_mod(absolute(a), absolute(b));
-    return sym_select(sym_ge(a, sym_const(0)), size, sym_neg(size));
+    sym magnitude = sym_mod(absolute(a), absolute(b));
+    return sym_select(sym_ge(a, sym_const(0)), magnitude, sym_neg(magnitude));
 }
 
 static bool apply_unary(ir_op op, dg_dtype dtype, exact a, exact *out)
@@ -202,7 +204,7 @@ static bool apply_binary(ir_op op, dg_dtype dtype, exact a, exact b, exact *out)
         return op == IR_DIV && divide_floats(a, b, out);
     sym left;
     sym right;
-    int64_t denominator = over_one_denominator(a, b, &left, &right);
+    int64_t denominator = to_common_denominator(a, b, &left, &right);
     *out = (exact){operations[op](left, right), is_float ? denominator : 1, false, NULL};
     return true;
 }

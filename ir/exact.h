@@ -6,6 +6,7 @@
 #include "ir/elements.h"
 #include "ir/tabulate.h"
 
+/* An element's value, as the fraction numerator / denominator. */
 typedef struct exact {
     sym numerator;
     int64_t denominator; /* Positive; 1 for integers and bool. */
@@ -23,7 +24,8 @@ static inline exact exact_integer(sym value)
 bool exact_load(dg_dtype dtype, const void *address, exact *out);
 bool exact_select(sym condition, exact yes, exact no, exact *out);
 
-/* `types` are those of the operands and of the result. A unary primitive has its operand twice. */
+/* `types` holds the operands' dtype and the result's. For a unary primitive, pass the operand
+ * twice. */
 bool exact_apply(ir_op op, const dg_dtype types[2], const exact operands[2],
                  const ir_element_rules *rules, exact *out);
 

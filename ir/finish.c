@@ -33,7 +33,7 @@ ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 }
 
 /* An assertion runs as soon as its symbols have values: kernels after that point rely on it. */
-static ir_check_vec *place_for(ir_graph *graph, const sym_predicate *predicate)
+static ir_check_vec *check_list_for(ir_graph *graph, const sym_predicate *predicate)
 {
     const sym_symbol *newest = sym_newest_unbacked(predicate->condition);
     return newest && !newest->is_given ? &graph_binder(graph, newest)->bind.assertions
@@ -53,7 +53,7 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
     for (int i = 0; i < predicates->count; i++) {
         const sym_predicate *predicate = &predicates->items[i];
         if (predicate->kind != SYM_GUARD) {
-            ir_check_vec *checks = place_for(graph, predicate);
+            ir_check_vec *checks = check_list_for(graph, predicate);
             VEC_PUSH(graph->arena, checks,
                      (ir_check){predicate->condition, predicate->where, predicate->why});
         }

@@ -25,20 +25,20 @@ static void compute(const ir_node *node)
  * explicit, since chains can be long. */
 static rt_tensor *evaluate(const ir_node *node)
 {
-    ir_node_vec waiting = {0};
-    VEC_PUSH(scratch(), &waiting, (ir_node *)node);
-    while (waiting.count > 0) {
-        int depth = waiting.count;
-        const ir_node *top = waiting.items[depth - 1];
+    ir_node_vec stack = {0};
+    VEC_PUSH(scratch(), &stack, (ir_node *)node);
+    while (stack.count > 0) {
+        int depth = stack.count;
+        const ir_node *top = stack.items[depth - 1];
         for (int i = 0; i < top->operand_count; i++) {
             if (!known_value(top->operands[i]))
-                VEC_PUSH(scratch(), &waiting, top->operands[i]);
+                VEC_PUSH(scratch(), &stack, top->operands[i]);
         }
-        if (waiting.count > depth)
+        if (stack.count > depth)
             continue;
         if (!known_value(top))
             compute(top);
-        waiting.count--;
+        stack.count--;
     }
     return known_value(node);
 }
@@ -56,6 +56,7 @@ const rt_tensor *ir_constant_value(const ir_node *node)
     return value;
 }
 
+/* Whether the node is a constant or a small iota, or a view of one. */
 static bool is_cheap(const ir_node *node)
 {
     const ir_node *source = node->op == IR_VIEW ? node->operands[0] : node;
@@ -77,9 +78,9 @@ ir_node *fold_node(ir_node *node)
         !sym_is(shape_numel(&node->shape), 1))
         return NULL;
     for (int i = 0; i < node->operand_count; i++) {
-        bool is_sampled = i == 0 && (node->op == IR_VIEW || node->op == IR_GATHER);
+        bool is_read_in_part = i == 0 && (node->op == IR_VIEW || node->op == IR_GATHER);
         if (!is_cheap(node->operands[i]) ||
-            !(is_sampled || shape_is_small(&node->operands[i]->shape)))
+            !(is_read_in_part || shape_is_small(&node->operands[i]->shape)))
             return NULL;
     }
     return ir_constant(node->graph, node->dtype, &node->shape, ir_constant_value(node)->data, NULL);

@@ -6,7 +6,7 @@
 #include "ir/facts/facts.h"
 #include "ir/internal.h"
 
-/* start + the sum of i[a] * steps[a]. */
+/* An index tensor whose element at i is start + the sum of i[a] * steps[a]. */
 typedef struct affine_index {
     sym start;
     sym steps[DG_MAX_RANK];
@@ -24,8 +24,8 @@ static bool find_affine(const ir_node *index, affine_index *out)
     if (!ir_element(index, at, &(ir_element_rules){0}, &out->start))
         return false;
     for (int axis = 0; axis < index->shape.rank; axis++) {
-        const sym_symbol *own = sym_as_symbol(at[axis]);
-        if (own && !sym_split_linear(out->start, own, &out->steps[axis], &out->start))
+        const sym_symbol *symbol = sym_as_symbol(at[axis]);
+        if (symbol && !sym_split_linear(out->start, symbol, &out->steps[axis], &out->start))
             return false;
         for (int other = 0; other < index->shape.rank; other++)
             if (at[other].expr && sym_uses(out->steps[axis], sym_as_symbol(at[other])))
@@ -57,7 +57,7 @@ static bool find_table(ir_node *source, int axis, gathered_table *out)
            sym_is(out->mapping.starts[out->merged], 0);
 }
 
-/* The axis of the index that steps through the table's `merged` axis in equal parts; or -1. */
+/* The axis of the index whose size times its step is the size of the `merged` axis; or -1. */
 static int find_outer_axis(const gathered_table *table, const shape *sizes,
                            const affine_index *flat)
 {
@@ -88,7 +88,7 @@ static void split_table(gathered_table *table, int rank, int gathered, sym outer
 }
 
 /* Maps the view's `axis` to the table's axis `along`. False if it is mapped already. */
-static bool run_along(ir_view_map *mapping, int axis, int along, sym step)
+static bool map_axis(ir_view_map *mapping, int axis, int along, sym step)
 {
     if (sym_is(step, 0))
         return true;
@@ -99,11 +99,12 @@ static bool run_along(ir_view_map *mapping, int axis, int along, sym step)
     return true;
 }
 
-static bool lies_below(interval values, sym limit)
+static bool is_in_range(interval values, sym limit)
 {
     return sym_prove(sym_ge(values.min, sym_const(0))) && sym_prove(sym_lt(values.max, limit));
 }
 
+/* The gather as a view, for an affine index; or NULL. */
 static ir_node *as_view(gathered_table table, const shape *sizes, int gathered, affine_index flat)
 {
     int outer = find_outer_axis(&table, sizes, &flat);
@@ -114,13 +115,13 @@ static ir_node *as_view(gathered_table table, const shape *sizes, int gathered, 
     table.mapping.starts[table.merged + 1] = flat.start;
     for (int axis = 0; axis < sizes->rank; axis++) {
         sym step = axis == outer ? sym_const(1) : flat.steps[axis];
-        if (!run_along(&table.mapping, axis, table.merged + (axis != outer), step) ||
+        if (!map_axis(&table.mapping, axis, table.merged + (axis != outer), step) ||
             sym_range_of(step).min < 0)
             return NULL;
         if (axis != outer)
             within.max = sym_add(within.max, sym_mul(step, sym_offset(sizes->sizes[axis], -1)));
     }
-    return lies_below(within, inner) ? ir_view(table.base, sizes, &table.mapping) : NULL;
+    return is_in_range(within, inner) ? ir_view(table.base, sizes, &table.mapping) : NULL;
 }
 
 static ir_node *same_view_of(const ir_node *index, ir_node *term)
@@ -129,8 +130,8 @@ static ir_node *same_view_of(const ir_node *index, ir_node *term)
 }
 
 /* For an index of `row * length + position`, where only the position depends on data. */
-static ir_node *within_rows(gathered_table table, int gathered, const ir_node *starts,
-                            ir_node *positions)
+static ir_node *as_gather_within_rows(gathered_table table, int gathered, const ir_node *starts,
+                                      ir_node *positions)
 {
     affine_index flat;
     shape sizes = positions->shape;
@@ -138,10 +139,11 @@ static ir_node *within_rows(gathered_table table, int gathered, const ir_node *s
     for (int axis = 0; outer >= 0 && axis < sizes.rank; axis++)
         if (axis != outer && !sym_is(flat.steps[axis], 0))
             return NULL;
-    if (outer < 0 || !sym_is(flat.start, 0) || !lies_below(ir_bounds(positions), flat.steps[outer]))
+    if (outer < 0 || !sym_is(flat.start, 0) ||
+        !is_in_range(ir_bounds(positions), flat.steps[outer]))
         return NULL;
     split_table(&table, sizes.rank, gathered, sizes.sizes[outer], flat.steps[outer]);
-    if (!run_along(&table.mapping, outer, table.merged, sym_const(1)))
+    if (!map_axis(&table.mapping, outer, table.merged, sym_const(1)))
         return NULL;
     int axis = outer + 1;
     for (int later = sizes.rank; later > axis; later--) {
@@ -157,11 +159,12 @@ static ir_node *within_rows(gathered_table table, int gathered, const ir_node *s
                       1U << axis);
 }
 
-static ir_node *one_place(ir_node *source, const ir_node *index, int axis)
+/* The gather as a view, if all elements of the index are the same position; or NULL. */
+static ir_node *as_single_position_view(ir_node *source, const ir_node *index, int axis)
 {
     affine_index flat;
     if (!node_repeats_along(index, 0, index->shape.rank) || !find_affine(index, &flat) ||
-        !lies_below(interval_at(flat.start), source->shape.sizes[axis]))
+        !is_in_range(interval_at(flat.start), source->shape.sizes[axis]))
         return NULL;
     ir_view_map mapping = ir_identity_map(index->shape.rank);
     mapping.axes[axis] = -1;
@@ -173,17 +176,17 @@ ir_node *gather_simplified(ir_node *source, ir_node *index, int axis)
 {
     if (source->origin <= IR_FROM_SIZES || index->shape.rank + 1 >= DG_MAX_RANK)
         return NULL;
-    ir_node *found = one_place(source, index, axis);
+    ir_node *simplified = as_single_position_view(source, index, axis);
     gathered_table table;
-    if (found || !find_table(source, axis, &table) || table.base->shape.rank == DG_MAX_RANK)
-        return found;
+    if (simplified || !find_table(source, axis, &table) || table.base->shape.rank == DG_MAX_RANK)
+        return simplified;
     affine_index flat;
     if (find_affine(index, &flat))
         return as_view(table, &index->shape, axis, flat);
     const ir_node *sum = index->op == IR_VIEW ? index->operands[0] : index;
-    for (int i = 0; sum->op == IR_ADD && table.base->op == IR_RESHAPE && i < 2 && !found; i++)
+    for (int i = 0; sum->op == IR_ADD && table.base->op == IR_RESHAPE && i < 2 && !simplified; i++)
         if (sum->operands[i]->origin <= IR_FROM_SIZES)
-            found = within_rows(table, axis, same_view_of(index, sum->operands[i]),
-                                same_view_of(index, sum->operands[1 - i]));
-    return found;
+            simplified = as_gather_within_rows(table, axis, same_view_of(index, sum->operands[i]),
+                                               same_view_of(index, sum->operands[1 - i]));
+    return simplified;
 }

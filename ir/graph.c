@@ -69,7 +69,7 @@ static ir_origin origin_of(const ir_node *node, const sym_vec *attributes)
 }
 
 /* The key for hash-consing: two nodes with the same bytes are identical. */
-static text identity_of(const ir_node *node, const sym_vec *attributes)
+static text intern_key_of(const ir_node *node, const sym_vec *attributes)
 {
     int head[] = {node->op, node->dtype, node->shape.rank, node->axis, node->combine, node->result};
     if (node->op == IR_INPUT)
@@ -144,7 +144,7 @@ ir_node *graph_add(ir_graph *graph, const ir_node *draft)
 {
     verify_node(draft);
     sym_vec attributes = node_attributes(draft);
-    text key = identity_of(draft, &attributes);
+    text key = intern_key_of(draft, &attributes);
     void **slot = map_at(graph->arena, &graph->interned, key.chars, key.length);
     bool is_unique = draft->op == IR_BIND || (ir_has_results(draft->op) && !draft->is_optional);
     if (!*slot || is_unique) {

@@ -107,7 +107,7 @@ typedef enum ir_op {
     /* A branch or a loop. rt_control in runtime/abi.h describes its operands and results. It has no
      * elements. */
     IR_REGION,
-    /* An IR_CALL or IR_REGION, from which this takes result number `result`. It runs whenever its
+    /* producer (an IR_CALL or IR_REGION). Gives its result number `result`. It runs whenever its
      * operand does, and fails with DG_ERROR_FAKE_RULE unless the result has this dtype and these
      * sizes. */
     IR_RESULT,
@@ -153,7 +153,7 @@ typedef struct ir_region {
 
 typedef struct ir_append {
     rt_append attributes;
-    shape sizes; /* The output's. */
+    shape sizes; /* The sizes of the output. */
     sym first;   /* Only positions from `first` up to `end` along the axis are written. */
     sym end;
 } ir_append;
@@ -204,12 +204,12 @@ typedef struct ir_node {
         const sym *pad_before; /* For each axis, and not negative. */
         uint32_t axes;         /* REDUCE: a bit for each axis. */
         bool descending;
-        /* MATMUL: the model lets the left operand be rounded to int8, with a scale for each row
-         * and block. The interpreter does not. */
+        /* MATMUL: the model allows the left operand to be quantised to int8, with a scale for each
+         * row and block. The interpreter ignores this. */
         bool may_round_left;
         struct {
             sym limit;
-            bool wraps;
+            bool wraps;       /* Negative indices count from the end. */
             bool is_required; /* Requirements on sizes already rule out a failure. */
         } check;
         struct {
@@ -232,17 +232,17 @@ typedef struct ir_graph {
 
     /* Set by ir_graph_finish. */
     sym_symbol_vec parameters; /* The environment's backed and given symbols, by id. */
-    ir_check_vec requirements; /* Checked in order before all else. */
+    ir_check_vec requirements; /* Checked in order, before any node runs. */
     bool is_body;              /* Whether this is the body of a region. */
     /* The number of trailing parameters that rewrites added. Error messages omit them. */
     int hidden_parameters;
-    sym loop_rows; /* In the body of a loop over single rows: how many there are. Otherwise 0. */
+    sym loop_rows; /* In the body of a loop over single rows: the loop's row count. Otherwise 0. */
 
     /* Set by a rewrite, if the caller may ask for only the last `count` positions of an output. */
     struct {
         const sym_symbol *count; /* NULL if there is no such output. */
-        int output;
-        sym positions;
+        int output;              /* An index into `outputs`. */
+        sym positions;           /* How many positions that output has in full. */
     } wanted;
 
     /* Private to the builder. */

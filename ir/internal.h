@@ -1,4 +1,4 @@
-/* Declarations private to the graph builder. */
+/* The graph builder's internals. guards/assertions/ uses a few of them too. */
 #ifndef DIMGUARD_IR_INTERNAL_H
 #define DIMGUARD_IR_INTERNAL_H
 

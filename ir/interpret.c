@@ -38,11 +38,12 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
                      rt_tensor *outputs)
 {
     const ir_graph *graph = ((const ir_region *)context)->bodies[body];
-    const rt_tensor **listed = ARENA_ARRAY(scratch(), const rt_tensor *, graph->inputs.count);
+    const rt_tensor **input_pointers =
+        ARENA_ARRAY(scratch(), const rt_tensor *, graph->inputs.count);
     for (int i = 0; i < graph->inputs.count; i++)
-        listed[i] = &inputs[i];
+        input_pointers[i] = &inputs[i];
     rt_tensor *computed = ARENA_ARRAY(scratch(), rt_tensor, graph->outputs.count);
-    ir_interpret(graph, symbols, listed, computed);
+    ir_interpret(graph, symbols, input_pointers, computed);
     memcpy(outputs, computed, (size_t)graph->outputs.count * sizeof *outputs);
 }
 

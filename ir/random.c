@@ -17,7 +17,7 @@ ir_node *ir_random_key(ir_graph *graph, const int64_t *seed)
                     {rt_random_key_op.info.schema, .argument_count = 2, .arguments = arguments,
                      .result_count = 1},
                     {values, 2, 2}};
-    /* A backward pass reads this list to find the ops that it must not rerun. */
+    /* A backward pass reads `custom_ops` to find the ops that it must not rerun. */
     VEC_PUSH(graph->arena, &graph->custom_ops, (ir_custom_op){&rt_random_key_op, NULL});
     ir_type type = {DG_UINT64, {1, {sym_const(RT_KEY_LENGTH)}}};
     ir_node *producer = ir_call_op(graph, &call, NULL, 0);

@@ -15,7 +15,7 @@ typedef struct ir_body {
     ir_node_vec outputs;
 
     ir_node_vec captured; /* The outer nodes that become the body's last inputs. */
-    map imported;
+    map imported;         /* From outer nodes to their nodes in the body. */
 } ir_body;
 
 /* Fills `outputs`, in the graph's arena. A loop's body may be built several times. */
@@ -36,7 +36,7 @@ ir_node **ir_branch(ir_graph *graph, sym condition, const ir_body_builder sides[
 
 /* The body's outputs are the values to collect, the next state, and a bool that says whether to
  * continue. The results, in the scratch arena, are the collected values, stacked along a new first
- * axis, and the final state. `max_trip_count`, the maximum trip count, is not negative.
+ * axis, and the final state. `max_trip_count` must not be negative.
  *
  * If the trip count depends only on sizes, even through a limit on a counter in the state, the
  * body's requirements on sizes become requirements of the outer graph, for every iteration. */

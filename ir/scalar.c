@@ -70,15 +70,15 @@ static uint64_t threefry(uint64_t key, uint64_t counter)
     uint32_t high = (uint32_t)(counter >> 32);
     for (int round = 0;; round++) {
         if (round % THREEFRY_ROUNDS_PER_KEY == 0) {
-            uint32_t turn = (uint32_t)round / THREEFRY_ROUNDS_PER_KEY;
-            low += keys[turn % 3];
-            high += keys[(turn + 1) % 3] + turn;
+            uint32_t injection = (uint32_t)round / THREEFRY_ROUNDS_PER_KEY;
+            low += keys[injection % 3];
+            high += keys[(injection + 1) % 3] + injection;
         }
         if (round == THREEFRY_ROUNDS)
             return (uint64_t)high << 32 | low;
-        int by = threefry_rotation(round);
+        int rotation = threefry_rotation(round);
         low += high;
-        high = (high << by | high >> (32 - by)) ^ low;
+        high = (high << rotation | high >> (32 - rotation)) ^ low;
     }
 }
 

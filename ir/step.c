@@ -125,7 +125,7 @@ static void run_pad(const step *s)
     place_at(s->out, corner, s->in[0]);
 }
 
-static void run_indexed(const step *s)
+static void run_gather_or_scatter(const step *s)
 {
     const ir_node *node = s->node;
     if (node->op == IR_SCATTER)
@@ -146,16 +146,16 @@ static void run_indexed(const step *s)
 }
 
 /* The subtensor along `axes` that starts at `index`, which must be 0 on those axes. */
-static rt_tensor lane_at(const rt_tensor *tensor, const int64_t *index, uint32_t axes)
+static rt_tensor subtensor_at(const rt_tensor *tensor, const int64_t *index, uint32_t axes)
 {
-    rt_tensor lane = {.dtype = tensor->dtype, .data = rt_tensor_element(tensor, index)};
+    rt_tensor subtensor = {.dtype = tensor->dtype, .data = rt_tensor_element(tensor, index)};
     for (int axis = 0; axis < tensor->rank; axis++) {
         if (axes >> axis & 1) {
-            lane.sizes[lane.rank] = tensor->sizes[axis];
-            lane.strides[lane.rank++] = tensor->strides[axis];
+            subtensor.sizes[subtensor.rank] = tensor->sizes[axis];
+            subtensor.strides[subtensor.rank++] = tensor->strides[axis];
         }
     }
-    return lane;
+    return subtensor;
 }
 
 static void run_reduce(const step *s)
@@ -163,16 +163,16 @@ static void run_reduce(const step *s)
     const ir_node *node = s->node;
     FOR_EACH_INDEX(i, s->out) {
         scalar total = scalar_identity(node->combine, node->dtype);
-        rt_tensor lane = lane_at(s->in[0], i, node->axes);
-        for (int64_t j[DG_MAX_RANK] = {0}, left = rt_tensor_numel(&lane); left > 0; left--) {
-            total = scalar_apply(node->combine, node->dtype, total, load(&lane, j));
-            rt_next_index((int)lane.rank, lane.sizes, j);
+        rt_tensor subtensor = subtensor_at(s->in[0], i, node->axes);
+        for (int64_t j[DG_MAX_RANK] = {0}, left = rt_tensor_numel(&subtensor); left > 0; left--) {
+            total = scalar_apply(node->combine, node->dtype, total, load(&subtensor, j));
+            rt_next_index((int)subtensor.rank, subtensor.sizes, j);
         }
         store(s->out, i, total);
     }
 }
 
-static void scan_lane(const ir_node *node, const rt_tensor *in, const rt_tensor *out)
+static void scan_line(const ir_node *node, const rt_tensor *in, const rt_tensor *out)
 {
     scalar total = scalar_identity(node->combine, node->dtype);
     for (int64_t j = 0; j < in->sizes[0]; j++) {
@@ -205,7 +205,7 @@ static int compare_entries(const void *left, const void *right, void *context)
     return node->descending ? -order : order;
 }
 
-static void sort_lane(const ir_node *node, const rt_tensor *in, const rt_tensor *out)
+static void sort_line(const ir_node *node, const rt_tensor *in, const rt_tensor *out)
 {
     CATCH(frame)
         raise_again();
@@ -217,14 +217,14 @@ static void sort_lane(const ir_node *node, const rt_tensor *in, const rt_tensor 
         store(out, &j, (scalar){.whole = entries[j].position});
 }
 
-static void run_lanes(const step *s)
+static void run_scan_or_sort(const step *s)
 {
     rt_tensor starts = *s->out;
     starts.sizes[s->node->axis] = int_min(starts.sizes[s->node->axis], 1);
     FOR_EACH_INDEX(i, &starts) {
-        rt_tensor in = lane_at(s->in[0], i, 1U << s->node->axis);
-        rt_tensor out = lane_at(s->out, i, 1U << s->node->axis);
-        (s->node->op == IR_SCAN ? scan_lane : sort_lane)(s->node, &in, &out);
+        rt_tensor in = subtensor_at(s->in[0], i, 1U << s->node->axis);
+        rt_tensor out = subtensor_at(s->out, i, 1U << s->node->axis);
+        (s->node->op == IR_SCAN ? scan_line : sort_line)(s->node, &in, &out);
     }
 }
 
@@ -249,8 +249,8 @@ static void run_matmul(const step *s)
         memcpy(a, i, sizeof a);
         memcpy(b, i, sizeof b);
         a[columns] = b[rows] = 0;
-        rt_tensor row = lane_at(s->in[0], a, 1U << columns);
-        rt_tensor column = lane_at(s->in[1], b, 1U << rows);
+        rt_tensor row = subtensor_at(s->in[0], a, 1U << columns);
+        rt_tensor column = subtensor_at(s->in[1], b, 1U << rows);
         store(s->out, i, sum_of_products(s->node->dtype, &row, &column));
     }
 }
@@ -258,7 +258,7 @@ static void run_matmul(const step *s)
 /* The last axes of the tensor, from the index on. */
 static rt_tensor trailing_part(const rt_tensor *tensor, const int64_t *index, int first_axis)
 {
-    return lane_at(tensor, index, UINT32_MAX << first_axis);
+    return subtensor_at(tensor, index, UINT32_MAX << first_axis);
 }
 
 static void run_convolution(const step *s)
@@ -271,10 +271,10 @@ static void run_convolution(const step *s)
         int64_t corner[DG_MAX_RANK] = {0};
         memcpy(corner, i, sizeof *i * (size_t)last);
         corner[s->in[0]->rank - 1] = i[last] / outputs * inputs;
-        int64_t chosen[DG_MAX_RANK] = {i[last] / outputs};
-        chosen[outputs_axis] = i[last] % outputs;
+        int64_t filter_index[DG_MAX_RANK] = {i[last] / outputs};
+        filter_index[outputs_axis] = i[last] % outputs;
         rt_tensor window = trailing_part(s->in[0], corner, last);
-        rt_tensor filter = trailing_part(s->in[1], chosen, 1);
+        rt_tensor filter = trailing_part(s->in[1], filter_index, 1);
         filter.rank--;
         store(s->out, i, sum_of_products(s->node->dtype, &window, &filter));
     }
@@ -302,10 +302,18 @@ static void run_generator(const step *s)
 void step_compute(const step *s)
 {
     static void (*const runners[IR_OP_COUNT])(const step *) = {
-        [IR_INTS] = run_generator,  [IR_IOTA] = run_generator, [IR_RESHAPE] = run_reshape,
-        [IR_CONCAT] = run_concat,   [IR_PAD] = run_pad,        [IR_GATHER] = run_indexed,
-        [IR_SCATTER] = run_indexed, [IR_REDUCE] = run_reduce,  [IR_SCAN] = run_lanes,
-        [IR_ARGSORT] = run_lanes,   [IR_MATMUL] = run_matmul,  [IR_CONVOLUTION] = run_convolution,
+        [IR_INTS] = run_generator,
+        [IR_IOTA] = run_generator,
+        [IR_RESHAPE] = run_reshape,
+        [IR_CONCAT] = run_concat,
+        [IR_PAD] = run_pad,
+        [IR_GATHER] = run_gather_or_scatter,
+        [IR_SCATTER] = run_gather_or_scatter,
+        [IR_REDUCE] = run_reduce,
+        [IR_SCAN] = run_scan_or_sort,
+        [IR_ARGSORT] = run_scan_or_sort,
+        [IR_MATMUL] = run_matmul,
+        [IR_CONVOLUTION] = run_convolution,
     };
     (ir_is_elementwise(s->node->op) ? run_elementwise : runners[s->node->op])(s);
 }

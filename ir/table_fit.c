@@ -5,10 +5,11 @@
 #include "base/error.h"
 #include "base/integer.h"
 
+/* A step is a jump in the table's values. Each costs the expression one term. */
 #define MAX_STEPS 100
 #define MAX_ROUGH_STEPS 4096
-/* Products of longer sums would have too many terms. */
-#define MAX_OPEN_TERMS 16
+/* A longer sum is wrapped in one atom, since products of it would have too many terms. */
+#define MAX_UNWRAPPED_TERMS 16
 #define LARGEST_DIVISOR 100
 #define MAX_SLOPE 20000
 #define MAX_PERIOD 1024
@@ -44,7 +45,7 @@ typedef struct line {
     int64_t q;
 } line;
 
-static int64_t residue(const points *table, line fit, int64_t x)
+static int64_t residual(const points *table, line fit, int64_t x)
 {
     return value_at(table, x) - int_floor_div(fit.p * x, fit.q);
 }
@@ -53,7 +54,7 @@ static int64_t count_steps(const points *table, line fit, int64_t max)
 {
     int64_t steps = 0;
     for (int64_t x = table->range.min + 1; x <= table->range.max && steps <= max; x++)
-        steps += residue(table, fit, x) != residue(table, fit, x - 1);
+        steps += residual(table, fit, x) != residual(table, fit, x - 1);
     return steps;
 }
 
@@ -77,15 +78,15 @@ static bool fit_line_with_steps(const points *table, int64_t max_steps, sym *out
     sym_vec terms = {0};
     VEC_PUSH(scratch(), &terms, sym_div(sym_scale(table->variable, best.p), sym_const(best.q)));
     for (int64_t x = range.min, before = 0; x <= range.max; x++) {
-        add_step(&terms, table->variable, x, residue(table, best, x) - before);
-        before = residue(table, best, x);
+        add_step(&terms, table->variable, x, residual(table, best, x) - before);
+        before = residual(table, best, x);
     }
     *out = sum_of(terms.items, terms.count);
     return true;
 }
 
 /* An interval over which a pattern repeats, rising by the same amount each period. Rounding to a
- * float gives one between each two powers of 2. */
+ * float gives one such interval between consecutive powers of 2. */
 typedef struct staircase {
     int64_t first;
     int64_t last;
@@ -171,7 +172,7 @@ bool table_fit(sym variable, const int64_t *values, sym_range range, bool is_rou
     if (!fit_line_with_steps(&table, MAX_STEPS, out) && !fit_staircases(&table, out) &&
         !(is_rough && fit_line_with_steps(&table, MAX_ROUGH_STEPS, out)))
         return false;
-    if (out->expr && out->expr->term_count > MAX_OPEN_TERMS)
+    if (out->expr && out->expr->term_count > MAX_UNWRAPPED_TERMS)
         *out = as_one_atom(&table, *out);
     return true;
 }

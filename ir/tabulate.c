@@ -17,12 +17,12 @@
 typedef struct table {
     const formula *root;
     bool clamps;
-    sym_vec variables;
-    int64_t at[MAX_VARIABLES];
+    sym_vec variables;         /* The expressions that the table ranges over. */
+    int64_t at[MAX_VARIABLES]; /* Their current values. */
     int64_t *by_symbol; /* If set, the variables are symbols, and this stores their values by id. */
 } table;
 
-static int place_of(const table *t, sym variable)
+static int variable_index(const table *t, sym variable)
 {
     int index = 0;
     while (index < t->variables.count && !sym_same(t->variables.items[index], variable))
@@ -33,7 +33,7 @@ static int place_of(const table *t, sym variable)
 static void find_variables(table *t, const formula *node)
 {
     if (node->op == IR_INTS && node->numerator.expr &&
-        place_of(t, node->numerator) == t->variables.count)
+        variable_index(t, node->numerator) == t->variables.count)
         VEC_PUSH(scratch(), &t->variables, node->numerator);
     for (int i = 0; i < 2 && node->operands[i]; i++)
         find_variables(t, node->operands[i]);
@@ -53,7 +53,7 @@ static int64_t numerator_at(const table *t, sym numerator)
     if (sym_is_const(numerator))
         return numerator.value;
     if (!t->by_symbol)
-        return t->at[place_of(t, numerator)];
+        return t->at[variable_index(t, numerator)];
     for (int i = 0; i < t->variables.count; i++)
         t->by_symbol[sym_as_symbol(t->variables.items[i])->id] = t->at[i];
     int64_t value = 0;
@@ -97,7 +97,8 @@ static bool is_undefined_cast(const table *t, int64_t value)
            (value == 0 && isnan(value_of(t, root->operands[0]).real));
 }
 
-static bool tabulate_last(table *t, sym *out)
+/* Tabulates over the last variable, with any other fixed at its value in `at`. */
+static bool tabulate_last_variable(table *t, sym *out)
 {
     int last = t->variables.count - 1;
     sym_range range = sym_range_of(t->variables.items[last]);
@@ -123,7 +124,7 @@ static bool tabulate_pair(table *t, sym *out)
     *out = before;
     for (t->at[0] = range.min; t->at[0] <= range.max; t->at[0]++) {
         sym row;
-        if (!tabulate_last(t, &row) || sym_weight(*out) > MAX_PAIR_WEIGHT)
+        if (!tabulate_last_variable(t, &row) || sym_weight(*out) > MAX_PAIR_WEIGHT)
             return false;
         *out = sym_add(*out, sym_mul(sym_ge(first, sym_const(t->at[0])), sym_sub(row, before)));
         before = row;
@@ -131,19 +132,19 @@ static bool tabulate_pair(table *t, sym *out)
     return true;
 }
 
-static bool fill(table *t, double max_points, sym *out)
+static bool tabulate_variables(table *t, double max_points, sym *out)
 {
     if (t->variables.count == 0)
         VEC_PUSH(scratch(), &t->variables, sym_const(0));
     double points = 1;
     for (int i = 0; i < t->variables.count; i++) {
         sym_range range = sym_range_of(t->variables.items[i]);
-        bool is_far = range.max > HUGE_VALUE || range.min < -HUGE_VALUE;
-        points *= is_far ? INFINITY : (double)(range.max - range.min + 1);
+        bool is_huge = range.max > HUGE_VALUE || range.min < -HUGE_VALUE;
+        points *= is_huge ? INFINITY : (double)(range.max - range.min + 1);
     }
     if (t->variables.count > MAX_VARIABLES || points > max_points)
         return false;
-    return t->variables.count == 1 ? tabulate_last(t, out) : tabulate_pair(t, out);
+    return t->variables.count == 1 ? tabulate_last_variable(t, out) : tabulate_pair(t, out);
 }
 
 bool tabulate(const formula *root, bool clamps, sym *out)
@@ -152,7 +153,7 @@ bool tabulate(const formula *root, bool clamps, sym *out)
         return false;
     table t = {root, .clamps = clamps};
     find_variables(&t, root);
-    return fill(&t, MAX_POINTS, out);
+    return tabulate_variables(&t, MAX_POINTS, out);
 }
 
 static void find_symbols(const formula *node, sym_symbol_vec *symbols)
@@ -239,7 +240,7 @@ static bool tabulate_over_dims(const formula *condition, sym *out)
             return false;
         VEC_PUSH(scratch(), &t.variables, symbols.items[i]->self);
     }
-    return fill(&t, MAX_CONDITION_POINTS, out);
+    return tabulate_variables(&t, MAX_CONDITION_POINTS, out);
 }
 
 bool tabulate_within(const formula *root, sym min, sym limit, sym *out)

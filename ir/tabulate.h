@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-/* Steps may be shared, so walking a larger formula could take exponential time. */
+/* Subtrees may be shared, so walking a larger formula could take exponential time. */
 #define MAX_FORMULA_NODES 200
 
 /* A scalar, as the tree of primitives that computes it. */
@@ -20,7 +20,7 @@ typedef struct formula {
     double constant;
 } formula;
 
-/* Whether some step gives the dtype. The formula may be NULL. */
+/* Whether some node of the formula has the dtype. The formula may be NULL. */
 bool formula_rounds_to(const formula *node, dg_dtype dtype);
 
 static inline bool formula_is_narrow(const formula *node)
@@ -29,11 +29,11 @@ static inline bool formula_is_narrow(const formula *node)
 }
 
 /* The formula's root must give an integer or bool. False if the sizes have too many values, or the
- * result too many steps. A huge result or an undefined cast also gives false, except with `clamps`,
- * which clamps a huge result to a huge value of the same sign. */
+ * step function has too many steps. A huge result or an undefined cast also gives false, except
+ * with `clamps`, which clamps a huge result to a huge value of the same sign. */
 bool tabulate(const formula *root, bool clamps, sym *out);
 
-/* The condition on the dims under which least <= root < limit at every value of the index in it.
+/* The condition on the dims under which min <= root < limit at every value of the index in it.
  * False unless the formula is monotonic in one index, and the dims have few enough values. */
 bool tabulate_within(const formula *root, sym min, sym limit, sym *out);
 

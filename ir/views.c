@@ -104,12 +104,12 @@ static sym broadcast_step(sym from, sym to)
 {
     if (sym_same(from, to))
         return sym_const(1);
-    sym moves = sym_ne(from, sym_const(1));
-    if (sym_is_const(moves))
-        return moves;
+    sym is_not_one = sym_ne(from, sym_const(1));
+    if (sym_is_const(is_not_one))
+        return is_not_one;
     if (sym_prove(sym_eq(from, to)))
         return sym_const(1);
-    return sym_prove(sym_not(moves)) ? sym_const(0) : moves;
+    return sym_prove(sym_not(is_not_one)) ? sym_const(0) : is_not_one;
 }
 
 ir_node *ir_broadcast(ir_node *x, const shape *sizes)

@@ -15,7 +15,7 @@ typedef struct batch_fault {
 /* Proves that each row of each output depends only on the same row of the inputs. */
 batch_fault batch_prove_rows(const batch_labels *labels);
 
-/* A node that reads one of an operand's positions. */
+/* A pick: a view or a gather that reads one position of its operand's subaxis `from`. */
 typedef struct picked_position {
     const ir_node *node;
     subaxis from;
@@ -24,7 +24,7 @@ typedef struct picked_position {
 } picked_position;
 
 /* A padding proof assumes that a row's mask holds only 0 and 1, that the row has a real position,
- * and the conditions from `picks` on. Any other row has to be computed whole. */
+ * and the conditions from `picks` on. Any other row is computed in full, padding included. */
 typedef struct padding_proof {
     batch_labels labels;
     batch_fault leak;
@@ -33,8 +33,8 @@ typedef struct padding_proof {
 
     VEC(picked_position) picks; /* Each of these nodes reads a real position. */
     bool needs_prefix;          /* No padding comes before a real position. */
-    ir_node_vec
-        forward_indices;    /* These selects find no negative index to wrap at a real position. */
+    /* Selects that wrap a negative index. No index is negative at a real position. */
+    ir_node_vec forward_indices;
     int_vec bounded_inputs; /* These inputs' elements are at most `input_bound` in magnitude. */
     double input_bound;
 } padding_proof;
@@ -45,7 +45,8 @@ typedef struct padding_proof {
 padding_proof batch_prove_padding(const ir_graph *graph, int mask);
 
 /* Tries inputs that could be a mask, and returns the first proof that holds, or NULL. With
- * `as_if_declared`, outputs may have any values at padded positions. */
+ * `as_if_declared`, outputs may have any values at padded positions, as if the mask were declared,
+ * which would zero them there. */
 const padding_proof *batch_find_padding(const ir_graph *graph, bool as_if_declared);
 
 /* Replaces each output that has positions with one that is 0 wherever the mask is 0. The graph is

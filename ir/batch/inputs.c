@@ -36,17 +36,17 @@ static void choose_position_class(finder *f)
 {
     const batch_labels *labels = f->labels;
     f->position_ties = ties_find(labels->graph, labels->length);
-    int of_mask = ties_class(f->position_ties, labels->mask, 1);
+    int mask_class = ties_class(f->position_ties, labels->mask, 1);
     for (int i = 0; i < labels->graph->inputs.count; i++) {
         const ir_node *input = labels->graph->inputs.items[i];
         for (int axis = 0; axis < input->shape.rank; axis++) {
-            int own = ties_class(f->position_ties, i, axis);
+            int axis_class = ties_class(f->position_ties, i, axis);
             if (may_have_positions(labels, input, axis) &&
-                (own == of_mask || f->position_class < 0))
-                f->position_class = own;
+                (axis_class == mask_class || f->position_class < 0))
+                f->position_class = axis_class;
         }
     }
-    f->position_class_is_guessed = f->position_class != of_mask;
+    f->position_class_is_guessed = f->position_class != mask_class;
 }
 
 static bool is_read(const ir_node *input)
@@ -62,7 +62,7 @@ static bool is_read(const ir_node *input)
     return false;
 }
 
-static void add_fixed_positions(finder *f, const ir_node *input, label_set *set)
+static void add_static_positions(finder *f, const ir_node *input, label_set *set)
 {
     bool has_untied = false;
     for (int axis = 0; axis < input->shape.rank; axis++) {
@@ -78,7 +78,7 @@ static void add_fixed_positions(finder *f, const ir_node *input, label_set *set)
 }
 
 /* Labels each axis whose size is that of the new tokens, of the KV cache, or of both together. */
-static void add_varying_positions(const batch_labels *labels, const ir_node *input, label_set *set)
+static void add_symbolic_positions(const batch_labels *labels, const ir_node *input, label_set *set)
 {
     sym past = sym_sub(labels->length, labels->new_positions);
     for (int axis = 0; axis < input->shape.rank; axis++) {
@@ -107,9 +107,9 @@ static label_set label_input(finder *f, const ir_node *input)
     if (!sym_is(labels->rows, 1))
         (void)label_set_add_rows(&set, subaxis_whole(&input->shape, rows));
     if (f->position_ties.parents)
-        add_fixed_positions(f, input, &set);
+        add_static_positions(f, input, &set);
     else if (labels->mask >= 0)
-        add_varying_positions(labels, input, &set);
+        add_symbolic_positions(labels, input, &set);
     /* A weight may be an input, with as many rows as the batch. */
     if (set.position_count == 0 && f->has_tied_rows && !rows_are_tied(f, input->input))
         set.has_rows = false;

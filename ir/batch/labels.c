@@ -20,7 +20,7 @@ split_shape label_set_split(const label_set *set, const shape *sizes)
     return subaxis_split(sizes, list, label_set_list(set, list));
 }
 
-static bool is_apart_from_all(const label_set *set, subaxis part)
+static bool is_disjoint_from_all(const label_set *set, subaxis part)
 {
     subaxis list[MAX_SUBAXES];
     for (int i = label_set_list(set, list) - 1; i >= 0; i--)
@@ -33,7 +33,7 @@ bool label_set_add_rows(label_set *set, subaxis rows)
 {
     if (set->has_rows)
         return subaxis_same(set->rows, rows);
-    if (!is_apart_from_all(set, rows))
+    if (!is_disjoint_from_all(set, rows))
         return false;
     set->has_rows = true;
     set->rows = rows;
@@ -45,7 +45,7 @@ bool label_set_add_positions(label_set *set, subaxis positions)
     for (int i = 0; i < set->position_count; i++)
         if (subaxis_same(set->positions[i], positions))
             return sym_same(set->positions[i].offset, positions.offset);
-    if (set->position_count == MAX_POSITION_AXES || !is_apart_from_all(set, positions))
+    if (set->position_count == MAX_POSITION_AXES || !is_disjoint_from_all(set, positions))
         return false;
     set->positions[set->position_count++] = positions;
     return true;
@@ -78,7 +78,8 @@ static bool join_positions(const batch_labels *labels, const ir_node *concat, su
     return true;
 }
 
-/* Whether the other factor has no other label on the axis that a matmul contracts. */
+/* Whether the matmul's other operand has, or could take, the same position label on the contracted
+ * axis. */
 static bool is_contracted_alike(const batch_labels *labels, const ir_node *matmul, int operand,
                                 subaxis part)
 {
@@ -86,20 +87,20 @@ static bool is_contracted_alike(const batch_labels *labels, const ir_node *matmu
     return label_set_add_positions(&other, subaxis_in_other_factor(matmul, operand, part));
 }
 
-static void carry_positions(const batch_labels *labels, const ir_node *node, int operand,
-                            subaxis from, node_labels *own)
+static void propagate_positions(const batch_labels *labels, const ir_node *node, int operand,
+                                subaxis from, node_labels *result)
 {
     subaxis to;
     subaxis_effect effect = subaxis_forward(node, operand, from, &to);
     if (node->op == IR_CONCAT && from.axis == node->axis && join_positions(labels, node, &to))
         effect = SUBAXIS_KEPT;
-    if (effect <= SUBAXIS_SCANNED && !label_set_add_positions(&own->set, to))
+    if (effect <= SUBAXIS_SCANNED && !label_set_add_positions(&result->set, to))
         effect = SUBAXIS_MIXED;
     if (effect == SUBAXIS_COMBINED && node->op == IR_MATMUL &&
         !is_contracted_alike(labels, node, operand, from))
         effect = SUBAXIS_MIXED;
-    own->spans_positions |= effect != SUBAXIS_KEPT;
-    own->mixes_positions |= effect == SUBAXIS_MIXED;
+    result->spans_positions |= effect != SUBAXIS_KEPT;
+    result->mixes_positions |= effect == SUBAXIS_MIXED;
 }
 
 static bool keeps_rows(const batch_labels *labels, const ir_node *node, int operand, subaxis from,
@@ -118,29 +119,29 @@ static bool computes_activations(const ir_node *node)
 
 static node_labels label_node(const batch_labels *labels, const ir_node *node)
 {
-    node_labels own = {.is_shared = true, .is_auxiliary = !computes_activations(node)};
+    node_labels result = {.is_shared = true, .is_auxiliary = !computes_activations(node)};
     for (int i = 0; i < node->operand_count; i++) {
         const node_labels *source = labels_at(labels, node->operands[i]);
-        own.is_shared &= source->is_shared;
-        own.is_auxiliary &= source->is_shared || source->is_auxiliary;
-        if (source->set.has_rows && !keeps_rows(labels, node, i, source->set.rows, &own.set))
-            own.mixes_rows = true;
+        result.is_shared &= source->is_shared;
+        result.is_auxiliary &= source->is_shared || source->is_auxiliary;
+        if (source->set.has_rows && !keeps_rows(labels, node, i, source->set.rows, &result.set))
+            result.mixes_rows = true;
     }
     for (int i = 0; i < node->operand_count; i++) {
         const label_set *source = &labels_at(labels, node->operands[i])->set;
         for (int k = 0; k < source->position_count; k++)
-            carry_positions(labels, node, i, source->positions[k], &own);
+            propagate_positions(labels, node, i, source->positions[k], &result);
     }
     /* A position is real or padded only together with its row. */
-    if (own.mixes_rows && own.set.position_count > 0)
-        own.mixes_positions = own.spans_positions = true;
-    if (own.mixes_positions)
-        own.set.position_count = 0;
-    if (own.mixes_rows) {
-        own.set.has_rows = false;
-        own.is_shared = own.is_auxiliary;
+    if (result.mixes_rows && result.set.position_count > 0)
+        result.mixes_positions = result.spans_positions = true;
+    if (result.mixes_positions)
+        result.set.position_count = 0;
+    if (result.mixes_rows) {
+        result.set.has_rows = false;
+        result.is_shared = result.is_auxiliary;
     }
-    return own;
+    return result;
 }
 
 static batch_labels label_all(batch_labels labels)

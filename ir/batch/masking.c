@@ -66,7 +66,7 @@ static ir_node *reduce_each_row(ir_op combine, ir_node *x)
 }
 
 /* Reshapes `value`, the copy of `old`, to [rows, n], or to [1, n] if it has no row axis. */
-static ir_node *by_rows(const padding_proof *proof, const ir_node *old, ir_node *value)
+static ir_node *reshape_by_rows(const padding_proof *proof, const ir_node *old, ir_node *value)
 {
     label_set set = labels_at(&proof->labels, old)->set;
     set.position_count = 0;
@@ -90,28 +90,29 @@ static ir_node *picks_allowed_position(const padding_proof *proof, picked_positi
     const ir_node *index = pick.node->operands[1];
     ir_view_map start = ir_identity_map(index->shape.rank);
     ir_node *positions =
-        by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
+        reshape_by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
     positions = ir_binary(IR_ADD, positions, ir_sym(positions->graph, pick.from.offset));
     positions =
         ir_broadcast(positions, &(shape){2, {proof->labels.rows, positions->shape.sizes[1]}});
     return reduce_each_row(IR_MIN, ir_gather(allowed, positions, 1));
 }
 
-static ir_node *wraps_nothing(const padding_proof *proof, const ir_node *wrap,
-                              ir_node *const *nodes, ir_node *is_real)
+static ir_node *has_no_negative_index(const padding_proof *proof, const ir_node *wrap,
+                                      ir_node *const *nodes, ir_node *is_real)
 {
     const ir_node *index = wrap->operands[2];
     ir_node *at_real_positions =
         zeroed(nodes[index->id], &labels_at(&proof->labels, index)->set, ir_unary(IR_NOT, is_real));
     ir_node *zero = ir_int(is_real->graph, DG_INT64, 0);
-    return reduce_each_row(IR_MIN,
-                           by_rows(proof, index, ir_binary(IR_LE, zero, at_real_positions)));
+    return reduce_each_row(
+        IR_MIN, reshape_by_rows(proof, index, ir_binary(IR_LE, zero, at_real_positions)));
 }
 
 static ir_node *is_within_bound(const padding_proof *proof, const ir_node *input, ir_node *value)
 {
     value = dtype_is_half(value->dtype) ? ir_cast(value, DG_FLOAT32) : value;
-    ir_node *largest = reduce_each_row(IR_MAX, by_rows(proof, input, ir_unary(IR_ABS, value)));
+    ir_node *largest =
+        reduce_each_row(IR_MAX, reshape_by_rows(proof, input, ir_unary(IR_ABS, value)));
     return ir_binary(IR_LE, largest, ir_float(value->graph, value->dtype, proof->input_bound));
 }
 
@@ -125,7 +126,7 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
     ir_node *holds =
         reduce_each_row(IR_MIN, ir_binary(IR_OR, is_real, equals(mask, proof->padding)));
     holds = ir_binary(IR_AND, holds, ir_binary(IR_LT, ir_int(graph, DG_INT64, 0), end));
-    /* A cache is never cut, so only a prompt that has none can skip positions. */
+    /* A KV cache is never trimmed, so positions can be skipped only if the cache is empty. */
     if (!sym_same(labels->length, labels->new_positions))
         holds = ir_binary(
             IR_AND, holds,
@@ -141,8 +142,9 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
                       picks_allowed_position(proof, pick, nodes, pick.is_last ? is_last : is_real));
     }
     for (int i = 0; i < proof->forward_indices.count; i++)
-        holds = ir_binary(IR_AND, holds,
-                          wraps_nothing(proof, proof->forward_indices.items[i], nodes, is_real));
+        holds = ir_binary(
+            IR_AND, holds,
+            has_no_negative_index(proof, proof->forward_indices.items[i], nodes, is_real));
     for (int i = 0; i < proof->bounded_inputs.count; i++) {
         const ir_node *input = labels->graph->inputs.items[proof->bounded_inputs.items[i]];
         holds = ir_binary(IR_AND, holds, is_within_bound(proof, input, nodes[input->id]));

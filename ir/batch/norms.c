@@ -1,7 +1,7 @@
-/* Bounds a matmul by the Euclidean norms of its operands' rows and columns (Cauchy-Schwarz). A mask
- * of -10000 hides a key only while scores stay within half of that, and intervals overestimate a
- * real model's scores by a factor of 10^4. Norms need the query and key weights to be read, so they
- * are tried only where intervals fail. */
+/* Bounds a matmul by the Euclidean norms of its operands' rows and columns (Cauchy-Schwarz). An
+ * additive mask of -10000 hides a key only while scores stay below about 5000 in magnitude, and
+ * intervals overestimate a real model's scores by a factor of 10^4. Norms need the query and key
+ * weights to be read, so they are tried only where intervals fail. */
 #include <math.h>
 #include <string.h>
 
@@ -15,9 +15,10 @@
 
 #define MAX_STEPS 24
 #define MAX_BLOCK_LENGTH 256
-#define MAX_DEPTH 8192
+#define MAX_CONTRACTED_LENGTH 8192
 
-/* This factor covers the rounding of a sum of MAX_DEPTH terms, and a few casts to 16 bits. */
+/* This factor covers the rounding of a sum of MAX_CONTRACTED_LENGTH terms, and a few casts to 16
+ * bits. */
 #define SLACK 1.02
 
 /* How many times the Gram matrix is squared. Each squaring tightens the bound that its row sums
@@ -107,19 +108,19 @@ static double largest_eigenvalue(double *matrix, double *spare, int64_t side)
 {
     double bound = 1;
     for (int iteration = 0;; iteration++) {
-        double widest = 0;
+        double max_row_sum = 0;
         for (int64_t i = 0; i < side; i++) {
             double sum = 0;
             for (int64_t j = 0; j < side; j++)
                 sum += fabs(matrix[i * side + j]);
-            widest = isnan(sum) ? INFINITY : fmax(widest, sum);
+            max_row_sum = isnan(sum) ? INFINITY : fmax(max_row_sum, sum);
         }
-        bound *= pow(widest, 1.0 / (1 << iteration));
-        if (iteration == SQUARINGS || widest == 0 || isinf(widest))
+        bound *= pow(max_row_sum, 1.0 / (1 << iteration));
+        if (iteration == SQUARINGS || max_row_sum == 0 || isinf(max_row_sum))
             return bound;
         gram_matrix(matrix, side, side, spare);
         for (int64_t i = 0; i < side * side; i++)
-            matrix[i] = spare[i] / widest / widest;
+            matrix[i] = spare[i] / max_row_sum / max_row_sum;
     }
 }
 
@@ -130,6 +131,7 @@ typedef struct affine_rows {
     constant_matrix shift;
 } affine_rows;
 
+/* A bound on the norm of a row of `left` times the weights, over `columns` columns from `first`. */
 static double norm_of_projection(const affine_rows *left, const constant_matrix *weights,
                                  int64_t depth, int64_t first, int64_t columns)
 {
@@ -163,7 +165,8 @@ static double norm_of_projection(const affine_rows *left, const constant_matrix 
 
 static double norm_along(masked_values *values, const ir_node *node, blocks along, int steps);
 
-static const ir_node *beneath_row_moves(const ir_node *node)
+/* Looks through up to two float casts or reshapes that keep the last axis. */
+static const ir_node *skip_reshapes_and_casts(const ir_node *node)
 {
     for (int steps = 0; steps < 2 && (node->op == IR_RESHAPE || node->op == IR_CAST); steps++) {
         const ir_node *source = node->operands[0];
@@ -177,7 +180,7 @@ static const ir_node *beneath_row_moves(const ir_node *node)
 }
 
 /* The other operand, if the node is that op with a constant along its last axis; else the node. */
-static const ir_node *beneath_constant(const ir_node *node, ir_op op, constant_matrix *out)
+static const ir_node *skip_constant_op(const ir_node *node, ir_op op, constant_matrix *out)
 {
     for (int i = 0; node->op == op && i < 2; i++)
         if (find_constant(node->operands[i], -1, node->shape.rank - 1, out))
@@ -190,13 +193,13 @@ static double norm_of_matmul(masked_values *values, const ir_node *node, blocks 
     int last = node->shape.rank - 1;
     sym depth = sym_simplify(node->operands[0]->shape.sizes[last]);
     constant_matrix weights;
-    if (along.axis != last || depth.expr || depth.value > MAX_DEPTH ||
+    if (along.axis != last || depth.expr || depth.value > MAX_CONTRACTED_LENGTH ||
         along.length > MAX_BLOCK_LENGTH ||
         !find_constant(node->operands[1], last - 1, last, &weights))
         return INFINITY;
     affine_rows left = {0};
-    const ir_node *x = beneath_row_moves(beneath_row_moves(node->operands[0]));
-    x = beneath_constant(beneath_constant(x, IR_ADD, &left.shift), IR_MUL, &left.scale);
+    const ir_node *x = skip_reshapes_and_casts(skip_reshapes_and_casts(node->operands[0]));
+    x = skip_constant_op(skip_constant_op(x, IR_ADD, &left.shift), IR_MUL, &left.scale);
     left.norm =
         norm_along(values, x, (blocks){x->shape.rank - 1, depth.value, 0, depth.value}, steps);
     double largest = 0;
@@ -283,6 +286,7 @@ static double norm_by_rule(masked_values *values, const ir_node *node, blocks al
     }
 }
 
+/* A bound on the Euclidean norm of each of the blocks. `steps` limits the recursion. */
 static double norm_along(masked_values *values, const ir_node *node, blocks along, int steps)
 {
     double norm = norm_by_rule(values, node, along, steps);

@@ -1,6 +1,5 @@
-/* Proves that padding cannot reach an output. A value at real positions is safe as long as each
- * node that reads along the positions finds, at the padded ones, only what leaves its result
- * unchanged. */
+/* Proves that padding cannot reach an output. Real positions are unaffected if, in each node that
+ * reads along the positions, the padded terms leave the result unchanged. */
 #include <math.h>
 
 #include "base/dtype.h"
@@ -29,10 +28,10 @@ typedef struct prover {
     batch_fault *leaks; /* This and the next two arrays are indexed by node id. */
     /* The node is computed only from the mask and inputs without positions, and is shared or
      * auxiliary, so it holds no data from padded tokens. */
-    bool *follows_mask;
+    bool *is_mask_derived;
     bool *ignores_padding; /* The node spans positions, and no padded one affects a real one. */
     map repeats;
-    bool term_is_masked; /* The latest term that leaks had the mask applied to it. */
+    bool term_is_masked; /* The mask was applied to the current node's leaking term. */
 } prover;
 
 static const node_labels *labels_of(const prover *p, const ir_node *node)
@@ -40,21 +39,22 @@ static const node_labels *labels_of(const prover *p, const ir_node *node)
     return labels_at(&p->proof->labels, node);
 }
 
+/* A bit for each of the operand's position axes on which the node has that effect. */
 static unsigned positions_with_effect(const ir_node *node, int operand, const label_set *set,
                                       subaxis_effect effect)
 {
-    unsigned found = 0;
+    unsigned bits = 0;
     subaxis unused;
     for (int i = 0; i < set->position_count; i++)
-        found |= (unsigned)(subaxis_forward(node, operand, set->positions[i], &unused) == effect)
-                 << i;
-    return found;
+        bits |= (unsigned)(subaxis_forward(node, operand, set->positions[i], &unused) == effect)
+                << i;
+    return bits;
 }
 
 /* Whether some real position is at least as extreme as any padded one in this maximum or minimum.
  * `combined` has a bit for each reduced position axis. */
-static bool loses_to_real_position(prover *p, const ir_node *node, const label_set *set,
-                                   unsigned combined, number_range padded)
+static bool is_dominated_by_real_position(prover *p, const ir_node *node, const label_set *set,
+                                          unsigned combined, number_range padded)
 {
     if (node->op != IR_REDUCE || combined == 3)
         return false;
@@ -68,9 +68,9 @@ static bool loses_to_real_position(prover *p, const ir_node *node, const label_s
 /* Whether the mask is applied at most `steps` ops before the node, with no matmul between. */
 static bool has_mask_before(const prover *p, const ir_node *node, int steps)
 {
-    const node_labels *own = labels_of(p, node);
-    if (own->is_shared || p->follows_mask[node->id])
-        return !own->is_shared;
+    const node_labels *labels_here = labels_of(p, node);
+    if (labels_here->is_shared || p->is_mask_derived[node->id])
+        return !labels_here->is_shared;
     for (int i = 0; steps > 0 && node->op != IR_MATMUL && i < node->operand_count; i++)
         if (has_mask_before(p, node->operands[i], steps - 1))
             return true;
@@ -90,7 +90,7 @@ static bool ignores_padding(prover *p, const ir_node *node, int operand, const l
         number_range term = masked_range(&p->values, node->operands[operand], &at);
         if (!range_is(term, combine == IR_MUL ? 1 : identity) &&
             !((combine == IR_MAX || combine == IR_MIN) &&
-              loses_to_real_position(p, node, set, combined, term))) {
+              is_dominated_by_real_position(p, node, set, combined, term))) {
             p->term_is_masked |= has_mask_before(p, node->operands[operand], MAX_MASK_STEPS);
             return false;
         }
@@ -101,18 +101,18 @@ static bool ignores_padding(prover *p, const ir_node *node, int operand, const l
 static bool either_factor_is_zero(prover *p, const ir_node *matmul)
 {
     for (int i = 0; i < 2; i++) {
-        const label_set *own = &labels_of(p, matmul->operands[i])->set;
+        const label_set *set = &labels_of(p, matmul->operands[i])->set;
         const label_set *other = &labels_of(p, matmul->operands[1 - i])->set;
-        unsigned combined = positions_with_effect(matmul, i, own, SUBAXIS_COMBINED);
-        unsigned theirs = positions_with_effect(matmul, 1 - i, other, SUBAXIS_COMBINED);
-        label_set covered = *own;
+        unsigned combined = positions_with_effect(matmul, i, set, SUBAXIS_COMBINED);
+        unsigned other_combined = positions_with_effect(matmul, 1 - i, other, SUBAXIS_COMBINED);
+        label_set covered = *set;
         bool covers = combined != 0;
         for (int k = 0; k < other->position_count; k++)
-            if (theirs >> k & 1)
+            if (other_combined >> k & 1)
                 covers &= label_set_add_positions(
                     &covered, subaxis_in_other_factor(matmul, 1 - i, other->positions[k]));
-        if (covers && covered.position_count == own->position_count &&
-            ignores_padding(p, matmul, i, own, combined))
+        if (covers && covered.position_count == set->position_count &&
+            ignores_padding(p, matmul, i, set, combined))
             return true;
     }
     return false;
@@ -146,7 +146,7 @@ static shape without_repeats(prover *p, const ir_node *index)
 }
 
 /* Whether an index has an element for each position, as that of a roll has. */
-static bool spans_length(const prover *p, const ir_node *index, const shape *sizes)
+static bool index_spans_length(const prover *p, const ir_node *index, const shape *sizes)
 {
     const batch_labels *labels = &p->proof->labels;
     const sym_symbol *length = sym_as_symbol(labels->new_positions);
@@ -169,7 +169,7 @@ static const char *check_pick(prover *p, const ir_node *node, subaxis from)
         if (index->set.position_count > 0 || !(index->is_shared || index->is_auxiliary))
             return "reads places that the data chooses, which may be padding";
         pick.index_sizes = without_repeats(p, node->operands[1]);
-        if (spans_length(p, node->operands[1], &pick.index_sizes))
+        if (index_spans_length(p, node->operands[1], &pick.index_sizes))
             return "reads other places than its own, which may be padding";
     }
     VEC_PUSH(scratch(), &p->proof->picks, pick);
@@ -181,52 +181,53 @@ static const char *check_span(prover *p, const ir_node *node)
 {
     /* Integer positions may be computed from the mask in any way. A float result could depend on
      * the padded length, so float sums are still checked. */
-    bool is_bookkeeping = p->follows_mask[node->id];
+    bool is_from_mask = p->is_mask_derived[node->id];
     if (labels_of(p, node)->mixes_positions) {
         if (node->op == IR_CALL || node->op == IR_REGION)
             return "is a custom op, a loop or a branch, which may read any place";
-        return is_bookkeeping ? NULL : "reads other places than its own, which may be padding";
+        return is_from_mask ? NULL : "reads other places than its own, which may be padding";
     }
     if (node->op == IR_MATMUL)
         return either_factor_is_zero(p, node) ? NULL : "sums products over the padding too";
     const label_set *set = &labels_of(p, node->operands[0])->set;
     unsigned picked = positions_with_effect(node, 0, set, SUBAXIS_PICKED);
-    for (int i = 0; i < set->position_count && !is_bookkeeping; i++) {
+    for (int i = 0; i < set->position_count && !is_from_mask; i++) {
         const char *why = picked >> i & 1 ? check_pick(p, node, set->positions[i]) : NULL;
         if (why)
             return why;
     }
     unsigned scanned = positions_with_effect(node, 0, set, SUBAXIS_SCANNED);
-    if (scanned && !is_bookkeeping && !ignores_padding(p, node, 0, set, scanned))
+    if (scanned && !is_from_mask && !ignores_padding(p, node, 0, set, scanned))
         p->proof->needs_prefix = true;
     unsigned combined = positions_with_effect(node, 0, set, SUBAXIS_COMBINED);
     bool is_extreme = node->combine == IR_MAX || node->combine == IR_MIN;
-    if (!combined || (is_bookkeeping && (is_extreme || !dtype_is_float(node->dtype))) ||
+    if (!combined || (is_from_mask && (is_extreme || !dtype_is_float(node->dtype))) ||
         ignores_padding(p, node, 0, set, combined))
         return NULL;
     return is_extreme ? explain_extreme(p, node, set, combined) : "reduces over the padding too";
 }
 
-/* Whether the node is a minimum over a choice that gives padded positions a value that no real one
+/* Whether the node is a minimum over a select that gives padded positions a value that no real one
  * exceeds. An argmax of the mask is one. */
 static bool fills_with_upper_bound(prover *p, const ir_node *node, const label_set *set)
 {
-    const ir_node *choice = node->operands[0];
-    if (node->combine != IR_MIN || choice->op != IR_SELECT || node->dtype != DG_INT64 ||
+    const ir_node *select = node->operands[0];
+    if (node->combine != IR_MIN || select->op != IR_SELECT || node->dtype != DG_INT64 ||
         set->position_count != 1 || !sym_same(set->positions[0].extent, p->proof->labels.length))
         return false;
     position_query real = position_query_of(set, 0);
     position_query padded = position_query_of(set, 1);
-    return range_is(masked_range(&p->values, choice->operands[0], &real), 1) &&
-           range_is(masked_range(&p->values, choice->operands[0], &padded), 0) &&
+    return range_is(masked_range(&p->values, select->operands[0], &real), 1) &&
+           range_is(masked_range(&p->values, select->operands[0], &padded), 0) &&
            sym_prove(
-               sym_le(ir_bounds(choice->operands[1]).max, ir_bounds(choice->operands[2]).min));
+               sym_le(ir_bounds(select->operands[1]).max, ir_bounds(select->operands[2]).min));
 }
 
-/* For a node that check_span passed, which lets those that follow the mask read anything. */
+/* For a node that passed check_span. That lets mask-derived nodes read padded positions, so they
+ * are tested again here. */
 static bool reads_only_real_positions(prover *p, const ir_node *node)
 {
-    if (node->op == IR_MATMUL || !p->follows_mask[node->id])
+    if (node->op == IR_MATMUL || !p->is_mask_derived[node->id])
         return true;
     if (node->op != IR_REDUCE || labels_of(p, node)->mixes_positions)
         return false;
@@ -238,35 +239,36 @@ static bool reads_only_real_positions(prover *p, const ir_node *node)
 
 static void check_node(prover *p, const ir_node *node)
 {
-    const node_labels *own = labels_of(p, node);
+    const node_labels *labels_here = labels_of(p, node);
     batch_fault *leak = &p->leaks[node->id];
-    bool follows_mask = node->op != IR_INPUT || own->set.position_count == 0 ||
-                        node->input == p->proof->labels.mask;
+    bool is_mask_derived = node->op != IR_INPUT || labels_here->set.position_count == 0 ||
+                           node->input == p->proof->labels.mask;
     for (int i = 0; i < node->operand_count; i++) {
         const ir_node *operand = node->operands[i];
-        follows_mask &= p->follows_mask[operand->id];
+        is_mask_derived &= p->is_mask_derived[operand->id];
         if (p->leaks[operand->id].node &&
             (!leak->node || p->leaks[operand->id].node->id < leak->node->id))
             *leak = p->leaks[operand->id];
     }
-    p->follows_mask[node->id] = follows_mask && (own->is_shared || own->is_auxiliary);
+    p->is_mask_derived[node->id] =
+        is_mask_derived && (labels_here->is_shared || labels_here->is_auxiliary);
     if (leak->node)
         return;
     p->term_is_masked = false;
-    const char *why = own->spans_positions ? check_span(p, node) : NULL;
+    const char *why = labels_here->spans_positions ? check_span(p, node) : NULL;
     if (why)
         *leak = (batch_fault){node, why, .may_be_bounded = p->term_is_masked};
-    else if (own->spans_positions)
+    else if (labels_here->spans_positions)
         p->ignores_padding[node->id] = reads_only_real_positions(p, node);
 }
 
 static batch_fault check_output(prover *p, const ir_node *output)
 {
-    const node_labels *own = labels_of(p, output);
-    if (p->leaks[output->id].node || own->is_auxiliary || p->proof->as_if_declared)
+    const node_labels *labels_here = labels_of(p, output);
+    if (p->leaks[output->id].node || labels_here->is_auxiliary || p->proof->as_if_declared)
         return p->leaks[output->id];
-    for (unsigned padded = 1; padded < 1U << own->set.position_count; padded++) {
-        position_query at = position_query_of(&own->set, padded);
+    for (unsigned padded = 1; padded < 1U << labels_here->set.position_count; padded++) {
+        position_query at = position_query_of(&labels_here->set, padded);
         if (!range_is(masked_range(&p->values, output, &at), 0))
             return (batch_fault){output,
                                  .why = "is an output, and has values at the padded places"};
@@ -274,7 +276,7 @@ static batch_fault check_output(prover *p, const ir_node *output)
     return (batch_fault){0};
 }
 
-static padding_proof prove_within(const padding_proof *claim, effort tried)
+static padding_proof prove_with_effort(const padding_proof *claim, effort tried)
 {
     const ir_graph *graph = claim->labels.graph;
     padding_proof proof = *claim;
@@ -283,7 +285,7 @@ static padding_proof prove_within(const padding_proof *claim, effort tried)
                 {&claim->labels, claim->padding, tried.input_bound, tried.uses_norms,
                  .was_bounded = ARENA_ARRAY(scratch(), bool, graph->inputs.count)},
                 ARENA_ARRAY(scratch(), batch_fault, graph->nodes.count),
-                .follows_mask = ARENA_ARRAY(scratch(), bool, graph->nodes.count),
+                .is_mask_derived = ARENA_ARRAY(scratch(), bool, graph->nodes.count),
                 .ignores_padding = ARENA_ARRAY(scratch(), bool, graph->nodes.count)};
     for (int id = 0; id < graph->nodes.count && !proof.leak.node; id++) {
         check_node(&p, graph->nodes.items[id]);
@@ -304,10 +306,10 @@ static padding_proof prove_within(const padding_proof *claim, effort tried)
 
 static padding_proof prove_claim(const padding_proof *claim)
 {
-    padding_proof proof = prove_within(claim, efforts[0]);
+    padding_proof proof = prove_with_effort(claim, efforts[0]);
     for (int i = 1; i < COUNT_OF(efforts) && proof.leak.node && proof.leak.may_be_bounded; i++)
         if (proof.bounded_inputs.count > 0 || efforts[i].uses_norms)
-            proof = prove_within(claim, efforts[i]);
+            proof = prove_with_effort(claim, efforts[i]);
     if (isinf(proof.input_bound))
         proof.bounded_inputs.count = 0;
     return proof;
@@ -335,8 +337,8 @@ static bool is_promising(const batch_labels *labels)
     }
     for (int i = 0; i < graph->outputs.count; i++) {
         const ir_node *output = graph->outputs.items[i];
-        const node_labels *own = labels_at(labels, output);
-        if (!own->is_auxiliary && !own->is_shared && !reads_mask[output->id])
+        const node_labels *labels_here = labels_at(labels, output);
+        if (!labels_here->is_auxiliary && !labels_here->is_shared && !reads_mask[output->id])
             return false;
     }
     return has_work && labels_have_tokens(labels);

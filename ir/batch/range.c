@@ -22,7 +22,7 @@ number_range range_of_dtype(dg_dtype dtype)
                           dtype == DG_UINT64 ? 0x1p64 : (double)dtype_max(dtype), false};
 }
 
-number_range range_either(number_range a, number_range b)
+number_range range_union(number_range a, number_range b)
 {
     return (number_range){fmin(a.min, b.min), fmax(a.max, b.max), a.may_be_nan || b.may_be_nan};
 }
@@ -41,7 +41,7 @@ static bool is_exact(number_range a)
 
 /* Converts a range to the dtype. Rounding is monotonic, so float bounds are rounded as the elements
  * are. Integers that may wrap get the dtype's whole range. */
-static number_range fitted(dg_dtype dtype, number_range a)
+static number_range fit_to_dtype(dg_dtype dtype, number_range a)
 {
     number_range all = range_of_dtype(dtype);
     if (!(a.min <= a.max))
@@ -73,9 +73,9 @@ number_range range_of_elements(dg_dtype dtype, const void *data, int64_t count, 
     number_range all = {INFINITY, -INFINITY, false};
     for (int64_t i = 0; i < count; i++) {
         double value = element_load_float(dtype, element_at(dtype, data, i * step));
-        all = range_either(all, (number_range){value, value, isnan(value)});
+        all = range_union(all, (number_range){value, value, isnan(value)});
     }
-    return fitted(dtype, all);
+    return fit_to_dtype(dtype, all);
 }
 
 static bool has_zero(number_range a)
@@ -94,18 +94,18 @@ static number_range sum_of(number_range a, number_range b)
 {
     double min = a.min + b.min;
     double max = a.max + b.max;
-    bool clashes = isnan(a.min + b.max) || isnan(a.max + b.min);
+    bool makes_nan = isnan(a.min + b.max) || isnan(a.max + b.min);
     return (number_range){isnan(min) ? max : min, isnan(max) ? min : max,
-                          a.may_be_nan || b.may_be_nan || clashes};
+                          a.may_be_nan || b.may_be_nan || makes_nan};
 }
 
 static number_range product_of(number_range a, number_range b)
 {
-    bool clashes = (has_zero(a) && !is_finite(b)) || (has_zero(b) && !is_finite(a));
-    number_range all = {INFINITY, -INFINITY, a.may_be_nan || b.may_be_nan || clashes};
+    bool makes_nan = (has_zero(a) && !is_finite(b)) || (has_zero(b) && !is_finite(a));
+    number_range all = {INFINITY, -INFINITY, a.may_be_nan || b.may_be_nan || makes_nan};
     for (int i = 0; i < 4; i++) {
         double corner = (i & 1 ? a.max : a.min) * (i & 2 ? b.max : b.min);
-        all = range_either(all, range_at(isnan(corner) ? 0 : corner));
+        all = range_union(all, range_at(isnan(corner) ? 0 : corner));
     }
     return all;
 }
@@ -161,14 +161,14 @@ static number_range cast_to(dg_dtype dtype, dg_dtype from, number_range a)
     if (dtype_is_float(dtype) || !dtype_is_float(from))
         return a;
     number_range whole = {trunc(a.min), trunc(a.max), false};
-    return a.may_be_nan ? range_either(whole, range_at(0)) : whole;
+    return a.may_be_nan ? range_union(whole, range_at(0)) : whole;
 }
 
 static number_range exponential(dg_dtype dtype, number_range a)
 {
     /* This threshold is well below where exp rounds to 0, since kernels approximate exp. */
-    double vanishes = dtype == DG_FLOAT32 ? -110 : -760;
-    double max = a.max <= vanishes ? 0 : fmax(exp(a.max), 1e-30) * FUNCTION_SLACK;
+    double underflow_threshold = dtype == DG_FLOAT32 ? -110 : -760;
+    double max = a.max <= underflow_threshold ? 0 : fmax(exp(a.max), 1e-30) * FUNCTION_SLACK;
     return (number_range){0, max, a.may_be_nan};
 }
 
@@ -196,7 +196,7 @@ static number_range bitwise(ir_op op, number_range a, number_range b)
                         : (number_range){fmax(a.min, b.min), fmax(a.max, b.max), false};
 }
 
-static number_range unrounded(const ir_node *node, number_range a, number_range b)
+static number_range range_before_rounding(const ir_node *node, number_range a, number_range b)
 {
     bool nan = a.may_be_nan || b.may_be_nan;
     dg_dtype source = node->operands[0]->dtype;
@@ -251,20 +251,22 @@ static number_range unrounded(const ir_node *node, number_range a, number_range 
 
 number_range range_of_elementwise(const ir_node *node, number_range a, number_range b)
 {
-    return fitted(node->dtype, unrounded(node, a, ir_is_binary(node->op) ? b : a));
+    return fit_to_dtype(node->dtype,
+                        range_before_rounding(node, a, ir_is_binary(node->op) ? b : a));
 }
 
 number_range range_of_product(dg_dtype dtype, number_range a, number_range b)
 {
-    return fitted(dtype, product_of(a, b));
+    return fit_to_dtype(dtype, product_of(a, b));
 }
 
 /* With rounding, adding a term moves the total by at most twice that term. */
 number_range range_of_sum(dg_dtype dtype, number_range term, double count)
 {
     double factor = !dtype_is_float(dtype) ? 1 : (count < 0x1p13 ? FUNCTION_SLACK : 2);
-    number_range all = fitted(dtype, product_of(term, (number_range){0, count * factor, false}));
-    all = range_either(all, range_at(0));
+    number_range all =
+        fit_to_dtype(dtype, product_of(term, (number_range){0, count * factor, false}));
+    all = range_union(all, range_at(0));
     all.may_be_nan |= !is_finite(all);
     return all;
 }

@@ -12,7 +12,7 @@ typedef struct number_range {
 } number_range;
 
 number_range range_of_dtype(dg_dtype dtype);
-number_range range_either(number_range a, number_range b);
+number_range range_union(number_range a, number_range b);
 
 static inline number_range range_at(double value)
 {

@@ -13,7 +13,7 @@
 #define SLACK 1.01
 
 /* The scalar constant that the node broadcasts, or NaN. */
-static double repeated_number(const ir_node *node)
+static double broadcast_constant(const ir_node *node)
 {
     while (node->op == IR_VIEW || node->op == IR_RESHAPE)
         node = node->operands[0];
@@ -47,7 +47,7 @@ static bool is_square_of(const ir_node *square, const ir_node *x)
 {
     return square && square->operand_count == 2 && square->operands[0] == x &&
            ((square->op == IR_MUL && square->operands[1] == x) ||
-            (square->op == IR_POW && repeated_number(square->operands[1]) == 2));
+            (square->op == IR_POW && broadcast_constant(square->operands[1]) == 2));
 }
 
 /* x / sqrt(sum(x * x) / count + epsilon), with the sum along `axes`. */
@@ -56,31 +56,33 @@ typedef struct normalisation {
     uint32_t axes;
 } normalisation;
 
-static normalisation under_root(const ir_node *root, const ir_node *x)
+static normalisation match_root_mean_square(const ir_node *root, const ir_node *x)
 {
     for (int i = 0; root && root->op == IR_SQRT && root->operands[0]->op == IR_ADD && i < 2; i++) {
         const ir_node *mean = root->operands[0]->operands[i];
-        if (repeated_number(root->operands[0]->operands[1 - i]) >= MIN_EPSILON &&
+        if (broadcast_constant(root->operands[0]->operands[1 - i]) >= MIN_EPSILON &&
             mean->op == IR_DIV && is_square_of(reduced_by(mean->operands[0], IR_ADD), x) &&
-            repeated_number(mean->operands[1]) >= 1)
-            return (normalisation){repeated_number(mean->operands[1]), mean->operands[0]->axes};
+            broadcast_constant(mean->operands[1]) >= 1)
+            return (normalisation){broadcast_constant(mean->operands[1]), mean->operands[0]->axes};
     }
     return (normalisation){0};
 }
 
-static const ir_node *inverted(const ir_node *node)
+static const ir_node *reciprocal_operand(const ir_node *node)
 {
-    return node && node->op == IR_DIV && repeated_number(node->operands[0]) == 1 ? node->operands[1]
-                                                                                 : NULL;
+    return node && node->op == IR_DIV && broadcast_constant(node->operands[0]) == 1
+               ? node->operands[1]
+               : NULL;
 }
 
 static normalisation normalisation_of(const ir_node *node)
 {
     normalisation found = {0};
     if (node->op == IR_DIV)
-        found = under_root(broadcast_source(node->operands[1]), node->operands[0]);
+        found = match_root_mean_square(broadcast_source(node->operands[1]), node->operands[0]);
     for (int i = 0; node->op == IR_MUL && i < 2 && found.count == 0; i++)
-        found = under_root(inverted(broadcast_source(node->operands[i])), node->operands[1 - i]);
+        found = match_root_mean_square(reciprocal_operand(broadcast_source(node->operands[i])),
+                                       node->operands[1 - i]);
     return found;
 }
 

@@ -13,7 +13,8 @@ static bool uses_any(sym a, const sym_symbol_vec *symbols)
 
 /* Whether the node's values depend on the number of rows, or vary along an unlabelled axis whose
  * size does. */
-static bool counts_rows(const ir_node *node, const label_set *own, const sym_symbol_vec *symbols)
+static bool depends_on_row_count(const ir_node *node, const label_set *node_set,
+                                 const sym_symbol_vec *symbols)
 {
     if (node->op == IR_INTS) {
         sym_vec elements = node_attributes(node);
@@ -28,7 +29,7 @@ static bool counts_rows(const ir_node *node, const label_set *own, const sym_sym
         bool varies = node->op == IR_IOTA || node->op == IR_INPUT ||
                       (node->op == IR_VIEW && node->view->axes[axis] >= 0 &&
                        !uses_any(node->operands[0]->shape.sizes[node->view->axes[axis]], symbols));
-        if (varies && !(own->has_rows && own->rows.axis == axis) &&
+        if (varies && !(node_set->has_rows && node_set->rows.axis == axis) &&
             uses_any(node->shape.sizes[axis], symbols))
             return true;
     }
@@ -47,11 +48,11 @@ static bool counts_rows(const ir_node *node, const label_set *own, const sym_sym
 /* Whether an operand with no row label still varies along the node's row axis. */
 static bool tells_rows_apart(const batch_labels *labels, map *repeats, const ir_node *node)
 {
-    const label_set *own = &labels_at(labels, node)->set;
-    for (int i = 0; own->has_rows && i < node->operand_count; i++) {
+    const label_set *node_set = &labels_at(labels, node)->set;
+    for (int i = 0; node_set->has_rows && i < node->operand_count; i++) {
         subaxis along;
         if (!labels_at(labels, node->operands[i])->set.has_rows &&
-            subaxis_backward(node, i, own->rows, &along) == SUBAXIS_SAME &&
+            subaxis_backward(node, i, node_set->rows, &along) == SUBAXIS_SAME &&
             !subaxis_repeats(repeats, node->operands[i], along))
             return true;
     }
@@ -93,7 +94,7 @@ batch_fault batch_prove_rows(const batch_labels *labels)
     const ir_graph *graph = labels->graph;
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), labels->rows, &symbols);
-    const char *counts = "depends on the number of rows, or on a row's number";
+    const char *count_reason = "depends on the number of rows, or on a row's number";
     map repeats = {0};
     batch_fault *faults = ARENA_ARRAY(scratch(), batch_fault, graph->nodes.count);
     for (int id = 0; id < graph->nodes.count; id++) {
@@ -102,10 +103,11 @@ batch_fault batch_prove_rows(const batch_labels *labels)
             faults[id] = faults[node->operands[i]->id];
         if (!faults[id].node && labels_at(labels, node)->mixes_rows)
             faults[id] = (batch_fault){node, .why = how_it_mixes(node)};
-        if (!faults[id].node && (counts_rows(node, &labels_at(labels, node)->set, &symbols) ||
-                                 tells_rows_apart(labels, &repeats, node)))
-            faults[id] = (batch_fault){node, .why = counts};
-        if (faults[id].node && node->op == IR_BIND) /* Any size after it may follow. */
+        if (!faults[id].node &&
+            (depends_on_row_count(node, &labels_at(labels, node)->set, &symbols) ||
+             tells_rows_apart(labels, &repeats, node)))
+            faults[id] = (batch_fault){node, .why = count_reason};
+        if (faults[id].node && node->op == IR_BIND) /* Any later size may depend on it. */
             return faults[id];
     }
     for (int i = 0; i < graph->outputs.count; i++) {
@@ -113,7 +115,7 @@ batch_fault batch_prove_rows(const batch_labels *labels)
         if (faults[output->id].node)
             return faults[output->id];
         if (differs_by_row(labels, &repeats, output))
-            return (batch_fault){output, .why = counts};
+            return (batch_fault){output, .why = count_reason};
     }
     return (batch_fault){0};
 }

@@ -6,7 +6,7 @@
 /* Where an input's axis lies in a node. */
 typedef struct tracked_axis {
     subaxis at;
-    int origin;
+    int origin; /* The input's index * DG_MAX_RANK + its axis. */
 } tracked_axis;
 
 typedef VEC(tracked_axis) tracked_axis_vec;
@@ -59,10 +59,10 @@ axis_ties ties_find(const ir_graph *graph, sym size)
     for (int id = 0; id < graph->nodes.count; id++) {
         const ir_node *node = graph->nodes.items[id];
         for (int axis = 0; node->op == IR_INPUT && axis < node->shape.rank; axis++) {
-            tracked_axis own = {subaxis_whole(&node->shape, axis),
-                                node->input * DG_MAX_RANK + axis};
-            if (sym_same(own.at.extent, size))
-                VEC_PUSH(scratch(), &tracked[id], own);
+            tracked_axis input_axis = {subaxis_whole(&node->shape, axis),
+                                       node->input * DG_MAX_RANK + axis};
+            if (sym_same(input_axis.at.extent, size))
+                VEC_PUSH(scratch(), &tracked[id], input_axis);
         }
         for (int i = 0; i < node->operand_count; i++) {
             const tracked_axis_vec *source = &tracked[node->operands[i]->id];

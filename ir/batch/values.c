@@ -15,8 +15,8 @@ static position_query query_of_operand(const masked_values *values, const ir_nod
                                        int operand, const position_query *at)
 {
     position_query inner = {.position = at->position};
-    const node_labels *own = labels_at(values->labels, node);
-    for (int i = 0; i < at->count && !own->mixes_rows && !own->mixes_positions; i++)
+    const node_labels *labels_here = labels_at(values->labels, node);
+    for (int i = 0; i < at->count && !labels_here->mixes_rows && !labels_here->mixes_positions; i++)
         if (subaxis_backward(node, operand, at->positions[i], &inner.positions[inner.count]) ==
             SUBAXIS_SAME)
             inner.is_padded[inner.count++] = at->is_padded[i];
@@ -47,7 +47,7 @@ static number_range input_range(masked_values *values, const ir_node *input,
     return (number_range){-values->input_bound, values->input_bound, isinf(values->input_bound)};
 }
 
-/* A causal mask may be a constant matrix. */
+/* A causal mask may be a constant matrix, so a diagonal query reads only the diagonal. */
 static number_range constant_range(const ir_node *node, const position_query *at)
 {
     int64_t count = shape_numel(&node->shape).value;
@@ -65,8 +65,8 @@ static number_range constant_range(const ir_node *node, const position_query *at
 static number_range range_of_size(sym size)
 {
     sym_range limits = sym_range_of(size);
-    number_range found = {(double)limits.min, (double)limits.max, false};
-    return fmax(-found.min, found.max) < 0x1p53 ? found : range_of_dtype(DG_INT64);
+    number_range range = {(double)limits.min, (double)limits.max, false};
+    return fmax(-range.min, range.max) < 0x1p53 ? range : range_of_dtype(DG_INT64);
 }
 
 static void any_index(const ir_node *node, sym *index)
@@ -142,8 +142,8 @@ static bool decide_by_count(masked_values *values, const ir_node *node, const po
 
 static bool is_cheap_to_bound(const masked_values *values, const ir_node *node)
 {
-    const node_labels *own = labels_at(values->labels, node);
-    return own->is_auxiliary && !own->is_shared;
+    const node_labels *labels_here = labels_at(values->labels, node);
+    return labels_here->is_auxiliary && !labels_here->is_shared;
 }
 
 /* Whether that operand alone decides the result, whatever the other is, up to NaN. */
@@ -154,6 +154,7 @@ static bool absorbs(const ir_node *node, int operand, number_range a)
     return (node->op == IR_ADD || (node->op == IR_SUB && operand == 0)) && range_is(a, -INFINITY);
 }
 
+/* Bounds the cheaper operand first, since it may decide the result alone. */
 static number_range binary_range(masked_values *values, const ir_node *node,
                                  const position_query *at)
 {
@@ -169,13 +170,13 @@ static number_range binary_range(masked_values *values, const ir_node *node,
     return range_of_elementwise(node, of[0], of[1]);
 }
 
-static number_range choice_range(masked_values *values, const ir_node *node,
+static number_range select_range(masked_values *values, const ir_node *node,
                                  const position_query *at)
 {
     number_range condition = operand_range(values, node, 0, at);
     if (condition.min == condition.max)
         return operand_range(values, node, condition.max == 1 ? 1 : 2, at);
-    return range_either(operand_range(values, node, 1, at), operand_range(values, node, 2, at));
+    return range_union(operand_range(values, node, 1, at), operand_range(values, node, 2, at));
 }
 
 static double max_terms(sym count)
@@ -205,7 +206,8 @@ static sym any_position_of(masked_values *values, subaxis part)
     return *(const sym *)*known;
 }
 
-/* Attention's mask may hide keys from a real query, but not its own, so the diagonal is bounded. */
+/* Attention's mask may hide other keys from a real query, but not the key at the query's own
+ * position. So the bound is taken on the diagonal. */
 double masked_extreme(masked_values *values, const ir_node *reduction, const position_query *at,
                       subaxis along)
 {
@@ -217,8 +219,8 @@ double masked_extreme(masked_values *values, const ir_node *reduction, const pos
         real.is_diagonal = true;
         real.position = any_position_of(values, at->positions[0]);
     }
-    number_range found = masked_range(values, reduction->operands[0], &real);
-    return sign > 0 ? found.min : found.max;
+    number_range range = masked_range(values, reduction->operands[0], &real);
+    return sign > 0 ? range.min : range.max;
 }
 
 /* The number of terms in a reduction or a scan. */
@@ -268,9 +270,9 @@ static number_range reduction_range(masked_values *values, const ir_node *node,
 static number_range contraction_range(masked_values *values, const ir_node *node,
                                       const position_query *at)
 {
-    bool is_of_positions =
+    bool multiplies_activations =
         node->op == IR_MATMUL && !labels_at(values->labels, node->operands[1])->is_shared;
-    double max = values->uses_norms && is_of_positions && dtype_is_float(node->dtype)
+    double max = values->uses_norms && multiplies_activations && dtype_is_float(node->dtype)
                      ? bound_by_norms(values, node)
                      : INFINITY;
     if (max < 1e30)
@@ -287,20 +289,20 @@ static number_range range_of_parts(masked_values *values, const ir_node *node,
 {
     number_range all = operand_range(values, node, 0, at);
     for (int i = 1; i < node->operand_count; i++)
-        all = range_either(all, operand_range(values, node, i, at));
+        all = range_union(all, operand_range(values, node, i, at));
     return all;
 }
 
 static number_range find_range(masked_values *values, const ir_node *node, const position_query *at)
 {
-    number_range found = range_of_dtype(node->dtype);
+    number_range range = range_of_dtype(node->dtype);
     switch (node->op) {
     case IR_INPUT:
         return input_range(values, node, at);
     case IR_CONSTANT:
         return constant_range(node, at);
     case IR_INTS:
-        return sym_is(shape_numel(&node->shape), 1) ? range_of_size(node->ints[0]) : found;
+        return sym_is(shape_numel(&node->shape), 1) ? range_of_size(node->ints[0]) : range;
     case IR_IOTA:
         return (number_range){0, max_terms(node->shape.sizes[0]), false};
     case IR_VIEW:
@@ -318,23 +320,23 @@ static number_range find_range(masked_values *values, const ir_node *node, const
     case IR_CONVOLUTION:
         return contraction_range(values, node, at);
     case IR_SELECT:
-        return choice_range(values, node, at);
+        return select_range(values, node, at);
     default:
         break;
     }
-    if (!ir_is_elementwise(node->op) || decide_on_diagonal(node, at, &found) ||
-        decide_by_count(values, node, at, &found))
-        return found;
+    if (!ir_is_elementwise(node->op) || decide_on_diagonal(node, at, &range) ||
+        decide_by_count(values, node, at, &range))
+        return range;
     if (!ir_is_binary(node->op))
-        return range_of_elementwise(node, operand_range(values, node, 0, at), found);
-    if (!range_from_relation(node, &found))
+        return range_of_elementwise(node, operand_range(values, node, 0, at), range);
+    if (!range_from_relation(node, &range))
         return binary_range(values, node, at);
     /* A softmax is bounded by relations everywhere, but only intervals show where it is 0. */
-    if (found.min < 0 && found.max > 0)
-        return found;
+    if (range.min < 0 && range.max > 0)
+        return range;
     number_range plain = binary_range(values, node, at);
-    return (number_range){fmin(fmax(plain.min, found.min), found.max),
-                          fmax(fmin(plain.max, found.max), found.min), plain.may_be_nan};
+    return (number_range){fmin(fmax(plain.min, range.min), range.max),
+                          fmax(fmin(plain.max, range.max), range.min), plain.may_be_nan};
 }
 
 number_range masked_range(masked_values *values, const ir_node *node, const position_query *at)
@@ -350,12 +352,12 @@ number_range masked_range(masked_values *values, const ir_node *node, const posi
     key[0] = sym_const((int64_t)node->id << (1 + MAX_POSITION_AXES) | flags);
     key[1] = at->is_diagonal ? at->position : sym_const(0);
     void **known =
-        map_at(scratch(), &values->known, key, (size_t)(2 + 4 * at->count) * sizeof *key);
+        map_at(scratch(), &values->ranges, key, (size_t)(2 + 4 * at->count) * sizeof *key);
     if (!*known) {
         values->depth++;
-        number_range found = find_range(values, node, at);
+        number_range range = find_range(values, node, at);
         values->depth--;
-        *known = ARENA_COPY(scratch(), number_range, &found, 1);
+        *known = ARENA_COPY(scratch(), number_range, &range, 1);
     }
     return *(const number_range *)*known;
 }

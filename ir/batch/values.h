@@ -36,20 +36,19 @@ typedef struct masked_values {
     bool uses_norms;    /* Bound attention's scores by norms, which is tighter but slower. */
 
     /* What the answers so far have assumed. */
-    bool *was_bounded; /* By input. */
+    bool *was_bounded; /* By input: whether `input_bound` was applied to it. */
     bool needs_prefix; /* No padding comes before a real position. */
 
-    map known;
-    map diagonals;
-    map products;
+    map ranges;    /* Caches masked_range. */
+    map diagonals; /* Caches the symbolic position for each range of positions. */
+    map products;  /* Caches bound_by_norms. */
     int depth;
 } masked_values;
 
 number_range masked_range(masked_values *values, const ir_node *node, const position_query *at);
 
-/* For a maximum along the operand's positions `along`, a number that some real position reaches;
- * for a minimum, one that some real position does not exceed. `at` has the operand's other
- * positions. */
+/* A lower bound on a maximum, or an upper bound on a minimum, over the operand's positions `along`.
+ * Only real positions are counted. `at` has the operand's other positions. */
 double masked_extreme(masked_values *values, const ir_node *reduction, const position_query *at,
                       subaxis along);
 

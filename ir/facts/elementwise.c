@@ -30,10 +30,12 @@ static bounds with_values(bounds a, interval values)
     return bounds_from(values, a, a);
 }
 
+/* Bounds on a bool computed from `a` and `b`. It is true where `always` holds, and false where
+ * `ever` does not. */
 static bounds truth_values(sym always, sym ever, bounds a, bounds b)
 {
-    bool is_sure = sym_is(a.valid, 1) && sym_is(b.valid, 1) && !a.may_be_nan && !b.may_be_nan;
-    return bounds_within(is_sure ? (interval){always, ever} : between(0, 1));
+    bool is_reliable = sym_is(a.valid, 1) && sym_is(b.valid, 1) && !a.may_be_nan && !b.may_be_nan;
+    return bounds_within(is_reliable ? (interval){always, ever} : between(0, 1));
 }
 
 static sym are_apart(interval a, interval b)
@@ -60,9 +62,9 @@ bounds bounds_of_cast(facts *known, const ir_node *node)
     interval values = a.may_be_nan ? interval_hull(a.values, zero) : a.values;
     interval low = between(dtype_min(node->dtype), dtype_min(node->dtype));
     interval high = between(dtype_max(node->dtype), dtype_max(node->dtype));
-    interval held = interval_min(interval_max(values, low), high);
-    a.values = (interval){interval_is_unbounded(values.min) ? values.min : held.min,
-                          interval_is_unbounded(values.max) ? values.max : held.max};
+    interval clamped = interval_min(interval_max(values, low), high);
+    a.values = (interval){interval_is_unbounded(values.min) ? values.min : clamped.min,
+                          interval_is_unbounded(values.max) ? values.max : clamped.max};
     return a;
 }
 
@@ -115,8 +117,9 @@ bounds bounds_of_function(facts *known, const ir_node *node)
     return result;
 }
 
-/* Infinite floats can give NaN. */
-static bounds computed(interval values, bounds a, bounds b, double magnitude)
+/* The bounds of arithmetic on `a` and `b`. An unbounded operand may be infinite, and so give
+ * NaN. */
+static bounds arithmetic_bounds(interval values, bounds a, bounds b, double magnitude)
 {
     bounds result = bounds_from(values, a, b);
     result.may_be_nan |= !interval_is_finite(a.values) || !interval_is_finite(b.values);
@@ -129,8 +132,8 @@ bounds bounds_of_sum(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);
-    return computed((node->op == IR_ADD ? interval_add : interval_sub)(a.values, b.values), a, b,
-                    a.magnitude + b.magnitude);
+    return arithmetic_bounds((node->op == IR_ADD ? interval_add : interval_sub)(a.values, b.values),
+                             a, b, a.magnitude + b.magnitude);
 }
 
 /* The value of a float node that is one small constant, broadcast. Otherwise NaN. */
@@ -153,14 +156,14 @@ static interval real_quotient(interval a, interval b)
 
 static bounds times_constant(bounds a, double factor)
 {
-    /* A huge number has no room for the finer scale. */
+    /* Multiplying a huge bound by SCALE would overflow. */
     bool is_huge = sym_is_const(a.values.max) && interval_is_finite(a.values) &&
                    a.magnitude * (fabs(factor) + 1) * SCALE > 0x1p62;
     int64_t scale = is_huge ? 1 : SCALE;
     double multiple = factor * (double)scale;
     interval scaled = between((int64_t)floor(multiple), (int64_t)ceil(multiple));
-    return computed(real_quotient(interval_mul(a.values, scaled), between(scale, scale)), a, a,
-                    a.magnitude * (fabs(factor) + 1) + 1);
+    return arithmetic_bounds(real_quotient(interval_mul(a.values, scaled), between(scale, scale)),
+                             a, a, a.magnitude * (fabs(factor) + 1) + 1);
 }
 
 bounds bounds_of_product(facts *known, const ir_node *node)
@@ -172,7 +175,7 @@ bounds bounds_of_product(facts *known, const ir_node *node)
         if (!isnan(factor))
             return times_constant(side ? a : b, factor);
     }
-    return computed(interval_mul(a.values, b.values), a, b, a.magnitude * b.magnitude);
+    return arithmetic_bounds(interval_mul(a.values, b.values), a, b, a.magnitude * b.magnitude);
 }
 
 static bounds float_quotient(const facts *known, const ir_node *node, bounds a, bounds b)
@@ -185,7 +188,7 @@ static bounds float_quotient(const facts *known, const ir_node *node, bounds a, 
     sym_range divisors = interval_range(b.values);
     if (divisors.min <= 0 && divisors.max >= 0)
         return bounds_unknown(false);
-    bounds result = computed(real_quotient(a.values, b.values), a, b, a.magnitude);
+    bounds result = arithmetic_bounds(real_quotient(a.values, b.values), a, b, a.magnitude);
     result.is_open = a.is_open && !b.is_open;
     return result;
 }
@@ -204,11 +207,11 @@ bounds bounds_of_quotient(facts *known, const ir_node *node)
         values = (interval){sym_max(values.min, sym_min(up.min, zero)),
                             sym_min(up.max, sym_max(values.max, zero))};
     }
-    return computed(values, a, b, a.magnitude);
+    return arithmetic_bounds(values, a, b, a.magnitude);
 }
 
-/* x % 0 is x. So for a divisor that is a size and may be 0, the dividend's bound applies only at
- * 0. */
+/* x % 0 is x. So if the divisor is a size that may be 0, the upper bound is the dividend's only
+ * where that size is 0, and the divisor minus 1 elsewhere. */
 static interval floor_remainders(const facts *known, const ir_node *node, interval a, interval b)
 {
     interval values = interval_mod(a, b);
@@ -275,14 +278,14 @@ bounds bounds_of_power(facts *known, const ir_node *node)
     interval values = between(1, 1);
     for (int64_t i = 0; i < exponent.value; i++)
         values = interval_mul(values, base);
-    return computed(values, a, b, pow(a.magnitude, (double)exponent.value));
+    return arithmetic_bounds(values, a, b, pow(a.magnitude, (double)exponent.value));
 }
 
 bounds bounds_of_extremum(facts *known, const ir_node *node)
 {
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);
-    bounds result = bounds_either(a, b);
+    bounds result = bounds_union(a, b);
     result.values = (node->op == IR_MIN ? interval_min : interval_max)(a.values, b.values);
     if (sym_is(result.valid, 1) || dtype_is_float(node->dtype) || node->op != IR_MIN ||
         node->operands[0]->op != IR_MAX)
@@ -343,39 +346,40 @@ bounds bounds_of_comparison(facts *known, const ir_node *node)
 }
 
 /* The bounds of one arm of a select, refined by its condition, as for `i + n` where `i < 0`. */
-static bounds side_given(facts *known, const ir_node *side, const ir_node *test, bool holds)
+static bounds arm_bounds(facts *known, const ir_node *arm, const ir_node *test, bool holds)
 {
     if (test->op == IR_NOT)
-        return side_given(known, side, test->operands[0], !holds);
+        return arm_bounds(known, arm, test->operands[0], !holds);
     /* Nested refinement would multiply the work at each level. */
     bool is_nested_twice = known->general && known->general->general;
     if ((test->op != IR_LT && test->op != IR_LE) || dtype_is_float(test->operands[0]->dtype) ||
         is_nested_twice)
-        return facts_bounds(known, side);
+        return facts_bounds(known, arm);
     const ir_node *smaller = test->operands[!holds];
     const ir_node *larger = test->operands[holds];
     int64_t gap = (test->op == IR_LT) == holds;
     bounds low = facts_bounds(known, smaller);
     bounds high = facts_bounds(known, larger);
-    bool narrows_smaller = !interval_is_point(low.values) && follows_closely(side, smaller);
-    if (!narrows_smaller && !follows_closely(side, larger))
-        return facts_bounds(known, side);
+    bool narrows_smaller =
+        !interval_is_point(low.values) && is_elementwise_descendant(arm, smaller);
+    if (!narrows_smaller && !is_elementwise_descendant(arm, larger))
+        return facts_bounds(known, arm);
     bounds to = narrows_smaller ? low : high;
     to.valid = sym_and(low.valid, high.valid);
     if (narrows_smaller)
         to.values.max = sym_min(to.values.max, interval_sub(high.values, between(gap, gap)).max);
     else
         to.values.min = sym_max(to.values.min, interval_add(low.values, between(gap, gap)).min);
-    return facts_bounds_given(known, side, narrows_smaller ? smaller : larger, to);
+    return facts_bounds_given(known, arm, narrows_smaller ? smaller : larger, to);
 }
 
 bounds bounds_of_select(facts *known, const ir_node *node)
 {
     const ir_node *test = node->operands[0];
     bounds holds = facts_bounds(known, test);
-    bounds yes = side_given(known, node->operands[1], test, true);
-    bounds no = side_given(known, node->operands[2], test, false);
-    bounds result = bounds_either(yes, no);
+    bounds yes = arm_bounds(known, node->operands[1], test, true);
+    bounds no = arm_bounds(known, node->operands[2], test, false);
+    bounds result = bounds_union(yes, no);
     if (!sym_is(holds.valid, 1) || !interval_is_point(holds.values))
         return result;
     sym condition = holds.values.min;

@@ -12,11 +12,11 @@
  * nodes. */
 #define STEPS_FOR_KERNELS 500
 #define STEPS_FOR_VERDICTS 4000000
-#define CLOSE_STEPS 24
+#define MAX_DESCENDANT_STEPS 24
 /* A larger expression for a bound is replaced by a constant. */
 #define MAX_BOUND_WEIGHT 200
 /* Far enough from the ends of 64 bits that a bound's own arithmetic cannot overflow. */
-#define FAR ((int64_t)1 << 61)
+#define SAFE_MAGNITUDE ((int64_t)1 << 61)
 #define LARGEST_FLOAT16 65504
 
 facts *facts_new(const ir_graph *graph, facts_purpose purpose, const interval *const *inputs)
@@ -56,7 +56,7 @@ bounds bounds_from(interval values, bounds a, bounds b)
     return result;
 }
 
-bounds bounds_either(bounds a, bounds b)
+bounds bounds_union(bounds a, bounds b)
 {
     bounds both = bounds_from(interval_hull(a.values, b.values), a, b);
     both.magnitude = fmax(a.magnitude, b.magnitude);
@@ -73,8 +73,8 @@ static sym_range exact_integers_of(dg_dtype dtype)
                                            : 8;
         return (sym_range){-((int64_t)1 << digits), (int64_t)1 << digits};
     }
-    return (sym_range){dtype == DG_INT64 ? -FAR : dtype_min(dtype),
-                       dg_dtype_size(dtype) == sizeof(int64_t) ? FAR : dtype_max(dtype)};
+    return (sym_range){dtype == DG_INT64 ? -SAFE_MAGNITUDE : dtype_min(dtype),
+                       dg_dtype_size(dtype) == sizeof(int64_t) ? SAFE_MAGNITUDE : dtype_max(dtype)};
 }
 
 static bool is_unbounded_dim(const sym_symbol *symbol)
@@ -83,7 +83,7 @@ static bool is_unbounded_dim(const sym_symbol *symbol)
     return symbol->role == SYM_BACKED && range.min >= 0 && range.max == INT64_MAX;
 }
 
-static sym huge_if_endless(const sym_symbol *symbol, void *huge)
+static sym huge_if_unbounded(const sym_symbol *symbol, void *huge)
 {
     return is_unbounded_dim(symbol)
                ? sym_const(int_max(sym_range_of(symbol->self).min, *(const int64_t *)huge))
@@ -94,10 +94,13 @@ int64_t facts_huge_dim(sym about)
 {
     sym_symbol_vec symbols = {0};
     sym_collect(scratch(), about, &symbols);
-    int endless = 0;
+    int unbounded_count = 0;
     for (int i = 0; i < symbols.count; i++)
-        endless += is_unbounded_dim(symbols.items[i]);
-    return (int64_t)1 << (endless > 3 ? 12 : endless == 3 ? 16 : symbols.count > 1 ? 20 : 30);
+        unbounded_count += is_unbounded_dim(symbols.items[i]);
+    return (int64_t)1 << (unbounded_count > 3    ? 12
+                          : unbounded_count == 3 ? 16
+                          : symbols.count > 1    ? 20
+                                                 : 30);
 }
 
 /* Whether the condition holds even where each dim that has no bound is huge. */
@@ -108,7 +111,7 @@ static bool holds_for_huge_sizes(sym condition)
             raise_again();
         return false;
     }
-    return sym_is(sym_map(condition, huge_if_endless, &(int64_t){facts_huge_dim(condition)}), 1);
+    return sym_is(sym_map(condition, huge_if_unbounded, &(int64_t){facts_huge_dim(condition)}), 1);
 }
 
 /* The condition under which the dtype can represent a finite bound. */
@@ -120,12 +123,12 @@ static sym end_fits(const facts *known, dg_dtype dtype, sym end, double magnitud
     sym fits =
         sym_and(sym_ge(end, sym_const(exact_range.min)), sym_le(end, sym_const(exact_range.max)));
     /* Do not report a limit on a dim that arises only from the range of int64. */
-    bool is_moot = known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64;
-    return is_moot && holds_for_huge_sizes(fits) ? sym_const(1) : fits;
+    bool ignores_int64_limit = known->purpose == FACTS_FOR_VERDICTS && dtype == DG_INT64;
+    return ignores_int64_limit && holds_for_huge_sizes(fits) ? sym_const(1) : fits;
 }
 
 /* Whether the primitive only picks among its operands' values, so that nothing can wrap. */
-static bool only_picks(const ir_node *node)
+static bool only_selects_values(const ir_node *node)
 {
     ir_op op = node->op;
     if (op == IR_REDUCE || op == IR_SCAN || op == IR_SCATTER)
@@ -137,7 +140,8 @@ static bool only_picks(const ir_node *node)
            op == IR_REM || (op >= IR_SELECT && op <= IR_GATHER) || ir_is_effect(op);
 }
 
-/* Such a sum cannot wrap. An example is a negative index plus the size of its axis. */
+/* A sum of operands of opposite signs cannot wrap. An example is a negative index plus the size of
+ * its axis. */
 static bool adds_opposite_signs(facts *known, const ir_node *node)
 {
     if (node->op != IR_ADD || !dtype_is_signed(node->dtype))
@@ -161,7 +165,7 @@ static bounds any_of_dtype(const facts *known, dg_dtype dtype, bool is_open)
 static bool may_wrap_unbounded(const ir_node *node, interval values)
 {
     return !dtype_is_float(node->dtype) && !interval_is_finite(values) &&
-           (node->dtype == DG_BOOL || node->dtype == DG_UINT64 || !only_picks(node));
+           (node->dtype == DG_BOOL || node->dtype == DG_UINT64 || !only_selects_values(node));
 }
 
 static bool rounds_once(ir_op op)
@@ -176,10 +180,10 @@ static bool is_exact_on_floats(ir_op op)
 }
 
 /* Widens a bound by the rounding error: at most half an ulp, and 0 for integers up to `exact`. */
-static sym moved_by_rounding(sym end, int direction, int64_t exact)
+static sym widen_for_rounding(sym end, int direction, int64_t exact)
 {
-    sym size = sym_prove(sym_ge(end, sym_const(0))) ? end : sym_max(end, sym_neg(end));
-    sym past_one = sym_max(sym_offset(size, -1), sym_const(0));
+    sym magnitude = sym_prove(sym_ge(end, sym_const(0))) ? end : sym_max(end, sym_neg(end));
+    sym past_one = sym_max(sym_offset(magnitude, -1), sym_const(0));
     return sym_add(end, sym_scale(sym_div(past_one, sym_const(exact)), direction));
 }
 
@@ -190,16 +194,17 @@ static bounds rounded_to_half(dg_dtype dtype, bounds result)
     int64_t exact = exact_integers_of(dtype).max;
     if (result.magnitude <= (double)exact)
         return result;
-    sym max = sym_const(dtype == DG_FLOAT16 ? LARGEST_FLOAT16 : FAR);
+    sym max = sym_const(dtype == DG_FLOAT16 ? LARGEST_FLOAT16 : SAFE_MAGNITUDE);
     result.valid = sym_and(result.valid, sym_le(interval_abs(result.values).max, max));
-    result.values = (interval){moved_by_rounding(result.values.min, -1, exact),
-                               moved_by_rounding(result.values.max, 1, exact)};
+    result.values = (interval){widen_for_rounding(result.values.min, -1, exact),
+                               widen_for_rounding(result.values.max, 1, exact)};
     result.magnitude += result.magnitude / (double)exact;
     return result;
 }
 
-/* The nearest number in that direction that the float holds exactly. */
-static int64_t held_by_float(int64_t end, int direction, int64_t exact)
+/* Rounds `end` up (direction 1) or down (-1) to a number that the float represents. `exact` is the
+ * end of its exact integers. */
+static int64_t round_outward(int64_t end, int direction, int64_t exact)
 {
     int64_t unit = 1;
     while (llabs(end) / unit >= exact)
@@ -207,9 +212,10 @@ static int64_t held_by_float(int64_t end, int direction, int64_t exact)
     return direction * -int_floor_div(-direction * end, unit) * unit;
 }
 
-/* Bounds that exceed a wide float's exact integers at all sizes would never be valid. Rounding is
- * monotonic, so they are replaced by numbers further out that it holds. */
-static bool rounds_past_exact(const facts *known, const ir_node *node, bounds *result)
+/* A float32 or float64 bound that exceeds the dtype's exact integers at all sizes would never be
+ * valid. Rounding is monotonic, so the bounds are rounded outwards to constants that the dtype
+ * represents. Returns whether they were. */
+static bool widen_past_exact_range(const facts *known, const ir_node *node, bounds *result)
 {
     ir_op op = node->op;
     if (known->purpose == FACTS_FOR_KERNELS || !dtype_is_float(node->dtype) ||
@@ -221,15 +227,16 @@ static bool rounds_past_exact(const facts *known, const ir_node *node, bounds *r
         sym_range_of(result->values.min).max >= -exact)
         return false;
     sym_range range = interval_range(result->values);
-    if (range.min <= -FAR || range.max >= FAR)
+    if (range.min <= -SAFE_MAGNITUDE || range.max >= SAFE_MAGNITUDE)
         return false;
     result->values = interval_of_range(
-        (sym_range){held_by_float(range.min, -1, exact), held_by_float(range.max, 1, exact)});
+        (sym_range){round_outward(range.min, -1, exact), round_outward(range.max, 1, exact)});
     result->magnitude = bounds_within(result->values).magnitude;
     return true;
 }
 
-static bounds fitted(facts *known, const ir_node *node, bounds result)
+/* Adjusts a rule's bounds for the wrapping and rounding of the node's dtype. */
+static bounds fit_to_dtype(facts *known, const ir_node *node, bounds result)
 {
     interval *values = &result.values;
     if (sym_weight(values->min) > MAX_BOUND_WEIGHT || sym_weight(values->max) > MAX_BOUND_WEIGHT)
@@ -241,8 +248,9 @@ static bounds fitted(facts *known, const ir_node *node, bounds result)
                            (rounds_once(node->op) || is_exact_on_floats(node->op));
     if (allows_rounding)
         result = rounds_once(node->op) ? rounded_to_half(node->dtype, result) : result;
-    else if (dtype_is_float(node->dtype) ? !rounds_past_exact(known, node, &result)
-                                         : !(only_picks(node) || adds_opposite_signs(known, node)))
+    else if (dtype_is_float(node->dtype)
+                 ? !widen_past_exact_range(known, node, &result)
+                 : !(only_selects_values(node) || adds_opposite_signs(known, node)))
         result.valid = sym_and(
             result.valid, sym_and(end_fits(known, node->dtype, values->min, result.magnitude),
                                   end_fits(known, node->dtype, values->max, result.magnitude)));
@@ -271,32 +279,32 @@ static bounds apply_rule(facts *known, const ir_node *node)
         return any_of_dtype(known, node->dtype, false);
     --*known->steps_left;
     *known->depth = depth + 1;
-    bounds result = fitted(known, node, rule(known, node));
+    bounds result = fit_to_dtype(known, node, rule(known, node));
     *known->depth = depth;
     return result;
 }
 
-static bool follows_within(const ir_node *node, const ir_node *source, int *steps)
+static bool descends_within(const ir_node *node, const ir_node *source, int *steps)
 {
     if (node->id <= source->id || !ir_is_elementwise(node->op) || --*steps < 0)
         return node == source;
     for (int i = 0; i < node->operand_count; i++) {
-        if (follows_within(node->operands[i], source, steps))
+        if (descends_within(node->operands[i], source, steps))
             return true;
     }
     return false;
 }
 
-bool follows_closely(const ir_node *node, const ir_node *source)
+bool is_elementwise_descendant(const ir_node *node, const ir_node *source)
 {
-    return follows_within(node, source, &(int){CLOSE_STEPS});
+    return descends_within(node, source, &(int){MAX_DESCENDANT_STEPS});
 }
 
 bounds facts_bounds(facts *known, const ir_node *node)
 {
     if (node == known->narrowed)
         return known->narrowed_to;
-    if (known->general && !follows_closely(node, known->narrowed))
+    if (known->general && !is_elementwise_descendant(node, known->narrowed))
         return facts_bounds(known->general, node);
     void **slot = map_at_pointer(known->owner, &known->bounds_by_node, node);
     if (!*slot) {
@@ -338,9 +346,9 @@ bounds facts_without_locals(facts *known, bounds a)
                   newer(facts_local_symbol(a.values.min), facts_local_symbol(a.values.max)));
         if (!local)
             return a;
-        bounds own = facts_of_symbol(known, local);
-        a.valid = sym_and(sym_for_all(a.valid, local, own.values), own.valid);
-        a.values = interval_over(a.values, local, own.values);
-        a.is_open = a.is_open || own.is_open;
+        bounds local_bounds = facts_of_symbol(known, local);
+        a.valid = sym_and(sym_for_all(a.valid, local, local_bounds.values), local_bounds.valid);
+        a.values = interval_over(a.values, local, local_bounds.values);
+        a.is_open = a.is_open || local_bounds.is_open;
     }
 }

@@ -13,8 +13,8 @@ typedef struct bounds {
     interval values;
     sym valid; /* A condition that rules out wrapping, and rounding past a bound. */
     bool may_be_nan;
-    /* A bound is missing because an input can make the elements arbitrarily large, and not because
-     * a rule lost precision. */
+    /* Set if a bound is missing because an input can make the elements arbitrarily large, and not
+     * because a rule lost precision. */
     bool is_open;
     double magnitude; /* A bound on absolute values that holds even for unbounded dims. */
 } bounds;
@@ -51,8 +51,8 @@ bounds facts_of_symbol(facts *known, const sym_symbol *symbol);
 /* Widens the bounds until they mention no local symbol. */
 bounds facts_without_locals(facts *known, bounds a);
 
-/* The size up to which verdicts consider the unbounded dims in an expression. Several dims cannot
- * all be as large as one can, or no tensor would hold them. */
+/* The largest size that verdicts consider for each unbounded dim in the expression. It shrinks as
+ * the number of dims grows, since no tensor could hold their product. */
 int64_t facts_huge_dim(sym about);
 
 /* The exact bounds of an integer node that depends only on constants. */

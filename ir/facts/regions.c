@@ -81,15 +81,15 @@ static bounds after_iterations(const invariant *guess, sym iterations)
     return a;
 }
 
-static bool stays_at_most(sym a, sym b)
+static bool is_proven_at_most(sym a, sym b)
 {
     return sym_is(a, INT64_MIN) || sym_is(b, INT64_MAX) ||
            (!interval_is_unbounded(a) && !interval_is_unbounded(b) && sym_prove(sym_le(a, b)));
 }
 
 /* The facts of the loop's body, assuming that the guessed invariants hold after `iterations`. */
-static facts *body_under(facts *outer, const ir_node *region, const invariant *guesses,
-                         sym iterations)
+static facts *body_assuming(facts *outer, const ir_node *region, const invariant *guesses,
+                            sym iterations)
 {
     facts *body = new_body(outer, region, 0);
     bounds *state = ARENA_ARRAY(outer->owner, bounds, state_count_of(region));
@@ -111,11 +111,11 @@ static bool preserves(invariant *guess, facts *body, int index, sym iteration)
     bounds next = next_state(body, index);
     bounds allowed = after_iterations(guess, sym_offset(iteration, 1));
     sym valid = facts_without_locals(body, next).valid;
-    bool keeps_min = stays_at_most(allowed.values.min, next.values.min);
-    bool keeps_max = stays_at_most(next.values.max, allowed.values.max);
-    bool is_settled = sym_prove(sym_implies(guess->first.valid, valid)) &&
-                      (guess->first.may_be_nan || !next.may_be_nan);
-    if ((keeps_min && keeps_max && is_settled) || guess->attempts > 3)
+    bool keeps_min = is_proven_at_most(allowed.values.min, next.values.min);
+    bool keeps_max = is_proven_at_most(next.values.max, allowed.values.max);
+    bool keeps_flags = sym_prove(sym_implies(guess->first.valid, valid)) &&
+                       (guess->first.may_be_nan || !next.may_be_nan);
+    if ((keeps_min && keeps_max && keeps_flags) || guess->attempts > 3)
         return true;
     bounds *first = &guess->first;
     first->valid = sym_and(first->valid, valid);
@@ -147,8 +147,8 @@ static void guess_steps(facts *outer, const ir_node *region, invariant *guesses)
     invariant *anything = ARENA_ARRAY(scratch(), invariant, count);
     for (int i = 0; i < count; i++)
         anything[i].first = bounds_unknown(false);
-    facts *from_first = body_under(outer, region, guesses, sym_const(0));
-    facts *from_any = body_under(outer, region, anything, sym_const(0));
+    facts *from_first = body_assuming(outer, region, guesses, sym_const(0));
+    facts *from_any = body_assuming(outer, region, anything, sym_const(0));
     for (int i = 0; i < count; i++) {
         interval first = guesses[i].first.values;
         interval second = facts_without_locals(from_first, next_state(from_first, i)).values;
@@ -180,14 +180,14 @@ static facts *loop_body(facts *outer, const ir_node *region, bounds *last)
     guess_steps(outer, region, guesses);
     sym iteration = sym_simplify(facts_loop_counter(body)->self);
     for (bool keeps = false; !keeps;) {
-        body = body_under(outer, region, guesses, iteration);
+        body = body_assuming(outer, region, guesses, iteration);
         keeps = true;
         for (int i = 0; i < count; i++)
             keeps &= preserves(&guesses[i], body, i, iteration);
     }
     for (int i = 0; i < count; i++)
-        last[i] = bounds_either(facts_bounds(outer, region->operands[body->first_operand + i]),
-                                outward(body, next_state(body, i)));
+        last[i] = bounds_union(facts_bounds(outer, region->operands[body->first_operand + i]),
+                               outward(body, next_state(body, i)));
     return body;
 }
 
@@ -232,7 +232,7 @@ bounds bounds_of_result(facts *known, const ir_node *node)
     bounds first = output_outside(inside->bodies[0], node->result);
     return attributes->is_loop
                ? first
-               : bounds_either(first, output_outside(inside->bodies[1], node->result));
+               : bounds_union(first, output_outside(inside->bodies[1], node->result));
 }
 
 static bounds any_size(bool is_open)
@@ -255,17 +255,18 @@ static bounds size_of_result(facts *known, const ir_node *producer, int result, 
     const ir_region *region = producer->region;
     facts *first = facts_of_body(known, producer, 0);
     if (!region->attributes.is_loop)
-        return bounds_either(size_outside(first, result, axis),
-                             size_outside(facts_of_body(known, producer, 1), result, axis));
+        return bounds_union(size_outside(first, result, axis),
+                            size_outside(facts_of_body(known, producer, 1), result, axis));
     bool is_collected = result < region->attributes.collected_count;
     sym max_trip_count = region->integers.items[0];
     if (is_collected && axis == 0)
         return bounds_within((interval){sym_min(max_trip_count, sym_const(1)), max_trip_count});
-    return bounds_either(size_outside(first, result, axis - is_collected),
-                         bounds_within(interval_at(producer->operands[result]->shape.sizes[axis])));
+    return bounds_union(size_outside(first, result, axis - is_collected),
+                        bounds_within(interval_at(producer->operands[result]->shape.sizes[axis])));
 }
 
-/* Bounds on a size in a loop's body, in no local symbol but the state's varying sizes. */
+/* Bounds on a size in a loop's body. The only local symbols left in them are the state's varying
+ * sizes. */
 static bounds size_in_any_iteration(facts *body, sym size)
 {
     bounds a = bounds_within(interval_at(size));
@@ -274,9 +275,9 @@ static bounds size_in_any_iteration(facts *body, sym size)
         const sym_symbol *local = facts_local_symbol(a.values.max);
         bool is_last = !local || local->is_given;
         local = is_last ? facts_loop_counter(body) : local;
-        bounds own = facts_of_symbol(body, local);
-        a.valid = sym_and(a.valid, own.valid);
-        a.values = interval_over(a.values, local, own.values);
+        bounds local_bounds = facts_of_symbol(body, local);
+        a.valid = sym_and(a.valid, local_bounds.valid);
+        a.values = interval_over(a.values, local, local_bounds.values);
         if (is_last)
             return a;
     }
@@ -308,7 +309,7 @@ static bounds varying_size(facts *body)
         if (interval_is_unbounded(next.values.max))
             return any_size(false);
         step = sym_max(step, sym_map(next.values.max, zero_if_local, NULL));
-        if (!stays_at_most(next.values.max, sym_add(largest, step)))
+        if (!is_proven_at_most(next.values.max, sym_add(largest, step)))
             return any_size(false);
         first = sym_max(first, sym_to_nested(body->graph->env,
                                              body->region->operands[state]->shape.sizes[axis]));
@@ -317,11 +318,12 @@ static bounds varying_size(facts *body)
     interval grown = interval_mul(interval_at(step), interval_at(facts_loop_counter(body)->self));
     bounds size =
         bounds_within((interval){sym_const(0), interval_add(interval_at(first), grown).max});
-    /* The bound holds up to the first iteration in which a step wraps, so it covers that one. */
+    /* Eliminate the local symbols from `valid`. The bound holds at the start of the first iteration
+     * in which a step could wrap, so it may be assumed for the varying sizes. */
     for (const sym_symbol *local = NULL; (local = facts_local_symbol(valid));) {
         bool is_varying = local->is_given && local != facts_loop_counter(body);
-        bounds own = is_varying ? size : facts_of_symbol(body, local);
-        valid = sym_and(sym_for_all(valid, local, own.values), own.valid);
+        bounds local_bounds = is_varying ? size : facts_of_symbol(body, local);
+        valid = sym_and(sym_for_all(valid, local, local_bounds.values), local_bounds.valid);
     }
     size.valid = valid;
     return size;

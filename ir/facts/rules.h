@@ -14,7 +14,7 @@ struct facts {
     map bounds_by_node;
     map bodies; /* By region: an array of facts. */
 
-    /* Shared with the bodies. */
+    /* The recursion depth and the budget of nodes to visit, which are shared with the bodies. */
     int *depth;
     int *steps_left;
 
@@ -38,6 +38,7 @@ typedef bounds (*bounds_rule)(facts *known, const ir_node *node);
  * such rule, since it moves only factors of axes. */
 typedef int (*axis_rule)(const ir_node *node, int operand, int axis);
 
+/* As the subaxis_effect of the same name. */
 enum {
     AXIS_SCANNED = -1,
     AXIS_COMBINED = -2,
@@ -60,12 +61,13 @@ bounds bounds_unknown(bool is_open);
 
 /* Bounds with these values, whose validity and flags combine those of `a` and `b`. */
 bounds bounds_from(interval values, bounds a, bounds b);
-bounds bounds_either(bounds a, bounds b);
+bounds bounds_union(bounds a, bounds b);
 
 /* Whether `node` is computed from `source` in a few elementwise steps. */
-bool follows_closely(const ir_node *node, const ir_node *source);
+bool is_elementwise_descendant(const ir_node *node, const ir_node *source);
 
-/* The node's bounds at the elements where `narrowed` has the bounds `to`. See follows_closely. */
+/* The node's bounds at the elements where `narrowed` has the bounds `to`. See
+ * is_elementwise_descendant. */
 bounds facts_bounds_given(facts *known, const ir_node *node, const ir_node *narrowed, bounds to);
 
 /* elementwise.c */

@@ -7,7 +7,7 @@
 #include "ir/fold.h"
 
 /* A larger constant is assumed to be a weight and is not scanned, unless it may hold indices. */
-#define LARGEST_READ 4096
+#define MAX_SCANNED_ELEMENTS 4096
 /* The limit on a tensor's bytes also limits its elements. */
 #define MAX_ELEMENTS 0x1p38
 
@@ -58,8 +58,8 @@ bounds bounds_of_constant(facts *known, const ir_node *node)
     if (count == 0)
         return bounds_within(interval_at(sym_const(0)));
     if (dtype_is_float(node->dtype))
-        return count > LARGEST_READ ? bounds_unknown(false) : float_constant(node);
-    if (count > LARGEST_READ && dg_dtype_size(node->dtype) == 1)
+        return count > MAX_SCANNED_ELEMENTS ? bounds_unknown(false) : float_constant(node);
+    if (count > MAX_SCANNED_ELEMENTS && dg_dtype_size(node->dtype) == 1)
         return bounds_within(
             interval_of_range((sym_range){dtype_min(node->dtype), dtype_max(node->dtype)}));
     interval values = facts_of_constant(node);
@@ -180,14 +180,14 @@ static bool bounds_from_expression(const ir_node *node, interval *out)
 bounds bounds_of_view(facts *known, const ir_node *node)
 {
     bounds whole = facts_bounds(known, part_viewed(node));
-    interval own;
+    interval tighter;
     const ir_node *source = node->operands[0];
-    bool is_listed =
+    bool has_known_elements =
         source->origin == IR_FROM_CONSTANTS || source->op == IR_INTS || source->op == IR_IOTA;
-    bool may_be_tighter =
-        known->purpose == FACTS_FOR_VERDICTS && is_listed && !interval_is_point(whole.values);
-    return may_be_tighter && bounds_from_expression(node, &own) && interval_is_finite(own)
-               ? bounds_within(own)
+    bool may_be_tighter = known->purpose == FACTS_FOR_VERDICTS && has_known_elements &&
+                          !interval_is_point(whole.values);
+    return may_be_tighter && bounds_from_expression(node, &tighter) && interval_is_finite(tighter)
+               ? bounds_within(tighter)
                : whole;
 }
 
@@ -195,17 +195,18 @@ bounds bounds_of_parts(facts *known, const ir_node *node)
 {
     bounds all = facts_bounds(known, node->operands[0]);
     for (int i = 1; i < node->operand_count; i++)
-        all = bounds_either(all, facts_bounds(known, node->operands[i]));
+        all = bounds_union(all, facts_bounds(known, node->operands[i]));
     return all;
 }
 
-/* Bounds on a sum of between `min_count` and `max` terms. */
-static bounds sums_of(bounds term, sym min_count, sym max)
+/* Bounds on a sum of between `min_count` and `max_count` terms. */
+static bounds sums_of(bounds term, sym min_count, sym max_count)
 {
-    bounds result = bounds_from(interval_mul(term.values, (interval){min_count, max}), term, term);
+    bounds result =
+        bounds_from(interval_mul(term.values, (interval){min_count, max_count}), term, term);
     result.may_be_nan |= !interval_is_finite(term.values);
     if (interval_is_finite(term.values))
-        result.magnitude = term.magnitude * fmin((double)sym_range_of(max).max, MAX_ELEMENTS);
+        result.magnitude = term.magnitude * fmin((double)sym_range_of(max_count).max, MAX_ELEMENTS);
     return result;
 }
 
@@ -223,9 +224,9 @@ bounds bounds_of_scatter(facts *known, const ir_node *node)
     bounds base = facts_bounds(known, node->operands[0]);
     bounds updates = facts_bounds(known, node->operands[2]);
     if (node->combine == IR_MUL)
-        return products_of(bounds_either(base, updates));
+        return products_of(bounds_union(base, updates));
     if (node->combine != IR_ADD)
-        return bounds_either(base, updates);
+        return bounds_union(base, updates);
     bounds added = sums_of(updates, sym_const(0), node->operands[2]->shape.sizes[node->axis]);
     bounds result = bounds_from(interval_add(base.values, added.values), base, added);
     result.may_be_nan |= !interval_is_finite(result.values);
@@ -237,23 +238,23 @@ bounds bounds_of_scatter(facts *known, const ir_node *node)
 bounds bounds_of_reduction(facts *known, const ir_node *node)
 {
     const ir_node *source = node->operands[0];
-    bounds each = facts_bounds(known, source);
+    bounds element_bounds = facts_bounds(known, source);
     uint32_t axes = node->op == IR_SCAN ? 1U << node->axis : node->axes;
     sym count = sym_const(1);
     for (int axis = 0; axis < source->shape.rank; axis++)
         count = axes >> axis & 1 ? sym_mul(count, source->shape.sizes[axis]) : count;
     if (node->combine == IR_MUL)
-        return products_of(each);
+        return products_of(element_bounds);
     if (node->combine == IR_ADD)
-        return sums_of(each, node->op == IR_SCAN ? sym_const(1) : count, count);
+        return sums_of(element_bounds, node->op == IR_SCAN ? sym_const(1) : count, count);
     /* An empty min or max gives the dtype's highest or lowest value. */
-    sym is_filled = sym_gt(count, sym_const(0));
-    if (node->op == IR_REDUCE && !sym_prove(is_filled)) {
+    sym is_nonempty = sym_gt(count, sym_const(0));
+    if (node->op == IR_REDUCE && !sym_prove(is_nonempty)) {
         if (node->dtype == DG_BOOL)
             return bounds_unknown(false);
-        each.valid = sym_and(each.valid, is_filled);
+        element_bounds.valid = sym_and(element_bounds.valid, is_nonempty);
     }
-    return each;
+    return element_bounds;
 }
 
 bounds bounds_of_contraction(facts *known, const ir_node *node)
@@ -274,7 +275,7 @@ bounds bounds_of_checked_index(facts *known, const ir_node *node)
 {
     sym limit = node->check.limit;
     interval allowed = {node->check.wraps ? sym_neg(limit) : sym_const(0), sym_offset(limit, -1)};
-    bounds given = facts_bounds(known, node->operands[0]);
-    bool helps = known->purpose == FACTS_FOR_VERDICTS && sym_is(given.valid, 1);
-    return bounds_within(helps ? interval_meet(allowed, given.values) : allowed);
+    bounds index_bounds = facts_bounds(known, node->operands[0]);
+    bool helps = known->purpose == FACTS_FOR_VERDICTS && sym_is(index_bounds.valid, 1);
+    return bounds_within(helps ? interval_meet(allowed, index_bounds.values) : allowed);
 }

@@ -40,8 +40,9 @@ bool subaxis_disjoint(subaxis a, subaxis b)
            divides(sym_mul(b.inner, b.extent), a.inner, &unused);
 }
 
-/* A reshape keeps the stride that a subaxis has in row-major order. */
-static bool relocate(const shape *from, subaxis part, const shape *to, subaxis *out)
+/* Finds the subaxis in the reshaped sizes `to`. A reshape keeps the stride that a subaxis has in
+ * row-major order. */
+static bool map_through_reshape(const shape *from, subaxis part, const shape *to, subaxis *out)
 {
     sym stride = part.inner;
     for (int axis = part.axis + 1; axis < from->rank; axis++)
@@ -59,7 +60,7 @@ static bool relocate(const shape *from, subaxis part, const shape *to, subaxis *
     return false;
 }
 
-static bool keeps_all(const ir_node *view, int axis)
+static bool keeps_whole_axis(const ir_node *view, int axis)
 {
     int source = view->view->axes[axis];
     return sym_is(view->view->starts[source], 0) &&
@@ -68,22 +69,22 @@ static bool keeps_all(const ir_node *view, int axis)
 
 int axis_of_view(const ir_node *node, int operand, int axis)
 {
-    int found = AXIS_PICKED;
-    for (int own = 0; own < node->shape.rank; own++) {
-        if (node->view->axes[own] != axis || sym_is(node->shape.sizes[own], 1))
+    int result_axis = AXIS_PICKED;
+    for (int view_axis = 0; view_axis < node->shape.rank; view_axis++) {
+        if (node->view->axes[view_axis] != axis || sym_is(node->shape.sizes[view_axis], 1))
             continue;
-        if (found != AXIS_PICKED)
+        if (result_axis != AXIS_PICKED)
             return AXIS_MIXED;
-        found = own;
+        result_axis = view_axis;
     }
-    if (found == AXIS_PICKED)
-        return found;
+    if (result_axis == AXIS_PICKED)
+        return result_axis;
     /* A broadcast's step is 0 only where the source axis has size 1. */
-    sym step = sym_simplify(node->view->steps[found]);
+    sym step = sym_simplify(node->view->steps[result_axis]);
     sym size = size_of(&node->operands[operand]->shape, axis);
-    bool is_unit =
-        sym_is(step, 1) || (keeps_all(node, found) && sym_same(step, sym_ne(size, sym_const(1))));
-    return is_unit ? found : AXIS_MIXED;
+    bool is_unit = sym_is(step, 1) || (keeps_whole_axis(node, result_axis) &&
+                                       sym_same(step, sym_ne(size, sym_const(1))));
+    return is_unit ? result_axis : AXIS_MIXED;
 }
 
 int axis_of_elementwise(const ir_node *node, int operand, int axis)
@@ -132,8 +133,9 @@ int axis_of_convolution(const ir_node *node, int operand, int axis)
 subaxis_effect subaxis_forward(const ir_node *node, int operand, subaxis from, subaxis *out)
 {
     if (node->op == IR_RESHAPE)
-        return relocate(&node->operands[0]->shape, from, &node->shape, out) ? SUBAXIS_KEPT
-                                                                            : SUBAXIS_MIXED;
+        return map_through_reshape(&node->operands[0]->shape, from, &node->shape, out)
+                   ? SUBAXIS_KEPT
+                   : SUBAXIS_MIXED;
     axis_rule rule = ir_transfer_rules[node->op].axis;
     int axis = rule ? rule(node, operand, from.axis) : AXIS_MIXED;
     *out = from;
@@ -144,7 +146,7 @@ subaxis_effect subaxis_forward(const ir_node *node, int operand, subaxis from, s
     if (axis < 0)
         return axis == AXIS_PICKED && from.is_whole ? SUBAXIS_PICKED : SUBAXIS_MIXED;
     out->axis = axis;
-    if (node->op != IR_VIEW || keeps_all(node, axis))
+    if (node->op != IR_VIEW || keeps_whole_axis(node, axis))
         return SUBAXIS_KEPT;
     out->extent = size_of(&node->shape, axis);
     out->offset = sym_simplify(sym_add(from.offset, node->view->starts[from.axis]));
@@ -159,7 +161,7 @@ static subaxis_source backward_through_view(const ir_node *view, subaxis at, sub
     if (axis_of_view(view, 0, source) != at.axis)
         return SUBAXIS_UNKNOWN;
     out->axis = source;
-    if (keeps_all(view, at.axis))
+    if (keeps_whole_axis(view, at.axis))
         return SUBAXIS_SAME;
     out->extent = size_of(&view->operands[0]->shape, source);
     out->offset = sym_simplify(sym_sub(at.offset, view->view->starts[source]));
@@ -171,7 +173,7 @@ subaxis_source subaxis_backward(const ir_node *node, int operand, subaxis at, su
     const shape *source = &node->operands[operand]->shape;
     *out = at;
     if (node->op == IR_RESHAPE)
-        return relocate(&node->shape, at, source, out) ? SUBAXIS_SAME : SUBAXIS_UNKNOWN;
+        return map_through_reshape(&node->shape, at, source, out) ? SUBAXIS_SAME : SUBAXIS_UNKNOWN;
     if (node->op == IR_VIEW)
         return backward_through_view(node, at, out);
     axis_rule rule = ir_transfer_rules[node->op].axis;

@@ -24,9 +24,9 @@ typedef enum subaxis_effect {
     SUBAXIS_MIXED,    /* Anything else. */
 } subaxis_effect;
 
-/* Where a subaxis of a node comes from. */
+/* How a subaxis of a node maps back to an operand. */
 typedef enum subaxis_source {
-    SUBAXIS_SAME,
+    SUBAXIS_SAME,   /* Each position reads its own position of the operand. */
     SUBAXIS_ABSENT, /* Every position reads the same elements of the operand. */
     SUBAXIS_UNKNOWN,
 } subaxis_source;

@@ -3,7 +3,7 @@
 #include "ir/elements.h"
 
 /* In a deeper chain of constants, the value is passed as an input instead of being copied. */
-#define DEEPEST_COPY 64
+#define MAX_COPY_DEPTH 64
 
 ir_body *body_new(const ir_graph *outer, sym entered)
 {
@@ -58,7 +58,7 @@ static ir_node *import_node(ir_body *body, ir_node *outer, int depth)
     ir_node *inner = *map_at_pointer(owner, &body->imported, outer);
     if (inner)
         return inner;
-    inner = outer->origin == IR_FROM_CONSTANTS && depth < DEEPEST_COPY
+    inner = outer->origin == IR_FROM_CONSTANTS && depth < MAX_COPY_DEPTH
                 ? copy_constants(body, outer, depth)
                 : copy_sizes(body, outer);
     if (!inner)

@@ -2,6 +2,8 @@
 #include "base/integer.h"
 #include "ir/regions/body.h"
 
+/* A result's size after the branch: an expression that fits both arms, or else a new unbacked
+ * symbol. */
 static sym merged_size(ir_graph *graph, sym condition, ir_body *const bodies[2], const sym sizes[2])
 {
     sym outside[2];
@@ -36,6 +38,7 @@ static void expect_same_kinds(const ir_node_vec *yes, const ir_node_vec *no)
                     "a branch on data whose results differ in rank or dtype is not supported");
 }
 
+/* Requires that the arm that raised `failure` is never entered. */
 static void rule_out(sym entered, const dg_error *failure)
 {
     CATCH(frame)

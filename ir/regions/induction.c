@@ -15,34 +15,34 @@ static state_guess first_guess(const ir_node *state)
 {
     state_guess first = {0};
     for (int axis = 0; axis < state->shape.rank; axis++)
-        first.sizes[axis] = (guess){GUESS_STAYS, .first = state->shape.sizes[axis]};
+        first.sizes[axis] = (guess){GUESS_CONSTANT, .first = state->shape.sizes[axis]};
     if (state->origin > IR_FROM_SIZES || !single_value(state, &first.count.first))
         first.count.kind = GUESS_VARIES;
     return first;
 }
 
-static sym in_this_iteration(const ir_body *body, const guess *even)
+static sym in_this_iteration(const ir_body *body, const guess *linear)
 {
     sym_env *env = body->graph->env;
-    return sym_add(sym_to_nested(env, even->first),
-                   sym_mul(body->iteration, sym_to_nested(env, even->step)));
+    return sym_add(sym_to_nested(env, linear->first),
+                   sym_mul(body->iteration, sym_to_nested(env, linear->step)));
 }
 
 static sym guessed_size(loop *self, int index, int axis)
 {
-    const guess *own = &self->guesses[index].sizes[axis];
-    if (own->kind == GUESS_VARIES) {
+    const guess *size_guess = &self->guesses[index].sizes[axis];
+    if (size_guess->kind == GUESS_VARIES) {
         VEC_PUSH(self->graph->arena, &self->varying, index * DG_MAX_RANK + axis);
         return sym_new_given(self->body->graph->env, "size", (sym_range){0, INT64_MAX});
     }
-    sym size = in_this_iteration(self->body, own);
-    if (own->kind == GUESS_GROWS)
+    sym size = in_this_iteration(self->body, size_guess);
+    if (size_guess->kind == GUESS_LINEAR)
         sym_assume(sym_ge(size, sym_const(0)));
     return size;
 }
 
 /* A counter is an input like any other state, but the body reads an expression in its place. While
- * its guess is GUESS_OPEN that is a free symbol, and such a body is always rebuilt. */
+ * its guess is GUESS_NONE that is a free symbol, and such a body is always rebuilt. */
 static ir_node *guessed_state(loop *self, int index)
 {
     ir_graph *graph = self->body->graph;
@@ -53,7 +53,7 @@ static ir_node *guessed_state(loop *self, int index)
     const guess *count = &self->guesses[index].count;
     if (count->kind == GUESS_VARIES)
         return input;
-    sym value = count->kind == GUESS_OPEN
+    sym value = count->kind == GUESS_NONE
                     ? sym_new_given(graph->env, "count", (sym_range){INT64_MIN, INT64_MAX})
                     : in_this_iteration(self->body, count);
     return ir_ints(graph, &sizes, &value);
@@ -79,20 +79,21 @@ static void build_body(loop *self, const ir_body_builder *builder)
 }
 
 /* Whether the change over one iteration matches the guess. If not, weakens the guess. */
-static bool preserves(guess *own, sym_env *env, sym change)
+static bool preserves(guess *current, sym_env *env, sym change)
 {
-    if (own->kind == GUESS_VARIES ||
-        (own->kind != GUESS_OPEN && sym_prove(sym_eq(change, sym_to_nested(env, own->step)))))
+    if (current->kind == GUESS_VARIES ||
+        (current->kind != GUESS_NONE &&
+         sym_prove(sym_eq(change, sym_to_nested(env, current->step)))))
         return true;
-    bool may_grow = own->kind != GUESS_GROWS &&
-                    sym_to_outer(sym_simplify(change), NULL, sym_const(0), &own->step);
-    own->kind = may_grow ? GUESS_GROWS : GUESS_VARIES;
+    bool may_grow = current->kind != GUESS_LINEAR &&
+                    sym_to_outer(sym_simplify(change), NULL, sym_const(0), &current->step);
+    current->kind = may_grow ? GUESS_LINEAR : GUESS_VARIES;
     return false;
 }
 
 static bool preserves_counts(const loop *self)
 {
-    bool keeps = true;
+    bool all_hold = true;
     for (int i = 0; i < self->state_count; i++) {
         guess *count = &self->guesses[i].count;
         if (count->kind == GUESS_VARIES)
@@ -101,18 +102,18 @@ static bool preserves_counts(const loop *self)
         sym after;
         if (single_value(self->body->state.items[i], &before) &&
             single_value(loop_next_state(self, i), &after)) {
-            keeps &= preserves(count, self->body->graph->env, sym_sub(after, before));
+            all_hold &= preserves(count, self->body->graph->env, sym_sub(after, before));
         } else {
             count->kind = GUESS_VARIES;
-            keeps = false;
+            all_hold = false;
         }
     }
-    return keeps;
+    return all_hold;
 }
 
 static bool preserves_sizes(const loop *self)
 {
-    bool keeps = true;
+    bool all_hold = true;
     for (int i = 0; i < self->state_count; i++) {
         const ir_node *before = self->body->state.items[i];
         const ir_node *after = loop_next_state(self, i);
@@ -120,10 +121,10 @@ static bool preserves_sizes(const loop *self)
             raise_error(DG_ERROR_UNSUPPORTED,
                         "a loop on data whose state changes its rank or dtype is not supported");
         for (int axis = 0; axis < before->shape.rank; axis++)
-            keeps &= preserves(&self->guesses[i].sizes[axis], before->graph->env,
-                               sym_sub(after->shape.sizes[axis], before->shape.sizes[axis]));
+            all_hold &= preserves(&self->guesses[i].sizes[axis], before->graph->env,
+                                  sym_sub(after->shape.sizes[axis], before->shape.sizes[axis]));
     }
-    return keeps;
+    return all_hold;
 }
 
 loop loop_infer_state(ir_graph *graph, sym max_trip_count, ir_node *const *state, int state_count,

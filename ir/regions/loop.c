@@ -20,9 +20,9 @@ static bool continue_condition(const ir_body *body, sym *continues)
  * the condition is loop-invariant, or has a form such as `2 * i < n` or `i != n`. */
 static bool trip_count_while(const ir_body *body, sym condition, sym max, sym *iterations)
 {
-    sym steady;
-    if (sym_to_outer(condition, NULL, sym_const(0), &steady)) {
-        *iterations = sym_select(steady, max, sym_const(1));
+    sym invariant;
+    if (sym_to_outer(condition, NULL, sym_const(0), &invariant)) {
+        *iterations = sym_select(invariant, max, sym_const(1));
         return true;
     }
     const sym_atom *atom = sym_as_atom(condition);
@@ -66,7 +66,7 @@ static sym in_first_iteration(const loop *self, sym size)
 }
 
 /* The runtime checks this too, but only a requirement is seen by the prover. */
-static void require_steady_sizes(const loop *self, const ir_node *collected)
+static void require_invariant_sizes(const loop *self, const ir_node *collected)
 {
     for (int axis = 0; axis < collected->shape.rank; axis++) {
         sym size = collected->shape.sizes[axis];
@@ -79,26 +79,28 @@ static void require_steady_sizes(const loop *self, const ir_node *collected)
     }
 }
 
-static sym size_from_run(const loop *self, sym inner, sym without_iterations)
+static sym new_run_time_size(const loop *self, sym inner, sym without_iterations)
 {
     int64_t max = int_max(sym_range_of(inner).max, sym_range_of(without_iterations).max);
     return sym_new_unbacked(self->graph->env, (sym_range){0, max});
 }
 
-/* `*none` receives the empty tensor that zero iterations collect. */
-static ir_type collected_type(const loop *self, int index, sym iterations, ir_node **none)
+/* The type of a collected result. `*empty_result` receives the empty tensor that zero iterations
+ * collect. */
+static ir_type collected_type(const loop *self, int index, sym iterations, ir_node **empty_result)
 {
-    const ir_node *one = self->body->outputs.items[index];
-    ir_type type = {one->dtype, {1, {iterations}}};
+    const ir_node *collected = self->body->outputs.items[index];
+    ir_type type = {collected->dtype, {1, {iterations}}};
     shape empty = {.rank = 1};
-    for (int axis = 0; axis < one->shape.rank; axis++) {
+    for (int axis = 0; axis < collected->shape.rank; axis++) {
         sym size = sym_const(0);
-        bool is_known = body_size_outside(in_first_iteration(self, one->shape.sizes[axis]), &size);
+        bool is_known =
+            body_size_outside(in_first_iteration(self, collected->shape.sizes[axis]), &size);
         shape_append(&empty, size);
         shape_append(&type.shape,
-                     is_known ? size : size_from_run(self, one->shape.sizes[axis], size));
+                     is_known ? size : new_run_time_size(self, collected->shape.sizes[axis], size));
     }
-    *none = ir_broadcast(ir_int(self->graph, one->dtype, 0), &empty);
+    *empty_result = ir_broadcast(ir_int(self->graph, collected->dtype, 0), &empty);
     return type;
 }
 
@@ -106,12 +108,13 @@ static ir_type state_type(const loop *self, int index, bool is_counted)
 {
     ir_type type = {self->state[index]->dtype, self->state[index]->shape};
     for (int axis = 0; axis < type.shape.rank; axis++) {
-        const guess *own = &self->guesses[index].sizes[axis];
+        const guess *size_guess = &self->guesses[index].sizes[axis];
         sym *size = &type.shape.sizes[axis];
-        if (own->kind == GUESS_GROWS && is_counted)
-            *size = sym_max(sym_add(*size, sym_mul(self->max_trip_count, own->step)), sym_const(0));
-        else if (own->kind != GUESS_STAYS)
-            *size = size_from_run(self, loop_next_state(self, index)->shape.sizes[axis], *size);
+        if (size_guess->kind == GUESS_LINEAR && is_counted)
+            *size = sym_max(sym_add(*size, sym_mul(self->max_trip_count, size_guess->step)),
+                            sym_const(0));
+        else if (size_guess->kind != GUESS_CONSTANT)
+            *size = new_run_time_size(self, loop_next_state(self, index)->shape.sizes[axis], *size);
     }
     return type;
 }
@@ -129,7 +132,7 @@ static sym actual_trip_count(const loop *self)
 static ir_node *last_state(const loop *self, int index, ir_node *computed)
 {
     const guess *count = &self->guesses[index].count;
-    if (count->kind != GUESS_GROWS)
+    if (count->kind != GUESS_LINEAR)
         return computed;
     sym last = sym_add(count->first, sym_mul(self->max_trip_count, count->step));
     return ir_ints(self->graph, &computed->shape, &last);
@@ -176,7 +179,7 @@ ir_node **ir_loop(ir_graph *graph, sym max_trip_count, ir_node *const *state, in
 {
     loop self = loop_infer_state(graph, max_trip_count, state, state_count, &builder);
     for (int i = 0; i < self.collected_count; i++)
-        require_steady_sizes(&self, self.body->outputs.items[i]);
+        require_invariant_sizes(&self, self.body->outputs.items[i]);
     sym continues;
     bool is_counted =
         continue_condition(self.body, &continues) && fold_into_trip_count(&self, continues);

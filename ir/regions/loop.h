@@ -7,9 +7,9 @@
 /* A hypothesis on how an integer changes from one iteration to the next. */
 typedef struct guess {
     enum {
-        GUESS_OPEN,
-        GUESS_STAYS,
-        GUESS_GROWS, /* By `step` in each iteration. */
+        GUESS_NONE, /* No guess yet. Only a counter starts with this. */
+        GUESS_CONSTANT,
+        GUESS_LINEAR, /* It changes by `step` in each iteration. */
         GUESS_VARIES,
     } kind;
     sym first; /* This and `step` are in the outer environment. */
@@ -18,7 +18,8 @@ typedef struct guess {
 
 typedef struct state_guess {
     guess sizes[DG_MAX_RANK];
-    /* The state's value. GUESS_VARIES unless it is one int64 that depends only on sizes. */
+    /* The state's value, if it is a counter: one int64 that depends only on sizes. Otherwise
+     * GUESS_VARIES. */
     guess count;
 } state_guess;
 
@@ -31,7 +32,7 @@ typedef struct loop {
 
     /* Built under the latest guesses. */
     ir_body *body;
-    int_vec varying;
+    int_vec varying; /* The sizes that are GUESS_VARIES, encoded as in rt_control. */
     int collected_count;
 } loop;
 

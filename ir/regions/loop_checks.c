@@ -13,13 +13,13 @@ static bool require_for_every_iteration(const loop *self, const ir_check *check)
                       &condition) ||
         sym_newest_unbacked(condition))
         return false;
-    sym is_idle = sym_eq(self->max_trip_count, sym_const(0));
+    sym never_runs = sym_eq(self->max_trip_count, sym_const(0));
     const sym_atom *atom = sym_as_atom(condition);
     sym min;
     if (atom && atom->kind == SYM_GE &&
         sym_extreme_over(atom->a, sym_as_symbol(iteration), false, &min))
         condition = sym_ge(min, sym_const(0));
-    return sym_require_for_all(sym_or(is_idle, condition), check->why);
+    return sym_require_for_all(sym_or(never_runs, condition), check->why);
 }
 
 void loop_hoist_checks(const loop *self)
