@@ -2,6 +2,7 @@
  * which is cheaper than DLPack, and dimguard._arrays handles what that protocol cannot describe. */
 #include "python/native/native.h"
 
+/* The buffer protocol's format character for each dtype. */
 static const char formats[] = {
     [DG_FLOAT32] = 'f', [DG_FLOAT64] = 'd', [DG_FLOAT16] = 'e', [DG_BOOL] = '?',
     [DG_INT8] = 'b',    [DG_INT16] = 'h',   [DG_INT32] = 'i',   [DG_INT64] = 'l',
@@ -10,9 +11,9 @@ static const char formats[] = {
 
 _Static_assert(sizeof(long) == sizeof(int64_t), "the format \"l\" must mean int64");
 
-static bool describe_view(borrowed_array *lent, dg_buffer *out)
+static bool buffer_from_view(borrowed_array *borrowed, dg_buffer *out)
 {
-    const Py_buffer *view = &lent->view;
+    const Py_buffer *view = &borrowed->view;
     dg_dtype dtype = 0;
     while (dtype < sizeof formats && formats[dtype] != view->format[0])
         dtype++;
@@ -23,63 +24,63 @@ static bool describe_view(borrowed_array *lent, dg_buffer *out)
         if (!view->strides || view->strides[axis] < 0 || view->strides[axis] % view->itemsize)
             return false;
         out->sizes[axis] = view->shape[axis];
-        lent->strides[axis] = view->strides[axis] / view->itemsize;
+        borrowed->strides[axis] = view->strides[axis] / view->itemsize;
     }
     out->dtype = dtype;
     out->rank = view->ndim;
     out->data = view->buf;
-    out->strides = lent->strides;
+    out->strides = borrowed->strides;
     return true;
 }
 
-bool buffer_over_array(PyObject *array, borrowed_array *lent, dg_buffer *out)
+bool buffer_over_array(PyObject *array, borrowed_array *borrowed, dg_buffer *out)
 {
-    lent->view.obj = NULL;
+    borrowed->view.obj = NULL;
     if (!PyObject_CheckBuffer(array))
         return false;
-    if (PyObject_GetBuffer(array, &lent->view, PyBUF_RECORDS_RO) != 0) {
+    if (PyObject_GetBuffer(array, &borrowed->view, PyBUF_RECORDS_RO) != 0) {
         PyErr_Clear();
         return false;
     }
-    if (describe_view(lent, out))
+    if (buffer_from_view(borrowed, out))
         return true;
-    PyBuffer_Release(&lent->view);
+    PyBuffer_Release(&borrowed->view);
     return false;
 }
 
-static dg_tensor *wrap(const dg_buffer *plain, const borrowed_array *lent)
+static dg_tensor *wrap(const dg_buffer *buffer, const borrowed_array *borrowed)
 {
     dg_tensor *tensor =
-        dg_tensor_wrap(plain->dtype, plain->rank, plain->sizes, plain->strides, plain->data);
-    return lent->view.readonly ? dg_freeze(tensor) : tensor;
+        dg_tensor_wrap(buffer->dtype, buffer->rank, buffer->sizes, buffer->strides, buffer->data);
+    return borrowed->view.readonly ? dg_freeze(tensor) : tensor;
 }
 
-dg_tensor *tensor_over_array(PyObject *array, borrowed_array *lent)
+dg_tensor *tensor_over_array(PyObject *array, borrowed_array *borrowed)
 {
-    dg_buffer plain;
-    if (buffer_over_array(array, lent, &plain))
-        return wrap(&plain, lent);
+    dg_buffer buffer;
+    if (buffer_over_array(array, borrowed, &buffer))
+        return wrap(&buffer, borrowed);
     if (tensor_inside(array) || PyCapsule_CheckExact(array))
         return tensor_from_object(array);
     OWNED PyObject *convert = imported("dimguard._arrays", "readable");
-    OWNED PyObject *answer = convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
-    PyObject *other = NULL;
+    OWNED PyObject *pair = convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
+    PyObject *converted = NULL;
     int is_bfloat16 = 0;
-    if (!answer || !PyArg_ParseTuple(answer, "Op", &other, &is_bfloat16))
+    if (!pair || !PyArg_ParseTuple(pair, "Op", &converted, &is_bfloat16))
         return NULL;
-    if (PyCapsule_CheckExact(other))
-        return tensor_from_object(other);
-    if (!buffer_over_array(other, lent, &plain)) {
+    if (PyCapsule_CheckExact(converted))
+        return tensor_from_object(converted);
+    if (!buffer_over_array(converted, borrowed, &buffer)) {
         dg_set_last_error(DG_ERROR_SHAPE, "an input has more axes than a tensor may");
         raise_last_error();
         return NULL;
     }
-    plain.dtype = is_bfloat16 ? DG_BFLOAT16 : plain.dtype;
-    return wrap(&plain, lent);
+    buffer.dtype = is_bfloat16 ? DG_BFLOAT16 : buffer.dtype;
+    return wrap(&buffer, borrowed);
 }
 
-/* NumPy's C API creates an array much faster than any protocol. These are indices in its function
- * table, and its type numbers, which NumPy keeps stable. */
+/* NumPy's C API creates an array much faster than any protocol. Below are indices in its function
+ * table, an array flag and its type numbers, all of which NumPy keeps stable. */
 enum {
     NUMPY_ARRAY_TYPE = 2,
     NUMPY_NEW = 93,
@@ -108,17 +109,18 @@ static void **numpy_table(void)
     return table;
 }
 
-static PyObject *numpy_array(const dg_buffer *plain, PyObject *holder)
+/* An array over a contiguous buffer's memory, which `owner` keeps alive. */
+static PyObject *numpy_array(const dg_buffer *buffer, PyObject *owner)
 {
     void **table = numpy_table();
     OWNED PyObject *array =
-        table ? ((numpy_new)table[NUMPY_NEW])(table[NUMPY_ARRAY_TYPE], plain->rank, plain->sizes,
-                                              numpy_types[plain->dtype], NULL, plain->data, 0,
+        table ? ((numpy_new)table[NUMPY_NEW])(table[NUMPY_ARRAY_TYPE], buffer->rank, buffer->sizes,
+                                              numpy_types[buffer->dtype], NULL, buffer->data, 0,
                                               NUMPY_WRITEABLE, NULL)
               : NULL;
-    if (!array || ((numpy_set_base)table[NUMPY_SET_BASE])(array, Py_NewRef(holder)) != 0)
+    if (!array || ((numpy_set_base)table[NUMPY_SET_BASE])(array, Py_NewRef(owner)) != 0)
         return NULL;
-    if (plain->dtype != DG_BFLOAT16)
+    if (buffer->dtype != DG_BFLOAT16)
         return Py_NewRef(array);
     OWNED PyObject *convert = imported("dimguard._arrays", "bfloat16_array");
     return convert ? PyObject_CallFunctionObjArgs(convert, array, NULL) : NULL;
@@ -133,17 +135,17 @@ static void release_output(PyObject *capsule)
 
 PyObject *array_from_buffer(dg_buffer *output)
 {
-    dg_buffer *kept = PyMem_Malloc(sizeof *kept);
-    if (!kept)
+    dg_buffer *moved = PyMem_Malloc(sizeof *moved);
+    if (!moved)
         return PyErr_NoMemory();
-    OWNED PyObject *holder = PyCapsule_New(kept, NULL, release_output);
-    if (!holder) {
-        PyMem_Free(kept);
+    OWNED PyObject *owner = PyCapsule_New(moved, NULL, release_output);
+    if (!owner) {
+        PyMem_Free(moved);
         return NULL;
     }
-    *kept = *output;
+    *moved = *output;
     *output = (dg_buffer){0};
-    return numpy_array(kept, holder);
+    return numpy_array(moved, owner);
 }
 
 PyObject *arrays_from_buffers(dg_buffer *outputs, int count, bool has_succeeded)
@@ -165,10 +167,10 @@ static PyObject *array_at(const void *item)
     OWNED PyObject *held = tensor_object(tensor);
     if (!held || dg_gpu_of(tensor) >= 0)
         return Py_XNewRef(held);
-    dg_buffer plain = {dg_dtype_of(tensor), dg_rank(tensor), .data = dg_data(tensor)};
-    for (int axis = 0; axis < plain.rank; axis++)
-        plain.sizes[axis] = dg_int_value(dg_size(tensor, axis));
-    return numpy_array(&plain, held);
+    dg_buffer buffer = {dg_dtype_of(tensor), dg_rank(tensor), .data = dg_data(tensor)};
+    for (int axis = 0; axis < buffer.rank; axis++)
+        buffer.sizes[axis] = dg_int_value(dg_size(tensor, axis));
+    return numpy_array(&buffer, held);
 }
 
 PyObject *array_list(dg_tensor *const *tensors, int count)

@@ -13,13 +13,13 @@ static bool interpret_side(bool is_then_side, dg_tensor *const *inputs, dg_tenso
                            void *user)
 {
     const python_sides *sides = user;
-    OWNED PyObject *answer =
+    OWNED PyObject *output_list =
         PyObject_CallFunction(sides->interpret, "NN", PyBool_FromLong(is_then_side),
                               tensor_list(inputs, sides->input_count));
-    bool ok = answer && PyList_Append(sides->keep_alive, answer) == 0;
+    bool ok = output_list && PyList_Append(sides->keep_alive, output_list) == 0;
     for (int i = 0; ok && i < sides->output_count; i++) {
-        PyObject *each = PyList_GetItem(answer, i);
-        outputs[i] = each ? tensor_from_object(each) : NULL;
+        PyObject *output = PyList_GetItem(output_list, i);
+        outputs[i] = output ? tensor_from_object(output) : NULL;
         ok = outputs[i] != NULL;
     }
     return ok;
@@ -29,13 +29,13 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
 {
     (void)module;
     PyObject *flag = NULL;
-    PyObject *given = NULL;
+    PyObject *input_list = NULL;
     OWNED PyObject *keep_alive = PyList_New(0);
     python_sides sides = {.keep_alive = keep_alive};
     if (!keep_alive || !PyArg_ParseTuple(arguments, "O!O!Oi", tensor_type, &flag, &PyList_Type,
-                                         &given, &sides.interpret, &sides.output_count))
+                                         &input_list, &sides.interpret, &sides.output_count))
         return NULL;
-    sides.input_count = (int)PyList_Size(given);
+    sides.input_count = (int)PyList_Size(input_list);
     dg_tensor **inputs = (dg_tensor **)kept_memory(keep_alive, sides.input_count, sizeof *inputs);
     dg_tensor **outputs =
         (dg_tensor **)kept_memory(keep_alive, sides.output_count, sizeof *outputs);
@@ -45,7 +45,7 @@ PyObject *if_else(PyObject *module, PyObject *arguments)
     if (!where)
         return NULL;
     for (int i = 0; i < sides.input_count; i++) {
-        inputs[i] = tensor_from_object(PyList_GetItem(given, i));
+        inputs[i] = tensor_from_object(PyList_GetItem(input_list, i));
         if (!inputs[i])
             return NULL;
     }

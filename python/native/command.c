@@ -1,19 +1,20 @@
 /* Runs the command in this process, with a Python object that reads exports. The object has two
  * methods:
  *
- *     load(path, dims) -> (function, dims), or why not as (None, [kind, message])
+ *     load(path, dims) -> (function, dims), or on failure (None, [kind, message])
  *     explain(kind, message) -> [kind, message] for an error that a capture has met, or None
  *
  * The object keeps the results of `load` alive. */
 #include "python/native/native.h"
 #include "tools/cli/entry.h"
 
-typedef struct reading {
+typedef struct reader_context {
     PyObject *reader;
     PyObject *keep_alive;
-} reading;
+} reader_context;
 
-static dg_status fail_as(PyObject *error, PyObject *keep_alive)
+/* Sets the library's latest error from a list, [kind, message]. */
+static dg_status set_error_from(PyObject *error, PyObject *keep_alive)
 {
     int count = 0;
     const char *const *parts = strings_of(error, keep_alive, &count);
@@ -28,47 +29,48 @@ static dg_status fail_as(PyObject *error, PyObject *keep_alive)
 static dg_status load(const char *path, dg_model **model, words *dims, void *user)
 {
     IN_PYTHON;
-    const reading *from = user;
-    OWNED PyObject *answer =
-        PyObject_CallMethod(from->reader, "load", "yN", path, text_list(dims->items, dims->count));
+    const reader_context *context = user;
+    OWNED PyObject *answer = PyObject_CallMethod(context->reader, "load", "yN", path,
+                                                 text_list(dims->items, dims->count));
     PyObject *function = NULL;
     PyObject *list = NULL;
     if (!answer || !PyArg_ParseTuple(answer, "OO!", &function, &PyList_Type, &list))
         return dg_set_last_error(DG_ERROR_INTERNAL, "Python could not read the export");
     if (!Py_IS_TYPE(function, (PyTypeObject *)function_type))
-        return fail_as(list, from->keep_alive);
+        return set_error_from(list, context->keep_alive);
     *model = ((function_object *)function)->model;
-    dims->items = (const char **)strings_of(list, from->keep_alive, &dims->count);
+    dims->items = (const char **)strings_of(list, context->keep_alive, &dims->count);
     return dims->items ? DG_OK : dg_set_last_error(DG_ERROR_MEMORY, "out of memory");
 }
 
 static dg_status explain(dg_status failure, void *user)
 {
     IN_PYTHON;
-    const reading *from = user;
-    OWNED PyObject *error = PyObject_CallMethod(from->reader, "explain", "ss",
+    const reader_context *context = user;
+    OWNED PyObject *error = PyObject_CallMethod(context->reader, "explain", "ss",
                                                 dg_status_name(failure), dg_last_error()->message);
-    return error && PyList_Check(error) ? fail_as(error, from->keep_alive) : failure;
+    return error && PyList_Check(error) ? set_error_from(error, context->keep_alive) : failure;
 }
 
-PyObject *run_command(PyObject *module, PyObject *given)
+PyObject *run_command(PyObject *module, PyObject *call_arguments)
 {
     (void)module;
     PyObject *list = NULL;
     OWNED PyObject *keep_alive = PyList_New(0);
-    reading from = {.keep_alive = keep_alive};
-    if (!keep_alive || !PyArg_ParseTuple(given, "O!O", &PyList_Type, &list, &from.reader))
+    reader_context context = {.keep_alive = keep_alive};
+    if (!keep_alive ||
+        !PyArg_ParseTuple(call_arguments, "O!O", &PyList_Type, &list, &context.reader))
         return NULL;
     int count = (int)PyList_Size(list);
-    char **line = (char **)kept_memory(keep_alive, count + 1, sizeof *line);
-    for (int i = 0; line && i < count; i++) {
-        line[i] = PyBytes_AsString(PyList_GetItem(list, i));
-        if (!line[i])
+    char **argv = (char **)kept_memory(keep_alive, count + 1, sizeof *argv);
+    for (int i = 0; argv && i < count; i++) {
+        argv[i] = PyBytes_AsString(PyList_GetItem(list, i));
+        if (!argv[i])
             return NULL;
     }
-    if (!line)
+    if (!argv)
         return NULL;
     int status = 0;
-    WITHOUT_GIL(status = command_main(count, line, &(export_reader){load, explain, &from}));
+    WITHOUT_GIL(status = command_main(count, argv, &(export_reader){load, explain, &context}));
     return PyLong_FromLong(status);
 }

@@ -6,7 +6,7 @@
  * size is one that only the kernel will know. */
 #include "python/native/native.h"
 
-static dg_status repeat_sizes(dg_op_context *call, const dg_value *args, int count, void *user)
+static dg_status fake_rule(dg_op_context *call, const dg_value *args, int count, void *user)
 {
     (void)user;
     dg_status status = DG_OK;
@@ -28,15 +28,15 @@ static dg_status repeat_sizes(dg_op_context *call, const dg_value *args, int cou
 static PyObject *call_kernel(PyObject *kernel, dg_op_context *call, const dg_kernel_arg *args,
                              int count)
 {
-    OWNED PyObject *given = PyTuple_New(count);
-    for (int i = 0; given && i < count; i++) {
-        PyObject *each = args[i].kind == DG_VALUE_TENSOR
-                             ? tensor_object(dg_op_tensor(call, &args[i]))
-                             : PyLong_FromLongLong(args[i].integer);
-        if (!each || PyTuple_SetItem(given, i, each) != 0)
+    OWNED PyObject *arguments_tuple = PyTuple_New(count);
+    for (int i = 0; arguments_tuple && i < count; i++) {
+        PyObject *argument = args[i].kind == DG_VALUE_TENSOR
+                                 ? tensor_object(dg_op_tensor(call, &args[i]))
+                                 : PyLong_FromLongLong(args[i].integer);
+        if (!argument || PyTuple_SetItem(arguments_tuple, i, argument) != 0)
             return NULL;
     }
-    return given ? PyObject_CallObject(kernel, given) : NULL;
+    return arguments_tuple ? PyObject_CallObject(kernel, arguments_tuple) : NULL;
 }
 
 static dg_status run_kernel(dg_op_context *call, const dg_kernel_arg *args, int count, void *kernel)
@@ -56,7 +56,8 @@ static PyObject *define_op(PyObject *module, PyObject *arguments)
     (void)module;
     const char *name = NULL;
     PyObject *mutated = NULL;
-    /* Eager PyTorch makes every call, in order, and a kernel may count on that. */
+    /* Eager PyTorch makes every call, in order, and a kernel may count on that. So the op is tagged
+     * as nondeterministic. */
     dg_op_options options = {sizeof options, run_kernel,
                              .device_types = (const char *[]){"cpu", "cuda"},
                              .device_type_count = 2, .tags = DG_TAG_NONDETERMINISTIC};
@@ -69,8 +70,7 @@ static PyObject *define_op(PyObject *module, PyObject *arguments)
     if (!options.mutates_args || !succeeded(dg_op_define(name, &options, &op)))
         return NULL;
     Py_INCREF((PyObject *)options.user); /* An op lives as long as the process. */
-    return succeeded(dg_op_register_fake(op, repeat_sizes, NULL, false)) ? Py_NewRef(Py_None)
-                                                                         : NULL;
+    return succeeded(dg_op_register_fake(op, fake_rule, NULL, false)) ? Py_NewRef(Py_None) : NULL;
 }
 
 PyMethodDef custom_functions[] = {

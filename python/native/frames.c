@@ -2,8 +2,9 @@
  * Python has no API for them, so this file alone knows CPython's frame layout. */
 #include "python/native/native.h"
 
-#define FIRST_WITH_FUNCTION_THIRD 0x030C0000
-#define FIRST_WITH_TAGS 0x030E0000
+/* The Python versions, as Py_Version has them, in which the layout changes. */
+#define FIRST_WITH_FUNCTION_THIRD 0x030C0000 /* The function moves from word 0 to word 2. */
+#define FIRST_WITH_TAGS 0x030E0000           /* Slots are tagged, and start one word later. */
 #define FIRST_UNKNOWN 0x030F0000
 
 /* A slot with this bit set holds a borrowed reference. */
@@ -11,9 +12,10 @@ enum {
     TAG_BORROWED = 1
 };
 
+/* The start of a PyFrameObject. */
 typedef struct frame_head {
     PyObject_HEAD PyObject *back;
-    uintptr_t *words;
+    uintptr_t *words; /* Its _PyInterpreterFrame, as an array of machine words. */
 } frame_head;
 
 static uintptr_t *words_of(PyObject *frame)
@@ -24,6 +26,7 @@ static uintptr_t *words_of(PyObject *frame)
     return NULL;
 }
 
+/* The frame's `localsplus`: its variables, and then its value stack. */
 static uintptr_t *slots_of(PyObject *frame)
 {
     uintptr_t *words = words_of(frame);

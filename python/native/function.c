@@ -1,7 +1,8 @@
 /* Function: a compiled function and its model. */
 #include "python/native/native.h"
 
-#define SMALL_CALL 8
+/* The most inputs, and the most outputs, of a call that `run` makes on plain buffers. */
+#define MAX_BUFFERS 8
 
 PyObject *function_type;
 
@@ -15,12 +16,12 @@ PyObject *function_new(PyObject *options)
 
 bool function_compile(function_object *self)
 {
-    dg_options chosen;
-    OWNED PyObject *keep_alive = options_read(self->options, &chosen);
+    dg_options options_struct;
+    OWNED PyObject *keep_alive = options_read(self->options, &options_struct);
     if (!keep_alive)
         return false;
     dg_status status = DG_OK;
-    INTERRUPTIBLY(status = dg_compile(self->model, &chosen, &self->function));
+    INTERRUPTIBLY(status = dg_compile(self->model, &options_struct, &self->function));
     return succeeded(status);
 }
 
@@ -39,10 +40,10 @@ PyObject *function_load(PyObject *module, PyObject *arguments)
     function_object *self = (function_object *)result;
     if (!self)
         return NULL;
-    dg_load_options how = {sizeof how, .onnx_only = is_onnx_only, .share_weights = shares_weights,
-                           .row_scales = scales_rows};
+    dg_load_options load_options = {sizeof load_options, .onnx_only = is_onnx_only,
+                                    .share_weights = shares_weights, .row_scales = scales_rows};
     dg_status status = DG_OK;
-    INTERRUPTIBLY(status = dg_model_load_with(path, &how, &self->model));
+    INTERRUPTIBLY(status = dg_model_load_with(path, &load_options, &self->model));
     return succeeded(status) && function_compile(self) ? Py_NewRef(result) : NULL;
 }
 
@@ -74,16 +75,16 @@ static PyObject *extract(function_object *self, PyObject *arguments)
 typedef struct call {
     int input_count; /* The number converted so far. */
     dg_tensor **tensors;
-    borrowed_array *lent;
+    borrowed_array *borrowed;
 } call;
 
 static void call_end(call *pending)
 {
     KEEPING_EXCEPTION;
     for (int i = 0; i < pending->input_count; i++)
-        PyBuffer_Release(&pending->lent[i].view);
+        PyBuffer_Release(&pending->borrowed[i].view);
     PyMem_Free((void *)pending->tensors);
-    PyMem_Free(pending->lent);
+    PyMem_Free(pending->borrowed);
 }
 
 /* Declares a `call` that is released when the block ends. */
@@ -94,14 +95,14 @@ static bool call_begin(call *pending, const function_object *self, PyObject *inp
 {
     const dg_model_info *info = dg_model_get_info(self->model);
     pending->tensors = PyMem_New(dg_tensor *, (size_t)info->input_count + info->output_count);
-    pending->lent = PyMem_New(borrowed_array, (size_t)info->input_count);
-    if (!pending->tensors || !pending->lent)
+    pending->borrowed = PyMem_New(borrowed_array, (size_t)info->input_count);
+    if (!pending->tensors || !pending->borrowed)
         return PyErr_NoMemory() != NULL;
     for (int i = 0; inputs != Py_None && i < info->input_count; i++) {
         PyObject *input = PyList_GetItem(inputs, i);
         if (!input)
             return false;
-        pending->tensors[i] = tensor_over_array(input, &pending->lent[i]);
+        pending->tensors[i] = tensor_over_array(input, &pending->borrowed[i]);
         pending->input_count++;
         if (!pending->tensors[i])
             return false;
@@ -126,7 +127,7 @@ static PyObject *call_and_convert(function_object *self, PyObject *inputs,
 
 static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, int output_count)
 {
-    dg_buffer outputs[SMALL_CALL];
+    dg_buffer outputs[MAX_BUFFERS];
     memset(outputs, 0, output_count * sizeof *outputs);
     dg_status status = DG_OK;
     INTERRUPTIBLY(status = dg_call_buffers(self->function, inputs, outputs));
@@ -138,22 +139,22 @@ static PyObject *run_on_buffers(function_object *self, const dg_buffer *inputs, 
 static PyObject *run(function_object *self, PyObject *inputs)
 {
     const dg_model_info *info = dg_model_get_info(self->model);
-    borrowed_array lent[SMALL_CALL];
-    dg_buffer buffers[SMALL_CALL];
-    bool is_small = info->input_count <= SMALL_CALL && info->output_count <= SMALL_CALL &&
+    borrowed_array borrowed[MAX_BUFFERS];
+    dg_buffer buffers[MAX_BUFFERS];
+    bool is_small = info->input_count <= MAX_BUFFERS && info->output_count <= MAX_BUFFERS &&
                     PyList_Check(inputs) && PyList_Size(inputs) == info->input_count;
     int count = 0;
     while (is_small && count < info->input_count &&
-           buffer_over_array(PyList_GetItem(inputs, count), &lent[count], &buffers[count])) {
+           buffer_over_array(PyList_GetItem(inputs, count), &borrowed[count], &buffers[count])) {
         /* An artifact may change an input, and a buffer cannot say that it is read-only. */
-        is_small = !(info->is_artifact && lent[count].view.readonly);
+        is_small = !(info->is_artifact && borrowed[count].view.readonly);
         count++;
     }
     PyObject *results = is_small && count == info->input_count
                             ? run_on_buffers(self, buffers, info->output_count)
                             : call_and_convert(self, inputs, array_list);
     while (count > 0)
-        PyBuffer_Release(&lent[--count].view);
+        PyBuffer_Release(&borrowed[--count].view);
     return results;
 }
 

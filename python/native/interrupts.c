@@ -9,21 +9,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define INTERVAL_SECONDS 0.01
+#define POLL_SECONDS 0.01
 
-static _Thread_local bool is_inside;
+static _Thread_local bool is_in_work;
 
-/* Python's SIGINT handler, and whether it fired. Only the main thread installs the hook, since
+/* Python's SIGINT handler, and whether it fired. Only the main thread installs `note_signal`, since
  * Python runs handlers on no other. */
-static struct sigaction pythons;
+static struct sigaction python_action;
 static atomic_bool has_signal;
 
 static void note_signal(int number, siginfo_t *details, void *context)
 {
-    if (pythons.sa_flags & SA_SIGINFO)
-        pythons.sa_sigaction(number, details, context);
+    if (python_action.sa_flags & SA_SIGINFO)
+        python_action.sa_sigaction(number, details, context);
     else
-        pythons.sa_handler(number);
+        python_action.sa_handler(number);
     has_signal = true;
 }
 
@@ -38,7 +38,7 @@ static void start_listening(void)
     if (sigaction(SIGINT, NULL, &action) != 0 || is_ours(&action) || action.sa_handler == SIG_DFL ||
         action.sa_handler == SIG_IGN)
         return;
-    pythons = action;
+    python_action = action;
     action.sa_sigaction = note_signal;
     action.sa_flags |= SA_SIGINFO;
     (void)sigaction(SIGINT, &action, NULL);
@@ -48,11 +48,11 @@ static void stop_listening(void)
 {
     struct sigaction action;
     if (sigaction(SIGINT, NULL, &action) == 0 && is_ours(&action))
-        (void)sigaction(SIGINT, &pythons, NULL);
+        (void)sigaction(SIGINT, &python_action, NULL);
 }
 
-/* Runs Python's signal handlers. One that returns lets the work continue, and may have installed
- * another handler. */
+/* Runs Python's signal handlers, and returns whether one raised. One that does not lets the work
+ * continue, and may have installed another handler. */
 static bool handler_raises(interruptible *work)
 {
     IN_PYTHON;
@@ -65,9 +65,9 @@ static bool handler_raises(interruptible *work)
 static bool is_interrupted(void *user)
 {
     interruptible *work = user;
-    if (work->has_been_asked)
+    if (work->has_been_polled)
         return work->is_listening && atomic_exchange(&has_signal, false) && handler_raises(work);
-    work->has_been_asked = true;
+    work->has_been_polled = true;
     work->is_listening = syscall(SYS_gettid) == getpid();
     if (!work->is_listening)
         return false;
@@ -78,21 +78,21 @@ static bool is_interrupted(void *user)
 
 void interruptible_begin(interruptible *work)
 {
-    *work = (interruptible){.is_outermost = !is_inside};
+    *work = (interruptible){.is_outermost = !is_in_work};
     if (!work->is_outermost)
         return;
-    is_inside = true;
+    is_in_work = true;
     dg_show_progress(true);
     (void)dg_set_cancellation(&(dg_cancellation){sizeof(dg_cancellation),
                                                  .is_requested = is_interrupted, .user = work,
-                                                 .interval_seconds = INTERVAL_SECONDS});
+                                                 .interval_seconds = POLL_SECONDS});
 }
 
 void interruptible_end(interruptible *work)
 {
     if (!work->is_outermost)
         return;
-    is_inside = false;
+    is_in_work = false;
     (void)dg_set_cancellation(NULL);
     if (work->is_listening)
         stop_listening();

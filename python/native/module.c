@@ -79,16 +79,16 @@ PyMODINIT_FUNC PyInit__native(void); /* NOLINT(readability-identifier-naming) */
 PyMODINIT_FUNC PyInit__native(void)
 {
     OWNED PyObject *module = PyModule_Create(&definition);
-    bool is_whole = module && PyModule_AddStringConstant(module, "VERSION", DG_VERSION) == 0 &&
-                    add_type(module, &tensor_spec, &tensor_type) &&
-                    add_type(module, &size_spec, &size_type) &&
-                    add_type(module, &function_spec, &function_type) &&
-                    add_type(module, &session_spec, &session_type) &&
-                    PyModule_AddFunctions(module, size_functions) == 0 &&
-                    PyModule_AddFunctions(module, op_functions) == 0 &&
-                    PyModule_AddFunctions(module, custom_functions) == 0 &&
-                    PyModule_AddFunctions(module, frame_functions) == 0 &&
-                    PyModule_AddFunctions(module, place_functions) == 0 &&
-                    PyModule_AddFunctions(module, tracer_functions) == 0;
-    return is_whole ? Py_NewRef(module) : NULL;
+    bool ok = module && PyModule_AddStringConstant(module, "VERSION", DG_VERSION) == 0 &&
+              add_type(module, &tensor_spec, &tensor_type) &&
+              add_type(module, &size_spec, &size_type) &&
+              add_type(module, &function_spec, &function_type) &&
+              add_type(module, &session_spec, &session_type) &&
+              PyModule_AddFunctions(module, size_functions) == 0 &&
+              PyModule_AddFunctions(module, op_functions) == 0 &&
+              PyModule_AddFunctions(module, custom_functions) == 0 &&
+              PyModule_AddFunctions(module, frame_functions) == 0 &&
+              PyModule_AddFunctions(module, place_functions) == 0 &&
+              PyModule_AddFunctions(module, tracer_functions) == 0;
+    return ok ? Py_NewRef(module) : NULL;
 }

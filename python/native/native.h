@@ -88,9 +88,9 @@ bool succeeded(dg_status status);
 
 /* Work in the library that Ctrl-C can stop. */
 typedef struct interruptible {
-    bool is_outermost;
-    bool has_been_asked;
-    bool is_listening;
+    bool is_outermost;     /* Nested work is polled through the outermost. */
+    bool has_been_polled;  /* The library has called the cancellation callback. */
+    bool is_listening;     /* It is on the main thread, and watches for SIGINT. */
     held_exception raised; /* By a signal's handler. */
 } interruptible;
 
@@ -152,19 +152,19 @@ dg_tensor *tensor_from_object(PyObject *object);
 
 /* arrays.c */
 
-/* An array's memory, for as long as `view` is held. */
+/* An array's memory, for as long as `view` is held. `strides` are in elements. */
 typedef struct borrowed_array {
     Py_buffer view;
     int64_t strides[DG_MAX_RANK];
 } borrowed_array;
 
 /* Fills `out` from an array that has the buffer protocol, and a dtype and layout that the library
- * can read. Otherwise returns false with no exception, and `lent->view.obj` is NULL. */
-bool buffer_over_array(PyObject *array, borrowed_array *lent, dg_buffer *out);
+ * can read. Otherwise returns false with no exception, and `borrowed->view.obj` is NULL. */
+bool buffer_over_array(PyObject *array, borrowed_array *borrowed, dg_buffer *out);
 
-/* Wraps any array as a tensor in the innermost scope, and may hold `lent->view` for it. The tensor
- * is frozen if the array is read-only or had to be copied. */
-dg_tensor *tensor_over_array(PyObject *array, borrowed_array *lent);
+/* Wraps any array as a tensor in the innermost scope, and may hold `borrowed->view` for it. The
+ * tensor is frozen if the array is read-only or had to be copied. */
+dg_tensor *tensor_over_array(PyObject *array, borrowed_array *borrowed);
 
 /* A NumPy array that takes over an output's memory, which leaves the buffer zeroed. */
 PyObject *array_from_buffer(dg_buffer *output);
@@ -178,15 +178,15 @@ PyObject *array_list(dg_tensor *const *tensors, int count);
 /* options.c */
 
 /* Fills the options from a dict. The dict and the returned object must both outlive the options. */
-PyObject *options_read(PyObject *given, dg_options *options);
+PyObject *options_read(PyObject *dict, dg_options *options);
 
 /* function.c */
 
 typedef struct function_object {
     PyObject_HEAD dg_model *model;
     dg_function *function;
-    PyObject *options;
-    PyObject *tracer; /* For a model that Python captures. */
+    PyObject *options; /* The dict for options_read. */
+    PyObject *tracer;  /* For a model that Python captures. */
 } function_object;
 
 extern PyType_Spec function_spec;
@@ -236,7 +236,7 @@ int dtype_from_object(PyObject *name, void *dtype);
 PyObject *if_else(PyObject *module, PyObject *arguments);
 
 /* command.c: the module's `run_command`. */
-PyObject *run_command(PyObject *module, PyObject *given);
+PyObject *run_command(PyObject *module, PyObject *arguments);
 
 /* custom.c */
 

@@ -10,8 +10,8 @@ PyObject *text_object(const char *text)
 
 PyObject *imported(const char *module, const char *name)
 {
-    OWNED PyObject *found = PyImport_ImportModule(module);
-    return found ? PyObject_GetAttrString(found, name) : NULL;
+    OWNED PyObject *module_object = PyImport_ImportModule(module);
+    return module_object ? PyObject_GetAttrString(module_object, name) : NULL;
 }
 
 void free_object(PyObject *self)
@@ -25,8 +25,8 @@ PyObject *list_of(const void *items, int count, size_t size, PyObject *(*convert
 {
     OWNED PyObject *list = PyList_New(count);
     for (int i = 0; list && i < count; i++) {
-        PyObject *each = convert((const char *)items + i * size);
-        if (!each || PyList_SetItem(list, i, each) != 0)
+        PyObject *element = convert((const char *)items + i * size);
+        if (!element || PyList_SetItem(list, i, element) != 0)
             return NULL;
     }
     return Py_XNewRef(list);

@@ -3,7 +3,7 @@
 
 static bool box(PyObject *object, PyObject *keep_alive, dg_value *out);
 
-/* The items of a list or tuple, from `first` on. */
+/* Boxes the items of a list or tuple, from index `first` on. */
 static bool box_items(PyObject *sequence, int first, PyObject *keep_alive, dg_value *out)
 {
     int count = (int)PySequence_Size(sequence) - first;
@@ -76,28 +76,28 @@ static PyObject *new_tensor(PyObject *module, PyObject *arguments)
 static PyObject *mark(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *held = NULL;
-    PyObject *listed = NULL;
+    PyObject *tensor_argument = NULL;
+    PyObject *size_tuple = NULL;
     int axis = 0;
     int is_static = 0;
     int is_hint = 0;
     dg_mark_options options = {.size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, "O!izlllO!pp", tensor_type, &held, &axis, &options.name,
-                          &options.min, &options.max, &options.step, &PyTuple_Type, &listed,
-                          &is_static, &is_hint))
+    if (!PyArg_ParseTuple(arguments, "O!izlllO!pp", tensor_type, &tensor_argument, &axis,
+                          &options.name, &options.min, &options.max, &options.step, &PyTuple_Type,
+                          &size_tuple, &is_static, &is_hint))
         return NULL;
     options.is_static = is_static;
     options.is_hint = is_hint;
-    options.size_count = (int)PyTuple_Size(listed);
+    options.size_count = (int)PyTuple_Size(size_tuple);
     OWNED PyObject *keep_alive = PyList_New(0);
     int64_t *sizes = keep_alive ? kept_memory(keep_alive, options.size_count, sizeof *sizes) : NULL;
     for (int i = 0; sizes && i < options.size_count; i++) {
-        if (!PyArg_Parse(PyTuple_GetItem(listed, i), "l", &sizes[i]))
+        if (!PyArg_Parse(PyTuple_GetItem(size_tuple, i), "l", &sizes[i]))
             return NULL;
     }
     options.sizes = sizes;
     SCOPED;
-    if (!sizes || !succeeded(dg_mark(tensor_inside(held), &axis, 1, &options)))
+    if (!sizes || !succeeded(dg_mark(tensor_inside(tensor_argument), &axis, 1, &options)))
         return NULL;
     Py_RETURN_NONE;
 }

@@ -30,27 +30,27 @@ static const option plain_options[] = {
     OPTION(padding, 's'),
 };
 
-static bool read_option(PyObject *value, const option *which, dg_options *options)
+static bool read_option(PyObject *value, const option *spec, dg_options *options)
 {
-    void *field = (char *)options + which->offset;
-    if (which->code != 'p')
-        return PyArg_Parse(value, (char[]){which->code, '\0'}, field);
+    void *field = (char *)options + spec->offset;
+    if (spec->code != 'p')
+        return PyArg_Parse(value, (char[]){spec->code, '\0'}, field);
     int truth = PyObject_IsTrue(value);
     *(bool *)field = truth > 0;
     return truth >= 0;
 }
 
-PyObject *options_read(PyObject *given, dg_options *options)
+PyObject *options_read(PyObject *dict, dg_options *options)
 {
     *options = (dg_options){.size = sizeof *options};
     for (size_t i = 0; i < sizeof plain_options / sizeof *plain_options; i++) {
-        PyObject *value = PyDict_GetItemString(given, plain_options[i].name);
+        PyObject *value = PyDict_GetItemString(dict, plain_options[i].name);
         if (value && !read_option(value, &plain_options[i], options))
             return NULL;
     }
     OWNED PyObject *keep_alive = PyList_New(0);
-    OWNED PyObject *dims = keep_alive ? PyMapping_GetItemString(given, "dims") : NULL;
-    OWNED PyObject *assumed = dims ? PyMapping_GetItemString(given, "assume") : NULL;
+    OWNED PyObject *dims = keep_alive ? PyMapping_GetItemString(dict, "dims") : NULL;
+    OWNED PyObject *assumed = dims ? PyMapping_GetItemString(dict, "assume") : NULL;
     options->dims = assumed ? strings_of(dims, keep_alive, &options->dim_count) : NULL;
     if (options->dims)
         options->assumptions = strings_of(assumed, keep_alive, &options->assumption_count);

@@ -31,8 +31,8 @@ static bool is_same(PyObject *a, PyObject *b, PyObject *by_value)
     return i == length;
 }
 
-/* A getter is a function, or for speed a tuple: a dict, for its length, or a dict with a key and a
- * default. */
+/* A getter is a function, or for speed a tuple: (dict,) for the dict's length, or (dict, key,
+ * default) for a lookup. */
 static PyObject *value_from(PyObject *getter)
 {
     if (!PyTuple_CheckExact(getter))

@@ -35,7 +35,8 @@ PyObject *function_info(function_object *self, PyObject *unused)
     return report_object(&docs);
 }
 
-/* (name, dtype or None, has a shape, fixed sizes or -1, dims as the file writes them) */
+/* Describes an input or output as (name, dtype or None, has a shape, fixed sizes or -1, dims as the
+ * file writes them) */
 static PyObject *port_at(const void *item)
 {
     const dg_tensor_info *port = *(const dg_tensor_info *const *)item;
@@ -104,14 +105,14 @@ PyObject *function_variants(function_object *self, PyObject *unused)
     INTERRUPTIBLY(status = dg_function_stats(self->function, &stats));
     OWNED PyObject *list = succeeded(status) ? PyList_New(0) : NULL;
     for (int id = 0; list && id < stats.variants; id++) {
-        const dg_variant_info *each = NULL;
-        WITHOUT_GIL(each = dg_function_variant(self->function, id));
-        if (!each)
+        const dg_variant_info *variant = NULL;
+        WITHOUT_GIL(variant = dg_function_variant(self->function, id));
+        if (!variant)
             return raise_last_error();
         OWNED PyObject *result =
-            Py_BuildValue("{sNsdsNsN}", "reason", text_object(each->reason), "compile_seconds",
-                          each->seconds.total, "guards", guard_list(&each->guards), "specialized",
-                          guard_list(&each->specialized));
+            Py_BuildValue("{sNsdsNsN}", "reason", text_object(variant->reason), "compile_seconds",
+                          variant->seconds.total, "guards", guard_list(&variant->guards),
+                          "specialized", guard_list(&variant->specialized));
         if (!result || PyList_Append(list, result) != 0)
             return NULL;
     }
@@ -213,10 +214,10 @@ static void note_progress(const char *policy, int done, int total, void *feeder)
 }
 
 static documents report_replay(dg_model *model, const dg_options *declared, const dg_stream *stream,
-                               const dg_replay_options *how, const char *title)
+                               const dg_replay_options *replay_options, const char *title)
 {
     const dg_replay *replay = NULL;
-    documents docs = {.status = dg_replay_stream(model, declared, stream, how, &replay)};
+    documents docs = {.status = dg_replay_stream(model, declared, stream, replay_options, &replay)};
     for (dg_format format = 0; !docs.status && format < FORMAT_COUNT; format++) {
         dg_report_options options = report_options(format, title);
         docs.status = dg_report_replay(replay, &options, &docs.texts[format]);
@@ -229,22 +230,22 @@ PyObject *function_replay(function_object *self, PyObject *arguments)
     const char *title = NULL;
     PyObject *source = NULL;
     int compares = 0;
-    dg_replay_options how = {.size = sizeof how};
-    function_object *sizes = self; /* Its declarations are used to read or draw the stream. */
-    if (!PyArg_ParseTuple(arguments, "yOpz|O!O", &title, &source, &compares, &how.mask,
-                          function_type, &sizes, &how.user))
+    dg_replay_options replay_options = {.size = sizeof replay_options};
+    function_object *for_stream = self; /* Its declarations are used to read or draw the stream. */
+    if (!PyArg_ParseTuple(arguments, "yOpz|O!O", &title, &source, &compares, &replay_options.mask,
+                          function_type, &for_stream, &replay_options.user))
         return NULL;
-    how.compare = compares;
-    how.make_inputs = how.user ? feed : NULL;
-    how.on_progress = how.user ? note_progress : NULL;
+    replay_options.compare = compares;
+    replay_options.make_inputs = replay_options.user ? feed : NULL;
+    replay_options.on_progress = replay_options.user ? note_progress : NULL;
     SCOPED;
     dg_options declared;
     const dg_stream *stream = NULL;
     OWNED PyObject *keep_alive = options_read(self->options, &declared);
-    if (!keep_alive || !read_stream(sizes->function, source, &stream))
+    if (!keep_alive || !read_stream(for_stream->function, source, &stream))
         return NULL;
     documents docs;
-    INTERRUPTIBLY(docs = report_replay(self->model, &declared, stream, &how, title));
+    INTERRUPTIBLY(docs = report_replay(self->model, &declared, stream, &replay_options, title));
     return report_object(&docs);
 }
 

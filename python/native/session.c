@@ -13,26 +13,26 @@ PyObject *session_type;
 typedef struct borrowed_list {
     int count; /* The number borrowed so far. */
     dg_buffer *buffers;
-    borrowed_array *lent;
+    borrowed_array *borrowed;
 } borrowed_list;
 
-static void return_list(borrowed_list *list)
+static void release_list(borrowed_list *list)
 {
     KEEPING_EXCEPTION;
     for (int i = 0; i < list->count; i++)
-        PyBuffer_Release(&list->lent[i].view);
+        PyBuffer_Release(&list->borrowed[i].view);
     PyMem_Free(list->buffers);
-    PyMem_Free(list->lent);
+    PyMem_Free(list->borrowed);
 }
 
-#define LENT_LIST(name) __attribute__((cleanup(return_list))) borrowed_list name = {0}
+#define BORROWED_LIST(name) __attribute__((cleanup(release_list))) borrowed_list name = {0}
 
 /* Borrows `count` arrays, and allocates `spare` zeroed buffers after them. */
 static bool borrow_list(borrowed_list *list, PyObject *arrays, int count, int spare)
 {
     list->buffers = PyMem_Calloc((size_t)count + spare, sizeof *list->buffers);
-    list->lent = PyMem_New(borrowed_array, (size_t)count);
-    if (!list->buffers || !list->lent)
+    list->borrowed = PyMem_New(borrowed_array, (size_t)count);
+    if (!list->buffers || !list->borrowed)
         return PyErr_NoMemory() != NULL;
     for (; list->count < count; list->count++) {
         PyObject *pair = PyList_GetItem(arrays, list->count);
@@ -41,7 +41,7 @@ static bool borrow_list(borrowed_list *list, PyObject *arrays, int count, int sp
         if (!pair || !PyArg_ParseTuple(pair, "Op", &array, &is_bfloat16))
             return false;
         dg_buffer *buffer = &list->buffers[list->count];
-        if (!buffer_over_array(array, &list->lent[list->count], buffer)) {
+        if (!buffer_over_array(array, &list->borrowed[list->count], buffer)) {
             dg_set_last_error(DG_ERROR_SHAPE, "an input has more axes than a tensor may");
             return raise_last_error() != NULL;
         }
@@ -60,7 +60,7 @@ static PyObject *session_new(PyObject *function)
 
 PyObject *function_session(function_object *self, PyObject *arguments)
 {
-    PyObject *lists[4] = {0};
+    PyObject *lists[4] = {0}; /* State inputs, their outputs, initial names, initial values. */
     if (!PyArg_ParseTuple(arguments, "O!O!O!O!", &PyList_Type, &lists[0], &PyList_Type, &lists[1],
                           &PyList_Type, &lists[2], &PyList_Type, &lists[3]))
         return NULL;
@@ -70,12 +70,13 @@ PyObject *function_session(function_object *self, PyObject *arguments)
         keep_alive ? strings_of(lists[0], keep_alive, &options.state_count) : NULL;
     options.state_outputs =
         options.state_inputs ? strings_of(lists[1], keep_alive, &options.state_count) : NULL;
-    int given = 0;
-    options.initial_names = options.state_outputs ? strings_of(lists[2], keep_alive, &given) : NULL;
-    LENT_LIST(values);
-    if (!options.initial_names || !borrow_list(&values, lists[3], given, 0))
+    int initial_count = 0;
+    options.initial_names =
+        options.state_outputs ? strings_of(lists[2], keep_alive, &initial_count) : NULL;
+    BORROWED_LIST(values);
+    if (!options.initial_names || !borrow_list(&values, lists[3], initial_count, 0))
         return NULL;
-    options.initial_count = given;
+    options.initial_count = initial_count;
     options.initial_values = values.buffers;
     OWNED PyObject *result = session_new((PyObject *)self);
     if (!result)
@@ -91,7 +92,7 @@ static PyObject *run(session_object *self, PyObject *arguments)
     PyObject *arrays = NULL;
     int is_last_only = 0;
     const dg_session_info *info = dg_session_get_info(self->session);
-    LENT_LIST(inputs);
+    BORROWED_LIST(inputs);
     if (!PyArg_ParseTuple(arguments, "O!p", &PyList_Type, &arrays, &is_last_only) ||
         !borrow_list(&inputs, arrays, info->input_count, info->output_count))
         return NULL;

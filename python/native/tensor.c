@@ -85,6 +85,7 @@ static PyObject *dlpack_device(held_tensor *self, PyObject *unused)
     return Py_BuildValue("(ii)", gpu < 0 ? DLPACK_CPU : DLPACK_CUDA, gpu < 0 ? 0 : gpu);
 }
 
+/* A copy on the tensor's device, or with `to_host` on the CPU. */
 static dg_tensor *copied(dg_tensor *tensor, bool to_host)
 {
     int gpu = dg_gpu_of(tensor);
@@ -109,17 +110,19 @@ static PyObject *dlpack(held_tensor *self, PyObject *arguments, PyObject *keywor
                                      &device, &copy) ||
         (version != Py_None && !PyArg_ParseTuple(version, "ii", &major, &minor)))
         return NULL;
-    OWNED PyObject *own = dlpack_device(self, NULL);
-    OWNED PyObject *host = own ? Py_BuildValue("(ii)", DLPACK_CPU, 0) : NULL;
+    OWNED PyObject *current_device = dlpack_device(self, NULL);
+    OWNED PyObject *host = current_device ? Py_BuildValue("(ii)", DLPACK_CPU, 0) : NULL;
     if (!host)
         return NULL;
-    bool moves = device != Py_None && PyObject_RichCompareBool(device, own, Py_EQ) != 1;
-    if (moves && PyObject_RichCompareBool(device, host, Py_EQ) != 1)
+    bool changes_device =
+        device != Py_None && PyObject_RichCompareBool(device, current_device, Py_EQ) != 1;
+    if (changes_device && PyObject_RichCompareBool(device, host, Py_EQ) != 1)
         return PyErr_Format(PyExc_BufferError, "a tensor is given out where it is, or on the CPU");
-    if (moves && copy == Py_False)
+    if (changes_device && copy == Py_False)
         return PyErr_Format(PyExc_BufferError, "the tensor cannot leave its GPU without a copy");
     SCOPED;
-    dg_tensor *tensor = moves || copy == Py_True ? copied(self->tensor, moves) : self->tensor;
+    dg_tensor *tensor =
+        changes_device || copy == Py_True ? copied(self->tensor, changes_device) : self->tensor;
     void *managed = major ? (void *)dg_to_dlpack(tensor) : dg_to_legacy_dlpack(tensor);
     if (managed && major && tensor != self->tensor)
         ((dlpack_head *)managed)->flags |= DLPACK_IS_COPIED;

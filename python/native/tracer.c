@@ -6,6 +6,7 @@
  * The object keeps its programs alive. On an exception, it stores that and returns None. */
 #include "python/native/native.h"
 
+/* A key in the thread's dict. Its value keeps a dg_capture's memory alive until the next one. */
 #define KEPT_CAPTURE "dimguard.capture"
 
 static const dg_model_info *info_of(const function_object *self)
@@ -15,28 +16,28 @@ static const dg_model_info *info_of(const function_object *self)
 
 static bool read_capture(PyObject *answer, dg_capture *out)
 {
-    dg_capture found = {0};
+    dg_capture parsed = {0};
     PyObject *program = NULL;
     PyObject *conditions = NULL;
     PyObject *origins = NULL;
     OWNED PyObject *keep_alive = Py_BuildValue("[O]", answer);
     if (!keep_alive ||
         PyDict_SetItemString(PyThreadState_GetDict(), KEPT_CAPTURE, keep_alive) != 0 ||
-        !PyArg_ParseTuple(answer, "OzO!O!", &program, &found.refusal, &PyList_Type, &conditions,
+        !PyArg_ParseTuple(answer, "OzO!O!", &program, &parsed.refusal, &PyList_Type, &conditions,
                           &PyList_Type, &origins))
         return false;
-    found.program = program == Py_None ? NULL : program;
-    found.origins = strings_of(origins, keep_alive, &found.assumption_count);
+    parsed.program = program == Py_None ? NULL : program;
+    parsed.origins = strings_of(origins, keep_alive, &parsed.assumption_count);
     dg_cond *assumed =
-        found.origins ? kept_memory(keep_alive, found.assumption_count, sizeof *assumed) : NULL;
-    for (int i = 0; assumed && i < found.assumption_count; i++) {
-        PyObject *each = PyList_GetItem(conditions, i);
-        if (!each || !size_from_object(each, &assumed[i].truth))
+        parsed.origins ? kept_memory(keep_alive, parsed.assumption_count, sizeof *assumed) : NULL;
+    for (int i = 0; assumed && i < parsed.assumption_count; i++) {
+        PyObject *item = PyList_GetItem(conditions, i);
+        if (!item || !size_from_object(item, &assumed[i].truth))
             return false;
     }
-    found.assumptions = assumed;
+    parsed.assumptions = assumed;
     if (assumed)
-        *out = found;
+        *out = parsed;
     return assumed != NULL;
 }
 
@@ -58,13 +59,13 @@ static bool interpret(void *program, dg_tensor *const *inputs, dg_tensor **outpu
     const function_object *self = user;
     OWNED PyObject *answer = PyObject_CallMethod(self->tracer, "interpret", "ON", program,
                                                  tensor_list(inputs, info_of(self)->input_count));
-    bool is_whole = answer && answer != Py_None;
-    for (int i = 0; is_whole && i < info_of(self)->output_count; i++) {
-        PyObject *each = PyList_GetItem(answer, i);
-        outputs[i] = each ? tensor_from_object(each) : NULL;
-        is_whole = outputs[i] != NULL;
+    bool ok = answer && answer != Py_None;
+    for (int i = 0; ok && i < info_of(self)->output_count; i++) {
+        PyObject *item = PyList_GetItem(answer, i);
+        outputs[i] = item ? tensor_from_object(item) : NULL;
+        ok = outputs[i] != NULL;
     }
-    return is_whole;
+    return ok;
 }
 
 /* Each item of `inputs` is (name, dtype, sizes). */
@@ -98,10 +99,10 @@ static PyObject *captured(PyObject *module, PyObject *arguments)
         return NULL;
     self->tracer = Py_NewRef(tracer);
     dg_tracer callbacks = {sizeof callbacks, capture, interpret, self};
-    bool is_whole = succeeded(dg_model_new_captured(&callbacks, (int)PyList_Size(inputs),
-                                                    output_count, &self->model)) &&
-                    describe_inputs(self->model, inputs) && function_compile(self);
-    return is_whole ? Py_NewRef(result) : NULL;
+    bool ok = succeeded(dg_model_new_captured(&callbacks, (int)PyList_Size(inputs), output_count,
+                                              &self->model)) &&
+              describe_inputs(self->model, inputs) && function_compile(self);
+    return ok ? Py_NewRef(result) : NULL;
 }
 
 PyMethodDef tracer_functions[] = {
