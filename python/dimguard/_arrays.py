@@ -8,6 +8,7 @@ import numpy as np
 
 from dimguard._errors import InputError
 
+# DLPack's numbers for two device types and a stream.
 _CUDA = 2
 _CUDA_MANAGED = 13
 _LEGACY_DEFAULT_STREAM = 1
@@ -27,7 +28,7 @@ def _on_own_gpu(array: Any) -> AbstractContextManager[Any]:
     return nullcontext()
 
 
-def _share(array: Any) -> Any:
+def _to_dlpack(array: Any) -> Any:
     stream = {"stream": _LEGACY_DEFAULT_STREAM} if _is_on_gpu(array) else {}
     with _on_own_gpu(array):
         try:
@@ -41,29 +42,31 @@ def readable(array: Any) -> tuple[Any, bool]:
     bfloat16 values. Copies only an array that the library cannot read in place, such as a reversed
     one."""
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
-        return _share(array), False
-    given = np.asarray(array)
-    is_bfloat16 = given.dtype.name == "bfloat16"
-    if not is_bfloat16 and (given.dtype.kind not in "biuf" or given.dtype.itemsize > 8):
+        return _to_dlpack(array), False
+    source = np.asarray(array)
+    is_bfloat16 = source.dtype.name == "bfloat16"
+    if not is_bfloat16 and (source.dtype.kind not in "biuf" or source.dtype.itemsize > 8):
         raise InputError(
-            f"an input has the dtype {given.dtype}, which is not supported", kind="dtype"
+            f"an input has the dtype {source.dtype}, which is not supported", kind="dtype"
         )
     # Rebuild the dtype from its kind and size: the extension accepts one buffer format for each.
-    dtype = np.dtype("u2" if is_bfloat16 else f"{given.dtype.kind}{given.dtype.itemsize}")
-    plain = np.require(given.view(dtype) if is_bfloat16 else given, dtype, ["C", "A"]).view(dtype)
-    if given is not array or not np.may_share_memory(plain, given):
-        plain.flags.writeable = False  # A change to a copy would be lost.
-    return plain, is_bfloat16
+    dtype = np.dtype("u2" if is_bfloat16 else f"{source.dtype.kind}{source.dtype.itemsize}")
+    contiguous = np.require(source.view(dtype) if is_bfloat16 else source, dtype, ["C", "A"]).view(
+        dtype
+    )
+    if source is not array or not np.may_share_memory(contiguous, source):
+        contiguous.flags.writeable = False  # A change to a copy would be lost.
+    return contiguous, is_bfloat16
 
 
 def on_host(array: Any) -> tuple[Any, bool]:
     """Like `readable`, but always returns a writable NumPy array, since a model may change it."""
     if hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray):
         with _on_own_gpu(array):
-            moved: dict[str, Any] = {"device": "cpu"} if _is_on_gpu(array) else {}
-            array = np.from_dlpack(array, **moved)
-    plain, is_bfloat16 = readable(array)
-    return (plain if plain.flags.writeable else plain.copy()), is_bfloat16
+            device_option: dict[str, Any] = {"device": "cpu"} if _is_on_gpu(array) else {}
+            array = np.from_dlpack(array, **device_option)
+    converted, is_bfloat16 = readable(array)
+    return (converted if converted.flags.writeable else converted.copy()), is_bfloat16
 
 
 def bfloat16_array(bits: Any) -> Any:

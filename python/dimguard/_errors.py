@@ -9,6 +9,7 @@ from dimguard._library import native
 
 
 def _options_of(fix: Iterable[str]) -> dict[str, Any]:
+    """Converts a fix from words of the command line to keyword arguments."""
     options: dict[str, Any] = {}
     words = iter(fix)
     for word in words:
@@ -50,8 +51,9 @@ class Error(Exception):
     fix_leaves_out: bool
     exact_fix: list[str] | None
 
+    # The kinds that this class is raised for, the default first.
     _kinds: tuple[str, ...] = ("internal",)
-    _spell_fix: Any = staticmethod(shlex.join)  # PyTorch models override this with Python syntax.
+    _format_fix: Any = staticmethod(shlex.join)  # PyTorch models override this with Python syntax.
 
     def __init__(
         self,
@@ -81,10 +83,12 @@ class Error(Exception):
     def __str__(self) -> str:
         sizes = ", ".join(f"{name}={size}" for name, size in self.counterexample.items())
         fix = "fix, which leaves out some sizes that work" if self.fix_leaves_out else "fix"
-        details = {"where": self.where, "counterexample": sizes, fix: self._spell_fix(self.fix)}
-        return "\n".join([self._readable(), *(f"  {k}: {v}" for k, v in details.items() if v)])
+        details = {"where": self.where, "counterexample": sizes, fix: self._format_fix(self.fix)}
+        return "\n".join(
+            [self._abbreviated_message(), *(f"  {k}: {v}" for k, v in details.items() if v)]
+        )
 
-    def _readable(self) -> str:
+    def _abbreviated_message(self) -> str:
         """Returns the message, with long subexpressions abbreviated as the command does: $1, $2."""
         if self.kind == "declaration" or "\0" in self.message:
             return self.message

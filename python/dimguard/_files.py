@@ -31,6 +31,7 @@ class Named:
     digests: dict[Path, bytes]
 
     def changed(self) -> Path | None:
+        """Returns the first file that is missing or has another digest, if any."""
         return next((p for p, digest in self.digests.items() if _digest_of(p) != digest), None)
 
     @contextlib.contextmanager
@@ -62,7 +63,8 @@ class Carried:
 def pack(
     paths: Sequence[Path], locations: Sequence[str], contents: Sequence[memoryview]
 ) -> Named | Carried:
-    """External data can be gigabytes, so it is pickled by reference if its files are unchanged."""
+    """Returns a model's files in a form to pickle. External data can be gigabytes, so a model that
+    has any is pickled by reference if its files are unchanged."""
     if paths and locations:
         digests = (hashlib.sha256(each).digest() for each in contents)
         named = Named(dict(zip(paths, digests, strict=True)))

@@ -8,11 +8,11 @@ from dimguard._errors import InputError
 Inputs: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
 
-def in_order(inputs: Inputs, names: list[str], taker: str = "model") -> list[Any]:
+def in_order(inputs: Inputs, names: list[str], callee: str = "model") -> list[Any]:
     if isinstance(inputs, (list, tuple)):
         if len(inputs) == len(names):
             return list(inputs)
-        raise InputError(f"{len(inputs)} inputs are given, and the {taker} takes {names}")
+        raise InputError(f"{len(inputs)} inputs are given, and the {callee} takes {names}")
     if not isinstance(inputs, Mapping):
         raise TypeError(f"the inputs are a dict by name or a list, not {type(inputs).__name__}")
     try:
@@ -21,5 +21,5 @@ def in_order(inputs: Inputs, names: list[str], taker: str = "model") -> list[Any
         raise InputError(f"the input {error} is missing", where=error.args[0]) from None
     if len(inputs) > len(names):
         extra = next(name for name in inputs if name not in names)
-        raise InputError(f"{extra!r} is not one of the {taker}'s inputs, {names}", where=extra)
+        raise InputError(f"{extra!r} is not one of the {callee}'s inputs, {names}", where=extra)
     return ordered

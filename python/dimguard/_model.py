@@ -12,7 +12,7 @@ from dimguard._files import Carried, Named, pack, temporary_file
 from dimguard._inputs import Inputs, in_order
 from dimguard._library import native
 from dimguard._ops import load_ops
-from dimguard._options import Options, StrPath, choice, for_library
+from dimguard._options import Options, StrPath, choice_index, for_library
 from dimguard._reports import Report, Stats
 from dimguard._state import Session, start_session
 from dimguard._streams import Shapes, Stream, source_of
@@ -45,7 +45,7 @@ class Model:
         load_args = for_library(options), *flags
         source = Carried(source) if isinstance(source, bytes) else source
         if isinstance(source, Carried):
-            self._title = b"model"
+            self._title = b"model"  # The model's name in reports.
             with source.on_disk() as path:
                 self._function = native.load(os.fsencode(path), *load_args)
         else:
@@ -147,9 +147,9 @@ class Model:
         """
         points = [at] if isinstance(at, Mapping) else at
         questions = [_question(sizes) for sizes in points]
-        chosen = choice("listing", listing, _LISTINGS)
+        listing_index = choice_index("listing", listing, _LISTINGS)
         self.prepare()
-        return self._report(self._function.guards(self._title, questions, chosen))
+        return self._report(self._function.guards(self._title, questions, listing_index))
 
     def replay(
         self,

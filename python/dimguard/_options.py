@@ -80,7 +80,7 @@ _CHOICES: dict[str, list[str | None]] = {
 }
 
 
-def choice(option: str, value: object, choices: Sequence[object]) -> int:
+def choice_index(option: str, value: object, choices: Sequence[object]) -> int:
     if value not in choices:
         allowed = ", ".join(repr(each) for each in choices if each)
         raise DeclarationError(f"`{option}` is one of {allowed}, not {value!r}", kind="argument")
@@ -92,6 +92,7 @@ def _size_text(size: SupportsIndex | None) -> str:
 
 
 def dim_text(dim: Dim) -> str:
+    """Formats a dim as the text after "NAME=" in the command's --dim."""
     if isinstance(dim, str):
         return dim
     if isinstance(dim, range) and dim:
@@ -108,17 +109,22 @@ def dim_text(dim: Dim) -> str:
 
 
 def for_library(options: Options) -> dict[str, Any]:
+    """Converts the options to the dict that native/options.c reads."""
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(
             f"there is no option {name!r}; there are {', '.join(Options.__annotations__)}"
         )
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    given["dims"] = [f"{name}={dim_text(dim)}" for name, dim in given.get("dims", {}).items()]
-    assumed = given.get("assume", [])
-    given["assume"] = [assumed] if isinstance(assumed, str) else list(assumed)
-    for name, value in given.items():
+    converted: dict[str, Any] = {
+        name: value for name, value in options.items() if value is not None
+    }
+    converted["dims"] = [
+        f"{name}={dim_text(dim)}" for name, dim in converted.get("dims", {}).items()
+    ]
+    assumed = converted.get("assume", [])
+    converted["assume"] = [assumed] if isinstance(assumed, str) else list(assumed)
+    for name, value in converted.items():
         if name in _CHOICES:
-            given[name] = choice(name, value, _CHOICES[name])
+            converted[name] = choice_index(name, value, _CHOICES[name])
         elif name.endswith("_dir"):
-            given[name] = os.fsencode(value)
-    return given
+            converted[name] = os.fsencode(value)
+    return converted

@@ -25,12 +25,12 @@ from dimguard._session_options import (
 from dimguard._session_weights import expect_no_initializer, probed_copy
 
 
-class _Part(NamedTuple):
+class _Submodel(NamedTuple):
     """Identifies the submodel that serves a call. Each submodel is compiled separately."""
 
     outputs: tuple[str, ...]  # In the file's order.
     overridden: tuple[str, ...] = ()
-    own_dims: tuple[str, ...] = ()  # Axes, as INPUT[AXIS], that get a separate dim.
+    separate_dims: tuple[str, ...] = ()  # Axes, as INPUT[AXIS], that get a separate dim.
 
 
 def _array_of_list(values: Sequence[Any], port: Port) -> Any:
@@ -74,11 +74,11 @@ class InferenceSession:
         # ONNX Runtime's session has this private attribute too, and Optimum reads it.
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._sess_options = sess_options
-        self._given = load_options(sess_options, options)
+        self._user_options = load_options(sess_options, options)
         probed = probed_copy(sess_options)
-        chosen = provider_choice(providers, provider_options, self._given)
+        device_options = provider_choice(providers, provider_options, self._user_options)
         # An artifact is executable code, which a program for ONNX Runtime does not expect to load.
-        model = Model(path_or_bytes, chosen, onnx_only=True)
+        model = Model(path_or_bytes, device_options, onnx_only=True)
         if probed is not None:
             expect_no_initializer(probed, model._function.file_contents()[0])
         info = model.info()
@@ -87,7 +87,8 @@ class InferenceSession:
         self._metadata = metadata_of(info["metadata"])
         self._ports = ports = Ports(model)
         self._input_names = [port.name for port in ports.inputs]
-        self._whole = _Part(tuple(port.name for port in ports.outputs))
+        # The submodel with all the outputs.
+        self._whole = _Submodel(tuple(port.name for port in ports.outputs))
         self._models = {self._whole: model}
 
     @property
@@ -97,8 +98,8 @@ class InferenceSession:
 
     def stats(self) -> Stats:
         """As `Model.stats`, summed over every set of outputs that has been asked for."""
-        each = [dataclasses.astuple(model.stats()) for model in list(self._models.values())]
-        return Stats(*map(sum, zip(*each, strict=True)))
+        rows = [dataclasses.astuple(model.stats()) for model in list(self._models.values())]
+        return Stats(*map(sum, zip(*rows, strict=True)))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every call must feed."""
@@ -132,9 +133,11 @@ class InferenceSession:
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
     ) -> None:
         """Selects the device again. If the device changes, the next call recompiles."""
-        chosen = provider_choice(providers, provider_options, self._given)
-        if providers_in_use(chosen) != self.get_provider_options():
-            self._models = {self._whole: self.model._extract(self._whole.outputs, (), chosen)}
+        device_options = provider_choice(providers, provider_options, self._user_options)
+        if providers_in_use(device_options) != self.get_provider_options():
+            self._models = {
+                self._whole: self.model._extract(self._whole.outputs, (), device_options)
+            }
 
     def disable_fallback(self) -> None:
         """Does nothing, since a call that fails is never retried on another device."""
@@ -149,13 +152,13 @@ class InferenceSession:
         or a list that is converted to the input's dtype."""
         if run_options is not None:
             expect_runnable(run_options, bool(self._ports.overridable))
-        part, ports = self._whole, self._ports.inputs
+        submodel, ports = self._whole, self._ports.inputs
         if output_names:
-            part = _Part(self._in_file_order(output_names))
+            submodel = _Submodel(self._in_file_order(output_names))
         arrays = native.values_at(input_feed, self._input_names)
         if arrays is None:
             overridden = self._overridden_by(input_feed)
-            part = part._replace(overridden=tuple(port.name for port in overridden))
+            submodel = submodel._replace(overridden=tuple(port.name for port in overridden))
             ports = [*ports, *overridden]
             arrays = [input_feed[port.name] for port in ports]
         for i, array in enumerate(arrays):
@@ -163,10 +166,10 @@ class InferenceSession:
                 arrays[i] = _array_of_list(array, ports[i])
             elif array is None:
                 raise InputError(f"the input {ports[i].name!r} is None", where=ports[i].name)
-        results = self._call(part, ports, arrays)
+        results = self._call(submodel, ports, arrays)
         if not output_names:
             return results
-        return [results[part.outputs.index(name)] for name in output_names]
+        return [results[submodel.outputs.index(name)] for name in output_names]
 
     def _in_file_order(self, names: Collection[str]) -> tuple[str, ...]:
         if isinstance(names, str) or not isinstance(names, Collection):
@@ -180,38 +183,41 @@ class InferenceSession:
         """Returns the fed initialisers. Raises if an input is missing or a name is unknown."""
         if not isinstance(feed, Mapping):
             raise TypeError(f"`input_feed` is a dict by name, not {type(feed).__name__}")
-        given = {name for name, value in feed.items() if value is not None}
-        if missing := [name for name in self._input_names if name not in given]:
+        fed = {name for name, value in feed.items() if value is not None}
+        if missing := [name for name in self._input_names if name not in fed]:
             raise InputError(f"the inputs {missing} are missing", where=missing[0])
-        overridden = [port for port in self._ports.overridable if port.name in given]
-        for name in given.difference(self._input_names, (port.name for port in overridden)):
+        overridden = [port for port in self._ports.overridable if port.name in fed]
+        for name in fed.difference(self._input_names, (port.name for port in overridden)):
             message = f"{name!r} is not one of the model's inputs, {self._input_names}"
             raise InputError(message, where=name)
         return overridden
 
-    def _call(self, part: _Part, ports: Sequence[Port], arrays: list[Any]) -> list[Any]:
+    def _call(self, submodel: _Submodel, ports: Sequence[Port], arrays: list[Any]) -> list[Any]:
         try:
-            return self._model_of(part)._function.run(arrays)
+            return self._model_of(submodel)._function.run(arrays)
         except InputError as error:
             # ONNX Runtime ignores dims' names, so some files put one name on unrelated axes. Once
-            # the user has declared anything, the names are part of the contract.
-            is_declared = self._given.get("dims") or self._given.get("assume")
+            # the user has declared anything, the names are binding. Otherwise, retry with a
+            # separate dim for each axis that disagrees.
+            is_declared = self._user_options.get("dims") or self._user_options.get("assume")
             if error.kind != "shape" or is_declared:
                 raise
-            if not (own_dims := _axes_that_disagree(ports, arrays)):
+            if not (separate_dims := _axes_that_disagree(ports, arrays)):
                 raise
-        return self._model_of(part._replace(own_dims=own_dims))._function.run(arrays)
+        return self._model_of(submodel._replace(separate_dims=separate_dims))._function.run(arrays)
 
-    def _model_of(self, part: _Part) -> Model:
+    def _model_of(self, submodel: _Submodel) -> Model:
         models = self._models
-        if model := models.get(part):
+        if model := models.get(submodel):
             return model
-        whole = models[self._whole]
-        options = whole._options
-        if part.own_dims:
-            options = options | {"dims": dict.fromkeys(part.own_dims, "dynamic")}
+        full_model = models[self._whole]
+        options = full_model._options
+        if submodel.separate_dims:
+            options = options | {"dims": dict.fromkeys(submodel.separate_dims, "dynamic")}
         # If threads race here, all get the first thread's model. The others are dropped uncompiled.
-        return models.setdefault(part, whole._extract(part.outputs, part.overridden, options))
+        return models.setdefault(
+            submodel, full_model._extract(submodel.outputs, submodel.overridden, options)
+        )
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a session cannot be pickled, but its `model` can")

@@ -65,16 +65,16 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def metadata_of(found: dict[str, Any]) -> ModelMetadata:
+def metadata_of(metadata: dict[str, Any]) -> ModelMetadata:
     """Converts the "metadata" field of `Model.info`."""
     return ModelMetadata(
-        producer_name=found["producer"],
-        graph_name=found["graph_name"],
-        domain=found["domain"],
-        description=found["description"],
-        graph_description=found["graph_description"],
-        version=_NO_VERSION if found["version"] is None else found["version"],
-        custom_metadata_map=found["custom"],
+        producer_name=metadata["producer"],
+        graph_name=metadata["graph_name"],
+        domain=metadata["domain"],
+        description=metadata["description"],
+        graph_description=metadata["graph_description"],
+        version=_NO_VERSION if metadata["version"] is None else metadata["version"],
+        custom_metadata_map=metadata["custom"],
     )
 
 
@@ -100,7 +100,8 @@ class Ports:
             proof = self._model._extract(outputs, overridable, {}).check()
         except Error:
             return {}
-        # Outside these conditions, such as the exporter's ranges, a call may give other sizes.
+        # If the trace relied on any condition, such as the exporter's ranges, a call outside it may
+        # give other sizes, so the shapes are left unknown.
         conditions = ("declarations", "guards", "specialized")
         is_general = not any(each[kind] for each in proof["details"] for kind in conditions)
         return {
@@ -108,7 +109,7 @@ class Ports:
             for each in proof["outputs"]
         }
 
-    def _written(self, size: int | str | None) -> int | str | None:
+    def _in_onnx_terms(self, size: int | str | None) -> int | str | None:
         """Converts a traced size to ONNX's terms: a number, an input's dim name, or else None."""
         if not isinstance(size, str):
             return size
@@ -124,7 +125,7 @@ class Ports:
         shape = output.shape
         if traced.shape is not None and (shape is None or len(shape) == len(traced.shape)):
             stated = [None] * len(traced.shape) if shape is None else shape
-            shape = list(map(_more_exact, stated, map(self._written, traced.shape)))
+            shape = list(map(_more_exact, stated, map(self._in_onnx_terms, traced.shape)))
         return Port(output.name, output.dtype or traced.dtype, shape)
 
 

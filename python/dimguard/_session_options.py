@@ -14,11 +14,12 @@ ProviderOptions: TypeAlias = Sequence[Mapping[Any, Any]]
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 
-# This provider runs only its own ops. ONNX Runtime lists it first, so programs pass it as the best.
+# Skipped without a warning: this provider runs only its own ops, and programs pass it just because
+# ONNX Runtime lists it first.
 _AZURE = "AzureExecutionProvider"
 
-# SessionOptions cannot list its config entries, so each key is queried. Only the value here is
-# allowed.
+# Config entries that would change the answers, each with its one harmless value. SessionOptions
+# cannot list its entries, so each key is queried.
 _REFUSED_ENTRIES = {
     "mlas.enable_gemm_fastmath_arm64_bfloat16": "0",
     "mlas.use_lut_gemm": "0",

@@ -10,10 +10,11 @@ import numpy as np
 from dimguard._errors import UnsupportedError
 from dimguard._files import Carried
 
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5  # Protobuf's wire types.
 
-# For each onnx.proto message, the fields that lead to names of used values, and their types.
-_WAYS_TO_NAMES = {
+# For each onnx.proto message, the fields that lead to names of used values: each one's type, by its
+# number.
+_FIELDS_TOWARDS_NAMES = {
     "model": {7: "graph"},
     "graph": {1: "node", 12: "output"},
     "node": {1: "name", 5: "attribute"},
@@ -36,7 +37,8 @@ def _field(number: int, value: int | bytes) -> bytes:
 
 
 def _probe() -> Carried:
-    """Builds a model whose only output is its one weight, an external float32 scalar."""
+    """Builds a model whose only output is its one weight, an external float32 scalar. The field
+    numbers are those of onnx.proto."""
     name, scalar = b"dimguard-probe", _field(1, _field(1, 1) + _field(2, b""))
     external = _field(13, _field(1, b"location") + _field(2, name)) + _field(14, 1)
     weight = _field(5, _field(2, 1) + _field(8, name) + external)
@@ -45,26 +47,27 @@ def _probe() -> Carried:
     return Carried(model, {name.decode(): bytes(4)})
 
 
-def _varint(message: memoryview, at: int) -> tuple[int, int]:
+def _varint(message: memoryview, offset: int) -> tuple[int, int]:
+    """Decodes a varint, and returns it with the offset that follows it."""
     value = shift = 0
-    while message[at] > 127:
-        value, shift, at = value | (message[at] & 127) << shift, shift + 7, at + 1
-    return value | message[at] << shift, at + 1
+    while message[offset] > 127:
+        value, shift, offset = value | (message[offset] & 127) << shift, shift + 7, offset + 1
+    return value | message[offset] << shift, offset + 1
 
 
 def _names_read(message: memoryview, kind: str = "model") -> Iterator[bytes]:
     """Yields the names that nodes and graph outputs read. These include every weight in use,
     whether it is an initialiser or a Constant."""
-    at = 0
-    while at < len(message):
-        key, at = _varint(message, at)
+    offset = 0
+    while offset < len(message):
+        key, offset = _varint(message, offset)
         if key & 7 in (_FIXED32, _FIXED64):
-            at += 4 if key & 7 == _FIXED32 else 8
+            offset += 4 if key & 7 == _FIXED32 else 8
             continue
-        value, at = _varint(message, at)
+        value, offset = _varint(message, offset)
         if key & 7 == _BYTES:
-            field, at = message[at : at + value], at + value
-            inner = _WAYS_TO_NAMES[kind].get(key >> 3)
+            field, offset = message[offset : offset + value], offset + value
+            inner = _FIELDS_TOWARDS_NAMES[kind].get(key >> 3)
             if inner == "name":
                 yield bytes(field)
             elif inner:

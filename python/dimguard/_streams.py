@@ -9,10 +9,11 @@ from typing import Literal, TypeAlias, get_args
 
 from dimguard._errors import DeclarationError
 from dimguard._files import temporary_file
-from dimguard._options import StrPath, choice
+from dimguard._options import StrPath, choice_index
 
 Shapes: TypeAlias = StrPath | Iterable[Mapping[str, int]]
 Stream: TypeAlias = Literal["uniform", "long-tail", "decoder"]
+# A shapes file's path, or (kind of stream, calls, seed).
 Source: TypeAlias = bytes | tuple[int, int, int]
 
 
@@ -23,7 +24,7 @@ def source_of(
     if (shapes is None) == (stream is None):
         raise DeclarationError("give either `shapes` or `stream`", kind="argument")
     if shapes is None:
-        yield choice("stream", stream, get_args(Stream)), calls, seed
+        yield choice_index("stream", stream, get_args(Stream)), calls, seed
     elif isinstance(shapes, str | os.PathLike):
         yield os.fsencode(shapes)
     else:

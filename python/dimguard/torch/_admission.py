@@ -24,6 +24,7 @@ def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _check_memory(uses: Uses, leaves: Sequence[Any], name_of: _Namer) -> None:
+    """Refuses tensors whose strides, gradients or overlaps the compiled code would mishandle."""
     for source in uses.strided:
         tensor = leaf_of(source, leaves)
         if not tensor.is_contiguous() or tensor.storage_offset():
@@ -37,7 +38,7 @@ def _check_memory(uses: Uses, leaves: Sequence[Any], name_of: _Namer) -> None:
                 "the function changes an input or a buffer in place, which would lose the "
                 f"gradient of {name_of(source)}; call it under torch.no_grad()"
             )
-    for a, b in uses.apart:
+    for a, b in uses.disjoint:
         if _overlap(leaf_of(a, leaves), leaf_of(b, leaves)):
             raise UnsupportedError(
                 f"a custom op changes {name_of(a)}, and is given {name_of(b)} too, which "
@@ -51,8 +52,8 @@ def refuse_what_would_differ(captures: Captures, arguments: Flattener, name_of: 
             raise UnsupportedError(
                 f"{name_of(position)} has the attribute `{name}`, which the function would not see"
             )
-    for position, other in captures.uses.compared:
-        if id(arguments.leaves[position]) == other:
+    for position, other_id in captures.uses.compared:
+        if id(arguments.leaves[position]) == other_id:
             raise UnsupportedError(
                 f"{name_of(position)} is also held by the function, whose `is` would be wrong; "
                 "pass a view of it"

@@ -17,15 +17,15 @@ _WILDCARD = ".*["
 
 
 class Group(NamedTuple):
-    """One axis of several tensors."""
+    """One axis of several tensors, which share a dim there."""
 
     name: str
     axis: int
-    positions: tuple[int, ...]
-    is_declared: bool = False  # By `name`. The library then refuses a call whose sizes differ.
-    was_parted: bool = False
+    positions: tuple[int, ...]  # The tensors' leaf indices.
+    is_declared: bool = False  # The user declared `name`, so the library refuses unequal sizes.
+    was_split: bool = False
 
-    def parts(self, leaves: Sequence[Any]) -> list[tuple[int, ...]]:
+    def split_by_size(self, leaves: Sequence[Any]) -> list[tuple[int, ...]]:
         """Partitions the group's leaf indices by size. Omits marked axes, which get separate
         dims."""
         by_size = defaultdict(list)
@@ -37,15 +37,18 @@ class Group(NamedTuple):
         return list(map(tuple, by_size.values()))
 
 
-def _name_for(positions: Sequence[int], axis: int, names: Sequence[str], taken: list[Group]) -> str:
+def _name_for(
+    positions: Sequence[int], axis: int, names: Sequence[str], existing: list[Group]
+) -> str:
     """Returns a name for the group, such as "cache.layers.*[2]"."""
     common = os.path.commonpath([names[k].replace(".", "/") for k in positions]).replace("/", ".")
     name = f"{common}{_WILDCARD}{axis}]"
-    is_taken = any(each.name == name for each in taken)
+    is_taken = any(each.name == name for each in existing)
     return f"{names[positions[0]]}{_WILDCARD}{axis}]" if is_taken else name
 
 
 def _families(names: Sequence[str], leaves: Sequence[Any]) -> Iterator[list[int]]:
+    """Yields the indices of each large set of leaves that share an argument, dtype and shape."""
     families = defaultdict(list)
     for position, (name, leaf) in enumerate(zip(names, leaves, strict=True)):
         if not isinstance(leaf, int):
@@ -54,9 +57,9 @@ def _families(names: Sequence[str], leaves: Sequence[Any]) -> Iterator[list[int]
 
 
 def groups_among(
-    names: Sequence[str], leaves: Sequence[Any], is_declared: Callable[[str], bool], presumes: bool
+    names: Sequence[str], leaves: Sequence[Any], is_declared: Callable[[str], bool], may_infer: bool
 ) -> list[Group]:
-    """Finds the groups. Unless `presumes` is true, returns only those that are declared."""
+    """Finds the groups. Unless `may_infer` is true, returns only those that are declared."""
     groups: list[Group] = []
     for family in _families(names, leaves):
         for axis in range(ndim := leaves[family[0]].ndim):
@@ -68,14 +71,14 @@ def groups_among(
             name = _name_for(family, axis, names, groups)
             groups.append(Group(name, axis, positions, is_declared(name)))
     declared = [each for each in groups if each.is_declared]
-    presumed = (
+    inferred = (
         each._replace(positions=part)
         for each in groups
-        if presumes and not each.is_declared
-        for part in each.parts(leaves)
+        if may_infer and not each.is_declared
+        for part in each.split_by_size(leaves)
         if len(part) >= _MIN_GROUP_SIZE
     )
-    return [*declared, *presumed]
+    return [*declared, *inferred]
 
 
 def lacks_tensors(declaration: str, names: Sequence[str], leaves: Sequence[Any]) -> bool:
@@ -90,7 +93,10 @@ def lacks_tensors(declaration: str, names: Sequence[str], leaves: Sequence[Any])
 
 
 def have_diverged(groups: Sequence[Group], leaves: Sequence[Any]) -> bool:
-    return any(not each.is_declared and each.parts(leaves) != [each.positions] for each in groups)
+    """Whether an undeclared group now has unequal sizes or a marked axis."""
+    return any(
+        not each.is_declared and each.split_by_size(leaves) != [each.positions] for each in groups
+    )
 
 
 def regrouped(groups: Sequence[Group], names: Sequence[str], leaves: Sequence[Any]) -> list[Group]:
@@ -98,8 +104,8 @@ def regrouped(groups: Sequence[Group], names: Sequence[str], leaves: Sequence[An
     second time is dropped."""
     kept = [each for each in groups if not have_diverged([each], leaves)]
     for each in groups:
-        for part in [] if each in kept or each.was_parted else each.parts(leaves):
+        for part in [] if each in kept or each.was_split else each.split_by_size(leaves):
             if len(part) >= _MIN_GROUP_SIZE:
                 name = _name_for(part, each.axis, names, kept)
-                kept.append(Group(name, each.axis, part, was_parted=True))
+                kept.append(Group(name, each.axis, part, was_split=True))
     return kept

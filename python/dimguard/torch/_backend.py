@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from dimguard._options import Options
-from dimguard.torch._dynamo_faults import distrust_arithmetic
+from dimguard.torch._dynamo_faults import work_around_arithmetic
 from dimguard.torch._graphs import Graph
 from dimguard.torch._private import TracingContext, registry, tree_leaves
 from dimguard.torch._training import for_training
@@ -23,7 +23,7 @@ def backend(
     """The callable behind `torch.compile(backend="dimguard")`. Takes the options of
     `dimguard.load`, and ignores `mode`."""
     if context := TracingContext.try_get():
-        distrust_arithmetic(graph, context)
+        work_around_arithmetic(graph, context)
     values = tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
     if any(isinstance(each, torch.Tensor) and each.grad_fn for each in values):
         return for_training(graph, example_inputs, options or {})

@@ -26,11 +26,15 @@ if TYPE_CHECKING:
 
 def stand_in(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ()) -> Any:
     """Replaces `torch.cond`, which would start Dynamo and treat a symbolic bool as a constant."""
-    sides = (functools.partial(_code.forward, each, *operands) for each in (true_fn, false_fn))
+    sides = (
+        functools.partial(_code.call_observed, each, *operands) for each in (true_fn, false_fn)
+    )
     return torch.ops.higher_order.cond(pred, *sides, ())
 
 
 def _merged(a: Any, b: Any) -> Any:
+    """Returns a fake tensor that stands for either side's result. A size in which they may differ
+    becomes unbacked."""
     if (a.dtype, a.ndim) != (b.dtype, b.ndim):
         raise RuntimeError("the results of torch.cond differ in dtype or rank")
     pairs = zip(a.shape, b.shape, strict=True)
@@ -51,15 +55,17 @@ def _record_both(recorder: "Recorder", flag: Any, functions: list[Any], operands
             raise UnsupportedError("torch.cond must give only tensors, in one structure")
         return leaves
 
-    (yes, a), (no, b) = (recorder.side(functools.partial(tensors_from, f)) for f in functions)
-    results = list(map(_merged, a, b))
-    recorder.record_branch(flag, (yes, no), a + b, results)
+    (then_side, then_results), (else_side, else_results) = (
+        recorder.record_side(functools.partial(tensors_from, f)) for f in functions
+    )
+    results = list(map(_merged, then_results, else_results))
+    recorder.record_branch(flag, (then_side, else_side), then_results + else_results, results)
     return tree_unflatten(results, structures[0])
 
 
 def cond(recorder: "Recorder", flag: Any, functions: Any, operands: Any) -> Any:
-    """A predicate on input sizes becomes a guard only if recording both branches fails, as when one
-    of them raises."""
+    """Records a `torch.cond`. A predicate on input sizes becomes a guard only if recording both
+    branches fails, as when one of them raises."""
     if torch.is_tensor(flag) or has_free_unbacked_symbols(flag):
         return _record_both(recorder, flag, functions, operands)
     if isinstance(flag, torch.SymBool):

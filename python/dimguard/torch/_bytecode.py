@@ -38,22 +38,22 @@ def instructions_of(code: CodeType) -> dict[int, Instruction]:
     base = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
     pending = [(0, base)]
     pending += [(e.target, base + e.depth + 1 + e.lasti) for e in bytecode.exception_entries]
-    found: dict[int, Instruction] = {}
+    instructions: dict[int, Instruction] = {}
     while pending:
         offset, top = pending.pop()
         for k in range(index_by_offset[offset], len(listed)):
             each = listed[k]
-            if each.offset in found:
+            if each.offset in instructions:
                 break
-            facts = each.opname, each.argval, each.argrepr, each.arg or 0, top, _effect(each)
-            found[each.offset] = Instruction(*facts)
+            fields = each.opname, each.argval, each.argrepr, each.arg or 0, top, _effect(each)
+            instructions[each.offset] = Instruction(*fields)
             if each.opcode in _JUMPS:
                 pending.append((each.argval, top + _effect(each, jump=True)))
             if each.opname.startswith(_ENDS):
                 break
             top += _effect(each)
     if sys.version_info < (3, 12):  # Tracing reports EXTENDED_ARG, not the op that it extends.
-        for offset in sorted(found, reverse=True):
-            if found[offset].name == "EXTENDED_ARG":
-                found[offset] = found[offset + 2]
-    return found
+        for offset in sorted(instructions, reverse=True):
+            if instructions[offset].name == "EXTENDED_ARG":
+                instructions[offset] = instructions[offset + 2]
+    return instructions

@@ -1,4 +1,4 @@
-"""Classifies the functions that the observer does not step into: C code and `Role.MACHINERY`."""
+"""Classifies the functions that the observer does not step into: C code and `Role.TRUSTED`."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ import torch
 
 from dimguard.torch._reads import is_written_in_c
 
-CACHE = type(functools.cache(len))
+CACHE_TYPE = type(functools.cache(len))
 
 
 def _set(names: str) -> set[str]:
@@ -28,7 +28,8 @@ _PURE_PACKAGES = _set("""abc array binascii bisect blake2 builtins cmath codecs 
     contextvars copyreg datetime decimal dimguard functools hashlib heapq itertools json math numpy
     opcode operator optree pickle pybind11_builtins random re regex scipy sre statistics string
     struct sympy sys thread torch types typing unicodedata warnings weakref zlib""")
-_EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sys.settrace
+# The functions of those packages that are not pure.
+_IMPURE = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sys.settrace
     thread.start_new_thread thread.start_joinable_thread thread.locked datetime.now datetime.utcnow
     datetime.today numpy.fromfile numpy.tofile torch.from_file torch.manual_seed torch.seed
     torch.set_state torch.initial_seed torch.set_default_device torch.set_default_tensor_type
@@ -36,6 +37,7 @@ _EFFECTS = _set("""builtins.input builtins.breakpoint builtins.__subclasses__ sy
     torch._accelerator_synchronizeDevice torch._accelerator_setStream torch.replay
     torch.capture_begin torch.elapsed_time torch._cuda_memoryStats torch.cudaMemGetInfo
     torch._accelerator_getDeviceStats torch._accelerator_getMemoryInfo""")
+# Functions of other packages that a compiled call may skip.
 _HARMLESS = _set("time.sleep gc.collect posix.fspath posix._path_normpath posix._path_splitroot_ex")
 # Settings that need no guard: they are part of the call's key, or the capture sets them.
 _MODES = re.compile("grad|autocast(?!_cache)|default_dtype|torch_function|dispatch")
@@ -56,20 +58,21 @@ READS_NOTHING = _set("""isinstance issubclass callable id super type partial sli
     ReferenceType method staticmethod classmethod __build_class__ __get__""")
 READS_ITEMS = _set("""enumerate zip iter reversed list tuple map next islice chain items keys values
     copy __iter__ __new__""")
-READS_ATTRIBUTES = _set("""attrgetter methodcaller format format_map dir dumps __getstate__
+READS_ALL_ATTRIBUTES = _set("""attrgetter methodcaller format format_map dir dumps __getstate__
     __reduce__ __reduce_ex__""")
 KEEPS_ARGUMENTS = _set("append appendleft insert")  # Mutate the first argument, and store the rest.
 CHANGES_ITEMS = _set("pop popitem extend update add clear")  # Mutate the first argument, shallowly.
+# These take a callback as their first argument.
 CALLS_FIRST = _set("map filter iter reduce starmap takewhile dropwhile filterfalse")
-CALLS_LAST = _set("sorted sort min max accumulate groupby")
+CALLS_LAST = _set("sorted sort min max accumulate groupby")  # These take one as their last.
 MAKES_TEXT = _set("str repr ascii format join __repr__ __str__ __format__")
 
 _PRINTERS = (print, pprint.pp, pprint.pprint)
 _LEVELS = {"debug", "info", "warning", "warn", "error", "exception", "critical", "fatal", "log"}
-_FINDERS = (logging.getLogger, importlib.import_module, __import__)
+_GLOBAL_LOOKUPS = (logging.getLogger, importlib.import_module, __import__)
 
 
-def _own(function: Any, name: str) -> Any:
+def _raw_attribute(function: Any, name: str) -> Any:
     """Reads an attribute without triggering `__getattr__`. Returns None if it is missing."""
     with contextlib.suppress(AttributeError):
         return object.__getattribute__(function, name)
@@ -86,8 +89,12 @@ def identify(function: Any, args: list[Any]) -> tuple[str, str]:
     if isinstance(function, type):
         base = next(each for each in function.__mro__ if is_written_in_c(each))
         return _package_of(base.__module__), base.__name__
-    name = _own(function, "__name__") or type(function).__name__
-    owner = _own(function, "__objclass__") if is_written_in_c(type(function)) else type(function)
+    name = _raw_attribute(function, "__name__") or type(function).__name__
+    owner = (
+        _raw_attribute(function, "__objclass__")
+        if is_written_in_c(type(function))
+        else type(function)
+    )
     if isinstance(function, types.BuiltinMethodType) and receiver_of(function):
         kind = args[0] if isinstance(args[0], type) else type(args[0])
         owner = next((k for k in kind.__mro__ if name in vars(k) and is_written_in_c(k)), type)
@@ -96,6 +103,7 @@ def identify(function: Any, args: list[Any]) -> tuple[str, str]:
 
 
 def receiver_of(function: Any) -> list[Any]:
+    """Returns `[self]` for a bound method, and otherwise an empty list."""
     if type(function) is types.MethodType:
         return [function.__self__]
     if isinstance(function, types.BuiltinMethodType | types.MethodWrapperType):
@@ -106,7 +114,8 @@ def receiver_of(function: Any) -> list[Any]:
 
 
 def has_effect(package: str, name: str, args: list[Any]) -> bool:
-    """A function that is not known to be pure may read a clock, a file or the network."""
+    """Whether a call may read or change outside state. One that is not known to be pure may read a
+    clock, a file or the network."""
     if package == "io":
         in_memory = args and isinstance(args[0], io.StringIO | io.BytesIO)
         return not in_memory and name not in ("StringIO", "BytesIO")
@@ -115,10 +124,10 @@ def has_effect(package: str, name: str, args: list[Any]) -> bool:
     if package == "torch" and name.startswith(("wait", "record", "synchronize", "query")):
         return bool(args) and isinstance(args[0], torch.Stream | torch.Event | torch.cuda.Event)
     is_pure = package in _PURE_PACKAGES or f"{package}.{name}" in _HARMLESS
-    return not is_pure or f"{package}.{name}" in _EFFECTS
+    return not is_pure or f"{package}.{name}" in _IMPURE
 
 
-def gives_setting(package: str, name: str, args: list[Any]) -> bool:
+def is_setting_getter(package: str, name: str, args: list[Any]) -> bool:
     """Whether the function is a getter of a process or thread setting, which a guard can call."""
     if package == "torch":
         is_getter = name.lstrip("_").startswith(("is_", "get_", "are_"))
@@ -127,7 +136,7 @@ def gives_setting(package: str, name: str, args: list[Any]) -> bool:
     return is_getter and not args and package in ("posix", "thread", "sys")
 
 
-def _subject_of(name: str) -> set[str]:
+def _setting_words(name: str) -> set[str]:
     return set(name.split("_")) - _set("set use get is are enabled") - {""}
 
 
@@ -142,7 +151,7 @@ def getter_for(setter: str) -> Any:
     """Finds a setter's getter by the words in its name: `_set_sdp_use_math` pairs with
     `_get_math_sdp_enabled`."""
     for name, getter in {**vars(torch._C), **vars(torch)}.items():
-        if gives_setting("torch", name, []) and _subject_of(name) == _subject_of(setter):
+        if is_setting_getter("torch", name, []) and _setting_words(name) == _setting_words(setter):
             return getter
     return None
 
@@ -155,13 +164,13 @@ def is_bypassed_cache(cache: Any) -> bool:
 def returns_global_object(function: Any) -> bool:
     """Whether the function returns a module or logger, which outlives the call even if it is
     new."""
-    is_import = str(_own(function, "__module__")).startswith("importlib")
-    return any(function is each for each in _FINDERS) or is_import
+    is_import = str(_raw_attribute(function, "__module__")).startswith("importlib")
+    return any(function is each for each in _GLOBAL_LOOKUPS) or is_import
 
 
 def only_prints(function: Any, args: list[Any], streams: list[Any]) -> bool:
     """Whether the call only prints, logs or warns, so that its arguments cannot affect results."""
-    name, module = str(_own(function, "__name__")), _own(function, "__module__")
+    name, module = str(_raw_attribute(function, "__name__")), _raw_attribute(function, "__module__")
     if any(function is each for each in _PRINTERS):
         files = [each for each in args if hasattr(type(each), "write")] or [sys.stdout]
         return all(id(each) in map(id, streams) for each in files)

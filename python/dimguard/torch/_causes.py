@@ -11,7 +11,7 @@ from dimguard.torch._trees import Constant, Node, Structure
 
 
 class Cause(NamedTuple):
-    """Compiles that differ only in `detail` have one cause."""
+    """Why a variant was compiled. Compiles that differ only in `detail` count as one cause."""
 
     what: str
     fix: str | None = None
@@ -29,8 +29,8 @@ class CallKey(NamedTuple):
     kinds: tuple[Any, ...]  # For each leaf, its dtype, rank and device, or None for an int.
     modes: tuple[tuple[str, object], ...]
     forward: Any  # What is called in place of the module, to skip its hooks; or None.
-    part: Any  # The submodule that is called in place of the module, or None.
-    traits: tuple[Any, ...] = ()
+    submodule: Any  # The submodule that is called in place of the module, or None.
+    traits: tuple[Any, ...] = ()  # Each leaf's `Traits`, or empty if the defaults serve.
 
 
 EQUALITY = re.compile(r"`([^`]+)` == `([^`]+)`")
@@ -38,8 +38,8 @@ EQUALITY = re.compile(r"`([^`]+)` == `([^`]+)`")
 FIRST_CALL = Cause("the first call")
 NEW_MARK = Cause("a tensor has a new mark", "mark it on the first call, or pass dims=")
 REFRESH = Cause("refresh() has dropped the variants")
-PARTED = Cause("tensors of one argument that had equal sizes now differ, or one is marked")
-PART = Cause("the module and its encoder are compiled separately")
+GROUP_SPLIT = Cause("tensors of one argument that had equal sizes now differ, or one is marked")
+SUBMODULE_CALL = Cause("the module and its encoder are compiled separately")
 OUTGROWN = Cause("the results have another structure at some sizes")
 _TRAITS = Cause(
     "the function looks at the layout, class or `requires_grad` of an input, which changes",
@@ -79,7 +79,7 @@ def _of_leaves(name: str, old: Any, new: Any) -> Iterator[Cause]:
         yield Cause(f"the device of `{name}` changes", detail=f"{old[2]} and then {new[2]}")
 
 
-def _of_forms(
+def _of_structures(
     name: str, structures: Sequence[Structure], keys: Sequence[CallKey]
 ) -> Iterator[Cause]:
     old, new = structures
@@ -92,7 +92,7 @@ def _of_forms(
         if list(before) != list(after):
             yield Cause(f"the items of `{name}` change in number or name")
         for key in (each for each in before if each in after):
-            yield from _of_forms(f"{name}.{key}", (before[key], after[key]), keys)
+            yield from _of_structures(f"{name}.{key}", (before[key], after[key]), keys)
     elif old != new:
         yield Cause(f"the type of `{name}` changes")
 
@@ -110,24 +110,28 @@ def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> I
     for name in sorted(first.keys() ^ second.keys()):
         yield Cause(f"`{name}` is passed on some calls only")
     for name in (each for each in first if each in second):
-        yield from _of_forms(name, (first[name], second[name]), (old, new))
+        yield from _of_structures(name, (first[name], second[name]), (old, new))
     yield from [_TRAITS] * (old.traits != new.traits)
 
 
 def of_key(new: CallKey, earlier: Collection[CallKey], parameters: Mapping[int, str]) -> Cause:
     """Explains a new key by how it differs from the closest earlier key."""
-    found = [list(_differences(each, new, parameters)) for each in earlier if each.part is new.part]
-    if not found:
-        return PART if earlier else FIRST_CALL
+    differences = [
+        list(_differences(each, new, parameters))
+        for each in earlier
+        if each.submodule is new.submodule
+    ]
+    if not differences:
+        return SUBMODULE_CALL if earlier else FIRST_CALL
     other = Cause(
         "the same arguments are passed in another order or way",
         "pass them alike on every call, and no tensor twice",
     )
-    nearest = min(reversed(found), key=len)
+    nearest = min(reversed(differences), key=len)
     return nearest[0] if nearest else other
 
 
-def _remedy_for_fixing(code: str) -> str:
+def _remedy_for_specialising(code: str) -> str:
     if re.search(r"\b(range|enumerate|zip|for|unbind|split|list)\b", code):
         return "write the loop as ops on whole tensors, with torch.arange for its index"
     return "leave the size a symbol: use it only in arithmetic and in PyTorch's ops"
@@ -137,24 +141,24 @@ def _dims_in(expression: str) -> list[str]:
     return re.findall(r"`(.+?)`", expression) or re.findall(r"[^\W\d]\w*", expression)
 
 
-def is_of_policy(guard: Mapping[str, Any]) -> bool:
+def is_from_policy(guard: Mapping[str, Any]) -> bool:
     return (guard["why"] or "").startswith("the policy")
 
 
 def equal_dims(guards: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """Maps each dim that the guards equate with others to a representative of its class."""
-    leaders: dict[str, str] = {}
-    for found in filter(None, (EQUALITY.fullmatch(each["expr"]) for each in guards)):
-        first, second = (leaders.get(dim, dim) for dim in found.groups())
-        leaders = {dim: first if x == second else x for dim, x in leaders.items()}
-        leaders |= {second: first} if first != second else {}
-    return leaders
+    representatives: dict[str, str] = {}
+    for match in filter(None, (EQUALITY.fullmatch(each["expr"]) for each in guards)):
+        first, second = (representatives.get(dim, dim) for dim in match.groups())
+        representatives = {dim: first if x == second else x for dim, x in representatives.items()}
+        representatives |= {second: first} if first != second else {}
+    return representatives
 
 
-def _covering(guards: Sequence[Mapping[str, Any]]) -> str:
+def _cover_advice(guards: Sequence[Mapping[str, Any]]) -> str:
     """Suggests `cover=True` with bounds and equalities, without which there is too much to
     cover."""
-    equal, texts = equal_dims(guards), (x["expr"] for x in guards if not is_of_policy(x))
+    equal, texts = equal_dims(guards), (x["expr"] for x in guards if not is_from_policy(x))
     dims = sorted({dim for text in texts for dim in re.findall(r"`(.+?)`", text)})
     items = (f'"{x}": "`{equal[x]}`"' if x in equal else f'"{x}": (1, most)' for x in dims)
     return f"to compile every side up front, pass dims={{{', '.join(items)}}}, cover=True"
@@ -170,20 +174,20 @@ def of_guard(
     dims = _dims_in(guard["expr"])
     if origin is None:
         dynamic = f'dims={{"{dims[0]}": "dynamic"}}'
-        fix = f'pass policy="dynamic", or {dynamic}' if is_of_policy(guard) else f"pass {dynamic}"
+        fix = f'pass policy="dynamic", or {dynamic}' if is_from_policy(guard) else f"pass {dynamic}"
         return Cause(
             f"`{in_python(dims[0])}` varies, and was compiled as a constant", fix, None, detail
         )
     if origin.action == "fixes":
         what = f"`{origin.code}` fixes `{in_python(dims[0])}`"
-        return Cause(what, _remedy_for_fixing(origin.code), guard["where"], detail)
+        return Cause(what, _remedy_for_specialising(origin.code), guard["where"], detail)
     verb = "is a branch on sizes" if origin.action == "branches" else "depends on the sizes"
-    fix = _covering(guards)
+    fix = _cover_advice(guards)
     return Cause(f"`{origin.code}` {verb}", fix, guard["where"], detail)
 
 
 def of_reason(reason: str) -> Cause:
     """Explains a miss that no guard on sizes accounts for."""
-    if found := re.match(r"the layout of (\S+?),? ", reason):
-        return Cause(f"the layout of `{found[1]}` changes", f"pass {found[1]}.contiguous()")
+    if match := re.match(r"the layout of (\S+?),? ", reason):
+        return Cause(f"the layout of `{match[1]}` changes", f"pass {match[1]}.contiguous()")
     return Cause(in_python(reason))

@@ -22,7 +22,7 @@ from dimguard.torch._signature import Signature
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
-_PLAINLY = contextlib.nullcontext()
+_NO_CONTEXT = contextlib.nullcontext()
 
 
 class Compiled(Generic[_P, _R]):
@@ -52,9 +52,9 @@ class Compiled(Generic[_P, _R]):
         if self._is_traced():
             return entry.callee(self.original)(*args, **kwargs)
         growth = _growth.current.get() if entry.is_from_method else None
-        with no_fork, growth.calling() if growth else _PLAINLY:
-            found = self._dispatcher.prepare(args, kwargs, Signature.prepare, entry)
-            result: _R = found[0].call(*found[1:], growth)
+        with no_fork, growth.calling() if growth else _NO_CONTEXT:
+            prepared = self._dispatcher.prepare(args, kwargs, Signature.prepare, entry)
+            result: _R = prepared[0].call(*prepared[1:], growth)
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from dimguard._library import native
 from dimguard.torch import _code
 from dimguard.torch import _ops as ops
 from dimguard.torch._devices import gpu_among
-from dimguard.torch._numbers import PLAIN_KINDS, converted
+from dimguard.torch._numbers import PLAIN_KINDS, map_nested
 from dimguard.torch._ops import Tensor
 from dimguard.torch._private import UnsupportedOperatorException
 from dimguard.torch._raised import raised
@@ -50,11 +50,13 @@ def run_fake(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     )
 
 
-def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given: list[Any]) -> Any:
-    """Replaces each tensor and symbolic number with a hole, and appends it to `given`. A tensor
+def _template(
+    value: Any, targets: Sequence[Any], holes: dict[int, _Hole], operands: list[Any]
+) -> Any:
+    """Replaces each tensor and symbolic number with a hole, and appends it to `operands`. A tensor
     that is passed twice gets one hole, so that the two arguments still alias."""
     if isinstance(value, list):
-        return [_template(each, targets, holes, given) for each in value]
+        return [_template(each, targets, holes, operands) for each in value]
     if not _is_tensor_or_symbolic(value):
         return value
     if id(value) not in holes:
@@ -62,7 +64,7 @@ def _template(value: Any, targets: Sequence[Any], holes: dict[int, _Hole], given
         device = value.device if kind is torch.Tensor else None
         is_mutated = any(value is each for each in targets)
         holes[id(value)] = _Hole(len(holes), kind, is_mutated, device)
-        given.append(value)
+        operands.append(value)
     return holes[id(value)]
 
 
@@ -95,25 +97,27 @@ def _kernel(
     count = sum(not each.kwarg_only for each in op._schema.arguments)
     names = [each.name for each in op._schema.arguments[count:]]
 
-    def kernel(*given: Tensor) -> list[Any] | str:
-        with raised.kept(), torch.no_grad():
-            borrowed = [torch.from_dlpack(each) for each in given[: len(holes)]]
+    def kernel(*operands: Tensor) -> list[Any] | str:
+        with raised.catching(), torch.no_grad():
+            borrowed = [torch.from_dlpack(each) for each in operands[: len(holes)]]
             # Pass copies, because the op may keep references to its arguments.
             values = [
                 each.to(hole.device, copy=True) if hole.device else hole.kind(each)
                 for hole, each in zip(holes, borrowed, strict=True)
             ]
-            args = converted(template, lambda hole: values[hole.position], {_Hole})
+            args = map_nested(template, lambda hole: values[hole.position], {_Hole})
             result = op(*args[:count], **dict(zip(names, args[count:], strict=True)))
             for hole in holes:
                 if hole.is_mutated:
                     borrowed[hole.position].copy_(values[hole.position])
-            kept = itertools.compress(results_in(result), result_mask)
-            created = [torch.as_tensor(x, dtype=float if type(x) is float else None) for x in kept]
+            selected = itertools.compress(results_in(result), result_mask)
+            created = [
+                torch.as_tensor(x, dtype=float if type(x) is float else None) for x in selected
+            ]
             if gpu := gpu_among(each.device for each in borrowed + created):
                 torch.cuda.current_stream(gpu).synchronize()
             return list(map(torch.to_dlpack, created))
-        # Reached only if `raised.kept` caught an exception.
+        # Reached only if `raised.catching` caught an exception.
         return f"{op.name()} raised {type(raised.error).__name__}"
 
     return kernel
@@ -122,6 +126,7 @@ def _kernel(
 def _define(
     op: Any, template: list[Any], holes: list[_Hole], result_mask: list[bool]
 ) -> Callable[..., Any]:
+    """Defines a dimguard op for one call pattern, and returns the rule that calls it."""
     name = f"{op.namespace}::{op._opname}.torch{next(_serial_numbers)}"
     parameters = [
         f"Tensor(a{k}!) x{k}" if is_mutated else f"Tensor x{k}" for k, _, is_mutated, _ in holes
@@ -158,13 +163,13 @@ def call(
         message = f"the op {op.name()} returns an alias of an argument, which is not supported"
         raise UnsupportedError(message, where=_code.where())
     holes: dict[int, _Hole] = {}
-    given: list[Any] = []
-    template = _template(list(args), targets, holes, given)
+    operands: list[Any] = []
+    template = _template(list(args), targets, holes, operands)
     result_mask = [_is_tensor_or_symbolic(each) for each in results_in(result)]
     for each in map(_as_tensor, filter(_is_tensor_or_symbolic, results_in(result))):
-        given.append(native.dtype_number(ops.dtype_name(each.dtype)))
-        given.append([size if is_known(size) else _UNKNOWN_SIZE for size in each.shape])
+        operands.append(native.dtype_number(ops.dtype_name(each.dtype)))
+        operands.append([size if is_known(size) else _UNKNOWN_SIZE for size in each.shape])
     key = repr((id(op), template, result_mask))
     if key not in _rules:
         _rules[key] = _define(op, template, list(holes.values()), result_mask)
-    return _rules[key], given
+    return _rules[key], operands

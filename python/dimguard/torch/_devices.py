@@ -1,7 +1,7 @@
-"""Which GPU a function runs on, and its order among the caller's work there.
+"""Which GPU a function runs on, and on which stream.
 
-A function runs wholly on one GPU if any of its tensors is there. PyTorch has checked how it mixes
-devices, so a move between them is only a copy.
+A function runs wholly on one GPU if any of its tensors is there. PyTorch has already checked each
+op's devices during the capture, so a move between them is only a copy.
 """
 
 from collections.abc import Callable, Iterable
@@ -24,8 +24,8 @@ def gpu_among(devices: Iterable[torch.device | None]) -> torch.device | None:
 
 
 def options_on(gpu: torch.device | None, options: dict[str, Any]) -> dict[str, Any]:
-    if gpu and (given := options.get("device")) and given not in ("cuda", str(gpu)):
-        raise DeviceError(f"the function's tensors are on {gpu}, and `device` is {given!r}")
+    if gpu and (requested := options.get("device")) and requested not in ("cuda", str(gpu)):
+        raise DeviceError(f"the function's tensors are on {gpu}, and `device` is {requested!r}")
     return options | {"device": str(gpu)} if gpu else options
 
 

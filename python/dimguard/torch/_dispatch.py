@@ -26,8 +26,8 @@ from dimguard.torch._guards_report import report_on
 from dimguard.torch._marks import Marks
 from dimguard.torch._private import DeviceContext, _get_current_dispatch_mode_stack
 from dimguard.torch._program import Policy
-from dimguard.torch._signature import Signature, add_up, describe
-from dimguard.torch._state import Constants, State, UnsettledError
+from dimguard.torch._signature import Signature, describe, sum_stats
+from dimguard.torch._state import PythonState, TensorState, UnsettledError
 from dimguard.torch._tracer import Captures
 from dimguard.torch._traits import Traits, traits_of
 from dimguard.torch._trees import Flattener, leaf_names
@@ -43,10 +43,10 @@ class Entry(NamedTuple):
 
     is_from_method: bool = False  # Called from a method such as `generate`, which varies the sizes.
     forward: Any = None  # The module's `forward`, if it is called directly, bypassing the hooks.
-    part: Any = None  # A submodule that is called in the module's place, such as its encoder.
+    submodule: Any = None  # A submodule that is called in the module's place, such as its encoder.
 
     def module(self, original: Any) -> Any:
-        return original if self.part is None else self.part
+        return original if self.submodule is None else self.submodule
 
     def callee(self, original: Any) -> Any:
         return self.forward or self.module(original)
@@ -76,7 +76,7 @@ def _input_names(function: Callable[..., Any], call: Call) -> list[str]:
     return list(names.values())
 
 
-def _is_about(declaration: str, names: Sequence[str]) -> bool:
+def _names_only(declaration: str, names: Sequence[str]) -> bool:
     """Whether the declaration names at least one axis, and only axes of these inputs."""
     owners = set(re.findall(r"([\w.]+)\[-?\d+\]", declaration))
     return bool(owners) and owners <= set(names)
@@ -102,9 +102,9 @@ def _modes() -> tuple[tuple[str, object], ...]:
 
 
 class Dispatcher:
-    """Routes the calls of one compiled function to its signatures. `shapes` is only for a Dynamo
-    graph, which has no Python state to observe, and has each positional argument's sizes and dim
-    names."""
+    """Routes the calls of one compiled function to its signatures. `shapes` has each positional
+    argument's sizes and dim names. It is given only for a Dynamo graph, which has no Python state
+    to observe."""
 
     def __init__(
         self,
@@ -121,26 +121,25 @@ class Dispatcher:
             )
         self.original = original
         self.latest: Signature | None = None
-        self._given = options
+        self._user_options = options
         self._options = for_library(options)
         self._limit = options.get("max_variants") or _DEFAULT_MAX_VARIANTS
         self.policy = policy
         self._shapes = shapes
         self._marks: Marks = {}
-        self._of_parts: set[str] = set()  # Declarations that name a submodule's inputs.
+        self._of_submodules: set[str] = set()  # Declarations that name a submodule's inputs.
         self._lock = threading.RLock()
-        self._state = State() if shapes is None else Constants()
+        self._state = PythonState() if shapes is None else TensorState()
         self._signatures: dict[CallKey, Signature] = {}
-        # The state and signatures before the latest change, which may be undone, as `train()` often
-        # is.
-        self._previous: tuple[Constants, dict[CallKey, Signature]] | None = None
-        self._retired = add_up([])
+        # The state and signatures from before the latest change, kept in case it is undone.
+        self._previous: tuple[TensorState, dict[CallKey, Signature]] | None = None
+        self._dropped_stats = sum_stats([])
         self._dropped: list[tuple[Cause, float]] = []  # Cause and seconds of each dropped variant.
         self._change: Cause | None = None  # Why the signatures were dropped, if they were.
         self._calls_with_changed_state = 0  # Consecutive calls that found the state changed.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = self.original, self._given, self.policy, self._shapes
+        arguments = self.original, self._user_options, self.policy, self._shapes
         return Dispatcher, arguments, {"_marks": self._marks}
 
     def _all_signatures(self) -> list[Signature]:
@@ -149,7 +148,9 @@ class Dispatcher:
 
     def stats(self) -> Stats:
         with self._lock:
-            return add_up([self._retired, *(each.stats() for each in self._all_signatures())])
+            return sum_stats(
+                [self._dropped_stats, *(each.stats() for each in self._all_signatures())]
+            )
 
     def guards(self) -> Report:
         with self._lock:
@@ -164,14 +165,16 @@ class Dispatcher:
             raise DeclarationError(message, kind="argument")
 
     def _drop(self, signature: Signature) -> None:
-        self._retired = add_up([self._retired, signature.stats()], keeps_variants=False)
+        self._dropped_stats = sum_stats(
+            [self._dropped_stats, signature.stats()], keeps_variants=False
+        )
         self._dropped += signature.costs()
 
     def refresh(self, cause: Cause = _causes.REFRESH) -> None:
         with self._lock:
             for each in self._all_signatures():
                 self._drop(each)
-            self._change = cause if self._retired.compiles else None
+            self._change = cause if self._dropped_stats.compiles else None
             self._state = type(self._state)()
             self._signatures = {}
             self._previous = None
@@ -182,7 +185,9 @@ class Dispatcher:
         if self._options.get("no_recompile") and self.stats().variants:
             raise RecompileError(f"the call needs a recompile, which is turned off: {reason}")
 
-    def _follow_state(self) -> None:
+    def _handle_state_change(self) -> None:
+        """If the guarded state has changed, switches back to the previous signatures if their state
+        holds again, and otherwise starts afresh."""
         name, count = self._state.first_change(), self._calls_with_changed_state + 1
         if name is None:
             self._calls_with_changed_state = 0
@@ -209,10 +214,10 @@ class Dispatcher:
 
     def _is_declared(self, dim: str) -> bool:
         name, _, axis = dim[:-1].rpartition("[")
-        spelled = re.compile(rf"(?<![\w.]){re.escape(dim)}")
+        pattern = re.compile(rf"(?<![\w.]){re.escape(dim)}")
         is_marked = int(axis) in self._marks.get(name, ())
         return is_marked or any(
-            map(spelled.search, self._options["dims"] + self._options["assume"])
+            map(pattern.search, self._options["dims"] + self._options["assume"])
         )
 
     def _options_for(self, key: CallKey, names: list[str], leaves: list[Any]) -> dict[str, Any]:
@@ -222,12 +227,14 @@ class Dispatcher:
         if key.traits:
             options["cover"] = True
         for kind in ("dims", "assume"):
-            given = [x for x in options[kind] if not _alike.lacks_tensors(x, names, leaves)]
-            if key.part is None:
-                options[kind] = [x for x in given if x not in self._of_parts or _is_about(x, names)]
+            applicable = [x for x in options[kind] if not _alike.lacks_tensors(x, names, leaves)]
+            if key.submodule is None:
+                options[kind] = [
+                    x for x in applicable if x not in self._of_submodules or _names_only(x, names)
+                ]
             else:
-                options[kind] = [x for x in given if _is_about(x, names)]
-                self._of_parts.update(options[kind])
+                options[kind] = [x for x in applicable if _names_only(x, names)]
+                self._of_submodules.update(options[kind])
         return options
 
     def _new_signature(
@@ -236,11 +243,11 @@ class Dispatcher:
         names = _input_names(entry.module(self.original), key.call)
         if diverged:
             groups = _alike.regrouped(diverged.groups, names, leaves)
-            cause = _causes.PARTED
+            cause = _causes.GROUP_SPLIT
         else:
             # Both options promise no recompiles, which a wrongly guessed group would break.
-            presumes = not (self._options.get("cover") or self._options.get("no_recompile"))
-            groups = _alike.groups_among(names, leaves, self._is_declared, presumes)
+            may_infer = not (self._options.get("cover") or self._options.get("no_recompile"))
+            groups = _alike.groups_among(names, leaves, self._is_declared, may_infer)
             cause = self._admit_signature(key, entry)
         shapes = dict(zip(key.call.args, self._shapes or (), strict=False))
         shared = {
@@ -252,7 +259,7 @@ class Dispatcher:
         options = self._options_for(key, names, leaves)
         result = Signature(captures, inputs, options, self._marks, self.policy, cause, groups)
         if entry.is_from_method and "policy" not in options:
-            result.hint_at(leaves)
+            result.hint_dynamic(leaves)
         for each in self._signatures.values() if self.policy.freezes else ():
             result.share_packing(each)
         return result
@@ -279,7 +286,7 @@ class Dispatcher:
                 self._drop(signature)
                 signature = self._new_signature(key, entry, leaves, signature)
                 self._signatures[key] = signature
-            elif signature.lacks_marks_on(leaves):
+            elif signature.has_unproven_marks_on(leaves):
                 self._allow_recompile("it has a new mark")
                 signature = self._signatures[key] = signature.renewed_for(leaves)
             self.latest = signature
@@ -288,20 +295,22 @@ class Dispatcher:
     def _route(
         self, call: Call, entry: Entry, leaves: list[Any], action: _Action[_T]
     ) -> tuple[Signature, _T]:
+        """Runs the action on the signature for default traits, or on one for the leaves' own traits
+        if the function depends on them."""
         kinds = tuple([None if isinstance(x, int) else (x.dtype, x.ndim, x.device) for x in leaves])
-        key = CallKey(call, kinds, _modes(), entry.forward, entry.part)
+        key = CallKey(call, kinds, _modes(), entry.forward, entry.submodule)
         default = self._find(key, entry, leaves)
-        if not default.looks_at_traits_of(leaves):
+        if not default.depends_on_traits_of(leaves):
             try:
                 result = action(default, leaves)
-                if not default.looks_at_traits_of(leaves):  # The action may have captured.
+                if not default.depends_on_traits_of(leaves):  # The action may have captured.
                     return default, result
             except Exception as error:
                 # The user's exception may be caused by a trait, as when `view` rejects a layout.
                 may_be_from_traits = not isinstance(error, Error) and any(
                     map(any, map(traits_of, leaves))
                 )
-                if not may_be_from_traits and not default.looks_at_traits_of(leaves):
+                if not may_be_from_traits and not default.depends_on_traits_of(leaves):
                     raise
         specialized = self._find(key._replace(traits=tuple(map(traits_of, leaves))), entry, leaves)
         return specialized, action(specialized, leaves)
@@ -317,12 +326,12 @@ class Dispatcher:
         kernels."""
         flat = Flattener(seals=True)
         call = Call(
-            tuple(map(flat.form_of, args)),
-            tuple([(name, flat.form_of(value)) for name, value in kwargs.items()]),
+            tuple(map(flat.structure_of, args)),
+            tuple([(name, flat.structure_of(value)) for name, value in kwargs.items()]),
         )
         while True:
             with self._lock:
-                self._follow_state()
+                self._handle_state_change()
                 state, count = self._state, len(self._state.capturing_threads)
             signature, result = self._route_or_retry(call, entry, flat.leaves, action)
             # Retry if another thread, whose state may differ, has captured since the state check.

@@ -15,7 +15,7 @@ from dimguard.torch._graphs import example_of
 from dimguard.torch._private import FloorDiv, TracingContext, nodes_ever_in, statically_known_true
 
 
-def _steps(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
+def _with_literal_operands(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
     """Yields (operand, instruction), where operand is the literal int loaded just before, if
     any."""
     listed = [each for _, each in sorted(instructions_of(code).items()) if each.name != "PRECALL"]
@@ -27,7 +27,7 @@ def _steps(code: CodeType) -> Iterator[tuple[int | None, Instruction]]:
 def _may_round_to_tens(code: CodeType) -> bool:
     """Whether the code calls `round` with `ndigits` that is not a non-negative literal."""
     callees: dict[int, Any] = {}  # Names of globals, by the stack slot they were loaded into.
-    for digits, each in _steps(code):
+    for digits, each in _with_literal_operands(code):
         callees = {slot: name for slot, name in callees.items() if slot < each.top}
         if each.name == "LOAD_GLOBAL":
             callees[each.top] = each.argument
@@ -46,7 +46,7 @@ def _refuse_rounding(nodes: list[torch.fx.Node], context: TracingContext) -> Non
             raise unsupported(what, f"{code.co_filename}:{code.co_firstlineno}")
 
 
-def _related(numbers: list[Any], others: list[Any]) -> list[Any]:
+def _sharing_a_symbol(numbers: list[Any], others: list[Any]) -> list[Any]:
     symbols = set().union(*(each.node._expr.free_symbols for each in others))
     return [each for each in numbers if each.node._expr.free_symbols & symbols]
 
@@ -61,10 +61,11 @@ def _misfolded(nodes: list[torch.fx.Node]) -> Iterator[Any]:
             continue
         expression = number.node._expr
         if "floordiv" in str(node.target) and expression.has(FloorDiv):
-            dividends = _related(earlier, [number])
+            dividends = _sharing_a_symbol(earlier, [number])
             bases, divisor = [each.node._expr for each in dividends], node.args[1]
             is_nested = any(each.has(FloorDiv) for each in bases)
-            divisors = _related(earlier, dividends)  # Their common symbol may have cancelled.
+            # Their common symbol may have cancelled.
+            divisors = _sharing_a_symbol(earlier, dividends)
             if isinstance(divisor, int):
                 fitting = [x for x in bases if FloorDiv(x, divisor) == expression]
                 is_nested = any(each.has(FloorDiv) for each in fitting or bases)
@@ -75,8 +76,9 @@ def _misfolded(nodes: list[torch.fx.Node]) -> Iterator[Any]:
 
 
 def _specialise(quotient: Any, nodes: list[torch.fx.Node]) -> None:
-    """Confines the graph to its example. There a branch is right, unless Dynamo decided it from a
-    range that excludes the true values. So are the values, unless it merged two that differ."""
+    """Specialises the quotient's symbols to their example values, where Dynamo's branches are
+    right. Refuses if that is not enough: the quotient has no example, Dynamo's range for it
+    excludes its true value, or Dynamo gave two different values one expression."""
     env, expression, example = quotient.node.shape_env, quotient.node._expr, quotient.node.hint
     numbers = (each.node for each in map(example_of, nodes) if isinstance(each, torch.SymInt))
     is_merged = any(each._expr == expression and each.hint != example for each in numbers)
@@ -89,7 +91,7 @@ def _specialise(quotient: Any, nodes: list[torch.fx.Node]) -> None:
         env.evaluate_expr(symbol)
 
 
-def distrust_arithmetic(graph: torch.fx.GraphModule, context: TracingContext) -> None:
+def work_around_arithmetic(graph: torch.fx.GraphModule, context: TracingContext) -> None:
     parts = (each for each in graph.modules() if isinstance(each, torch.fx.GraphModule))
     nodes = [node for each in parts for node in nodes_ever_in(each.graph)]
     _refuse_rounding(nodes, context)

@@ -12,7 +12,7 @@ def forward(
     self: Any, src: Any, mask: Any = None, src_key_padding_mask: Any = None, is_causal: Any = None
 ) -> Any:
     padding, first = src_key_padding_mask, self.layers[0]
-    nests = (
+    takes_fast_path = (
         (padding is not None and mask is None and src.dim() == 3 and not first.training)
         and getattr(self, "use_nested_tensor", False)
         and torch.backends.mha.get_fastpath_enabled()
@@ -21,7 +21,7 @@ def forward(
             torch.is_grad_enabled() and any(x.requires_grad for x in (src, *first.parameters()))
         )
     )
-    if not nests:
+    if not takes_fast_path:
         return ORIGINAL(self, src, mask, padding, is_causal)
     lengths = (padding == 0).sum(1, keepdim=True)
     is_dropped = torch.arange(src.size(1), device=src.device) >= lengths

@@ -39,10 +39,11 @@ from dimguard.torch._state import Weights
 from dimguard.torch._tracer import Captures, Tracer
 from dimguard.torch._traits import Traits
 
-_FRAME = re.compile(r'File "(.+?)", line (\d+)')
-_VARYING = (torch.Tensor, torch.SymInt)
-# An export may come from another installation, and the user may have a folder of that name too.
-_TORCH = re.compile(rf"-packages/torch/|^{re.escape(str(Path(torch.__file__).parent))}/")
+_STACK_FRAME = re.compile(r'File "(.+?)", line (\d+)')
+_INPUT_TYPES = (torch.Tensor, torch.SymInt)
+# Matches the files of this PyTorch, or of another installation that made the export. "torch/" alone
+# could be a folder of the user's.
+_TORCH_PATH = re.compile(rf"-packages/torch/|^{re.escape(str(Path(torch.__file__).parent))}/")
 
 
 def _import_result_types(archive: zipfile.ZipFile) -> None:
@@ -88,9 +89,11 @@ class _Interpreter(torch.fx.Interpreter):
     """Attributes each op to its source line in the module that was exported."""
 
     def run_node(self, node: torch.fx.Node) -> Any:
-        frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-        lines = [f"{file}:{line}" for file, line in frames if not _TORCH.search(file)]
-        with _code.blaming(lines[-1] if lines else node.name.replace("_guards_fn", "the export")):
+        frames = _STACK_FRAME.findall(node.meta.get("stack_trace") or "")
+        lines = [f"{file}:{line}" for file, line in frames if not _TORCH_PATH.search(file)]
+        with _code.attributed_to(
+            lines[-1] if lines else node.name.replace("_guards_fn", "the export")
+        ):
             return super().run_node(node)
 
 
@@ -116,7 +119,8 @@ def _as_tensor(value: Any) -> torch.Tensor:
     return torch.as_tensor(value, dtype=torch.float64 if is_float else None)
 
 
-def _rows_for(name: str, value: Any) -> Any:
+def _int_as_rows(name: str, value: Any) -> Any:
+    """Encodes an int input as an empty array with that many rows; see `Export`."""
     with contextlib.suppress(TypeError, ValueError):
         return np.empty((operator.index(value), 0), np.int64)
     raise InputError(f"the input '{name}' must be an int of 0 or more, not {value!r}", where=name)
@@ -147,16 +151,16 @@ class Export:
                 dims = (self._dim_of(n, f"{node.name}[{k}]") for k, n in enumerate(example.shape))
                 self._inputs.append((node.name, dtype_name(example.dtype), ", ".join(dims)))
         [results] = self._module.graph.output_node().args
-        self._kept = [k for k, each in enumerate(results) if each is not None]
+        self._output_positions = [k for k, each in enumerate(results) if each is not None]
         rows = torch.empty(0, dtype=torch.int64, device="cpu")
         leaves = [
-            x if torch.is_tensor(x) else rows for x in self._examples if isinstance(x, _VARYING)
+            x if torch.is_tensor(x) else rows for x in self._examples if isinstance(x, _INPUT_TYPES)
         ]
         call, traits = Call(tuple(range(len(leaves))), ()), [Traits()] * len(leaves)
         captures = Captures(self._run, call, leaves, traits, Weights())
         values = tree_leaves([node.meta.get("val") for node in program.graph.nodes])
         captures.gpu = gpu_among(each.device for each in values if torch.is_tensor(each))
-        self.tracer = Tracer(captures, Policy(freezes=True), len(self._kept))
+        self.tracer = Tracer(captures, Policy(freezes=True), len(self._output_positions))
 
     def _dim_of(self, size: Any, axis: str) -> str:
         if isinstance(size, int) or size.node.expr.is_Integer:
@@ -164,8 +168,8 @@ class Export:
         return self._names.setdefault(size.node.expr, axis)
 
     def _run(self, *tensors: Any) -> list[Any]:
-        given = iter(tensors)
-        args = [next(given) if isinstance(x, _VARYING) else x for x in self._examples]
+        remaining = iter(tensors)
+        args = [next(remaining) if isinstance(x, _INPUT_TYPES) else x for x in self._examples]
         for k, example in enumerate(self._examples):
             args[k] = args[k].size(0) if isinstance(example, torch.SymInt) else args[k]
         interpreter = _Interpreter(self._module)
@@ -174,7 +178,7 @@ class Export:
             results = interpreter.run(*args, enable_io_processing=False)
             # Clone, so that no output aliases an input or another output.
             dense = {"memory_format": torch.contiguous_format}
-            return [_as_tensor(results[k]).clone(**dense) for k in self._kept]
+            return [_as_tensor(results[k]).clone(**dense) for k in self._output_positions]
 
     def output_names(self) -> list[str] | None:
         """Returns the output dict's keys, or None if the module returns no dict."""
@@ -182,7 +186,10 @@ class Export:
         with contextlib.suppress(Exception):  # The result's class may reject ints as leaves.
             leaves = tree_flatten_with_path(tree_unflatten(range(spec.num_leaves), spec))[0]
             if all(hasattr(path[0], "key") for path, _ in leaves):
-                parts = (re.findall(r"\w+", "".join(map(str, leaves[k][0]))) for k in self._kept)
+                parts = (
+                    re.findall(r"\w+", "".join(map(str, leaves[k][0])))
+                    for k in self._output_positions
+                )
                 return list(map(".".join, parts))
         return None
 
@@ -210,8 +217,8 @@ class Export:
             return int(first[1] or 0) < 2 if first else text in ("dynamic", "static")
 
         sizes = (n for x in self._examples if isinstance(x, torch.Tensor) for n in x.shape)
-        of_axes = {n.node.expr for n in sizes if isinstance(n, torch.SymInt)}
-        names = (name for dim, name in self._names.items() if dim in of_axes)
+        axis_dims = {n.node.expr for n in sizes if isinstance(n, torch.SymInt)}
+        names = (name for dim, name in self._names.items() if dim in axis_dims)
         small = [name for name in names if may_be_small(dims.get(name, "dynamic"))]
         note = (
             f"the export assumed a size above 1 for {', '.join(small)}, but smaller sizes are "
@@ -220,7 +227,7 @@ class Export:
         return [note] * bool(small)
 
     def function(self, options: dict[str, Any]) -> native.Function:
-        return native.captured(self.tracer, self._inputs, len(self._kept), options)
+        return native.captured(self.tracer, self._inputs, len(self._output_positions), options)
 
 
 class _Function:
@@ -254,8 +261,8 @@ class ExportedModel(Model):
         self._paths, self._title = [], b"export"
         if isinstance(source, str | os.PathLike):
             self._paths, self._title = [Path(source).absolute()], os.fsencode(source)
-        given = {name: dim_text(dim) for name, dim in (options.get("dims") or {}).items()}
-        dims = self._export.declarations() | given
+        user_dims = {name: dim_text(dim) for name, dim in (options.get("dims") or {}).items()}
+        dims = self._export.declarations() | user_dims
         function = self._export.function(for_library(options | {"dims": dims}))
         self._function: Any = _Function(function, self._export.tracer)
         self._read_names()
@@ -265,7 +272,7 @@ class ExportedModel(Model):
     def _in_order(self, inputs: Inputs) -> list[Any]:
         ordered = super()._in_order(inputs)
         for k in self._export.ints:
-            ordered[k] = _rows_for(self._input_names[k], ordered[k])
+            ordered[k] = _int_as_rows(self._input_names[k], ordered[k])
         return ordered
 
     def run(self, inputs: Inputs) -> list[Any]:
@@ -295,13 +302,15 @@ class Reader:
 
     def __init__(self, path: str, words: Sequence[str]) -> None:
         self._export = Export(read(path))
-        own = {name: text for name, _, text in (each.rpartition("=") for each in words)}
+        user_dims = {name: text for name, _, text in (each.rpartition("=") for each in words)}
         added = {
-            name: text for name, text in self._export.declarations().items() if name not in own
+            name: text
+            for name, text in self._export.declarations().items()
+            if name not in user_dims
         }
         self.function = self._export.function(for_library({}))
         self.dims = [*(f"{name}={text}" for name, text in added.items()), *words]
-        for each in self._export.notes_on(added | own):
+        for each in self._export.notes_on(added | user_dims):
             print(f"note: {each}", file=sys.stderr)
 
     def explain(self, kind: str, message: str) -> list[str] | None:

@@ -27,11 +27,12 @@ COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, 
 ROUNDINGS = (math.floor, math.ceil, math.trunc, round)
 
 _INEXACT = (math.pow, math.exp, math.log, math.log2, math.log10, math.sin, math.cos)
-_EXACT_IN_A_FLOAT = 2**52
+_MAX_EXACT_INTEGER = 2**52  # Integers up to this magnitude are exact as floats.
 _BITS = (1, 2, 4, 8, 16, 32)  # The place values of the bits of a shift count.
-_SIMPLE_FRACTION = 2**12  # Larger terms would leave too little of the exact range for sizes.
+_MAX_FRACTION_TERM = 2**12  # Larger terms would leave too little of the exact range for sizes.
 
-_MEANINGS: dict[str, _Function] = {
+# The Python function that each SymPy node stands for, by the node's class name or operator.
+_PYTHON_FUNCTIONS: dict[str, _Function] = {
     **dict(zip(("==", "!=", "<", "<=", ">", ">="), COMPARISONS, strict=True)),
     **dict(zip(("FloorToInt", "CeilToInt", "TruncToInt", "RoundToInt"), ROUNDINGS, strict=True)),
     **{"Add": operator.add, "Mul": operator.mul, "Min": min, "Max": max, "Abs": abs},
@@ -79,7 +80,7 @@ class _Opaque(sympy.Function):
     def eval(cls, *parts: Any) -> Any:
         if not any(each.free_symbols for each in parts):
             with contextlib.suppress(ArithmeticError, ValueError):
-                value = cls.function(*map(constant, parts))
+                value = cls.function(*map(constant_value, parts))
                 if repr(value) not in ("-0.0", "nan"):  # SymPy has no such floats.
                     return sympy.sympify(int(value) if cls.is_integer else value)
         return None
@@ -108,30 +109,30 @@ def is_inexact(expression: Any) -> bool:
     return any(each.function in _INEXACT for each in expression.atoms(_Opaque))
 
 
-def meaning_of(expression: Any) -> _Function:
+def function_of(expression: Any) -> _Function:
     kind = expression.rel_op if expression.is_Relational else type(expression).__name__
     if isinstance(expression, _Opaque):
         return expression.function
     if kind.startswith("OpaqueUnaryFn_"):
         return getattr(math, kind.removeprefix("OpaqueUnaryFn_"))
-    if kind not in _MEANINGS:
+    if kind not in _PYTHON_FUNCTIONS:
         raise UnsupportedError(f"{kind}, in the expression {expression}, is not supported")
-    return _MEANINGS[kind]
+    return _PYTHON_FUNCTIONS[kind]
 
 
 def fold(function: _Function, operands: Any) -> Any:
     return function(*operands) if len(operands) == 1 else functools.reduce(function, operands)
 
 
-def constant(expression: Any) -> Any:
+def constant_value(expression: Any) -> Any:
     if expression.args:
-        return fold(meaning_of(expression), list(map(constant, expression.args)))
+        return fold(function_of(expression), list(map(constant_value, expression.args)))
     if expression.is_Boolean:
         return bool(expression)
     return int(expression) if expression.is_Integer else float(expression)
 
 
-class _Integers:
+class _IntegerEvaluator:
     """Evaluates integer expressions and conditions, given the values of their symbols."""
 
     def __init__(self, symbols: Mapping[Any, Int | Tensor]) -> None:
@@ -139,8 +140,8 @@ class _Integers:
 
     def value(self, expression: Any) -> Any:
         if expression not in self.values:
-            work_out = self._evaluate if expression.args else constant
-            self.values[expression] = work_out(expression)
+            evaluate = self._evaluate if expression.args else constant_value
+            self.values[expression] = evaluate(expression)
         return self.values[expression]
 
     def exact(self, expression: Any) -> Any:
@@ -160,7 +161,7 @@ class _Integers:
             for value, condition in reversed(expression.args):
                 result += self.exact(condition) * (self.exact(value) - result)
             return result
-        function, operands = meaning_of(expression), list(map(self.exact, expression.args))
+        function, operands = function_of(expression), list(map(self.exact, expression.args))
         if isinstance(expression, sympy.And | sympy.Or):
             return fold(function, operands)
         if function is operator.pow and type(operands[1]) is int and 0 <= operands[1] < 64:
@@ -172,7 +173,7 @@ class _Integers:
         return fold(_ON_INTEGERS[function], operands)
 
 
-class Evaluator(_Integers):
+class Evaluator(_IntegerEvaluator):
     """Evaluates op arguments, using tensor ops where no integer expression is equivalent."""
 
     def knows(self, expression: Any) -> bool:
@@ -182,12 +183,12 @@ class Evaluator(_Integers):
         try:
             with contextlib.suppress(InexpressibleError):
                 return super()._evaluate(expression)
-            return self._computed(expression)
+            return self._evaluate_on_tensors(expression)
         except OverflowError:
             raise UnsupportedError(f"the expression {expression} may not fit 64 bits") from None
 
-    def _computed(self, expression: Any) -> Operand:
-        function, operands = meaning_of(expression), list(map(self.value, expression.args))
+    def _evaluate_on_tensors(self, expression: Any) -> Operand:
+        function, operands = function_of(expression), list(map(self.value, expression.args))
         if all(isinstance(each, int | float) for each in operands):
             with contextlib.suppress(ArithmeticError, ValueError):
                 return fold(function, operands)
@@ -199,35 +200,36 @@ class Evaluator(_Integers):
         return native.item(ops.to(result, torch.int64)) if is_integer else result
 
 
-class GuardEvaluator(_Integers):
+class GuardEvaluator(_IntegerEvaluator):
     """Evaluates guards, which can neither run ops nor add checks. Simple floats become
     fractions."""
 
-    is_sound: Int = True
+    is_sound: Int = True  # The condition under which every fraction so far equals its float.
 
     def guard(self, condition: Any) -> Int:
-        """The guard is also false wherever a fraction differs from the float it stands for."""
+        """Evaluates a condition. The result is also false wherever `is_sound` is."""
         return self.exact(condition) & self.is_sound
 
     def _divisor(self, divisor: Any) -> Any:
+        """Replaces a divisor of 0 with 1, since a guard cannot add a check."""
         return divisor + (divisor == 0)
 
     def _require_exact(self, *integers: Any) -> None:
         for each in integers:
-            self.is_sound &= (each <= _EXACT_IN_A_FLOAT) & (each >= -_EXACT_IN_A_FLOAT)
+            self.is_sound &= (each <= _MAX_EXACT_INTEGER) & (each >= -_MAX_EXACT_INTEGER)
 
     def _evaluate(self, expression: Any) -> Any:
         parts = expression.args
-        function = None if isinstance(expression, sympy.Piecewise) else meaning_of(expression)
+        function = None if isinstance(expression, sympy.Piecewise) else function_of(expression)
         if function in COMPARISONS and not all(each.is_integer for each in parts):
-            (a, below_a), (b, below_b) = map(self._quotient, parts)
-            self._require_exact(a * below_b, b * below_a)
-            return function(a * below_b, b * below_a)
+            (a, denominator_a), (b, denominator_b) = map(self._quotient, parts)
+            self._require_exact(a * denominator_b, b * denominator_a)
+            return function(a * denominator_b, b * denominator_a)
         if function in ROUNDINGS:
-            above, below = self._quotient(parts[0])
-            down, up = above // below, -(-above // below)
+            numerator, denominator = self._quotient(parts[0])
+            down, up = numerator // denominator, -(-numerator // denominator)
             if function is round:
-                return (2 * above + below - 1 + down % 2) // (2 * below)
+                return (2 * numerator + denominator - 1 + down % 2) // (2 * denominator)
             towards_zero = native.maximum(down, 0) + native.minimum(up, 0)
             return {math.floor: down, math.ceil: up, math.trunc: towards_zero}[function]
         if function is operator.add and INT64[-1] in parts:  # As in PyTorch's overflow checks.
@@ -238,10 +240,10 @@ class GuardEvaluator(_Integers):
         """Returns (numerator, denominator) for a float that is computed without rounding."""
         if expression.is_Float:
             numerator, denominator = float(expression).as_integer_ratio()
-            if max(denominator, abs(numerator) // denominator) > _SIMPLE_FRACTION:
+            if max(denominator, abs(numerator) // denominator) > _MAX_FRACTION_TERM:
                 raise InexpressibleError
             return numerator, denominator
-        function = meaning_of(expression) if expression.args and not expression.is_integer else int
+        function = function_of(expression) if expression.args and not expression.is_integer else int
         if function not in (operator.add, operator.sub, operator.mul):
             numerator = self.exact(expression.args[0] if function is float else expression)
             self._require_exact(numerator)
@@ -262,9 +264,9 @@ class GuardEvaluator(_Integers):
         """Like `_ratio`, but allows one final division. Its rounding error is too small to change a
         comparison, or the result of rounding to an integer."""
         is_compound = expression.args and not expression.is_integer
-        if not is_compound or meaning_of(expression) is not operator.truediv:
+        if not is_compound or function_of(expression) is not operator.truediv:
             return self._ratio(expression)
-        (top, top_scale), (divisor, divisor_scale) = map(self._ratio, expression.args)
+        (dividend, dividend_scale), (divisor, divisor_scale) = map(self._ratio, expression.args)
         sign = 1 - 2 * (divisor < 0)
-        self._require_exact(top * divisor_scale)
-        return sign * top * divisor_scale, self._divisor(sign * top_scale * divisor)
+        self._require_exact(dividend * divisor_scale)
+        return sign * dividend * divisor_scale, self._divisor(sign * dividend_scale * divisor)

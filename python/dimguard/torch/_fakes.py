@@ -24,7 +24,7 @@ def _quantile(x: Any, q: Any, axis: int | None, keepdim: bool, _: str) -> Any:
     return x.new_empty([*getattr(q, "shape", []), *x.sum(axis, keepdim).shape])
 
 
-def _grouped(op: Any, x: Any, *options: Any) -> Any:
+def _unique(op: Any, x: Any, *options: Any) -> Any:
     """Before 2.14, PyTorch's fake `unique` may give the indices and counts the values' dtype."""
     if op is aten.unique_consecutive and options[2]:  # A negative axis would get the wrong rank.
         options = (*options[:2], options[2] % x.ndim)
@@ -54,11 +54,11 @@ def _recurrent(x: Any, state: Any, *options: Any) -> Any:
 
 
 _Fakes = dict[str, Callable[..., Any]]
-_ALWAYS: _Fakes = {"quantile": _quantile, "nanquantile": _quantile}
-_ALWAYS |= {"bincount": _bincount, "bucketize": _bucketize}
+_FOR_ALL_SIZES: _Fakes = {"quantile": _quantile, "nanquantile": _quantile}
+_FOR_ALL_SIZES |= {"bincount": _bincount, "bucketize": _bucketize}
 for _name in ("_unique2", "unique_dim", "unique_consecutive"):
-    _ALWAYS[_name] = partial(_grouped, getattr(aten, _name))
-_ALWAYS |= dict.fromkeys(CELLS, _recurrent)
+    _FOR_ALL_SIZES[_name] = partial(_unique, getattr(aten, _name))
+_FOR_ALL_SIZES |= dict.fromkeys(CELLS, _recurrent)
 # PyTorch's fakes of these ops branch on whether the tensor is empty.
 _FOR_UNBACKED: _Fakes = dict.fromkeys(("roll", "batch_norm"), lambda x, *_: torch.empty_like(x))
 _FOR_UNBACKED["copy_"] = lambda x, *_: x  # Older fakes compare sizes; the library checks them.
@@ -74,19 +74,19 @@ def new_size(like: Any) -> Any:
 def _broadcast(shapes: list[list[Any]], like: Any) -> None:
     """Replaces each unbacked size with the broadcast size. PyTorch would assume that none is 1."""
     for axis in range(-max(map(len, shapes)), 0):
-        wide = [s for s in shapes if len(s) >= -axis and not guard_or_false(s[axis] == 1)]
-        if not all(statically_known_true(each[axis] == wide[0][axis]) for each in wide):
-            backed = [each[axis] for each in wide if not has_free_unbacked_symbols(each[axis])]
+        not_one = [s for s in shapes if len(s) >= -axis and not guard_or_false(s[axis] == 1)]
+        if not all(statically_known_true(each[axis] == not_one[0][axis]) for each in not_one):
+            backed = [each[axis] for each in not_one if not has_free_unbacked_symbols(each[axis])]
             common = backed[0] if backed else new_size(like)
-            for each in wide:
+            for each in not_one:
                 each[axis] = common if has_free_unbacked_symbols(each[axis]) else each[axis]
 
 
 def run(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], ordered: Sequence[Any]) -> Any:
-    """`ordered` has all the arguments by position."""
+    """Runs an op on fake tensors. `ordered` has all the arguments by position."""
     tensors = [each for each in args if isinstance(each, torch.Tensor)]
     is_unbacked = any(has_free_unbacked_symbols(each.shape) for each in tensors)
-    if fake := _ALWAYS.get(op._opname) or (is_unbacked and _FOR_UNBACKED.get(op._opname)):
+    if fake := _FOR_ALL_SIZES.get(op._opname) or (is_unbacked and _FOR_UNBACKED.get(op._opname)):
         return fake(*ordered)
     if is_unbacked and torch.Tag.pointwise in op.tags and len(tensors) > 1:
         shapes = {id(each): list(each.shape) for each in tensors}

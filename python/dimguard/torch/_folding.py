@@ -13,7 +13,7 @@ from dimguard.torch._program import Slot
 from dimguard.torch._recording import Recorder
 
 
-def lines_behind(recorder: Recorder, values: Iterable[Any]) -> frozenset[str]:
+def lines_that_produce(recorder: Recorder, values: Iterable[Any]) -> frozenset[str]:
     """Returns the user's lines that computed or wrote to the tensors among `values`."""
     wanted, lines = {storage_of(x) for x in values if isinstance(x, FakeTensor)}, set()
     for step in reversed(recorder.steps) if wanted else ():
@@ -40,12 +40,12 @@ class Folding(TorchDispatchMode):
         kwargs = kwargs or {}
         tensors = list(filter(torch.is_tensor, tree_leaves((args, kwargs))))
         reads_data = not all("Tensor" in str(each.type) for each in op._schema.returns)
-        is_foreign = op._schema.is_mutable and any(
+        mutates_outside = op._schema.is_mutable and any(
             storage_of(x) not in self._created
             for x in [tensors[0], *tree_leaves(kwargs.get("out", []))]
         )
         needs_input = any(isinstance(each, FakeTensor) for each in tensors)
-        if needs_input or reads_data or is_foreign or _code.where() not in self._lines:
+        if needs_input or reads_data or mutates_outside or _code.where() not in self._lines:
             return op(*args, **kwargs)
         args, kwargs = tree_map_only(torch.SymInt, int, (args, kwargs))
         with eagerly():

@@ -8,10 +8,13 @@ import os
 import threading
 
 # The wait times out because the captured function may need a lock that the forking thread holds.
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 class _Gate:
+    """Any number of threads may be inside. `close` keeps new ones out, and waits for the others to
+    leave."""
+
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._inside: list[int] = []  # Thread ids, once for each nested entry.
@@ -38,7 +41,7 @@ class _Gate:
         thread = threading.get_ident()
         with self._changed:
             self._pending_forks += 1
-            self._changed.wait_for(lambda: set(self._inside) <= {thread}, _PATIENCE_SECONDS)
+            self._changed.wait_for(lambda: set(self._inside) <= {thread}, _TIMEOUT_SECONDS)
 
     def open(self) -> None:
         with self._changed:

@@ -25,18 +25,18 @@ class Symbols:
 
     def __init__(self, graph: torch.fx.Graph) -> None:
         numbers = enumerate(map(example_of, graph.find_nodes(op="placeholder")))
-        self._places = {n.node.expr: k for k, n in numbers if isinstance(n, torch.SymInt)}
+        self._positions = {n.node.expr: k for k, n in numbers if isinstance(n, torch.SymInt)}
 
     def shape_like(self, example: torch.Tensor) -> Callable[[Sequence[Any]], list[int]] | None:
         """Returns a function from a call's arguments to the tensor's sizes, or None if they do not
         decide those."""
         sizes = [sympy.sympify(_dim_of(n)) for n in example.shape]
         symbols = set().union(*(each.free_symbols for each in sizes))
-        if symbols - self._places.keys():
+        if symbols - self._positions.keys():
             return None
 
         def shape(args: Sequence[Any]) -> list[int]:
-            values = {each: sympy.Integer(args[self._places[each]]) for each in symbols}
+            values = {each: sympy.Integer(args[self._positions[each]]) for each in symbols}
             return [operator.index(each.xreplace(values)) for each in sizes]
 
         return shape
@@ -57,8 +57,8 @@ def _is_float_argument(node: torch.fx.Node) -> bool:
 
 
 class Graph:
-    """Dynamo passes each symbolic size as a separate argument. This class reads the size from its
-    tensor instead, so that the two are known to be equal."""
+    """A compiled FX graph. Dynamo passes each symbolic size as a separate argument. This class
+    reads the size from its tensor instead, so that the two are known to be equal."""
 
     def __init__(self, graph: torch.fx.GraphModule, options: Options) -> None:
         nodes = graph.graph.find_nodes(op="placeholder")
@@ -70,8 +70,9 @@ class Graph:
         }
         numbers = {k: _dim_of(n) for k, n in examples.items() if isinstance(n, torch.SymInt)}
         self._graph = graph
+        # For each size argument, the index of a tensor argument that has that size, and the axis.
         self._sizes = {k: axes[dim] for k, dim in numbers.items() if dim in axes}
-        self._passed = [k for k in examples if k not in self._sizes]
+        self._passed = [k for k in examples if k not in self._sizes]  # The other arguments.
         self._floats = {k for k in tensors if _is_float_argument(nodes[k])}
 
         names = {dim: str(dim) if dim.is_Symbol else f"d{k}" for k, dim in enumerate(axes)}
@@ -82,10 +83,10 @@ class Graph:
             for k in self._passed
         ]
         # Dynamo compiles separate graphs for the sizes 0 and 1, so the survey can skip them.
-        large = [
+        above_1 = [
             name for dim, name in names.items() if statically_known_true(sizes[axes[dim]] >= 2)
         ]
-        options = {"policy": "dynamic", "assume": [f"{name} >= 2" for name in large], **options}
+        options = {"policy": "dynamic", "assume": [f"{name} >= 2" for name in above_1], **options}
         dispatcher = Dispatcher(self._run, options, Policy(), shapes)
         self.compiled: Compiled[..., Any] = Compiled(dispatcher)
         self._floats_are_constant = False

@@ -17,12 +17,13 @@ _Origins = Mapping[str, Collection[Origin]]  # By line.
 _MAX_ROWS = 8  # Per kind of row, in the text report. The dict and the HTML page have all rows.
 _ROWS = {"declarations": "declared", "guards": "guards", "requirements": "requires"}
 _CONDITIONS = ("guards", "requirements", "dropped", "specialized")
-_ASSUMED = "the capture assumed it"
-_FOOT = "<p>Made by dimguard"
+_ASSUMED = "the capture assumed it"  # The library's `why` for a tracer's assumption.
+_FOOTER = "<p>Made by dimguard"
 
 
-class Part(NamedTuple):
-    """What is known of one signature."""
+class SignatureReport(NamedTuple):
+    """The library's report on one signature, the cause of its first variant, and its guards'
+    origins."""
 
     report: Report
     cause: Cause
@@ -33,8 +34,8 @@ def _origin_of(guard: _Json, origins: _Origins) -> Origin | None:
     """Picks among a line's origins. Only specialising a size gives a `size == constant` guard."""
     is_constant = re.fullmatch(r"[^<>!=]+ == -?\d+", guard["expr"])
     order = ["fixes", "branches", "assumes"] if is_constant else ["branches", "assumes", "fixes"]
-    found = origins.get(guard["where"], ())
-    return min(found, key=lambda each: order.index(each.action), default=None)
+    candidates = origins.get(guard["where"], ())
+    return min(candidates, key=lambda each: order.index(each.action), default=None)
 
 
 def _cause_of(variants: Sequence[_Json], position: int, origins: _Origins) -> Cause:
@@ -75,7 +76,7 @@ def _ranked(compiles: Sequence[tuple[Cause, float]]) -> list[_Json]:
     return sorted(totals.values(), key=lambda each: (-each["compiles"], -each["compile_seconds"]))
 
 
-def _explained(variant: _Json, part: Part) -> _Json:
+def _explained(variant: _Json, part: SignatureReport) -> _Json:
     """Returns the variant with the user's source text as the reason for each assumed condition."""
 
     def explain(guard: _Json) -> _Json:
@@ -92,15 +93,17 @@ def _counted(count: int, noun: str) -> str:
 def _condition_lines(conditions: Sequence[_Json]) -> Iterator[str]:
     """Sizes that the policy specialised share a line. Equal dims all use their representative's
     name."""
-    fixed = [each["expr"] for each in conditions if _causes.is_of_policy(each)]
+    fixed = [each["expr"] for each in conditions if _causes.is_from_policy(each)]
     if fixed:
         more = f", and {len(fixed) - 4} more" if len(fixed) > 4 else ""
         yield f"{in_python(', '.join(fixed[:4]))}{more}  # constant by the policy"
-    firsts = {f"`{later}`": f"`{x}`" for later, x in _causes.equal_dims(conditions).items()}
+    representatives = {
+        f"`{later}`": f"`{x}`" for later, x in _causes.equal_dims(conditions).items()
+    }
     for each in conditions:
         text = each["expr"]
         if text not in fixed:
-            for later, first in firsts.items():
+            for later, first in representatives.items():
                 text = text if _causes.EQUALITY.fullmatch(text) else text.replace(later, first)
             where = (each["where"] or "").rpartition("site-packages/")[2]
             cause = ": ".join(filter(None, [where, each["why"]]))
@@ -145,34 +148,40 @@ def _causes_card(causes: Sequence[_Json]) -> str:
     return f"<h2>Why it compiled again</h2>\n<div class=card><table>{head}{rows}</table></div>\n"
 
 
-def _page(parts: Sequence[Part], causes: Sequence[_Json]) -> str:
+def _page(parts: Sequence[SignatureReport], causes: Sequence[_Json]) -> str:
     """Merges the library's page for each signature, renumbering variants, since each starts at
     0."""
     sections, first = [_causes_card(causes)] if causes else [], 0
     for part in parts:
-        body = part.report.html[part.report.html.index("<h2>") : part.report.html.rindex(_FOOT)]
+        body = part.report.html[part.report.html.index("<h2>") : part.report.html.rindex(_FOOTER)]
         body = re.sub(r"(?<=[Vv]ariant )\d+", lambda n, by=first: str(int(n[0]) + by), body)  # type: ignore[misc]
-        for line, found in part.origins.items():
-            code = "; ".join(dict.fromkeys(each.code for each in found))
+        for line, origins in part.origins.items():
+            code = "; ".join(dict.fromkeys(each.code for each in origins))
             body = body.replace(html.escape(f"{line}: {_ASSUMED}"), html.escape(f"{line}: {code}"))
         if len(parts) > 1:
             sections.append(f"<h2>From variant {first}: {_as_html(str(part.cause))}</h2>\n")
         sections.append(body)
         first += len(part.report["variants"])
     page = parts[0].report.html
-    return page[: page.index("<h2>")] + "".join(sections) + page[page.rindex(_FOOT) :]
+    return page[: page.index("<h2>")] + "".join(sections) + page[page.rindex(_FOOTER) :]
 
 
 def report_on(
-    parts: Sequence[Part], dropped: Sequence[tuple[Cause, float]], compiles: int, seconds: float
+    parts: Sequence[SignatureReport],
+    dropped: Sequence[tuple[Cause, float]],
+    compiles: int,
+    seconds: float,
 ) -> Report:
-    """`dropped` has the causes of variants that are gone."""
+    """Merges the signatures' reports. `dropped` has the cause and seconds of each variant that is
+    gone."""
     parts = [each for each in parts if each.report["variants"]] or parts[:1]
     variants: list[_Json] = []
     causes = list(dropped)
     for part in parts:
-        own = part.report["variants"]
-        for variant, cause in zip(own, causes_in(own, part.cause, part.origins), strict=True):
+        part_variants = part.report["variants"]
+        for variant, cause in zip(
+            part_variants, causes_in(part_variants, part.cause, part.origins), strict=True
+        ):
             causes.append(cause)
             variants.append(
                 _explained(variant, part) | {"id": len(variants), "cause": str(cause[0])}

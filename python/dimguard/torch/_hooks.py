@@ -10,24 +10,27 @@ from typing import Any
 import torch
 from torch.utils.hooks import RemovableHandle
 
-# Their hooks expect every node that the engine visits.
-_NEED_NONE = ("dimguard.", "torch.autograd.graph")
-_IGNORED_IN = "dimguard ignored in"  # In a node's metadata: the number of a backward pass.
+# Hooks from these modules must run at every node that the engine visits, even with None.
+_ALWAYS_RUN = ("dimguard.", "torch.autograd.graph")
+# A key in a node's metadata: the backward pass in which it may get no gradient.
+_IGNORED_IN_PASS = "dimguard ignored in"
 
 
 class _Registry:
-    """Finds the tables that hold hooks. PyTorch gives no way from a node to those of its tensors,
-    which may be gone, so the heap is searched, once for each time that hooks have been added."""
+    """Finds the dicts that hold hooks. A node does not lead to its tensors' dicts, and the tensors
+    may be gone, so the heap is searched. The search is repeated only after other code has added a
+    hook."""
 
     def __init__(self) -> None:
-        self._accounted = 0  # The handles that are ours, or older than the latest search.
-        self._found: list[weakref.ref[Any]] = []
+        self._accounted = 0  # Counts the handles that are ours, or older than the latest search.
+        self._tables: list[weakref.ref[Any]] = []
 
     def add(self, register: Callable[[Any], RemovableHandle], hook: Any) -> RemovableHandle:
         self._accounted += 1
         return register(hook)
 
     def of_node(self, register: Callable[[Any], RemovableHandle]) -> Any:
+        """Returns the dict that `register` adds hooks to, by adding and removing a dummy hook."""
         with self.add(register, id) as handle:
             return handle.hooks_dict_ref()
 
@@ -37,10 +40,10 @@ class _Registry:
             # Only a tensor or C++ holds such a table. Modules and optimizers have others.
             owners = [x for x in gc.get_referrers(*tables) if x is not tables]
             others = gc.get_referents(*(x for x in owners if not issubclass(type(x), torch.Tensor)))
-            taken = set(map(id, others))
-            self._found = [weakref.ref(each) for each in tables if id(each) not in taken]
+            other_ids = set(map(id, others))
+            self._tables = [weakref.ref(each) for each in tables if id(each) not in other_ids]
             self._accounted = count
-        return [each() for each in self._found]
+        return [each() for each in self._tables]
 
 
 registry = _Registry()
@@ -55,8 +58,9 @@ def _are_none(gradients: Sequence[Any]) -> bool:
 
 
 def _unless_skipped(hook: Callable[..., Any], *args: Any) -> Any:
+    """Calls the hook, unless eager mode would not have reached it."""
     node, is_of_node = torch._C._current_autograd_node(), isinstance(args[-1], tuple)
-    is_ignored = node and node.metadata.get(_IGNORED_IN) == torch._C._current_graph_task_id()
+    is_ignored = node and node.metadata.get(_IGNORED_IN_PASS) == torch._C._current_graph_task_id()
     if is_ignored and args[-1] is getattr(node, "variable", node):  # A hook after accumulation.
         return None
     if not is_ignored or not _are_none(args[-1] if is_of_node else args[-1:]):
@@ -76,7 +80,7 @@ def _unless_skipped(hook: Callable[..., Any], *args: Any) -> Any:
 def _unmark_if_reached(gradients: Sequence[Any]) -> None:
     """A hook after accumulation gets only the leaf, and so cannot tell if a gradient came."""
     if not _are_none(gradients):
-        torch._C._current_autograd_node().metadata.pop(_IGNORED_IN, None)
+        torch._C._current_autograd_node().metadata.pop(_IGNORED_IN_PASS, None)
 
 
 def _restore(table: Any, key: int, hook: Any) -> None:
@@ -85,10 +89,11 @@ def _restore(table: Any, key: int, hook: Any) -> None:
 
 
 def skip_none(nodes: Sequence[Any]) -> None:
-    """For the rest of this backward pass, in which these nodes may get no gradient."""
+    """Keeps the hooks of these nodes, which may get no gradient, from being called with None for
+    the rest of this backward pass."""
     at_end = torch.autograd.Variable._execution_engine.queue_callback
     for each in nodes:
-        each.metadata[_IGNORED_IN] = torch._C._current_graph_task_id()
+        each.metadata[_IGNORED_IN_PASS] = torch._C._current_graph_task_id()
         if hasattr(each, "variable") and each.variable._post_accumulate_grad_hooks:
             at_end(registry.add(each.register_prehook, _unmark_if_reached).remove)
     leaves = [each.variable for each in nodes if hasattr(each, "variable")]
@@ -100,7 +105,7 @@ def skip_none(nodes: Sequence[Any]) -> None:
     for table in filter(None, tables):
         for key, hook in list(table.items()):
             if not str(getattr(getattr(hook, "func", hook), "__module__", "")).startswith(
-                _NEED_NONE
+                _ALWAYS_RUN
             ):
                 table[key] = partial(_unless_skipped, hook)
                 at_end(partial(_restore, table, key, hook))

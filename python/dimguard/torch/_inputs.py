@@ -13,9 +13,9 @@ from dimguard.torch._private import FakeTensor
 from dimguard.torch._traits import Traits
 
 
-class Inputs:
-    """An input's class comes from its traits. Identity and attribute tests are recorded, and
-    checked on each call."""
+class FakeInputs:
+    """Answers questions about the fake inputs. An input's class comes from its traits. Identity and
+    attribute tests are recorded, and checked on each call."""
 
     def __init__(self, leaves: Sequence[Any], traits: Sequence[Traits], lineage: Lineage) -> None:
         self._positions = {id(x): k for k, x in enumerate(leaves) if isinstance(x, torch.Tensor)}
@@ -24,7 +24,7 @@ class Inputs:
 
     def class_of(self, value: Any) -> Any:
         if (position := self._positions.get(id(value))) is not None:
-            self._lineage.note(asked_for_class=frozenset([position]))
+            self._lineage.note(reads_class=frozenset([position]))
             return self._traits[position].subclass or torch.Tensor
         return {**PLAIN_KINDS, FakeTensor: torch.Tensor}.get(type(value), type(value))
 
@@ -42,10 +42,14 @@ class Inputs:
         return self.class_of if function is type and len(args) == 1 else None
 
     def note_identity(self, operands: list[Any]) -> None:
-        real = [id(x) for x in operands if issubclass(type(x), torch.Tensor)]
-        others = [self._positions[id(x)] for x in operands if id(x) in self._positions]
-        positions = others if len(operands) > 1 else self._positions.values()
-        pairs = ((position, x) for position in positions for x in real if x not in self._positions)
+        """Records an `is` between an input and another tensor. For `id(tensor)`, with one operand,
+        records a comparison with every input."""
+        tensor_ids = [id(x) for x in operands if issubclass(type(x), torch.Tensor)]
+        among_operands = [self._positions[id(x)] for x in operands if id(x) in self._positions]
+        positions = among_operands if len(operands) > 1 else self._positions.values()
+        pairs = (
+            (position, x) for position in positions for x in tensor_ids if x not in self._positions
+        )
         self._lineage.note(compared=frozenset(pairs))
 
     def note_attribute(self, owner: Any, name: str, *, writes: bool) -> None:

@@ -13,36 +13,36 @@ from typing import Any
 
 import sympy
 
-from dimguard.torch._expressions import COMPARISONS, ROUNDINGS, constant, fold, meaning_of
+from dimguard.torch._expressions import COMPARISONS, ROUNDINGS, constant_value, fold, function_of
 from dimguard.torch._private import Max, Min
 
 _Box = dict[Any, list[int]]  # Lower and upper bounds of integer expressions.
 
-_ENDS = (-(2**63), 2**63 - 1)
-_FAR = 2**62
+_INT64_LIMITS = (-(2**63), 2**63 - 1)
+_CLAMP = 2**62
 _MONOTONIC = (
     *(operator.add, operator.sub, operator.mul, operator.neg, operator.not_, min, max, int, float),
     *(math.sqrt, math.exp, math.log, math.log2, math.log10, *ROUNDINGS, *COMPARISONS[2:]),
 )
 _POWERS = (math.pow, operator.pow)
 # Functions that are monotonic while one operand keeps its sign, with that operand's index.
-_MONOTONIC_BY_SIDES = dict.fromkeys((abs, *_POWERS), 0)
-_MONOTONIC_BY_SIDES |= dict.fromkeys((operator.truediv, operator.floordiv), 1)
+_MONOTONIC_PER_SIGN = dict.fromkeys((abs, *_POWERS), 0)
+_MONOTONIC_PER_SIGN |= dict.fromkeys((operator.truediv, operator.floordiv), 1)
 
 
-def _span(expression: Any, box: _Box) -> list[Any]:
+def _bounds_of(expression: Any, box: _Box) -> list[Any]:
     """Returns the expression's bounds. Raises ArithmeticError or ValueError if they are unknown."""
     if expression in box or not expression.args:
-        return box.get(expression) or [constant(expression)] * 2
-    function = meaning_of(expression)
+        return box.get(expression) or [constant_value(expression)] * 2
+    function = function_of(expression)
     try:
-        spans = [_span(each, box) for each in expression.args]
+        spans = [_bounds_of(each, box) for each in expression.args]
         is_point = all(low == high for low, high in spans)
         if function in (operator.eq, operator.ne) and not is_point:
             if max(low for low, _ in spans) <= min(high for _, high in spans):
                 raise ArithmeticError
-        elif function in _MONOTONIC_BY_SIDES and not is_point:
-            low, high = spans[_MONOTONIC_BY_SIDES[function]]
+        elif function in _MONOTONIC_PER_SIGN and not is_point:
+            low, high = spans[_MONOTONIC_PER_SIGN[function]]
             if low < 0 < high or (function in _POWERS and low < 0 and len(set(spans[1])) > 1):
                 raise ArithmeticError
         elif not (
@@ -59,22 +59,22 @@ def _span(expression: Any, box: _Box) -> list[Any]:
     return [min(corners), max(corners)]
 
 
-def _without_extremes(condition: Any, example_of: Callable[[Any], int | None]) -> Any:
+def _without_min_max(condition: Any, example_of: Callable[[Any], int | None]) -> Any:
     """Replaces each min and max by the operand that wins at the example, plus the conditions for
     that. Interval arithmetic alone could not prove `max(1, k) == k`."""
     point: Any = {each: [example_of(each)] * 2 for each in condition.free_symbols}
-    while found := [each for each in condition.atoms(Min, Max) if example_of(each) is None]:
-        extreme = min(found, key=str)
-        winner = meaning_of(extreme)(extreme.args, key=lambda each: _span(each, point))
+    while remaining := [each for each in condition.atoms(Min, Max) if example_of(each) is None]:
+        extreme = min(remaining, key=str)
+        winner = function_of(extreme)(extreme.args, key=lambda each: _bounds_of(each, point))
         order = [(sympy.Ge if extreme.func is Max else sympy.Le)(winner, x) for x in extreme.args]
         condition = sympy.And(condition.xreplace({extreme: winner}), *order)
     return condition
 
 
 def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[Any]:
-    """`example_of` returns an expression's example value, or None if the library cannot express
-    it."""
-    condition, examples = _without_extremes(condition, example_of), {}
+    """Returns guards that imply the condition, and hold at the example. `example_of` returns an
+    expression's example value, or None if the library cannot express it."""
+    condition, examples = _without_min_max(condition, example_of), {}
     walk = sympy.preorder_traversal(condition)
     for part in walk:
         if part.free_symbols and part.is_integer and (example := example_of(part)) is not None:
@@ -86,8 +86,10 @@ def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[
     while steps:
         for (part, side), step in list(steps.items()):
             old = box[part][side]
-            box[part][side] = min(old + step, _ENDS[1]) if side else max(old - step, _ENDS[0])
-            if box[part][side] != old and _span(condition, box)[0]:
+            box[part][side] = (
+                min(old + step, _INT64_LIMITS[1]) if side else max(old - step, _INT64_LIMITS[0])
+            )
+            if box[part][side] != old and _bounds_of(condition, box)[0]:
                 steps[part, side] *= 2
             else:
                 box[part][side], steps[part, side] = old, step // 2
@@ -95,9 +97,11 @@ def guards_for(condition: Any, example_of: Callable[[Any], int | None]) -> list[
     # Clamp very large bounds, so that the guard's own arithmetic cannot overflow.
     return [
         relation(
-            part, end if abs(examples[part]) > _FAR else min(max(end, -_FAR), _FAR), evaluate=False
+            part,
+            end if abs(examples[part]) > _CLAMP else min(max(end, -_CLAMP), _CLAMP),
+            evaluate=False,
         )
         for part, ends in box.items()
         for relation, end in zip((sympy.Ge, sympy.Le), ends, strict=True)
-        if end not in _ENDS
+        if end not in _INT64_LIMITS
     ]

@@ -1,6 +1,6 @@
 """Tracks how each tensor of a capture derives from its sources: the inputs and captured tensors.
 
-A source is an input's index, or a `Captured`.
+A source is an input's index, or a `CapturedTensor`.
 """
 
 import collections
@@ -14,9 +14,9 @@ import torch
 from dimguard._errors import DataDependentError
 from dimguard.torch import _code
 from dimguard.torch._private import has_free_unbacked_symbols
-from dimguard.torch._program import Captured
+from dimguard.torch._program import CapturedTensor
 
-Source: TypeAlias = int | Captured
+Source: TypeAlias = int | CapturedTensor
 Sources: TypeAlias = frozenset[Source]
 
 _NONE: Sources = frozenset()
@@ -35,15 +35,16 @@ class Uses:
     written: Sources = _NONE
     returned: frozenset[tuple[int, Source]] = frozenset()  # Outputs, and the sources they view.
     strided: Sources = _NONE  # The function reads their strides or offsets.
-    laid_out: Sources = _NONE  # The function's behaviour depends on their layouts.
-    asked_for_grad: Sources = _NONE  # The function depends on whether they require grad.
-    asked_for_class: frozenset[int] = frozenset()  # The function depends on their classes.
+    layout_dependent: Sources = _NONE  # The function's behaviour depends on their layouts.
+    reads_requires_grad: Sources = _NONE  # The function depends on whether they require grad.
+    reads_class: frozenset[int] = frozenset()  # The function depends on their classes.
     attributes: frozenset[tuple[int, str]] = frozenset()  # Attributes looked up on inputs.
     compared: frozenset[tuple[int, int]] = frozenset()  # Inputs, and ids that they must not have.
     differentiated: Sources = _NONE  # Gradients flow from a result to these.
     differentiated_writes: Sources = _NONE  # These feed a differentiable write to a source.
-    apart: frozenset[tuple[Source, Source]] = frozenset()  # A custom op needs each pair disjoint.
-    draws: bool = False  # The function uses the random generator.
+    # A custom op needs each pair disjoint.
+    disjoint: frozenset[tuple[Source, Source]] = frozenset()
+    draws_random: bool = False  # The function uses the random generator.
 
     def __or__(self, other: "Uses") -> "Uses":
         return Uses(*map(operator.or_, vars(self).values(), vars(other).values()))
@@ -51,7 +52,7 @@ class Uses:
 
 def leaf_of(source: Source, leaves: Sequence[Any]) -> Any:
     """Returns the source's real tensor in a call."""
-    return source.tensor if isinstance(source, Captured) else leaves[source]
+    return source.tensor if isinstance(source, CapturedTensor) else leaves[source]
 
 
 def storage_of(tensor: Any) -> int:
@@ -75,31 +76,36 @@ class Lineage:
     def __init__(self) -> None:
         self.uses = Uses()
         self.written: set[int] = set()  # Storages. The tables below are keyed by storage too.
-        self._outside: dict[int, Sources] = collections.defaultdict(frozenset)
+        self._sources: dict[int, Sources] = collections.defaultdict(frozenset)  # The sources in it.
         self._layouts: dict[int, Sources] = {}  # The inputs whose layouts decide this one's.
-        self._undecided: dict[int, Sources] = {}  # The inputs that decide between view and copy.
-        self._kept: dict[int, Sources] = {}  # The same, where PyTorch returned the operand itself.
-        self._linked: dict[int, set[int]] = {}  # Storages that may alias, depending on data.
-        self._stale: set[int] = set()  # Linked storages that may have missed a write.
-        self._of_inputs: dict[int, Sources] = {}  # The inputs that it would view in some layout.
+        # The inputs that decide between view and copy.
+        self._view_deciders: dict[int, Sources] = {}
+        # The same, where PyTorch returned the operand itself.
+        self._noop_deciders: dict[int, Sources] = {}
+        self._may_alias: dict[int, set[int]] = {}  # Storages that may alias, depending on data.
+        self._stale: set[int] = set()  # Storages in `_may_alias` that may have missed a write.
+        self._may_view: dict[int, Sources] = {}  # The inputs that it would view in some layout.
+        # The sources whose gradients in-place writes added.
         self._stored_gradients: dict[int, Sources] = {}
-        self._gradients: dict[int, Sources] = {}  # By the tensor's id.
+        # The sources that a tensor's gradient reaches, by its id.
+        self._gradients: dict[int, Sources] = {}
         self._viewed: dict[int, Source] = {}  # The source that a tensor is or views, by id too.
 
     def note(self, **uses: Any) -> None:
         self.uses |= Uses(**uses)
 
     def add_source(self, tensor: Any, source: Source) -> None:
-        own = self._gradients[id(tensor)] = frozenset([source])
+        sources = self._gradients[id(tensor)] = frozenset([source])
         self._viewed[id(tensor)] = source
-        self._outside[storage_of(tensor)] |= own
-        self._layouts[storage_of(tensor)] = own if isinstance(source, int) else _NONE
+        self._sources[storage_of(tensor)] |= sources
+        self._layouts[storage_of(tensor)] = sources if isinstance(source, int) else _NONE
 
-    def sources_under(self, tensor: Any) -> Sources:
+    def sources_aliasing(self, tensor: Any) -> Sources:
         """Returns the sources that share memory with the tensor."""
-        return self._outside.get(storage_of(tensor), _NONE)
+        return self._sources.get(storage_of(tensor), _NONE)
 
     def gradients_of(self, tensors: Iterable[Any]) -> Sources:
+        """Returns the sources to which the tensors' gradients would flow."""
         return _union(
             self._gradients.get(id(each), _NONE)
             | self._stored_gradients.get(storage_of(each), _NONE)
@@ -107,6 +113,7 @@ class Lineage:
         )
 
     def layouts_of(self, tensors: Iterable[Any]) -> Sources:
+        """Returns the inputs whose layouts decide those of the tensors."""
         return _union(self._layouts.get(storage_of(each), _NONE) for each in tensors)
 
     def note_op(
@@ -114,8 +121,8 @@ class Lineage:
     ) -> Sources:
         """Records an op that mutates `targets`. If a target aliases a source, returns the sources
         whose gradients flow through that write."""
-        is_cut = op is torch.ops.aten.detach.default or not tracks_gradients()
-        gradients = _NONE if is_cut else self.gradients_of(operands)
+        stops_gradients = op is torch.ops.aten.detach.default or not tracks_gradients()
+        gradients = _NONE if stops_gradients else self.gradients_of(operands)
         layouts = _NONE if op._opname in _LAYOUT_SETTERS else self.layouts_of(operands)
         for each in created:
             self._gradients[id(each)] = gradients if each.is_floating_point() else _NONE
@@ -126,15 +133,15 @@ class Lineage:
         self._note_read(map(storage_of, operands))
         for storage in map(storage_of, targets):
             self.written.add(storage)
-            self._stale |= self._linked.get(storage, set()) - {storage}
+            self._stale |= self._may_alias.get(storage, set()) - {storage}
             self.note(
-                written=self._outside.get(storage, _NONE),
-                laid_out=self._undecided.get(storage, _NONE),
+                written=self._sources.get(storage, _NONE),
+                layout_dependent=self._view_deciders.get(storage, _NONE),
             )
-            if storage not in self._outside:
+            if storage not in self._sources:
                 before = self._stored_gradients.get(storage, _NONE)
                 self._stored_gradients[storage] = before | gradients
-        return gradients if any(map(self.sources_under, targets)) else _NONE
+        return gradients if any(map(self.sources_aliasing, targets)) else _NONE
 
     def _note_read(self, storages: Iterable[int]) -> None:
         if not self._stale.isdisjoint(storages):
@@ -149,30 +156,33 @@ class Lineage:
         is later mutated or returned."""
         deciding = self.layouts_of([operand])
         for storage in map(storage_of, (operand, result)):
-            self._undecided[storage] = self._undecided.get(storage, _NONE) | deciding
+            self._view_deciders[storage] = self._view_deciders.get(storage, _NONE) | deciding
         if has_free_unbacked_symbols(operand.shape):  # PyTorch copies where it cannot tell.
             pair = [storage_of(operand), storage_of(result)]
-            linked = set(pair).union(*(self._linked.get(each, ()) for each in pair))
-            self._linked |= dict.fromkeys(linked, linked)
-        if sources := self.sources_under(operand) & deciding:
-            self._of_inputs[storage_of(result)] = sources
+            linked = set(pair).union(*(self._may_alias.get(each, ()) for each in pair))
+            self._may_alias |= dict.fromkeys(linked, linked)
+        if sources := self.sources_aliasing(operand) & deciding:
+            self._may_view[storage_of(result)] = sources
         if result is operand:
-            self._kept[storage_of(operand)] = self._undecided[storage_of(operand)]
+            self._noop_deciders[storage_of(operand)] = self._view_deciders[storage_of(operand)]
 
     def note_view(self, storage: int) -> None:
         """Records a step that must return a view, which an input in another layout may not
         allow."""
-        self.note(laid_out=self._outside.get(storage, _NONE))
+        self.note(layout_dependent=self._sources.get(storage, _NONE))
 
     def note_outputs(self, values: Sequence[Any]) -> None:
+        """Records which outputs are views of a source."""
         views = ((k, self._viewed[id(x)]) for k, x in enumerate(values) if id(x) in self._viewed)
         self.note(returned=frozenset(views))
 
     def note_returned(self, tensors: Sequence[Any]) -> None:
-        """`tensors` includes returned inputs, and repeats a tensor that is returned several
-        times."""
+        """Records the layouts that decide whether results alias. `tensors` includes returned
+        inputs, and repeats a tensor that is returned several times."""
         counts = collections.Counter(map(storage_of, tensors))
-        self._note_read([*counts, *self._outside])
-        aliased = [each for each, count in counts.items() if count > 1 or each in self._outside]
-        self.note(laid_out=_union(self._kept.get(storage, _NONE) for storage in aliased))
-        self.note(laid_out=_union(self._of_inputs.get(storage, _NONE) for storage in counts))
+        self._note_read([*counts, *self._sources])
+        aliased = [each for each, count in counts.items() if count > 1 or each in self._sources]
+        self.note(
+            layout_dependent=_union(self._noop_deciders.get(storage, _NONE) for storage in aliased)
+        )
+        self.note(layout_dependent=_union(self._may_view.get(storage, _NONE) for storage in counts))

@@ -9,7 +9,7 @@ from dimguard._errors import DeclarationError
 from dimguard._library import native
 from dimguard.torch import _code
 from dimguard.torch._capture import is_capturing
-from dimguard.torch._ops import END, Tensor
+from dimguard.torch._ops import INT64_MAX, Tensor
 
 _ATTRIBUTE = "_dimguard_marks"
 
@@ -27,14 +27,14 @@ class Mark(NamedTuple):
 
     @property
     def strength(self) -> int:
-        """Bounds promise more than any other mark, and a hint promises nothing."""
+        """How much the mark promises: 2 with bounds, 0 for a hint, and otherwise 1."""
         return 2 if self.max or self.sizes else int(not self.is_hint)
 
     def as_declaration(self) -> str:
         """Formats the mark as the text after "NAME=" in the command's --dim."""
         if self.strength < 2:
             return "static" if self.is_static else "dynamic"
-        upper = "" if self.max == END else self.max
+        upper = "" if self.max == INT64_MAX else self.max
         return ",".join(map(str, self.sizes)) or f"{self.min}:{upper}:{self.step or 1}"
 
     def apply(self, tensor: Tensor, axis: int) -> None:
@@ -50,7 +50,7 @@ def _range_mark(lower: int | None, upper: int | None, step: int | None = None) -
     if upper == 0 and lower:
         raise DeclarationError(f"a dim cannot range from {lower} to 0")
     # The library reads a `max` of 0 as unset.
-    return Mark(sizes=(0,)) if upper == 0 else Mark(None, lower or 0, upper or END, step or 0)
+    return Mark(sizes=(0,)) if upper == 0 else Mark(None, lower or 0, upper or INT64_MAX, step or 0)
 
 
 def _add_mark(tensor: torch.Tensor, axes: int | Iterable[int], mark: Mark) -> None:
@@ -58,6 +58,7 @@ def _add_mark(tensor: torch.Tensor, axes: int | Iterable[int], mark: Mark) -> No
         message = "a dim cannot be marked inside a capture; mark the input before the call"
         raise DeclarationError(message, where=_code.where(), kind="mark_in_trace")
     listed = list(axes) if isinstance(axes, Iterable) else [axes]
+    # Marking an empty tensor has the library validate the mark and the axes now.
     probe = native.tensor(torch.to_dlpack(torch.empty([0] * tensor.ndim, device="cpu")))
     for axis in listed:
         mark.apply(probe, axis)

@@ -62,18 +62,24 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
             return original
         if name == "__deepcopy__":  # The original's method would return an uncompiled module.
             raise AttributeError(name)
-        found = getattr(original, name)
-        if not inspect.ismethod(found) or found.__self__ is not original or self._is_traced():
-            return found
-        return self._on_twin(found)
+        attribute = getattr(original, name)
+        if (
+            not inspect.ismethod(attribute)
+            or attribute.__self__ is not original
+            or self._is_traced()
+        ):
+            return attribute
+        return self._on_twin(attribute)
 
     def _on_twin(self, method: Any) -> Callable[..., Any]:
+        """Wraps a method of the original to get the twin as `self`, where that is safe; see
+        _twins."""
         original = self._orig_mod
         if isinstance(original, torch.jit.ScriptModule):  # Its methods call no Python.
             return method
         twin = original
         if may_take_twin(method):
-            if self._twin is None or not self._twin.serves(original):
+            if self._twin is None or not self._twin.is_valid_for(original):
                 self.__dict__["_twin"] = Twin(self)
             twin = self._twin.module
 
@@ -82,9 +88,9 @@ class CompiledModule(Compiled[_P, _R], torch.nn.Module):
             if self._is_traced():
                 return method(*args, **kwargs)
             with _growth.growing(_growth.hides_its_cache(method, args, kwargs)):
-                own = original if "custom_generate" in kwargs else twin
-                result = method.__func__(own, *args, **kwargs)
-            return self if result is own else result
+                receiver = original if "custom_generate" in kwargs else twin
+                result = method.__func__(receiver, *args, **kwargs)
+            return self if result is receiver else result
 
         return on_twin
 

@@ -14,7 +14,7 @@ Tensor: TypeAlias = native.Tensor
 Int: TypeAlias = int | native.Size
 Operand: TypeAlias = Tensor | Int | float
 
-END = 2**63 - 1
+INT64_MAX = 2**63 - 1
 
 
 @functools.cache
@@ -93,11 +93,13 @@ def full(sizes: Any, value: Operand, dtype: torch.dtype) -> Tensor:
     return op("dimguard::full")(sizes, value, native.dtype_number(dtype_name(dtype)))
 
 
-def like(model: Any, options: Any) -> tuple[Any, int]:
-    """Returns a factory's sizes and dtype. `model` is sizes, or a tensor that supplies the
+def like(template: Any, options: Any) -> tuple[Any, int]:
+    """Returns a factory's sizes and dtype. `template` is sizes, or a tensor that supplies the
     defaults."""
-    given = (dtype_name(each) for each in options if isinstance(each, torch.dtype))
-    return getattr(model, "shape", model), native.dtype_number(next(given, None) or model.dtype)
+    dtype_names = (dtype_name(each) for each in options if isinstance(each, torch.dtype))
+    return getattr(template, "shape", template), native.dtype_number(
+        next(dtype_names, None) or template.dtype
+    )
 
 
 def is_constant(x: Operand, value: float) -> bool:

@@ -22,6 +22,8 @@ ABSENT: Any = object()
 CONTAINERS: tuple[Any, ...] = (OrderedDict, dict, list, deque, set, bytearray)
 GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator, np.random.Generator)
 
+# Types that are compared with `==`. Floats and tuples are compared by value too, and all else by
+# identity.
 _BY_VALUE: set[type] = {int, str, bytes, complex, range, torch.device, types.MethodType}
 _BY_VALUE |= {types.BuiltinMethodType, types.MethodWrapperType}
 
@@ -45,17 +47,21 @@ class Place:
             self.put(self.before)
 
 
-def _quickest(get: Any) -> object:
+def _fast_getter(get: Any) -> object:
+    """Replaces a dict lookup or length with the tuple that native/places.c reads without a call."""
     return get.args if getattr(get, "func", None) in (dict.get, dict.__len__) else get
 
 
-class Guard:
+class StateGuard:
+    """Checks that places still hold the values that a capture saw."""
+
     def __init__(self, places: Iterable[Place] = ()) -> None:
         self._places = [each for each in places if each.is_guarded]
-        self._getters = [_quickest(each.get) for each in self._places]
+        self._getters = [_fast_getter(each.get) for each in self._places]
         self._values = [each.before for each in self._places]
 
     def first_change(self) -> str | None:
+        """Names the first place that has changed, if any."""
         index = native.first_changed(self._getters, self._values, _BY_VALUE)
         return None if index is None else self._places[index].name
 
@@ -105,7 +111,7 @@ def setting(get: Callable[[], Any], put: Callable[[Any], object]) -> Place:
     return Place((lambda: tuple(get())) if type(get()) is list else get, put)
 
 
-def element(sequence: Any, index: int) -> Place:
+def sequence_item(sequence: Any, index: int) -> Place:
     return Place(partial(_or_absent, base_of(sequence).__getitem__, sequence, index))
 
 
@@ -126,7 +132,7 @@ def contents(container: Any) -> Place:
     return Place(get, put)
 
 
-def elements(array: Any, index: Any) -> Place:
+def array_elements(array: Any, index: Any) -> Place:
     """Elements of a NumPy array, or of a buffer that NumPy can view as one."""
 
     def get() -> tuple[Any, ...]:
@@ -153,15 +159,15 @@ def inner_state(owner: Any) -> Place:
 def script_attributes(module: Any) -> Place:
     """A ScriptModule's attributes, which TorchScript stores outside Python."""
 
-    def frozen(value: Any) -> Any:
+    def as_tuples(value: Any) -> Any:
         items = value.items() if isinstance(value, dict) else value
         is_nested = isinstance(value, dict | list | tuple)
-        return tuple(map(frozen, items)) if is_nested else value
+        return tuple(map(as_tuples, items)) if is_nested else value
 
     def get() -> Any:
         pairs = torch._C._jit_debug_module_iterators(module)["named_attributes_r"]
         inner = torch.ScriptObject | torch.ScriptModule
-        return frozen([each for each in pairs if not isinstance(each[1], inner)])
+        return as_tuples([each for each in pairs if not isinstance(each[1], inner)])
 
     return Place(get)
 
@@ -188,4 +194,4 @@ def of_contents(value: Any) -> Callable[[], Place] | None:
         return partial(script_attributes, value.owner if kind is torch.ScriptMethod else value)
     is_number = issubclass(kind, np.number | np.bool_)
     is_array = issubclass(kind, np.ndarray) or (not is_number and _has_buffer(value))
-    return partial(elements, value, ...) if is_array else None
+    return partial(array_elements, value, ...) if is_array else None

@@ -24,6 +24,8 @@ class Slot:
 
 
 class Result(NamedTuple):
+    """One result of a step."""
+
     slot: Slot | None  # None for a number.
     dtype: torch.dtype
     sizes: tuple[Any, ...]  # For each axis, or for the number: a symbol that it binds, or None.
@@ -31,12 +33,14 @@ class Result(NamedTuple):
 
 @dataclass
 class Step:
+    """One recorded op, and the rule that translates it."""
+
     name: str
     rule: Any  # None for a branch, whose arguments are a flag and two sides.
     arguments: tuple[Any, ...]  # Slots, SymPy expressions, constants, and lists of them.
     results: tuple[Result | None, ...]
     where: str = field(compare=False)
-    spelling: str  # The arguments' repr, which tells 1 from 1.0 and True, and 0.0 from -0.0.
+    arguments_repr: str  # The arguments' repr, which tells 1 from 1.0 and True, and 0.0 from -0.0.
     copies: bool = False  # The results must not alias the arguments, whatever the rule gives.
     # For results that are viewed: the order of their axes in memory, from the outermost.
     orders: dict[Slot, list[int]] = field(default_factory=dict)
@@ -47,7 +51,7 @@ class Side(NamedTuple):
 
     steps: list[Step]
     outputs: list[Slot]
-    reads: list[Slot]
+    reads: list[Slot]  # Every tensor that the side reads, from inside or outside it.
 
 
 class Outcome(NamedTuple):
@@ -62,15 +66,17 @@ class Outcome(NamedTuple):
 class Appends(NamedTuple):
     """The outputs that are an input with positions added at its end, the same number to each."""
 
-    pairs: dict[int, int]  # The output's index, by the input's.
+    pairs: dict[int, int]  # Maps an input's index to that of the output that extends it.
     axis: int
     dtypes: tuple[torch.dtype | None, ...]  # Of every output; None for a number.
 
 
 @dataclass
 class Program:
+    """The ops that one capture recorded, and what is needed to interpret them."""
+
     symbols: list[tuple[Any, int, int | None]]  # (symbol, input index, axis or None for an int)
-    captured: dict[Slot, "Captured"]
+    captured: dict[Slot, "CapturedTensor"]
     steps: list[Step]
     checks: list[tuple[Any, str]]  # Conditions on sizes that depend on data, with their origins.
     outputs: list[Any]
@@ -80,7 +86,7 @@ class Program:
 
 
 class Policy(NamedTuple):
-    """The options of `compile` that affect the interpreter."""
+    """The options of `compile` that affect the interpreter. Unrelated to the `policy` option."""
 
     freezes: bool = False
     asserts_untaken: bool = False
@@ -95,7 +101,7 @@ def needs_data(where: str) -> DataDependentError:
     )
 
 
-def problem_with(tensor: torch.Tensor) -> str | None:
+def why_unreadable(tensor: torch.Tensor) -> str | None:
     """Returns why the library cannot read the tensor in place, or None if it can."""
     if not (tensor.is_cpu or tensor.is_cuda):
         return f"on {tensor.device}"
@@ -111,7 +117,7 @@ def problem_with(tensor: torch.Tensor) -> str | None:
     return None
 
 
-class Captured:
+class CapturedTensor:
     """A real tensor that programs read."""
 
     def __init__(
@@ -122,31 +128,33 @@ class Captured:
         # the guard.
         self._storage = tensor.untyped_storage()
         self._on_freeze = on_freeze
+        # The function built it from Python values, as by `torch.tensor`.
         self.is_literal = is_literal
-        self.may_freeze = True  # Not once a program changes it, or returns a view of it.
-        self._shared: dict[bool, Tensor] = {}
+        self.may_freeze = True  # False once a program changes it, or returns a view of it.
+        self._native_tensors: dict[bool, Tensor] = {}  # By whether it is frozen.
 
-    def shared(self, freezes: bool) -> Tensor:
+    def to_native(self, freezes: bool) -> Tensor:
         is_frozen = self.is_literal or (freezes and self.may_freeze)
-        if is_frozen not in self._shared:
+        if is_frozen not in self._native_tensors:
             if is_frozen and not self.is_literal:
                 self._on_freeze(self.tensor)
             real = torch.view_as_real(self.tensor) if self.tensor.is_complex() else self.tensor
             # The library folds and packs only what the host can read.
             capsule = torch.to_dlpack(real.cpu() if is_frozen else real)
-            self._shared[is_frozen] = native.tensor(capsule, is_frozen)
-        return self._shared[is_frozen]
+            self._native_tensors[is_frozen] = native.tensor(capsule, is_frozen)
+        return self._native_tensors[is_frozen]
 
 
-def value_of(inputs: Sequence[Tensor], position: int, axis: int | None) -> Int:
+def size_at(inputs: Sequence[Tensor], position: int, axis: int | None) -> Int:
+    """Returns an input's size along the axis, or with no axis the value of an int input."""
     return native.item(inputs[position]) if axis is None else inputs[position].shape[axis]
 
 
 class _Interpreter:
     def __init__(self, program: Program, inputs: Sequence[Tensor], policy: Policy) -> None:
         self.tensors = {Slot(k): each for k, each in enumerate(inputs)}
-        self.tensors |= {slot: x.shared(policy.freezes) for slot, x in program.captured.items()}
-        self.sizes = Evaluator({s: value_of(inputs, k, axis) for s, k, axis in program.symbols})
+        self.tensors |= {slot: x.to_native(policy.freezes) for slot, x in program.captured.items()}
+        self.sizes = Evaluator({s: size_at(inputs, k, axis) for s, k, axis in program.symbols})
         self.checks = program.checks
         self.untaken = program.untaken
         self.policy = policy
@@ -165,10 +173,10 @@ class _Interpreter:
         slots = list(dict.fromkeys(x for side in sides for x in side.reads if x in self.tensors))
         symbols = {key: value for key, value in self.sizes.values.items() if key.is_Symbol}
 
-        def interpret_side(holds: bool, given: list[Tensor]) -> list[Tensor]:
-            inner, side = copy.copy(self), sides[not holds]
-            inner.tensors = dict(zip(slots, given, strict=False))
-            numbers = zip(symbols.items(), given[len(slots) :], strict=True)
+        def interpret_side(is_then_side: bool, side_inputs: list[Tensor]) -> list[Tensor]:
+            inner, side = copy.copy(self), sides[not is_then_side]
+            inner.tensors = dict(zip(slots, side_inputs, strict=False))
+            numbers = zip(symbols.items(), side_inputs[len(slots) :], strict=True)
             inner.sizes = Evaluator(
                 {key: x if isinstance(old, Tensor) else native.item(x) for (key, old), x in numbers}
             )
@@ -193,28 +201,31 @@ class _Interpreter:
             message = f"{step.name} is not supported with these arguments"
             raise UnsupportedError(message, where=step.where) from error
         results = created if isinstance(created, list | tuple) else [created]
-        for wanted, result in zip(step.results, results, strict=False):
-            if wanted is not None:
-                self._keep(step, wanted, result)
+        for expected, result in zip(step.results, results, strict=False):
+            if expected is not None:
+                self._store_result(step, expected, result)
 
-    def _keep(self, step: Step, wanted: Result, result: Tensor) -> None:
-        result = ops.to(result, wanted.dtype)
-        if wanted.slot is None:
+    def _store_result(self, step: Step, expected: Result, result: Tensor) -> None:
+        result = ops.to(result, expected.dtype)
+        if expected.slot is None:
             self._bind(
-                wanted.sizes[0], result if wanted.dtype.is_floating_point else native.item(result)
+                expected.sizes[0],
+                result if expected.dtype.is_floating_point else native.item(result),
             )
             return
-        if result.ndim != len(wanted.sizes):
-            message = f"{step.name} gave rank {result.ndim}, not {len(wanted.sizes)}"
+        if result.ndim != len(expected.sizes):
+            message = f"{step.name} gave rank {result.ndim}, not {len(expected.sizes)}"
             raise Error(message, where=step.where)
-        self.tensors[wanted.slot] = (
-            ops.copy(result, step.orders.get(wanted.slot)) if step.copies else result
+        self.tensors[expected.slot] = (
+            ops.copy(result, step.orders.get(expected.slot)) if step.copies else result
         )
-        for axis, symbol in enumerate(wanted.sizes):
+        for axis, symbol in enumerate(expected.sizes):
             if symbol is not None:
                 self._bind(symbol, result.shape[axis])
 
     def _bind(self, symbol: Any, value: Int | Tensor) -> None:
+        """Gives a data-dependent symbol its value, and checks the conditions that can now be
+        evaluated."""
         self.sizes.values[symbol] = value
         for condition, where in self.untaken.items():
             if symbol in condition.free_symbols and self.sizes.knows(condition):

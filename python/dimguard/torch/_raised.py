@@ -9,7 +9,7 @@ class _Raised(threading.local):
     error: BaseException | None = None
 
     @contextlib.contextmanager
-    def kept(self) -> Iterator[None]:
+    def catching(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:

@@ -18,9 +18,9 @@ import torch
 from dimguard._errors import UnsupportedError
 from dimguard.torch import _code, _custom, _fakes, _observer, _rules
 from dimguard.torch._devices import gpu_among
-from dimguard.torch._kernel_errors import as_in_eager
+from dimguard.torch._kernel_errors import with_eager_errors
 from dimguard.torch._lineage import Lineage, storage_of
-from dimguard.torch._numbers import SYMBOLIC, converted
+from dimguard.torch._numbers import SYMBOLIC, map_nested
 from dimguard.torch._ops import dtype_name
 from dimguard.torch._private import (
     FakeTensor,
@@ -30,7 +30,15 @@ from dimguard.torch._private import (
     core_aten_decompositions,
     decomposition_table,
 )
-from dimguard.torch._program import Appends, Captured, Result, Side, Slot, Step, problem_with
+from dimguard.torch._program import (
+    Appends,
+    CapturedTensor,
+    Result,
+    Side,
+    Slot,
+    Step,
+    why_unreadable,
+)
 from dimguard.torch._rules import complex_numbers, distributions
 from dimguard.torch._scalars import Scalars
 from dimguard.torch._traits import order_of
@@ -39,9 +47,9 @@ aten = torch.ops.aten
 
 _Decomposition = Callable[..., Any]
 
-_WRAPS = "an int64 tensor made of sizes is read as a number, so it must not overflow"
+_OVERFLOW_MESSAGE = "an int64 tensor made of sizes is read as a number, so it must not overflow"
 # Ops that only query a tensor's metadata, or inform the shape environment.
-_QUESTIONS = {
+_METADATA_OPS = {
     *("dim", "numel", "size", "stride", "storage_offset", "is_contiguous", "is_same_size"),
     *("sym_numel", "sym_size", "sym_stride", "sym_storage_offset", "sym_is_contiguous"),
     *("is_strides_like_format", "is_non_overlapping_and_dense", "is_pinned", "_fused_sdp_choice"),
@@ -55,8 +63,8 @@ _decompositions = functools.cache(lambda: dict(core_aten_decompositions()))
 
 
 def _decomposition_of(op: Any) -> _Decomposition | None:
-    if own := _rules.find_decomposition(op):
-        return own
+    if registered := _rules.find_decomposition(op):
+        return registered
     composite = torch._C.DispatchKey.CompositeImplicitAutograd
     if op.has_kernel_for_dispatch_key(composite):
         return op.decompose
@@ -72,7 +80,7 @@ def _tensors_in(value: Any) -> Iterator[Any]:
     return filter(torch.is_tensor, _custom.results_in(value))
 
 
-def _targets_among(op: Any, args: Sequence[Any]) -> list[Any]:
+def _mutated_among(op: Any, args: Sequence[Any]) -> list[Any]:
     pairs = zip(op._schema.arguments, args, strict=True) if op._schema.is_mutable else ()
     return list(_tensors_in([value for schema, value in pairs if schema.is_write]))
 
@@ -87,7 +95,7 @@ def _expect_fill_to_fit(op: Any, args: list[Any], result: Any) -> None:
                 torch._check(fits, lambda: f"value cannot be converted to type {result.dtype}")
 
 
-def _without_underscore(op: Any) -> Any:
+def _out_of_place_of(op: Any) -> Any:
     """Returns the out-of-place counterpart of an in-place op, or None."""
     name = op._opname
     name = f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_")
@@ -101,16 +109,20 @@ def _without_underscore(op: Any) -> Any:
 
 
 class Recorder(TorchDispatchMode):
-    """`capture` returns the unique `Captured` for a real tensor."""
+    """Records each op as a `Step`. `capture` returns the unique `CapturedTensor` for a real
+    tensor."""
 
     supports_higher_order_operators = True
 
     def __init__(
-        self, mode: FakeTensorMode, inputs: Sequence[Any], capture: Callable[[Any, bool], Captured]
+        self,
+        mode: FakeTensorMode,
+        inputs: Sequence[Any],
+        capture: Callable[[Any, bool], CapturedTensor],
     ) -> None:
         super().__init__()
         self.steps: list[Step] = []
-        self.captured: dict[Slot, Captured] = {}
+        self.captured: dict[Slot, CapturedTensor] = {}
         self.lineage = Lineage()
         self.result_orders: dict[int, list[int]] = {}  # Axis orders of non-contiguous new outputs.
         self.appends: Appends | None = None
@@ -120,21 +132,22 @@ class Recorder(TorchDispatchMode):
         self._capture = capture
         self._tensors: list[Any] = list(inputs)  # By slot. Kept alive, so that no id is reused.
         self._slots = {id(each): Slot(k) for k, each in enumerate(inputs)}
-        self._sources = set(self._slots.values())
-        self._shared: set[int] = set()  # Storages of outputs whose aliases must be exact.
+        self._sources = set(self._slots.values())  # The slots of inputs and captured tensors.
+        self._aliased_outputs: set[int] = set()  # Storages of outputs whose aliases must be exact.
         # Storages with an alias that the program lacks, so that a write would not reach it.
         self._unwritable: dict[int, str] = {}
-        self._reads: list[Slot] = []
-        self._drawn: set[int] = set()  # Storages of random numbers.
-        self._stand_ins: dict[int, Any] = {}
+        self._reads: list[Slot] = []  # Every use of a slot, in order.
+        self._random_storages: set[int] = set()  # Storages of random numbers.
+        self._fakes_of_real: dict[int, Any] = {}  # (fake, real), by the real tensor's id.
         self._aliases: list[tuple[Step, int | None]] = []  # Each step, and the storage it views.
         self._last_writes: dict[int, float] = {}  # By storage, as an index into `_aliases`.
         self._layouts: dict[Slot, tuple[int, Any]] = {}  # Storage and strides, as an op made them.
-        self._bound = set(mode.shape_env.var_to_range)
+        self._bound = set(mode.shape_env.var_to_range)  # The symbols that an input or step defines.
         self._untaken = mode.shape_env.untaken
-        self._decomposing: list[Any] = []
-        self._passed: set[object] = set()
-        self._lack: UnsupportedError | None = None
+        self._decomposing: list[Any] = []  # The ops being decomposed, outermost first.
+        self._passed: set[object] = set()  # The cache of `with_eager_errors`.
+        # Kept in case the function catches it.
+        self._unsupported_error: UnsupportedError | None = None
         for position, each in enumerate(inputs):
             if isinstance(each, torch.Tensor):
                 self.lineage.add_source(each, position)
@@ -145,23 +158,23 @@ class Recorder(TorchDispatchMode):
         with _observer.paused(), torch._C.DisableTorchFunction():
             if not isinstance(op, torch._ops.OpOverload):
                 raise self._unsupported(f"the op {op.name()}")
-            if op.namespace in ("prim", "profiler") or op._opname in _QUESTIONS:
+            if op.namespace in ("prim", "profiler") or op._opname in _METADATA_OPS:
                 return op(*args, **(kwargs or {}))
             if op is aten.lift_fresh.default:
                 return self._run_literal(args[0])
-            named = {name: self._faked(value) for name, value in (kwargs or {}).items()}
-            given = self._faked(list(args))
+            named = {name: self._to_fakes(value) for name, value in (kwargs or {}).items()}
+            positional = self._to_fakes(list(args))
             is_item = op is aten._local_scalar_dense.default
-            if is_item and (item := self.scalars.item_of(given[0])) is not None:
-                if self.scalars.may_wrap(given[0]):
-                    same = self._run(aten.eq.Scalar, [given[0], item], {})
-                    self._run(aten._assert_async.msg, [same, _WRAPS], {})
+            if is_item and (item := self.scalars.item_of(positional[0])) is not None:
+                if self.scalars.may_wrap(positional[0]):
+                    same = self._run(aten.eq.Scalar, [positional[0], item], {})
+                    self._run(aten._assert_async.msg, [same, _OVERFLOW_MESSAGE], {})
                 return item
-            checked = as_in_eager(op, given, named, self._passed)
+            checked = with_eager_errors(op, positional, named, self._passed)
             with contextlib.nullcontext() if self._decomposing else checked:
-                result = self._run(op, given, named)
-            written = _targets_among(op, _in_order(op, given, named))
-            self.scalars.note(op, given, named, result, written)
+                result = self._run(op, positional, named)
+            written = _mutated_among(op, _in_order(op, positional, named))
+            self.scalars.note(op, positional, named, result, written)
             return result
 
     def _run_literal(self, tensor: Any) -> Any:
@@ -174,31 +187,31 @@ class Recorder(TorchDispatchMode):
         return copy
 
     def _unsupported(self, what: str) -> UnsupportedError:
-        user = f", which {self._decomposing[0].name()} needs," if self._decomposing else ""
-        self._lack = _code.unsupported(what + user)
-        return self._lack
+        needed_by = f", which {self._decomposing[0].name()} needs," if self._decomposing else ""
+        self._unsupported_error = _code.unsupported(what + needed_by)
+        return self._unsupported_error
 
     def fake_of(self, tensor: Any, *, is_literal: bool = False) -> Any:
         if isinstance(tensor, FakeTensor):
             if id(tensor) not in self._slots:
                 raise self._unsupported("a fake tensor that no recorded op made")
             return tensor
-        if id(tensor) not in self._stand_ins:
-            if problem := problem_with(tensor):
+        if id(tensor) not in self._fakes_of_real:
+            if problem := why_unreadable(tensor):
                 raise self._unsupported(f"reading a tensor that is {problem}")
             with _disable_current_modes():
                 captured = self._capture(tensor, is_literal)
                 converter = self._mode.fake_tensor_converter
-                plain = converter.from_real_tensor(self._mode, tensor, make_constant=is_literal)
-            self._stand_ins[id(tensor)] = plain, tensor
-            slot = self._new_slot(plain)
+                fake = converter.from_real_tensor(self._mode, tensor, make_constant=is_literal)
+            self._fakes_of_real[id(tensor)] = fake, tensor
+            slot = self._new_slot(fake)
             self.captured[slot] = captured
             self._sources.add(slot)
-            self.lineage.add_source(plain, captured)
-        return self._stand_ins[id(tensor)][0]
+            self.lineage.add_source(fake, captured)
+        return self._fakes_of_real[id(tensor)][0]
 
     def stands_for(self, fake: Any, tensor: Any) -> bool:
-        return id(tensor) in self._stand_ins and self._stand_ins[id(tensor)][0] is fake
+        return id(tensor) in self._fakes_of_real and self._fakes_of_real[id(tensor)][0] is fake
 
     def gpu(self) -> torch.device | None:
         return gpu_among(each.device for each in _tensors_in(self._tensors))
@@ -210,9 +223,9 @@ class Recorder(TorchDispatchMode):
         """Whether it is an input, or stands for a captured tensor."""
         return self._slots.get(id(fake)) in self._sources
 
-    def _faked(self, value: Any) -> Any:
+    def _to_fakes(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
-            return [self._faked(each) for each in value]
+            return [self._to_fakes(each) for each in value]
         return self.fake_of(value) if isinstance(value, torch.Tensor) else value
 
     def _new_slot(self, tensor: Any) -> Slot:
@@ -220,20 +233,20 @@ class Recorder(TorchDispatchMode):
         self._tensors.append(tensor)
         return self._slots[id(tensor)]
 
-    def recorded(self, value: Any) -> Any:
-        """An argument or output as a program holds it."""
+    def to_operand(self, value: Any) -> Any:
+        """Converts an argument or output to a program's form: slots and SymPy expressions."""
         if isinstance(value, torch.Tensor):
             self._reads.append(self._slots[id(self.fake_of(value))])
             return self._reads[-1]
         if isinstance(value, list | tuple):
-            return [self.recorded(each) for each in value]
+            return [self.to_operand(each) for each in value]
         # Not `expr`, which substitutes the equalities that are known so far.
         return value.node._expr if isinstance(value, SYMBOLIC) else value
 
     def outputs(
         self, values: Sequence[Any], returned: Sequence[Any], strided: Sequence[Any]
     ) -> list[Any]:
-        """Like `recorded`, but outputs alias each other and the sources exactly as in PyTorch.
+        """Like `to_operand`, but outputs alias each other and the sources exactly as in PyTorch.
         `returned` has everything that the caller gets, inputs included. `strided` has the inputs
         that are not contiguous."""
         self.lineage.note_returned([self.fake_of(each) for each in _tensors_in(returned)])
@@ -241,21 +254,25 @@ class Recorder(TorchDispatchMode):
         if any(each.is_complex() for each in tensors):
             raise self._unsupported("returning a complex tensor")
         storages = list(map(storage_of, tensors))
-        outside = {storage_of(each) for each in tensors if self.lineage.sources_under(each)}
-        self.lineage.note_outputs(self._faked(values))
-        self._shared = {each for each in storages if storages.count(each) > 1} - outside
-        for each in (x for x in tensors if storage_of(x) in self._shared):
+        source_storages = {
+            storage_of(each) for each in tensors if self.lineage.sources_aliasing(each)
+        }
+        self.lineage.note_outputs(self._to_fakes(values))
+        self._aliased_outputs = {
+            each for each in storages if storages.count(each) > 1
+        } - source_storages
+        for each in (x for x in tensors if storage_of(x) in self._aliased_outputs):
             # A result is copied if the library gives it on another device.
             if each.is_cuda != self._has_gpu_input:
                 raise self._unsupported(f"returning aliases on {each.device} from these inputs")
-        aliased = outside | self._shared
+        aliased = source_storages | self._aliased_outputs
         for each in aliased & self._unwritable.keys():
             raise self._unsupported(f"returning an alias of {self._unwritable[each]}")
-        self._shared |= outside.intersection(map(storage_of, strided))
+        self._aliased_outputs |= source_storages.intersection(map(storage_of, strided))
         self.lineage.note(differentiated=self.lineage.gradients_of(tensors))
         self.appends = None if aliased else self._appends_among(values)
 
-        def apart(position: int, value: Any) -> Any:
+        def copied_unless_aliased(position: int, value: Any) -> Any:
             if not isinstance(value, torch.Tensor) or storage_of(self.fake_of(value)) in aliased:
                 return value
             if (order := order_of(value.stride())) != sorted(order):
@@ -264,12 +281,14 @@ class Recorder(TorchDispatchMode):
             layout = {"memory_format": torch.contiguous_format}
             return self._run(aten.clone.default, [value], layout)
 
-        return [self.recorded(apart(*each)) for each in enumerate(values)]
+        return [self.to_operand(copied_unless_aliased(*each)) for each in enumerate(values)]
 
     def _appends_among(self, values: Sequence[Any]) -> Appends | None:
+        """Finds the outputs that are a `cat` of an input and new positions, as a key-value cache's
+        are."""
         cats = {x.results[0]: x.arguments for x in self.steps if x.name == "aten::cat"}
         created = {result.slot: arguments for result, arguments in cats.items() if result}
-        pairs, ends = {}, set()
+        pairs, additions = {}, set()
         for position, value in enumerate(values):
             slot = self._slots.get(id(value)) if isinstance(value, torch.Tensor) else None
             if slot not in created or storage_of(value) in self.lineage.written:
@@ -281,10 +300,12 @@ class Recorder(TorchDispatchMode):
                 pairs[first.number] = position
                 added = (self._tensors[each.number] for each in rest)
                 sizes = [x.size(axis) for x in added if x.ndim == old.ndim]
-                ends.add((axis % old.ndim, tuple(self.recorded(sizes))))
+                additions.add((axis % old.ndim, tuple(self.to_operand(sizes))))
         dtypes = tuple(x.dtype if isinstance(x, torch.Tensor) else None for x in values)
         return (
-            Appends(dict(sorted(pairs.items())), ends.pop()[0], dtypes) if len(ends) == 1 else None
+            Appends(dict(sorted(pairs.items())), additions.pop()[0], dtypes)
+            if len(additions) == 1
+            else None
         )
 
     def _run(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -299,11 +320,11 @@ class Recorder(TorchDispatchMode):
             if torch.Tag.pointwise in op.tags and getattr(result, "dtype", None) is torch.float64:
                 ordered = [self._in_float64(each) for each in ordered]
             elif torch.Tag.pointwise in op.tags and torch.SymFloat in map(type, ordered):
-                ordered = self._beside_a_float(op, ordered)
+                ordered = self._with_float32_scalars(op, ordered)
             _expect_fill_to_fit(op, ordered, result)
             return self._record(op, ordered, result, rule, _rules.arguments(op, ordered, result))
         if op.namespace == "aten" and op._schema.is_mutable:
-            result = self._run_writer(op, args, kwargs)
+            result = self._run_mutating(op, args, kwargs)
             if result is not None:
                 return result
         decompose = None if op in self._decomposing else _decomposition_of(op)
@@ -328,14 +349,14 @@ class Recorder(TorchDispatchMode):
             base = self._run(aten.permute.default, [base, order_of(base.stride())], {})
         return [base, sizes, strides, x.storage_offset() if offset is None else offset]
 
-    def side(self, function: Callable[[], list[Any]]) -> tuple[Side, list[Any]]:
+    def record_side(self, function: Callable[[], list[Any]]) -> tuple[Side, list[Any]]:
         """Records one side of a branch, and returns it with its results."""
         outer, self.steps, bound = self.steps, [], set(self._bound)
         first_read, first_slot = len(self._reads), len(self._tensors)
         earlier, self.lineage.written = self.lineage.written, set()
         try:
             results = list(map(self.fake_of, function()))
-            side = Side(self.steps, self.recorded(results), self._reads[first_read:])
+            side = Side(self.steps, self.to_operand(results), self._reads[first_read:])
         finally:
             written, self.lineage.written = self.lineage.written, self.lineage.written | earlier
             self.steps, self._bound = outer, bound
@@ -348,30 +369,35 @@ class Recorder(TorchDispatchMode):
         self._unwritable |= dict.fromkeys(aliased, "a tensor of which torch.cond gives an alias")
         return side, results
 
-    def record_branch(self, flag: Any, sides: Any, theirs: list[Any], results: list[Any]) -> None:
-        """`theirs` are the results of one side and then of the other."""
-        for own, result in zip(theirs, results * 2, strict=True):
-            if what := self._unwritable.get(storage_of(own)):
+    def record_branch(
+        self, flag: Any, sides: Any, side_results: list[Any], results: list[Any]
+    ) -> None:
+        """Records a `torch.cond`. `side_results` has the results of one side and then of the
+        other."""
+        for side_result, result in zip(side_results, results * 2, strict=True):
+            if what := self._unwritable.get(storage_of(side_result)):
                 self._unwritable[storage_of(result)] = what
-            elif order_of(own.stride()) != order_of(result.stride()):
+            elif order_of(side_result.stride()) != order_of(result.stride()):
                 self._unwritable[storage_of(result)] = "a result of torch.cond that has two layouts"
-        self.lineage.note_op(aten.where.self, theirs, [], results)
-        kept = tuple(self._result(each, []) for each in results)
-        arguments = self.recorded(flag), *sides
-        self.steps.append(Step("cond", None, arguments, kept, _code.where(), ""))
+        self.lineage.note_op(aten.where.self, side_results, [], results)
+        step_results = tuple(self._result(each, []) for each in results)
+        arguments = self.to_operand(flag), *sides
+        self.steps.append(Step("cond", None, arguments, step_results, _code.where(), ""))
 
     def _run_custom(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         ordered = _in_order(op, args, kwargs)
-        targets, sources_under = _targets_among(op, ordered), self.lineage.sources_under
+        targets, sources_aliasing = _mutated_among(op, ordered), self.lineage.sources_aliasing
         for a, b in itertools.product(targets, _tensors_in(ordered)):
             if a is not b and _custom.may_overlap(a, b):
                 raise self._unsupported(f"changing a tensor that overlaps another in {op.name()}")
-            pairs = itertools.product(sources_under(a), sources_under(b) - sources_under(a))
-            self.lineage.note(apart=frozenset(pairs))
+            pairs = itertools.product(
+                sources_aliasing(a), sources_aliasing(b) - sources_aliasing(a)
+            )
+            self.lineage.note(disjoint=frozenset(pairs))
         earlier = set(self._untaken)
         result = _custom.run_fake(op, args, kwargs)
-        rule, given = _custom.call(op, ordered, targets, result, self._known)
-        result = self._record(op, ordered, result, rule, given)
+        rule, rule_args = _custom.call(op, ordered, targets, result, self._is_bound)
+        result = self._record(op, ordered, result, rule, rule_args)
         # No call could check such a branch. PyTorch takes one to return a bool.
         if any(each.free_symbols - self._bound for each in self._untaken.keys() - earlier):
             raise self._unsupported(f"a bool that data decides in the fake rule of {op.name()}")
@@ -384,7 +410,7 @@ class Recorder(TorchDispatchMode):
             return value
         return self._run(aten._to_copy.default, [value], {"dtype": torch.float64})
 
-    def _beside_a_float(self, op: Any, args: list[Any]) -> list[Any]:
+    def _with_float32_scalars(self, op: Any, args: list[Any]) -> list[Any]:
         """Narrows symbolic floats to float32 where needed. The library holds one as a float64
         tensor, which unlike a Python float would widen an op on integers or on rank-0 tensors."""
         has_mask = op._opname.startswith(("where", "masked_fill"))
@@ -393,9 +419,9 @@ class Recorder(TorchDispatchMode):
         if dtypes != {torch.float32} or any(x.ndim and x.is_floating_point() for x in tensors):
             return args
         narrow = functools.partial(self._run, aten.scalar_tensor.default)
-        return converted(args, lambda x: narrow([x], {"dtype": torch.float32}), {torch.SymFloat})
+        return map_nested(args, lambda x: narrow([x], {"dtype": torch.float32}), {torch.SymFloat})
 
-    def _run_writer(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
+    def _run_mutating(self, op: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
         """Records an in-place or `out=` op as a pure op and a copy. Returns None if no pure op
         exists."""
         if "out" in kwargs and isinstance(kwargs["out"], torch.Tensor):
@@ -405,7 +431,7 @@ class Recorder(TorchDispatchMode):
             is_widened = value.dtype != target.dtype and torch.Tag.pointwise not in op.tags
             if value.shape != target.shape or is_widened:
                 raise self._unsupported(f"{op.name()} with an `out` of other sizes or dtype")
-        elif pure := _without_underscore(op):
+        elif pure := _out_of_place_of(op):
             # The pure op may lack a default that this one has.
             count = sum(not each.kwarg_only for each in op._schema.arguments)
             value, target = self._run(pure, _in_order(op, args, kwargs)[:count], kwargs), args[0]
@@ -420,9 +446,10 @@ class Recorder(TorchDispatchMode):
         return self._run(aten.copy_.default, [target, value], {})
 
     def _record(
-        self, op: Any, args: list[Any], result: Any, rule: Callable[..., Any], given: list[Any]
+        self, op: Any, args: list[Any], result: Any, rule: Callable[..., Any], rule_args: list[Any]
     ) -> Any:
-        """`given` has the arguments for the rule, which are derived from the op's `args`."""
+        """Appends a step. `rule_args` are the arguments for the rule, derived from the op's
+        `args`."""
         results = list(_custom.results_in(result))
         operands = list(_tensors_in(args))
         if not op._schema.is_mutable and any(result is each for each in operands):
@@ -430,22 +457,26 @@ class Recorder(TorchDispatchMode):
         created = [each for each in _tensors_in(results) if not any(each is x for x in operands)]
         if any(each.is_complex() for each in operands + created):
             rule = self._on_complex(op, rule, args, result)
-        lost_gradients = self.lineage.note_op(op, operands, _targets_among(op, args), created)
+        lost_gradients = self.lineage.note_op(op, operands, _mutated_among(op, args), created)
         # A norm's running statistics get no gradients.
         if lost_gradients and not self._decomposing:
             self.lineage.note(differentiated_writes=lost_gradients)
         if op is aten.as_strided.default:
-            self.lineage.note(strided=self.lineage.sources_under(args[0]))
+            self.lineage.note(strided=self.lineage.sources_aliasing(args[0]))
         if op.name() == "dimguard::resize" and args[-1] is not None:
-            self.lineage.note(laid_out=self.lineage.layouts_of(operands))
-        arguments = tuple(self.recorded(given))
-        kept = tuple(self._result(each, operands) for each in results)
-        self.steps.append(Step(op.name(), rule, arguments, kept, _code.where(), repr(arguments)))
+            self.lineage.note(layout_dependent=self.lineage.layouts_of(operands))
+        arguments = tuple(self.to_operand(rule_args))
+        step_results = tuple(self._result(each, operands) for each in results)
+        self.steps.append(
+            Step(op.name(), rule, arguments, step_results, _code.where(), repr(arguments))
+        )
         storages = set(map(storage_of, _tensors_in(results)))
-        self._drawn |= storages if distributions.draws(op, rule, args) else set()
-        for each in _targets_among(op, args):  # The caller may write to a source later, too.
-            is_own = not self.lineage.sources_under(each)
-            self._last_writes[storage_of(each)] = len(self._aliases) if is_own else math.inf
+        self._random_storages |= storages if distributions.draws_random(op, rule, args) else set()
+        for each in _mutated_among(op, args):  # The caller may write to a source later, too.
+            is_intermediate = not self.lineage.sources_aliasing(each)
+            self._last_writes[storage_of(each)] = (
+                len(self._aliases) if is_intermediate else math.inf
+            )
         viewed = next((each for each in map(storage_of, operands) if each in storages), None)
         self._aliases.append((self.steps[-1], viewed))
         return result
@@ -457,12 +488,13 @@ class Recorder(TorchDispatchMode):
         self._unwritable[storage_of(result)] = "a tensor that has a complex view"
         return adapted
 
-    def _known(self, size: Any) -> bool:
+    def _is_bound(self, size: Any) -> bool:
         """False for a size with an unbacked symbol that the latest op introduced."""
         return not isinstance(size, SYMBOLIC) or size.node._expr.free_symbols <= self._bound
 
     def _fresh_symbol(self, size: Any) -> Any:
-        if self._known(size) or not size.node._expr.is_Symbol:
+        """If the size is a new unbacked symbol, binds and returns it."""
+        if self._is_bound(size) or not size.node._expr.is_Symbol:
             return None
         self._bound.add(size.node._expr)
         return size.node._expr
@@ -492,21 +524,22 @@ class Recorder(TorchDispatchMode):
     def finish(self) -> None:
         """Makes each step alias exactly as in PyTorch, wherever a write could reveal a
         difference."""
-        if self._lack:  # The function caught this error, and so diverged from eager mode.
-            raise self._lack
+        # The function caught this error, and so diverged from eager mode.
+        if self._unsupported_error:
+            raise self._unsupported_error
         for changed in self.lineage.written & self._unwritable.keys():
             raise self._unsupported(f"changing {self._unwritable[changed]}")
         # Views do not count as uses of random numbers, since PyTorch views each new tensor.
         reads = Counter(storage_of(self._tensors[slot.number]) for slot in self._reads)
         reads -= Counter(storage for _, storage in self._aliases if storage)
-        self.lineage.note(draws=not self._drawn.isdisjoint(reads))
-        exact = self.lineage.written | self._shared
+        self.lineage.note(draws_random=not self._random_storages.isdisjoint(reads))
+        exact = self.lineage.written | self._aliased_outputs
         viewed = set()  # Storages that need PyTorch's layout for the library to allow a view.
         for position, (step, storage) in enumerate(self._aliases):
             step.copies = storage is None and bool(exact)
             if storage is None:
                 continue
-            is_observable = storage in self._shared or position <= self._last_writes.get(
+            is_observable = storage in self._aliased_outputs or position <= self._last_writes.get(
                 storage, -1
             )
             if is_observable and (view := _rules.as_view(step)) is not step.rule:

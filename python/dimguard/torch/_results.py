@@ -26,7 +26,7 @@ class _NoBackward(torch.autograd.Function):
         )
 
 
-def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
+def _forbid_backward(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
     if sources := [each for each in sources if each.requires_grad]:
         positions = [k for k, each in enumerate(results) if each.is_floating_point()]
         with torch.enable_grad():
@@ -35,7 +35,7 @@ def _tie(results: list[torch.Tensor], sources: list[torch.Tensor]) -> None:
             results[position] = result
 
 
-def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
+def with_axis_order(result: torch.Tensor, order: list[int]) -> torch.Tensor:
     if result.ndim != len(order):  # The order was recorded on another branch.
         return result
     empty = torch.empty_permuted(result.shape, order, dtype=result.dtype, device=result.device)
@@ -43,8 +43,9 @@ def laid_out(result: torch.Tensor, order: list[int]) -> torch.Tensor:
 
 
 def _as_view_of(source: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
-    """A result in the source's memory must share its version, by which autograd and `freeze` notice
-    a write. Another branch may have given a result elsewhere."""
+    """Remakes a result that lies in the source's memory as a view of it, so that they share the
+    version counter by which autograd and `freeze` notice a write. A result in other memory, as
+    another branch may give, is returned unchanged."""
     storage = source.untyped_storage()
     offset = result.data_ptr() - storage.data_ptr()
     if not result.numel() or not 0 <= offset < storage.nbytes():
@@ -61,7 +62,7 @@ def deliver(outcome: Outcome, uses: Uses, arguments: Flattener, results: list[to
     for position, source in uses.returned:
         results[position] = _as_view_of(leaf_of(source, leaves), results[position])
     if uses.differentiated:
-        _tie(results, [leaf_of(each, leaves) for each in uses.differentiated])
+        _forbid_backward(results, [leaf_of(each, leaves) for each in uses.differentiated])
     values = [
         result if kind is torch.Tensor else kind(result)
         for result, kind in zip(results, outcome.kinds, strict=False)

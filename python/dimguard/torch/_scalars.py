@@ -25,7 +25,7 @@ _int, _min, _max = STAND_INS[int], STAND_INS[min], STAND_INS[max]
 
 
 class _UnknownError(Exception):
-    """An op's elements cannot be told from its operands' without a guard."""
+    """An op's elements cannot be derived from its operands' without a guard."""
 
 
 def _bool(a: Any) -> Any:
@@ -84,7 +84,8 @@ _MOVES |= {"stack", "cat", "unbind", "split", "permute", "transpose", "t", "_uns
 
 
 def _map(function: Callable[..., Any], *arrays: Any) -> Any:
-    """Unlike a ufunc, which would ask a symbolic number whether it is an array."""
+    """Applies a function elementwise, with broadcasting. A ufunc would ask a symbolic number
+    whether it is an array."""
     arrays = np.broadcast_arrays(*arrays)
     return _array(list(map(function, *(each.flat for each in arrays))), arrays[0].shape)
 
@@ -138,7 +139,8 @@ class Scalars:
         return torch.is_tensor(value) and storage_of(value) in self._may_wrap
 
     def _may_overflow(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-        """Sums of sizes do not, but products and sums with huge constants may."""
+        """Whether the result may overflow at other sizes. Sums of sizes do not, but products and
+        sums with huge constants may."""
         name, operands = op._opname.rstrip("_"), tree_leaves(args)
         if name in ("mul", "prod") or any(map(self.may_wrap, operands)):
             return True
@@ -161,7 +163,7 @@ class Scalars:
             self._keep(fake, _array(items, real.shape))
 
     def _moved(self, op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-        """Runs an op that only moves elements on their indices."""
+        """Evaluates an op that only moves elements, by running it on tensors of their indices."""
         pool: list[Any] = []
 
         def indices(value: Any) -> Any:
@@ -197,9 +199,9 @@ class Scalars:
             return [_array([functools.reduce(_unless_it_wraps(_REDUCTIONS[name]), items)])]
         name = {"min": "minimum", "max": "maximum"}.get(name, name)
         if name in _LOGIC and result.dtype is torch.bool:
-            meaning, convert = _LOGIC[name], _bool
+            function, convert = _LOGIC[name], _bool
         elif name in _ARITHMETIC:
-            meaning, convert = _ARITHMETIC[name], _int
+            function, convert = _ARITHMETIC[name], _int
         else:
             raise _UnknownError
         if any(type(each) not in (int, str) for each in kwargs.values()):
@@ -207,7 +209,7 @@ class Scalars:
         operands = [
             _array([None]) if x is None else _map(convert, self._elements_of(x)) for x in args
         ]
-        return [_map(_unless_it_wraps(functools.partial(meaning, **kwargs)), *operands)]
+        return [_map(_unless_it_wraps(functools.partial(function, **kwargs)), *operands)]
 
     def note(
         self,
@@ -217,15 +219,16 @@ class Scalars:
         result: Any,
         written: Sequence[Any],
     ) -> None:
+        """Tracks the elements of an op's results where it can, and forgets those of `written`."""
         results = result if isinstance(result, list | tuple) else [result]
         is_wanted = op.namespace == "aten" and all(map(_is_small, results)) and "out" not in kwargs
         try:
-            found = self._evaluate(op, args, kwargs, result) if is_wanted else []
+            evaluated = self._evaluate(op, args, kwargs, result) if is_wanted else []
         except _UnknownError:
-            found = []
-        if found and self._may_overflow(op, args, kwargs):
+            evaluated = []
+        if evaluated and self._may_overflow(op, args, kwargs):
             self._may_wrap.update(map(storage_of, results))
         for each in written:
             self._known.pop(storage_of(each), None)
-        for tensor, elements in zip(results, found, strict=False):
+        for tensor, elements in zip(results, evaluated, strict=False):
             self._keep(tensor, elements)

@@ -35,7 +35,9 @@ def _refuse(seal: Seal, *_: Any) -> NoReturn:
     raise uses[-1]
 
 
-_USES = "getattribute setattr len iter reversed contains getitem setitem delitem repr format hash"
-for _name in f"{_USES} eq ne lt le gt ge add radd iadd mul rmul imul".split():
+_SPECIAL_METHODS = (
+    "getattribute setattr len iter reversed contains getitem setitem delitem repr format hash"
+)
+for _name in f"{_SPECIAL_METHODS} eq ne lt le gt ge add radd iadd mul rmul imul".split():
     setattr(Seal, f"__{_name}__", _refuse)
 Sequence.register(Seal)  # So that a `match` asks for its length.

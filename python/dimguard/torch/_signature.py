@@ -13,35 +13,36 @@ import torch
 from dimguard._errors import DeclarationError, UnsupportedError
 from dimguard._library import native
 from dimguard._reports import Report, Stats
-from dimguard._streams import Source as Sizes
+from dimguard._streams import Source as StreamSource
 from dimguard.torch import _replays
 from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._alike import Group
 from dimguard.torch._causes import NEW_MARK, OUTGROWN, Cause
 from dimguard.torch._devices import on_current_stream, options_on
 from dimguard.torch._growth import Growth
-from dimguard.torch._guards_report import Part, causes_in
+from dimguard.torch._guards_report import SignatureReport, causes_in
 from dimguard.torch._lineage import Source
 from dimguard.torch._marks import Mark, Marks, marks_of
-from dimguard.torch._ops import END, Tensor, dtype_name
-from dimguard.torch._program import Captured, Policy, problem_with
-from dimguard.torch._results import deliver, laid_out
+from dimguard.torch._ops import INT64_MAX, Tensor, dtype_name
+from dimguard.torch._program import CapturedTensor, Policy, why_unreadable
+from dimguard.torch._results import deliver, with_axis_order
 from dimguard.torch._tracer import Captures, OutgrownError, Tracer
 from dimguard.torch._trees import Flattener
 
 _T = TypeVar("_T")
 
-_numbers = itertools.count()
+_serial_numbers = itertools.count()
 
 
-def add_up(all_stats: Iterable[Stats], *, keeps_variants: bool = True) -> Stats:
+def sum_stats(all_stats: Iterable[Stats], *, keeps_variants: bool = True) -> Stats:
     rows = [dataclasses.astuple(each) for each in (Stats(0, 0, 0, 0.0), *all_stats)]
     total = Stats(*map(sum, zip(*rows, strict=True)))
     return total if keeps_variants else dataclasses.replace(total, variants=0)
 
 
 class Signature:
-    """`inputs` has each leaf's name, dtype and sizes, as dg_model_describe_input takes them."""
+    """The compiled function for the calls that share a `CallKey`. `inputs` has each leaf's name,
+    dtype and sizes, as dg_model_describe_input takes them."""
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class Signature:
         cause: Cause,
         groups: Sequence[Group],
     ) -> None:
-        self.number = next(_numbers)
+        self.number = next(_serial_numbers)
         self.groups = groups
         self.dropped: list[tuple[Cause, float]] = []  # Like `costs`, for dropped variants.
         self._cause = cause
@@ -66,9 +67,10 @@ class Signature:
         self._marks = marks  # A function's signatures share its bounds.
         self._proven: Marks | None = None  # The marks that the variants were compiled under.
         self._policy = policy
-        self._retired = add_up([])
+        self._dropped_stats = sum_stats([])
         self._lock = threading.Lock()
-        self._drawing: list[None] = []  # One item for each running call that uses random numbers.
+        # One item for each running call that uses random numbers.
+        self._random_calls: list[None] = []
         self._current = self._make_function()
 
     def _make_function(self) -> tuple[native.Function, Tracer]:
@@ -76,10 +78,12 @@ class Signature:
         options = options_on(tracer.gpu, self._options)
         return native.captured(tracer, self._inputs, tracer.output_count, options), tracer
 
-    def _outgrow(self, function: native.Function) -> None:
+    def _rebuild(self, function: native.Function) -> None:
+        """Replaces a library function that raised OutgrownError, unless another thread has done
+        so."""
         with self._lock:
             if function is self._current[0]:
-                self._retired = add_up([self.stats()], keeps_variants=False)
+                self._dropped_stats = sum_stats([self.stats()], keeps_variants=False)
                 if function.stats()[0]:
                     self.dropped, self._cause = self.costs(), OUTGROWN
                 self._current = self._make_function()
@@ -90,9 +94,9 @@ class Signature:
         return bool(self._captures.outcomes)
 
     def stats(self) -> Stats:
-        return add_up([self._retired, Stats(*self._current[0].stats())])
+        return sum_stats([self._dropped_stats, Stats(*self._current[0].stats())])
 
-    def _use(self, action: Callable[[native.Function], _T]) -> tuple[_T, Tracer]:
+    def _run_action(self, action: Callable[[native.Function], _T]) -> tuple[_T, Tracer]:
         """Runs an action that may trace, rebuilding the function if it needs more outputs."""
         while True:
             function, tracer = self._current
@@ -100,53 +104,55 @@ class Signature:
             try:
                 return on_current_stream(tracer.gpu, attempt), tracer
             except OutgrownError:
-                self._outgrow(function)
+                self._rebuild(function)
 
-    def guards(self) -> Part:
+    def guards(self) -> SignatureReport:
         title = self._captures.title.encode()
-        report = Report(*self._use(lambda function: function.guards(title))[0])
-        return Part(report, self._cause, self._captures.origins)
+        report = Report(*self._run_action(lambda function: function.guards(title))[0])
+        return SignatureReport(report, self._cause, self._captures.origins)
 
     def costs(self) -> list[tuple[Cause, float]]:
         """The cause of each compile so far, and its seconds."""
         variants = self._current[0].variants()
         return self.dropped + list(causes_in(variants, self._cause, self._captures.origins))
 
-    def _layout(self) -> _replays.Layout:
+    def _input_dims(self) -> _replays.InputDims:
         if self._example is None:
             raise DeclarationError("this needs a call first, or `prepare`", kind="argument")
-        return _replays.Layout(self.guards().report["variants"][-1]["inputs"], self._example)
+        return _replays.InputDims(self.guards().report["variants"][-1]["inputs"], self._example)
 
     def completed(self, rows: Iterable[Mapping[str, int]]) -> list[dict[str, int]]:
-        return list(map(self._layout().completed, rows))
+        return list(map(self._input_dims().completed, rows))
 
-    def replay(self, source: Sizes, compare: bool) -> Report:
+    def replay(self, source: StreamSource, compare: bool) -> Report:
         """Replays on separate library functions, in which the marks become declarations."""
-        layout, captures = self._layout(), self._captures.fresh_copy()
-        inputs = [(x["name"], x["dtype"], ", ".join(x["shape"])) for x in layout.inputs]
-        dims = layout.declarations(self._options["dims"], self._marks)
-        streamed = layout.for_a_stream(dims, is_drawn=isinstance(source, tuple))
+        input_dims, captures = self._input_dims(), self._captures.fresh_copy()
+        inputs = [(x["name"], x["dtype"], ", ".join(x["shape"])) for x in input_dims.inputs]
+        dims = input_dims.declarations(self._options["dims"], self._marks)
+        stream_dims = input_dims.for_a_stream(dims, is_drawn=isinstance(source, tuple))
         # An int has no dim until a call passes it, so the stream describes it as a vector's length.
-        shaped = [
+        stream_inputs = [
             (*x[:2], x[2] if dtype else x[0])
             for x, dtype in zip(inputs, captures.dtypes, strict=True)
         ]
         while True:
             tracer = Tracer(captures, self._policy)
             options = options_on(tracer.gpu, self._options)
-            own, sizes = (
+            function, for_stream = (
                 native.captured(tracer, described, tracer.output_count, options | {"dims": x})
-                for described, x in [(inputs, dims), (shaped, streamed)]
+                for described, x in [(inputs, dims), (stream_inputs, stream_dims)]
             )
-            given = (
+            arguments = (
                 captures.title.encode(),
                 source,
                 compare,
                 None,
-                sizes,
-                _replays.Feeder(layout, captures),
+                for_stream,
+                _replays.Feeder(input_dims, captures),
             )
-            attempt = functools.partial(tracer.attempt, functools.partial(own.replay, *given))
+            attempt = functools.partial(
+                tracer.attempt, functools.partial(function.replay, *arguments)
+            )
             with _replays.buffers_restored(captures), contextlib.suppress(OutgrownError):
                 report = Report(*on_current_stream(tracer.gpu, attempt))
                 return _replays.with_python_advice(report)
@@ -157,14 +163,14 @@ class Signature:
             raise UnsupportedError(
                 "a function that takes ints, or changes an input or a buffer, cannot be saved"
             )
-        if any(isinstance(source, Captured) for _, source in uses.returned):
+        if any(isinstance(source, CapturedTensor) for _, source in uses.returned):
             raise UnsupportedError("a function that returns a weight cannot be saved; clone it")
-        self._use(lambda function: function.save(path))
+        self._run_action(lambda function: function.save(path))
 
     def share_packing(self, other: "Signature") -> None:
         self._current[0].share_packing(other._current[0])
 
-    def hint_at(self, leaves: Sequence[Any]) -> None:
+    def hint_dynamic(self, leaves: Sequence[Any]) -> None:
         """Makes the leaves' dims dynamic from the first call. A size of 1 stays static until it
         changes, since most never do, and capturing it as a symbol is slower."""
         shared = {(position, each.axis) for each in self.groups for position in each.positions}
@@ -181,15 +187,15 @@ class Signature:
         marks = {}
         for leaf, (name, _, _) in zip(leaves, self._inputs, strict=True):
             if not isinstance(leaf, int) and (leaf.__dict__ or name in self._marks):
-                found = marks[name] = marks_of(leaf)
-                for axis, own in self._marks.get(name, {}).items():
+                by_axis = marks[name] = marks_of(leaf)
+                for axis, remembered in self._marks.get(name, {}).items():
                     if axis < leaf.ndim and (
-                        axis not in found or own.strength > found[axis].strength
+                        axis not in by_axis or remembered.strength > by_axis[axis].strength
                     ):
-                        found[axis] = own
+                        by_axis[axis] = remembered
         return marks
 
-    def lacks_marks_on(self, leaves: Sequence[Any]) -> bool:
+    def has_unproven_marks_on(self, leaves: Sequence[Any]) -> bool:
         """Whether a leaf has a mark that the existing variants were not proven to satisfy."""
         marks = self._marks_on(leaves)
         if self._proven is None or marks == self._proven or self._options.get("ignore_marks"):
@@ -204,31 +210,31 @@ class Signature:
 
     def renewed_for(self, leaves: Sequence[Any]) -> "Signature":
         """Returns a replacement signature, prepared under the leaves' marks."""
-        terms = self._options, self._marks, self._policy
-        fresh = Signature(self._captures, self._inputs, *terms, NEW_MARK, self.groups)
+        settings = self._options, self._marks, self._policy
+        fresh = Signature(self._captures, self._inputs, *settings, NEW_MARK, self.groups)
         fresh.share_packing(self)
         fresh.prepare(leaves)
-        fresh._retired = add_up([fresh._retired, self.stats()], keeps_variants=False)
+        fresh._dropped_stats = sum_stats([fresh._dropped_stats, self.stats()], keeps_variants=False)
         fresh.dropped += self.costs()
         return fresh
 
-    def looks_at_traits_of(self, leaves: Sequence[Any]) -> bool:
+    def depends_on_traits_of(self, leaves: Sequence[Any]) -> bool:
         """Whether a capture has relied on a default of `Traits` that a leaf does not have."""
         uses = self._captures.uses
-        return bool(uses.laid_out or uses.asked_for_grad or uses.asked_for_class) and (
-            any(not leaves[k].is_contiguous() for k in uses.laid_out if isinstance(k, int))
-            or any(leaves[k].requires_grad for k in uses.asked_for_grad if isinstance(k, int))
-            or any(type(leaves[k]) is not torch.Tensor for k in uses.asked_for_class)
+        return bool(uses.layout_dependent or uses.reads_requires_grad or uses.reads_class) and (
+            any(not leaves[k].is_contiguous() for k in uses.layout_dependent if isinstance(k, int))
+            or any(leaves[k].requires_grad for k in uses.reads_requires_grad if isinstance(k, int))
+            or any(type(leaves[k]) is not torch.Tensor for k in uses.reads_class)
         )
 
-    def _share(self, leaves: Sequence[Any], marks: Marks) -> list[Tensor]:
+    def _to_native(self, leaves: Sequence[Any], marks: Marks) -> list[Tensor]:
         """Wraps the leaves as library tensors, without copying, and applies the marks."""
         tensors = []
         for leaf, (name, _, sizes) in zip(leaves, self._inputs, strict=True):
             if isinstance(leaf, int):
                 tensors.append(native.tensor(leaf))
                 continue
-            if problem := problem_with(leaf):
+            if problem := why_unreadable(leaf):
                 raise UnsupportedError(f"the input '{name}' is {problem}, which is not supported")
             tensors.append(native.tensor(torch.to_dlpack(leaf)))
             for axis, mark in marks.get(name, {}).items():
@@ -242,29 +248,29 @@ class Signature:
         return tensors
 
     def prove(self, leaves: Sequence[Any]) -> Report:
-        tensors = self._share(leaves, self._marks_on(leaves))
-        return Report(*self._use(lambda function: function.prove(tensors))[0])
+        tensors = self._to_native(leaves, self._marks_on(leaves))
+        return Report(*self._run_action(lambda function: function.prove(tensors))[0])
 
     def prepare(self, leaves: Sequence[Any]) -> list[Tensor]:
         """Compiles if needed. Runs nothing, so that the call can still be refused."""
         marks = self._marks_on(leaves)
-        tensors = self._share(leaves, marks)
+        tensors = self._to_native(leaves, marks)
         before = self._current[1], self._current[1].trace_count
-        _, tracer = self._use(lambda function: function.prepare(tensors))
+        _, tracer = self._run_action(lambda function: function.prepare(tensors))
         if (tracer, tracer.trace_count) != before:
             self._proven = marks
             self._example = [x if isinstance(x, int) else x.shape for x in leaves]
-            for name, found in marks.items():
-                self._marks[name] = self._marks.get(name, {}) | found
+            for name, by_axis in marks.items():
+                self._marks[name] = self._marks.get(name, {}) | by_axis
         return tensors
 
     def call(
         self, arguments: Flattener, tensors: list[Tensor], growth: Growth | None = None
     ) -> Any:
-        """`tensors` are what `prepare` gave."""
+        """Runs the call and builds its result. `tensors` are what `prepare` returned."""
         captures = self._captures
         refuse_what_would_differ(captures, arguments, self._name_of)
-        call = self._call_seeded if captures.uses.draws else native.Function.call
+        call = self._call_seeded if captures.uses.draws_random else native.Function.call
 
         def run(function: native.Function) -> list[torch.Tensor]:
             if growth and (results := growth.step(function, captures, arguments.leaves)):
@@ -272,28 +278,28 @@ class Signature:
             outputs = call(function, tensors)
             return [torch._C._from_dlpack(each.__dlpack__(max_version=(1, 0))) for each in outputs]
 
-        results, tracer = self._use(run)
-        outcome = captures.outcomes[int(results[-1]) if tracer.names_outcome else 0]
+        results, tracer = self._run_action(run)
+        outcome = captures.outcomes[int(results[-1]) if tracer.has_outcome_output else 0]
         for position, device in enumerate(outcome.devices if captures.gpu else ()):
             results[position] = results[position].to(device)
         for position, order in captures.orders_for(outcome, arguments.leaves).items():
-            results[position] = laid_out(results[position], order)
+            results[position] = with_axis_order(results[position], order)
         return deliver(outcome, captures.uses, arguments, results)
 
     def _call_seeded(self, function: native.Function, tensors: list[Tensor]) -> list[Tensor]:
         """Seeds from PyTorch's generator. A call that overlaps another is not reseeded, but
         continues the same random stream, so that no numbers repeat."""
         with self._lock:
-            if not self._drawing:
-                function.seed(int(torch.randint(END, (), device=self._captures.gpu)))
-            self._drawing.append(None)
+            if not self._random_calls:
+                function.seed(int(torch.randint(INT64_MAX, (), device=self._captures.gpu)))
+            self._random_calls.append(None)
         try:
             return function.call(tensors)
         finally:
-            self._drawing.pop()
+            self._random_calls.pop()
 
     def _name_of(self, source: Source) -> str:
-        if isinstance(source, Captured):
+        if isinstance(source, CapturedTensor):
             return f"a captured tensor of sizes {list(source.tensor.shape)}"
         return f"the input '{self._inputs[source][0]}'"
 

@@ -15,18 +15,19 @@ from typing import Any, NamedTuple
 import torch
 
 from dimguard._errors import UnsupportedError
-from dimguard.torch._places import Guard, Place
+from dimguard.torch._places import Place, StateGuard
 from dimguard.torch._private import _disable_current_modes
-from dimguard.torch._program import Captured
-from dimguard.torch._reads import Depth, Reads, not_repeated
+from dimguard.torch._program import CapturedTensor
+from dimguard.torch._reads import Depth, Reads, unrepeatable_error
 
 _DTYPE, _VERSION = operator.attrgetter("dtype"), operator.attrgetter("_version")
-_PLACEMENT = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size, _DTYPE)
+_METADATA_GETTERS = (torch.Tensor.data_ptr, torch.Tensor.stride, torch.Tensor.size, _DTYPE)
 _REQUIRES_GRAD = operator.attrgetter("requires_grad")
 FROZEN = "a frozen tensor"
 _REMEDY = "do that outside it, or keep the state in a buffer"
 
-# Returns a Capture. The set has the source lines whose ops are run for real instead of recorded.
+# Runs the function once, and returns a Capture. The set has the source lines whose ops are run for
+# real instead of recorded.
 _Attempt = Callable[[Reads | None, frozenset[str]], Any]
 
 
@@ -36,21 +37,23 @@ class UnsettledError(UnsupportedError):
 
 
 class _Run(NamedTuple):
-    found: Any
+    """One run of the function, with the places that it read and those that it left changed."""
+
+    capture: Any
     reads: Reads
     changes: dict[Any, Place]
 
 
-class _Facts:
+class _TensorGuards:
     """Guards on properties of tensors. Any compile may add one, not only a capture."""
 
     def __init__(self) -> None:
         self._places: list[Place] = []
-        self._guard = 0, Guard()
+        self._guard = 0, StateGuard()
         self.by_storage: dict[int, list[torch.Tensor]] = {}  # Frozen tensors, by their storage.
 
-    def add(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
-        place = Place(partial(fact, tensor))
+    def add(self, tensor: torch.Tensor, getter: Callable[[torch.Tensor], Any]) -> None:
+        place = Place(partial(getter, tensor))
         place.name = f"{FROZEN} of sizes {list(tensor.shape)}"
         self._places.append(place)
 
@@ -61,21 +64,23 @@ class _Facts:
 
     def first_change(self) -> str | None:
         if self._guard[0] != (count := len(self._places)):
-            self._guard = count, Guard(self._places[:count])
+            self._guard = count, StateGuard(self._places[:count])
         return self._guard[1].first_change() if count else None
 
 
-class Constants:
+class TensorState:
     """The real tensors that captures read. Dynamo's graphs have no other state."""
 
     def __init__(self) -> None:
         self.needs_compiling_flag = False  # Whether torch.compiler.is_compiling() must be true.
-        self.asks_if_compiling = False
-        self.preexisting: dict[int, object] = {}  # Pre-existing objects that it reaches, by id.
-        self.compared: set[int] = set()  # Ids of the objects that it compares by identity.
+        self.asks_if_compiling = False  # Whether the function calls that.
+        # Pre-existing objects that the function reaches, by id.
+        self.preexisting: dict[int, object] = {}
+        # Ids of the objects that the function compares by identity.
+        self.compared: set[int] = set()
         self.capturing_threads: list[int] = []  # The thread of each capture.
-        self._captured: dict[object, Captured] = {}
-        self._frozen = _Facts()
+        self._captured: dict[object, CapturedTensor] = {}
+        self._frozen = _TensorGuards()
         self.frozen_storages = self._frozen.by_storage
 
     def first_change(self) -> str | None:
@@ -83,37 +88,38 @@ class Constants:
         first."""
         return self._frozen.first_change()
 
-    def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
+    def rely_on(self, tensor: torch.Tensor, getter: Callable[[torch.Tensor], Any]) -> None:
+        """Overridden to guard a property of a captured tensor."""
         pass
 
-    def requires_grad(self, captured: Captured) -> bool:
+    def requires_grad(self, captured: CapturedTensor) -> bool:
         with _disable_current_modes():
             self.rely_on(captured.tensor, _REQUIRES_GRAD)
             return bool(captured.tensor.requires_grad)
 
-    def capture(self, tensor: torch.Tensor, is_literal: bool) -> Captured:
-        """Returns the unique `Captured` for a tensor. Literals, which the function builds from
-        lists, are unique by value."""
+    def capture_tensor(self, tensor: torch.Tensor, is_literal: bool) -> CapturedTensor:
+        """Returns the unique `CapturedTensor` for a tensor. Literals, which the function builds
+        from lists, are unique by value."""
         key: object = id(tensor)
         if is_literal:
             tensor = tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
             key = tensor.dtype, tensor.shape, tensor.view(-1).view(torch.uint8).numpy().tobytes()
         else:
-            for fact in _PLACEMENT:
-                self.rely_on(tensor, fact)
-        result = Captured(tensor, self._frozen.add_version, is_literal=is_literal)
+            for getter in _METADATA_GETTERS:
+                self.rely_on(tensor, getter)
+        result = CapturedTensor(tensor, self._frozen.add_version, is_literal=is_literal)
         return self._captured.setdefault(key, result)
 
-    def settled(self, attempt: _Attempt) -> Any:
+    def run_capture(self, attempt: _Attempt) -> Any:
         return attempt(None, frozenset())
 
 
-class Weights(Constants):
+class Weights(TensorState):
     """An export's weights, which it shares with the module that was exported."""
 
-    def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
+    def rely_on(self, tensor: torch.Tensor, getter: Callable[[torch.Tensor], Any]) -> None:
         if id(tensor) not in self._captured:
-            self._frozen.add(tensor, fact)
+            self._frozen.add(tensor, getter)
 
 
 def _undo(reads: Reads) -> None:
@@ -135,7 +141,7 @@ def _run(attempt: _Attempt, lines: frozenset[str], undo_stack: contextlib.ExitSt
 
     def run() -> _Run:
         try:
-            found = attempt(reads, lines)
+            capture = attempt(reads, lines)
         finally:
             for place in reads.derived:
                 place.undo()
@@ -143,33 +149,35 @@ def _run(attempt: _Attempt, lines: frozenset[str], undo_stack: contextlib.ExitSt
         for key, place in list(changes.items()):
             if place.get() not in reads and _is_copy(place.before, place.get()):
                 changes.pop(key).undo()
-                reads.whole(place.before, Depth.ITEMS)
-        return _Run(found, reads, changes)
+                reads.note_contents(place.before, Depth.ITEMS)
+        return _Run(capture, reads, changes)
 
     # Running in a copied context is the only way to unset a context variable that the function
     # sets.
     return contextvars.copy_context().run(run)
 
 
-def _computed(place: Place) -> UnsupportedError:
+def _computed_value_error(place: Place) -> UnsupportedError:
     remedy = "change a buffer in place, return the value, or fill a cache by an eager call"
-    return not_repeated(f"assigns a computed value to {place.name}", remedy)
+    return unrepeatable_error(f"assigns a computed value to {place.name}", remedy)
 
 
-class State(Constants):
+class PythonState(TensorState):
     """The Python state that all the captures of one function rely on."""
 
     def __init__(self) -> None:
         super().__init__()
         self._places: dict[object, Place] = {}
-        self._guard = Guard()
+        self._guard = StateGuard()
+        # Names a place that had already changed when a capture began.
         self._stale: str | None = None
-        self._steady: set[object] = set()  # Places that a capture reads and leaves unchanged.
-        self._unset: set[object] = set()  # Places that a capture would initialise.
-        self._is_trial = False  # True once the call's own sizes are captured; the survey's follow.
+        self._unchanged: set[object] = set()  # Places that a capture reads and leaves unchanged.
+        self._uninitialised: set[object] = set()  # Places that a capture would initialise.
+        # The call's own sizes are captured, so any further capture is the survey's.
+        self._is_surveying = False
 
     def first_change(self) -> str | None:
-        self._is_trial = False
+        self._is_surveying = False
         return self._stale or self._guard.first_change() or super().first_change()
 
     def _rely(self, key: object, name: str, get: Callable[[], Any]) -> None:
@@ -177,11 +185,11 @@ class State(Constants):
             self._places[key] = Place(get)
             self._places[key].name = name
 
-    def rely_on(self, tensor: torch.Tensor, fact: Callable[[torch.Tensor], Any]) -> None:
+    def rely_on(self, tensor: torch.Tensor, getter: Callable[[torch.Tensor], Any]) -> None:
         name = f"a captured tensor of sizes {list(tensor.shape)}"
-        self._rely((id(tensor), fact), name, partial(fact, tensor))
+        self._rely((id(tensor), getter), name, partial(getter, tensor))
 
-    def settled(self, attempt: _Attempt) -> Any:
+    def run_capture(self, attempt: _Attempt) -> Any:
         """Captures, and lets the function change its state only as a lazy initialiser would: once,
         and without affecting the program. Changes made by a capture at the survey's other sizes are
         undone."""
@@ -189,16 +197,18 @@ class State(Constants):
         self.capturing_threads.append(threading.get_ident())
         with contextlib.ExitStack() as undo_stack:
             first = last = _run(attempt, frozenset(), undo_stack)
-            if first.changes and first.found.program:
-                first, last = self._confirm(first, attempt, undo_stack)
+            if first.changes and first.capture.program:
+                first, last = self._confirm_initialiser(first, attempt, undo_stack)
             for error in last.reads.effects:
                 raise error
-            is_kept = bool(last.found.program) and not self._is_trial
-            reads = last.reads if is_kept else first.reads
-            self._refuse_conflicts(first.changes if last.found.program else {}, reads, is_kept)
-            if is_kept:
+            keeps_changes = bool(last.capture.program) and not self._is_surveying
+            reads = last.reads if keeps_changes else first.reads
+            self._refuse_conflicts(
+                first.changes if last.capture.program else {}, reads, keeps_changes
+            )
+            if keeps_changes:
                 undo_stack.pop_all()
-        self._is_trial = True
+        self._is_surveying = True
         self._places = reads.places | self._places
         self.preexisting |= reads.preexisting
         self.asks_if_compiling |= torch.compiler.is_compiling in reads.settings
@@ -206,35 +216,44 @@ class State(Constants):
         for get in reads.settings:  # Read the settings' values outside the capture.
             if not Place(get).has_changed():  # Skip a getter that returns a new object each time.
                 self._rely(get, f"{get.__name__}()", get)
-        self._guard = Guard(self._places.values())
-        return last.found
+        self._guard = StateGuard(self._places.values())
+        return last.capture
 
-    def _refuse_conflicts(self, changes: dict[Any, Place], reads: Reads, is_kept: bool) -> None:
-        steady = reads.places.keys() - ({} if is_kept else changes.keys())
-        for key in (changes.keys() & self._steady) | ((steady - changes.keys()) & self._unset):
+    def _refuse_conflicts(
+        self, changes: dict[Any, Place], reads: Reads, keeps_changes: bool
+    ) -> None:
+        """Refuses a place that one capture changes and another reads without changing."""
+        unchanged = reads.places.keys() - ({} if keeps_changes else changes.keys())
+        for key in (changes.keys() & self._unchanged) | (
+            (unchanged - changes.keys()) & self._uninitialised
+        ):
             name = (changes.get(key) or reads.places[key]).name
-            raise UnsettledError(not_repeated(f"changes {name} on some calls", _REMEDY).message)
-        self._steady |= steady
-        self._unset |= set() if is_kept else changes.keys()
+            raise UnsettledError(
+                unrepeatable_error(f"changes {name} on some calls", _REMEDY).message
+            )
+        self._unchanged |= unchanged
+        self._uninitialised |= set() if keeps_changes else changes.keys()
 
     @staticmethod
-    def _confirm(
+    def _confirm_initialiser(
         first: _Run, attempt: _Attempt, undo_stack: contextlib.ExitStack
     ) -> tuple[_Run, _Run]:
-        lines = first.found.storing_lines
+        """Checks that the first run's changes are a lazy initialiser's: another run must change
+        nothing, and record the same program. Returns both runs."""
+        lines = first.capture.state_lines
         if lines:
             _undo(first.reads)
             first = _run(attempt, lines, undo_stack)
         for place in first.changes.values():
             if first.reads.find(place.get()):
-                raise _computed(place)
+                raise _computed_value_error(place)
         again = _run(attempt, lines, undo_stack)
         for error in again.reads.effects:
             raise error
         for place in again.changes.values():
             action = f"changes {place.name} each time"
-            raise _computed(place) if lines else not_repeated(action, _REMEDY)
-        if again.found.program != first.found.program:
+            raise _computed_value_error(place) if lines else unrepeatable_error(action, _REMEDY)
+        if again.capture.program != first.capture.program:
             name = next(iter(first.changes.values())).name
             raise UnsupportedError(
                 f"the function changes {name} on its first call, and computes something else "

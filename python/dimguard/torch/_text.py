@@ -22,6 +22,8 @@ REMEDY = "return the value and format it outside, or give the text straight to p
 
 
 class Formatted(NamedTuple):
+    """One use of a size or of tensor data in a string."""
+
     condition: Any  # The condition under which the text is right. None for tensor data.
     where: str
 
@@ -67,9 +69,10 @@ class Text:
         self.used: set[Formatted] = set()
 
     def reader(self, into: set[Formatted]) -> Callable[[str], None]:
+        """Returns a callback that adds what a string was formatted from to `into`."""
         return lambda text: into.update(self.strings.get(id(text), (text, ()))[1])
 
-    def settle(self, formatted: set[Formatted], result: object) -> None:
+    def propagate(self, formatted: set[Formatted], result: object) -> None:
         """Propagates `formatted` to an instruction's result if that is a string, or else marks it
         used."""
         if isinstance(result, str) and formatted:

@@ -21,11 +21,11 @@ from dimguard.torch._private import (
 )
 from dimguard.torch._rules.cuda import unfused_attention
 from dimguard.torch._unused_outputs import (
-    has_forking_function,
+    has_multi_output_function,
     is_tangent,
     keep_functions_whole,
-    may_want_none,
     prune,
+    uses_set_materialize_grads,
     without_materialized_gradients,
 )
 
@@ -56,7 +56,7 @@ def _make_dense(module: torch.fx.GraphModule, first: int) -> None:
 
 
 def _copy_of(module: torch.fx.GraphModule) -> torch.fx.GraphModule:
-    """AOTAutograd keeps using the original."""
+    """Returns a copy to edit, since AOTAutograd keeps using the original."""
     graph = torch.fx.Graph()
     graph.output(graph.graph_copy(module.graph, {}))
     return torch.fx.GraphModule(module, graph)
@@ -85,11 +85,12 @@ class _Compiler:
         self._options = options
         self._first_saved = 0  # The index of the forward graph's first saved tensor.
         self._keeps_layouts = False
-        self._may_want_none = may_want_none()
-        self._has_forking_function = has_forking_function(module)
+        self._uses_set_materialize_grads = uses_set_materialize_grads()
+        self._has_multi_output_function = has_multi_output_function(module)
 
     def partition(self, joint: torch.fx.GraphModule, inputs: Any, **options: Any) -> Any:
-        """The backward graph recomputes what is cheaper to fuse than to save."""
+        """Splits the joint graph. The backward graph recomputes what is cheaper to fuse than to
+        save."""
         self._first_saved, self._keeps_layouts = options["num_fwd_outputs"], _reads_strides(joint)
         for node in joint.graph.nodes:  # Under `checkpoint` too, a mask is drawn once and saved.
             if draws_mask(node) and "recompute" in node.meta:
@@ -97,19 +98,24 @@ class _Compiler:
                     each.meta.pop("recompute", None)
         return min_cut_rematerialization_partition(joint, inputs, **options)
 
-    def _variant(
-        self, given: torch.fx.GraphModule, kind: str, missing: tuple[int, ...]
+    def _compile_for(
+        self, original: torch.fx.GraphModule, kind: str, missing: tuple[int, ...]
     ) -> Callable[[list[Any]], Any]:
-        """`missing` has the indices of the arguments that are unused outputs' gradients."""
-        module = _copy_of(given)
+        """Compiles a copy of the graph. `missing` has the indices of the arguments that are unused
+        outputs' gradients."""
+        module = _copy_of(original)
         graph = module.graph
-        blanks = {position: _zeros_for(graph, position) for position in missing}
-        if missing and self._may_want_none:
+        zero_makers = {position: _zeros_for(graph, position) for position in missing}
+        if missing and self._uses_set_materialize_grads:
             raise UnsupportedError(
                 "the loss ignores an output, and Dynamo drops a Function's "
                 "`set_materialize_grads`; detach that output inside the compiled function"
             )
-        if kind == "backward" and self._may_want_none and self._has_forking_function:
+        if (
+            kind == "backward"
+            and self._uses_set_materialize_grads
+            and self._has_multi_output_function
+        ):
             raise UnsupportedError(
                 "Dynamo drops a Function's `set_materialize_grads`, so an unused result would get "
                 "zeros; call a Function with several results under `torch.compiler.disable`"
@@ -125,21 +131,23 @@ class _Compiler:
         compiled = Graph(module, self._options)
 
         def run(args: list[Any]) -> Any:
-            for position, zeros in blanks.items():
+            for position, zeros in zero_makers.items():
                 args[position] = zeros(args)
             return compiled(*args, *masks.draw(args))
 
         return run
 
-    def compile(self, given: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
-        variant = cache(partial(self._variant, _copy_of(given), kind))
-        inputs = enumerate(given.graph.find_nodes(op="placeholder"))
+    def compile(self, original: torch.fx.GraphModule, _: Sequence[Any], *, kind: str) -> Any:
+        compile_for = cache(partial(self._compile_for, _copy_of(original), kind))
+        inputs = enumerate(original.graph.find_nodes(op="placeholder"))
         tangents = [position for position, node in inputs if is_tangent(node)]
 
         def run(args: list[Any]) -> Any:
             if kind == "backward":
                 _refuse_create_graph()
-            compiled = variant(tuple(position for position in tangents if args[position] is None))
+            compiled = compile_for(
+                tuple(position for position in tangents if args[position] is None)
+            )
             # The graph has its casts already, and AOTAutograd makes the autograd node.
             with without_first_call_checks(), torch.no_grad(), torch._C._DisableAutocast():
                 results = compiled(args)

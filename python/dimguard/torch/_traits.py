@@ -12,7 +12,7 @@ from dimguard.torch._private import examples_of
 
 class _Stride(Enum):
     DENSE = auto()  # The stride equals the extent of the inner axes.
-    APART = auto()  # Any other nonzero stride.
+    GAPPED = auto()  # Any other nonzero stride.
     ZERO = auto()
 
 
@@ -27,7 +27,7 @@ class Traits(NamedTuple):
         strides, extent = [0] * len(sizes), 1
         for axis, kind in self.layout:
             if kind is not _Stride.ZERO:
-                strides[axis] = extent + (kind is _Stride.APART)
+                strides[axis] = extent + (kind is _Stride.GAPPED)
                 extent = strides[axis] * sizes[axis]
         return strides
 
@@ -66,7 +66,7 @@ def _layout_of(tensor: torch.Tensor) -> tuple[tuple[int, _Stride], ...]:
         if sizes[axis] == 1 or strides[axis] == extent:
             layout.append((axis, _Stride.DENSE))
         else:
-            layout.append((axis, _Stride.APART if strides[axis] else _Stride.ZERO))
+            layout.append((axis, _Stride.GAPPED if strides[axis] else _Stride.ZERO))
         if sizes[axis] > 1 and strides[axis]:
             extent = strides[axis] * sizes[axis]
     return tuple(layout)

@@ -55,6 +55,8 @@ class Sealed:
 
 
 class Node(NamedTuple):
+    """A tuple, slice, list, dict or plain object. `names` are those of its `attributes`."""
+
     kind: Any  # A class.
     keys: tuple[Any, ...] | None  # Of a dict.
     items: tuple["Structure", ...]
@@ -75,8 +77,8 @@ def _attributes_of(value: Any) -> dict[str, Any]:
     if type(value) in (list, dict):
         return {}
     state = object.__getstate__(value)
-    own, slots = state if isinstance(state, tuple) else (state, None)
-    return {**(own or {}), **(slots or {})}
+    instance_dict, slots = state if isinstance(state, tuple) else (state, None)
+    return {**(instance_dict or {}), **(slots or {})}
 
 
 def _items_of(value: Any) -> Sequence[Any]:
@@ -119,10 +121,12 @@ def _keys_of(container: Any) -> tuple[Any, ...] | None:
 
 
 class Flattener:
-    """Collects the leaves and the mutable containers of the values given to `form_of`, in order.
+    """Collects the leaves and the mutable containers of the values given to `structure_of`, in
+    order.
 
     When flattening a result, `preexisting` has the objects that existed before the call. These are
-    kept by reference."""
+    kept by reference. With `seals`, an attribute that lists unsupported objects becomes
+    `Sealed`."""
 
     def __init__(
         self,
@@ -144,7 +148,7 @@ class Flattener:
             if isinstance(leaf, torch.Tensor):
                 self._seen[id(leaf)] = position
 
-    def form_of(self, value: Any) -> Structure:
+    def structure_of(self, value: Any) -> Structure:
         if type(value) is Seal:
             return Sealed(*parts_of(value)[:2])
         if isinstance(value, torch.Tensor):
@@ -156,14 +160,14 @@ class Flattener:
             self.leaves.append(value)
             return len(self.leaves) - 1
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
-            return Node(type(value), None, tuple(map(self.form_of, value)))
+            return Node(type(value), None, tuple(map(self.structure_of, value)))
         if isinstance(value, _BY_VALUE):
             return Constant(value, value)
         if isinstance(value, (float, np.generic)):
             return Constant(value, repr(value))  # By repr, since NaN != NaN and -0.0 == 0.0.
         if isinstance(value, slice):
             parts = value.start, value.stop, value.step
-            return Node(slice, None, tuple(map(self.form_of, parts)))
+            return Node(slice, None, tuple(map(self.structure_of, parts)))
         is_preexisting = self._preexisting is not None and value in self._preexisting
         if is_preexisting and id(value) not in self._seen:
             return Constant(value, id(value))
@@ -171,30 +175,30 @@ class Flattener:
         is_created = self._preexisting is not None and _may_hold_tensors(value)
         if isinstance(value, _BY_IDENTITY) and not is_created:
             return Constant(value, id(value))
-        return self._container_form(value)
+        return self._container_structure(value)
 
-    def _container_form(self, value: Any) -> Structure:
+    def _container_structure(self, value: Any) -> Structure:
         if isinstance(value, _BY_IDENTITY) or not _is_container(value):
             raise refusal_of(type(value))
         if id(value) in self._seen:
             return self._seen[id(value)]
         self._seen[id(value)] = BackReference(len(self.containers))
         self.containers.append(value)
-        return self.form_inside(value)
+        return self.structure_of_contents(value)
 
-    def form_inside(self, container: Any) -> Node:
+    def structure_of_contents(self, container: Any) -> Node:
         attributes = _attributes_of(container)
         return Node(
             type(container),
             _keys_of(container),
-            tuple(map(self.form_of, _items_of(container))),
+            tuple(map(self.structure_of, _items_of(container))),
             tuple(attributes),
-            tuple(map(self._attribute_form, attributes.values())),
+            tuple(map(self._attribute_structure, attributes.values())),
         )
 
-    def _attribute_form(self, value: Any) -> Structure:
+    def _attribute_structure(self, value: Any) -> Structure:
         if not (self._seals and type(value) is list and value and _is_opaque(value[0])):
-            return self.form_of(value)
+            return self.structure_of(value)
         if id(value) not in self._seen:
             self._seen[id(value)] = Sealed(len(self.sealed), type(value[0]))
             self.sealed.append(value)

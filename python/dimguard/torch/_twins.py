@@ -1,7 +1,8 @@
 """A twin: a proxy to pass as `self` to a module's methods, so that their calls of it are compiled.
 
-Patching the module instead would affect other threads and its copies. `is` and `type` would tell
-the twin from the module, so only code that cannot apply them gets it. The rest gets the module.
+Patching the module instead would affect other threads and its copies. `is` and `type` would
+distinguish the twin from the module, so only code that cannot apply them to `self` gets the twin.
+Other code gets the module.
 """
 
 import dis
@@ -20,13 +21,14 @@ from dimguard.torch._dispatch import Entry
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
-# These pass `self` around but do not compare it, and give it to the user only in `_CALL_BACK`.
+# These packages pass `self` around but never compare it. Only the methods in `_CALL_BACK` give it
+# to the user's code.
 _TRUSTED = ("transformers.", "sentence_transformers.", "torch.utils._contextlib")
 _CALL_BACK = ("evaluate", "fit", "old_fit")
 
-# Patterns over the words of `_words_of`.
+# Patterns over the tokens of `_tokens_of`.
 _ENCODER = r"SELF LOAD_\w+:get_encoder CALL:0"
-# With a literal name it reads an attribute. With any other, it may take a method.
+# `getattr` with a literal name is a plain attribute read. With any other, it may get a method.
 _GETATTR = r"LOAD_GLOBAL:getattr SELF LOAD_CONST:(\w+) (CALL:2|\S+ CALL:3)"
 _HARMLESS = (
     r"LOAD_GLOBAL:super (\S+ SELF )?(CALL:\d )?LOAD_\w+:{own_name}\b",
@@ -35,12 +37,12 @@ _HARMLESS = (
     "SELF PUSH_NULL" if sys.version_info >= (3, 13) else "PUSH_NULL: SELF",  # A call.
 )
 # An attribute that is not called at once. If it is a method, it holds `self`.
-_TAKEN = (
+_UNCALLED_ATTRIBUTE = (
     r"SELF LOAD_ATTR:(\w+)\b(?! PUSH_NULL)"
     if sys.version_info >= (3, 13)
     else r"(?<!PUSH_NULL: )SELF LOAD_ATTR:(\w+)"
 )
-_TELLING = re.compile(r"SELF|:(super|get_encoder|locals|__self__)\b")
+_MAY_DETECT_TWIN = re.compile(r"SELF|:(super|get_encoder|locals|__self__)\b")
 
 
 def has_hooks(module: torch.nn.Module) -> bool:
@@ -53,16 +55,19 @@ def _is_only_forward(module: torch.nn.Module) -> bool:
     return is_usual and not has_hooks(module) and not torch.nn.modules.module._has_any_global_hook()
 
 
-def _words_of(code: types.CodeType, own: str) -> Iterator[str]:
-    """Spells the instructions, closures' included, with SELF for each use of the variable `own`."""
-    is_cell = own in code.co_cellvars + code.co_freevars
+def _tokens_of(code: types.CodeType, self_name: str) -> Iterator[str]:
+    """Yields a token for each instruction, closures' included, with SELF for each use of the
+    variable `self_name`."""
+    is_cell = self_name in code.co_cellvars + code.co_freevars
     for each in dis.get_instructions(code):
         if isinstance(each.argval, types.CodeType):
-            yield from _words_of(each.argval, own) if own in each.argval.co_freevars else ()
+            yield from (
+                _tokens_of(each.argval, self_name) if self_name in each.argval.co_freevars else ()
+            )
         elif "FAST" in each.opname or "DEREF" in each.opname:
             names = each.argval if isinstance(each.argval, tuple) else [each.argval]
             is_value = is_cell == ("DEREF" in each.opname)  # Otherwise it builds a closure.
-            yield from ("SELF" if name == own and is_value else "VARIABLE" for name in names)
+            yield from ("SELF" if name == self_name and is_value else "VARIABLE" for name in names)
         elif each.opname == "LOAD_ATTR" and "NULL|self" in each.argrepr:
             yield f"LOAD_METHOD:{each.argval}"
         elif each.opname not in ("PRECALL", "EXTENDED_ARG"):
@@ -72,26 +77,31 @@ def _words_of(code: types.CodeType, own: str) -> Iterator[str]:
 
 
 @functools.lru_cache(1024)
-def _attributes_taken(code: types.CodeType) -> list[str] | None:
-    """Those of the first argument that the code reads and does not call. None unless it only calls
-    that argument and uses its attributes."""
+def _uncalled_attributes(code: types.CodeType) -> list[str] | None:
+    """Returns the attributes of `self` that the code reads without calling. Returns None if it does
+    anything with `self` but call it and use its attributes."""
     if not code.co_argcount:
         return None
-    text = re.sub(_ENCODER, "SELF", " ".join(_words_of(code, code.co_varnames[0])))
+    text = re.sub(_ENCODER, "SELF", " ".join(_tokens_of(code, code.co_varnames[0])))
     text = re.sub(_GETATTR, r"SELF LOAD_ATTR:\1", text)
     harmless = "|".join(_HARMLESS).format(own_name=re.escape(code.co_name))
-    return None if _TELLING.search(re.sub(harmless, "", text)) else re.findall(_TAKEN, text)
+    return (
+        None
+        if _MAY_DETECT_TWIN.search(re.sub(harmless, "", text))
+        else re.findall(_UNCALLED_ATTRIBUTE, text)
+    )
 
 
-def _cannot_tell(function: Any, kind: type) -> bool:
+def _is_twin_safe(function: Any, kind: type) -> bool:
+    """Whether a method of the class `kind` is sure not to distinguish the twin from the module."""
     if not isinstance(function, types.FunctionType):
         return False
-    if hasattr(function, "__wrapped__") and not _cannot_tell(function.__wrapped__, kind):
+    if hasattr(function, "__wrapped__") and not _is_twin_safe(function.__wrapped__, kind):
         return False
     module = _code.module_of(function.__globals__)
     if module.startswith(_TRUSTED):
         return function.__name__ not in _CALL_BACK
-    names = None if module.startswith("torch.") else _attributes_taken(function.__code__)
+    names = None if module.startswith("torch.") else _uncalled_attributes(function.__code__)
     return names is not None and not any(
         isinstance(each, types.FunctionType) for name in names for each in _definitions(kind, name)
     )
@@ -105,11 +115,11 @@ def _definitions(kind: type, name: str) -> list[Any]:
 def may_take_twin(method: types.MethodType) -> bool:
     kind = type(method.__self__)
     others = _definitions(kind, getattr(method, "__name__", ""))
-    return all(_cannot_tell(each, kind) for each in [method.__func__, *others])
+    return all(_is_twin_safe(each, kind) for each in [method.__func__, *others])
 
 
-def _left_to(original: torch.nn.Module) -> Iterator[tuple[str, Any]]:
-    """Yields the twin's replacements for the methods and properties that could tell."""
+def _forwarded_members(original: torch.nn.Module) -> Iterator[tuple[str, Any]]:
+    """Yields the twin's replacements for the methods and properties that could detect it."""
 
     def call(name: str) -> Callable[..., Any]:
         return lambda _, /, *args, **kwargs: getattr(original, name)(*args, **kwargs)
@@ -120,7 +130,7 @@ def _left_to(original: torch.nn.Module) -> Iterator[tuple[str, Any]]:
     for name in dir(kind := type(original)):
         definitions = _definitions(kind, name) or [None]
         if isinstance(definitions[0], types.FunctionType):
-            if name.startswith("__") or not all(_cannot_tell(x, kind) for x in definitions):
+            if name.startswith("__") or not all(_is_twin_safe(x, kind) for x in definitions):
                 yield name, call(name)
         elif not name.startswith("__") and hasattr(type(definitions[0]), "__get__"):
             is_of_class = isinstance(definitions[0], classmethod | staticmethod)
@@ -135,15 +145,15 @@ class _NoSubclassHook:
 class Twin:
     """Holds `module`, the proxy, which shares the original's `__dict__` and reports its class."""
 
-    def __init__(self, compiled: Compiled[..., Any], part: Any = None) -> None:
+    def __init__(self, compiled: Compiled[..., Any], submodule: Any = None) -> None:
         self._compiled = compiled
-        self._entry = Entry(is_from_method=True, part=part)
+        self._entry = Entry(is_from_method=True, submodule=submodule)
         self._encoder: Twin | None = None
         self.original = self._entry.module(compiled.original)
         self.module: Any = object.__new__(self._make_class())
         object.__setattr__(self.module, "__dict__", vars(self.original))
 
-    def serves(self, original: torch.nn.Module) -> bool:
+    def is_valid_for(self, original: torch.nn.Module) -> bool:
         is_same = original is self.original and vars(original) is vars(self.module)
         return is_same and type(self.module).__bases__[1] is type(original)
 
@@ -152,11 +162,11 @@ class Twin:
 
         @functools.wraps(original.forward)
         def forward(*args: Any, **kwargs: Any) -> Any:
-            bare = None if _is_only_forward(original) else original.forward
-            return call(args, kwargs, entry._replace(forward=bare))
+            direct_forward = None if _is_only_forward(original) else original.forward
+            return call(args, kwargs, entry._replace(forward=direct_forward))
 
         kind = type(original)
-        members = dict(_left_to(original)) | {
+        members = dict(_forwarded_members(original)) | {
             "__call__": lambda _, /, *args, **kwargs: call(args, kwargs, entry),
             "__class__": property(lambda _: type(original)),
             "__del__": lambda _: None,
@@ -166,20 +176,22 @@ class Twin:
             "__reduce_ex__": lambda _, protocol: original.__reduce_ex__(protocol),
             "forward": property(lambda _: forward),  # A property, to override the instance's.
         }
-        if entry.part is None and callable(getattr(kind, "get_encoder", None)):
+        if entry.submodule is None and callable(getattr(kind, "get_encoder", None)):
             members["get_encoder"] = staticmethod(self._get_encoder)
         bases = _NoSubclassHook, kind
-        return types.new_class(kind.__name__, bases, exec_body=lambda own: own.update(members))
+        return types.new_class(
+            kind.__name__, bases, exec_body=lambda namespace: namespace.update(members)
+        )
 
     def _get_encoder(self, *args: Any, **kwargs: Any) -> Any:
         """transformers' `generate` calls the encoder directly, so that needs its own proxy."""
-        found = self.original.get_encoder(*args, **kwargs)
-        if found is self.original:
+        encoder = self.original.get_encoder(*args, **kwargs)
+        if encoder is self.original:
             return self.module
-        is_compiled = isinstance(found, Compiled | torch.jit.ScriptModule)
-        if is_compiled or not isinstance(found, torch.nn.Module):
-            return found
+        is_compiled = isinstance(encoder, Compiled | torch.jit.ScriptModule)
+        if is_compiled or not isinstance(encoder, torch.nn.Module):
+            return encoder
         twin = self._encoder
-        if twin is None or not twin.serves(found):
-            twin = self._encoder = Twin(self._compiled, found)
+        if twin is None or not twin.is_valid_for(encoder):
+            twin = self._encoder = Twin(self._compiled, encoder)
         return twin.module

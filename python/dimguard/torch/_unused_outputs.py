@@ -18,7 +18,7 @@ aten = torch.ops.aten
 _Gradients = Sequence[torch.Tensor | None]
 
 
-def _nodes_behind(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
+def _upstream_nodes(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
     pending, seen = list(roots), {None}
     while pending:
         if (node := pending.pop()) not in seen and node not in excluded:
@@ -29,7 +29,9 @@ def _nodes_behind(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterat
 
 def _custom_nodes(roots: Iterable[Any], excluded: Container[Any] = ()) -> Iterator[Any]:
     """Yields the autograd nodes of custom Functions, in Python or C++, from these nodes back."""
-    return (x for x in _nodes_behind(roots, excluded) if _is_in_python(x) or "CppNode" in x.name())
+    return (
+        x for x in _upstream_nodes(roots, excluded) if _is_in_python(x) or "CppNode" in x.name()
+    )
 
 
 def _is_in_python(node: Any) -> bool:
@@ -41,7 +43,8 @@ def _nodes_of(values: Any) -> list[Any]:
 
 
 def _skip_if_unused(reference: Callable[[], Any], gradients: _Gradients) -> None:
-    """The engine would call a custom Function with zeros. It looks the method up on the node."""
+    """Skips a custom Function's backward if it got no gradient, where the engine would call it with
+    zeros. The engine looks the method up on the node, so an attribute there overrides it."""
     is_unused = all(each is None for each in gradients)
     if (node := reference()) is None:
         if is_unused:
@@ -57,11 +60,16 @@ def _skip_if_unused(reference: Callable[[], Any], gradients: _Gradients) -> None
             setattr(node, name, lambda *_: nothing)
 
 
-def _skip_unused_sources(sources: Sequence[Any], results: _Gradients, given: _Gradients) -> None:
-    """The engine visits all that made the graph's inputs, even those that got no gradient."""
-    if any(each is None for each in given):
-        roots = [node for node, result in zip(sources, results, strict=True) if result is None]
-        skip_none(list(_nodes_behind(roots)))
+def _skip_unused_sources(
+    sources: Sequence[Any], input_gradients: _Gradients, output_gradients: _Gradients
+) -> None:
+    """Skips the hooks and custom Functions upstream of the graph's inputs that got no gradient,
+    since the engine still visits those nodes."""
+    if any(each is None for each in output_gradients):
+        roots = [
+            node for node, result in zip(sources, input_gradients, strict=True) if result is None
+        ]
+        skip_none(list(_upstream_nodes(roots)))
         for node in _custom_nodes(roots):
             if not node.metadata.get("dimguard"):
                 node.metadata["dimguard"] = True
@@ -105,6 +113,8 @@ def _tie_custom_nodes(*values: Any) -> None:
 
 
 class _Together(torch.autograd.Function):
+    """An identity whose one autograd node joins the gradients of all its values."""
+
     @staticmethod
     def forward(_: Any, *values: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return tuple(each.clone() for each in values)
@@ -122,7 +132,8 @@ def _through_one_node(values: Any) -> Any:
 
 def keep_functions_whole(module: torch.fx.GraphModule) -> None:
     """Eager mode runs all of a custom Function's backward or none, with zeros for its unused
-    outputs. Tracing loses its bounds, so this makes all of it depend on all of its gradients."""
+    outputs. Tracing inlines that backward, so this makes each of its results depend on all of its
+    incoming gradients."""
     graph = module.graph
     for node in list(graph.nodes):
         # In eager mode, such a checkpoint is a custom Function too.
@@ -139,13 +150,13 @@ def keep_functions_whole(module: torch.fx.GraphModule) -> None:
     module.recompile()
 
 
-def may_want_none() -> bool:
+def uses_set_materialize_grads() -> bool:
     """Whether a traced Function may have asked for None in place of zeros, which Dynamo ignores."""
     codes = context.traced_code if (context := TracingContext.try_get()) else []
     return any("set_materialize_grads" in code.co_names for code in codes)
 
 
-def has_forking_function(module: torch.fx.GraphModule) -> bool:
+def has_multi_output_function(module: torch.fx.GraphModule) -> bool:
     """Whether a traced Function has several results, so that one may get no gradient."""
     graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
     return any(

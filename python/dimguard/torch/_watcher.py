@@ -14,7 +14,7 @@ from dimguard.torch._code import unsupported
 from dimguard.torch._lineage import Source
 from dimguard.torch._numbers import STAND_INS, SYMBOLIC, unwrap, wrap
 from dimguard.torch._private import FakeTensor, GuardOnDataDependentSymNode, tree_any
-from dimguard.torch._program import problem_with
+from dimguard.torch._program import why_unreadable
 from dimguard.torch._recording import Recorder
 from dimguard.torch._rules.decompositions import linspace
 from dimguard.torch._text import example_of
@@ -22,8 +22,8 @@ from dimguard.torch._text import example_of
 _CONSTRUCTORS = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
 _LINSPACE_OPTIONS = {"start", "end", "steps", "dtype", "device"}
 _READS_DATA = {"tolist", "numpy", "__array__"}
-_READS_FORM = {"shape", "size", "dtype", "ndim", "dim", "numel", "__len__"}
-_READS_FORM |= {"device", "is_cuda", "is_cpu", "get_device"}
+_READS_METADATA = {"shape", "size", "dtype", "ndim", "dim", "numel", "__len__"}
+_READS_METADATA |= {"device", "is_cuda", "is_cpu", "get_device"}
 _VIEWS_OR_COPIES = {"contiguous", "reshape", "reshape_as", "flatten", "ravel"}
 _READS_LAYOUT = {"is_contiguous", "dim_order"}
 _READS_STRIDES = {"stride", "storage_offset", "as_strided"}
@@ -51,7 +51,8 @@ def _name_of(call: Any) -> str:
 
 
 class Watcher(TorchFunctionMode):
-    """Having any such mode active also stops torch.nn's transformer layers using fused kernels."""
+    """Sees each PyTorch function that the captured code calls. Having any such mode active also
+    stops torch.nn's transformer layers using fused kernels."""
 
     def __init__(self, recorder: Recorder, requires_grad: Callable[[Source], bool]) -> None:
         super().__init__()
@@ -77,36 +78,36 @@ class Watcher(TorchFunctionMode):
                     return _branching.cond(self._recorder, args[0], args[1:3], wrap(args[3]))
             if isinstance(call, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
                 args, kwargs = _with_plain_repeats(call, args, kwargs)
-            subject = args[0] if args else kwargs.get("input")
-            if not isinstance(subject, torch.Tensor):
+            tensor = args[0] if args else kwargs.get("input")
+            if not isinstance(tensor, torch.Tensor):
                 return wrap(call(*args, **kwargs))
             name = _name_of(call)
             if name == "data=":
-                if args[1] is not subject:  # A no-op `Module.to` assigns the same tensor.
+                if args[1] is not tensor:  # A no-op `Module.to` assigns the same tensor.
                     raise unsupported("assigning to a tensor's `data`")
                 return None
             if name == "_is_all_true" and sys._getframe(1).f_globals is vars(distribution):
-                return self._validate_later(subject, sys._getframe(1).f_locals)
+                return self._validate_later(tensor, sys._getframe(1).f_locals)
             if torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python):
                 raise unsupported("reading past the dispatcher, as torch.Tensor([x]) does,")
             if name in ("__repr__", "__format__"):
-                return repr(example_of(subject))
+                return repr(example_of(tensor))
             if name in _READS_DATA:
-                return wrap(getattr(self._recorder.fake_of(subject), name)())
+                return wrap(getattr(self._recorder.fake_of(tensor), name)())
             if _code.is_captured(sys._getframe(1)):
-                self._note_question(name, subject)
-                if name in _READS_AUTOGRAD and self._needs_grad(subject):
+                self._note_query(name, tensor)
+                if name in _READS_AUTOGRAD and self._needs_grad(tensor):
                     if name != "requires_grad":
                         raise unsupported(f"using the `{name}` of a tensor that requires grad")
                     return True
             if name in ("__getitem__", "__setitem__"):
-                args = (*_select_by_symbols(subject, self._as_numbers(args[1])), *args[2:])
+                args = (*_select_by_symbols(tensor, self._as_numbers(args[1])), *args[2:])
             result = _COMPARISONS.get(name, call)(*args, **kwargs)
             if name == "broadcast_tensors":
                 self._broadcasts |= {id(pair[0]): pair for pair in zip(result, args, strict=True)}
             if name in _VIEWS_OR_COPIES or (name == "to" and "memory_format" in kwargs):
-                self._lineage.note_view_or_copy(*map(self._recorder.fake_of, (subject, result)))
-            return subject if self._recorder.stands_for(result, subject) else wrap(result)
+                self._lineage.note_view_or_copy(*map(self._recorder.fake_of, (tensor, result)))
+            return tensor if self._recorder.stands_for(result, tensor) else wrap(result)
         except (UnsupportedError, GuardOnDataDependentSymNode) as error:
             self.refusal = error
             raise
@@ -136,25 +137,30 @@ class Watcher(TorchFunctionMode):
         torch._assert_async(is_valid.all(), f"{kind} needs a valid `{name}`")
         return True
 
-    def _note_question(self, name: str, tensor: Any) -> None:
+    def _note_query(self, name: str, tensor: Any) -> None:
+        """Records what a query of a tensor makes the function depend on, or refuses the query."""
         is_input = isinstance(tensor, FakeTensor) and self._recorder.is_source(tensor)
         if name in _UNKNOWABLE or (name in _CHANGES_AUTOGRAD and is_input):
             raise unsupported(f"using a tensor's `{name.rstrip('=')}`")
-        if name in _READS_FORM and not isinstance(tensor, FakeTensor) and not problem_with(tensor):
+        if (
+            name in _READS_METADATA
+            and not isinstance(tensor, FakeTensor)
+            and not why_unreadable(tensor)
+        ):
             self._recorder.fake_of(tensor)  # From now on it is guarded.
         if name in _READS_LAYOUT or name in _READS_STRIDES:
             fake = self._recorder.fake_of(tensor)
-            self._lineage.note(laid_out=self._lineage.layouts_of([fake]))
+            self._lineage.note(layout_dependent=self._lineage.layouts_of([fake]))
             if name in _READS_STRIDES:
-                self._lineage.note(strided=self._lineage.sources_under(fake))
+                self._lineage.note(strided=self._lineage.sources_aliasing(fake))
 
     def _needs_grad(self, tensor: Any) -> bool:
         sources = self._lineage.gradients_of([self._recorder.fake_of(tensor)])
-        self._lineage.note(asked_for_grad=sources)
+        self._lineage.note(reads_requires_grad=sources)
         return any([self._requires_grad(each) for each in sources])  # noqa: C419  Each is guarded.
 
 
-def _axes_taken(item: Any) -> int:
+def _axes_consumed(item: Any) -> int:
     if item is None or isinstance(item, slice | torch.SymInt):
         return item is not None
     index = _construct(torch.as_tensor, item)
@@ -172,9 +178,9 @@ def _select_by_symbols(x: Any, index: Any) -> tuple[Any, Any]:
         if isinstance(item, torch.SymInt):
             x = x.select(axis, item)
         elif item is Ellipsis:
-            axis = x.ndim - sum(map(_axes_taken, items[k + 1 :]))
+            axis = x.ndim - sum(map(_axes_consumed, items[k + 1 :]))
         else:
-            axis += _axes_taken(item)
+            axis += _axes_consumed(item)
     return x, tuple(each for each in items if not isinstance(each, torch.SymInt))
 
 
@@ -182,12 +188,14 @@ def _with_plain_repeats(op: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     """Specialises a single size that stands for an `int[2]`, where `torch.ops` takes no symbol."""
     schemas = op._schemas.values() if hasattr(op, "overloads") else [op._schema]
     keys = {key for s in schemas for k, x in enumerate(s.arguments) if x.N for key in (k, x.name)}
-    given = dict(enumerate(args)) | kwargs
-    given |= {key: int(given[key]) for key in keys if isinstance(given.get(key), torch.SymInt)}
-    return [given.pop(k) for k in range(len(args))], given
+    arguments = dict(enumerate(args)) | kwargs
+    arguments |= {
+        key: int(arguments[key]) for key in keys if isinstance(arguments.get(key), torch.SymInt)
+    }
+    return [arguments.pop(k) for k in range(len(args))], arguments
 
 
-def _varies(item: object) -> bool:
+def _is_tensor_or_symbolic(item: object) -> bool:
     return isinstance(item, (torch.Tensor, *SYMBOLIC))
 
 
@@ -197,7 +205,7 @@ def _construct(call: Any, *args: Any, **kwargs: Any) -> Any:
     is_method = call is torch.Tensor.new_tensor
     options = dict(zip(["data", "dtype", "device"], args[is_method:], strict=False)) | kwargs
     data = options.pop("data", options.pop("obj", None))
-    if isinstance(data, torch.Tensor) or not tree_any(_varies, data):
+    if isinstance(data, torch.Tensor) or not tree_any(_is_tensor_or_symbolic, data):
         return call(*args, **kwargs)
     options.pop("copy", None)
     for name in ("dtype", "device") if is_method else ():

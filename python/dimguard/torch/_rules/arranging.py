@@ -41,19 +41,19 @@ def as_view(step: Step) -> Rule:
     return _view if step.rule is reshape else step.rule
 
 
-def _along_any(name: str, x: Tensor, axes: Sequence[int]) -> Tensor:
+def _unless_no_axes(name: str, x: Tensor, axes: Sequence[int]) -> Tensor:
     """For these ops, PyTorch reads an empty list of axes as no axes, not as all of them."""
     return ops.op(name)(x, axes) if axes and x.ndim else x
 
 
 def _sliced(name: str, *args: Any) -> Tensor:
     *first, start, end, step = args
-    ends = 0 if start is None else start, ops.END if end is None else end
+    ends = 0 if start is None else start, ops.INT64_MAX if end is None else end
     return ops.op(name)(*first, *ends, step)
 
 
 for name in ("aten::squeeze.dims", "aten::flip"):
-    rule(name)(partial(_along_any, name))
+    rule(name)(partial(_unless_no_axes, name))
 for name in ("aten::slice.Tensor", "aten::slice_scatter"):
     rule(name)(partial(_sliced, name))
 

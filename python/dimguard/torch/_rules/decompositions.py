@@ -114,13 +114,13 @@ def put(x: Any, index: Any, source: Any, accumulate: bool = False) -> Any:
 
 @decomposition("index_reduce")
 def index_reduce(x: Any, axis: int, index: Any, source: Any, op: str, **options: Any) -> Any:
-    rows, given = (torch.atleast_1d(each).movedim(axis, -1) for each in (x, source))
-    fits = sym_eq(given.shape, (*rows.shape[:-1], index.numel()))
+    rows, slices = (torch.atleast_1d(each).movedim(axis, -1) for each in (x, source))
+    fits = sym_eq(slices.shape, (*rows.shape[:-1], index.numel()))
     torch._check(op != "sum" and fits, lambda: "index_reduce needs a slice for each index")
     is_inside = (index >= 0) & (index < rows.size(-1))  # Eager mode checks even for empty slices.
     torch._assert_async(is_inside.all(), "an index of index_reduce is out of range")
-    indices = index.long().expand(given.shape)
-    return rows.scatter_reduce(-1, indices, given, op, **options).movedim(-1, axis).view(x.shape)
+    indices = index.long().expand(slices.shape)
+    return rows.scatter_reduce(-1, indices, slices, op, **options).movedim(-1, axis).view(x.shape)
 
 
 @decomposition("roll")
@@ -132,11 +132,11 @@ def roll(x: Any, shifts: Any, _: Any = ()) -> Any:
 def _matmul_subscripts(equation: str, ranks: list[int]) -> list[str]:
     """Returns the subscripts of both operands and the result, or empty strings if a label is
     repeated or is summed in only one operand."""
-    found = re.fullmatch(r"(\.{3}|)([a-zA-Z]+),\1([a-zA-Z]+)->\1([a-zA-Z]*)", equation)
-    if not found:
+    match = re.fullmatch(r"(\.{3}|)([a-zA-Z]+),\1([a-zA-Z]+)->\1([a-zA-Z]*)", equation)
+    if not match:
         return ["", "", ""]
-    dots = string.digits[: ranks[0] - len(found[2])] if found[1] else ""
-    a, b, result = terms = [dots + each for each in found.groups()[1:]]
+    dots = string.digits[: ranks[0] - len(match[2])] if match[1] else ""
+    a, b, result = terms = [dots + each for each in match.groups()[1:]]
     is_plain = all(len({*each}) == len(each) for each in terms) and [len(a), len(b)] == ranks
     return terms if is_plain and {*a} ^ {*b} <= {*result} <= {*a, *b} else ["", "", ""]
 

@@ -27,10 +27,10 @@ rules(_RULES)
 rule("random.from", when=lambda x, a, b, _: b is not None)(_RULES["randint_like.low_dtype"])
 
 
-def draws(op: Any, translation: Rule, args: Any) -> bool:
+def draws_random(op: Any, translation: Rule, args: Any) -> bool:
     """Whether the op draws random numbers. A recurrent layer does when training with dropout."""
     return all(args[5:7]) if op._opname in CELLS else translation in _RULES.values()
 
 
-def _draw(name: str, model: Any, options: Any, *parameters: Any) -> Tensor:
-    return ops.op(f"dimguard::{name}")(*ops.like(model, options), *parameters)
+def _draw(name: str, template: Any, options: Any, *parameters: Any) -> Tensor:
+    return ops.op(f"dimguard::{name}")(*ops.like(template, options), *parameters)

@@ -32,7 +32,7 @@ _DIVISIONS = {"floor": "aten::floor_divide", "trunc": "dimguard::trunc_divide"}
 _GELUS = {"none": "aten::gelu", "tanh": "dimguard::gelu_tanh"}
 
 
-def _with_multiple(combine: Rule, a: Operand, b: Operand, alpha: Operand) -> Tensor:
+def _with_alpha(combine: Rule, a: Operand, b: Operand, alpha: Operand) -> Tensor:
     """Computes `combine(a, alpha * b)`. As in PyTorch, the three operands are first rounded to the
     result's dtype, but the product is not."""
     if ops.is_constant(alpha, 1):
@@ -50,10 +50,12 @@ def _divide(name: str, a: Operand, b: Operand) -> Tensor:
 
 rules(
     {
-        "add": partial(_with_multiple, ops.add),
-        "sub": partial(_with_multiple, ops.sub),
-        "rsub": lambda a, b, alpha: _with_multiple(ops.sub, b, a, alpha),
-        "div": lambda a, b, way=None: _divide(_DIVISIONS[way], a, b) if way else ops.div(a, b),
+        "add": partial(_with_alpha, ops.add),
+        "sub": partial(_with_alpha, ops.sub),
+        "rsub": lambda a, b, alpha: _with_alpha(ops.sub, b, a, alpha),
+        "div": lambda a, b, rounding=None: (
+            _divide(_DIVISIONS[rounding], a, b) if rounding else ops.div(a, b)
+        ),
         "floor_divide": partial(_divide, _DIVISIONS["floor"]),
         "remainder": partial(_divide, "aten::remainder.Tensor"),
         "fmod": partial(_divide, "aten::fmod.Tensor"),
@@ -92,14 +94,15 @@ def signbit(x: Tensor) -> Tensor:
     return ops.logical_or(ops.lt(x, 0), ops.eq(ops.div(1.0, x), -math.inf))
 
 
-def _stays_here(*args: Any) -> bool:
+def _is_supported_target(*args: Any) -> bool:
     devices = [each for each in args if isinstance(each, torch.device)]
     layouts = [each for each in args if isinstance(each, torch.layout)]
     return all(each.type in ("cpu", "cuda") for each in devices) and set(layouts) <= {torch.strided}
 
 
-@rule("to", "_to_copy", "prims::convert_element_type", when=_stays_here)
+@rule("to", "_to_copy", "prims::convert_element_type", when=_is_supported_target)
 def convert(x: Tensor, *_: Any) -> Tensor:
+    """The interpreter converts each result to the dtype that PyTorch found."""
     return x
 
 

@@ -11,8 +11,8 @@ from dimguard.torch._ops import Operand, Tensor
 from dimguard.torch._rules.table import rules
 
 
-def _filled(value: Operand, model: Any, *options: Any) -> Tensor:
-    sizes, dtype = ops.like(model, options)
+def _filled(value: Operand, template: Any, *options: Any) -> Tensor:
+    sizes, dtype = ops.like(template, options)
     return ops.op("dimguard::full")(sizes, value, dtype)
 
 
@@ -32,7 +32,9 @@ rules(
         "zeros.default zeros_like zero": partial(_filled, 0),
         "empty.memory_format empty_like empty_strided empty_permuted": partial(_filled, 0),
         "ones.default": partial(_filled, 1),
-        "full.default full_like fill": lambda model, value, *rest: _filled(value, model, *rest),
+        "full.default full_like fill": lambda template, value, *rest: _filled(
+            value, template, *rest
+        ),
         "scalar_tensor prims::scalar_tensor": lambda value, *rest: _filled(value, [], *rest),
         "arange.start_step": arange,
         "arange.start": lambda start, end, *rest: arange(start, end, 1, *rest),

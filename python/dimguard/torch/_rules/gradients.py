@@ -90,11 +90,11 @@ def max_pool_backward(gradient: Any, x: Any, *options: Any) -> Any:
     )
 
 
-def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, edge: int) -> Any:
+def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, padding: int) -> Any:
     """Sums, for each element, the gradients of the windows that contain it. A matmul with a weight
     matrix would turn one infinite gradient into NaN everywhere."""
     gradient, count = gradient.transpose(axis, -1), gradient.size(axis)
-    positions, parts = torch.arange(size, device=gradient.device) + edge, []
+    positions, parts = torch.arange(size, device=gradient.device) + padding, []
     for back in range(-(-width // step)):
         windows = positions // step - back
         is_in = (windows >= 0) & (windows < count) & (positions < windows * step + width)
@@ -106,13 +106,13 @@ def _spread(gradient: Any, axis: int, size: Any, width: int, step: int, edge: in
 def average_pool_backward(gradient: Any, x: Any, taps: Any, stride: Any, *options: Any) -> Any:
     padding, _, counts_padding, divisor = options
     per_axis = (map(int, each_axis(each, 2)) for each in (taps, stride or taps, padding))
-    for axis, width, step, edge in zip((-2, -1), *per_axis, strict=True):
+    for axis, width, step, axis_padding in zip((-2, -1), *per_axis, strict=True):
         size = x.size(axis)
-        starts = torch.arange(gradient.size(axis), device=x.device) * step - edge
-        ends = (starts + width).clamp(max=size + edge)
+        starts = torch.arange(gradient.size(axis), device=x.device) * step - axis_padding
+        ends = (starts + width).clamp(max=size + axis_padding)
         counts = ends - starts if counts_padding else ends.clamp(max=size) - starts.clamp(min=0)
         shares = gradient if divisor else gradient / (counts.unsqueeze(1) if axis == -2 else counts)
-        gradient = _spread(shares, axis, size, width, step, edge)
+        gradient = _spread(shares, axis, size, width, step, axis_padding)
     return gradient / (divisor or 1)
 
 

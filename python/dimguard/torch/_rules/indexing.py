@@ -9,7 +9,7 @@ from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
 from dimguard.torch._private import statically_known_true, sym_eq
 from dimguard.torch._rules.ordering import searchsorted
-from dimguard.torch._rules.table import forward, rule, with_scalars
+from dimguard.torch._rules.table import allowing_rank_0, forward, rule
 
 forward("nonzero", 1)
 forward("embedding", 2)
@@ -18,7 +18,7 @@ forward("index.Tensor _unsafe_index.Tensor", 2, "aten::index.Tensor")
 forward("index_put.default _unsafe_index_put", 4, "aten::index_put")
 forward("histc", 4, "dimguard::histc")
 for name in ("index_select", "scatter_add"):
-    rule(name)(with_scalars(ops.op(f"aten::{name}")))
+    rule(name)(allowing_rank_0(ops.op(f"aten::{name}")))
 rule("masked_select", when=lambda x, mask: statically_known_true(sym_eq(x.shape, mask.shape)))(
     ops.op("aten::masked_select")
 )
@@ -32,11 +32,11 @@ def gather(x: Tensor, axis: int, index: Tensor, _sparse: bool) -> Tensor:
     return ops.op("aten::gather")(x, axis, index)
 
 
-rule("gather.default")(with_scalars(gather, like=2))
+rule("gather.default")(allowing_rank_0(gather, like=2))
 
 
 @rule("index_add", "index_copy")
-@with_scalars
+@allowing_rank_0
 def put_slices(x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any = None) -> Tensor:
     """Unlike `index_put`, these take no negative index, and do not broadcast."""
     axis %= x.ndim
@@ -49,21 +49,25 @@ def put_slices(x: Tensor, axis: int, index: Tensor, source: Tensor, alpha: Any =
 
 
 @rule("scatter.src", "scatter.reduce")
-@with_scalars
-def scatter(x: Tensor, axis: int, index: Tensor, source: Tensor, way: str = "select") -> Tensor:
-    index, way = ops.nonnegative_index(index, x.shape[axis]), way.replace("multiply", "mul")
-    return ops.op("dimguard::put_along")(x, axis, index, source, way)
+@allowing_rank_0
+def scatter(x: Tensor, axis: int, index: Tensor, source: Tensor, mode: str = "select") -> Tensor:
+    index, mode = ops.nonnegative_index(index, x.shape[axis]), mode.replace("multiply", "mul")
+    return ops.op("dimguard::put_along")(x, axis, index, source, mode)
 
 
 @rule("scatter.value", "scatter.value_reduce")
-def scatter_value(x: Tensor, axis: int, index: Tensor, value: Operand, *way: str) -> Tensor:
-    return scatter(x, axis, index, ops.full(index.shape, value, ops.dtype_of(x)), *way)
+def scatter_value(x: Tensor, axis: int, index: Tensor, value: Operand, *mode: str) -> Tensor:
+    return scatter(x, axis, index, ops.full(index.shape, value, ops.dtype_of(x)), *mode)
 
 
 @rule("scatter_reduce.two")
-@with_scalars
-def scatter_reduce(x: Tensor, axis: int, index: Tensor, source: Tensor, way: str, own: bool) -> Any:
-    return ops.op("dimguard::scatter_reduce")(x, axis, index, source, _REDUCTIONS.index(way), own)
+@allowing_rank_0
+def scatter_reduce(
+    x: Tensor, axis: int, index: Tensor, source: Tensor, mode: str, include_self: bool
+) -> Any:
+    return ops.op("dimguard::scatter_reduce")(
+        x, axis, index, source, _REDUCTIONS.index(mode), include_self
+    )
 
 
 @rule("one_hot", when=lambda x, count: count != -1)
@@ -75,8 +79,8 @@ def one_hot(index: Tensor, count: Int) -> Tensor:
 def repeat_interleave(repeats: Tensor, size: Int | None) -> Tensor:
     ends = ops.op("aten::cumsum")(repeats, 0)
     total = native.item(ops.total(repeats, [0], False))
-    lower = native.item(ops.op("dimguard::lowest")(repeats, [0], False))
-    native.check((total >= 0) & (lower >= 0), "a tensor cannot be repeated fewer than 0 times")
+    fewest = native.item(ops.op("dimguard::lowest")(repeats, [0], False))
+    native.check((total >= 0) & (fewest >= 0), "a tensor cannot be repeated fewer than 0 times")
     if size is not None:
         ops.require_equal(total, size, "`output_size` must be the repeats' sum")
     positions = ops.arange(0, total if size is None else size, 1)
@@ -93,5 +97,7 @@ def embedding_bag(table: Tensor, index: Tensor, offsets: Tensor, *options: Any) 
 
 @rule("nonzero_static")
 def nonzero_static(x: Tensor, size: Int, fill: int) -> Tensor:
-    found = ops.op("aten::nonzero")(x)
-    return ops.narrow(ops.cat([found, ops.full([size, x.ndim], fill, torch.int64)], 0), 0, 0, size)
+    indices = ops.op("aten::nonzero")(x)
+    return ops.narrow(
+        ops.cat([indices, ops.full([size, x.ndim], fill, torch.int64)], 0), 0, 0, size
+    )

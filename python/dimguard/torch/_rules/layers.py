@@ -60,6 +60,7 @@ def rms_norm(x: Tensor, sizes: Sequence[Int], weight: Tensor | None, eps: float 
     return ops.op("dimguard::rms_norm")(x, _norm_weight(x, sizes, weight), eps)
 
 
+# Applies only when not training.
 @rule("batch_norm", when=lambda *args: not args[5])
 def batch_norm_for_inference(x: Tensor, weight: Any, bias: Any, *options: Any) -> Tensor:
     mean, variance, _training, _momentum, eps, _ = options
@@ -73,11 +74,12 @@ def group_norm(x: Tensor, groups: Int, weight: Any, bias: Any, eps: float, *_: A
 
 def _with_heads(x: Tensor, heads: Int) -> Tensor:
     """Repeats each head for its group of queries."""
-    *batch, own, length, width = x.shape
-    spread = ops.expand(ops.unsqueeze(x, -3), [*batch, own, heads // own, length, width])
+    *batch, kv_heads, length, width = x.shape
+    spread = ops.expand(ops.unsqueeze(x, -3), [*batch, kv_heads, heads // kv_heads, length, width])
     return ops.reshape(spread, [*batch, heads, length, width])
 
 
+# Applies only without dropout.
 @rule("scaled_dot_product_attention", when=lambda *args: args[4] == 0)
 def attention(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *options: Any

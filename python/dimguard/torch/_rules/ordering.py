@@ -16,21 +16,23 @@ forward("mode.default", 3, "dimguard::mode")
 rule("kthvalue.default")(lambda x, k, *along: ops.op("dimguard::kthvalue")(x, *along, k))
 
 
-def _middles(prefix: str) -> None:
+def _register_median_and_quantile(prefix: str) -> None:
     skips_nan = prefix == "nan"
     rule(f"{prefix}median.default")(lambda x: ops.op("dimguard::median")(x, skips_nan))
     rule(f"{prefix}median.dim")(lambda *args: ops.op("dimguard::median.dim")(*args, skips_nan))
 
     @rule(f"{prefix}quantile", when=lambda *args: args[-1] in _INTERPOLATIONS)
-    def quantile(x: Tensor, q: Operand, axis: int | None, keepdim: bool, way: str) -> Tensor:
+    def quantile(
+        x: Tensor, q: Operand, axis: int | None, keepdim: bool, interpolation: str
+    ) -> Tensor:
         if axis is None:
             x, axis = ops.reshape(x, [-1, *[1] * (x.ndim - 1) * keepdim]) if x.ndim else x, 0
         apply = ops.op("dimguard::quantile")
-        return apply(x, axis, keepdim, q, _INTERPOLATIONS.index(way), skips_nan)
+        return apply(x, axis, keepdim, q, _INTERPOLATIONS.index(interpolation), skips_nan)
 
 
-_middles("")
-_middles("nan")
+_register_median_and_quantile("")
+_register_median_and_quantile("nan")
 
 
 @rule("searchsorted")

@@ -9,7 +9,7 @@ import torch
 
 from dimguard.torch import _ops as ops
 from dimguard.torch._ops import Int, Operand, Tensor
-from dimguard.torch._rules.table import rule, rules, with_scalars
+from dimguard.torch._rules.table import allowing_rank_0, rule, rules
 
 Axes = Sequence[int] | int | None
 
@@ -29,10 +29,10 @@ def _reduce_all(name: str, x: Tensor, dtype: torch.dtype) -> Tensor:
 def _along(name: str, x: Tensor, axis: int, dtype: torch.dtype | bool) -> Tensor:
     """`_softmax` passes its `half_to_float` flag where the other ops pass a dtype."""
     x = ops.to(x, dtype) if isinstance(dtype, torch.dtype) else ops.widened(x)
-    return with_scalars(ops.op(name))(x, axis)
+    return allowing_rank_0(ops.op(name))(x, axis)
 
 
-def _place_of(name: str, x: Tensor, axis: int | None, keepdim: bool) -> Tensor:
+def _index_of_extreme(name: str, x: Tensor, axis: int | None, keepdim: bool) -> Tensor:
     x = ops.to(x, torch.uint8) if x.dtype == "bool" else x
     if axis is not None and x.ndim:
         return ops.op(name)(x, axis, keepdim)
@@ -40,7 +40,7 @@ def _place_of(name: str, x: Tensor, axis: int | None, keepdim: bool) -> Tensor:
 
 
 def _extreme(name: str, x: Tensor, *along: Any) -> list[Tensor]:
-    return [_reduce(f"aten::a{name}", x, *along), _place_of(f"aten::arg{name}", x, *along)]
+    return [_reduce(f"aten::a{name}", x, *along), _index_of_extreme(f"aten::arg{name}", x, *along)]
 
 
 def variance(x: Tensor, axes: Axes, correction: Operand | None, keepdim: bool) -> Tensor:
@@ -53,12 +53,12 @@ def variance(x: Tensor, axes: Axes, correction: Operand | None, keepdim: bool) -
     return ops.div(squares, ops.mul(ops.op("aten::maximum")(freedom, 0), count > 0))
 
 
-@rule("linalg_vector_norm", fixes=["ord"])
+@rule("linalg_vector_norm", specialises=["ord"])
 def norm(x: Tensor, order: float, axes: Axes, keepdim: bool, dtype: torch.dtype) -> Tensor:
-    sizes = ops.op("aten::abs")(ops.widened(ops.to(x, dtype)))
+    magnitudes = ops.op("aten::abs")(ops.widened(ops.to(x, dtype)))
     if math.isinf(order):
-        return _reduce("aten::amax" if order > 0 else "aten::amin", sizes, axes, keepdim)
-    terms = ops.op("aten::ne.Tensor")(sizes, 0) if order == 0 else ops.power(sizes, order)
+        return _reduce("aten::amax" if order > 0 else "aten::amin", magnitudes, axes, keepdim)
+    terms = ops.op("aten::ne.Tensor")(magnitudes, 0) if order == 0 else ops.power(magnitudes, order)
     total = _reduce("aten::sum.dim_IntList", terms, axes, keepdim)
     return total if order in (0, 1) else ops.power(total, 1 / order)
 
@@ -88,14 +88,14 @@ rules(
         "cumprod.default": partial(_along, "aten::cumprod"),
         "softmax.int _softmax": partial(_along, "aten::softmax.int"),
         "log_softmax.int _log_softmax": partial(_along, "aten::log_softmax.int"),
-        "topk": with_scalars(lambda *args: ops.op("aten::topk")(*args[:4])),
+        "topk": allowing_rank_0(lambda *args: ops.op("aten::topk")(*args[:4])),
         "sort.default": ops.op("dimguard::sort"),
         "sort.stable": lambda x, _stable, *along: ops.op("dimguard::sort")(x, *along),
     }
 )
 for name in ("max", "min"):
     rule(f"a{name}", f"{name}.default")(partial(_reduce, f"aten::a{name}"))
-    rule(f"arg{name}")(partial(_place_of, f"aten::arg{name}"))
+    rule(f"arg{name}")(partial(_index_of_extreme, f"aten::arg{name}"))
     rule(f"{name}.dim")(partial(_extreme, name))
 for name in ("any", "all"):
     overloads = (f"{name}.{each}" for each in ("default", "dim", "dims"))

@@ -41,17 +41,19 @@ def _quantile(
     ranks = q.flatten() * last.clamp(min=0)
     if not skips_nan:
         ranks = ranks.where(last == rows.size(-1) - 1, torch.full((), rows.size(-1) - 1))
-    way = {"higher": torch.ceil, "nearest": torch.round}.get(interpolation, torch.floor)
-    found = rows.gather(-1, way(ranks).long())
+    rounding = {"higher": torch.ceil, "nearest": torch.round}.get(interpolation, torch.floor)
+    values = rows.gather(-1, rounding(ranks).long())
     if interpolation == "midpoint":
-        found = found.lerp(rows.gather(-1, ranks.ceil().long()), 0.5)
-    return found.movedim(-1, 0).reshape([*q.shape, *sizes])
+        values = values.lerp(rows.gather(-1, ranks.ceil().long()), 0.5)
+    return values.movedim(-1, 0).reshape([*q.shape, *sizes])
 
 
+# Some releases truncate the bounds of an int64 range before counting its elements.
 if len(torch.arange(-0.9, 2.1, 2.0, dtype=torch.int64, device="cpu")) == 1:
     disable_rule("arange", _is_fractional_range)
     decomposition("arange")(_truncated_range)
 
+# Some releases compute a float32 quantile's rank in float32, where 0.3 * 10 is exactly 3.
 _ELEVEN = torch.arange(11, dtype=torch.float32, device="cpu")
 if _ELEVEN.quantile(0.3, interpolation="higher") == 3:
     for _name in ("quantile", "nanquantile"):

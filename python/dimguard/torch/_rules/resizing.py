@@ -21,8 +21,8 @@ _FILTERS = {
     **{"_upsample_bilinear2d_aa": 2, "upsample_bicubic2d": 3, "_upsample_bicubic2d_aa": 3},
     "_upsample_lanczos2d_aa": 4,
 }
-_AREA = 5
-_SHORTCUTS = (
+_AREA = 5  # The filter of adaptive average pools.
+_GPU_SCALE_MESSAGE = (
     "on a GPU, dimguard takes no fractional scale that keeps or doubles a size, where PyTorch's "
     "kernels disagree; pass `size`"
 )
@@ -54,7 +54,7 @@ def _has_channels_last(x: Any) -> bool:
     return x.ndim > 3 and channels and not last
 
 
-def _resized(x: Any, sizes: Sequence[Any], *_: Any) -> Any:
+def _resize_fake(x: Any, sizes: Sequence[Any], *_: Any) -> Any:
     if x.ndim == len(sizes) + 2 and _has_channels_last(x):
         return x.new_empty([x.size(0), *sizes, x.size(1)]).movedim(-1, 1)
     return x.new_empty([*x.shape[: -len(sizes)], *sizes])
@@ -72,21 +72,22 @@ def _translate(name: str, x: Any, sizes: Sequence[Any] | None, *options: Any) ->
     kind, rank = _FILTERS[name], int(name.removesuffix("_aa")[-2])
     torch._check(x.ndim == rank + 2 and x.size(1) > 0, lambda: f"{name} cannot take {x.shape}")
     corners, *rest = (False, *options) if name.startswith(_NEAREST) else options
-    given: list[Any] = rest[0] if rest and isinstance(rest[0], list) else [*rest, 0, 0, 0]
-    scales = [each or 0.0 for each in given[:rank]]
+    scale_options: list[Any] = rest[0] if rest and isinstance(rest[0], list) else [*rest, 0, 0, 0]
+    scales = [each or 0.0 for each in scale_options[:rank]]
     sizes = sizes or list(map(_scaled, x.shape[2:], scales))
-    # Selects between PyTorch's two nearest-neighbour kernels, where their results can differ.
+    # Nonzero selects the direct one of PyTorch's two nearest-neighbour kernels, where their results
+    # can differ. A CPU uses it if height + width <= 128, or for over 3 channels stored last.
     is_direct = None
     if x.is_cuda:
         for old, new, scale in zip(x.shape[2:], sizes, scales, strict=True):
             if scale % 1 and not corners:
-                torch._check((new != old) & (new != 2 * old), lambda: _SHORTCUTS)
+                torch._check((new != old) & (new != 2 * old), lambda: _GPU_SCALE_MESSAGE)
         is_direct = 1 if kind < 2 else None
     elif kind == 1 or (kind == 0 and (x.dtype is torch.float64 or any(s % 1 for s in scales))):
         is_direct = torch.sym_max(129 - sum(sizes), 0) if rank == 2 else 0
         is_direct += torch.sym_max(x.size(1) - 3, 0) if _has_channels_last(x) else 0
-    how = [kind, int(corners), int(name.endswith("_aa"))]
-    return torch.ops.dimguard.resize(x, sizes, scales, how, is_direct)
+    resize_options = [kind, int(corners), int(name.endswith("_aa"))]
+    return torch.ops.dimguard.resize(x, sizes, scales, resize_options, is_direct)
 
 
 def _adaptive_average_pool(rank: int, x: Any, sizes: Sequence[Any]) -> Any:
@@ -97,7 +98,7 @@ def _adaptive_average_pool(rank: int, x: Any, sizes: Sequence[Any]) -> Any:
     return torch.ops.dimguard.resize(x, sizes, [0.0] * rank, [_AREA, 0, 0], None)
 
 
-torch.library.register_fake("dimguard::resize", _resized)
+torch.library.register_fake("dimguard::resize", _resize_fake)
 for each in _FILTERS:
     decomposition(each)(functools.partial(_translate, each))
 for k in (1, 2, 3):

@@ -24,16 +24,16 @@ _disabled_when: dict[str, Callable[..., bool]] = {}
 
 
 def rule(
-    *names: str, when: Callable[..., bool] | None = None, fixes: Sequence[str] = ()
+    *names: str, when: Callable[..., bool] | None = None, specialises: Sequence[str] = ()
 ) -> Callable[[_R], _R]:
     """Registers a rule. A name such as "add" stands for all its overloads except those with `out`,
     and "max.dim" for one. `when` gets the rule's arguments, with fake tensors, and returns whether
-    the rule applies. Parameters in `fixes` are specialised to constants, with a guard if they are
-    symbolic."""
+    the rule applies. Parameters in `specialises` are specialised to constants, with a guard if they
+    are symbolic."""
 
     def register(function: _R) -> _R:
         for name in names:
-            _rules[name if "::" in name else f"aten::{name}"] = function, when, fixes
+            _rules[name if "::" in name else f"aten::{name}"] = function, when, specialises
         return function
 
     return register
@@ -45,18 +45,18 @@ def rules(rows: dict[str, Rule]) -> None:
         rule(*names.split())(translation)
 
 
-def forward(names: str, count: int, ours: str = "aten::{}") -> None:
-    """Registers rules that pass their first `count` arguments to the library's op `ours`, in which
-    {} stands for PyTorch's name."""
+def forward(names: str, count: int, library_op: str = "aten::{}") -> None:
+    """Registers rules that pass their first `count` arguments to the library's op `library_op`, in
+    which {} stands for PyTorch's name."""
     for name in names.split():
-        rule(name)(functools.partial(_first_of, ops.op(ours.format(name)), count))
+        rule(name)(functools.partial(_first_of, ops.op(library_op.format(name)), count))
 
 
 def _first_of(apply: Rule, count: int, *args: Any) -> Any:
     return apply(*args[:count])
 
 
-def with_scalars(apply: Rule, like: int = 0) -> Rule:
+def allowing_rank_0(apply: Rule, like: int = 0) -> Rule:
     """Adapts an op along an axis to treat a rank-0 tensor as a vector of one element. The results
     have the rank of the argument at index `like`."""
 
@@ -98,17 +98,19 @@ def _entry(table: dict[str, Any], op: Any) -> Any:
 def find(op: Any, args: Sequence[Any]) -> Rule | None:
     if (is_disabled := _entry(_disabled_when, op)) and is_disabled(*args):
         return None
-    found, when, _ = _entry(_rules, op) or (None, None, ())
-    return found if when is None or when(*args) else None
+    translation, when, _ = _entry(_rules, op) or (None, None, ())
+    return translation if when is None or when(*args) else None
 
 
 find_decomposition = functools.partial(_entry, _decompositions)
 
 
 def arguments(op: Any, args: Sequence[Any], result: Any) -> list[Any]:
-    given = dict(zip((each.name for each in op._schema.arguments), args, strict=True))
-    if "dtype" in given and isinstance(result, torch.Tensor):
-        given["dtype"] = result.dtype
+    """Returns a rule's arguments, with `dtype` filled in and the parameters in `specialises` made
+    constant."""
+    by_name = dict(zip((each.name for each in op._schema.arguments), args, strict=True))
+    if "dtype" in by_name and isinstance(result, torch.Tensor):
+        by_name["dtype"] = result.dtype
     for name in _entry(_rules, op)[2]:
-        given[name] = tree_map(guard_scalar, given[name])
-    return list(given.values())
+        by_name[name] = tree_map(guard_scalar, by_name[name])
+    return list(by_name.values())

@@ -17,7 +17,7 @@ def each_axis(values: Ints | int, rank: int) -> list[Int]:
     return listed * rank if len(listed) == 1 else listed
 
 
-@rule("convolution", fixes=["stride", "dilation", "groups"])
+@rule("convolution", specialises=["stride", "dilation", "groups"])
 def convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     stride, padding, dilation, is_transposed, extra, groups = options
     stride, before, dilation, extra = (
