@@ -20,9 +20,9 @@ typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scrat
  * there what the rest of the scratch holds, so that the thread's next task can reuse it. */
 #define RT_SCRATCH_HEADER_BYTES 64
 
-/* The exception is this 64-bit word of the header, which on a CPU may hold a cancellation callback,
- * `void (*)(void *scratch)`. A long task calls it periodically, and returns if the next word is
- * then not 0. Tasks keep their own records in the words before these two. */
+/* The index of the one 64-bit word of that header that need not be zero: on a CPU it may hold a
+ * cancellation callback, `void (*)(void *scratch)`. A long task calls it periodically, and returns
+ * if the next word is then not 0. Tasks keep their own records in the words before these two. */
 #define RT_CHECKPOINT_WORD 6
 
 /* On a GPU a task is a thread block, and a kernel's parameters are: the arguments as one array, the
@@ -45,7 +45,7 @@ typedef void (*rt_kernel_fn)(const int64_t *arguments, int64_t task, void *scrat
 #define RT_GPU_PARTIAL_BYTES (8 << 20)
 
 /* The host program's instructions, in SSA form: each step yields a 64-bit value, and its operands
- * are indices of earlier steps. A comment lists the operands first. */
+ * are indices of earlier steps. Each opcode's comment starts with its operands, if it has any. */
 typedef enum rt_opcode {
     RT_NUMBER,    /* `immediate` itself. */
     RT_PARAMETER, /* The call's symbol number `immediate`. */
@@ -87,7 +87,8 @@ typedef enum rt_opcode {
      * only from `first` up to `end` along the axis. */
     RT_APPEND,
     RT_CAPACITY, /* Yields the capacity, along its axis, of the last RT_APPEND's memory. */
-    /* positions. How many trailing positions of output number `immediate` the caller wants. */
+    /* position count. Yields how many trailing positions of output number `immediate` the caller
+     * wants: all, or at most one for dg_session_run_last. */
     RT_WANTED,
 
     /* The integers of rt_row_loop, the body's symbols, each input's address, and then each
@@ -105,16 +106,18 @@ typedef struct rt_step {
 typedef struct rt_check {
     dg_status kind;
     const char *where;
-    const char *message; /* The values of `symbols` follow it. NULL for RT_CHECK_INDEX. */
+    const char *message; /* Printed before the `symbols`' values. NULL for RT_CHECK_INDEX. */
     int symbol_count;
     const int *symbols; /* Indices into the host program's `symbols`. */
 } rt_check;
 
+/* A named size, for error messages, and the step that yields its value. */
 typedef struct rt_symbol {
     const char *name;
     int step;
 } rt_symbol;
 
+/* For profiles: the name of a launch's kernel, and those of the nodes that it computes. */
 typedef struct rt_launch {
     const char *kernel;
     int node_count;
@@ -154,8 +157,9 @@ typedef struct rt_control {
         int skips_padding;   /* Of a loop over rows. */
     };
     int varying_count;
-    const int *varying; /* Each is the state's number * DG_MAX_RANK + an axis. */
-    bool is_over_rows;  /* A loop over rows, which RT_ROWS runs. */
+    /* The sizes that vary by iteration, each as a state tensor's index * DG_MAX_RANK + axis. */
+    const int *varying;
+    bool is_over_rows; /* A loop over rows, which RT_ROWS runs. */
 } rt_control;
 
 /* Where that body's inputs start among the operands. */
@@ -189,16 +193,16 @@ typedef enum rt_row_group {
 } rt_row_group;
 
 /* On a GPU, a loop whose budget is 0 launches each of its body's kernels once for all rows. These
- * are then the kernel's arguments. A row's record is its number of tasks, and then its own
- * arguments. */
+ * are then the kernel's arguments. Each row has a record in a table: its number of tasks, and then
+ * its own arguments. */
 enum {
     RT_GPU_ROW_TABLE, /* The address of the records. */
-    RT_GPU_ROW_WORDS, /* The length of one. */
-    RT_GPU_ROW_TASKS, /* The tasks launched for each row. Those beyond its own do nothing. */
+    RT_GPU_ROW_WORDS, /* The length of a record, in 64-bit words. */
+    RT_GPU_ROW_TASKS, /* Launched per row. Those beyond the record's count do nothing. */
     RT_GPU_ROW_ARGUMENTS
 };
 
-/* RT_ROWS_BUDGET is for this many CPU threads, and is multiplied for more. */
+/* RT_ROWS_BUDGET is for this many CPU threads, and is scaled by rt_budget_factor for more. */
 #define RT_BUDGET_THREADS 4
 
 #define RT_MAX_BODIES 2

@@ -19,7 +19,7 @@ struct dg_artifact {
     const input_spec *specs;   /* By slot, as the first route has them. */
     int number_and_part_count; /* The value of RT_EXTRA_NUMBER_AND_PART_COUNT. */
     rt_settings settings;
-    rt_buffer *frame_pool;
+    rt_buffer *invocation_pool;
 };
 
 /* A dg_buffer cannot say whether it is a number or part of a composite, so all routes must agree on
@@ -46,9 +46,9 @@ static const dg_tensor_info *describe_input(const dg_artifact *artifact, int slo
 {
     const input_spec *spec = &artifact->specs[slot];
     const leaf_key *key = &artifact->selector->slots.items[slot];
-    const dg_tensor_info *stated = artifact->model.inputs[key->input];
-    if (key->part < 0 && stated->has_dtype && stated->rank >= 0)
-        return stated;
+    const dg_tensor_info *declared = artifact->model.inputs[key->input];
+    if (key->part < 0 && declared->has_dtype && declared->rank >= 0)
+        return declared;
     dg_tensor_info *info = ARENA_NEW(artifact->arena, dg_tensor_info);
     *info = (dg_tensor_info){spec->name, true, spec->dtype, .rank = spec->rank};
     for (int r = 1; r < artifact->selector->routes.count; r++) {
@@ -110,7 +110,7 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
                     artifact->selector->architecture);
     expect_same_arguments(artifact->selector);
     describe(artifact);
-    artifact->frame_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
+    artifact->invocation_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
     arena_cancel(scratch(), owner);
     *out = artifact;
     return DG_OK;
@@ -136,25 +136,25 @@ dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed)
     return DG_OK;
 }
 
-static void bind_inputs(rt_frame *frame, const dg_artifact *artifact, const dg_buffer *inputs)
+static void bind_inputs(rt_frame *invocation, const dg_artifact *artifact, const dg_buffer *inputs)
 {
     const rt_variant_selector *selector = artifact->selector;
-    rt_frame_bind(frame, selector);
-    rt_frame_take_buffers(frame, inputs);
+    rt_frame_bind(invocation, selector);
+    rt_frame_take_buffers(invocation, inputs);
     for (int i = 0; i < selector->extras.count; i++) {
-        const rt_extra *wanted = &selector->extras.items[i];
-        if (wanted->kind == RT_EXTRA_NUMBER_AND_PART_COUNT)
-            frame->extras[i] = artifact->number_and_part_count;
-        else if (wanted->kind == RT_EXTRA_IS_NUMBER)
-            frame->extras[i] = artifact->specs[wanted->slot].is_number;
-        else if (wanted->kind == RT_EXTRA_AUTOGRAD)
-            frame->extras[i] = true;
+        const rt_extra *extra = &selector->extras.items[i];
+        if (extra->kind == RT_EXTRA_NUMBER_AND_PART_COUNT)
+            invocation->extras[i] = artifact->number_and_part_count;
+        else if (extra->kind == RT_EXTRA_IS_NUMBER)
+            invocation->extras[i] = artifact->specs[extra->slot].is_number;
+        else if (extra->kind == RT_EXTRA_AUTOGRAD)
+            invocation->extras[i] = true;
         else
-            frame->extras[i] = rt_frame_derive(frame, wanted);
+            invocation->extras[i] = rt_frame_derive(invocation, extra);
     }
 }
 
-static void expect_as_described(const dg_tensor_info *described, const rt_tensor *input)
+static void expect_dtype_and_rank(const dg_tensor_info *described, const rt_tensor *input)
 {
     const char *name = described->name;
     if (described->has_dtype && input->dtype != described->dtype)
@@ -165,16 +165,17 @@ static void expect_as_described(const dg_tensor_info *described, const rt_tensor
                  name, described->rank, rt_sizes_text(input->sizes, (int)input->rank));
 }
 
-_Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *frame)
+_Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *invocation)
 {
     int count = artifact->info.input_count;
-    rt_argument *given = ARENA_ARRAY(scratch(), rt_argument, count);
+    rt_argument *arguments = ARENA_ARRAY(scratch(), rt_argument, count);
     for (int i = 0; i < count; i++) {
         const input_spec *spec = &artifact->specs[i];
-        expect_as_described(artifact->info.inputs[i], frame->tensors[i]);
-        given[i] = (rt_argument){spec->key, spec->name, frame->tensors[i], spec->is_number};
+        expect_dtype_and_rank(artifact->info.inputs[i], invocation->tensors[i]);
+        arguments[i] =
+            (rt_argument){spec->key, spec->name, invocation->tensors[i], spec->is_number};
     }
-    rt_miss miss = rt_explain_miss(artifact->selector, given, count);
+    rt_miss miss = rt_explain_miss(artifact->selector, arguments, count);
     raise_described(&miss.error);
 }
 
@@ -182,7 +183,7 @@ static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
                       const rt_session_call *session)
 {
     const dg_artifact *artifact = owner;
-    RT_FRAME(frame, artifact ? artifact->frame_pool : NULL);
+    RT_FRAME(invocation, artifact ? artifact->invocation_pool : NULL);
     CATCH(failure)
         return error_status();
     EXPECT_NOT_NULL(artifact);
@@ -190,13 +191,13 @@ static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
         EXPECT_NOT_NULL(inputs);
     if (artifact->info.output_count > 0)
         EXPECT_NOT_NULL(outputs);
-    bind_inputs(&frame, artifact, inputs);
-    const rt_route *route = rt_frame_select(&frame);
+    bind_inputs(&invocation, artifact, inputs);
+    const rt_route *route = rt_frame_select(&invocation);
     if (!route)
-        raise_miss(artifact, &frame);
+        raise_miss(artifact, &invocation);
     rt_settings settings = artifact->settings;
     settings.session = session;
-    rt_frame_run_into(&frame, route, &settings, outputs);
+    rt_frame_run_into(&invocation, route, &settings, outputs);
     return DG_OK;
 }
 

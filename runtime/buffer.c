@@ -65,6 +65,7 @@ void rt_buffer_release(rt_buffer *buffer)
 
 void rt_buffer_page_out(const rt_buffer *buffer, const void *data, size_t bytes)
 {
+    /* Only a buffer that wraps an arena can hold a mapped file. */
     if (buffer && buffer->release == arena_free)
         file_page_out(buffer->context, (file_bytes){data, bytes});
 }

@@ -5,48 +5,49 @@
 #include "runtime/device.h"
 #include "runtime/writes.h"
 
-/* At least the number of arrays that a call allocates from its frame. */
-#define FRAME_BLOCKS 16
+/* An upper bound on the number of arrays that one invocation allocates. */
+#define MAX_OVERFLOW_BLOCKS 16
 
-void rt_frame_end(rt_frame *frame)
+void rt_frame_end(rt_frame *invocation)
 {
-    for (int i = 0; i < frame->result_count; i++)
-        rt_buffer_release(frame->results[i].buffer);
-    if (frame->borrowed)
-        rt_buffer_pool_put_workspace(frame->buffer_pool, frame->borrowed);
+    for (int i = 0; i < invocation->result_count; i++)
+        rt_buffer_release(invocation->results[i].buffer);
+    if (invocation->overflow)
+        rt_buffer_pool_put_workspace(invocation->buffer_pool, invocation->overflow);
 }
 
-void *rt_frame_borrow(rt_frame *frame, size_t bytes)
+void *rt_frame_borrow(rt_frame *invocation, size_t bytes)
 {
-    ENSURE(frame->blocks_used < FRAME_BLOCKS);
-    if (!frame->borrowed)
-        frame->borrowed = rt_buffer_pool_take_workspace(frame->buffer_pool, FRAME_BLOCKS);
-    return rt_workspace_block(frame->borrowed, frame->blocks_used++, (int64_t)bytes);
+    ENSURE(invocation->blocks_used < MAX_OVERFLOW_BLOCKS);
+    if (!invocation->overflow)
+        invocation->overflow =
+            rt_buffer_pool_take_workspace(invocation->buffer_pool, MAX_OVERFLOW_BLOCKS);
+    return rt_workspace_block(invocation->overflow, invocation->blocks_used++, (int64_t)bytes);
 }
 
-void rt_frame_take_buffers(rt_frame *frame, const dg_buffer *inputs)
+void rt_frame_take_buffers(rt_frame *invocation, const dg_buffer *inputs)
 {
-    int count = frame->selector->slots.count;
-    rt_tensor *tensors = RT_FRAME_ARRAY(frame, rt_tensor, count);
+    int count = invocation->selector->slots.count;
+    rt_tensor *tensors = RT_FRAME_ARRAY(invocation, rt_tensor, count);
     for (int i = 0; i < count; i++) {
-        const dg_buffer *each = &inputs[i];
-        rt_tensor_init_over(&tensors[i], each->dtype, each->rank, each->sizes, each->strides,
-                            each->data);
-        frame->tensors[i] = &tensors[i];
+        const dg_buffer *input = &inputs[i];
+        rt_tensor_init_over(&tensors[i], input->dtype, input->rank, input->sizes, input->strides,
+                            input->data);
+        invocation->tensors[i] = &tensors[i];
     }
 }
 
-int64_t rt_frame_derive(const rt_frame *frame, const rt_extra *wanted)
+int64_t rt_frame_derive(const rt_frame *invocation, const rt_extra *extra)
 {
-    if (wanted->kind == RT_EXTRA_OVERLAPS) {
-        const rt_route *route = &frame->selector->routes.items[wanted->index];
-        return rt_overlaps_as_traced(route, frame->tensors, route->slots);
+    if (extra->kind == RT_EXTRA_OVERLAPS) {
+        const rt_route *route = &invocation->selector->routes.items[extra->index];
+        return rt_overlaps_as_traced(route, invocation->tensors, route->slots);
     }
-    return rt_tensor_integer(frame->tensors[wanted->slot], wanted->index);
+    return rt_tensor_integer(invocation->tensors[extra->slot], extra->index);
 }
 
-/* The input's data, on the program's device. With `is_copied` it is made contiguous; otherwise the
- * program knows its strides. */
+/* The input's data, on the program's device. With `is_copied` (LAYOUT_COPIED) it is made
+ * contiguous; otherwise the program knows its strides. */
 static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_copied)
 {
     if (tensor->device != RT_CPU && tensor->device != device)
@@ -76,55 +77,56 @@ static const void *resident_data(const rt_settings *settings, int spec)
 }
 
 /* Leaves the results on the program's device. `destinations` may be NULL. */
-static void run_program(rt_frame *frame, const rt_route *route, const rt_settings *settings,
+static void run_program(rt_frame *invocation, const rt_route *route, const rt_settings *settings,
                         dg_buffer *destinations)
 {
     int result_count = rt_program_host(route->program)->output_count;
-    int64_t *symbols = RT_FRAME_ARRAY(frame, int64_t, route->parameters.count);
+    int64_t *symbols = RT_FRAME_ARRAY(invocation, int64_t, route->parameters.count);
     const void **data =
-        RT_FRAME_ARRAY(frame, const void *, route->spec_count + route->captured_count);
-    frame->results = RT_FRAME_ARRAY(frame, rt_tensor, result_count);
+        RT_FRAME_ARRAY(invocation, const void *, route->spec_count + route->captured_count);
+    invocation->results = RT_FRAME_ARRAY(invocation, rt_tensor, result_count);
     for (int i = 0; i < route->parameters.count; i++)
-        symbols[i] = rt_source_read(route->parameters.items[i], frame->tensors, frame->extras);
+        symbols[i] =
+            rt_source_read(route->parameters.items[i], invocation->tensors, invocation->extras);
     for (int i = 0; i < route->spec_count; i++) {
         data[i] = resident_data(settings, i);
         if (!data[i])
-            data[i] = input_data(settings->device, frame->tensors[route->slots[i]],
+            data[i] = input_data(settings->device, invocation->tensors[route->slots[i]],
                                  route->specs[i].layout == LAYOUT_COPIED);
     }
     for (int i = 0; i < route->captured_count; i++)
         data[route->spec_count + i] =
             input_data(settings->device, route->captured_storages[i], false);
-    rt_expect_writable(frame, route);
+    rt_expect_writable(invocation, route);
     rt_program_run(route->program,
-                   &(rt_call){symbols, data, frame->results, settings->threads,
+                   &(rt_call){symbols, data, invocation->results, settings->threads,
                               .profile = settings->profile, .device = settings->device,
                               .destinations = destinations,
                               .destination_count = destinations ? route->output_count : 0,
                               .session = settings->session});
-    frame->result_count = result_count;
+    invocation->result_count = result_count;
 }
 
-static void download_results(rt_frame *frame)
+static void download_results(rt_frame *invocation)
 {
-    for (int i = 0; i < frame->result_count; i++) {
-        rt_tensor moved = rt_tensor_on_device(&frame->results[i], RT_CPU);
-        rt_buffer_release(frame->results[i].buffer);
-        frame->results[i] = moved;
+    for (int i = 0; i < invocation->result_count; i++) {
+        rt_tensor moved = rt_tensor_on_device(&invocation->results[i], RT_CPU);
+        rt_buffer_release(invocation->results[i].buffer);
+        invocation->results[i] = moved;
     }
 }
 
-void rt_frame_run(rt_frame *frame, const rt_route *route, const rt_settings *settings)
+void rt_frame_run(rt_frame *invocation, const rt_route *route, const rt_settings *settings)
 {
-    run_program(frame, route, settings, NULL);
-    rt_write_back(frame, route);
+    run_program(invocation, route, settings, NULL);
+    rt_write_back(invocation, route);
     if (settings->device == RT_CPU)
         return;
     for (int i = 0; i < route->spec_count; i++) {
-        if (frame->tensors[route->slots[i]]->device != RT_CPU)
+        if (invocation->tensors[route->slots[i]]->device != RT_CPU)
             return;
     }
-    download_results(frame);
+    download_results(invocation);
 }
 
 static bool is_written(const rt_route *route, int spec)
@@ -134,7 +136,7 @@ static bool is_written(const rt_route *route, int spec)
 
 /* A session presents its states to the guards as contiguous. States that the program appends to are
  * used in place, and the others are made contiguous here. */
-static void bind_states(rt_frame *frame, const rt_route *route, const rt_session_call *session)
+static void bind_states(rt_frame *invocation, const rt_route *route, const rt_session_call *session)
 {
     const rt_host_program *host = rt_program_host(route->program);
     for (int i = 0; i < host->append_count; i++) {
@@ -143,49 +145,49 @@ static void bind_states(rt_frame *frame, const rt_route *route, const rt_session
             append->output < route->output_count ? session->by_output[append->output] : NULL;
         if (state && append->input < route->spec_count && !is_written(route, append->input) &&
             route->specs[append->input].layout <= LAYOUT_COPIED &&
-            frame->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
+            invocation->tensors[route->slots[append->input]]->data == state->now.tensor.data &&
             (state->now.axis == append->axis || state->now.capacity == 0))
             state->append = append;
     }
     for (int i = 0; i < session->state_count; i++) {
         rt_state *state = &session->states[i];
         for (int spec = 0; !state->append && spec < route->spec_count; spec++) {
-            const rt_tensor **given = &frame->tensors[route->slots[spec]];
-            if ((*given)->data != state->now.tensor.data ||
+            const rt_tensor **bound = &invocation->tensors[route->slots[spec]];
+            if ((*bound)->data != state->now.tensor.data ||
                 (!is_written(route, spec) && state->now.tensor.device == RT_CPU &&
                  rt_tensor_is_contiguous(&state->now.tensor)))
                 continue;
-            rt_state_make_plain(state);
+            rt_state_make_contiguous_on_host(state);
             state->is_written = is_written(route, spec);
-            *given = &state->now.tensor;
+            *bound = &state->now.tensor;
         }
         if (!state->append && state->now.tensor.device != RT_CPU)
-            rt_state_make_plain(state);
+            rt_state_make_contiguous_on_host(state);
     }
 }
 
-static bool is_kept_in_place(const rt_settings *settings, int output)
+static bool is_appended_in_place(const rt_settings *settings, int output)
 {
     const rt_state *state = settings->session ? settings->session->by_output[output] : NULL;
     return state && state->append;
 }
 
-void rt_frame_run_into(rt_frame *frame, const rt_route *route, const rt_settings *settings,
+void rt_frame_run_into(rt_frame *invocation, const rt_route *route, const rt_settings *settings,
                        dg_buffer *outputs)
 {
     int count = route->output_count;
     if (settings->session)
-        bind_states(frame, route, settings->session);
+        bind_states(invocation, route, settings->session);
     rt_destinations_expect_distinct(outputs, count);
     for (int i = 0; i < route->spec_count; i++)
-        rt_destinations_expect_apart(outputs, count, frame->tensors[route->slots[i]],
-                                     route->specs[i].name);
+        rt_destinations_expect_no_overlap(outputs, count, invocation->tensors[route->slots[i]],
+                                          route->specs[i].name);
     for (int i = 0; i < route->captured_count; i++)
-        rt_destinations_expect_apart(outputs, count, route->captured_storages[i],
-                                     "a captured tensor");
-    run_program(frame, route, settings, outputs);
+        rt_destinations_expect_no_overlap(outputs, count, route->captured_storages[i],
+                                          "a captured tensor");
+    run_program(invocation, route, settings, outputs);
     for (int i = 0; i < count; i++)
-        if (!is_kept_in_place(settings, i))
-            rt_destination_fill(outputs, i, &frame->results[i]);
-    rt_write_back(frame, route);
+        if (!is_appended_in_place(settings, i))
+            rt_destination_fill(outputs, i, &invocation->results[i]);
+    rt_write_back(invocation, route);
 }

@@ -12,7 +12,7 @@ typedef struct loop_run {
     const rt_control *control;
     const rt_control_call *call;
     rt_results *results; /* The collected values, in buffers with spare capacity; then the state. */
-    rt_results *latest;  /* The body's outputs. */
+    rt_results *body_outputs; /* Of the latest iteration. */
     int64_t *symbols;
     rt_tensor *inputs;
 } loop_run;
@@ -41,30 +41,32 @@ static void reallocate(rt_tensor *tensor, size_t bytes, int64_t device)
     rt_buffer_retain(moved.buffer);
 }
 
-static void collect(const loop_run *run, rt_tensor *all, const rt_tensor *one, int64_t iteration)
+/* Appends one iteration's value to `stacked`, whose axis 0 counts the iterations. */
+static void collect(const loop_run *run, rt_tensor *stacked, const rt_tensor *value,
+                    int64_t iteration)
 {
-    size_t size_bytes = (size_t)one->rank * sizeof *one->sizes;
+    size_t size_bytes = (size_t)value->rank * sizeof *value->sizes;
     if (iteration == 0)
-        memcpy(all->sizes + 1, one->sizes, size_bytes);
-    if (memcmp(all->sizes + 1, one->sizes, size_bytes) != 0)
+        memcpy(stacked->sizes + 1, value->sizes, size_bytes);
+    if (memcmp(stacked->sizes + 1, value->sizes, size_bytes) != 0)
         raise_at(run->control->where, DG_ERROR_ASSERTION,
                  "what a loop collects must have the same sizes in every iteration");
-    int64_t bytes = (int64_t)rt_tensor_bytes(one);
-    if (iteration == 0 || all->buffer->bytes < (size_t)int_checked_mul(bytes, iteration + 1)) {
+    int64_t bytes = (int64_t)rt_tensor_bytes(value);
+    if (iteration == 0 || stacked->buffer->bytes < (size_t)int_checked_mul(bytes, iteration + 1)) {
         int64_t capacity = run->control->may_stop ? 2 * (iteration + 1) : run->call->integers[0];
-        reallocate(all, (size_t)int_checked_mul(bytes, capacity), run->call->device);
+        reallocate(stacked, (size_t)int_checked_mul(bytes, capacity), run->call->device);
     }
-    rt_tensor destination = *one;
-    destination.data = (char *)all->data + bytes * iteration;
-    rt_device_copy(&destination, one);
-    all->sizes[0] = iteration + 1;
+    rt_tensor destination = *value;
+    destination.data = (char *)stacked->data + bytes * iteration;
+    rt_device_copy(&destination, value);
+    stacked->sizes[0] = iteration + 1;
 }
 
 static bool is_true(const rt_tensor *flag)
 {
-    rt_tensor here = rt_tensor_on_device(flag, RT_CPU);
-    bool value = *(const unsigned char *)here.data != 0;
-    rt_buffer_release(here.buffer);
+    rt_tensor on_host = rt_tensor_on_device(flag, RT_CPU);
+    bool value = *(const unsigned char *)on_host.data != 0;
+    rt_buffer_release(on_host.buffer);
     return value;
 }
 
@@ -76,25 +78,25 @@ static bool run_iteration(const loop_run *run, int64_t iteration)
     cancel_point();
     const rt_control *control = run->control;
     rt_tensor *results = run->results->tensors.items;
-    rt_tensor *latest = run->latest->tensors.items;
-    int64_t *own_symbols = run->symbols + run->call->integer_count - 1;
-    *own_symbols++ = iteration;
+    rt_tensor *body_outputs = run->body_outputs->tensors.items;
+    int64_t *loop_symbols = run->symbols + run->call->integer_count - 1;
+    *loop_symbols++ = iteration;
     for (int i = 0; i < control->varying_count; i++)
-        own_symbols[i] =
+        loop_symbols[i] =
             run->inputs[control->varying[i] / DG_MAX_RANK].sizes[control->varying[i] % DG_MAX_RANK];
-    run->call->run_body(run->call->context, 0, run->symbols, run->inputs, latest);
+    run->call->run_body(run->call->context, 0, run->symbols, run->inputs, body_outputs);
 
-    bool continues = !control->may_stop || is_true(&latest[control->result_count]);
+    bool continues = !control->may_stop || is_true(&body_outputs[control->result_count]);
     for (int i = 0; i < control->collected_count; i++)
-        collect(run, &results[i], &latest[i], iteration);
+        collect(run, &results[i], &body_outputs[i], iteration);
     for (int i = control->collected_count; i < control->result_count; i++) {
         rt_buffer_release(results[i].buffer);
-        run->inputs[i - control->collected_count] = results[i] = latest[i];
-        latest[i].buffer = NULL;
+        run->inputs[i - control->collected_count] = results[i] = body_outputs[i];
+        body_outputs[i].buffer = NULL;
     }
-    for (int i = 0; i < run->latest->tensors.count; i++) {
-        rt_buffer_release(latest[i].buffer);
-        latest[i].buffer = NULL;
+    for (int i = 0; i < run->body_outputs->tensors.count; i++) {
+        rt_buffer_release(body_outputs[i].buffer);
+        body_outputs[i].buffer = NULL;
     }
     return continues;
 }

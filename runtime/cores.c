@@ -20,7 +20,7 @@ typedef struct openmp {
     void (*list_cores)(int place, int *cores);
 } openmp;
 
-static bool find(void *library, const char *name, void *function)
+static bool find_function(void *library, const char *name, void *function)
 {
     void *address = dlsym(library, name);
     memcpy(function, (const void *)&address, sizeof address);
@@ -46,17 +46,18 @@ static cpu_set_t cores_of_place(const openmp *runtime, int place)
 static void widen_to_places(void *library, cpu_set_t *cores)
 {
     openmp runtime;
-    if (!find(library, "omp_get_proc_bind", (void *)&runtime.binding) ||
-        !find(library, "omp_get_num_places", (void *)&runtime.place_count) ||
-        !find(library, "omp_get_place_num_procs", (void *)&runtime.core_count) ||
-        !find(library, "omp_get_place_proc_ids", (void *)&runtime.list_cores) || !runtime.binding())
+    if (!find_function(library, "omp_get_proc_bind", (void *)&runtime.binding) ||
+        !find_function(library, "omp_get_num_places", (void *)&runtime.place_count) ||
+        !find_function(library, "omp_get_place_num_procs", (void *)&runtime.core_count) ||
+        !find_function(library, "omp_get_place_proc_ids", (void *)&runtime.list_cores) ||
+        !runtime.binding())
         return;
     cpu_set_t all = *cores;
     bool is_pinned = false;
     for (int place = 0, count = runtime.place_count(); place < count; place++) {
-        cpu_set_t own = cores_of_place(&runtime, place);
-        is_pinned = is_pinned || CPU_EQUAL(&own, cores);
-        CPU_OR(&all, &all, &own);
+        cpu_set_t place_cores = cores_of_place(&runtime, place);
+        is_pinned = is_pinned || CPU_EQUAL(&place_cores, cores);
+        CPU_OR(&all, &all, &place_cores);
     }
     if (is_pinned)
         *cores = all;
@@ -100,16 +101,16 @@ static bool may_be_bound(const cpu_set_t *cores)
 
 bool rt_process_cores(cpu_set_t *cores)
 {
-    cpu_set_t own;
+    cpu_set_t thread_cores;
     if (sched_getaffinity(getpid(), sizeof *cores, cores) != 0 ||
-        sched_getaffinity(0, sizeof own, &own) != 0)
+        sched_getaffinity(0, sizeof thread_cores, &thread_cores) != 0)
         return false;
     if (may_be_bound(cores)) {
         undo_openmp_binding(cores);
         /* The queries may have started an OpenMP runtime, which pins this thread. Undo that. */
-        (void)sched_setaffinity(0, sizeof own, &own);
+        (void)sched_setaffinity(0, sizeof thread_cores, &thread_cores);
     }
-    CPU_OR(cores, cores, &own);
+    CPU_OR(cores, cores, &thread_cores);
     return true;
 }
 

@@ -23,6 +23,7 @@ enum {
     APX = 0x80000
 };
 
+/* Where CPUID reports each extension, and the register state that it needs. */
 static const struct {
     const char *name;
     unsigned leaf;
@@ -78,11 +79,11 @@ static bool has_bit(unsigned leaf, unsigned subleaf, int word, int bit)
     return words[word] >> bit & 1;
 }
 
-static bool saves(unsigned state)
+static bool os_saves_registers(unsigned state)
 {
-    const int has_xgetbv = 27;
+    const int osxsave_bit = 27;
     unsigned saved = 0;
-    if (state != ANY && has_bit(1, 0, ECX, has_xgetbv))
+    if (state != ANY && has_bit(1, 0, ECX, osxsave_bit))
         __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
     return (saved & state) == state;
 }
@@ -91,7 +92,7 @@ static bool lacks(const char *name)
 {
     for (int i = 0; i < COUNT_OF(extensions); i++) {
         if (strcmp(name, extensions[i].name) == 0)
-            return !saves(extensions[i].state) ||
+            return !os_saves_registers(extensions[i].state) ||
                    !has_bit(extensions[i].leaf, extensions[i].subleaf, extensions[i].word,
                             extensions[i].bit);
     }

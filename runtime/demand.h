@@ -1,6 +1,6 @@
-/* Tracks how much of a reused block recent calls have needed, so that the other pages can go back
- * to the system. The block keeps its address and size, so a later large call costs page faults but
- * no allocation. */
+/* Tracks the recent high-water mark of a reused block, so that the pages above it can go back to
+ * the system. The block keeps its address and size, so a later large call costs page faults but no
+ * allocation. */
 #ifndef DIMGUARD_RUNTIME_DEMAND_H
 #define DIMGUARD_RUNTIME_DEMAND_H
 

@@ -6,7 +6,7 @@
 #include "runtime/workspace.h"
 
 /* Headroom, so that slowly growing sizes, as in decoding, do not allocate on every call. */
-#define HEADROOM_SHARE 4
+#define HEADROOM_DIVISOR 4
 
 void dg_buffer_release(dg_buffer *buffer)
 {
@@ -18,11 +18,12 @@ void dg_buffer_release(dg_buffer *buffer)
 
 static bool overlaps(const dg_buffer *output, const void *data, size_t bytes)
 {
-    uintptr_t own = (uintptr_t)output->data;
-    uintptr_t other = (uintptr_t)data;
+    uintptr_t start = (uintptr_t)output->data;
+    uintptr_t other_start = (uintptr_t)data;
     if (!output->data || !data || output->capacity == 0 || bytes == 0)
         return false;
-    return own <= other ? other - own < output->capacity : own - other < bytes;
+    return start <= other_start ? other_start - start < output->capacity
+                                : start - other_start < bytes;
 }
 
 void rt_destinations_expect_distinct(const dg_buffer *outputs, int count)
@@ -35,8 +36,8 @@ void rt_destinations_expect_distinct(const dg_buffer *outputs, int count)
     }
 }
 
-void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
-                                  const char *name)
+void rt_destinations_expect_no_overlap(const dg_buffer *outputs, int count, const rt_tensor *input,
+                                       const char *name)
 {
     size_t bytes = rt_tensor_span_bytes(input);
     for (int i = 0; input->device == RT_CPU && i < count; i++) {
@@ -47,7 +48,7 @@ void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_
 
 static void grow(dg_buffer *output, size_t bytes, rt_buffer *buffer_pool)
 {
-    size_t capacity = bytes + output->capacity / HEADROOM_SHARE;
+    size_t capacity = bytes + output->capacity / HEADROOM_DIVISOR;
     rt_buffer *memory =
         buffer_pool ? rt_buffer_pool_acquire(buffer_pool, capacity) : rt_buffer_new(capacity);
     rt_buffer_release(output->allocation);
@@ -75,14 +76,14 @@ void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *descr
     size_t bytes = rt_tensor_bytes(described);
     if (!output->data)
         output->capacity = 0;
-    const rt_buffer *own = output->allocation;
-    bool is_ours = !output->data || (own && output->data == own->data);
-    if (!is_ours && bytes > output->capacity)
+    const rt_buffer *allocated = output->allocation;
+    bool may_reallocate = !output->data || (allocated && output->data == allocated->data);
+    if (!may_reallocate && bytes > output->capacity)
         raise_error(DG_ERROR_ARGUMENT, "output %d needs %zu bytes, and its buffer has %zu", index,
                     bytes, output->capacity);
     if (!output->data || bytes > output->capacity)
         grow(output, bytes, buffer_pool);
-    if (is_ours && output->capacity >= RT_DEMAND_MIN_BYTES)
+    if (may_reallocate && output->capacity >= RT_DEMAND_MIN_BYTES)
         note_demand(output->allocation, bytes);
     return output->data;
 }

@@ -8,10 +8,10 @@
 
 /* Kernels assume that outputs overlap nothing, so these raise DG_ERROR_ARGUMENT if one does. */
 void rt_destinations_expect_distinct(const dg_buffer *outputs, int count);
-void rt_destinations_expect_apart(const dg_buffer *outputs, int count, const rt_tensor *input,
-                                  const char *name);
+void rt_destinations_expect_no_overlap(const dg_buffer *outputs, int count, const rt_tensor *input,
+                                       const char *name);
 
-/* Gives an output the tensor's dtype and sizes, and returns memory large enough for them. New
+/* Gives an output the dtype and sizes of `described`, and returns memory large enough for them. New
  * memory comes from the buffer pool, unless that is NULL. */
 void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
                            rt_buffer *buffer_pool);

@@ -48,17 +48,17 @@ rt_tensor rt_device_allocate_like(const rt_tensor *tensor, int64_t device)
 }
 
 /* On one device, between tensors that do not overlap. */
-static void copy_apart(const rt_tensor *to, const rt_tensor *from)
+static void copy_disjoint(const rt_tensor *to, const rt_tensor *from)
 {
     (to->device == RT_CPU ? rt_tensor_copy : cuda_copy)(to, from);
 }
 
 /* The scratch arena owns the copy's buffer. */
-static rt_tensor made_contiguous(const rt_tensor *tensor)
+static rt_tensor contiguous_copy(const rt_tensor *tensor)
 {
     rt_tensor copy = rt_device_allocate_like(tensor, tensor->device);
     rt_buffer_defer(scratch(), copy.buffer);
-    copy_apart(&copy, tensor);
+    copy_disjoint(&copy, tensor);
     return copy;
 }
 
@@ -74,7 +74,7 @@ static rt_tensor transfer(const rt_tensor *tensor, int64_t device)
     return copy;
 }
 
-static bool is_ready(const rt_tensor *tensor)
+static bool is_contiguous_and_aligned(const rt_tensor *tensor)
 {
     return rt_tensor_is_contiguous(tensor) &&
            (tensor->device == RT_CPU || (uintptr_t)tensor->data % RT_GPU_ALIGNMENT == 0);
@@ -85,8 +85,9 @@ rt_tensor rt_tensor_on_device(const rt_tensor *tensor, int64_t device)
     CATCH(frame)
         raise_again();
     rt_tensor result = *tensor;
-    if (result.device == device ? !is_ready(&result) : !rt_tensor_is_contiguous(&result))
-        result = made_contiguous(&result);
+    if (result.device == device ? !is_contiguous_and_aligned(&result)
+                                : !rt_tensor_is_contiguous(&result))
+        result = contiguous_copy(&result);
     if (result.device != device && result.device != RT_CPU)
         result = transfer(&result, RT_CPU);
     if (result.device != device)
@@ -104,7 +105,7 @@ void rt_device_copy(const rt_tensor *to, const rt_tensor *from)
         source = rt_tensor_on_device(from, to->device);
         rt_buffer_defer(scratch(), source.buffer);
     } else if (rt_tensors_overlap(to, from)) {
-        source = made_contiguous(from);
+        source = contiguous_copy(from);
     }
-    copy_apart(to, &source);
+    copy_disjoint(to, &source);
 }

@@ -27,8 +27,8 @@ static inline int64_t rt_source_read(rt_source source, const rt_tensor *const *i
 
 typedef enum rt_extra_kind {
     RT_EXTRA_NUMBER_AND_PART_COUNT, /* How many numbers and parts of composites the call has. */
-    RT_EXTRA_IS_NUMBER,             /* Whether the slot's tensor is a number. */
-    RT_EXTRA_ELEMENT,               /* The slot's integer element at the position `index`. */
+    RT_EXTRA_IS_NUMBER,             /* Whether the slot holds a number, not a tensor. */
+    RT_EXTRA_ELEMENT,               /* The slot's integer element at row-major `index`. */
     RT_EXTRA_OVERLAPS,              /* Whether the tensors overlap as route number `index` needs. */
     /* Whether the autograd modes and histories are as route number `index` needs. With an `index`
      * of -1, whether autograd has nothing to record or refuse. */
@@ -70,8 +70,8 @@ typedef struct rt_write {
     int64_t count;    /* The number of in-place changes. */
     int result;       /* If there are any, the first result with the new elements. */
     int part_count;   /* The number of views that were changed, or 0 if the whole tensor was. */
-    int group;        /* The first of the operands that shared this one's memory in the trace. */
-    int64_t distance; /* The byte offset from the start of that memory. */
+    int group;        /* Its alias group: the first operand that shared its memory when traced. */
+    int64_t distance; /* Its byte offset from the start of that memory. */
 } rt_write;
 
 typedef struct rt_route {
@@ -85,7 +85,7 @@ typedef struct rt_route {
     const rt_tensor *const
         *captured_storages; /* The program's inputs after the call's. Never saved. */
     int output_count;       /* Outputs are the program's first results. */
-    int write_count;        /* 0, or one for each operand. */
+    int write_count;        /* 0, or the number of specs and captured storages. */
     const rt_write *writes;
     const struct call_effects *effects; /* Used only by the compiler. Never saved. */
 
@@ -98,7 +98,7 @@ typedef struct rt_variant_selector {
     rt_guard_fn select;       /* NULL if it is for another architecture. */
     const char *architecture; /* The guard function needs no CPU extensions. */
     file_bytes object;        /* The object file that `select` is loaded from. */
-    VEC(leaf_key) slots;      /* Every tensor that some route takes. */
+    VEC(leaf_key) slots;      /* One slot for each tensor that some route takes. */
     VEC(rt_extra) extras;
     VEC(rt_route) routes;
 

@@ -23,14 +23,15 @@
 #include "runtime/tasks.h"
 #include "runtime/workspace.h"
 
+/* The blocks of a call's workspace. */
 enum {
     BLOCK_VALUES,
     BLOCK_SCRATCH,
     BLOCK_FIRST_SEGMENT
 };
 
-/* One call in progress. */
-typedef struct machine {
+/* The interpreter's state during one run of a host program. */
+typedef struct host_interpreter {
     rt_program *program;
     const rt_call *call;
     rt_workspace *workspace;
@@ -42,7 +43,7 @@ typedef struct machine {
     int64_t *capacity; /* The capacity that the latest RT_APPEND gave. */
     cuda_run *gpu;
     rt_deferred_loops *deferred; /* Loops that are recorded and have not run yet. */
-} machine;
+} host_interpreter;
 
 static int64_t from_address(const void *address)
 {
@@ -56,16 +57,16 @@ static char *to_address(int64_t value)
     return address;
 }
 
-static void check_indices(const machine *run, const rt_check *check);
+static void check_indices(const host_interpreter *run, const rt_check *check);
 
 /* Waits for the GPU. If an index check failed there, the host repeats it to name the bad index. */
-static void await_gpu(const machine *run)
+static void await_gpu(const host_interpreter *run)
 {
     const cuda_check *failed = run->gpu ? cuda_run_finish(run->gpu) : NULL;
     if (!failed)
         return;
     const rt_host_program *host = run->program->host;
-    machine at_failure = *run;
+    host_interpreter at_failure = *run;
     at_failure.step = failed->step;
     at_failure.operands =
         ARENA_COPY(scratch(), int64_t, failed->operands, COUNT_OF(failed->operands));
@@ -74,7 +75,7 @@ static void await_gpu(const machine *run)
 }
 
 /* A host address for `count` int64s at `address`, after the launches so far have written them. */
-static int64_t readable(const machine *run, int64_t address, int64_t count)
+static int64_t host_readable(const host_interpreter *run, int64_t address, int64_t count)
 {
     if (!run->gpu)
         return address;
@@ -92,7 +93,7 @@ static int64_t read_int64(int64_t address, int64_t index)
 }
 
 /* The counterexample is every symbol that has a value by now. */
-static _Noreturn void fail(const machine *run, dg_status kind, const char *where,
+static _Noreturn void fail(const host_interpreter *run, dg_status kind, const char *where,
                            const char *message)
 {
     await_gpu(run); /* An earlier GPU failure takes precedence. */
@@ -112,7 +113,7 @@ static _Noreturn void fail(const machine *run, dg_status kind, const char *where
                                 .counterexample_sizes = sizes});
 }
 
-static _Noreturn void fail_check(const machine *run, const rt_check *check)
+static _Noreturn void fail_check(const host_interpreter *run, const rt_check *check)
 {
     text message = {.owner = scratch()};
     text_add(&message, check->message);
@@ -124,12 +125,12 @@ static _Noreturn void fail_check(const machine *run, const rt_check *check)
     fail(run, check->kind, check->where, text_string(&message));
 }
 
-static void check_indices(const machine *run, const rt_check *check)
+static void check_indices(const host_interpreter *run, const rt_check *check)
 {
     int64_t count = run->operands[1];
     int64_t lowest = run->operands[2];
     int64_t limit = run->operands[3];
-    int64_t indices = readable(run, run->operands[0], count);
+    int64_t indices = host_readable(run, run->operands[0], count);
     for (int64_t i = 0; i < count; i++) {
         int64_t index = read_int64(indices, i);
         if (index < lowest || index >= limit)
@@ -140,7 +141,7 @@ static void check_indices(const machine *run, const rt_check *check)
     }
 }
 
-static int64_t calculate(const machine *run, rt_opcode opcode, int64_t a, int64_t b)
+static int64_t calculate(const host_interpreter *run, rt_opcode opcode, int64_t a, int64_t b)
 {
     int64_t result = 0;
     if (!rt_calculate(opcode, a, b, &result))
@@ -148,16 +149,17 @@ static int64_t calculate(const machine *run, rt_opcode opcode, int64_t a, int64_
     return result;
 }
 
-static char *allocate_separately(const machine *run, int64_t bytes)
+static char *allocate_separately(const host_interpreter *run, int64_t bytes)
 {
     return rt_buffer_defer(scratch(), run->call->allocate((size_t)bytes))->data;
 }
 
-/* `described` is the output's dtype, and then its sizes. */
-static void *allocate_output(const machine *run, int number, const int64_t *described, int rank)
+/* Allocates an output, or places it where the call asks. */
+static void *allocate_output(const host_interpreter *run, int number,
+                             const int64_t *dtype_and_sizes, int rank)
 {
     rt_tensor *output = &run->call->outputs[number];
-    rt_tensor_init(output, (dg_dtype)described[0], rank, described + 1);
+    rt_tensor_init(output, (dg_dtype)dtype_and_sizes[0], rank, dtype_and_sizes + 1);
     size_t bytes = rt_tensor_bytes(output);
     output->device = run->call->device;
     if (run->call->recording)
@@ -179,20 +181,21 @@ static void *allocate_output(const machine *run, int number, const int64_t *desc
     return output->data;
 }
 
-static void *append(const machine *run, const rt_step *step)
+/* Runs an RT_APPEND: in place for a session's state, and otherwise by copying the input. */
+static void *append(const host_interpreter *run, const rt_step *step)
 {
     enum {
         INPUT,
-        PAST,
+        INPUT_LENGTH,
         FIRST,
         END,
-        DESCRIBED
+        DTYPE
     };
     const rt_append *attributes = &run->program->host->appends[step->immediate];
     const int64_t *operands = run->operands;
-    int rank = step->operand_count - DESCRIBED - 1;
+    int rank = step->operand_count - DTYPE - 1;
     rt_tensor tensor;
-    rt_tensor_init(&tensor, (dg_dtype)operands[DESCRIBED], rank, operands + DESCRIBED + 1);
+    rt_tensor_init(&tensor, (dg_dtype)operands[DTYPE], rank, operands + DTYPE + 1);
     tensor.device = run->call->device;
     rt_state *state = run->call->session ? run->call->session->by_output[attributes->output] : NULL;
     if (state && state->append == attributes) {
@@ -201,21 +204,21 @@ static void *append(const machine *run, const rt_step *step)
         return state->next.tensor.data;
     }
     *run->capacity = tensor.sizes[attributes->axis];
-    tensor.sizes[attributes->axis] = operands[PAST];
+    tensor.sizes[attributes->axis] = operands[INPUT_LENGTH];
     rt_tensor input = rt_tensor_describe((dg_dtype)tensor.dtype, rank, tensor.sizes);
     input.data = to_address(operands[INPUT]);
-    void *data = allocate_output(run, attributes->output, operands + DESCRIBED, rank);
+    void *data = allocate_output(run, attributes->output, operands + DTYPE, rank);
     const rt_tensor *output = &run->call->outputs[attributes->output];
     if (run->gpu) {
-        rt_tensor start = rt_tensor_part(output, attributes->axis, 0, operands[PAST]);
-        cuda_run_copy(run->gpu, &start, &input);
+        rt_tensor prefix = rt_tensor_slice(output, attributes->axis, 0, operands[INPUT_LENGTH]);
+        cuda_run_copy(run->gpu, &prefix, &input);
     } else {
-        rt_copy_start(output, &input, attributes->axis, run->threads);
+        rt_copy_prefix(output, &input, attributes->axis, run->threads);
     }
     return data;
 }
 
-static void *allocate_segment(const machine *run, int segment, int64_t bytes)
+static void *allocate_segment(const host_interpreter *run, int segment, int64_t bytes)
 {
     limit_bytes("a workspace", bytes);
     if (run->call->row_recorder)
@@ -225,7 +228,7 @@ static void *allocate_segment(const machine *run, int segment, int64_t bytes)
     return rt_workspace_block(run->workspace, BLOCK_FIRST_SEGMENT + segment, bytes);
 }
 
-static void launch(const machine *run)
+static void launch(const host_interpreter *run)
 {
     int64_t tasks = run->operands[RT_LAUNCH_TASKS];
     int64_t scratch_bytes = run->operands[RT_LAUNCH_SCRATCH_BYTES];
@@ -243,28 +246,28 @@ static void launch(const machine *run)
     for (int i = 0; i < threads; i++)
         scratches[i] = run->call->allocate ? allocate_separately(run, scratch_bytes)
                                            : block + i * scratch_bytes;
-    rt_tasks_share(run->operands, threads, scratches, run->may_be_cancelled);
+    rt_tasks_run_on_pool(run->operands, threads, scratches, run->may_be_cancelled);
 }
 
-static void time_gpu_queue(const machine *run, launch_timer *timer)
+static void time_gpu_queue(const host_interpreter *run, launch_timer *timer)
 {
     double start = clock_seconds();
     await_gpu(run);
     launch_timer_add(timer, clock_seconds() - start);
 }
 
-static void launch_timed(const machine *run, launch_timer *timer)
+static void launch_timed(const host_interpreter *run, launch_timer *timer)
 {
     await_gpu(run);
     double start = clock_seconds();
     launch(run);
     if (!run->gpu)
         launch_timer_add(timer, clock_seconds() - start);
-    else if (run->operands[RT_LAUNCH_TASKS] > 0) /* Otherwise another kernel suits these sizes. */
+    else if (run->operands[RT_LAUNCH_TASKS] > 0) /* A kernel for other sizes has no tasks. */
         time_gpu_queue(run, timer);
 }
 
-static rt_results *call_op(const machine *run, const rt_step *step)
+static rt_results *call_op(const host_interpreter *run, const rt_step *step)
 {
     const rt_program *program = run->program;
     cancel_point();
@@ -278,7 +281,7 @@ static rt_results *call_op(const machine *run, const rt_step *step)
 static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,
                      rt_tensor *outputs)
 {
-    const machine *run = context;
+    const host_interpreter *run = context;
     int64_t number = run->program->host->steps[run->step].immediate;
     const rt_control *control = &run->program->host->controls[number];
     int end = control->is_loop || body ? control->operand_count : control->else_operand;
@@ -292,7 +295,7 @@ static void run_body(const void *context, int body, const int64_t *symbols, cons
                               outer->allocate, .device = outer->device});
 }
 
-static rt_results *run_control(const machine *run, const rt_step *step)
+static rt_results *run_control(const host_interpreter *run, const rt_step *step)
 {
     await_gpu(run);
     const rt_control *control = &run->program->host->controls[step->immediate];
@@ -314,8 +317,9 @@ static rt_results *run_control(const machine *run, const rt_step *step)
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
 
-/* Runs the body on each group. `needed` is on the host, and `recorder` may be NULL. */
-static void run_groups(const machine *run, const rt_step *step, const void *needed,
+/* Runs the body on each group of rows. `row_ranges` is the host's copy of the loop's first input,
+ * or NULL. `recorder` may be NULL. */
+static void run_groups(const host_interpreter *run, const rt_step *step, const void *row_ranges,
                        cuda_row_recorder *recorder)
 {
     const rt_control *control = &run->program->host->controls[step->immediate];
@@ -338,10 +342,11 @@ static void run_groups(const machine *run, const rt_step *step, const void *need
                     run->call->allocate,
                     run->call->device,
                     .cursors = addresses + control->operand_count,
-                    .needed_positions = needed,
+                    .row_ranges = row_ranges,
                     .row_recorder = recorder};
-    rt_row_groups groups = rt_row_groups_begin(run->operands, needed, run->gpu ? 1 : run->threads);
-    if (needed && groups.budget > 0)
+    rt_row_groups groups =
+        rt_row_groups_begin(run->operands, row_ranges, run->gpu ? 1 : run->threads);
+    if (row_ranges && groups.budget > 0)
         run->program->skipped_positions +=
             run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.positions_left;
     rt_workspace *nested =
@@ -356,19 +361,19 @@ static void run_groups(const machine *run, const rt_step *step, const void *need
     }
 }
 
-static void run_as_grouped_launches(const machine *run, const rt_step *step)
+static void run_as_grouped_launches(const host_interpreter *run, const rt_step *step)
 {
     rt_program *body = run->program->bodies[step->immediate].programs[0];
     cuda_row_recorder recorder = {scratch(), cuda_run_begin(body->gpu, run->call),
                                   .launches = NULL};
     if (body->host->segment_count > 0) { /* A first pass adds up the rows' workspaces. */
-        run_groups(run, step, run->call->needed_positions, &recorder);
+        run_groups(run, step, run->call->row_ranges, &recorder);
         limit_bytes("a workspace", recorder.workspace_used);
         recorder.workspace = cuda_run_row_workspace(run->gpu, (size_t)recorder.workspace_used);
         recorder.workspace_used = 0;
     }
     recorder.launches = ARENA_ARRAY(scratch(), cuda_grouped_launch, body->host->launch_count);
-    run_groups(run, step, run->call->needed_positions, &recorder);
+    run_groups(run, step, run->call->row_ranges, &recorder);
     if (run->call->profile)
         await_gpu(run);
     for (int i = 0; i < body->host->launch_count; i++) {
@@ -380,7 +385,7 @@ static void run_as_grouped_launches(const machine *run, const rt_step *step)
     }
 }
 
-static void run_rows(const machine *run, const rt_step *step)
+static void run_rows(const host_interpreter *run, const rt_step *step)
 {
     if (run->gpu && run->operands[RT_ROWS_BUDGET] == 0) {
         run_as_grouped_launches(run, step);
@@ -388,14 +393,14 @@ static void run_rows(const machine *run, const rt_step *step)
     }
     const rt_control *control = &run->program->host->controls[step->immediate];
     int first_input = step->operand_count - control->operand_count - control->result_count;
-    int64_t needed = control->skips_padding
-                         ? readable(run, run->operands[first_input],
-                                    RT_NEEDED_COLUMNS * run->operands[RT_ROWS_COUNT])
-                         : 0;
-    run_groups(run, step, to_address(needed), NULL);
+    int64_t row_ranges = control->skips_padding
+                             ? host_readable(run, run->operands[first_input],
+                                             RT_ROW_RANGE_COLUMNS * run->operands[RT_ROWS_COUNT])
+                             : 0;
+    run_groups(run, step, to_address(row_ranges), NULL);
 }
 
-static int64_t use_results(const machine *run, const rt_step *step)
+static int64_t run_results_step(const host_interpreter *run, const rt_step *step)
 {
     rt_results *results = NULL;
     memcpy((void *)&results, run->operands, sizeof *run->operands);
@@ -407,13 +412,13 @@ static int64_t use_results(const machine *run, const rt_step *step)
                                               step->operand_count - 2, run->operands + 2)
                                 ->data);
     await_gpu(run);
-    if (rt_deferred_loops_use(run->deferred, results))
+    if (rt_deferred_loops_access(run->deferred, results))
         rt_deferred_loops_finish(run->deferred);
     rt_results_release(results);
     return 0;
 }
 
-static int64_t execute(const machine *run, const rt_step *step)
+static int64_t execute(const host_interpreter *run, const rt_step *step)
 {
     const rt_program *program = run->program;
     const int64_t *operands = run->operands;
@@ -438,7 +443,7 @@ static int64_t execute(const machine *run, const rt_step *step)
             check_indices(run, &program->host->checks[step->immediate]);
         return 0;
     case RT_READ:
-        return read_int64(readable(run, operands[0], 1), 0);
+        return read_int64(host_readable(run, operands[0], 1), 0);
     case RT_SEGMENT:
         return from_address(allocate_segment(run, (int)step->immediate, operands[0]));
     case RT_SUBALLOCATE:
@@ -477,15 +482,15 @@ static int64_t execute(const machine *run, const rt_step *step)
     case RT_RESULT_SIZE:
     case RT_RESULT:
     case RT_RELEASE:
-        return use_results(run, step);
+        return run_results_step(run, step);
     default:
         return calculate(run, step->opcode, operands[0], operands[1]);
     }
 }
 
-/* Whether the step may run while recorded loops still wait to run: either it touches no tensor's
+/* Whether the step may run while deferred loops are pending: either it touches no tensor's
  * elements, or it finishes the loops that it depends on itself. */
-static bool may_run_before_waiting_loops(rt_opcode opcode)
+static bool may_run_before_deferred_loops(rt_opcode opcode)
 {
     return opcode <= RT_CHECK || (opcode >= RT_SEGMENT && opcode <= RT_OUTPUT) ||
            (opcode >= RT_CONTROL && opcode <= RT_RELEASE);
@@ -494,12 +499,12 @@ static bool may_run_before_waiting_loops(rt_opcode opcode)
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace)
 {
     const rt_host_program *host = program->host;
-    machine run = {program,
-                   call,
-                   workspace,
-                   .threads = rt_thread_count(call->threads),
-                   .may_be_cancelled = cancel_is_possible(),
-                   .capacity = &(int64_t){0}};
+    host_interpreter run = {program,
+                            call,
+                            workspace,
+                            .threads = rt_thread_count(call->threads),
+                            .may_be_cancelled = cancel_is_possible(),
+                            .capacity = &(int64_t){0}};
     rt_deferred_loops deferred = {.workspace = workspace,
                                   .threads = run.threads,
                                   .profile = call->profile,
@@ -517,7 +522,7 @@ static void execute_all(rt_program *program, const rt_call *call, rt_workspace *
         const rt_step *step = &host->steps[run.step];
         for (int i = 0; i < step->operand_count; i++)
             run.operands[i] = run.values[host->operands[step->first_operand + i]];
-        if (deferred.owner && !may_run_before_waiting_loops(step->opcode))
+        if (deferred.owner && !may_run_before_deferred_loops(step->opcode))
             rt_deferred_loops_finish(&deferred);
         run.values[run.step] = execute(&run, step);
     }

@@ -8,7 +8,7 @@
 #include "runtime/loader.h"
 
 /* Deeper than any importer nests, and shallow enough for the stack. */
-#define DEEPEST_BODY 256
+#define MAX_BODY_DEPTH 256
 
 void rt_serialize_steps(archive *io, const rt_step **items, int *count, const int **operands)
 {
@@ -26,7 +26,7 @@ void rt_serialize_steps(archive *io, const rt_step **items, int *count, const in
     archive_expect(io, operand_count == needed);
 }
 
-static void serialize_descriptions(archive *io, rt_host_program *host)
+static void serialize_checks_and_names(archive *io, rt_host_program *host)
 {
     rt_check *checks = ARCHIVE_ARRAY(io, rt_check, host->checks, host->check_count);
     for (int i = 0; i < host->check_count; i++) {
@@ -48,7 +48,7 @@ static void serialize_descriptions(archive *io, rt_host_program *host)
 }
 
 static void serialize_arguments(archive *io, const dg_kernel_arg **items, int *count,
-                                bool are_items)
+                                bool are_list_items)
 {
     dg_kernel_arg *values = archive_array(io, (void *)items, count, sizeof *values);
     for (int i = 0; i < *count; i++) {
@@ -60,7 +60,7 @@ static void serialize_arguments(archive *io, const dg_kernel_arg **items, int *c
         memcpy(&bits, &values[i].real, sizeof bits);
         bits = archive_number(io, bits);
         int length = (int)values[i].count;
-        if (values[i].kind == DG_VALUE_LIST && !are_items)
+        if (values[i].kind == DG_VALUE_LIST && !are_list_items)
             serialize_arguments(io, &values[i].items, &length, true);
         if (archive_is_reading(io)) {
             memcpy(&values[i].real, &bits, sizeof bits);
@@ -110,7 +110,7 @@ static void serialize_appends(archive *io, rt_host_program *host)
     }
 }
 
-static void serialize_plan(archive *io, rt_host_program *host)
+static void serialize_host_program(archive *io, rt_host_program *host)
 {
     archive_name(io, &host->cpu_needs);
     ARCHIVE_NUMBER(io, host->gpu_architecture);
@@ -118,7 +118,7 @@ static void serialize_plan(archive *io, rt_host_program *host)
     ARCHIVE_NUMBER(io, host->segment_count);
     rt_serialize_steps(io, &host->steps, &host->step_count, &host->operands);
     ARCHIVE_NUMBER(io, host->max_operands);
-    serialize_descriptions(io, host);
+    serialize_checks_and_names(io, host);
     serialize_op_calls(io, host);
     serialize_controls(io, host);
     if (archive_version(io) >= 2)
@@ -133,7 +133,7 @@ static void serialize_plan(archive *io, rt_host_program *host)
 void rt_program_write(archive *io, const rt_program *program)
 {
     rt_host_program host = *rt_program_host(program);
-    serialize_plan(io, &host);
+    serialize_host_program(io, &host);
     for (int i = 0; i < host.control_count; i++)
         for (int body = 0; body < rt_control_body_count(&host.controls[i]); body++)
             rt_program_write(io, rt_program_bodies(program)[i].programs[body]);
@@ -149,25 +149,26 @@ static const void *load_code(rt_image_reader *reader, const rt_resource *object)
 
 static rt_program *read_program(archive *io, rt_image_reader *reader, int depth)
 {
-    archive_expect(io, depth <= DEEPEST_BODY);
-    arena *own = arena_new_child(scratch());
-    rt_host_program *host = ARENA_NEW(own, rt_host_program);
-    serialize_plan(io, host);
+    archive_expect(io, depth <= MAX_BODY_DEPTH);
+    arena *program_arena = arena_new_child(scratch());
+    rt_host_program *host = ARENA_NEW(program_arena, rt_host_program);
+    serialize_host_program(io, host);
     /* A program for another CPU still loads, so that it can be described, but refuses to run. */
     bool runs_here = !rt_cpu_missing_feature(host->cpu_needs);
-    const void **addresses = ARENA_ARRAY(own, const void *, host->resource_count);
+    const void **addresses = ARENA_ARRAY(program_arena, const void *, host->resource_count);
     for (int i = 0; runs_here && i < host->resource_count; i++) {
-        const rt_resource *each = &host->resources[i];
-        addresses[i] = each->kind == RT_HOST_CODE ? load_code(reader, each) : each->source;
+        const rt_resource *resource = &host->resources[i];
+        addresses[i] =
+            resource->kind == RT_HOST_CODE ? load_code(reader, resource) : resource->source;
     }
-    rt_bodies *bodies = ARENA_ARRAY(own, rt_bodies, host->control_count);
+    rt_bodies *bodies = ARENA_ARRAY(program_arena, rt_bodies, host->control_count);
     for (int i = 0; i < host->control_count; i++) {
         for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++) {
             bodies[i].programs[body] = read_program(io, reader, depth + 1);
-            rt_program_defer(own, bodies[i].programs[body]);
+            rt_program_defer(program_arena, bodies[i].programs[body]);
         }
     }
-    return rt_program_new(scratch(), own, host, addresses, bodies, reader->buffer_pool);
+    return rt_program_new(scratch(), program_arena, host, addresses, bodies, reader->buffer_pool);
 }
 
 rt_program *rt_program_read(archive *io, rt_image_reader *reader)

@@ -29,8 +29,8 @@ typedef struct input_spec {
     dg_dtype dtype;
     int rank;
     bool is_number;
-    int value_dim; /* For a number that is an integer or bool. */
-    int size_dims[DG_MAX_RANK];
+    int value_dim;                    /* The dim that holds an integer or bool number's value. */
+    int size_dims[DG_MAX_RANK];       /* Indices of dims, or NO_DIM. */
     int64_t fixed_sizes[DG_MAX_RANK]; /* Where there is no dim. */
     input_layout layout;
     int order[DG_MAX_RANK];

@@ -12,9 +12,10 @@
 #include "runtime/abi.h"
 #include "runtime/relocate.h"
 
-#define LARGEST_ALIGNMENT 4096
+#define MAX_SECTION_ALIGNMENT 4096
 
-/* Kernels call some by name, and LLVM calls the others where a target lacks an instruction. */
+/* The C library functions that compiled code may call. Kernels call some by name, and LLVM emits
+ * calls to the others where a target lacks an instruction. */
 #define IMPORT(name) {#name, (any_function)(name)}
 static const struct {
     const char *name;
@@ -89,7 +90,8 @@ static size_t place_sections(loader *load)
         if (section->sh_type != SHT_PROGBITS || !(section->sh_flags & SHF_ALLOC))
             continue;
         expect(!(section->sh_flags & SHF_WRITE), "it has writable data");
-        expect(section->sh_addralign <= LARGEST_ALIGNMENT, "a section's alignment is too large");
+        expect(section->sh_addralign <= MAX_SECTION_ALIGNMENT,
+               "a section's alignment is too large");
         (void)section_data(load, section);
         size_t alignment = section->sh_addralign ? section->sh_addralign : 1;
         load->offsets[i] = (end + alignment - 1) / alignment * alignment;

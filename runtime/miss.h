@@ -19,6 +19,7 @@ typedef struct rt_miss {
 
 /* Explains by the closest route: the newest whose dtypes, ranks and layouts match, or else the
  * newest of all. In the scratch arena. */
-rt_miss rt_explain_miss(const rt_variant_selector *selector, const rt_argument *given, int count);
+rt_miss rt_explain_miss(const rt_variant_selector *selector, const rt_argument *arguments,
+                        int count);
 
 #endif

@@ -2,23 +2,23 @@
 
 #include "base/error.h"
 
-static _Thread_local bool works_alone;
+static _Thread_local bool runs_serially;
 
 void parallel_leave_workers_to_calls(void)
 {
-    works_alone = true;
+    runs_serially = true;
 }
 
-typedef struct guarded_job {
+typedef struct catching_job {
     rt_task_fn run;
     void *context;
     int tasks;
     const dg_error **errors; /* By task. */
-} guarded_job;
+} catching_job;
 
-static void run_guarded(void *context, int64_t task, int thread)
+static void run_catching(void *context, int64_t task, int thread)
 {
-    const guarded_job *job = context;
+    const catching_job *job = context;
     CATCH(frame) {
         job->errors[task] = error_clone(dg_last_error());
         return;
@@ -28,17 +28,17 @@ static void run_guarded(void *context, int64_t task, int thread)
 
 static void free_errors(void *context)
 {
-    const guarded_job *job = context;
+    const catching_job *job = context;
     for (int i = 0; i < job->tasks; i++)
         error_free(job->errors[i]);
 }
 
 void parallel_run(int threads, int tasks, rt_task_fn run, void *context)
 {
-    guarded_job *job = ARENA_NEW(scratch(), guarded_job);
-    *job = (guarded_job){run, context, tasks, ARENA_ARRAY(scratch(), const dg_error *, tasks)};
+    catching_job *job = ARENA_NEW(scratch(), catching_job);
+    *job = (catching_job){run, context, tasks, ARENA_ARRAY(scratch(), const dg_error *, tasks)};
     arena_defer(scratch(), free_errors, job);
-    rt_parallel_for(works_alone ? 1 : threads, tasks, run_guarded, job);
+    rt_parallel_for(runs_serially ? 1 : threads, tasks, run_catching, job);
     for (int i = 0; i < tasks; i++)
         if (job->errors[i])
             raise_described(job->errors[i]);
@@ -46,5 +46,5 @@ void parallel_run(int threads, int tasks, rt_task_fn run, void *context)
 
 bool parallel_start(int threads, rt_task_fn run, void *context)
 {
-    return !works_alone && rt_pool_start(threads, run, context);
+    return !runs_serially && rt_pool_start(threads, run, context);
 }

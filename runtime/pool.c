@@ -18,7 +18,9 @@
 /* Long enough to span the serial parts of a call, and the gap between back-to-back calls. */
 #define SPIN_SECONDS 300e-6
 #define SPINS_BETWEEN_YIELDS 256
-#define SECONDS_BETWEEN_MOVES 2e-3
+/* A worker migrates off the caller's core at most this often. */
+#define SECONDS_BETWEEN_MIGRATIONS 2e-3
+/* Threads claim tasks in chunks, sized so that a share needs at most this many atomic adds. */
 #define MAX_CLAIMS_PER_SHARE 256
 
 /* The caller offers a job to each worker, and withdraws the offer if the worker has not accepted by
@@ -30,15 +32,16 @@ enum {
     WORKER_RUNNING
 };
 
+/* One thread of the pool, and what is left of its share of tasks. Member 0 is the caller. */
 typedef struct member {
     alignas(MEMORY_ALIGNMENT) atomic_int state;
-    double next_move;
+    double next_migration_time;
     alignas(MEMORY_ALIGNMENT) _Atomic int64_t next_task;
     int64_t end_task;
 } member;
 
 static struct {
-    atomic_bool taken;
+    atomic_bool is_busy;
     atomic_int callers_core;
     int started; /* Members 1 to `started` have a thread. */
     int threads;
@@ -56,7 +59,7 @@ static _Thread_local int call_depth;
 static atomic_int counted_cores; /* 0 if they are to be counted. */
 
 #if defined(__x86_64__)
-static void relax(void)
+static void cpu_relax(void)
 {
     __builtin_ia32_pause();
 }
@@ -71,7 +74,7 @@ static void set_float_mode(uint64_t mode)
     __builtin_ia32_ldmxcsr((unsigned)mode);
 }
 #elif defined(__aarch64__)
-static void relax(void)
+static void cpu_relax(void)
 {
     __asm__ volatile("yield");
 }
@@ -101,13 +104,13 @@ static bool change_state(member *worker, int from, int to)
     return atomic_compare_exchange_strong(&worker->state, &from, to);
 }
 
-/* False if the state is still the same after a while. */
+/* Spins until the worker leaves `state`. If it has not after a while, yields and returns false. */
 static bool spin_while(member *worker, int state)
 {
     for (int spin = 0; spin < SPINS_BETWEEN_YIELDS; spin++) {
         if (atomic_load_explicit(&worker->state, memory_order_acquire) != state)
             return true;
-        relax();
+        cpu_relax();
     }
     sched_yield();
     return false;
@@ -125,6 +128,7 @@ static void pass_on_cancellation(void)
         atomic_store_explicit(&pool.is_cancelled, true, memory_order_relaxed);
 }
 
+/* Runs the thread's own share of the tasks, and then steals from the others'. */
 static void run_shares(int thread, bool may_be_cancelled)
 {
     for (int i = 0; i < pool.threads; i++) {
@@ -150,9 +154,9 @@ static void leave_callers_core(member *self)
 {
     int core = atomic_load_explicit(&pool.callers_core, memory_order_relaxed);
     if (core < 0 || core >= CPU_SETSIZE || sched_getcpu() != core ||
-        clock_seconds() < self->next_move)
+        clock_seconds() < self->next_migration_time)
         return;
-    self->next_move = clock_seconds() + SECONDS_BETWEEN_MOVES;
+    self->next_migration_time = clock_seconds() + SECONDS_BETWEEN_MIGRATIONS;
     cpu_set_t allowed;
     if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
         CPU_COUNT(&allowed) <= self - pool.members)
@@ -176,7 +180,7 @@ static void await_offer(member *self)
     }
 }
 
-static void *work(void *argument)
+static void *worker_main(void *argument)
 {
     member *self = argument;
     for (;;) {
@@ -192,17 +196,17 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void forget_workers(void)
+static void reset_after_fork(void)
 {
     rt_recount_cores();
     pool.started = 0;
     callers = call_depth > 0;
-    atomic_store(&pool.taken, false);
+    atomic_store(&pool.is_busy, false);
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    (void)pthread_atfork(NULL, NULL, forget_workers);
+    (void)pthread_atfork(NULL, NULL, reset_after_fork);
 }
 
 /* Starts workers up to `count`, or as many as the system allows. */
@@ -215,13 +219,13 @@ static void start_workers(int count)
         atomic_store(&worker->state, WORKER_IDLE);
         pthread_t thread;
         /* A worker must not inherit the affinity of a caller that is pinned to one core. */
-        if (!thread_start_on(knows_cores ? &cores : NULL, &thread, work, worker))
+        if (!thread_start_on(knows_cores ? &cores : NULL, &thread, worker_main, worker))
             break;
         pthread_detach(thread);
     }
 }
 
-static void share_out(int threads, int64_t tasks)
+static void partition_tasks(int threads, int64_t tasks)
 {
     pool.threads = threads;
     pool.claim_size = 1 + tasks / threads / MAX_CLAIMS_PER_SHARE;
@@ -233,9 +237,9 @@ static void share_out(int threads, int64_t tasks)
     }
 }
 
-static bool take_pool(int threads)
+static bool try_acquire_pool(int threads)
 {
-    return threads > 1 && !atomic_exchange_explicit(&pool.taken, true, memory_order_acquire);
+    return threads > 1 && !atomic_exchange_explicit(&pool.is_busy, true, memory_order_acquire);
 }
 
 static void offer_job(int threads, int64_t tasks, rt_task_fn run, void *context)
@@ -248,7 +252,7 @@ static void offer_job(int threads, int64_t tasks, rt_task_fn run, void *context)
     pool.context = context;
     pool.float_mode = get_float_mode();
     atomic_store_explicit(&pool.is_cancelled, false, memory_order_relaxed);
-    share_out(threads, tasks);
+    partition_tasks(threads, tasks);
     for (int i = 1; i < threads; i++)
         if (atomic_exchange(&pool.members[i].state, WORKER_OFFERED) == WORKER_ASLEEP)
             futex(&pool.members[i].state, FUTEX_WAKE_PRIVATE, 1);
@@ -264,7 +268,7 @@ static bool finish_job(bool may_be_cancelled)
             pass_on_cancellation();
     }
     bool was_cancelled = rt_pool_is_cancelled();
-    atomic_store_explicit(&pool.taken, false, memory_order_release);
+    atomic_store_explicit(&pool.is_busy, false, memory_order_release);
     return was_cancelled;
 }
 
@@ -293,7 +297,7 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
 {
     bool may_be_cancelled = cancel_is_possible();
     threads = threads_for_free_cores((int)int_min(int_min(threads, RT_MAX_THREADS), tasks));
-    if (!take_pool(threads)) {
+    if (!try_acquire_pool(threads)) {
         for (int64_t task = 0; task < tasks; task++) {
             if (may_be_cancelled)
                 cancel_point();
@@ -309,7 +313,7 @@ void rt_parallel_for(int threads, int64_t tasks, rt_task_fn run, void *context)
 bool rt_pool_start(int threads, rt_task_fn run, void *context)
 {
     threads = (int)int_min(threads, RT_MAX_THREADS);
-    if (!take_pool(threads))
+    if (!try_acquire_pool(threads))
         return false;
     offer_job(threads, threads, run, context);
     return true;

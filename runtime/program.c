@@ -30,10 +30,10 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_host_program *h
 
 void rt_program_expect_runnable(const rt_program *program, int64_t device)
 {
-    if (program->lacking)
+    if (program->missing_feature)
         raise_error(DG_ERROR_DEVICE,
                     "the code was compiled for a CPU with %s, which this one lacks",
-                    program->lacking);
+                    program->missing_feature);
     if ((device != RT_CPU) != (program->gpu != NULL))
         raise_error(DG_ERROR_DEVICE, "the code was compiled for a %s, and cannot run on the %s",
                     program->gpu ? "GPU" : "CPU", program->gpu ? "CPU" : "GPU");
@@ -78,12 +78,12 @@ int rt_program_launch_count(const rt_program *program)
 dg_kernel_time rt_program_launch_time(const rt_program *program, int launch)
 {
     const rt_host_program *host = program->host;
-    for (int i = 0, later = launch - host->launch_count; later >= 0; i++) {
+    for (int i = 0, body_launch = launch - host->launch_count; body_launch >= 0; i++) {
         for (int body = 0; body < rt_control_body_count(&host->controls[i]); body++) {
             const rt_program *inner = program->bodies[i].programs[body];
-            if (later < rt_program_launch_count(inner))
-                return rt_program_launch_time(inner, later);
-            later -= rt_program_launch_count(inner);
+            if (body_launch < rt_program_launch_count(inner))
+                return rt_program_launch_time(inner, body_launch);
+            body_launch -= rt_program_launch_count(inner);
         }
     }
     const rt_launch *described = &program->host->launches[launch];

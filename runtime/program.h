@@ -35,11 +35,11 @@ typedef struct rt_call {
 
     /* In a loop over rows: the address for each output, which advances past what is written. */
     char **cursors;
-    const void *needed_positions; /* On a GPU: the host's copy of that loop's first input. */
+    const void *row_ranges; /* On a GPU: the host's copy of that loop's first input. */
 
     struct cuda_row_recorder
-        *row_recorder;                  /* If set, it places the segments and takes the launches. */
-    struct rt_recorded_loop *recording; /* If set, it places the outputs and takes the launches. */
+        *row_recorder;                  /* If set, it allocates segments and records launches. */
+    struct rt_recorded_loop *recording; /* If set, it allocates outputs and records launches. */
 } rt_call;
 
 /* The bodies of one rt_control. */
@@ -48,7 +48,7 @@ typedef struct rt_bodies {
 } rt_bodies;
 
 /* The program takes `owner` over from its parent arena `parent`. `owner` holds the host program,
- * the bodies and the resources' addresses, and keeps their targets and the buffer pool alive. */
+ * the bodies and the resources' addresses, and keeps the resources and the buffer pool alive. */
 rt_program *rt_program_new(arena *parent, arena *owner, const rt_host_program *host,
                            const void *const *resources, const rt_bodies *bodies,
                            rt_buffer *buffer_pool);

@@ -23,9 +23,9 @@ struct rt_program {
     const rt_bodies *bodies;
     rt_buffer *buffer_pool;
     launch_timer *timers;
-    const char *lacking; /* A required feature that this CPU lacks, or NULL. */
-    cuda_program *gpu;   /* NULL if its kernels run on the CPU. */
-    const dg_op **ops;   /* By op call. */
+    const char *missing_feature; /* A required feature that this CPU lacks, or NULL. */
+    cuda_program *gpu;           /* NULL if its kernels run on the CPU. */
+    const dg_op **ops;           /* By op call. */
     _Atomic int64_t skipped_positions;
 };
 

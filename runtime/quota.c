@@ -76,26 +76,27 @@ static int64_t quota_under_mount(char *line, const void *context)
     for (int skipped = 0; skipped < 3; skipped++)
         (void)strsep(&line, " ");
     const char *root = line ? unescape(strsep(&line, " ")) : NULL;
-    const char *point = line ? unescape(strsep(&line, " ")) : NULL;
-    if (!point)
+    const char *mount_point = line ? unescape(strsep(&line, " ")) : NULL;
+    if (!mount_point)
         return INT_MAX;
-    size_t shared = strcmp(root, "/") == 0 ? 0 : strlen(root);
+    size_t root_length = strcmp(root, "/") == 0 ? 0 : strlen(root);
     char folder[PATH_MAX];
-    if (strncmp(group, root, shared) != 0 || (group[shared] && group[shared] != '/') ||
-        snprintf(folder, sizeof folder, "%s%s", point, group + shared) >= PATH_MAX)
+    if (strncmp(group, root, root_length) != 0 ||
+        (group[root_length] && group[root_length] != '/') ||
+        snprintf(folder, sizeof folder, "%s%s", mount_point, group + root_length) >= PATH_MAX)
         return INT_MAX;
     int64_t min = quota_of_group(folder, is_v2);
-    for (char *slash = NULL; (slash = strrchr(folder + strlen(point), '/'));) {
+    for (char *slash = NULL; (slash = strrchr(folder + strlen(mount_point), '/'));) {
         *slash = '\0';
         min = int_min(min, quota_of_group(folder, is_v2));
     }
     return min;
 }
 
-/* The least that `quota_of` gives for a line of the file. */
-static int64_t least_of_lines(const char *process, const char *name,
-                              int64_t (*quota_of)(char *line, const void *context),
-                              const void *context)
+/* The minimum of `quota_of` over the lines of the file `name` in the process's folder. */
+static int64_t min_quota_over_lines(const char *process, const char *name,
+                                    int64_t (*quota_of)(char *line, const void *context),
+                                    const void *context)
 {
     FILE *file = open_in(process, name);
     if (!file)
@@ -119,10 +120,10 @@ static int64_t quota_of_membership(char *line, const void *process)
     membership member = {strsep(&line, "\n"), !*controllers};
     if (!member.is_v2 && !lists_cpu(controllers))
         return INT_MAX;
-    return least_of_lines(process, "mountinfo", quota_under_mount, &member);
+    return min_quota_over_lines(process, "mountinfo", quota_under_mount, &member);
 }
 
 int rt_cpu_quota(const char *process)
 {
-    return (int)least_of_lines(process, "cgroup", quota_of_membership, process);
+    return (int)min_quota_over_lines(process, "cgroup", quota_of_membership, process);
 }

@@ -16,11 +16,11 @@
 
 /* Sharing a launch among threads, and moving its results between their caches, takes about as long
  * as this many of the smallest tasks. */
-#define SHARING_COST 3
+#define PARALLEL_LAUNCH_COST 3
 
 typedef struct recorded_launch {
-    int first_word;
-    int number;
+    int first_word; /* Where its operands start in one iteration's words. */
+    int number;     /* Its index in the body's launches. */
 } recorded_launch;
 
 struct rt_recorded_loop {
@@ -29,7 +29,7 @@ struct rt_recorded_loop {
     const rt_tensor *operands;
     int64_t iterations;
     rt_results *results;
-    rt_tensor *spare_state; /* By result. The last iteration writes to `results` itself. */
+    rt_tensor *spare_state; /* By result, the second buffer. The last iteration writes `results`. */
     arena *owner;
     rt_workspace *workspace;
     int64_t iteration; /* The one being recorded. */
@@ -43,14 +43,14 @@ struct rt_recorded_loop {
 
 /* How a step's value depends on the iteration. */
 typedef enum dependence {
-    STEADY,
+    INVARIANT,
     AFFINE,
     IRREGULAR
 } dependence;
 
-static dependence max_of(const dependence *steps, const int *operands, int count)
+static dependence max_dependence(const dependence *steps, const int *operands, int count)
 {
-    dependence max = STEADY;
+    dependence max = INVARIANT;
     for (int i = 0; i < count; i++)
         max = steps[operands[i]] > max ? steps[operands[i]] : max;
     return max;
@@ -60,22 +60,22 @@ static dependence dependence_of(const rt_host_program *body, const rt_step *step
                                 const dependence *steps, int iteration_symbol)
 {
     const int *operands = body->operands + step->first_operand;
-    dependence max = max_of(steps, operands, step->operand_count);
+    dependence max = max_dependence(steps, operands, step->operand_count);
     switch (step->opcode) {
     case RT_PARAMETER:
-        return step->immediate == iteration_symbol ? AFFINE : STEADY;
+        return step->immediate == iteration_symbol ? AFFINE : INVARIANT;
     case RT_ADD:
         return max;
     case RT_MUL:
         return steps[operands[0]] && steps[operands[1]] ? IRREGULAR : max;
     case RT_LAUNCH:
-        return max_of(steps, operands, RT_LAUNCH_ARGUMENTS) ? IRREGULAR : STEADY;
+        return max_dependence(steps, operands, RT_LAUNCH_ARGUMENTS) ? IRREGULAR : INVARIANT;
     case RT_SEGMENT:
     case RT_SUBALLOCATE:
     case RT_OUTPUT:
-        return max ? IRREGULAR : STEADY;
+        return max ? IRREGULAR : INVARIANT;
     default: /* The opcodes after RT_CHECK read memory, or make results of their own. */
-        return max || step->opcode > RT_CHECK ? IRREGULAR : STEADY;
+        return max || step->opcode > RT_CHECK ? IRREGULAR : INVARIANT;
     }
 }
 
@@ -100,21 +100,23 @@ static void allocate(const rt_recorded_loop *loop, rt_tensor *tensor)
     tensor->data = tensor->buffer->data;
 }
 
-static void allocate_result(rt_recorded_loop *loop, int number, const rt_tensor *one)
+static void allocate_result(rt_recorded_loop *loop, int number, const rt_tensor *body_output)
 {
     rt_tensor *result = &loop->results->tensors.items[number];
     if (number < loop->control->collected_count) {
         int64_t sizes[1 + DG_MAX_RANK] = {loop->iterations};
-        memcpy(sizes + 1, one->sizes, (size_t)one->rank * sizeof *sizes);
-        *result = rt_tensor_describe((dg_dtype)one->dtype, (int)one->rank + 1, sizes);
+        memcpy(sizes + 1, body_output->sizes, (size_t)body_output->rank * sizeof *sizes);
+        *result =
+            rt_tensor_describe((dg_dtype)body_output->dtype, (int)body_output->rank + 1, sizes);
     } else {
-        *result = loop->spare_state[number] = *one;
+        *result = loop->spare_state[number] = *body_output;
         allocate(loop, &loop->spare_state[number]);
         (void)rt_buffer_defer(loop->owner, loop->spare_state[number].buffer);
     }
     allocate(loop, result);
 }
 
+/* The buffer that holds a state tensor after that iteration. */
 static void *state_after(const rt_recorded_loop *loop, int number, int64_t iteration)
 {
     return ((loop->iterations - iteration) % 2 ? loop->results->tensors.items
@@ -175,7 +177,7 @@ static bool overlaps_any(const rt_tensor *tensors, int count, const rt_results *
     return false;
 }
 
-bool rt_deferred_loops_use(const rt_deferred_loops *deferred, const rt_results *results)
+bool rt_deferred_loops_access(const rt_deferred_loops *deferred, const rt_results *results)
 {
     for (int i = 0; i < deferred->loops.count; i++) {
         const rt_recorded_loop *loop = deferred->loops.items[i];
@@ -224,16 +226,17 @@ rt_results *rt_deferred_loops_add(rt_deferred_loops *deferred, const rt_control 
     return results;
 }
 
+/* The iteration's launch operands, extrapolated from two recorded iterations of equal parity. */
 static const int64_t *words_of_iteration(const rt_recorded_loop *loop, int64_t iteration)
 {
     int count = loop->iteration_words;
     if (iteration == 0)
         return loop->words.items;
     const int64_t *first = loop->words.items + (1 + (iteration - 1) % 2) * count;
-    uint64_t strides = (uint64_t)(iteration - 1) / 2;
+    uint64_t stride_count = (uint64_t)(iteration - 1) / 2;
     for (int i = 0; i < count; i++) {
         uint64_t stride = (uint64_t)first[2 * count + i] - (uint64_t)first[i];
-        loop->current[i] = (int64_t)((uint64_t)first[i] + strides * stride);
+        loop->current[i] = (int64_t)((uint64_t)first[i] + stride_count * stride);
     }
     return loop->current;
 }
@@ -241,28 +244,27 @@ static const int64_t *words_of_iteration(const rt_recorded_loop *loop, int64_t i
 typedef struct deferred_job {
     const rt_deferred_loops *deferred;
     bool may_be_cancelled;
-    bool
-        is_side_by_side; /* Each loop is a task of the pool. Otherwise each launch uses the pool. */
+    bool runs_concurrently; /* Each loop is a pool task. Otherwise each launch uses the pool. */
 } deferred_job;
 
 /* Returns false if the call is cancelled. */
 static bool run_launch(const deferred_job *job, const rt_recorded_loop *loop, const int64_t *launch,
                        int thread)
 {
-    if (job->is_side_by_side)
-        return rt_tasks_run_here(launch, thread, loop->scratch, job->may_be_cancelled);
+    if (job->runs_concurrently)
+        return rt_tasks_run_inline(launch, thread, loop->scratch, job->may_be_cancelled);
     int threads = (int)int_min(job->deferred->threads, launch[RT_LAUNCH_TASKS]);
     char *scratches[RT_MAX_THREADS];
     for (int i = 0; i < threads; i++)
         scratches[i] = loop->scratch + i * launch[RT_LAUNCH_SCRATCH_BYTES];
-    rt_tasks_share(launch, threads, scratches, job->may_be_cancelled);
+    rt_tasks_run_on_pool(launch, threads, scratches, job->may_be_cancelled);
     return true;
 }
 
 static void run_iterations(void *context, int64_t task, int thread)
 {
     const deferred_job *job = context;
-    /* Last first, so that a missed dependence shows on one thread too. */
+    /* In reverse order, so that an undetected dependence gives wrong results on one thread too. */
     const rt_recorded_loop *loop =
         job->deferred->loops.items[job->deferred->loops.count - 1 - task];
     bool profile = job->deferred->profile;
@@ -287,32 +289,32 @@ static double cost_on(const rt_recorded_loop *loop, int threads)
     for (int i = 0; i < loop->launches.count; i++) {
         int64_t tasks = loop->words.items[loop->launches.items[i].first_word + RT_LAUNCH_TASKS];
         int64_t rounds = 1 + (tasks - 1) / threads;
-        cost += (double)rounds + (rounds < tasks ? SHARING_COST : 0);
+        cost += (double)rounds + (rounds < tasks ? PARALLEL_LAUNCH_COST : 0);
     }
     return cost * (double)loop->iterations;
 }
 
-static bool gains_side_by_side(const rt_deferred_loops *deferred)
+static bool is_faster_concurrently(const rt_deferred_loops *deferred)
 {
-    double shared = 0;
+    double sequential = 0;
     double longest = 0;
     for (int i = 0; i < deferred->loops.count; i++) {
         double alone = cost_on(deferred->loops.items[i], 1);
         longest = alone > longest ? alone : longest;
-        shared += cost_on(deferred->loops.items[i], deferred->threads);
+        sequential += cost_on(deferred->loops.items[i], deferred->threads);
     }
     int rounds = 1 + (deferred->loops.count - 1) / deferred->threads;
-    return deferred->loops.count > 1 && longest * rounds < shared;
+    return deferred->loops.count > 1 && longest * rounds < sequential;
 }
 
 void rt_deferred_loops_finish(rt_deferred_loops *deferred)
 {
     if (!deferred->owner)
         return;
-    deferred_job job = {deferred, cancel_is_possible(), gains_side_by_side(deferred)};
-    if (job.is_side_by_side)
+    deferred_job job = {deferred, cancel_is_possible(), is_faster_concurrently(deferred)};
+    if (job.runs_concurrently)
         rt_parallel_for(deferred->threads, deferred->loops.count, run_iterations, &job);
-    for (int i = 0; !job.is_side_by_side && i < deferred->loops.count; i++)
+    for (int i = 0; !job.runs_concurrently && i < deferred->loops.count; i++)
         run_iterations(&job, i, 0);
     cancel_point(); /* A cancelled loop has returned early. */
     arena_cancel(scratch(), deferred->owner);

@@ -2,11 +2,12 @@
  *
  * Many bodies only launch kernels, at the same sizes in every iteration, with arguments that are
  * affine in the iteration's number. The state alternates between two buffers, and a collected value
- * is written in its place, so addresses are affine too over every second iteration. The launches of
- * the first few iterations are recorded, and give those of all the others.
+ * is written straight into its slice of the result, so addresses are affine too over every second
+ * iteration. The launches of the first few iterations are recorded, and give those of all the
+ * others.
  *
- * A recorded loop cannot fail and allocates nothing, so it can wait, and then run on a worker
- * beside loops that it does not depend on. */
+ * A recorded loop cannot fail and allocates nothing, so it can be deferred, and then run on a
+ * worker concurrently with loops that it does not depend on. */
 #ifndef DIMGUARD_RUNTIME_RECORDED_LOOP_H
 #define DIMGUARD_RUNTIME_RECORDED_LOOP_H
 
@@ -20,7 +21,7 @@ typedef struct rt_recorded_loop rt_recorded_loop;
 typedef struct rt_deferred_loops {
     arena *owner; /* NULL if there are none. */
     VEC(rt_recorded_loop *) loops;
-    rt_workspace *workspace; /* The call's. Each loop has one nested in that of the loop before. */
+    rt_workspace *workspace; /* The call's. Each loop's workspace is nested in the previous one. */
     int threads;
     bool profile;
 
@@ -32,13 +33,14 @@ typedef struct rt_deferred_loops {
 bool rt_loop_is_recordable(const rt_control *control, const rt_host_program *body,
                            const rt_control_call *call);
 
-/* Records a loop that suits. Its results, in the scratch arena, have their sizes and addresses at
- * once, and their elements after rt_deferred_loops_finish. */
+/* Records and defers a loop that is recordable. Its results, in the scratch
+ * arena, have their sizes and addresses at once, and their elements after rt_deferred_loops_finish.
+ */
 rt_results *rt_deferred_loops_add(rt_deferred_loops *deferred, const rt_control *control,
                                   rt_program *body, const rt_control_call *call);
 
 /* Whether a deferred loop reads or writes any of the tensors. */
-bool rt_deferred_loops_use(const rt_deferred_loops *deferred, const rt_results *results);
+bool rt_deferred_loops_access(const rt_deferred_loops *deferred, const rt_results *results);
 
 void rt_deferred_loops_finish(rt_deferred_loops *deferred);
 

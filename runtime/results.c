@@ -30,12 +30,12 @@ void rt_results_release(rt_results *results)
     results->tensors.count = 0;
 }
 
-static _Noreturn void raise_mismatch(const rt_results *results, const char *given,
+static _Noreturn void raise_mismatch(const rt_results *results, const char *actual,
                                      const char *promised)
 {
     raise_at(results->where, DG_ERROR_FAKE_RULE,
              "%s gave %s, and its fake rule promised %s; correct the rule or the kernel",
-             results->producer, given, promised);
+             results->producer, actual, promised);
 }
 
 static const char *type_text(int64_t dtype, int64_t rank, const int64_t *sizes)
@@ -54,10 +54,10 @@ static const char *result_text(const rt_results *results, int index)
 
 void rt_results_expect_count(const rt_results *results, int count)
 {
-    int given = results->tensors.count - results->hidden_count;
+    int actual = results->tensors.count - results->hidden_count;
     if (results->tensors.count != count)
         raise_mismatch(results,
-                       arena_format(scratch(), "%d result%s", given, given == 1 ? "" : "s"),
+                       arena_format(scratch(), "%d result%s", actual, actual == 1 ? "" : "s"),
                        arena_format(scratch(), "%d", count - results->hidden_count));
 }
 

@@ -9,7 +9,7 @@
 #include "runtime/loader.h"
 #include "runtime/workspace.h"
 
-static bool is_below(int64_t index, int64_t count)
+static bool is_valid_index(int64_t index, int64_t count)
 {
     return index >= 0 && index < count;
 }
@@ -60,7 +60,7 @@ static void serialize_key(archive *io, leaf_key *key)
 static void serialize_dim_id(archive *io, int *id, const rt_route *route)
 {
     ARCHIVE_NUMBER(io, *id);
-    archive_expect(io, *id == NO_DIM || is_below(*id, route->dims.count));
+    archive_expect(io, *id == NO_DIM || is_valid_index(*id, route->dims.count));
 }
 
 static void serialize_spec(archive *io, input_spec *spec, const rt_route *route)
@@ -80,14 +80,14 @@ static void serialize_spec(archive *io, input_spec *spec, const rt_route *route)
     }
 }
 
-static void serialize_inputs(archive *io, rt_route *route, const rt_variant_selector *whole)
+static void serialize_inputs(archive *io, rt_route *route, const rt_variant_selector *selector)
 {
     rt_dim *dims = ARCHIVE_VEC(io, rt_dim, route->dims);
     input_spec *specs = ARCHIVE_ARRAY(io, input_spec, route->specs, route->spec_count);
     for (int i = 0; i < route->spec_count; i++)
         serialize_spec(io, &specs[i], route);
     int slot_count = route->spec_count;
-    archive_indices(io, &route->slots, &slot_count, whole->slots.count);
+    archive_indices(io, &route->slots, &slot_count, selector->slots.count);
     archive_expect(io, slot_count == route->spec_count);
     for (int id = 0; id < route->dims.count; id++) {
         dim_source *source = &dims[id].source;
@@ -104,13 +104,13 @@ static void serialize_conditions(archive *io, rt_condition_vec *list, const rt_r
 {
     rt_condition *conditions = ARCHIVE_VEC(io, rt_condition, *list);
     for (int i = 0; i < list->count; i++) {
-        rt_condition *each = &conditions[i];
-        archive_name(io, &each->text);
-        archive_string(io, &each->where);
-        archive_string(io, &each->why);
-        archive_indices(io, &each->dims, &each->dim_count, route->dims.count);
-        rt_serialize_steps(io, &each->steps, &each->step_count, &each->operands);
-        ARCHIVE_INDEX(io, each->result, each->step_count);
+        rt_condition *condition = &conditions[i];
+        archive_name(io, &condition->text);
+        archive_string(io, &condition->where);
+        archive_string(io, &condition->why);
+        archive_indices(io, &condition->dims, &condition->dim_count, route->dims.count);
+        rt_serialize_steps(io, &condition->steps, &condition->step_count, &condition->operands);
+        ARCHIVE_INDEX(io, condition->result, condition->step_count);
     }
 }
 
@@ -129,10 +129,10 @@ static void serialize_writes(archive *io, rt_route *route)
 }
 
 /* Everything but the route's program. */
-static void serialize_route(archive *io, rt_route *route, const rt_variant_selector *whole)
+static void serialize_route(archive *io, rt_route *route, const rt_variant_selector *selector)
 {
-    ARCHIVE_INDEX(io, route->variant, whole->routes.count);
-    serialize_inputs(io, route, whole);
+    ARCHIVE_INDEX(io, route->variant, selector->routes.count);
+    serialize_inputs(io, route, selector);
     serialize_writes(io, route);
     rt_source *parameters = ARCHIVE_VEC(io, rt_source, route->parameters);
     for (int i = 0; i < route->parameters.count; i++) {
@@ -143,23 +143,23 @@ static void serialize_route(archive *io, rt_route *route, const rt_variant_selec
     serialize_conditions(io, &route->guards, route);
 }
 
-static void serialize_selector(archive *io, rt_variant_selector *subject)
+static void serialize_selector(archive *io, rt_variant_selector *selector)
 {
-    archive_name(io, &subject->architecture);
-    archive_blob(io, (const void **)&subject->object.data, &subject->object.size);
-    leaf_key *slots = ARCHIVE_VEC(io, leaf_key, subject->slots);
-    for (int i = 0; i < subject->slots.count; i++)
+    archive_name(io, &selector->architecture);
+    archive_blob(io, (const void **)&selector->object.data, &selector->object.size);
+    leaf_key *slots = ARCHIVE_VEC(io, leaf_key, selector->slots);
+    for (int i = 0; i < selector->slots.count; i++)
         serialize_key(io, &slots[i]);
-    rt_extra *extras = ARCHIVE_VEC(io, rt_extra, subject->extras);
-    for (int i = 0; i < subject->extras.count; i++) {
+    rt_extra *extras = ARCHIVE_VEC(io, rt_extra, selector->extras);
+    for (int i = 0; i < selector->extras.count; i++) {
         ARCHIVE_INDEX(io, extras[i].kind, RT_EXTRA_AUTOGRAD + 1);
         ARCHIVE_NUMBER(io, extras[i].slot);
         ARCHIVE_NUMBER(io, extras[i].index);
     }
-    rt_route *routes = ARCHIVE_VEC(io, rt_route, subject->routes);
-    archive_expect(io, subject->routes.count > 0);
-    for (int i = 0; i < subject->routes.count; i++)
-        serialize_route(io, &routes[i], subject);
+    rt_route *routes = ARCHIVE_VEC(io, rt_route, selector->routes);
+    archive_expect(io, selector->routes.count > 0);
+    for (int i = 0; i < selector->routes.count; i++)
+        serialize_route(io, &routes[i], selector);
 }
 
 void rt_variant_selector_write(archive *io, const rt_variant_selector *selector)
@@ -176,7 +176,7 @@ const rt_variant_selector *rt_variant_selector_read(archive *io, arena *owner,
     rt_variant_selector *result = ARENA_NEW(owner, rt_variant_selector);
     serialize_selector(io, result);
     for (int i = 0; i < result->slots.count; i++)
-        archive_expect(io, is_below(result->slots.items[i].input, model->input_count));
+        archive_expect(io, is_valid_index(result->slots.items[i].input, model->input_count));
     rt_image_reader reader = {.owner = owner,
                               .buffer_pool = rt_buffer_defer(owner, rt_buffer_pool_new())};
     bool *has_route = ARENA_ARRAY(owner, bool, result->routes.count);
@@ -190,9 +190,9 @@ const rt_variant_selector *rt_variant_selector_read(archive *io, arena *owner,
         archive_expect(io, route->output_count == model->output_count &&
                                route->output_count <= results);
         for (int k = 0; k < route->write_count; k++)
-            archive_expect(
-                io, is_below(route->writes[k].result, results) &&
-                        is_below(route->writes[k].part_count, results - route->writes[k].result));
+            archive_expect(io, is_valid_index(route->writes[k].result, results) &&
+                                   is_valid_index(route->writes[k].part_count,
+                                                  results - route->writes[k].result));
     }
     if (strcmp(result->architecture, RT_ARCHITECTURE) == 0)
         result->select = rt_load_guards(owner, result->object);

@@ -49,8 +49,8 @@ static void start_scratch(char *header, int thread, bool may_be_cancelled)
                sizeof checkpoint);
 }
 
-void rt_tasks_share(const int64_t *launch, int threads, char *const *scratches,
-                    bool may_be_cancelled)
+void rt_tasks_run_on_pool(const int64_t *launch, int threads, char *const *scratches,
+                          bool may_be_cancelled)
 {
     for (int i = 0; launch[RT_LAUNCH_SCRATCH_BYTES] > 0 && i < threads; i++)
         start_scratch(scratches[i], i, may_be_cancelled);
@@ -60,7 +60,7 @@ void rt_tasks_share(const int64_t *launch, int threads, char *const *scratches,
         cancel_point(); /* A cancelled task may have returned early. */
 }
 
-bool rt_tasks_run_here(const int64_t *launch, int thread, char *scratch, bool may_be_cancelled)
+bool rt_tasks_run_inline(const int64_t *launch, int thread, char *scratch, bool may_be_cancelled)
 {
     if (launch[RT_LAUNCH_SCRATCH_BYTES] > 0)
         start_scratch(scratch, thread, may_be_cancelled);

@@ -160,7 +160,7 @@ void rt_tensor_copy(const rt_tensor *to, const rt_tensor *from)
     while (rt_next_index(outer, from->sizes, index));
 }
 
-rt_tensor rt_tensor_part(const rt_tensor *tensor, int axis, int64_t first, int64_t end)
+rt_tensor rt_tensor_slice(const rt_tensor *tensor, int axis, int64_t first, int64_t end)
 {
     rt_tensor part = *tensor;
     int64_t index[DG_MAX_RANK] = {0};

@@ -59,7 +59,7 @@ bool rt_next_index(int rank, const int64_t *sizes, int64_t *index);
 void *rt_tensor_element(const rt_tensor *tensor, const int64_t *index);
 
 /* The slice from `first` up to `end` along the axis. It takes no reference to the buffer. */
-rt_tensor rt_tensor_part(const rt_tensor *tensor, int axis, int64_t first, int64_t end);
+rt_tensor rt_tensor_slice(const rt_tensor *tensor, int axis, int64_t first, int64_t end);
 
 /* Such as "[2, 3]", in the scratch arena. */
 const char *rt_sizes_text(const int64_t *sizes, int rank);

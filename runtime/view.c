@@ -31,11 +31,11 @@ bool rt_view_rebase(rt_view *view, const rt_tensor *like, const rt_tensor *origi
     view->offset = locate(original, view->offset, last);
     for (int axis = 0; axis < like->rank; axis++) {
         view->strides[axis] = locate(original, view->strides[axis], step);
-        for (int own = 0; own < original->rank; own++)
-            last[own] += step[own] * (like->sizes[axis] - 1);
+        for (int source_axis = 0; source_axis < original->rank; source_axis++)
+            last[source_axis] += step[source_axis] * (like->sizes[axis] - 1);
     }
     bool fits = true;
-    for (int own = 0; own < original->rank; own++)
-        fits = fits && last[own] < original->sizes[own];
+    for (int source_axis = 0; source_axis < original->rank; source_axis++)
+        fits = fits && last[source_axis] < original->sizes[source_axis];
     return fits;
 }

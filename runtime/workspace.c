@@ -10,10 +10,10 @@
 #define POOL_SLOTS 64
 
 /* The C library keeps smaller blocks for reuse by itself. */
-#define SMALLEST_SPARE_BYTES ((size_t)64 << 10)
+#define MIN_SPARE_BYTES ((size_t)64 << 10)
 
 /* Headroom, so that slowly growing sizes, as in decoding, do not allocate on every call. */
-#define HEADROOM_SHARE 8
+#define HEADROOM_DIVISOR 8
 
 struct rt_workspace {
     int block_count;
@@ -121,18 +121,18 @@ static void put_spare(pool_slots *slots, rt_buffer *spare)
     rt_buffer_release(spare);
 }
 
-static void settle(rt_buffer *buffer, double now)
+static void trim_buffer(rt_buffer *buffer, double now)
 {
     if (buffer)
         rt_demand_trim(&buffer->demand, buffer->data, buffer->bytes, now);
 }
 
-static void settle_blocks(rt_workspace *workspace, double now)
+static void trim_blocks(rt_workspace *workspace, double now)
 {
     for (int i = 0; workspace->is_large && i < workspace->block_count; i++)
-        settle(workspace->blocks[i], now);
+        trim_buffer(workspace->blocks[i], now);
     if (workspace->nested)
-        settle_blocks(workspace->nested, now);
+        trim_blocks(workspace->nested, now);
 }
 
 /* Trims idle memory, since what a burst of calls has left in the pool may never be taken again. */
@@ -141,12 +141,12 @@ static void sweep(pool_slots *slots, double now)
     for (int i = 0; i < POOL_SLOTS; i++) {
         rt_workspace *workspace = atomic_exchange(&slots->idle[i], NULL);
         if (workspace) {
-            settle_blocks(workspace, now);
+            trim_blocks(workspace, now);
             put_workspace(slots, workspace);
         }
         rt_buffer *spare = atomic_exchange(&slots->spares[i], NULL);
         if (spare) {
-            settle(spare, now);
+            trim_buffer(spare, now);
             put_spare(slots, spare);
         }
     }
@@ -165,7 +165,7 @@ void rt_buffer_pool_put_workspace(rt_buffer *buffer_pool, rt_workspace *workspac
         start_sweeping(slots);
     double due = atomic_load_explicit(&slots->next_sweep, memory_order_relaxed);
     double now = due == 0 ? 0 : clock_coarse_seconds();
-    settle_blocks(workspace, now);
+    trim_blocks(workspace, now);
     put_workspace(slots, workspace);
     if (now > due &&
         atomic_compare_exchange_strong(&slots->next_sweep, &due, now + RT_DEMAND_SECONDS))
@@ -184,7 +184,7 @@ void *rt_workspace_block(rt_workspace *workspace, int block, int64_t bytes)
 {
     rt_buffer **slot = &workspace->blocks[block];
     if (!*slot || (*slot)->bytes < (size_t)bytes) {
-        size_t headroom = *slot ? (*slot)->bytes / HEADROOM_SHARE : 0;
+        size_t headroom = *slot ? (*slot)->bytes / HEADROOM_DIVISOR : 0;
         release_outgrown(*slot);
         *slot = NULL;
         *slot = rt_buffer_new_resident((size_t)bytes + headroom);
@@ -218,7 +218,7 @@ static rt_buffer *take_spare(pool_slots *slots, size_t bytes)
     }
     if (wrong_size >= 0)
         release_outgrown(atomic_exchange(&slots->spares[wrong_size], NULL));
-    return rt_buffer_new_resident(bytes + bytes / HEADROOM_SHARE);
+    return rt_buffer_new_resident(bytes + bytes / HEADROOM_DIVISOR);
 }
 
 static void end_loan(void *context)
@@ -230,7 +230,7 @@ static void end_loan(void *context)
 
 rt_buffer *rt_buffer_pool_acquire(rt_buffer *buffer_pool, size_t bytes)
 {
-    if (bytes < SMALLEST_SPARE_BYTES || bytes > PTRDIFF_MAX)
+    if (bytes < MIN_SPARE_BYTES || bytes > PTRDIFF_MAX)
         return rt_buffer_new(bytes);
     rt_buffer *output = rt_buffer_new(sizeof(loan));
     CATCH(frame) {

@@ -14,8 +14,8 @@ static const rt_tensor *operand_in(const rt_route *route, const rt_tensor *const
     return tensors[slots ? slots[index] : index];
 }
 
-static bool lie_as_traced(const rt_write *a, const rt_tensor *first, const rt_write *b,
-                          const rt_tensor *second)
+static bool pair_overlaps_as_traced(const rt_write *a, const rt_tensor *first, const rt_write *b,
+                                    const rt_tensor *second)
 {
     if (a->group != b->group)
         return (a->count == 0 && b->count == 0) || !rt_tensors_overlap(first, second);
@@ -29,8 +29,8 @@ bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensor
     for (int i = 0; i < route->spec_count; i++) {
         const rt_tensor *input = operand_in(route, tensors, slots, i);
         for (int k = i + 1; k < route->write_count; k++) {
-            if (!lie_as_traced(&route->writes[i], input, &route->writes[k],
-                               operand_in(route, tensors, slots, k)))
+            if (!pair_overlaps_as_traced(&route->writes[i], input, &route->writes[k],
+                                         operand_in(route, tensors, slots, k)))
                 return false;
         }
     }
@@ -55,13 +55,13 @@ static bool may_repeat_elements(const rt_tensor *tensor)
     return false;
 }
 
-void rt_expect_writable(const rt_frame *frame, const rt_route *route)
+void rt_expect_writable(const rt_frame *invocation, const rt_route *route)
 {
     for (int i = 0; route->write_count > 0 && i < route->spec_count; i++) {
         const input_spec *spec = &route->specs[i];
         /* Other layouts were checked while tracing. */
         if (route->writes[i].count > 0 && spec->layout == LAYOUT_COPIED &&
-            may_repeat_elements(rt_operand(frame, route, i)))
+            may_repeat_elements(rt_operand(invocation, route, i)))
             raise_at(
                 spec->name, DG_ERROR_OVERLAP,
                 "the model changes the input '%s', whose elements may share memory; pass a clone",
@@ -69,15 +69,16 @@ void rt_expect_writable(const rt_frame *frame, const rt_route *route)
     }
 }
 
-/* Where in the operand's memory the part goes. Moves `position` on to the next part's. */
-static rt_tensor destination_of_part(const rt_frame *frame, const rt_route *route, int index,
+/* Where in the operand's memory changed view number `part` goes. Advances `position`, an index into
+ * the geometry, to the next view. */
+static rt_tensor destination_of_part(const rt_frame *invocation, const rt_route *route, int index,
                                      int part, int *position)
 {
     const rt_write *write = &route->writes[index];
-    const rt_tensor *operand = rt_operand(frame, route, index);
-    const rt_tensor *elements = &frame->results[write->result + part];
+    const rt_tensor *operand = rt_operand(invocation, route, index);
+    const rt_tensor *elements = &invocation->results[write->result + part];
     rt_view view =
-        rt_view_read(&frame->results[write->result + write->part_count], *position, elements);
+        rt_view_read(&invocation->results[write->result + write->part_count], *position, elements);
     *position += 1 + (int)elements->rank;
     if (index < route->spec_count && route->specs[index].layout == LAYOUT_COPIED &&
         !rt_view_rebase(&view, elements, operand))
@@ -94,25 +95,25 @@ static rt_tensor destination_of_part(const rt_frame *frame, const rt_route *rout
     return destination;
 }
 
-static void write_parts(const rt_frame *frame, const rt_route *route, int index, bool stores)
+static void write_parts(const rt_frame *invocation, const rt_route *route, int index, bool stores)
 {
     const rt_write *write = &route->writes[index];
     for (int part = 0, position = 0; part < write->part_count; part++) {
-        rt_tensor destination = destination_of_part(frame, route, index, part, &position);
+        rt_tensor destination = destination_of_part(invocation, route, index, part, &position);
         if (stores)
-            rt_device_copy(&destination, &frame->results[write->result + part]);
+            rt_device_copy(&destination, &invocation->results[write->result + part]);
     }
 }
 
-void rt_write_back(const rt_frame *frame, const rt_route *route)
+void rt_write_back(const rt_frame *invocation, const rt_route *route)
 {
     /* A failed call must change nothing, so locate every part before storing any. */
     for (int i = 0; i < route->write_count; i++)
-        write_parts(frame, route, i, false);
+        write_parts(invocation, route, i, false);
     for (int i = 0; i < route->write_count; i++) {
         const rt_write *write = &route->writes[i];
-        write_parts(frame, route, i, true);
+        write_parts(invocation, route, i, true);
         if (write->count > 0 && route->writes[write->group].part_count == 0)
-            rt_device_copy(rt_operand(frame, route, i), &frame->results[write->result]);
+            rt_device_copy(rt_operand(invocation, route, i), &invocation->results[write->result]);
     }
 }

@@ -4,6 +4,7 @@
 #include "runtime/cuda/kernel.h"
 #include "runtime/device.h"
 
+/* A unit is what one thread copies, in one load and one store. */
 #define MAX_UNIT_BYTES 16
 
 _Static_assert(RT_GPU_THREADS == 128 && CUDA_BUILTIN_ARGUMENTS == 56, "the PTX spells these out");
@@ -39,6 +40,7 @@ _Static_assert(RT_GPU_THREADS == 128 && CUDA_BUILTIN_ARGUMENTS == 56, "the PTX s
     "  @%p ld.global." type " " registers ", [%from];\n"                                           \
     "  @%p st.global." type " [%to], " registers ";\n"
 
+/* The copy kernel's arguments. */
 enum {
     COPY_ITEMS,
     COPY_TO,
@@ -112,26 +114,27 @@ cuda_builtin cuda_builtin_copy(const rt_tensor *to, const rt_tensor *from)
     int64_t size = (int64_t)dg_dtype_size((dg_dtype)to->dtype);
     int64_t arguments[CUDA_BUILTIN_ARGUMENTS] = {
         0, (intptr_t)to->data, (intptr_t)from->data, 1, 1, size, 1, 1};
-    int64_t *bytes = &arguments[COPY_AXES];
-    int64_t *last = bytes;
+    /* The innermost axis counts bytes. Axes that are contiguous in both tensors are merged. */
+    int64_t *byte_axis = &arguments[COPY_AXES];
+    int64_t *last_axis = byte_axis;
     int64_t low_bits = MAX_UNIT_BYTES | arguments[COPY_TO] | arguments[COPY_FROM];
     for (int axis = (int)to->rank - 1; axis >= 0; axis--) {
-        int64_t steps[] = {to->strides[axis] * size, from->strides[axis] * size};
-        if (to->sizes[axis] == 1 ||
-            (steps[0] == last[0] * last[1] && steps[1] == last[0] * last[2])) {
-            last[0] *= to->sizes[axis];
+        int64_t byte_strides[] = {to->strides[axis] * size, from->strides[axis] * size};
+        if (to->sizes[axis] == 1 || (byte_strides[0] == last_axis[0] * last_axis[1] &&
+                                     byte_strides[1] == last_axis[0] * last_axis[2])) {
+            last_axis[0] *= to->sizes[axis];
             continue;
         }
-        last += 3;
-        last[0] = to->sizes[axis];
-        last[1] = steps[0];
-        last[2] = steps[1];
-        low_bits |= steps[0] | steps[1];
+        last_axis += 3;
+        last_axis[0] = to->sizes[axis];
+        last_axis[1] = byte_strides[0];
+        last_axis[2] = byte_strides[1];
+        low_bits |= byte_strides[0] | byte_strides[1];
         arguments[COPY_RANK]++;
     }
-    int64_t unit = INT64_C(1) << __builtin_ctzll((uint64_t)(low_bits | bytes[0]));
-    bytes[0] /= unit;
-    arguments[COPY_UNIT] = bytes[1] = bytes[2] = unit;
+    int64_t unit = INT64_C(1) << __builtin_ctzll((uint64_t)(low_bits | byte_axis[0]));
+    byte_axis[0] /= unit;
+    arguments[COPY_UNIT] = byte_axis[1] = byte_axis[2] = unit;
     arguments[COPY_ITEMS] = rt_tensor_numel(to) * size / unit;
     return launch_of(&kernels[to->device - RT_FIRST_GPU], copy_ptx, arguments);
 }

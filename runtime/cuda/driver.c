@@ -33,7 +33,7 @@ static void unlock_deferred(void *unused)
     cuda_unlock();
 }
 
-void cuda_lock_in_frame(void)
+void cuda_lock_for_frame(void)
 {
     cuda_lock();
     arena_defer(scratch(), unlock_deferred, &lock);
@@ -90,7 +90,7 @@ static void open_gpu(int ordinal)
 {
     CATCH(frame)
         raise_again();
-    cuda_lock_in_frame();
+    cuda_lock_for_frame();
     gpu_state *gpu = &gpus[ordinal];
     if (gpu->context)
         return;
@@ -113,7 +113,7 @@ static void open_gpu(int ordinal)
     gpu->context = context;
 }
 
-static void leave(void *context)
+static void pop_context(void *context)
 {
     (void)cuda.cuCtxPopCurrent_v2(&context);
 }
@@ -125,7 +125,7 @@ void cuda_enter(int64_t device)
     if (!gpu->context)
         open_gpu((int)(device - RT_FIRST_GPU));
     cuda_expect(cuda.cuCtxPushCurrent_v2(gpu->context), "use the GPU on this thread");
-    arena_defer(scratch(), leave, gpu->context);
+    arena_defer(scratch(), pop_context, gpu->context);
 }
 
 void cuda_release(int64_t device, int (*release)(cuda_handle), cuda_handle handle)
@@ -134,7 +134,7 @@ void cuda_release(int64_t device, int (*release)(cuda_handle), cuda_handle handl
     /* The push fails after the driver has shut down, which has released everything anyway. */
     if (handle && cuda.cuCtxPushCurrent_v2(context) == CUDA_OK) {
         (void)release(handle);
-        leave(context);
+        pop_context(context);
     }
 }
 

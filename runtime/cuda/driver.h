@@ -98,7 +98,7 @@ uintptr_t cuda_stream(void);
 void cuda_wait(void);
 
 /* Takes the lock on shared GPU state, and holds it until the scratch arena is cleared. */
-void cuda_lock_in_frame(void);
+void cuda_lock_for_frame(void);
 
 /* The same lock, for code that cannot raise. It is recursive. */
 void cuda_lock(void);

@@ -13,7 +13,7 @@ void cuda_kernel_init(cuda_kernel *kernel, const char *ptx)
 {
     *kernel = (cuda_kernel){ptx, .threads = RT_GPU_THREADS};
     const char *line = strstr(ptx, RT_GPU_NEEDS_START);
-    kernel->states_needs = line != NULL;
+    kernel->has_needs_line = line != NULL;
     // NOLINTNEXTLINE(cert-err34-c, bugprone-unchecked-*): the driver refuses what is out of range.
     if (line && sscanf(line, RT_GPU_NEEDS, &kernel->threads, &kernel->shared_bytes,
                        &kernel->uses_partials) != 3)
@@ -37,7 +37,7 @@ static void load(cuda_kernel *kernel)
 {
     CATCH(frame)
         raise_again();
-    cuda_lock_in_frame();
+    cuda_lock_for_frame();
     if (kernel->function)
         return;
     if (!kernel->module)

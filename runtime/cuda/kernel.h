@@ -8,7 +8,7 @@
 
 typedef struct cuda_kernel {
     const char *ptx;
-    bool states_needs; /* The PTX has the RT_GPU_NEEDS line, and its two extra parameters. */
+    bool has_needs_line; /* The PTX has the RT_GPU_NEEDS line, and its two extra parameters. */
     int threads;
     int shared_bytes;
     int uses_partials;

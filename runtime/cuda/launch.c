@@ -14,8 +14,9 @@
 #include "runtime/tasks.h"
 
 #define MAX_BLOCKS INT32_MAX
+/* A shorter queue is never launched as a CUDA graph. */
 #define MIN_GRAPH_LAUNCHES 4
-#define REMEMBERED_QUEUES 16
+#define MAX_CACHED_QUEUES 16
 
 /* A queue is a list of words. Each launch has these, and then its arguments. */
 enum {
@@ -30,20 +31,20 @@ enum {
     WORD_ARGUMENTS
 };
 
-typedef struct known_queue {
+typedef struct cached_queue {
     arena words_owner;
     const int64_t *words;
     int count;
     cuda_handle graph; /* NULL until the queue occurs a second time. */
-} known_queue;
+} cached_queue;
 
 struct cuda_program {
     const rt_host_program *host;
     const void *family;
     _Atomic int64_t device; /* RT_CPU until the resources are loaded. */
     rt_buffer **resources;
-    bool can_stop; /* All its kernels test the failure flag. */
-    known_queue known[REMEMBERED_QUEUES];
+    bool tests_failure_flag; /* True of all its kernels. */
+    cached_queue cached[MAX_CACHED_QUEUES];
     int oldest;
 };
 
@@ -56,32 +57,32 @@ struct cuda_run {
     rt_buffer *scratch; /* Launches run in order, so they share this and the next two. */
     rt_buffer *row_workspace;
     void *partials;
-    VEC(int64_t) tables; /* Of the queue's kernels of rows. They are uploaded together. */
-    int_vec table_uses;  /* The queue's words that are offsets in `tables`. */
+    VEC(int64_t) tables;       /* Of the queue's grouped launches. They are uploaded together. */
+    int_vec table_relocations; /* The queue's words that are offsets in `tables`. */
     /* The failure flag: 0, or 1 + an index in `checks`. NULL until the first check. */
     void *failure;
     VEC(cuda_check) checks;
 };
 
-static void forget(const cuda_program *program, known_queue *known)
+static void evict(const cuda_program *program, cached_queue *cached)
 {
-    if (known->graph)
-        cuda_release(program->device, cuda.cuGraphExecDestroy, known->graph);
-    arena_clear(&known->words_owner);
-    *known = (known_queue){0};
+    if (cached->graph)
+        cuda_release(program->device, cuda.cuGraphExecDestroy, cached->graph);
+    arena_clear(&cached->words_owner);
+    *cached = (cached_queue){0};
 }
 
 static void unload(void *context)
 {
     cuda_program *program = context;
-    for (int i = 0; i < REMEMBERED_QUEUES; i++)
-        forget(program, &program->known[i]);
+    for (int i = 0; i < MAX_CACHED_QUEUES; i++)
+        evict(program, &program->cached[i]);
     for (int i = 0; i < program->host->resource_count; i++) {
         cuda_resource_release(program->resources[i]);
         program->resources[i] = NULL;
     }
     if (program->device != RT_CPU)
-        cuda_note_user(false);
+        cuda_note_program(false);
 }
 
 cuda_program *cuda_program_new(arena *owner, const rt_host_program *host, const void *family)
@@ -105,16 +106,17 @@ static void load(cuda_program *program, int64_t device)
             unload(program);
         raise_again();
     }
-    cuda_lock_in_frame();
+    cuda_lock_for_frame();
     if (program->device != RT_CPU)
         return;
-    program->can_stop = true;
+    program->tests_failure_flag = true;
     for (int i = 0; i < host->resource_count; i++) {
         program->resources[i] = cuda_resource_load(device, program->family, &host->resources[i]);
         if (host->resources[i].kind == RT_GPU_CODE)
-            program->can_stop &= ((const cuda_kernel *)program->resources[i]->data)->states_needs;
+            program->tests_failure_flag &=
+                ((const cuda_kernel *)program->resources[i]->data)->has_needs_line;
     }
-    cuda_note_user(true);
+    cuda_note_program(true);
     program->device = device;
 }
 
@@ -148,7 +150,7 @@ static void *allocate(const cuda_run *run, size_t bytes)
     return rt_buffer_defer(run->owner, cuda_allocate(run->call->device, bytes))->data;
 }
 
-static int64_t reuse(const cuda_run *run, rt_buffer **block, size_t bytes)
+static int64_t reuse_or_grow(const cuda_run *run, rt_buffer **block, size_t bytes)
 {
     const rt_call *call = run->call;
     if (call->allocate)
@@ -160,31 +162,36 @@ static int64_t reuse(const cuda_run *run, rt_buffer **block, size_t bytes)
 
 int64_t cuda_run_row_workspace(cuda_run *run, size_t bytes)
 {
-    return reuse(run, &run->row_workspace, bytes);
+    return reuse_or_grow(run, &run->row_workspace, bytes);
 }
 
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count)
 {
     int64_t tasks = operands[RT_LAUNCH_TASKS];
-    int64_t bytes = operands[RT_LAUNCH_SCRATCH_BYTES];
-    int64_t max = MAX_BLOCKS;
-    int64_t memory = 0;
+    int64_t scratch_bytes = operands[RT_LAUNCH_SCRATCH_BYTES];
+    int64_t max_blocks = MAX_BLOCKS;
+    int64_t scratch_address = 0;
     if (tasks == 0)
         return;
     cuda_kernel *kernel = kernel_at(&operands[RT_LAUNCH_CODE]);
     cuda_kernel_load(kernel);
     if (kernel->uses_partials && !run->partials)
         run->partials = allocate(run, RT_GPU_PARTIAL_BYTES);
-    if (bytes > RT_GPU_SHARED_SCRATCH_BYTES) {
-        max = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / bytes, 1));
-        memory = reuse(run, &run->scratch, (size_t)(max * bytes));
+    if (scratch_bytes > RT_GPU_SHARED_SCRATCH_BYTES) {
+        max_blocks = int_min(tasks, int_max(RT_GPU_SCRATCH_BYTES / scratch_bytes, 1));
+        scratch_address = reuse_or_grow(run, &run->scratch, (size_t)(max_blocks * scratch_bytes));
     }
-    /* The array of arguments has at least one. */
+    /* A kernel's argument array is never empty, so one without arguments gets a 0. */
     int arguments = (int)int_max(count - RT_LAUNCH_ARGUMENTS, 1);
-    for (int64_t first = 0; first < tasks; first += max) {
-        int64_t words[] = {
-            operands[RT_LAUNCH_CODE], int_min(max, tasks - first), first,    memory, bytes,
-            (intptr_t)run->failure,   (intptr_t)run->partials,     arguments};
+    for (int64_t first = 0; first < tasks; first += max_blocks) {
+        int64_t words[] = {operands[RT_LAUNCH_CODE],
+                           int_min(max_blocks, tasks - first),
+                           first,
+                           scratch_address,
+                           scratch_bytes,
+                           (intptr_t)run->failure,
+                           (intptr_t)run->partials,
+                           arguments};
         for (int i = 0; i < WORD_ARGUMENTS; i++)
             VEC_PUSH(run->owner, &run->queue, words[i]);
         for (int i = RT_LAUNCH_ARGUMENTS; i < RT_LAUNCH_ARGUMENTS + arguments; i++)
@@ -201,7 +208,7 @@ void cuda_run_launch_rows(cuda_run *run, int64_t *operands, const int64_t *table
     int at = run->queue.count;
     cuda_run_launch(run, operands, RT_LAUNCH_ARGUMENTS + RT_GPU_ROW_ARGUMENTS);
     for (; at < run->queue.count; at += WORD_ARGUMENTS + RT_GPU_ROW_ARGUMENTS)
-        VEC_PUSH(run->owner, &run->table_uses, at + WORD_ARGUMENTS + RT_GPU_ROW_TABLE);
+        VEC_PUSH(run->owner, &run->table_relocations, at + WORD_ARGUMENTS + RT_GPU_ROW_TABLE);
 }
 
 void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from)
@@ -212,7 +219,7 @@ void cuda_run_copy(cuda_run *run, const rt_tensor *to, const rt_tensor *from)
 
 bool cuda_run_check(cuda_run *run, cuda_check check)
 {
-    if (!run->program->can_stop)
+    if (!run->program->tests_failure_flag)
         return false;
     if (!run->failure)
         run->failure = allocate(run, sizeof(int64_t));
@@ -284,23 +291,23 @@ static bool launch_as_graph(const cuda_run *run)
 {
     CATCH(frame)
         raise_again();
-    cuda_lock_in_frame();
+    cuda_lock_for_frame();
     cuda_program *program = run->program;
     int count = run->queue.count;
-    for (int i = 0; i < REMEMBERED_QUEUES; i++) {
-        known_queue *known = &program->known[i];
-        if (known->count != count ||
-            memcmp(known->words, run->queue.items, sizeof(int64_t) * (size_t)count) != 0)
+    for (int i = 0; i < MAX_CACHED_QUEUES; i++) {
+        cached_queue *cached = &program->cached[i];
+        if (cached->count != count ||
+            memcmp(cached->words, run->queue.items, sizeof(int64_t) * (size_t)count) != 0)
             continue;
-        if (!known->graph)
-            known->graph = build_graph(run);
-        cuda_expect(cuda.cuGraphLaunch(known->graph, cuda_stream()), "launch a graph");
+        if (!cached->graph)
+            cached->graph = build_graph(run);
+        cuda_expect(cuda.cuGraphLaunch(cached->graph, cuda_stream()), "launch a graph");
         return true;
     }
     /* Eviction is safe: the driver keeps a graph alive while another thread runs it. */
-    known_queue *slot = &program->known[program->oldest];
-    program->oldest = (program->oldest + 1) % REMEMBERED_QUEUES;
-    forget(program, slot);
+    cached_queue *slot = &program->cached[program->oldest];
+    program->oldest = (program->oldest + 1) % MAX_CACHED_QUEUES;
+    evict(program, slot);
     slot->words = ARENA_COPY(&slot->words_owner, int64_t, run->queue.items, count);
     slot->count = count;
     return false;
@@ -310,8 +317,8 @@ static void upload_tables(const cuda_run *run)
 {
     size_t bytes = sizeof(int64_t) * (size_t)run->tables.count;
     void *tables = allocate(run, bytes);
-    for (int i = 0; i < run->table_uses.count; i++)
-        run->queue.items[run->table_uses.items[i]] += (intptr_t)tables;
+    for (int i = 0; i < run->table_relocations.count; i++)
+        run->queue.items[run->table_relocations.items[i]] += (intptr_t)tables;
     cuda_expect(cuda.cuMemcpyHtoDAsync_v2(tables, run->tables.items, bytes, cuda_stream()),
                 "copy to the GPU");
 }
@@ -342,7 +349,7 @@ const cuda_check *cuda_run_finish(cuda_run *run)
         }
         start_queue(run, &failed);
     }
-    run->queue.count = run->launch_count = run->tables.count = run->table_uses.count = 0;
+    run->queue.count = run->launch_count = run->tables.count = run->table_relocations.count = 0;
     cuda_wait();
     return failed ? &run->checks.items[failed - 1] : NULL;
 }

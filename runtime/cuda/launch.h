@@ -6,7 +6,8 @@
 #include "runtime/program.h"
 
 /* A program's GPU state. It calls the driver only from its first run on, and lives until the arena
- * is cleared. Programs of one `family` share their resources. */
+ * is cleared. Programs with the same `family`, a key that identifies their function, share their
+ * resources. */
 typedef struct cuda_program cuda_program;
 cuda_program *cuda_program_new(arena *owner, const rt_host_program *host, const void *family);
 
@@ -19,11 +20,11 @@ const void *cuda_run_resource(const cuda_run *run, int resource);
 /* Queues an RT_LAUNCH, given its operands. Its kernel is compiled now. */
 void cuda_run_launch(cuda_run *run, const int64_t *operands, int count);
 
-/* The same for a kernel of a loop over single rows. Its RT_GPU_ROW_TABLE will be the address of a
- * copy of `table`. */
+/* The same for a grouped launch (row_recorder.h). Its RT_GPU_ROW_TABLE argument will be the address
+ * of a copy of `table`. */
 void cuda_run_launch_rows(cuda_run *run, int64_t *operands, const int64_t *table, int words);
 
-/* The address of memory for the workspace of such a loop. A later loop may get the same. */
+/* The address of a workspace for a loop of grouped launches. A later loop may reuse it. */
 int64_t cuda_run_row_workspace(cuda_run *run, size_t bytes);
 
 /* Queues a copy between tensors on the call's GPU that do not overlap. */

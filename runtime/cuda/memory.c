@@ -9,8 +9,8 @@
 
 #define MAX_SPARES 32
 
-/* A spare serves requests down to half its size, so twice the peak has room for every smaller
- * size. */
+/* A spare is a cached block. It serves requests down to 1 / SLACK of its size, so a cache of SLACK
+ * times the peak has room for a spare of every smaller size. */
 #define SLACK 2
 
 /* Round sizes up, so that slow growth, as in decoding, does not allocate on every call. */
@@ -20,20 +20,21 @@ typedef struct block {
     int64_t device;
     void *address;
     size_t bytes;
-    double released;
+    double release_time;
 } block;
 
 /* In order of release. */
 static block spares[MAX_SPARES];
 static int spare_count;
 static size_t spare_bytes;
-static int users;
+static int program_count;
 
 /* These count only cacheable blocks. Each trim resets the peak. */
 static size_t used_bytes;
 static size_t peak_bytes;
 
-/* By device: the calls of cuda_note_returned, and their number when the latest wait began. */
+/* By device: how often cuda_note_returned was called, and that count when the latest device-wide
+ * wait began. */
 static _Atomic int64_t returned[RT_FIRST_GPU + RT_MAX_GPUS];
 static _Atomic int64_t awaited[RT_FIRST_GPU + RT_MAX_GPUS];
 
@@ -66,11 +67,11 @@ void cuda_trim(void)
     cuda_unlock();
 }
 
-void cuda_note_user(bool arrives)
+void cuda_note_program(bool is_loaded)
 {
     cuda_lock();
-    users += arrives ? 1 : -1;
-    if (!arrives)
+    program_count += is_loaded ? 1 : -1;
+    if (!is_loaded)
         cuda_trim();
     cuda_unlock();
 }
@@ -85,28 +86,28 @@ static void note_use(size_t bytes)
 }
 
 /* Frees large spares that have been idle for a while, since smaller calls would never use them. */
-static void free_forgotten_spares(double now)
+static void free_idle_spares(double now)
 {
-    for (int i = 0; i < spare_count && now - spares[i].released > 2 * RT_DEMAND_SECONDS; i++) {
+    for (int i = 0; i < spare_count && now - spares[i].release_time > 2 * RT_DEMAND_SECONDS; i++) {
         if (spares[i].bytes >= RT_DEMAND_MIN_BYTES) {
-            block forgotten = take_spare(i--);
-            free_block(&forgotten);
+            block idle = take_spare(i--);
+            free_block(&idle);
         }
     }
 }
 
-static void keep_block(void *context)
+static void cache_block(void *context)
 {
     block *kept = context;
     cuda_lock();
-    kept->released = clock_coarse_seconds();
-    free_forgotten_spares(kept->released);
+    kept->release_time = clock_coarse_seconds();
+    free_idle_spares(kept->release_time);
     if (spare_count == MAX_SPARES)
         free_oldest_spare();
     spares[spare_count++] = *kept;
     spare_bytes += kept->bytes;
     used_bytes -= kept->bytes;
-    while (spare_bytes > (users > 0 ? SLACK * peak_bytes : 0))
+    while (spare_bytes > (program_count > 0 ? SLACK * peak_bytes : 0))
         free_oldest_spare();
     cuda_unlock();
 }
@@ -119,7 +120,7 @@ static bool fits_better(const block *a, const block *b)
                                 : (uintptr_t)a->address < (uintptr_t)b->address;
 }
 
-static void reuse(block *wanted)
+static void take_best_spare(block *wanted)
 {
     cuda_lock();
     int best = -1;
@@ -147,7 +148,7 @@ static void await_other_libraries(int64_t device)
     awaited[device] = count;
 }
 
-static void *ask_driver(int64_t device, size_t bytes)
+static void *allocate_from_driver(int64_t device, size_t bytes)
 {
     void *address = NULL;
     int status = cuda.cuMemAlloc_v2(&address, bytes);
@@ -169,25 +170,25 @@ static size_t size_class(size_t bytes)
     return bytes > PTRDIFF_MAX ? bytes : (bytes + unit - 1) / unit * unit;
 }
 
-static rt_buffer *allocate(int64_t device, size_t bytes, bool is_kept)
+static rt_buffer *allocate(int64_t device, size_t bytes, bool is_cached)
 {
     CATCH(frame)
         raise_again();
     cuda_enter(device);
     rt_buffer *buffer = rt_buffer_defer(scratch(), rt_buffer_new(sizeof(block)));
-    block *own = buffer->data;
-    *own = (block){device, .bytes = bytes > 0 ? bytes : 1}; /* The driver refuses 0 bytes. */
-    if (is_kept) {
-        own->bytes = size_class(own->bytes);
-        reuse(own);
+    block *allocation = buffer->data;
+    *allocation = (block){device, .bytes = bytes > 0 ? bytes : 1}; /* The driver refuses 0 bytes. */
+    if (is_cached) {
+        allocation->bytes = size_class(allocation->bytes);
+        take_best_spare(allocation);
     }
-    bool is_reused = own->address != NULL;
+    bool is_reused = allocation->address != NULL;
     if (!is_reused)
-        own->address = ask_driver(device, own->bytes);
-    if (is_kept)
-        note_use(own->bytes);
-    *buffer =
-        (rt_buffer){1, own->address, bytes, is_kept ? keep_block : free_block, .context = own};
+        allocation->address = allocate_from_driver(device, allocation->bytes);
+    if (is_cached)
+        note_use(allocation->bytes);
+    *buffer = (rt_buffer){1, allocation->address, bytes, is_cached ? cache_block : free_block,
+                          .context = allocation};
     if (is_reused)
         await_other_libraries(device);
     return rt_buffer_retain(buffer);
@@ -205,16 +206,16 @@ rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes)
 
 typedef int (*driver_copy)(void *to, const void *from, size_t bytes, uintptr_t stream);
 
-/* `how` is dereferenced only after cuda_enter, which loads the driver. */
-static void copy(int64_t device, void *to, const void *from, size_t bytes, const driver_copy *how,
-                 const char *action)
+/* `driver_function` is dereferenced only after cuda_enter, which loads the driver. */
+static void copy(int64_t device, void *to, const void *from, size_t bytes,
+                 const driver_copy *driver_function, const char *action)
 {
     if (bytes == 0)
         return;
     CATCH(frame)
         raise_again();
     cuda_enter(device);
-    cuda_expect((*how)(to, from, bytes, cuda_stream()), action);
+    cuda_expect((*driver_function)(to, from, bytes, cuda_stream()), action);
     cuda_wait();
 }
 

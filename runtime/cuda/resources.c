@@ -6,6 +6,7 @@
 #include "runtime/cuda/kernel.h"
 #include "runtime/cuda/memory.h"
 
+/* A kernel or a constant that is loaded on a GPU. */
 typedef struct resident {
     struct resident *next;
     int64_t device;
@@ -20,15 +21,15 @@ static resident *residents;
 
 static void unload(void *context)
 {
-    const resident *gone = context;
+    const resident *unloaded = context;
     for (resident **link = &residents; *link; link = &(*link)->next) {
-        if (*link == gone) {
-            *link = gone->next;
+        if (*link == unloaded) {
+            *link = unloaded->next;
             break;
         }
     }
-    cuda_release(gone->device, cuda.cuModuleUnload, gone->kernel.module);
-    rt_buffer_release(gone->memory);
+    cuda_release(unloaded->device, cuda.cuModuleUnload, unloaded->kernel.module);
+    rt_buffer_release(unloaded->memory);
 }
 
 static void *load_kernel(resident *code)
@@ -51,11 +52,11 @@ rt_buffer *cuda_resource_load(int64_t device, const void *family, const rt_resou
 {
     CATCH(frame)
         raise_again();
-    cuda_lock_in_frame();
-    for (const resident *each = residents; each; each = each->next)
-        if (each->source.source == source->source && each->source.bytes == source->bytes &&
-            each->family == family && each->device == device)
-            return rt_buffer_retain(each->loaded);
+    cuda_lock_for_frame();
+    for (const resident *entry = residents; entry; entry = entry->next)
+        if (entry->source.source == source->source && entry->source.bytes == source->bytes &&
+            entry->family == family && entry->device == device)
+            return rt_buffer_retain(entry->loaded);
 
     rt_buffer *loaded = rt_buffer_defer(scratch(), rt_buffer_new(sizeof(resident)));
     resident *fresh = loaded->data;

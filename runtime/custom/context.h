@@ -7,12 +7,12 @@
 
 struct dg_op_context {
     const dg_op *op;
-    arena *arena;          /* Cleared when the kernel or rule has returned. */
-    const dg_error *error; /* The first error. Later ones are ignored. */
-    void *frontend;
+    arena *arena;                        /* Cleared when the kernel or rule has returned. */
+    const dg_error *error;               /* The first error. Later ones are ignored. */
+    void *frontend;                      /* The frontend's own state; opaque here. */
     void (*finish)(dg_op_context *call); /* The frontend's hook, or NULL. It may set `error`. */
 
-    /* Zero for a rule. */
+    /* These are for a kernel, and are zero for a fake rule or a gradient. */
     const dg_kernel_arg *arguments;
     int argument_count;
     int64_t device;

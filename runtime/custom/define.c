@@ -35,10 +35,10 @@ static void expect_good_name(const char *name)
 
 static void expect_strings(const char *const *items, int count, const char *field)
 {
-    bool is_whole = count == 0 || (count > 0 && items);
-    for (int i = 0; is_whole && i < count; i++)
-        is_whole = items[i] != NULL;
-    if (!is_whole)
+    bool is_valid = count == 0 || (count > 0 && items);
+    for (int i = 0; is_valid && i < count; i++)
+        is_valid = items[i] != NULL;
+    if (!is_valid)
         raise_error(DG_ERROR_ARGUMENT, "`%s` does not hold %d strings", field, count);
 }
 
@@ -51,25 +51,27 @@ static bool is_listed_as_mutated(const dg_op_options *options, const char *name)
     return false;
 }
 
-/* A variadic signature that names the tensors up to the last mutated one. */
-static const char *open_signature(const dg_op_options *options)
+/* For an op defined without a schema: names the tensors x0, x1, ... up to the last mutated one, and
+ * ends in "...". */
+static const char *variadic_signature(const dg_op_options *options)
 {
     text listed = {.owner = scratch()};
-    size_t needed = 0;
+    size_t kept_length = 0;
     for (int i = 0; i < MAX_NUMBERED_ARGUMENTS; i++) {
         const char *name = arena_format(scratch(), "x%d", i);
         bool is_mutated = is_listed_as_mutated(options, name);
         text_format(&listed, "Tensor%s %s, ", is_mutated ? "!" : "", name);
-        needed = is_mutated ? listed.length : needed;
+        kept_length = is_mutated ? listed.length : kept_length;
     }
-    return arena_format(scratch(), "(%.*s...) -> ...", (int)needed, text_string(&listed));
+    return arena_format(scratch(), "(%.*s...) -> ...", (int)kept_length, text_string(&listed));
 }
 
 static dg_op *op_from_schema(arena *owner, const char *name, const dg_op_options *options)
 {
-    const char *given = options->schema ? options->schema : open_signature(options);
-    bool is_named = given[strspn(given, " \t\r\n")] != '(';
-    dg_op *op = rt_op_new(owner, is_named ? given : arena_format(scratch(), "%s%s", name, given));
+    const char *signature = options->schema ? options->schema : variadic_signature(options);
+    bool starts_with_name = signature[strspn(signature, " \t\r\n")] != '(';
+    dg_op *op = rt_op_new(
+        owner, starts_with_name ? signature : arena_format(scratch(), "%s%s", name, signature));
     if (strcmp(op->info.qualified_name, name) != 0)
         raise_error(DG_ERROR_OP_NAME,
                     "the op is named \"%s\" and its schema names %s; make them the same, or start "

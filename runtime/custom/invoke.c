@@ -33,37 +33,37 @@ dg_kernel_arg *rt_arguments_copy(arena *owner, const dg_kernel_arg *arguments, i
 }
 
 /* The tensor as the kernel expects it: contiguous, aligned, and a copy if it is mutated. */
-static rt_tensor prepare(const dg_op_context *call, const rt_tensor *given, bool is_mutated)
+static rt_tensor prepare_tensor(const dg_op_context *call, const rt_tensor *input, bool is_mutated)
 {
-    dg_dtype dtype = (dg_dtype)given->dtype;
-    if (!is_mutated && rt_tensor_numel(given) > 0) {
-        rt_tensor ready = rt_tensor_on_device(given, call->device);
+    dg_dtype dtype = (dg_dtype)input->dtype;
+    if (!is_mutated && rt_tensor_numel(input) > 0) {
+        rt_tensor ready = rt_tensor_on_device(input, call->device);
         rt_buffer_defer(scratch(), ready.buffer);
         if ((uintptr_t)ready.data % dg_dtype_size(dtype) == 0)
             return ready;
     }
-    rt_tensor copy = rt_context_new_tensor(call, dtype, (int)given->rank, given->sizes);
-    rt_device_copy(&copy, given);
+    rt_tensor copy = rt_context_new_tensor(call, dtype, (int)input->rank, input->sizes);
+    rt_device_copy(&copy, input);
     if (is_mutated)
         rt_results_add(call->results, &copy);
     return copy;
 }
 
-static const dg_kernel_arg *fill_in(const dg_op_context *call, const rt_op_call *attributes,
-                                    const rt_operands *given)
+static const dg_kernel_arg *bind_arguments(const dg_op_context *call, const rt_op_call *attributes,
+                                           const rt_operands *inputs)
 {
     dg_kernel_arg *arguments =
         rt_arguments_copy(scratch(), attributes->arguments, attributes->argument_count);
     rt_leaf_vec leaves = rt_op_leaves(call->op, arguments, attributes->argument_count);
-    const rt_tensor *tensor = given->tensors;
-    const int64_t *integer = given->integers;
+    const rt_tensor *tensor = inputs->tensors;
+    const int64_t *integer = inputs->integers;
     for (int i = 0; i < leaves.count; i++) {
         dg_kernel_arg *value = (dg_kernel_arg *)leaves.items[i].value;
         if (rt_is_integer(value)) {
             value->integer = *integer++;
             value->real = (double)value->integer;
         } else if (value->kind == DG_VALUE_TENSOR) {
-            rt_tensor ready = prepare(call, tensor++, leaves.items[i].is_mutated);
+            rt_tensor ready = prepare_tensor(call, tensor++, leaves.items[i].is_mutated);
             value->sizes = ARENA_COPY(scratch(), int64_t, ready.sizes, DG_MAX_RANK);
             value->data = ready.data;
             value->count = rt_tensor_numel(&ready);
@@ -84,22 +84,22 @@ static const rt_callback *kernel_for(const dg_op *op, int64_t device)
 }
 
 rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                         const rt_operands *given)
+                         const rt_operands *inputs)
 {
     rt_results *results = rt_results_new(owner, op->info.qualified_name, attributes->where);
     CATCH(frame)
         raise_again();
     frame.where = attributes->where;
-    const rt_callback *kernel = kernel_for(op, given->device);
-    dg_op_context call = {op, scratch(), .device = given->device, .buffer_pool = given->buffer_pool,
-                          .results = results};
-    call.arguments = fill_in(&call, attributes, given);
+    const rt_callback *kernel = kernel_for(op, inputs->device);
+    dg_op_context call = {op, scratch(), .device = inputs->device,
+                          .buffer_pool = inputs->buffer_pool, .results = results};
+    call.arguments = bind_arguments(&call, attributes, inputs);
     call.argument_count = attributes->argument_count;
     results->hidden_count = results->tensors.count;
-    if (given->device != RT_CPU) {
-        cuda_enter(given->device);
-        /* Other code may still be writing the inputs. Waiting for the default stream covers the
-         * legacy one only if we have queued work since. */
+    if (inputs->device != RT_CPU) {
+        cuda_enter(inputs->device);
+        /* Other code may still be writing the inputs. This thread's stream waits for the legacy
+         * default stream only when work is queued on it, so wait for both. */
         cuda_wait();
         cuda_expect(cuda.cuStreamSynchronize(CUDA_LEGACY_STREAM), "finish the GPU's earlier work");
     }
@@ -108,7 +108,7 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attrib
         ((dg_kernel_fn)kernel->function)(&call, call.arguments, call.argument_count, kernel->user);
     (void)dg_use_gpu_stream(stream);
     /* Wait even after a failure, since the GPU may be using memory that is about to be released. */
-    int waited = given->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
+    int waited = inputs->device == RT_CPU ? CUDA_OK : cuda.cuStreamSynchronize(CUDA_THREAD_STREAM);
     rt_context_end(&call, status, "kernel");
     if (waited != CUDA_OK)
         cuda_expect(waited, "finish a custom kernel's work");
@@ -116,13 +116,13 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attrib
 }
 
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                              const int64_t *operands, int count, rt_operands given)
+                              const int64_t *operands, int count, rt_operands inputs)
 {
     CATCH(frame)
         raise_again();
     rt_leaf_vec leaves = rt_op_leaves(op, attributes->arguments, attributes->argument_count);
     rt_tensor *tensors = ARENA_ARRAY(scratch(), rt_tensor, leaves.count);
-    given.tensors = tensors;
+    inputs.tensors = tensors;
     int used = 0;
     for (int i = 0; i < leaves.count; i++) {
         const dg_kernel_arg *value = leaves.items[i].value;
@@ -131,15 +131,15 @@ rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *a
         ENSURE(value->rank >= 0 && value->rank < count - used);
         rt_tensor tensor = rt_tensor_describe(value->dtype, value->rank, operands + used + 1);
         memcpy((void *)&tensor.data, operands + used, sizeof tensor.data);
-        tensor.device = given.device;
+        tensor.device = inputs.device;
         *tensors++ = tensor;
         used += 1 + value->rank;
     }
-    given.integers = operands + used;
+    inputs.integers = operands + used;
     for (int i = 0; i < leaves.count; i++)
         used += rt_is_integer(leaves.items[i].value);
     ENSURE(used == count);
-    rt_results *results = rt_op_invoke(owner, op, attributes, &given);
+    rt_results *results = rt_op_invoke(owner, op, attributes, &inputs);
     rt_results_expect_count(results, attributes->result_count);
     return results;
 }

@@ -16,12 +16,13 @@ typedef struct rt_operands {
 /* The kernel works on a copy of each tensor that it mutates, so a failure changes nothing. Those
  * copies come first in the results; see `hidden_count`. */
 rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                         const rt_operands *given);
+                         const rt_operands *inputs);
 
 /* As rt_op_invoke, with the operands of an RT_CALL step. */
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                              const int64_t *operands, int count, rt_operands given);
+                              const int64_t *operands, int count, rt_operands inputs);
 
+/* An argument that is not a list, or an item of a list. */
 typedef struct rt_leaf {
     const dg_kernel_arg *value;
     bool is_mutated;

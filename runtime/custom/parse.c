@@ -141,16 +141,16 @@ static void free_locale(void *locale)
 static dg_kernel_arg parse_number(parser *self)
 {
     /* The program's own locale may write a comma for the point. */
-    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
-    if (!plain)
+    locale_t c_locale = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    if (!c_locale)
         raise_error(DG_ERROR_MEMORY, "out of memory");
-    arena_defer(scratch(), free_locale, plain);
+    arena_defer(scratch(), free_locale, c_locale);
     char *end = NULL;
-    char *whole_end = NULL;
-    dg_kernel_arg value = {.real = strtod_l(self->next, &end, plain)};
+    char *integer_end = NULL;
+    dg_kernel_arg value = {.real = strtod_l(self->next, &end, c_locale)};
     errno = 0;
-    value.integer = strtoll(self->next, &whole_end, 10);
-    value.kind = whole_end == end ? DG_VALUE_INT : DG_VALUE_FLOAT;
+    value.integer = strtoll(self->next, &integer_end, 10);
+    value.kind = integer_end == end ? DG_VALUE_INT : DG_VALUE_FLOAT;
     if (end == self->next || (value.kind == DG_VALUE_INT && errno))
         expected(self, "a number that fits 64 bits");
     self->next = end;
@@ -202,7 +202,7 @@ static dg_kernel_arg parse_constant(parser *self)
     expected(self, "a default such as 1, 0.5, True, None, \"text\" or [1, 2]");
 }
 
-static dg_kernel_arg parse_single(parser *self, schema_base base, bool may_be_none)
+static dg_kernel_arg parse_scalar_default(parser *self, schema_base base, bool may_be_none)
 {
     bool is_string = is_at(self, "'\"");
     parser start = *self;
@@ -223,11 +223,12 @@ static dg_kernel_arg parse_default(parser *self, const schema_type *type)
         while (!take(self, "]")) {
             if (items.count > 0)
                 expect(self, ",");
-            VEC_PUSH(self->owner, &items, parse_single(self, type->base, type->has_optional_items));
+            VEC_PUSH(self->owner, &items,
+                     parse_scalar_default(self, type->base, type->has_optional_items));
         }
     } else {
         parser start = *self;
-        dg_kernel_arg value = parse_single(self, type->base, type->is_optional);
+        dg_kernel_arg value = parse_scalar_default(self, type->base, type->is_optional);
         if (!type->is_list || value.kind == DG_VALUE_NONE)
             return value;
         if (type->length == 0)
@@ -309,18 +310,18 @@ static const char *parse_namespace(parser *self)
 schema schema_parse(arena *owner, const char *source)
 {
     parser self = {owner, source, source, 0};
-    schema whole = {.name_space = parse_namespace(&self), .overload = ""};
-    whole.name = parse_word(&self, "the op's name");
+    schema parsed = {.name_space = parse_namespace(&self), .overload = ""};
+    parsed.name = parse_word(&self, "the op's name");
     if (take(&self, ".")) {
         const char *word = peek_word(&self);
         if (strcmp(word, "default") == 0 || strncmp(word, "__", 2) == 0)
             expected(&self, "an overload that is not `default` and does not start with `__`");
-        whole.overload = parse_word(&self, "the overload's name");
+        parsed.overload = parse_word(&self, "the overload's name");
     }
-    whole.arguments = parse_arguments(&self);
+    parsed.arguments = parse_arguments(&self);
     expect(&self, "->");
-    whole.results = parse_results(&self);
+    parsed.results = parse_results(&self);
     if (peek(&self))
         expected(&self, "the end");
-    return whole;
+    return parsed;
 }

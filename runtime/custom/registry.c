@@ -37,18 +37,18 @@ dg_op *rt_op_find(const char *name)
 void rt_op_add(dg_op *op)
 {
     for (_Atomic(dg_op *) *slot = &first_op;;) {
-        dg_op *holder = NULL;
-        if (atomic_compare_exchange_strong(slot, &holder, op))
+        dg_op *existing = NULL;
+        if (atomic_compare_exchange_strong(slot, &existing, op))
             return;
-        if (strcmp(holder->info.qualified_name, op->info.qualified_name) == 0)
+        if (strcmp(existing->info.qualified_name, op->info.qualified_name) == 0)
             raise_error(DG_ERROR_OP_DEFINED,
                         "the op %s is defined already; give this one another name or an overload",
                         op->info.qualified_name);
-        slot = &holder->next;
+        slot = &existing->next;
     }
 }
 
-static const dg_op *named_by(const char *schema_source)
+static const dg_op *find_by_schema(const char *schema_source)
 {
     if (strcmp(schema_source, rt_random_key_op.info.schema) == 0)
         return &rt_random_key_op;
@@ -59,7 +59,7 @@ void rt_ops_expect_defined(const char *const *schemas, int count)
 {
     text missing = {.owner = scratch()};
     for (int i = 0; i < count; i++) {
-        const dg_op *op = named_by(schemas[i]);
+        const dg_op *op = find_by_schema(schemas[i]);
         if (!op)
             text_format(&missing, "%s%s", missing.length ? " and " : "", schemas[i]);
         else if (strcmp(op->info.schema, schemas[i]) != 0)
@@ -77,18 +77,18 @@ void rt_ops_expect_defined(const char *const *schemas, int count)
 const dg_op *rt_op_expect(const char *schema_source)
 {
     rt_ops_expect_defined(&schema_source, 1);
-    return named_by(schema_source);
+    return find_by_schema(schema_source);
 }
 
-static _Noreturn void refuse_second(const dg_op *op, rt_role role)
+static _Noreturn void raise_already_registered(const dg_op *op, rt_role role)
 {
-    static const char *const taken[RT_ROLE_COUNT] = {
+    static const char *const descriptions[RT_ROLE_COUNT] = {
         [RT_CPU_KERNEL] = "a kernel for cpu already; register each kernel once",
         [RT_GPU_KERNEL] = "a kernel for cuda already; register each kernel once",
         [RT_FAKE_RULE] = "a fake rule already; set `allow_override` to replace it",
         [RT_GRADIENT] = "a gradient already; register it once",
     };
-    raise_error(DG_ERROR_REGISTERED, "%s has %s", op->info.qualified_name, taken[role]);
+    raise_error(DG_ERROR_REGISTERED, "%s has %s", op->info.qualified_name, descriptions[role]);
 }
 
 void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override)
@@ -105,7 +105,7 @@ void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_over
     while (!atomic_compare_exchange_strong(&op->callbacks[role], &kept->overridden, kept)) {
         if (!may_override) {
             memory_free(kept);
-            refuse_second(op, role);
+            raise_already_registered(op, role);
         }
     }
     if (kept->overridden)
@@ -128,9 +128,9 @@ int rt_op_returned_argument(const dg_op *op, int result)
     if (!type->alias.is_write || type->is_list || type->alias.before.count != 1)
         return -1;
     for (int i = 0; i < op->schema.arguments.count; i++) {
-        const schema_type *given = &op->schema.arguments.items[i].type;
-        if (given->alias.is_write && !given->is_list && !given->is_optional &&
-            strcmp(given->alias.before.items[0], type->alias.before.items[0]) == 0)
+        const schema_type *argument = &op->schema.arguments.items[i].type;
+        if (argument->alias.is_write && !argument->is_list && !argument->is_optional &&
+            strcmp(argument->alias.before.items[0], type->alias.before.items[0]) == 0)
             return i;
     }
     return -1;

@@ -49,7 +49,8 @@ dg_op *rt_op_find(const char *name);
 void rt_ops_expect_defined(const char *const *schemas, int count);
 const dg_op *rt_op_expect(const char *schema_source);
 
-/* Raises unless the op is a custom one, and DG_ERROR_REGISTERED if the role is taken. */
+/* Raises DG_ERROR_REGISTERED if the op is built in, or if it has that callback already and
+ * `may_override` is false. */
 void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override);
 
 /* The number of overrides so far. Compiled code can go stale only when this changes. */

@@ -113,17 +113,18 @@ static const char *fields_text(const schema_fields *fields)
     return text_string(&out);
 }
 
-const char *schema_qualified_name(const schema *whole)
+const char *schema_qualified_name(const schema *parsed)
 {
-    return arena_format(scratch(), "%s%s%s%s%s", whole->name_space, *whole->name_space ? "::" : "",
-                        whole->name, *whole->overload ? "." : "", whole->overload);
+    return arena_format(scratch(), "%s%s%s%s%s", parsed->name_space,
+                        *parsed->name_space ? "::" : "", parsed->name, *parsed->overload ? "." : "",
+                        parsed->overload);
 }
 
-const char *schema_text(const schema *whole)
+const char *schema_text(const schema *parsed)
 {
-    const schema_fields *results = &whole->results;
+    const schema_fields *results = &parsed->results;
     bool is_bare = results->count + results->is_open == 1;
-    return arena_format(scratch(), "%s(%s) -> %s%s%s", schema_qualified_name(whole),
-                        fields_text(&whole->arguments), is_bare ? "" : "(", fields_text(results),
+    return arena_format(scratch(), "%s(%s) -> %s%s%s", schema_qualified_name(parsed),
+                        fields_text(&parsed->arguments), is_bare ? "" : "(", fields_text(results),
                         is_bare ? "" : ")");
 }

@@ -24,8 +24,8 @@ typedef enum schema_base {
     SCHEMA_BASE_COUNT,
 } schema_base;
 
-/* The sets of "(a|b! -> c)". Without an annotation both are empty. A bare "!" has a set of its own,
- * "$0", "$1", ..., and nothing in `after`. */
+/* The alias sets of an annotation such as "(a|b! -> c)". Without an annotation both are empty. A
+ * bare "!" has a set of its own, "$0", "$1", ..., and nothing in `after`. */
 typedef struct schema_alias {
     string_vec before;
     string_vec after;
@@ -71,8 +71,8 @@ typedef struct schema {
 schema schema_parse(arena *owner, const char *source);
 
 /* The canonical text of a schema. These strings are in the scratch arena. */
-const char *schema_text(const schema *whole);
-const char *schema_qualified_name(const schema *whole);
+const char *schema_text(const schema *parsed);
+const char *schema_qualified_name(const schema *parsed);
 
 /* Such as "int[2]?", without alias sets. */
 const char *schema_type_text(const schema_type *type);

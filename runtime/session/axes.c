@@ -5,13 +5,14 @@
 #include "base/error.h"
 #include "runtime/session/session.h"
 
+/* A port is an input or an output of the model. */
 static bool varies(const dg_tensor_info *port, int axis)
 {
     return axis < port->rank && port->sizes[axis] < 0;
 }
 
 /* The name that the model gave the dim. NULL for a fixed size, or a default name INPUT[AXIS]. */
-static const char *name_of(const dg_tensor_info *port, int axis)
+static const char *dim_name(const dg_tensor_info *port, int axis)
 {
     if (!varies(port, axis) || !port->dims[axis] ||
         strcmp(port->dims[axis], arena_format(scratch(), "%s[%d]", port->name, axis)) == 0)
@@ -19,16 +20,16 @@ static const char *name_of(const dg_tensor_info *port, int axis)
     return port->dims[axis];
 }
 
-static bool is_called(const dg_tensor_info *port, int axis, const char *name)
+static bool has_dim_name(const dg_tensor_info *port, int axis, const char *name)
 {
-    return name && name_of(port, axis) && strcmp(port->dims[axis], name) == 0;
+    return name && dim_name(port, axis) && strcmp(port->dims[axis], name) == 0;
 }
 
-static bool is_in_steps(const dg_session *session, const char *dim)
+static bool is_step_input_dim(const dg_session *session, const char *dim)
 {
     for (int i = 0; i < session->info.input_count; i++)
         for (int axis = 0; axis < session->info.inputs[i]->rank; axis++)
-            if (is_called(session->info.inputs[i], axis, dim))
+            if (has_dim_name(session->info.inputs[i], axis, dim))
                 return true;
     return false;
 }
@@ -40,16 +41,16 @@ static int named_growing_axis(const dg_session *session, int state)
     const dg_tensor_info *input = session->info.states[state];
     if (role->output < 0 || role->is_cross_attention)
         return -1;
-    int positions = input->rank - 2;
-    if (role->has_usual_name && input->rank >= 4 && varies(input, positions) &&
-        !is_in_steps(session, name_of(input, positions)))
-        return positions;
+    int position_axis = input->rank - 2;
+    if (role->has_usual_name && input->rank >= 4 && varies(input, position_axis) &&
+        !is_step_input_dim(session, dim_name(input, position_axis)))
+        return position_axis;
     const dg_tensor_info *output = session->model.outputs[role->output];
     int found = -1;
     for (int axis = 0; axis < input->rank; axis++) {
-        const char *name = name_of(input, axis);
-        if (!name || !name_of(output, axis) || is_called(output, axis, name) ||
-            is_in_steps(session, name))
+        const char *name = dim_name(input, axis);
+        if (!name || !dim_name(output, axis) || has_dim_name(output, axis, name) ||
+            is_step_input_dim(session, name))
             continue;
         if (found >= 0)
             return -1;
@@ -58,8 +59,8 @@ static int named_growing_axis(const dg_session *session, int state)
     return found;
 }
 
-/* The axis with the first input's first dim. Otherwise, as in time-major models, the only axis
- * whose dim the state shares with a step's inputs. */
+/* The state's axis whose dim is that of axis 0 of the first input. Otherwise, as in time-major
+ * models, the only axis whose dim the state shares with a step's inputs. */
 static int named_batch_axis(const dg_session *session, int state)
 {
     const dg_tensor_info *input = session->info.states[state];
@@ -67,11 +68,11 @@ static int named_batch_axis(const dg_session *session, int state)
     int found = -1;
     int count = 0;
     for (int axis = 0; first && axis < input->rank; axis++) {
-        const char *name = name_of(input, axis);
-        if (is_called(first, 0, name))
+        const char *name = dim_name(input, axis);
+        if (has_dim_name(first, 0, name))
             return axis;
-        if (is_called(first, 1, name) ||
-            (session->roles[state].output >= 0 && is_in_steps(session, name))) {
+        if (has_dim_name(first, 1, name) ||
+            (session->roles[state].output >= 0 && is_step_input_dim(session, name))) {
             found = axis;
             count++;
         }
@@ -79,7 +80,7 @@ static int named_batch_axis(const dg_session *session, int state)
     return count == 1 ? found : -1;
 }
 
-void session_name_axes(dg_session *session)
+void session_infer_axes_from_names(dg_session *session)
 {
     for (int i = 0; i < session->info.state_count; i++) {
         state_role *role = &session->roles[i];
@@ -131,9 +132,9 @@ int session_batch_axis(const dg_session *session, int state)
     }
     if (possible == 0)
         return -1;
-    bool is_cache = found == 0 && value->rank == 4 && strncmp(input->name, "past", 4) == 0;
-    /* A constant may have the batch's size by chance. */
-    if (is_cache || (matching == 1 && (role->output >= 0 || varies(input, found))))
+    bool is_kv_cache = found == 0 && value->rank == 4 && strncmp(input->name, "past", 4) == 0;
+    /* A state with no output is constant, and a fixed axis of it may match the batch by chance. */
+    if (is_kv_cache || (matching == 1 && (role->output >= 0 || varies(input, found))))
         return found;
     raise_at(input->name, DG_ERROR_UNSUPPORTED,
              "nothing says which axis of the state '%s' is the batch: its sizes are %s",

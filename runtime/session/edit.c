@@ -14,8 +14,9 @@ static const rt_tensor *value_of(const dg_session *session, int state)
     return now->buffer ? now : NULL;
 }
 
-/* A step reveals which axes grow. Before the first, asks the compiler if some state has a value. */
-static void know_growing_axes(dg_session *session)
+/* A step reveals which axes grow. Before the first step, takes them from the compiler's proof, but
+ * only if some state has a value. */
+static void resolve_growing_axes(dg_session *session)
 {
     bool needs_them = false;
     for (int i = 0; !session->has_stepped && i < session->info.state_count; i++)
@@ -40,7 +41,7 @@ dg_status dg_session_length(dg_session *session, int64_t *out)
     CATCH(frame)
         return error_status();
     EXPECT_NOT_NULL(out);
-    know_growing_axes(session_acquire(session));
+    resolve_growing_axes(session_acquire(session));
     *out = length_of(session);
     return DG_OK;
 }
@@ -87,26 +88,26 @@ static void expect_truncatable(const dg_session *session, int state, int64_t len
         !role->is_cross_attention)
         raise_at(name, DG_ERROR_UNSUPPORTED,
                  "until a step, nothing says whether the state '%s' grows", name);
-    int64_t own =
+    int64_t state_length =
         value && role->growing_axis >= 0 ? value->sizes[role->growing_axis] : length_of(session);
-    if (length < 0 || length > own)
+    if (length < 0 || length > state_length)
         raise_error(DG_ERROR_ARGUMENT,
                     "the state has the length %" PRId64 ", and cannot be truncated to %" PRId64,
-                    own, length);
+                    state_length, length);
 }
 
 dg_status dg_session_truncate(dg_session *session, int64_t length)
 {
     CATCH(frame)
         return error_status();
-    know_growing_axes(session_acquire(session));
+    resolve_growing_axes(session_acquire(session));
     for (int i = 0; i < session->info.state_count; i++)
         expect_truncatable(session, i, length);
     if (session->has_grown_unevenly || session_lengths_differ(session))
         raise_error(DG_ERROR_UNSUPPORTED, "the states have grown to different lengths, so no one "
                                           "length undoes their steps; go back to a fork instead");
     for (int i = 0; i < session->info.state_count; i++) {
-        rt_stored *now = &session->states[i].now;
+        rt_state_value *now = &session->states[i].now;
         int axis = session->roles[i].growing_axis;
         if (axis < 0 || !value_of(session, i) || now->tensor.sizes[axis] == length)
             continue;
@@ -118,7 +119,7 @@ dg_status dg_session_truncate(dg_session *session, int64_t length)
     return DG_OK;
 }
 
-/* Fills in the state's `next`, unless it has no rows. */
+/* Fills in the state's `next`, or returns false if it has no batch axis. */
 static bool reorder_state(dg_session *session, int number, const int64_t *rows, int64_t count)
 {
     rt_state *state = &session->states[number];
@@ -139,10 +140,10 @@ static bool reorder_state(dg_session *session, int number, const int64_t *rows, 
     rt_tensor described = *now;
     described.sizes[axis] = count;
     state->next = rt_state_allocate(state, &described,
-                                    state->now.axis == axis ? &(rt_stored){0} : &state->now);
+                                    state->now.axis == axis ? &(rt_state_value){0} : &state->now);
     for (int64_t i = 0; i < count && rt_tensor_numel(now) > 0; i++) {
-        rt_tensor to = rt_tensor_part(&state->next.tensor, axis, i, i + 1);
-        rt_tensor from = rt_tensor_part(now, axis, rows[i], rows[i] + 1);
+        rt_tensor to = rt_tensor_slice(&state->next.tensor, axis, i, i + 1);
+        rt_tensor from = rt_tensor_slice(now, axis, rows[i], rows[i] + 1);
         rt_device_copy(&to, &from);
     }
     return true;

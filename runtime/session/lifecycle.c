@@ -9,14 +9,14 @@
 #define NO_OUTPUT (-1)
 #define NO_STATE (-2)
 
-/* The rest of the name after `word` and any "_key_values"; NULL if it does not start with
- * `word`. */
-static const char *after_word(const char *name, const char *word)
+/* The rest of the name after `prefix` and any "_key_values"; NULL if it does not start with
+ * `prefix`. */
+static const char *after_prefix(const char *name, const char *prefix)
 {
     static const char optional[] = "_key_values";
-    if (strncmp(name, word, strlen(word)) != 0)
+    if (strncmp(name, prefix, strlen(prefix)) != 0)
         return NULL;
-    name += strlen(word);
+    name += strlen(prefix);
     return strncmp(name, optional, strlen(optional)) == 0 ? name + strlen(optional) : name;
 }
 
@@ -24,13 +24,13 @@ int *rt_usual_pairs(const rt_session_model *model)
 {
     map outputs = {0};
     for (int i = 0; i < model->output_count; i++) {
-        const char *rest = after_word(model->outputs[i]->name, "present");
+        const char *rest = after_prefix(model->outputs[i]->name, "present");
         if (rest)
             *map_at_string(scratch(), &outputs, rest) = ARENA_COPY(scratch(), int, &i, 1);
     }
     int *pairs = ARENA_ARRAY(scratch(), int, model->input_count);
     for (int i = 0; i < model->input_count; i++) {
-        const char *rest = after_word(model->inputs[i]->name, "past");
+        const char *rest = after_prefix(model->inputs[i]->name, "past");
         const int *output = rest ? map_get_string(&outputs, rest) : NULL;
         pairs[i] = output ? *output : NO_OUTPUT;
     }
@@ -58,7 +58,8 @@ static int find_port(const dg_tensor_info *const *ports, int count, const char *
     raise_at(name, DG_ERROR_ARGUMENT, "the model has no %s '%s'", kind, name);
 }
 
-/* For each input its output, NO_OUTPUT or NO_STATE. */
+/* For each input: the output that gives its next value, NO_OUTPUT for a state that only has an
+ * initial value, or NO_STATE for an ordinary input. */
 static int *choose_pairs(const rt_session_model *model, const dg_session_options *options,
                          const int *usual)
 {
@@ -85,12 +86,12 @@ static int *choose_pairs(const rt_session_model *model, const dg_session_options
     return pairs;
 }
 
-static void release_states(void *subject)
+static void release_states(void *context)
 {
-    dg_session *session = subject;
+    dg_session *session = context;
     for (int i = 0; i < session->info.state_count; i++) {
         rt_state_clear(&session->states[i]);
-        rt_stored_clear(&session->roles[i].initial);
+        rt_state_value_clear(&session->roles[i].initial);
     }
     dg_buffer_release(&session->untrimmed);
 }
@@ -129,22 +130,22 @@ static dg_session *allocate_session(const rt_session_model *model, const int *pa
     arena_defer(owner, release_states, session);
     dg_session_info *info = &session->info;
     const dg_tensor_info **states = ARENA_ARRAY(owner, const dg_tensor_info *, inputs);
-    const dg_tensor_info **taken = ARENA_ARRAY(owner, const dg_tensor_info *, inputs);
-    const dg_tensor_info **given = ARENA_ARRAY(owner, const dg_tensor_info *, outputs);
-    *info = (dg_session_info){.inputs = taken, .outputs = given, .states = states};
+    const dg_tensor_info **step_inputs = ARENA_ARRAY(owner, const dg_tensor_info *, inputs);
+    const dg_tensor_info **step_outputs = ARENA_ARRAY(owner, const dg_tensor_info *, outputs);
+    *info = (dg_session_info){.inputs = step_inputs, .outputs = step_outputs, .states = states};
     for (int i = 0; i < inputs; i++) {
         if (pairs[i] == NO_STATE)
-            taken[info->input_count++] = model->inputs[i];
+            step_inputs[info->input_count++] = model->inputs[i];
         else
             add_state(session, states, i, pairs[i]);
     }
     for (int i = 0; i < outputs; i++)
         if (!session->by_output[i])
-            given[info->output_count++] = model->outputs[i];
+            step_outputs[info->output_count++] = model->outputs[i];
     return session;
 }
 
-static void expect_fitting(const dg_tensor_info *input, const rt_tensor *value)
+static void expect_dtype_and_rank(const dg_tensor_info *input, const rt_tensor *value)
 {
     if (input->has_dtype && input->dtype != value->dtype)
         raise_at(input->name, DG_ERROR_DTYPE, "the input '%s' must be %s, but is %s", input->name,
@@ -155,18 +156,18 @@ static void expect_fitting(const dg_tensor_info *input, const rt_tensor *value)
                  rt_sizes_text(value->sizes, (int)value->rank));
 }
 
-static void take_initial(dg_session *session, const char *name, const dg_buffer *value)
+static void set_initial_value(dg_session *session, const char *name, const dg_buffer *value)
 {
     int number = find_port(session->info.states, session->info.state_count, name, "input");
-    rt_stored *initial = &session->roles[number].initial;
+    rt_state_value *initial = &session->roles[number].initial;
     if (initial->tensor.buffer)
         raise_at(name, DG_ERROR_ARGUMENT, "the input '%s' is given twice", name);
-    rt_tensor given;
-    rt_tensor_init_over(&given, value->dtype, value->rank, value->sizes, value->strides,
+    rt_tensor source;
+    rt_tensor_init_over(&source, value->dtype, value->rank, value->sizes, value->strides,
                         value->data);
-    expect_fitting(session->info.states[number], &given);
+    expect_dtype_and_rank(session->info.states[number], &source);
     initial->tensor = rt_tensor_allocate(value->dtype, value->rank, value->sizes);
-    rt_tensor_copy(&initial->tensor, &given);
+    rt_tensor_copy(&initial->tensor, &source);
 }
 
 dg_session *rt_session_new(const rt_session_model *model, const dg_session_options *options)
@@ -183,7 +184,7 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
             "no input and output of the model are named like past_key_values.X and present.X, "
             "so say which ones are its state");
     for (int64_t i = 0; i < given.initial_count; i++)
-        take_initial(session, given.initial_names[i], &given.initial_values[i]);
+        set_initial_value(session, given.initial_names[i], &given.initial_values[i]);
     for (int i = 0; i < session->info.state_count; i++) {
         state_role *role = &session->roles[i];
         const dg_tensor_info *input = session->info.states[i];
@@ -197,7 +198,7 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
                 "the model does not give the dtype and sizes of '%s', so give its initial value",
                 input->name);
     }
-    session_name_axes(session);
+    session_infer_axes_from_names(session);
     session_restart(session);
     arena_cancel(scratch(), session->arena);
     return session;
@@ -235,8 +236,8 @@ dg_status dg_session_fork(dg_session *session, dg_session **out)
     fork->batch = session->batch;
     for (int i = 0; i < session->info.state_count; i++) {
         fork->roles[i] = session->roles[i];
-        fork->roles[i].initial = rt_stored_share(&session->roles[i].initial);
-        fork->states[i].now = rt_stored_share(&session->states[i].now);
+        fork->roles[i].initial = rt_state_value_share(&session->roles[i].initial);
+        fork->states[i].now = rt_state_value_share(&session->states[i].now);
     }
     arena_cancel(scratch(), fork->arena);
     *out = fork;

@@ -33,16 +33,17 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
 
 /* The rest is private to runtime/session/. */
 
-/* What a session knows of one state, beside its value. Axes are -1 until they are known. */
+/* What a session knows of one state, besides its value. Axes are -1 until they are known. */
 typedef struct state_role {
     int input;
-    int output; /* -1 if it has none. */
-    bool has_usual_name;
+    int output;          /* -1 if it has none. */
+    bool has_usual_name; /* The input and output are named past... and present... */
     /* Judged by name: a cache that one step fills, and that never grows. */
     bool is_cross_attention;
+    /* The axes as inferred from names. `growing_axis` and `batch_axis` restart from these. */
     int named_growing_axis;
     int named_batch_axis;
-    rt_stored initial; /* Empty unless it was given. */
+    rt_state_value initial; /* Empty unless it was given. */
     int growing_axis;
     int batch_axis;
     bool guesses_batch; /* The batch axis is a guess, which the first step must confirm. */
@@ -54,7 +55,7 @@ struct dg_session {
     rt_session_model model;
     dg_session_info info;
     atomic_bool is_busy;
-    bool has_stepped; /* Since the start. Until then, only the states that were given exist. */
+    bool has_stepped; /* Since the start. Until then, only states with initial values exist. */
     bool has_grown_unevenly; /* Since the start, the states that grow have differed in length. */
     int64_t batch;           /* The size of axis 0 of the latest step's first input, or -1. */
 
@@ -65,7 +66,7 @@ struct dg_session {
 
     dg_buffer *inputs; /* This and `outputs` are the model's, states included. */
     dg_buffer *outputs;
-    dg_buffer untrimmed;
+    dg_buffer untrimmed; /* For dg_session_run_last: the output as the program gave it. */
 };
 
 /* Claims the session until the scratch arena is cleared. Raises an error if it is in use. */
@@ -83,7 +84,7 @@ void session_start(dg_session *session, const dg_buffer *inputs);
 void session_restart(dg_session *session);
 
 /* Infers the growing and batch axes from the names of inputs, outputs and dims. */
-void session_name_axes(dg_session *session);
+void session_infer_axes_from_names(dg_session *session);
 
 /* Finds the append that describes the state, and sets the state's growing axis from it. NULL if
  * there is none. */

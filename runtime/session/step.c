@@ -6,7 +6,8 @@
 #include "runtime/destination.h"
 #include "runtime/session/session.h"
 
-/* A state that is not updated in place is double-buffered. */
+/* A state that is not updated in place is double-buffered: this lends its previous buffer to the
+ * call, as the output for its next value. */
 static dg_buffer lend_spare(rt_state *state)
 {
     rt_buffer *spare = state->spare;
@@ -16,6 +17,7 @@ static dg_buffer lend_spare(rt_state *state)
     return (dg_buffer){.data = spare->data, .capacity = spare->bytes, .allocation = spare};
 }
 
+/* The output named "logits", or else the first that is not a state. */
 static int find_logits(const dg_session *session)
 {
     int first = -1;
@@ -32,7 +34,7 @@ static int find_logits(const dg_session *session)
 
 /* The states' buffers carry no strides. The call finds the real ones in rt_state. */
 static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_buffer *outputs,
-                         int trimmed)
+                         int trimmed_output)
 {
     for (int i = 0; i < session->model.input_count; i++)
         session->inputs[i] = session->by_input[i]
@@ -41,19 +43,19 @@ static void fill_buffers(dg_session *session, const dg_buffer *inputs, const dg_
     for (int i = 0; i < session->model.output_count; i++) {
         session->outputs[i] =
             session->by_output[i] ? lend_spare(session->by_output[i]) : *outputs++;
-        if (i == trimmed)
+        if (i == trimmed_output)
             session->outputs[i] = session->untrimmed;
     }
 }
 
 /* Takes the output buffers back. The call may have allocated for any of them, even if it failed. */
-static void return_buffers(dg_session *session, dg_buffer *outputs, int trimmed)
+static void return_buffers(dg_session *session, dg_buffer *outputs, int trimmed_output)
 {
     for (int i = 0; i < session->model.output_count; i++) {
         const dg_buffer *result = &session->outputs[i];
         rt_state *state = session->by_output[i];
         if (!state) {
-            *(i == trimmed ? &session->untrimmed : outputs) = *result;
+            *(i == trimmed_output ? &session->untrimmed : outputs) = *result;
             outputs++;
         } else if (state->append) {
             rt_buffer_release(result->allocation);
@@ -63,6 +65,7 @@ static void return_buffers(dg_session *session, dg_buffer *outputs, int trimmed)
     }
 }
 
+/* Completes the descriptor of the state's next value, and checks it against the current one. */
 static void describe_next(const dg_session *session, int number)
 {
     const state_role *role = &session->roles[number];
@@ -93,21 +96,21 @@ static void describe_next(const dg_session *session, int number)
 }
 
 /* Whether the next value is the current one, extended along the axis. */
-static bool starts_with_now(const rt_state *state, int axis)
+static bool extends_current_value(const rt_state *state, int axis)
 {
     const rt_tensor *now = &state->now.tensor;
     const rt_tensor *next = &state->next.tensor;
     size_t bytes = rt_tensor_bytes(now);
     size_t rows = 1;
-    for (int own = 0; own < now->rank; own++) {
-        if (own == axis ? next->sizes[own] < now->sizes[own] : next->sizes[own] != now->sizes[own])
+    for (int i = 0; i < now->rank; i++) {
+        if (i == axis ? next->sizes[i] < now->sizes[i] : next->sizes[i] != now->sizes[i])
             return false;
-        rows *= own < axis ? (size_t)now->sizes[own] : 1;
+        rows *= i < axis ? (size_t)now->sizes[i] : 1;
     }
-    size_t longer = rt_tensor_bytes(next);
+    size_t next_bytes = rt_tensor_bytes(next);
     for (size_t row = 0; bytes > 0 && row < rows; row++)
         if (memcmp((const char *)now->data + row * (bytes / rows),
-                   (const char *)next->data + row * (longer / rows), bytes / rows) != 0)
+                   (const char *)next->data + row * (next_bytes / rows), bytes / rows) != 0)
             return false;
     return true;
 }
@@ -128,19 +131,20 @@ static void note_change(state_role *role, const rt_state *state)
         return;
     }
     int axis = role->growing_axis;
-    for (int own = 0; axis < 0 && own < state->now.tensor.rank; own++)
-        if (state->next.tensor.sizes[own] > state->now.tensor.sizes[own])
-            axis = own;
-    role->has_changed = role->has_changed || !starts_with_now(state, axis);
+    for (int i = 0; axis < 0 && i < state->now.tensor.rank; i++)
+        if (state->next.tensor.sizes[i] > state->now.tensor.sizes[i])
+            axis = i;
+    role->has_changed = role->has_changed || !extends_current_value(state, axis);
     if (!role->has_changed)
         role->growing_axis = axis;
 }
 
-/* The program has computed one position, or all if it could not leave the others out. */
-static void give_last_position(const dg_session *session, int trimmed, dg_buffer *outputs)
+/* Gives the caller the output's last position. The program has computed only that one, or all if it
+ * could not leave the others out. */
+static void copy_last_position(const dg_session *session, int trimmed_output, dg_buffer *outputs)
 {
     const dg_buffer *whole = &session->untrimmed;
-    const char *name = session->model.outputs[trimmed]->name;
+    const char *name = session->model.outputs[trimmed_output]->name;
     if (whole->rank < 3)
         raise_at(name, DG_ERROR_SHAPE,
                  "the output '%s' has the sizes %s, and needs a batch, positions and values for a "
@@ -150,16 +154,17 @@ static void give_last_position(const dg_session *session, int trimmed, dg_buffer
     all.data = whole->data;
     int axis = whole->rank - 2;
     int64_t end = all.sizes[axis];
-    rt_tensor last = rt_tensor_part(&all, axis, end > 0 ? end - 1 : 0, end);
-    int own = 0;
-    for (int i = 0; i < trimmed; i++)
-        own += !session->by_output[i];
+    rt_tensor last = rt_tensor_slice(&all, axis, end > 0 ? end - 1 : 0, end);
+    int output_index = 0;
+    for (int i = 0; i < trimmed_output; i++)
+        output_index += !session->by_output[i];
     rt_tensor to = rt_tensor_describe(whole->dtype, whole->rank, last.sizes);
-    to.data = rt_destination_claim(outputs, own, &to, NULL);
+    to.data = rt_destination_claim(outputs, output_index, &to, NULL);
     rt_tensor_copy(&to, &last);
 }
 
-/* A merged decoder gives an empty placeholder for a cache that it was given and did not compute. */
+/* Optimum's merged decoders, which hold the first and later steps in one graph, return an empty
+ * placeholder for a cross-attention cache that they were given and did not compute. */
 static bool is_placeholder(const state_role *role, const rt_state *state)
 {
     return role->is_cross_attention && !state->append && rt_tensor_numel(&state->next.tensor) == 0;
@@ -170,19 +175,20 @@ static void end_step(dg_session *session, bool failed)
     for (int i = 0; i < session->info.state_count; i++) {
         state_role *role = &session->roles[i];
         rt_state *state = &session->states[i];
-        bool stays = failed || is_placeholder(role, state);
-        if (!stays && role->output >= 0)
+        bool keeps_value = failed || is_placeholder(role, state);
+        if (!keeps_value && role->output >= 0)
             note_change(role, state);
-        role->has_changed |= !stays && state->is_written;
-        rt_state_end_step(state, stays);
+        role->has_changed |= !keeps_value && state->is_written;
+        rt_state_end_step(state, keeps_value);
         if (failed && !session->has_stepped && !role->initial.tensor.buffer)
-            rt_stored_clear(&state->now);
+            rt_state_value_clear(&state->now);
     }
     session->has_stepped |= !failed;
     session->has_grown_unevenly |= !failed && session_lengths_differ(session);
 }
 
-static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs, int trimmed)
+static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *outputs,
+                 int trimmed_output)
 {
     CATCH(frame) {
         end_step(session, true);
@@ -194,19 +200,19 @@ static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *output
         EXPECT_NOT_NULL(outputs);
     if (!session->has_stepped)
         session_start(session, inputs);
-    fill_buffers(session, inputs, outputs, trimmed);
+    fill_buffers(session, inputs, outputs, trimmed_output);
     rt_session_call call = {session->info.state_count, session->states, session->by_output,
-                            trimmed};
+                            trimmed_output};
     dg_status status =
         session->model.call(session->model.owner, session->inputs, session->outputs, &call);
-    return_buffers(session, outputs, trimmed);
+    return_buffers(session, outputs, trimmed_output);
     if (status != DG_OK)
         raise_again();
     for (int i = 0; i < session->info.state_count; i++)
         if (session->roles[i].output >= 0)
             describe_next(session, i);
-    if (trimmed >= 0)
-        give_last_position(session, trimmed, outputs);
+    if (trimmed_output >= 0)
+        copy_last_position(session, trimmed_output, outputs);
     /* The last cancellation point. After this the step is committed, so its outputs must not be
      * lost. */
     cancel_ask_now();
