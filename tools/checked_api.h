@@ -14,7 +14,8 @@ static inline void expect_ok(dg_status status)
         raise_again();
 }
 
-/* Opens a scope that ends with the innermost CATCH frame, and keeps the latest error as it is. */
+/* Opens a scope that ends with the innermost CATCH frame. Ending it does not replace the error that
+ * is being raised. */
 void scope_begin_for_frame(void);
 
 dg_stats function_stats(dg_function *function);

@@ -60,9 +60,9 @@ def marked(model: Any) -> Engine:
 
     def call(size: Size) -> object:
         inputs = ones(size)
-        for tensor, (axis, most) in product(inputs, enumerate([MAX_BATCH, MAX_LENGTH])):
+        for tensor, (axis, upper) in product(inputs, enumerate([MAX_BATCH, MAX_LENGTH])):
             if size[axis] > 1:  # A mark on a size of 1 makes the call raise.
-                torch._dynamo.mark_dynamic(tensor, axis, min=2, max=most)
+                torch._dynamo.mark_dynamic(tensor, axis, min=2, max=upper)
         return compiled(*inputs)
 
     return call
@@ -100,7 +100,7 @@ def replay(make_engine: Callable[[], Engine], stream: list[Size]) -> Result:
         before = time.perf_counter()
         try:
             engine(size)
-        except Exception as error:  # Whatever a peer raises is a finding.
+        except Exception as error:  # A peer's failures are counted and reported.
             result.failures.append(f"{size}: {type(error).__name__}: {str(error).splitlines()[0]}")
         latencies.append(1e3 * (time.perf_counter() - before))
     result.total_seconds = time.perf_counter() - start
@@ -125,7 +125,7 @@ def replay_onnxruntime(stream: list[Size], threads: int) -> Result:
         engine = onnxruntime(model, threads)
         return lambda size: engine(ones_batch(*size))
 
-    importlib.import_module("onnxruntime")  # That is no part of the set-up.
+    importlib.import_module("onnxruntime")  # So that the set-up time omits the import.
     return replay(load, stream)
 
 
@@ -158,11 +158,11 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=100)
     parser.add_argument("--engines", nargs="+", choices=engines, default=engines)
     parser.add_argument("--threads", type=int, default=2)
-    given = parser.parse_args()
+    args = parser.parse_args()
 
-    drawn = ["--stream", given.stream, f"--calls={given.calls}"]
-    source = ["--shapes", given.shapes] if given.shapes else drawn
-    print(f"{processor_name()}, {given.threads} threads, PyTorch {torch.__version__}.")
+    drawn = ["--stream", args.stream, f"--calls={args.calls}"]
+    source = ["--shapes", args.shapes] if args.shapes else drawn
+    print(f"{processor_name()}, {args.threads} threads, PyTorch {torch.__version__}.")
     print(" ".join([*source, *minilm(DIMS).declarations()]))
     failures = []
     with tempfile.TemporaryDirectory() as folder:
@@ -175,8 +175,8 @@ def main() -> None:
             f"--save-shapes={shapes}",
         )
         print_header("Engine", "Compiles", "Failed calls", "Longest wait, s", "p50, ms", "Total, s")
-        for name in given.engines:
-            result = measure(name, shapes, given.threads)
+        for name in args.engines:
+            result = measure(name, shapes, args.threads)
             wait = max(result.setup_seconds, result.max_ms / 1e3)
             figures = f"{wait:.2f}", f"{result.p50_ms:.1f}", f"{result.total_seconds:.1f}"
             print_row(name, result.compiles, len(result.failures), *figures)

@@ -20,7 +20,7 @@ class Settings:
     rounds: int
     peers: Sequence[str]
     only: Sequence[str]
-    """If there are any, a line is measured only if its label holds one of these."""
+    """Unless empty, a table row is measured only if its label contains one of these."""
     folder: Path
     """For temporary files."""
 
@@ -29,7 +29,7 @@ class Settings:
 
 
 def difference(got: Outputs, wanted: Outputs) -> float:
-    """The largest in any output, relative to that output's largest element or to 1."""
+    """The largest absolute error, over its output's largest magnitude or 1 if that is more."""
     if [each.shape for each in got] != [each.shape for each in wanted]:
         return np.inf
     pairs = zip(got, wanted, strict=True)
@@ -43,10 +43,10 @@ class Contest:
         self.settings = settings
         self.tolerance = tolerance
         self.engines: dict[str, Engine] = {}
-        self.lines: dict[str, Times] = {}
+        self.rows: dict[str, Times] = {}
 
     def load(self, model: Model) -> None:
-        """For the lines that follow. PyTorch takes no part if the model has no module."""
+        """Loads the model for the rows that follow. Skips PyTorch if it has no module."""
         peers = [name for name in self.settings.peers if model.module or name != "torch.compile"]
         self.engines = {
             name: ENGINES[name](model, self.settings.threads) for name in [OURS, *peers]
@@ -58,7 +58,7 @@ class Contest:
     def perform(
         self, label: str, prepare: Callable[[Engine], Callable[[], Outputs]], steps: int = 1
     ) -> None:
-        """Adds a line for any work that `prepare` makes of an engine, with its time for a step."""
+        """Adds a row that times `prepare(engine)()` in each engine, divided by `steps`."""
         if not self.settings.wants(label):
             return
         works = {name: prepare(engine) for name, engine in self.engines.items()}
@@ -66,9 +66,9 @@ class Contest:
         measures = {name: partial(time_warm, work) for name, work in works.items()}
         times = take_turns(measures, self.settings.rounds)
         peers = list(times)[1:]
-        if not self.lines:
+        if not self.rows:
             print_header("Work", "Difference", "ms", *(f"Speed against {peer}" for peer in peers))
-        self.lines[label] = times
+        self.rows[label] = times
         speeds = (spread(ratios(times[peer], times[OURS])) for peer in peers)
         print_row(label, f"{worst:.0e}", milliseconds([t / steps for t in times[OURS]]), *speeds)
 
@@ -83,9 +83,9 @@ class Contest:
         return worst
 
     def against_fastest(self) -> dict[str, list[float]]:
-        """For each line, the speed in each round against the peer that was fastest in it."""
+        """For each row, the speed in each round against the peer that was fastest in it."""
         speeds = {}
-        for label, times in self.lines.items():
+        for label, times in self.rows.items():
             peers = (each for name, each in times.items() if name != OURS)
             speeds[label] = ratios(map(min, zip(*peers, strict=True)), times[OURS])
         return speeds
@@ -93,6 +93,6 @@ class Contest:
     def print_geometric_mean(self) -> None:
         cells = []
         for peer in list(self.engines)[1:]:
-            speeds = [ratios(times[peer], times[OURS]) for times in self.lines.values()]
+            speeds = [ratios(times[peer], times[OURS]) for times in self.rows.values()]
             cells.append(spread(list(map(statistics.geometric_mean, zip(*speeds, strict=True)))))
         print_row("Geometric mean", "", "", *cells)

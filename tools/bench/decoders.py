@@ -1,4 +1,4 @@
-"""Engines that generate text, behind one interface. Each is given its fastest documented way."""
+"""Engines that generate text, behind one interface. Each uses its fastest documented setup."""
 
 import json
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class Dimguard:
         self.length += len(tokens)
         inputs = [tokens[None], self.mask[:, : self.length]]
         logits: NDArray[Any] = self.session.run(inputs, last_only=last_only)[0][0]
-        self.picked = logits[-1:].argmax(axis=1)
+        self.next_token = logits[-1:].argmax(axis=1)
         return logits
 
     def start(self, prompt: Tokens) -> None:
@@ -54,11 +54,11 @@ class Dimguard:
         self.read(prompt)
 
     def step(self) -> None:
-        self.read(self.picked)
+        self.read(self.next_token)
 
 
 class OnnxRuntime:
-    """With no library around it, so the caller hands the cache back."""
+    """A bare InferenceSession, so each call is fed the cache that the last one returned."""
 
     cache: list[NDArray[Any]]
 
@@ -74,7 +74,7 @@ class OnnxRuntime:
         mask = np.ones((1, self.cache[0].shape[2] + len(tokens)), np.int64)
         inputs = dict(zip(self.names, [tokens[None], mask, *self.cache], strict=True))
         logits, *self.cache = self.session.run(None, inputs)
-        self.picked = logits[0, -1:].argmax(axis=1)
+        self.next_token = logits[0, -1:].argmax(axis=1)
         return np.asarray(logits[0])
 
     def start(self, prompt: Tokens) -> None:
@@ -82,7 +82,7 @@ class OnnxRuntime:
         self.read(prompt)
 
     def step(self) -> None:
-        self.read(self.picked)
+        self.read(self.next_token)
 
 
 class Genai:
@@ -119,7 +119,9 @@ class LlamaCpp:
         parameters.n_threads = parameters.n_threads_batch = threads
         parameters.flash_attn_type = int(is_flash)
         self.context = llama_cpp.llama_init_from_model(self.model, parameters)
-        self.count = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
+        self.vocabulary_size = llama_cpp.llama_vocab_n_tokens(
+            llama_cpp.llama_model_get_vocab(self.model)
+        )
 
     def read(self, tokens: Tokens) -> None:
         library = self.library
@@ -127,14 +129,14 @@ class LlamaCpp:
         if library.llama_decode(self.context, library.llama_batch_get_one(listed, len(tokens))):
             raise SystemExit("llama.cpp could not decode.")
         logits = library.llama_get_logits_ith(self.context, -1)
-        self.picked = np.ctypeslib.as_array(logits, (1, self.count)).argmax(axis=1)
+        self.next_token = np.ctypeslib.as_array(logits, (1, self.vocabulary_size)).argmax(axis=1)
 
     def start(self, prompt: Tokens) -> None:
         self.library.llama_memory_clear(self.library.llama_get_memory(self.context), False)
         self.read(prompt)
 
     def step(self) -> None:
-        self.read(self.picked)
+        self.read(self.next_token)
 
 
 def gguf_path(folder: Path) -> Path:

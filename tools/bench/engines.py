@@ -112,6 +112,6 @@ PEERS = list(ENGINES)[1:]
 
 
 def load_and_run(name: str, model: Model, threads: int, inputs: Inputs) -> object:
-    """Gives the engine too, so that freeing it is no part of a timing."""
+    """Returns the engine too, so that freeing it is not timed."""
     engine = ENGINES[name](model, threads)
     return engine, engine(inputs)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 
 def with_pairs_adjacent(weight: NDArray[Any], heads: int) -> NDArray[Any]:
-    """The checkpoint rotates each half of a head with the other, and llama.cpp neighbours."""
+    """Reorders for RoPE: the checkpoint pairs a head's two halves, llama.cpp adjacent rows."""
     return weight.reshape(heads, 2, -1, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
 
 
@@ -37,11 +37,11 @@ def write_gguf(checkpoint: Path, path: Path) -> None:
         weight = tensor.float().numpy()
         if count := heads.get(name.split(".")[-2]):
             weight = with_pairs_adjacent(weight, count)
-        own_name = names.get_name(name, try_suffixes=(".weight",))
+        gguf_name = names.get_name(name, try_suffixes=(".weight",))
         if weight.ndim == 1:
-            writer.add_tensor(own_name, weight)
+            writer.add_tensor(gguf_name, weight)
         else:
-            writer.add_tensor(own_name, gguf.quantize(weight, four_bits), raw_dtype=four_bits)
+            writer.add_tensor(gguf_name, gguf.quantize(weight, four_bits), raw_dtype=four_bits)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -1,4 +1,4 @@
-/* The two limits of a core, for machine.py. */
+/* Loops that measure a core's peak FMA rate and memory bandwidth, for machine.py. */
 #include <stdint.h>
 
 #if defined(__AVX512F__)

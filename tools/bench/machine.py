@@ -1,4 +1,4 @@
-"""Names the processor, and measures its best: multiply-adds, and reads from main memory."""
+"""Names the processor, and measures its peak FMA rate and memory bandwidth."""
 
 import ctypes
 import os
@@ -31,7 +31,7 @@ def library() -> ctypes.CDLL:
 
 
 def best_rate(threads: int, work: Callable[[int], int]) -> float:
-    """The sum of what `work` returns on that many threads at once, for each second."""
+    """Runs `work` on that many threads at once. Returns the best total of its results a second."""
     cores = sorted(os.sched_getaffinity(0))
 
     def on_own_core(thread: int) -> int:

@@ -31,12 +31,12 @@ def token_batch(batch: int, length: int) -> Batch:
 
 
 def ones_batch(batch: int, length: int) -> Batch:
-    """As `dimguard bench` makes its integers."""
+    """All ones, as `dimguard bench` fills integer inputs."""
     return dict.fromkeys(MINILM_INPUTS, np.ones((batch, length), np.int64))
 
 
 def minilm_module() -> Any:
-    """As a function of plain tensors, which every way of capturing accepts."""
+    """MiniLM as a module of plain tensors, which every capture method accepts."""
     import torch
     import transformers
 
@@ -81,7 +81,7 @@ def write_graph(path: Path, graph: str, weights: Inputs | None = None) -> str:
 
 
 def write_layers(path: Path, layers: int) -> str:
-    """Each is `a * b + c`, on tensors of n rows."""
+    """Each layer is `a * b + c`, on tensors of n rows."""
     tensor = f"float[n, {LAYER_WIDTH}]"
     body = "".join(f"p{k} = Mul(a{k}, b)  a{k + 1} = Add(p{k}, c)\n" for k in range(layers))
     inputs = f"{tensor} a0, {tensor} b, {tensor} c"

@@ -12,9 +12,9 @@ import warnings
 from importlib.metadata import version
 from pathlib import Path
 
-import machine
 import benchmarks
-import torch  # noqa: F401  It must come first, or it would find LLVM's older C++ library loaded.
+import machine
+import torch  # noqa: F401  Import it before LLVM loads an older C++ library.
 from contest import Settings
 from engines import PEERS
 
@@ -27,22 +27,22 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
-    given = parser.parse_args()
-    if unknown := set(given.names) - set(names):
+    args = parser.parse_args()
+    if unknown := set(args.names) - set(names):
         parser.error(f"there is no benchmark {min(unknown)}; there are {', '.join(names)}")
 
     warnings.simplefilter("ignore")
-    versions = (f"{peer} {version(peer.partition('.')[0])}" for peer in given.peers)
-    print(f"{machine.processor_name()}, {given.threads} threads, {given.rounds} rounds.")
+    versions = (f"{peer} {version(peer.partition('.')[0])}" for peer in args.peers)
+    print(f"{machine.processor_name()}, {args.threads} threads, {args.rounds} rounds.")
     print(f"Peers: {', '.join(versions)}.")
-    print(f"FMA peak: {machine.peak_flops(given.threads) / 1e9:.0f} GFLOP/s.")
-    print(f"Memory bandwidth: {machine.bandwidth(given.threads) / 1e9:.1f} GB/s.")
-    for name in given.names or names:
+    print(f"FMA peak: {machine.peak_flops(args.threads) / 1e9:.0f} GFLOP/s.")
+    print(f"Memory bandwidth: {machine.bandwidth(args.threads) / 1e9:.1f} GB/s.")
+    for name in args.names or names:
         benchmark = importlib.import_module(f"benchmarks.{name}")
         print(f"\n## {name}\n\n{benchmark.__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             benchmark.measure(
-                Settings(given.threads, given.rounds, given.peers, given.only, Path(folder))
+                Settings(args.threads, args.rounds, args.peers, args.only, Path(folder))
             )
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from timing import Times
 
 
-def ratios(above: Iterable[float], below: Iterable[float]) -> list[float]:
-    return [a / b for a, b in zip(above, below, strict=True)]
+def ratios(numerators: Iterable[float], denominators: Iterable[float]) -> list[float]:
+    return [a / b for a, b in zip(numerators, denominators, strict=True)]
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
@@ -32,7 +32,7 @@ def print_header(*cells: str) -> None:
 
 
 def print_comparison(header: Sequence[str], times: Times, base: str) -> None:
-    """A row for each contestant: its time, and that over the base's in the same round."""
+    """A row for each contestant: its time, and its ratio to that of `base` in the same round."""
     print_header(*header)
     for name, seconds in times.items():
         ratio = "" if name == base else spread(ratios(seconds, times[base]))

@@ -32,18 +32,18 @@ def time_once(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     result = work()
     seconds = time.perf_counter() - start
-    del result  # Freeing a session is no part of loading it.
+    del result  # Freed only now, so that freeing is not timed.
     return seconds
 
 
 def time_warm(work: Callable[[], object]) -> float:
-    """The median of the calls that fill a turn, after one that wakes the threads."""
+    """The median time over about TURN_SECONDS of calls, after one warm-up call."""
     calls = max(1, round(TURN_SECONDS / time_once(work)))
     return statistics.median(time_once(work) for _ in range(calls))
 
 
 def take_turns(measures: Mapping[str, Callable[[], float]], rounds: int) -> Times:
-    """Each round starts with another contestant."""
+    """Runs each measure once a round, rotating which one goes first."""
     names = list(measures)
     times: Times = {name: [] for name in names}
     for first in range(rounds):

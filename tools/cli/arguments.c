@@ -21,33 +21,33 @@ struct block {
 
 dg_status refuse(const char *format, ...)
 {
-    char complaint[512];
+    char message[512];
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(complaint, sizeof complaint, format, values);
+    (void)vsnprintf(message, sizeof message, format, values);
     va_end(values);
-    return dg_set_last_error(DG_ERROR_ARGUMENT, complaint);
+    return dg_set_last_error(DG_ERROR_ARGUMENT, message);
 }
 
 /* Allocates zeroed memory that lasts until arguments_free. */
-static void *allocate(arguments *given, size_t count, size_t size)
+static void *allocate(arguments *args, size_t count, size_t size)
 {
     struct block *block = calloc(1, sizeof *block + count * size);
     if (!block) {
         (void)fputs("error: out of memory\n", stderr);
         exit(dg_status_exit_code(DG_ERROR_MEMORY));
     }
-    block->next = given->memory;
-    given->memory = block;
+    block->next = args->memory;
+    args->memory = block;
     return block->bytes;
 }
 
-void arguments_free(arguments *given)
+void arguments_free(arguments *args)
 {
-    while (given->memory) {
-        struct block *next = given->memory->next;
-        free(given->memory);
-        given->memory = next;
+    while (args->memory) {
+        struct block *next = args->memory->next;
+        free(args->memory);
+        args->memory = next;
     }
 }
 
@@ -61,7 +61,7 @@ static bool parse_natural(const char *word, int64_t max, int64_t *value)
 
 static bool parse_choice(const char *choices, const char *word, choice *chosen)
 {
-    for (*chosen = (choice){.given = true}; *choices; chosen->index++) {
+    for (*chosen = (choice){.is_set = true}; *choices; chosen->index++) {
         size_t length = strcspn(choices, "|");
         if (strlen(word) == length && strncmp(choices, word, length) == 0)
             return true;
@@ -70,9 +70,9 @@ static bool parse_choice(const char *choices, const char *word, choice *chosen)
     return false;
 }
 
-static dg_status set_option(arguments *given, const option_syntax *option, const char *value)
+static dg_status set_option(arguments *args, const option_syntax *option, const char *value)
 {
-    void *field = (char *)given + option->field;
+    void *field = (char *)args + option->field;
     int64_t number = 0;
     switch (option->kind) {
     case OPTION_FLAG:
@@ -100,12 +100,12 @@ static dg_status set_option(arguments *given, const option_syntax *option, const
 }
 
 /* Converts option_table for getopt_long. An option's code is FIRST_OPTION_CODE plus its index. */
-static const struct option *getopt_table(arguments *given)
+static const struct option *getopt_table(arguments *args)
 {
     int count = 0;
     while (option_table[count].name)
         count++;
-    struct option *table = allocate(given, (size_t)count + 1, sizeof *table);
+    struct option *table = allocate(args, (size_t)count + 1, sizeof *table);
     for (int i = 0; i < count; i++)
         table[i] = (struct option){
             .name = option_table[i].name + strlen("--"),
@@ -131,7 +131,7 @@ static const option_syntax *matched_option(int code, const char *word)
 }
 
 /* `code` is what getopt_long returned for `word`. */
-static dg_status parse_option(arguments *given, const command_syntax *chosen, int code,
+static dg_status parse_option(arguments *args, const command_syntax *chosen, int code,
                               const char *word)
 {
     bool failed = code == '?' || code == ':';
@@ -141,14 +141,15 @@ static dg_status parse_option(arguments *given, const command_syntax *chosen, in
     if (chosen && !(option->commands & chosen->command))
         return refuse("%s does not take %s", chosen->name, option->name);
     if (option->kind == OPTION_FLAG)
-        return failed ? refuse("%s takes no value", option->name) : set_option(given, option, "");
+        return failed ? refuse("%s takes no value", option->name) : set_option(args, option, "");
 
-    /* In `--out --json` the value was forgotten. But a model may name a dim like an option. */
+    /* A value that starts with "--", as in `--out --json`, means that the real one is missing.
+     * --dim NAME=SIZES is exempt, since a model's dim may have such a name. */
     const char *value = failed ? "" : optarg;
     bool is_declaration = strcmp(option->name, "--dim") == 0 && strchr(value, '=');
     if (!*value || (strncmp(value, "--", 2) == 0 && !strchr(word, '=') && !is_declaration))
         return refuse("%s needs a value: %s", option->name, option->value);
-    return set_option(given, option, value);
+    return set_option(args, option, value);
 }
 
 /* Splits NAME=SIZE at the equals sign before the size, since a name may contain equals signs too.
@@ -164,12 +165,12 @@ static char *split_at_size(char *name)
     return NULL;
 }
 
-static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes *question)
+static dg_status parse_question(arguments *args, const char *word, dg_dim_sizes *question)
 {
     size_t length = strlen(word);
-    char *rest = memcpy(allocate(given, length + 1, 1), word, length + 1);
-    const char **dims = (const char **)allocate(given, length, sizeof *dims);
-    int64_t *sizes = allocate(given, length, sizeof *sizes);
+    char *rest = memcpy(allocate(args, length + 1, 1), word, length + 1);
+    const char **dims = (const char **)allocate(args, length, sizeof *dims);
+    int64_t *sizes = allocate(args, length, sizeof *sizes);
     for (*question = (dg_dim_sizes){0, dims, sizes}; rest; question->count++) {
         rest += strspn(rest, " ");
         dims[question->count] = rest;
@@ -180,75 +181,75 @@ static dg_status parse_question(arguments *given, const char *word, dg_dim_sizes
     return DG_OK;
 }
 
-static const char *missing_operand(const arguments *given)
+static const char *missing_operand(const arguments *args)
 {
-    if (!given->model)
+    if (!args->model)
         return "MODEL";
-    if (given->command == COMMAND_RUN)
-        return given->inputs.count == 0 ? "INPUT" : given->out ? NULL : "--out";
-    return given->command == COMMAND_COMPILE && !given->out ? "-o" : NULL;
+    if (args->command == COMMAND_RUN)
+        return args->inputs.count == 0 ? "INPUT" : args->out ? NULL : "--out";
+    return args->command == COMMAND_COMPILE && !args->out ? "-o" : NULL;
 }
 
-static dg_status expect_operands(arguments *given, const command_syntax *chosen)
+static dg_status expect_operands(arguments *args, const command_syntax *chosen)
 {
     if (!chosen)
         return refuse("give a command: there are " COMMAND_NAMES "; --help says more");
-    const char *missing = missing_operand(given);
+    const char *missing = missing_operand(args);
     if (missing)
         return refuse("%s is missing; the usage is: dimguard %s %s", missing, chosen->name,
                       chosen->operands);
-    if (given->inputs.count > chosen->max_inputs)
+    if (args->inputs.count > chosen->max_inputs)
         return refuse("'%s' is one word too many; the usage is: dimguard %s %s",
-                      given->inputs.items[chosen->max_inputs], chosen->name, chosen->operands);
+                      args->inputs.items[chosen->max_inputs], chosen->name, chosen->operands);
     return DG_OK;
 }
 
-static dg_status expect_consistent(arguments *given)
+static dg_status expect_consistent(arguments *args)
 {
-    if (given->shapes && given->stream.given)
+    if (args->shapes && args->stream.is_set)
         return refuse("give --shapes or --stream, not both");
-    if (!given->shapes && !given->stream.given &&
-        (given->command == COMMAND_BENCH || given->save_shapes))
+    if (!args->shapes && !args->stream.is_set &&
+        (args->command == COMMAND_BENCH || args->save_shapes))
         return refuse("give the sizes: --shapes FILE, or --stream uniform|long-tail|decoder");
-    if (!given->stream.given && given->command != COMMAND_RUN && (given->calls || given->seed > 0))
+    if (!args->stream.is_set && args->command != COMMAND_RUN && (args->calls || args->seed > 0))
         return refuse("--calls and --seed go with --stream");
 
-    given->questions = allocate(given, (size_t)given->at.count, sizeof *given->questions);
-    for (int i = 0; i < given->at.count; i++)
-        if (parse_question(given, given->at.items[i], &given->questions[i]))
+    args->questions = allocate(args, (size_t)args->at.count, sizeof *args->questions);
+    for (int i = 0; i < args->at.count; i++)
+        if (parse_question(args, args->at.items[i], &args->questions[i]))
             return DG_ERROR_ARGUMENT;
     return DG_OK;
 }
 
-static dg_status parse_operand(arguments *given, const command_syntax **chosen, const char *word)
+static dg_status parse_operand(arguments *args, const command_syntax **chosen, const char *word)
 {
     if (*chosen) {
-        *(given->model ? &given->inputs.items[given->inputs.count++] : &given->model) = word;
+        *(args->model ? &args->inputs.items[args->inputs.count++] : &args->model) = word;
         return DG_OK;
     }
     for (const command_syntax *entry = command_table; entry->name; entry++)
         if (strcmp(entry->name, word) == 0) {
             *chosen = entry;
-            given->command = entry->command;
+            args->command = entry->command;
             return DG_OK;
         }
     if (strcmp(word, "help") != 0)
         return refuse("there is no command '%s'; there are " COMMAND_NAMES, word);
-    given->help = true;
+    args->help = true;
     return DG_OK;
 }
 
-dg_status arguments_parse(arguments *given, int argc, char **argv)
+dg_status arguments_parse(arguments *args, int argc, char **argv)
 {
-    *given = (arguments){.seed = -1};
-    words *lists[] = {&given->inputs, &given->ops, &given->dims, &given->assumptions, &given->at};
+    *args = (arguments){.seed = -1};
+    words *lists[] = {&args->inputs, &args->ops, &args->dims, &args->assumptions, &args->at};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
-        lists[i]->items = (const char **)allocate(given, (size_t)argc, sizeof(char *));
+        lists[i]->items = (const char **)allocate(args, (size_t)argc, sizeof(char *));
     for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
-        given->json |= strcmp(argv[i], "--json") == 0;
+        args->json |= strcmp(argv[i], "--json") == 0;
 
     const command_syntax *chosen = NULL;
-    const struct option *table = getopt_table(given);
+    const struct option *table = getopt_table(args);
     dg_status status = DG_OK;
     optind = 0; /* Resets getopt_long, which the process may have used before. */
     for (int word = 1; !status; word = optind) {
@@ -257,41 +258,41 @@ dg_status arguments_parse(arguments *given, int argc, char **argv)
         int code = getopt_long(argc, argv, "-:ho:", table, NULL);
         if (code == -1)
             break;
-        status = code == 1 ? parse_operand(given, &chosen, optarg)
-                           : parse_option(given, chosen, code, argv[word]);
+        status = code == 1 ? parse_operand(args, &chosen, optarg)
+                           : parse_option(args, chosen, code, argv[word]);
     }
     for (int word = optind; word < argc && !status; word++) /* The operands after "--". */
-        status = parse_operand(given, &chosen, argv[word]);
-    if (status || given->help || given->version)
+        status = parse_operand(args, &chosen, argv[word]);
+    if (status || args->help || args->version)
         return status;
-    status = expect_operands(given, chosen);
-    return status ? status : expect_consistent(given);
+    status = expect_operands(args, chosen);
+    return status ? status : expect_consistent(args);
 }
 
-dg_options arguments_options(const arguments *given)
+dg_options arguments_options(const arguments *args)
 {
     return (dg_options){
         .size = sizeof(dg_options),
-        .dims = given->dims.items,
-        .dim_count = given->dims.count,
-        .assumptions = given->assumptions.items,
-        .assumption_count = given->assumptions.count,
-        .policy = (dg_policy)choice_after_default(given->policy),
-        .out_of_range = (dg_out_of_range)given->out_of_range.index,
-        .cover = given->cover,
-        .no_recompile = given->no_recompile,
-        .validate = given->validate,
-        .profile = given->profile,
-        .max_variants = given->max_variants,
-        .threads = given->threads,
-        .target = given->target,
-        .dump_dir = given->dump_dir,
-        .device = given->device,
-        .allow_tf32 = given->allow_tf32,
-        .cache = !given->no_cache && given->command != COMMAND_BENCH,
-        .cache_dir = given->no_cache ? NULL : given->cache_dir,
-        .cache_bytes = (int64_t)given->cache_mib << 20,
-        .specialize_after = given->specialize_after,
-        .padding = given->padding,
+        .dims = args->dims.items,
+        .dim_count = args->dims.count,
+        .assumptions = args->assumptions.items,
+        .assumption_count = args->assumptions.count,
+        .policy = (dg_policy)choice_as_enum(args->policy),
+        .out_of_range = (dg_out_of_range)args->out_of_range.index,
+        .cover = args->cover,
+        .no_recompile = args->no_recompile,
+        .validate = args->validate,
+        .profile = args->profile,
+        .max_variants = args->max_variants,
+        .threads = args->threads,
+        .target = args->target,
+        .dump_dir = args->dump_dir,
+        .device = args->device,
+        .allow_tf32 = args->allow_tf32,
+        .cache = !args->no_cache && args->command != COMMAND_BENCH,
+        .cache_dir = args->no_cache ? NULL : args->cache_dir,
+        .cache_bytes = (int64_t)args->cache_mib << 20,
+        .specialize_after = args->specialize_after,
+        .padding = args->padding,
     };
 }

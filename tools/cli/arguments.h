@@ -22,15 +22,15 @@ typedef struct words {
 
 /* A choice among an option's words, such as "static|auto|dynamic". */
 typedef struct choice {
-    bool given;
+    bool is_set;
     int index;
 } choice;
 
 /* Maps a choice to an enum whose 0 means the default, and whose other values follow the words'
  * order. */
-static inline int choice_after_default(choice chosen)
+static inline int choice_as_enum(choice chosen)
 {
-    return chosen.given ? chosen.index + 1 : 0;
+    return chosen.is_set ? chosen.index + 1 : 0;
 }
 
 typedef struct arguments {
@@ -71,7 +71,7 @@ typedef struct arguments {
     bool profile;
 
     words at;
-    dg_dim_sizes *questions; /* One for each word of `at`. */
+    dg_dim_sizes *questions; /* The sizes parsed from each --at. */
     choice listing;
     bool show_all;
     const char *html;
@@ -79,17 +79,18 @@ typedef struct arguments {
     bool help;
     bool version;
 
-    struct block *memory;
+    struct block *memory; /* What arguments_free releases. */
 } arguments;
 
-/* Sets the latest error to a DG_ERROR_ARGUMENT with this message, and returns that kind. */
+/* A usage error: sets the latest error to a DG_ERROR_ARGUMENT with this message, and returns that
+ * kind. */
 __attribute__((format(printf, 1, 2))) dg_status refuse(const char *format, ...);
 
 /* On failure dg_last_error says why, and `json` is still set if it was asked for. */
-dg_status arguments_parse(arguments *given, int argc, char **argv);
-void arguments_free(arguments *given);
+dg_status arguments_parse(arguments *args, int argc, char **argv);
+void arguments_free(arguments *args);
 
 /* Borrows from the arguments. */
-dg_options arguments_options(const arguments *given);
+dg_options arguments_options(const arguments *args);
 
 #endif

@@ -20,23 +20,23 @@ typedef dg_status (*input_step)(job *work, int index, dg_tensor *const *inputs, 
 
 dg_report_options job_report_options(const job *work)
 {
-    const arguments *given = work->given;
+    const arguments *args = work->args;
     return (dg_report_options){
         .size = sizeof(dg_report_options),
-        .format = given->json ? DG_FORMAT_JSON : DG_FORMAT_TEXT,
-        .title = given->model,
+        .format = args->json ? DG_FORMAT_JSON : DG_FORMAT_TEXT,
+        .title = args->model,
         .input = work->input,
-        .show_all = given->show_all,
-        .questions = given->questions,
-        .question_count = given->at.count,
-        .listing = (dg_listing)choice_after_default(given->listing),
+        .show_all = args->show_all,
+        .questions = args->questions,
+        .question_count = args->at.count,
+        .listing = (dg_listing)choice_as_enum(args->listing),
     };
 }
 
 static dg_status load_inputs(job *work, int index, dg_tensor *const **tensors)
 {
     const dg_inputs *inputs = NULL;
-    TRY(dg_inputs_load(work->model, work->given->inputs.items[index], &inputs));
+    TRY(dg_inputs_load(work->model, work->args->inputs.items[index], &inputs));
     for (int i = 0; i < inputs->notice_count; i++)
         (void)fprintf(stderr, "note: %s\n", inputs->notices[i]);
     *tensors = inputs->tensors;
@@ -47,9 +47,9 @@ static dg_status load_inputs(job *work, int index, dg_tensor *const **tensors)
  * leaves that scope open, which keeps the error alive. */
 static dg_status for_each_input(job *work, input_step step, void *context)
 {
-    for (int index = 0; index < work->given->inputs.count; index++) {
+    for (int index = 0; index < work->args->inputs.count; index++) {
         dg_tensor *const *inputs = NULL;
-        work->input = work->given->inputs.items[index];
+        work->input = work->args->inputs.items[index];
         TRY(dg_scope_begin());
         TRY(load_inputs(work, index, &inputs));
         TRY(step(work, index, inputs, context));
@@ -68,7 +68,7 @@ static dg_status info(job *work)
 static dg_status check(job *work)
 {
     dg_tensor *const *example = NULL;
-    if (work->given->inputs.count)
+    if (work->args->inputs.count)
         TRY(load_inputs(work, 0, &example));
     const dg_proof *proof = NULL;
     TRY(dg_prove(work->function, example, &proof));
@@ -82,14 +82,14 @@ static dg_status run_one(job *work, int index, dg_tensor *const *inputs, void *l
     TRY(dg_call_logged(log, work->input, inputs, &outputs));
     /* Truncation is safe: a path that long cannot be created, so saving reports an error. */
     char folder[2 * PATH_MAX];
-    (void)snprintf(folder, sizeof folder, "%s/%d", work->given->out, index);
+    (void)snprintf(folder, sizeof folder, "%s/%d", work->args->out, index);
     return dg_outputs_save(outputs, dg_model_get_info(work->model)->output_count, folder);
 }
 
 static dg_status run(job *work)
 {
-    if (work->given->seed >= 0)
-        TRY(dg_function_seed(work->function, (uint64_t)work->given->seed));
+    if (work->args->seed >= 0)
+        TRY(dg_function_seed(work->function, (uint64_t)work->args->seed));
     dg_call_log *log = NULL;
     TRY(dg_call_log_new(work->function, &log));
     TRY(for_each_input(work, run_one, log));
@@ -100,14 +100,14 @@ static dg_status run(job *work)
 /* Loads or generates the stream that the command line names, if any. */
 static dg_status get_stream(const job *work, const dg_stream **stream)
 {
-    const arguments *given = work->given;
-    if (given->shapes)
-        TRY(dg_stream_load(work->function, given->shapes, stream));
-    else if (given->stream.given)
-        TRY(dg_stream_generate(work->function, (dg_stream_kind)given->stream.index,
-                               given->calls ? given->calls : DEFAULT_CALLS,
-                               given->seed < 0 ? 0 : (uint64_t)given->seed, stream));
-    return given->save_shapes ? dg_stream_save(*stream, given->save_shapes) : DG_OK;
+    const arguments *args = work->args;
+    if (args->shapes)
+        TRY(dg_stream_load(work->function, args->shapes, stream));
+    else if (args->stream.is_set)
+        TRY(dg_stream_generate(work->function, (dg_stream_kind)args->stream.index,
+                               args->calls ? args->calls : DEFAULT_CALLS,
+                               args->seed < 0 ? 0 : (uint64_t)args->seed, stream));
+    return args->save_shapes ? dg_stream_save(*stream, args->save_shapes) : DG_OK;
 }
 
 static dg_status prepare_one(job *work, int index, dg_tensor *const *inputs, void *context)
@@ -129,22 +129,22 @@ static dg_status guards(job *work)
     TRY(for_each_input(work, prepare_one, NULL));
     if (stream)
         TRY(dg_prepare_stream(work->function, stream));
-    else if (work->given->inputs.count == 0)
+    else if (work->args->inputs.count == 0)
         TRY(dg_prepare(work->function, NULL));
 
     dg_report_options options = job_report_options(work);
-    if (work->given->command == COMMAND_COMPILE) {
-        TRY(dg_function_save(work->function, work->given->out));
-        options.artifact = work->given->out;
+    if (work->args->command == COMMAND_COMPILE) {
+        TRY(dg_function_save(work->function, work->args->out));
+        options.artifact = work->args->out;
     }
     TRY(dg_report_guards(work->function, &options, &work->report));
-    if (!work->given->html)
+    if (!work->args->html)
         return DG_OK;
     const char *page = NULL;
     options.format = DG_FORMAT_HTML;
     options.stream = stream;
     TRY(dg_report_guards(work->function, &options, &page));
-    return dg_report_save(page, work->given->html);
+    return dg_report_save(page, work->args->html);
 }
 
 static dg_status bench(job *work)
@@ -152,35 +152,35 @@ static dg_status bench(job *work)
     const dg_stream *stream = NULL;
     TRY(get_stream(work, &stream));
     progress bar = progress_new();
-    dg_options declared = arguments_options(work->given);
-    dg_replay_options how = {.size = sizeof how,
-                             .compare = work->given->compare,
-                             .on_progress = progress_update,
-                             .user = &bar,
-                             .mask = work->given->mask};
+    dg_options declared = arguments_options(work->args);
+    dg_replay_options replay_options = {.size = sizeof replay_options,
+                                        .compare = work->args->compare,
+                                        .on_progress = progress_update,
+                                        .user = &bar,
+                                        .mask = work->args->mask};
     const dg_replay *replay = NULL;
-    dg_status status = dg_replay_stream(work->model, &declared, stream, &how, &replay);
+    dg_status status = dg_replay_stream(work->model, &declared, stream, &replay_options, &replay);
     progress_erase(&bar);
     TRY(status);
 
     dg_report_options options = job_report_options(work);
     TRY(dg_report_replay(replay, &options, &work->report));
-    if (!work->given->html)
+    if (!work->args->html)
         return DG_OK;
     const char *page = NULL;
     options.format = DG_FORMAT_HTML;
     TRY(dg_report_replay(replay, &options, &page));
-    return dg_report_save(page, work->given->html);
+    return dg_report_save(page, work->args->html);
 }
 
 static dg_status use_model(job *work)
 {
-    TRY(expect_no_overwrite(work->given, work->model));
-    if (work->given->command == COMMAND_INFO)
+    TRY(expect_no_overwrite(work->args, work->model));
+    if (work->args->command == COMMAND_INFO)
         return info(work);
-    dg_options options = arguments_options(work->given);
+    dg_options options = arguments_options(work->args);
     TRY(dg_compile(work->model, &options, &work->function));
-    switch (work->given->command) {
+    switch (work->args->command) {
     case COMMAND_CHECK:
         return check(work);
     case COMMAND_RUN:
@@ -195,10 +195,10 @@ static dg_status use_model(job *work)
 
 static dg_status use_mapped_model(job *work)
 {
-    mapped_files files = mapped_files_begin(work->given);
+    mapped_files files = mapped_files_begin(work->args);
     dg_load_options options = {sizeof options, .share_weights = true,
-                               .row_scales = work->given->row_scales};
-    TRY(dg_model_load_with(work->given->model, &options, &work->model));
+                               .row_scales = work->args->row_scales};
+    TRY(dg_model_load_with(work->args->model, &options, &work->model));
     TRY(mapped_files_note(&files, work->model));
     dg_status status = use_model(work);
     dg_status rewritten = mapped_files_end(&files, work->model);
@@ -209,16 +209,16 @@ static dg_status use_mapped_model(job *work)
 
 dg_status job_run(job *work)
 {
-    const arguments *given = work->given;
-    for (int i = 0; i < given->ops.count; i++)
-        TRY(dg_op_load_library(given->ops.items[i]));
+    const arguments *args = work->args;
+    for (int i = 0; i < args->ops.count; i++)
+        TRY(dg_op_load_library(args->ops.items[i]));
     if (work->model)
         return use_model(work);
     /* `info` and `check` read few weights or none, so copying the file would dominate their
      * time. */
-    if (given->share_weights || given->command == COMMAND_INFO || given->command == COMMAND_CHECK)
+    if (args->share_weights || args->command == COMMAND_INFO || args->command == COMMAND_CHECK)
         return use_mapped_model(work);
-    dg_load_options options = {sizeof options, .row_scales = given->row_scales};
-    TRY(dg_model_load_with(given->model, &options, &work->model));
+    dg_load_options options = {sizeof options, .row_scales = args->row_scales};
+    TRY(dg_model_load_with(args->model, &options, &work->model));
     return use_model(work);
 }

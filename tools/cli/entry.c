@@ -10,7 +10,7 @@
 
 static void print_last_error(const job *work)
 {
-    bool is_json = work->given->json;
+    bool is_json = work->args->json;
     dg_report_options options = job_report_options(work);
     const char *report = NULL;
     if (dg_report_error(dg_last_error(), &options, &report) != DG_OK)
@@ -22,28 +22,28 @@ static void print_last_error(const job *work)
     (void)fputs(report, is_json ? stdout : stderr);
 }
 
-static dg_status run(job *work, arguments *given, const export_reader *exports)
+static dg_status run(job *work, arguments *args, const export_reader *exports)
 {
-    const char *extension = strrchr(given->model, '.');
+    const char *extension = strrchr(args->model, '.');
     if (!exports || !extension || strcmp(extension, ".pt2") != 0)
         return job_run(work);
-    dg_status status = exports->load(given->model, &work->model, &given->dims, exports->user);
+    dg_status status = exports->load(args->model, &work->model, &args->dims, exports->user);
     status = status ? status : job_run(work);
     work->model = NULL;
     return status ? exports->explain(status, exports->user) : DG_OK;
 }
 
-static dg_status perform(job *work, arguments *given, const export_reader *exports)
+static dg_status perform(job *work, arguments *args, const export_reader *exports)
 {
-    if (given->version && !given->help) {
-        print_version(given->json);
+    if (args->version && !args->help) {
+        print_version(args->json);
         return DG_OK;
     }
     dg_status status =
-        given->help ? print_help(given->command, given->json) : run(work, given, exports);
+        args->help ? print_help(args->command, args->json) : run(work, args, exports);
     /* Print the report even after an error, so that failing to write the HTML page does not lose a
      * long run's measurements. */
-    if (work->report && (status == DG_OK || !given->json))
+    if (work->report && (status == DG_OK || !args->json))
         (void)fputs(work->report, stdout);
     if (status != DG_OK)
         print_last_error(work);
@@ -58,14 +58,14 @@ int command_main(int argc, char **argv, const export_reader *exports)
     /* Exceeding the file size limit then fails the write instead of killing the process. */
     (void)signal(SIGXFSZ, SIG_IGN);
 
-    arguments given;
-    dg_status status = arguments_parse(&given, argc, argv);
-    job work = {.given = &given};
+    arguments args;
+    dg_status status = arguments_parse(&args, argc, argv);
+    job work = {.args = &args};
     if (status == DG_OK)
-        status = perform(&work, &given, exports);
+        status = perform(&work, &args, exports);
     else
         print_last_error(&work);
-    arguments_free(&given);
+    arguments_free(&args);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {
         (void)fprintf(stderr, "error: cannot write to standard output: %s\n", strerror(errno));

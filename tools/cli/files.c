@@ -19,8 +19,8 @@ static bool is_same_inode(const struct stat *a, const struct stat *b)
     return S_ISREG(a->st_mode) && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* Writes a key of up to PATH_MAX bytes that is the same for every path to a file, even if the file
- * does not exist yet. */
+/* Writes to `identity` a key of up to PATH_MAX bytes that is the same for every path to a file,
+ * even if the file does not exist yet. */
 static void write_file_key(char *identity, const char *path)
 {
     struct stat status;
@@ -52,24 +52,24 @@ static void write_file_key(char *identity, const char *path)
 }
 
 /* The role of each file in the command, in a search tree since there may be thousands of inputs. */
-typedef struct uses {
+typedef struct file_roles {
     void *tree;
     dg_status status; /* The first failure. */
-} uses;
+} file_roles;
 
-typedef struct use {
+typedef struct file_role {
     const char *role;
     const char *identity;
-} use;
+} file_role;
 
-static int compare_uses(const void *a, const void *b)
+static int compare_identities(const void *a, const void *b)
 {
-    return strcmp(((const use *)a)->identity, ((const use *)b)->identity);
+    return strcmp(((const file_role *)a)->identity, ((const file_role *)b)->identity);
 }
 
 /* Returns the role that the file already has. If it has none, records `role` unless that is NULL,
  * and returns NULL. */
-static const char *claim(uses *all, const char *path, const char *role)
+static const char *claim(file_roles *all, const char *path, const char *role)
 {
     struct stat status;
     if (all->status || !path || !*path ||
@@ -77,29 +77,29 @@ static const char *claim(uses *all, const char *path, const char *role)
         return NULL;
     char identity[PATH_MAX];
     write_file_key(identity, path);
-    const use *const *earlier =
-        (const use *const *)tfind(&(use){role, identity}, &all->tree, compare_uses);
+    const file_role *const *earlier = (const file_role *const *)tfind(
+        &(file_role){role, identity}, &all->tree, compare_identities);
     if (earlier || !role)
         return earlier ? (*earlier)->role : NULL;
     size_t bytes = strlen(identity) + 1;
-    use *added = malloc(sizeof *added + bytes);
+    file_role *added = malloc(sizeof *added + bytes);
     if (added)
-        *added = (use){role, memcpy(added + 1, identity, bytes)};
-    if (!added || !tsearch(added, &all->tree, compare_uses)) {
+        *added = (file_role){role, memcpy(added + 1, identity, bytes)};
+    if (!added || !tsearch(added, &all->tree, compare_identities)) {
         free(added);
         all->status = dg_set_last_error(DG_ERROR_MEMORY, "out of memory");
     }
     return NULL;
 }
 
-static void claim_to_write(uses *all, const char *path, const char *role)
+static void claim_to_write(file_roles *all, const char *path, const char *role)
 {
     const char *earlier = claim(all, path, role);
     if (earlier)
         all->status = refuse("%s is %s; write to another file", path, earlier);
 }
 
-static void claim_input(uses *all, const char *path)
+static void claim_input(file_roles *all, const char *path)
 {
     DIR *folder = opendir(path);
     if (!folder) {
@@ -118,7 +118,7 @@ static void claim_input(uses *all, const char *path)
 
 /* Saving replaces an output's directory entry, so two outputs can collide only by sharing a folder.
  * Their files are therefore checked, but given no role. */
-static void claim_outputs(uses *all, const char *out, int call, int count)
+static void claim_outputs(file_roles *all, const char *out, int call, int count)
 {
     char path[2 * PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/%d", out, call);
@@ -129,35 +129,35 @@ static void claim_outputs(uses *all, const char *out, int call, int count)
     }
 }
 
-dg_status expect_no_overwrite(const arguments *given, const dg_model *model)
+dg_status expect_no_overwrite(const arguments *args, const dg_model *model)
 {
     const dg_model_info *info = dg_model_get_info(model);
-    uses all = {0};
-    claim(&all, given->shapes, "the shapes file itself");
-    for (int i = 0; i < given->inputs.count; i++)
-        claim_input(&all, given->inputs.items[i]);
-    for (int i = 0; i < given->ops.count; i++)
-        claim(&all, given->ops.items[i], "a library of ops");
+    file_roles all = {0};
+    claim(&all, args->shapes, "the shapes file itself");
+    for (int i = 0; i < args->inputs.count; i++)
+        claim_input(&all, args->inputs.items[i]);
+    for (int i = 0; i < args->ops.count; i++)
+        claim(&all, args->ops.items[i], "a library of ops");
 
     /* Claimed before the model's files, since the library itself refuses to overwrite those. */
-    if (given->command != COMMAND_INFO)
+    if (args->command != COMMAND_INFO)
         claim_to_write(&all, getenv("DIMGUARD_RECORD"), WRITTEN);
-    for (int call = 0; given->command == COMMAND_RUN && call < given->inputs.count; call++)
-        claim_outputs(&all, given->out, call, info->output_count);
+    for (int call = 0; args->command == COMMAND_RUN && call < args->inputs.count; call++)
+        claim_outputs(&all, args->out, call, info->output_count);
 
-    claim(&all, given->model, "the model itself"); /* A PyTorch export lists no files. */
+    claim(&all, args->model, "the model itself"); /* A PyTorch export lists no files. */
     for (int i = 0; i < info->file_count; i++) {
         const char *role = i == 0 ? "the model itself" : "the model's external data";
         claim(&all, info->files[i]->path, role);
     }
-    claim_to_write(&all, given->out, WRITTEN);
-    claim_to_write(&all, given->html, WRITTEN);
-    claim_to_write(&all, given->save_shapes, WRITTEN);
+    claim_to_write(&all, args->out, WRITTEN);
+    claim_to_write(&all, args->html, WRITTEN);
+    claim_to_write(&all, args->save_shapes, WRITTEN);
     tdestroy(all.tree, free);
     return all.status;
 }
 
-static volatile sig_atomic_t answers_in_json;
+static volatile sig_atomic_t reports_json;
 
 /* Handles SIGBUS, which reading a mapped file raises once the file has been truncated. */
 static void on_bus_error(int number)
@@ -167,29 +167,29 @@ static void on_bus_error(int number)
     static const char json[] =
         "{\"error\": {\"kind\": \"unreadable\", \"message\": \"" REWRITTEN "\", "
         "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n";
-    (void)!(answers_in_json ? write(STDOUT_FILENO, json, sizeof json - 1)
-                            : write(STDERR_FILENO, text, sizeof text - 1));
+    (void)!(reports_json ? write(STDOUT_FILENO, json, sizeof json - 1)
+                         : write(STDERR_FILENO, text, sizeof text - 1));
     _exit(3);
 }
 
-mapped_files mapped_files_begin(const arguments *given)
+mapped_files mapped_files_begin(const arguments *args)
 {
-    answers_in_json = given->json;
+    reports_json = args->json;
     (void)signal(SIGBUS, on_bus_error);
     mapped_files files = {0};
-    (void)stat(given->model, &files.first);
+    (void)stat(args->model, &files.main_file);
     return files;
 }
 
 dg_status mapped_files_note(mapped_files *files, const dg_model *model)
 {
     const dg_model_info *info = dg_model_get_info(model);
-    files->each = calloc((size_t)info->file_count, sizeof *files->each);
-    if (!files->each)
+    files->all_files = calloc((size_t)info->file_count, sizeof *files->all_files);
+    if (!files->all_files)
         return dg_set_last_error(DG_ERROR_MEMORY, "out of memory");
-    files->each[0] = files->first;
+    files->all_files[0] = files->main_file;
     for (int i = 1; i < info->file_count; i++)
-        (void)stat(info->files[i]->path, &files->each[i]);
+        (void)stat(info->files[i]->path, &files->all_files[i]);
     return DG_OK;
 }
 
@@ -197,14 +197,14 @@ dg_status mapped_files_end(mapped_files *files, const dg_model *model)
 {
     const dg_model_info *info = dg_model_get_info(model);
     bool is_rewritten = false;
-    for (int i = 0; files->each && i < info->file_count; i++) {
-        const struct stat *before = &files->each[i];
+    for (int i = 0; files->all_files && i < info->file_count; i++) {
+        const struct stat *before = &files->all_files[i];
         struct stat now;
         is_rewritten |= stat(info->files[i]->path, &now) == 0 && is_same_inode(before, &now) &&
                         (now.st_size != before->st_size ||
                          memcmp(&now.st_mtim, &before->st_mtim, sizeof now.st_mtim) != 0);
     }
-    free(files->each);
-    files->each = NULL;
+    free(files->all_files);
+    files->all_files = NULL;
     return is_rewritten ? dg_set_last_error(DG_ERROR_UNREADABLE, REWRITTEN) : DG_OK;
 }

@@ -4,6 +4,7 @@
 
 #define FIELD(name) offsetof(arguments, name)
 
+/* Sets of commands: those that take a stream of sizes, those that trace the model, and all. */
 enum {
     STREAMING = COMMAND_GUARDS | COMMAND_BENCH | COMMAND_COMPILE,
     TRACING = COMMAND_CHECK | COMMAND_RUN | STREAMING,

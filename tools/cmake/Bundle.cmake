@@ -2,7 +2,7 @@
 # exports.map hides what is linked in, since Numba and Triton bring an LLVM of their own.
 set(llvm_targets X86 AArch64 NVPTX)
 
-# LLVMInitializeAllTargets and its kin are inline, and start whatever these lists name.
+# LLVMInitializeAllTargets and the like are inline, and initialise the targets in these .def files.
 function(list_llvm_targets file macro)
   list(TRANSFORM llvm_targets REPLACE ".+" "${macro}(\\0)" OUTPUT_VARIABLE lines)
   list(JOIN lines "\n" lines)

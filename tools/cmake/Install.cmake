@@ -3,7 +3,7 @@ if(SKBUILD)
   set(CMAKE_INSTALL_LIBDIR lib)
   set_target_properties(dimguard_library PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS dimguard_python DESTINATION .)
-  # A wheel would hold a symbolic link as a second copy, so a linker script stands for each.
+  # A wheel would hold a symbolic link as a second copy, so each link becomes a linker script.
   set(links NAMELINK_SKIP)
   foreach(name libdimguard.so libdimguard_rt.so)
     file(CONFIGURE OUTPUT scripts/${name} CONTENT "INPUT(${name}.1)\n")

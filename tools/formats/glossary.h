@@ -5,13 +5,14 @@
 
 #include "tools/formats/phrases.h"
 
-/* In scratch(). A zeroed one is empty. A subexpression keeps its name while the glossary lasts. */
+/* In scratch(). A zeroed glossary is empty. A subexpression keeps its name while the glossary
+ * lasts. */
 typedef struct glossary {
-    bool is_unabridged; /* No terms and no parts are left out, however many there are. */
+    bool is_unabridged; /* No terms or definitions are left out, however many there are. */
     phrase_reader reader;
     map entries; /* By phrase. */
     VEC(struct glossary_entry *) named;
-    int defined; /* How many of those have been given out. */
+    int defined; /* How many of `named` glossary_definitions has returned. */
 } glossary;
 
 /* The text, which may be an expression or a sentence, with its long expressions shortened. */

@@ -7,9 +7,9 @@
 
 #define DUMP_FLAGS (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
 
-static void expect_memory(bool had)
+static void expect_memory(bool succeeded)
 {
-    if (!had)
+    if (!succeeded)
         raise_error(DG_ERROR_MEMORY, "out of memory for a JSON report");
 }
 

@@ -10,7 +10,7 @@
 
 #include <dimguard/inspect.h>
 
-/* An object that scratch() holds. */
+/* A new root object, which scratch() owns. */
 json_t *document_new(void);
 
 /* One line of ASCII, in scratch(). */
@@ -34,7 +34,7 @@ void put_string_map(json_t *parent, const char *key, const char *const *keys,
 
 void put_sizes(json_t *parent, const char *key, const dg_dim_sizes *sizes);
 
-/* Null if it has no sizes, as when none was found. */
+/* As put_sizes, but null if the point has no dims, as when there is no counterexample. */
 void put_point(json_t *parent, const char *key, const dg_dim_sizes *point);
 
 void put_tensors(json_t *parent, const char *key, const dg_tensor_info *const *tensors, int count);
@@ -50,10 +50,10 @@ typedef struct memory_bound {
 
 void put_memory(json_t *parent, const char *key, const memory_bound *bytes);
 
-/* What is known of it before it is compiled. Returns its object. */
+/* Adds the fields that are known before the variant is compiled. Returns its object. */
 json_t *put_variant(json_t *parent, const char *key, const dg_variant_info *variant);
 
-/* Either may be NULL. `input` is what was being worked on. */
+/* `input` names the input file that was being processed. It and `error` may be NULL. */
 void put_error(json_t *parent, const char *key, const dg_error *error, const char *input);
 
 #endif

@@ -47,7 +47,8 @@ static void add_operand(phrase *list, const char *word, phrase *operand)
     VEC_PUSH(scratch(), &list->operands, operand);
 }
 
-static phrase *ending_in(parser *p, phrase *result, const char *word)
+/* Adds the phrase's last word, and interns it. */
+static phrase *finish_phrase(parser *p, phrase *result, const char *word)
 {
     VEC_PUSH(scratch(), &result->words, word);
     return interned(p, result);
@@ -81,7 +82,7 @@ static phrase *read_word(parser *p)
     const char *word = arena_strndup(scratch(), start, (size_t)(p->next - start));
     phrase *part = map_get_string(&p->parts, word);
     phrase leaf = {.kind = isdigit((unsigned char)*word) ? PHRASE_NUMBER : PHRASE_DIM};
-    return part ? part : ending_in(p, &leaf, word);
+    return part ? part : finish_phrase(p, &leaf, word);
 }
 
 static phrase *read_call(parser *p, const char *opening)
@@ -95,7 +96,7 @@ static phrase *read_call(parser *p, const char *opening)
             argument = argument->operands.items[0];
         add_operand(&call, call.operands.count ? ", " : opening, argument);
     } while (accept(p, ", "));
-    return accept(p, ")") ? ending_in(p, &call, ")") : NULL;
+    return accept(p, ")") ? finish_phrase(p, &call, ")") : NULL;
 }
 
 /* Parenthesises the phrase if necessary, so that it can be substituted for a name. */
@@ -105,7 +106,7 @@ static phrase *parenthesized(parser *p, phrase *inner)
         return inner;
     phrase bracket = {.kind = PHRASE_BRACKET};
     add_operand(&bracket, "(", inner);
-    return ending_in(p, &bracket, ")");
+    return finish_phrase(p, &bracket, ")");
 }
 
 static phrase *read_parenthesized(parser *p)
@@ -139,7 +140,7 @@ static phrase *read_operand(parser *p)
     if (accept(p, "-")) {
         phrase negation = {.kind = PHRASE_LIST};
         add_operand(&negation, "-", read_operand(p));
-        result = negation.operands.items[0] ? ending_in(p, &negation, "") : NULL;
+        result = negation.operands.items[0] ? finish_phrase(p, &negation, "") : NULL;
     } else if (accept(p, "(not ")) {
         result = read_call(p, "(not ");
     } else if (accept(p, "min(")) {
@@ -155,9 +156,9 @@ static phrase *read_operand(parser *p)
 
 static const char *accept_operator(parser *p, int level)
 {
-    for (const char *const *each = operators[level]; *each; each++) {
-        if (accept(p, *each))
-            return *each;
+    for (const char *const *candidate = operators[level]; *candidate; candidate++) {
+        if (accept(p, *candidate))
+            return *candidate;
     }
     return NULL;
 }
@@ -178,7 +179,7 @@ static phrase *read_level(parser *p, int level)
     p->next = end;
     if (list.operands.count < 2)
         return list.operands.count ? list.operands.items[0] : NULL;
-    return ending_in(p, &list, "");
+    return finish_phrase(p, &list, "");
 }
 
 phrase *phrase_read(phrase_reader *reader, const char **next)

@@ -16,7 +16,7 @@ typedef enum phrase_kind {
     PHRASE_BRACKET, /* One operand in parentheses. */
 } phrase_kind;
 
-/* It reads words[0], operands[0], words[1] and so on, with one word more than it has operands. */
+/* Its text is words[0], operands[0], words[1] and so on, and ends with a word. */
 typedef struct phrase {
     phrase_kind kind;
     string_vec words;

@@ -9,12 +9,12 @@
 #include "base/vec.h"
 #include "tools/formats/glossary.h"
 
-/* In scratch(). A zeroed one is empty. */
+/* In scratch(). A zeroed table is empty. */
 typedef struct table {
     VEC(string_vec) rows;
     bool has_header;
     const char *footnote; /* May be NULL. */
-    const char *columns;  /* A letter a column: [l]abels, [r]ight-aligned, [c]ode, [p]rose. */
+    const char *columns;  /* A letter per column: [l]abels, [r]ight-aligned, [c]ode, [p]rose. */
 } table;
 
 /* Starts a row with these cells; NULL is an empty one. */
@@ -33,7 +33,7 @@ void table_definitions(table *into, glossary *names, int column);
  * follow it. */
 void table_last_cell(table *into, glossary *names, const char *cell);
 
-/* A row's last cell of prose widens no column. */
+/* A row's last cell does not widen its column, unless that is right-aligned. */
 void table_write_text(const table *rows, const char *indent, text *out);
 void table_write_html(const table *rows, text *out);
 

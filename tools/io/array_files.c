@@ -20,8 +20,8 @@
 #include "tools/io/npy.h"
 #include "tools/io/printable.h"
 
-/* The implicit conversions. NumPy often makes the stored dtype by default, or lacks the wanted
- * one. */
+/* The implicit conversions. In each, NumPy often produces the stored dtype by default, or lacks the
+ * wanted one. */
 static const struct {
     dg_dtype stored;
     dg_dtype wanted;
@@ -210,20 +210,20 @@ dg_status dg_outputs_save(dg_tensor *const *outputs, int count, const char *fold
         arena_defer(scratch(), remove_path, new_folder);
 
     char **paths = ARENA_ARRAY(scratch(), char *, count);
-    char **drafts = ARENA_ARRAY(scratch(), char *, count);
+    char **temporary_paths = ARENA_ARRAY(scratch(), char *, count);
     for (int i = 0; i < count; i++) {
         paths[i] = arena_format(scratch(), "%s/output_%d.npy", folder, i);
         struct stat status;
         if (stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode))
             raise_error(DG_ERROR_UNWRITABLE, "cannot write %s: %s", paths[i], strerror(EISDIR));
-        drafts[i] = arena_format(scratch(), "%s.part", paths[i]);
+        temporary_paths[i] = arena_format(scratch(), "%s.part", paths[i]);
         model_files_expect_not_loaded(paths[i], false);
-        model_files_expect_not_loaded(drafts[i], false);
-        arena_defer(scratch(), remove_path, drafts[i]);
-        save_array(outputs[i], drafts[i]);
+        model_files_expect_not_loaded(temporary_paths[i], false);
+        arena_defer(scratch(), remove_path, temporary_paths[i]);
+        save_array(outputs[i], temporary_paths[i]);
     }
     for (int i = 0; i < count; i++)
-        if (rename(drafts[i], paths[i]) != 0)
+        if (rename(temporary_paths[i], paths[i]) != 0)
             raise_error(DG_ERROR_UNWRITABLE, "cannot write %s: %s", paths[i], strerror(errno));
     if (new_folder)
         arena_cancel(scratch(), new_folder);

@@ -6,7 +6,7 @@
 
 #include "base/vec.h"
 
-/* A copy saves the position: the parser keeps no state between rows. */
+/* Copying a reader saves its position: the parser keeps no state between rows. */
 typedef struct csv_reader {
     arena *owner; /* Of the parser and the cells. */
     struct csv_parser *parser;

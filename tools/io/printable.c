@@ -9,8 +9,9 @@
 static bool is_printable(int32_t point)
 {
     bool is_control = point < 0x20 || (point >= 0x7f && point < 0xa0);
-    bool steers = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
-    return !is_control && !steers;
+    bool is_separator_or_bidi =
+        (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
+    return !is_control && !is_separator_or_bidi;
 }
 
 const char *printable_escaping(const char *string, const char *backslashed)

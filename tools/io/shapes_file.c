@@ -52,9 +52,9 @@ shapes_file shapes_file_read(arena *owner, const char *path, const shape_columns
         shapes_file_read_json(&reader, contents);
     else if (contents[strspn(contents, " \t\n")])
         shapes_file_read_csv(&reader, contents);
-    if (reader.log.rows.count == 0)
+    if (reader.result.rows.count == 0)
         raise_error(DG_ERROR_DAMAGED, "%s holds no calls", path);
-    return reader.log;
+    return reader.result;
 }
 
 void shapes_file_write(const char *path, const char *const *dims, int dim_count,

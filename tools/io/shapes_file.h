@@ -23,7 +23,7 @@ typedef struct shape_columns {
 
 typedef struct shapes_file {
     VEC(int64_t) sizes; /* Row-major: one row a call, in the order of `dims`. */
-    int_vec rows;       /* For each call its line in the file. */
+    int_vec rows;       /* For each call, its line number in the file. */
     int skipped_count;  /* The calls of other models. */
 } shapes_file;
 

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-/* NULL on success, else what is wrong, worded to follow "which". */
+/* NULL on success, else what is wrong, as a phrase to follow "which" in a message, such as "does
+ * not fit 64 bits". */
 const char *size_text_parse(const char *cell, int64_t *size);
 
 #endif

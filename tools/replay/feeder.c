@@ -22,10 +22,10 @@
  * the model's name for the axis. */
 static int find_axis(const dg_dim_sizes *sizes, const dg_tensor_info *input, int axis)
 {
-    int own = sizes_find(sizes, format("%s[%d]", input->name, axis));
-    if (own < 0)
-        own = sizes_find(sizes, format("%s[%d]", input->name, axis - input->rank));
-    return own >= 0 ? own : sizes_find(sizes, input->dims[axis]);
+    int position = sizes_find(sizes, format("%s[%d]", input->name, axis));
+    if (position < 0)
+        position = sizes_find(sizes, format("%s[%d]", input->name, axis - input->rank));
+    return position >= 0 ? position : sizes_find(sizes, input->dims[axis]);
 }
 
 static void expect_described(const dg_tensor_info *input, const dg_stream *stream)
@@ -69,7 +69,7 @@ feeder feeder_new(const dg_model *model, const dg_stream *stream, const dg_repla
 }
 
 /* The Box-Muller transform. */
-static double draw_normal(draws *random)
+static double draw_normal(random_state *random)
 {
     double radius = sqrt(-2 * log(1 - draw_uniform(random)));
     return radius * cos(2 * M_PI * draw_uniform(random));
@@ -84,7 +84,7 @@ static rt_buffer *generate(dg_dtype dtype, int64_t bytes, int input)
     int64_t width = (int64_t)dg_dtype_size(dtype);
     int64_t pattern = int_min(bytes, PATTERN_LENGTH * width);
     char *data = buffer->data;
-    draws random = {.seed = (uint64_t)input};
+    random_state random = {.seed = (uint64_t)input};
     for (int64_t at = 0; at < pattern; at += width)
         element_store_float(dtype, data + at, dtype_is_float(dtype) ? draw_normal(&random) : 1);
     for (int64_t at = pattern; at < bytes; at += pattern)
@@ -92,10 +92,10 @@ static rt_buffer *generate(dg_dtype dtype, int64_t bytes, int input)
     return buffer;
 }
 
-static rt_tensor described_input(const feeder *from, int index, int call)
+static rt_tensor described_input(const feeder *feed, int index, int call)
 {
-    const dg_tensor_info *input = from->model->inputs[index];
-    dg_dim_sizes dims = stream_call(from->stream, call);
+    const dg_tensor_info *input = feed->model->inputs[index];
+    dg_dim_sizes dims = stream_call(feed->stream, call);
     int64_t sizes[DG_MAX_RANK];
     for (int axis = 0; axis < input->rank; axis++)
         sizes[axis] = input->sizes[axis] >= 0 ? input->sizes[axis]
@@ -109,7 +109,7 @@ static int64_t *drawn_lengths(const rt_tensor *mask, int call)
 {
     int64_t rows = mask->sizes[0];
     double *drawn = ARENA_ARRAY(scratch(), double, rows);
-    draws random = {.seed = (uint64_t)call};
+    random_state random = {.seed = (uint64_t)call};
     double longest = 0;
     for (int64_t row = 0; row < rows; row++) {
         drawn[row] = exp(LENGTH_DEVIATION * draw_normal(&random));
@@ -131,42 +131,42 @@ static void fill_mask(const rt_tensor *mask, int call)
                                 index < lengths[row]);
 }
 
-void feeder_count_places(const feeder *from, int call, dg_replay_run *run)
+void feeder_count_positions(const feeder *feed, int call, dg_replay_run *run)
 {
-    if (from->mask < 0)
+    if (feed->mask < 0)
         return;
-    rt_tensor mask = described_input(from, from->mask, call);
+    rt_tensor mask = described_input(feed, feed->mask, call);
     const int64_t *lengths = drawn_lengths(&mask, call);
     run->places += rt_tensor_numel(&mask);
     for (int64_t row = 0; row < mask.sizes[0]; row++)
         run->real_places += lengths[row];
 }
 
-static dg_tensor *generated_input(const feeder *from, int index, int call)
+static dg_tensor *generated_input(const feeder *feed, int index, int call)
 {
-    const dg_tensor_info *input = from->model->inputs[index];
-    rt_tensor plain = described_input(from, index, call);
+    const dg_tensor_info *input = feed->model->inputs[index];
+    rt_tensor plain = described_input(feed, index, call);
     int64_t bytes = rt_tensor_numel(&plain) * (int64_t)dg_dtype_size(input->dtype);
-    if (!from->data[index] || from->data[index]->bytes < (size_t)bytes) {
+    if (!feed->data[index] || feed->data[index]->bytes < (size_t)bytes) {
         rt_buffer *larger = generate(input->dtype, bytes, index);
-        rt_buffer_release(from->data[index]);
-        from->data[index] = larger;
+        rt_buffer_release(feed->data[index]);
+        feed->data[index] = larger;
     }
-    plain.buffer = from->data[index];
+    plain.buffer = feed->data[index];
     plain.data = plain.buffer->data;
-    if (index == from->mask)
+    if (index == feed->mask)
         fill_mask(&plain, call);
     return tensor_from_plain(&plain);
 }
 
-dg_tensor **feeder_inputs(const feeder *from, int call)
+dg_tensor **feeder_inputs(const feeder *feed, int call)
 {
-    dg_dim_sizes sizes = stream_call(from->stream, call);
-    dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, from->model->input_count);
-    if (from->options->make_inputs)
-        from->options->make_inputs(&sizes, inputs, from->options->user);
+    dg_dim_sizes sizes = stream_call(feed->stream, call);
+    dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, feed->model->input_count);
+    if (feed->options->make_inputs)
+        feed->options->make_inputs(&sizes, inputs, feed->options->user);
     else
-        for (int i = 0; i < from->model->input_count; i++)
-            inputs[i] = generated_input(from, i, call);
+        for (int i = 0; i < feed->model->input_count; i++)
+            inputs[i] = generated_input(feed, i, call);
     return inputs;
 }

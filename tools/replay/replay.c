@@ -20,7 +20,7 @@
 static const struct {
     const char *name;
     dg_policy policy;
-} compared[] = {
+} compared_policies[] = {
     {"static", DG_POLICY_STATIC}, {"auto", DG_POLICY_AUTO}, {"dynamic", DG_POLICY_DYNAMIC}};
 
 typedef struct replayer {
@@ -72,7 +72,7 @@ static void replay_calls(const replayer *state, dg_function *function, dg_replay
             return;
         }
         calls[run->call_count++] = &timed[call];
-        feeder_count_places(&state->inputs, call, run);
+        feeder_count_positions(&state->inputs, call, run);
         report_progress(state, run);
     }
 }
@@ -150,8 +150,8 @@ static const dg_replay_run *replay_undeclared(const replayer *state, int index)
     options.dump_dir = options.cache_dir = NULL;
     options.cache = false;
     options.specialize_after = 0;
-    options.policy = compared[index].policy;
-    return replay_run(state, compared[index].name,
+    options.policy = compared_policies[index].policy;
+    return replay_run(state, compared_policies[index].name,
                       function_open(scratch(), state->model, &options));
 }
 
@@ -181,7 +181,7 @@ static void expect_admitted(const replayer *state, dg_function *function)
 
 static void replay_all(const replayer *state, dg_replay *replay)
 {
-    replay->run_count = 1 + (state->options.compare ? COUNT_OF(compared) : 0);
+    replay->run_count = 1 + (state->options.compare ? COUNT_OF(compared_policies) : 0);
     const dg_replay_run **runs =
         ARENA_ARRAY(state->results, const dg_replay_run *, replay->run_count);
     replay->runs = runs;
@@ -224,7 +224,7 @@ dg_status dg_replay_stream(dg_model *model, const dg_options *declared, const dg
     dg_replay *replay = ARENA_NEW(state.results, dg_replay);
     replay->stream = stream;
     replay->uses_session = state.uses_session =
-        stream->is_decoding && !state.options.make_inputs && stepper_suits(state.inputs.model);
+        stream->is_decoding && !state.options.make_inputs && stepper_supports(state.inputs.model);
     replay->function = function_open(state.results, model, &state.declared);
     expect_admitted(&state, replay->function);
     replay_all(&state, replay);

@@ -23,7 +23,7 @@ static const int *pairs_of(const dg_model_info *model)
                                               model->output_count, .outputs = model->outputs});
 }
 
-bool stepper_suits(const dg_model_info *model)
+bool stepper_supports(const dg_model_info *model)
 {
     const int *pairs = pairs_of(model);
     for (int i = 0; i < model->input_count; i++)
@@ -32,9 +32,9 @@ bool stepper_suits(const dg_model_info *model)
     return false;
 }
 
-static void release(void *subject)
+static void release(void *context)
 {
-    stepper *steps = subject;
+    stepper *steps = context;
     dg_session_free(steps->session);
     for (int i = 0; i < steps->model->output_count; i++)
         dg_buffer_release(&steps->outputs[i]);
@@ -50,7 +50,7 @@ stepper *stepper_new(dg_function *function)
     return steps;
 }
 
-static bool continues(const stepper *steps, dg_tensor *const *inputs)
+static bool session_matches_inputs(const stepper *steps, dg_tensor *const *inputs)
 {
     for (int i = 0; steps->session && i < steps->model->input_count; i++) {
         const rt_state *state = steps->session->by_input[i];
@@ -77,7 +77,7 @@ dg_timed_call stepper_time_call(stepper *steps, arena *owner, dg_tensor *const *
             states[options.initial_count++] = buffer;
         }
     }
-    if (!continues(steps, inputs)) {
+    if (!session_matches_inputs(steps, inputs)) {
         dg_session_free(steps->session);
         steps->session = NULL;
         expect_ok(dg_function_session(steps->function, &options, &steps->session));

@@ -165,8 +165,8 @@ int64_t bounds_index(const dg_dim_bounds *bounds, int64_t size)
     return index;
 }
 
-double draw_uniform(draws *from)
+double draw_uniform(random_state *random)
 {
-    from->count++;
-    return (double)(hash_bytes(from, sizeof *from) >> 11) * 0x1p-53;
+    random->count++;
+    return (double)(hash_bytes(random, sizeof *random) >> 11) * 0x1p-53;
 }

@@ -37,20 +37,20 @@ int stream_first_refused(const dg_stream *stream, dg_function *function);
 /* The latest error, saying which call of the stream caused it. In scratch(). */
 dg_error stream_error(const dg_stream *stream, int call);
 
-/* The sizes that bounds allow, numbered from 0 to bounds_last. */
+/* The sizes that the bounds allow are indexed from 0 to bounds_last, in ascending order. */
 int64_t bounds_last(const dg_dim_bounds *bounds);
 int64_t bounds_size(const dg_dim_bounds *bounds, int64_t index);
 
-/* The number of the first size that is at least this one; past the last if there is none. */
+/* The index of the first size that is at least `size`; past the last if there is none. */
 int64_t bounds_index(const dg_dim_bounds *bounds, int64_t size);
 
-/* A generator that gives the same numbers on every machine. Start one as `{.seed = seed}`. */
-typedef struct draws {
+/* A random number generator that is the same on every machine. Start one as `{.seed = seed}`. */
+typedef struct random_state {
     uint64_t seed;
     uint64_t count;
-} draws;
+} random_state;
 
 /* In [0, 1). */
-double draw_uniform(draws *from);
+double draw_uniform(random_state *random);
 
 #endif

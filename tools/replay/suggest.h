@@ -5,8 +5,8 @@
 #include "guards/suggest/observed.h"
 #include "tools/replay/feeder.h"
 
-/* Each is tried on a function of its own. An artifact, which cannot be traced, gets none. In
- * scratch(). */
+/* Each candidate is proven on a function of its own. An artifact, which cannot be traced, gets
+ * none. In scratch(). */
 proven_proposal suggest_declarations(dg_model *model, const dg_options *declared,
                                      const feeder *inputs);
 

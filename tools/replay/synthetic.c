@@ -16,7 +16,7 @@
 
 typedef struct generator {
     dg_function *function;
-    draws random;
+    random_state random;
     const dg_dim_bounds **bounds;
     int64_t *sizes; /* The sizes of the call being generated. */
     dg_dim_sizes call;

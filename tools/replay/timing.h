@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 
-/* Raises if the call fails. The reason is copied to the arena. */
+/* Raises if the call fails. The reason for any recompile is copied to the arena. */
 dg_timed_call time_call(arena *owner, dg_function *function, dg_tensor *const *inputs,
                         dg_tensor **outputs);
 
@@ -25,7 +25,7 @@ void peak_memory_reset(void);
 /* Resident bytes, or 0 where the system does not say. */
 int64_t peak_memory(void);
 
-/* Of the call that has just ended with that status, and began at that time. Raises if it failed. */
+/* Times the call that began at `start` and has just returned `status`. Raises if it failed. */
 dg_timed_call timed_call_since(arena *owner, double start, dg_status status);
 
 #endif

@@ -1,4 +1,4 @@
-/* Calls that a program makes itself, and their report. */
+/* dg_call_log: a record of the calls made through dg_call_logged, and its report. */
 #include "base/error.h"
 #include "frontend/tensor/tensor.h"
 #include "tools/checked_api.h"
@@ -111,5 +111,5 @@ dg_status dg_report_calls(const dg_call_log *log, const dg_report_options *optio
     EXPECT_NOT_NULL(log);
     dg_stats stats = function_stats(log->function);
     bool is_json = is_json_format(report_options_read(options).format);
-    return deliver(is_json ? calls_json(log, &stats) : calls_text(log, &stats), out);
+    return return_document(is_json ? calls_json(log, &stats) : calls_text(log, &stats), out);
 }

@@ -21,7 +21,7 @@ bool is_json_format(dg_format chosen)
     return chosen == DG_FORMAT_JSON;
 }
 
-dg_status deliver(const char *document, const char **out)
+dg_status return_document(const char *document, const char **out)
 {
     EXPECT_NOT_NULL(out);
     *out = arena_strdup(scope_arena(), document);

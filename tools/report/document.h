@@ -10,6 +10,6 @@ dg_report_options report_options_read(const dg_report_options *given);
 bool is_json_format(dg_format chosen);
 
 /* Copies a finished document to the innermost scope. */
-dg_status deliver(const char *document, const char **out);
+dg_status return_document(const char *document, const char **out);
 
 #endif

@@ -61,8 +61,8 @@ dg_status dg_report_error(const dg_error *error, const dg_report_options *option
     EXPECT_NOT_NULL(error->message);
     dg_report_options chosen = report_options_read(options);
     if (!is_json_format(chosen.format))
-        return deliver(error_text(error, chosen.input), out);
+        return return_document(error_text(error, chosen.input), out);
     json_t *document = document_new();
     put_error(document, "error", error, chosen.input);
-    return deliver(document_text(document), out);
+    return return_document(document_text(document), out);
 }

@@ -20,8 +20,8 @@ static const char *listing_of(dg_function *function, dg_listing listing)
     return lines;
 }
 
-/* Requires a size for every dim that can vary, since an answer about only some dims would be
- * mistaken for one about a whole call. */
+/* A question is a set of sizes to explain, as from --at. This requires a size for every dim that
+ * can vary, since an answer about only some dims would be mistaken for one about a whole call. */
 static void expect_complete(dg_function *function, const dg_dim_sizes *question)
 {
     sizes_expect_valid(question);
@@ -49,29 +49,31 @@ static const dg_explanation *answer(dg_function *function, const dg_dim_sizes *q
 }
 
 static const char *format_verdict(dg_function *function, const dg_dim_sizes *question,
-                                  const dg_explanation *found)
+                                  const dg_explanation *explanation)
 {
     const char *sizes = format_sizes(question);
-    if (found->variant < 0)
+    if (explanation->variant < 0)
         return format("at %s: no variant accepts these sizes, %s", sizes,
                       function_admits(function, question) ? "so a call would compile"
                                                           : "which are outside the declarations");
-    if (found->unmet)
+    if (explanation->unmet)
         return format("at %s: a call would fail, since variant %d requires %s (%s)", sizes,
-                      found->variant, found->unmet->expr, format_cause(found->unmet));
-    return format("at %s: variant %d serves these sizes", sizes, found->variant);
+                      explanation->variant, explanation->unmet->expr,
+                      format_cause(explanation->unmet));
+    return format("at %s: variant %d serves these sizes", sizes, explanation->variant);
 }
 
 /* Returns the verdict, and adds a row for each variant that does not accept the sizes. */
 static const char *view_answer(view *into, dg_function *function, const dg_dim_sizes *question)
 {
-    const dg_explanation *found = answer(function, question);
-    const char *verdict = glossary_shorten(&into->names, format_verdict(function, question, found));
+    const dg_explanation *explanation = answer(function, question);
+    const char *verdict =
+        glossary_shorten(&into->names, format_verdict(function, question, explanation));
     table_definitions(&into->rows, &into->names, 1);
-    for (int id = 0; id < found->variant_count; id++)
-        if (found->failed[id])
+    for (int id = 0; id < explanation->variant_count; id++)
+        if (explanation->failed[id])
             view_guards(into, format("variant %d fails", id),
-                        &(dg_guard_list){1, &found->failed[id]});
+                        &(dg_guard_list){1, &explanation->failed[id]});
     return verdict;
 }
 
@@ -88,7 +90,7 @@ static const char *guards_text(dg_function *function, const dg_report_options *o
     int count = function_stats(function).variants;
     text_format(&out, "%s\n", printable(format_coverage(count, function_coverage(function))));
     for (int id = 0; id < count; id++) {
-        view shown = {.everything = options->show_all, .names.is_unabridged = options->show_all};
+        view shown = {.shows_all = options->show_all, .names.is_unabridged = options->show_all};
         view_variant(&shown, function, id);
         text_format(&out, "\nvariant %d\n", id);
         table_write_text(&shown.rows, "  ", &out);
@@ -124,12 +126,12 @@ static const char *listing_text(const char *lines)
 
 static void put_answer(json_t *list, dg_function *function, const dg_dim_sizes *question)
 {
-    const dg_explanation *found = answer(function, question);
+    const dg_explanation *explanation = answer(function, question);
     json_t *object = put_object(list, NULL);
     put_sizes(object, "dims", question);
-    put_optional(object, "variant", found->variant);
-    put_guard(object, "unmet", found->unmet);
-    put_guards(object, "failed", &(dg_guard_list){found->variant_count, found->failed});
+    put_optional(object, "variant", explanation->variant);
+    put_guard(object, "unmet", explanation->unmet);
+    put_guards(object, "failed", &(dg_guard_list){explanation->variant_count, explanation->failed});
 }
 
 static void put_compiled_variant(json_t *list, const dg_variant_info *variant)
@@ -196,10 +198,10 @@ dg_status dg_report_guards(dg_function *function, const dg_report_options *optio
     if (chosen.question_count > 0)
         EXPECT_NOT_NULL(chosen.questions);
     if (chosen.format == DG_FORMAT_HTML)
-        return deliver(guards_page(function, &chosen), out);
+        return return_document(guards_page(function, &chosen), out);
     if (is_json_format(chosen.format))
-        return deliver(guards_json(function, &chosen), out);
+        return return_document(guards_json(function, &chosen), out);
     if (chosen.listing)
-        return deliver(listing_text(listing_of(function, chosen.listing)), out);
-    return deliver(guards_text(function, &chosen), out);
+        return return_document(listing_text(listing_of(function, chosen.listing)), out);
+    return return_document(guards_text(function, &chosen), out);
 }

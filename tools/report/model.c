@@ -79,7 +79,7 @@ static void put_metadata(json_t *parent, const char *key, const dg_model_metadat
 
 static const char *model_text(const dg_model_info *model)
 {
-    view shown = {.everything = true};
+    view shown = {.shows_all = true};
     if (model->is_artifact)
         TABLE_ROW(&shown.rows, "artifact", "compiled already; `guards` shows its variants");
     for (int i = 0; i < model->input_count; i++)
@@ -130,5 +130,5 @@ dg_status dg_report_model(const dg_model *model, const dg_report_options *option
     EXPECT_NOT_NULL(model);
     const dg_model_info *info = dg_model_get_info(model);
     bool is_json = is_json_format(report_options_read(options).format);
-    return deliver(is_json ? model_json(info) : model_text(info), out);
+    return return_document(is_json ? model_json(info) : model_text(info), out);
 }

@@ -12,6 +12,7 @@
 #include "tools/report/states.h"
 #include "tools/report/variant_rows.h"
 
+/* A side is the then or else arm of a branch, which may have requirements of its own. */
 #define MAX_SIDES_IN_HEADLINE 2
 
 static int64_t larger_bound(int64_t a, int64_t b)
@@ -77,9 +78,10 @@ static void view_findings(view *into, const dg_proof *proof)
     }
     view_guards(into, "unproven", &proof->undecided);
     for (int i = 0; i < proof->rule_count; i++) {
-        const dg_data_rule *each = proof->rules[i];
-        view_sentence(into, i ? NULL : "supply",
-                      format("%s: %s", each->input ? each->input : "a custom op", each->rule));
+        const dg_data_rule *data_rule = proof->rules[i];
+        view_sentence(
+            into, i ? NULL : "supply",
+            format("%s: %s", data_rule->input ? data_rule->input : "a custom op", data_rule->rule));
     }
 }
 
@@ -161,13 +163,13 @@ static void put_requirements(json_t *list, const dg_proof *proof)
 {
     map listed = {0};
     for (int i = 0; i < proof->variant_count; i++) {
-        const dg_guard_list *own = &proof->variants[i]->requirements;
-        for (int k = 0; k < own->count; k++) {
-            void **seen =
-                map_at_string(scratch(), &listed,
-                              format("%s # %s", own->items[k]->expr, format_cause(own->items[k])));
+        const dg_guard_list *required = &proof->variants[i]->requirements;
+        for (int k = 0; k < required->count; k++) {
+            void **seen = map_at_string(
+                scratch(), &listed,
+                format("%s # %s", required->items[k]->expr, format_cause(required->items[k])));
             if (!*seen)
-                put_guard(list, NULL, own->items[k]);
+                put_guard(list, NULL, required->items[k]);
             *seen = list;
         }
     }
@@ -223,5 +225,5 @@ dg_status dg_report_proof(const dg_proof *proof, const dg_report_options *option
     EXPECT_NOT_NULL(proof);
     ENSURE(proof->variant_count > 0);
     bool is_json = is_json_format(report_options_read(options).format);
-    return deliver(is_json ? proof_json(proof) : proof_text(proof), out);
+    return return_document(is_json ? proof_json(proof) : proof_text(proof), out);
 }

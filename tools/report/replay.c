@@ -30,9 +30,9 @@ static const char *format_padding(const dg_replay_run *run)
                   (double)run->real_places / hundredth, (double)run->skipped_places / hundredth);
 }
 
-static const char *replay_text(const dg_replay *replay, bool everything)
+static const char *replay_text(const dg_replay *replay, bool shows_all)
 {
-    int max = everything ? INT_MAX : MAX_IN_TEXT;
+    int max = shows_all ? INT_MAX : MAX_IN_TEXT;
     text out = {.owner = scratch()};
     text_format(&out, "%s\n", printable(format_stream(replay)));
     if (replay->runs[0]->places)
@@ -49,7 +49,7 @@ static const char *replay_text(const dg_replay *replay, bool everything)
     }
     if (replay->runs[0]->profile)
         add_section(&out, "time by kernel",
-                    profile_table(replay->runs[0]->profile, everything ? INT_MAX : MAX_KERNELS));
+                    profile_table(replay->runs[0]->profile, shows_all ? INT_MAX : MAX_KERNELS));
     text_format(&out, "\n%s\n", format_advice(replay));
     if (replay->suggestion_count)
         text_format(&out, "  %s\n", format_words(replay->suggestion, replay->suggestion_count));
@@ -67,6 +67,7 @@ static void put_shapes(json_t *list, const dg_stream *stream, const dg_replay_ru
     }
 }
 
+/* A stall is a call that waited for a compile. */
 static void put_stalls(json_t *list, const dg_stream *stream, const dg_replay_run *run)
 {
     for (int call = 0; call < run->call_count; call++) {
@@ -219,8 +220,8 @@ dg_status dg_report_replay(const dg_replay *replay, const dg_report_options *opt
     function_lock(replay->function); /* A background compile may still be running. */
     dg_report_options chosen = report_options_read(options);
     if (chosen.format == DG_FORMAT_HTML)
-        return deliver(replay_page(replay, chosen.title), out);
+        return return_document(replay_page(replay, chosen.title), out);
     if (is_json_format(chosen.format))
-        return deliver(replay_json(replay), out);
-    return deliver(replay_text(replay, chosen.show_all), out);
+        return return_document(replay_json(replay), out);
+    return return_document(replay_text(replay, chosen.show_all), out);
 }

@@ -7,10 +7,10 @@
 
 #include "tools/formats/table.h"
 
-/* A column a policy. */
+/* Compiles, times and memory, with one column for each policy. */
 table policy_table(const dg_replay *replay);
 
-/* The median time of the most frequent sizes, a column a policy. */
+/* The median time of the most frequent sizes, with one column for each policy. */
 table shape_table(const dg_replay *replay, int max);
 
 /* Each call that compiled, and why. */

@@ -11,7 +11,7 @@
 #define MAX_NAMES 3
 #define LINE_WIDTH 86
 
-static const char *format_check(const dg_tensor_info *tensor)
+static const char *format_tensor_and_layout(const dg_tensor_info *tensor)
 {
     const char *type = format_tensor(tensor);
     return tensor->layout ? format("%s, layout %s", type, tensor->layout) : type;
@@ -19,7 +19,7 @@ static const char *format_check(const dg_tensor_info *tensor)
 
 const char *format_names(const view *into, const string_vec *names)
 {
-    if (into->everything || names->count <= MAX_NAMES)
+    if (into->shows_all || names->count <= MAX_NAMES)
         return join(names->items, names->count, ", ");
     return format("%s, ... %s (%d in all)", names->items[0], names->items[names->count - 1],
                   names->count);
@@ -34,17 +34,17 @@ void view_sentence(view *into, const char *label, const char *words)
 void view_tensors(view *into, const char *label, const dg_tensor_info *const *tensors, int count)
 {
     for (int next = 0; next < count; label = NULL) {
-        const char *check = format_check(tensors[next]);
+        const char *type = format_tensor_and_layout(tensors[next]);
         string_vec names = {0};
-        for (; next < count && strcmp(format_check(tensors[next]), check) == 0; next++)
+        for (; next < count && strcmp(format_tensor_and_layout(tensors[next]), type) == 0; next++)
             VEC_PUSH(scratch(), &names, tensors[next]->name);
         const char *named = format_names(into, &names);
-        check = glossary_shorten(&into->names, check);
-        if (into->is_page || strlen(named) + strlen(check) + 2 <= LINE_WIDTH) {
-            TABLE_ROW(&into->rows, label, format("%s: %s", named, check));
+        type = glossary_shorten(&into->names, type);
+        if (into->is_page || strlen(named) + strlen(type) + 2 <= LINE_WIDTH) {
+            TABLE_ROW(&into->rows, label, format("%s: %s", named, type));
         } else {
             TABLE_ROW(&into->rows, label, format("%s:", named));
-            TABLE_ROW(&into->rows, NULL, format("  %s", check));
+            TABLE_ROW(&into->rows, NULL, format("  %s", type));
         }
         table_definitions(&into->rows, &into->names, 1);
     }
@@ -122,13 +122,13 @@ static const char *format_inputs(const dg_variant_info *variant)
 {
     text out = {.owner = scratch()};
     for (int i = 0; i < variant->input_count; i++)
-        text_add(&out, format_check(variant->inputs[i]));
+        text_add(&out, format_tensor_and_layout(variant->inputs[i]));
     return text_string(&out);
 }
 
 static void view_dropped(view *into, dg_guard_list dropped)
 {
-    int hidden = into->everything || dropped.count <= MAX_DROPPED ? 0 : dropped.count - MAX_DROPPED;
+    int hidden = into->shows_all || dropped.count <= MAX_DROPPED ? 0 : dropped.count - MAX_DROPPED;
     dropped.count -= hidden;
     view_guards(into, "dropped", &dropped);
     if (hidden)
@@ -142,7 +142,7 @@ static void view_compile(view *into, const dg_variant_info *variant)
               format("%d kernel%s for %d launch%s in %s", variant->kernel_count,
                      plural(variant->kernel_count), variant->launch_count,
                      variant->launch_count == 1 ? "" : "es", format_seconds(spent->total)));
-    if (into->everything)
+    if (into->shows_all)
         TABLE_ROW(&into->rows, NULL,
                   format("trace %s, prove %s, schedule %s, LLVM %s, pack %s",
                          format_seconds(spent->trace), format_seconds(spent->prove),

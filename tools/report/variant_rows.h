@@ -7,17 +7,18 @@
 #include "tools/formats/glossary.h"
 #include "tools/formats/table.h"
 
+/* A section of a report that is being built. The view_ functions add rows to it. */
 typedef struct view {
     table rows;
-    bool is_page;    /* Causes get a column of their own. */
-    bool everything; /* No list is shortened. */
+    bool is_page;   /* For HTML, where a guard's cause gets a column of its own. */
+    bool shows_all; /* No list is shortened. */
     glossary names;
 } view;
 
-/* All of them, or the first and the last of a long list. */
+/* Joins all the names, or only the first and the last of a long list. */
 const char *format_names(const view *into, const string_vec *names);
 
-/* A row whose text may hold long expressions, and rows for their parts. */
+/* A row whose text may hold long expressions, and rows that define their subexpressions. */
 void view_sentence(view *into, const char *label, const char *words);
 
 /* Each of these adds rows under the label, and none if the list is empty. */
@@ -27,7 +28,7 @@ void view_guards(view *into, const char *label, const dg_guard_list *guards);
 /* Guards, requirements, assertions and dims that became constants. */
 void view_conditions(view *into, const dg_variant_info *variant);
 
-/* All about a compiled variant. What it shares with the one before is not repeated. */
+/* Everything about a compiled variant. What it shares with the previous one is not repeated. */
 void view_variant(view *into, dg_function *function, int id);
 
 /* A copy in scratch() whose dropped guards include the conditions that its declarations settle. */

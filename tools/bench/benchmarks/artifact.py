@@ -18,7 +18,7 @@ from tables import print_comparison
 from timing import take_turns, time_once
 
 PEER = "onnxruntime"
-# What the server makes of its request.
+# The server's request, and the inputs that the server makes for that request.
 REQUEST = "batch_size=1 sequence_length=16\n"
 INPUTS = ones_batch(1, 16)
 

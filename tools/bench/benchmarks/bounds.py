@@ -26,6 +26,6 @@ def measure(settings: Settings) -> None:
         if not difference(works["bounded"](), works["exact"]()) <= TOLERANCE:
             raise SystemExit(f"{label}: the variants disagree, so they were not timed.")
         measures = {name: partial(time_warm, work) for name, work in works.items()}
-        # The difference sought is smaller than that between two rounds.
+        # More rounds, since the effect is smaller than the noise between two rounds.
         times = take_turns(measures, 3 * settings.rounds)
         print_row(label, *map(milliseconds, times.values()), spread(ratios(*times.values())))

@@ -18,7 +18,7 @@ CALLS = 240
 DEFAULT = "default"
 
 
-def seconds_a_call(engine: Engine, callers: int) -> float:
+def seconds_per_call(engine: Engine, callers: int) -> float:
     batch = token_batch(1, 32)
 
     def call_in_turn(_: int) -> None:
@@ -40,7 +40,9 @@ def measure(settings: Settings) -> None:
         engine(token_batch(1, 32))
     print_header("Callers", "Calls a second", "Best `threads`", "Share of its throughput")
     for callers in CALLERS:
-        measures = {name: partial(seconds_a_call, each, callers) for name, each in engines.items()}
+        measures = {
+            name: partial(seconds_per_call, each, callers) for name, each in engines.items()
+        }
         times = take_turns(measures, settings.rounds)
         best = min(by_hand, key=lambda name: sorted(times[name])[settings.rounds // 2])
         rate = spread([1 / each for each in times[DEFAULT]], 0)

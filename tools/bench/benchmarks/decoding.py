@@ -20,14 +20,15 @@ from tables import milliseconds, print_header, print_row, ratios, spread
 from timing import peak_mebibytes, take_turns, time_once
 
 OURS = "dimguard"
-PLAIN = "onnxruntime"
-PEERS = [name for name in DECODERS if name not in (OURS, PLAIN)]
+PLAIN_ORT = "onnxruntime"
+PEERS = [name for name in DECODERS if name not in (OURS, PLAIN_ORT)]
 PROMPTS = (128, 1024)
 STEPS = 64
 FIRST_PROMPT = 32
 SCORED_TOPICS = ("assignment", "calls", "class", "import", "naming", "types")
 SCORED_TOKENS = 384
-CACHE_BYTES_A_TOKEN = 30 * 2 * 3 * 64 * 4
+# 30 layers, keys and values, 3 heads of 64, in float32.
+CACHE_BYTES_PER_TOKEN = 30 * 2 * 3 * 64 * 4
 
 
 def manual_tokens(folder: Path, topic: str) -> Tokens:
@@ -49,7 +50,7 @@ def time_prompt(decoder: Decoder, prompt: Tokens) -> float:
     return time_once(partial(decoder.start, prompt)) / len(prompt)
 
 
-def race(folder: Path, threads: int, rounds: int) -> None:
+def compare_speeds(folder: Path, threads: int, rounds: int) -> None:
     import machine
 
     decoders = {name: DECODERS[name](folder, threads) for name in [OURS, *PEERS]}
@@ -61,8 +62,8 @@ def race(folder: Path, threads: int, rounds: int) -> None:
     weight_bytes = ours.model.guards()["variants"][0]["memory"]["weight_bytes"]
 
     def time_reading(length: int) -> float:
-        """Of a step's weights and cache, at the bandwidth that the machine has just now."""
-        cache_bytes = CACHE_BYTES_A_TOKEN * (length + STEPS / 2)
+        """The time to read a step's weights and cache, at the bandwidth measured just now."""
+        cache_bytes = CACHE_BYTES_PER_TOKEN * (length + STEPS / 2)
         return float(weight_bytes + cache_bytes) / machine.bandwidth(threads)
 
     print_header("Tokens a second", *decoders, "Speed against the fastest", "Share of bandwidth")
@@ -85,7 +86,7 @@ def race(folder: Path, threads: int, rounds: int) -> None:
 
 
 def print_cold_start(name: str, folder: Path, threads: int) -> None:
-    """In a process of its own. The clock starts once the engine has been imported."""
+    """Runs in a process of its own. The clock starts once the engine has been imported."""
     importlib.import_module(name)
     start = time.perf_counter()
     decoder = DECODERS[name](folder, threads)
@@ -106,10 +107,10 @@ def compare_starts(folder: Path, threads: int, rounds: int) -> None:
         )
         return float(seconds)
 
-    times = take_turns({name: partial(start, name) for name in (OURS, PLAIN)}, rounds)
+    times = take_turns({name: partial(start, name) for name in (OURS, PLAIN_ORT)}, rounds)
     print_header("From the file", "First token, ms", "Over ONNX Runtime's", "Peak MiB")
     for name, seconds in times.items():
-        ratio = spread(ratios(seconds, times[PLAIN])) if name == OURS else ""
+        ratio = spread(ratios(seconds, times[PLAIN_ORT])) if name == OURS else ""
         print_row(name, milliseconds(seconds), ratio, peaks[name])
 
 
@@ -125,7 +126,7 @@ def compare_accuracy(folder: Path, checkpoint: str, threads: int) -> None:
 
     exact = transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype="float32")
     ours, plain = Dimguard(folder, threads), OnnxRuntime(folder, threads)
-    readers: dict[str, Any] = {OURS: partial(ours.read, last_only=False), PLAIN: plain.read}
+    readers: dict[str, Any] = {OURS: partial(ours.read, last_only=False), PLAIN_ORT: plain.read}
     divergences: dict[str, list[float]] = {name: [] for name in readers}
     for topic in SCORED_TOPICS:
         text = manual_tokens(folder, topic)[: SCORED_TOKENS + 1]
@@ -140,7 +141,7 @@ def compare_accuracy(folder: Path, checkpoint: str, threads: int) -> None:
     means = {name: statistics.fmean(values) for name, values in divergences.items()}
     print_header("Against the float32 model", "Mean KL divergence", "Over ONNX Runtime's")
     for name, mean in means.items():
-        print_row(name, f"{mean:.4f}", f"{mean / means[PLAIN]:.3f}" if name == OURS else "")
+        print_row(name, f"{mean:.4f}", f"{mean / means[PLAIN_ORT]:.3f}" if name == OURS else "")
 
 
 def measure(settings: Any) -> None:
@@ -155,7 +156,7 @@ def measure(settings: Any) -> None:
     packages = ("onnxruntime-genai", "llama-cpp-python")
     print(f"\nPeers: {', '.join(f'{name} {version(name)}' for name in packages)}.")
     if settings.wants("Speed"):
-        race(folder, settings.threads, settings.rounds)
+        compare_speeds(folder, settings.threads, settings.rounds)
     if settings.wants("Start"):
         compare_starts(folder, settings.threads, settings.rounds)
     if settings.wants("Accuracy"):

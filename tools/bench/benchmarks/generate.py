@@ -20,7 +20,7 @@ import dimguard.torch
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOKENS = 24
-FIRST = 2
+COLD_REPLIES = 2
 QUESTIONS = [
     "What is a compiler?",
     "Tell me about the history of Rome.",
@@ -42,7 +42,7 @@ def run(engine: str, threads: int, cache: Path) -> Run:
     prepare_torch(threads)
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    for weight in model.parameters():  # Or the first reply would read the file.
+    for weight in model.parameters():  # Page them in before the first reply is timed.
         weight.detach().sum()
     if engine == OURS:
         model = dimguard.torch.compile(model, freeze=True, threads=threads)
@@ -68,15 +68,16 @@ def measure(settings: Settings) -> None:
     runs: dict[str, list[Run]] = {name: [] for name in engines}
     for turn in range(settings.rounds):
         for name in engines:
-            if name == "torch.compile" and turn:  # It compiles for minutes, so once serves.
+            if name == "torch.compile" and turn:  # It compiles for minutes, so it runs once.
                 runs[name].append(runs[name][0])
             else:
                 runs[name].append(in_new_process(run, name, settings.threads, settings.folder))
     if any(each.replies != runs["eager"][0].replies for each in runs[OURS]):
         raise SystemExit("dimguard's tokens are not eager's.")
-    first = {name: [sum(x.seconds[:FIRST]) for x in each] for name, each in runs.items()}
+    first = {name: [sum(x.seconds[:COLD_REPLIES]) for x in each] for name, each in runs.items()}
     later = {
-        name: [statistics.median(x.seconds[FIRST:]) for x in each] for name, each in runs.items()
+        name: [statistics.median(x.seconds[COLD_REPLIES:]) for x in each]
+        for name, each in runs.items()
     }
     print_header(
         "Engine",

@@ -33,7 +33,7 @@ def time_ours(model: str, shapes: Path, variants: int) -> float:
 
 
 def dynamo_checks(sizes: range, layers: int) -> list[Check]:
-    """The checks that one call of each size makes between them."""
+    """All the guard checks that Dynamo runs when it is called once at each size."""
 
     def function(a: Any, b: Any, c: Any, layers: int) -> Any:
         for _ in range(layers):
@@ -57,7 +57,7 @@ def dynamo_checks(sizes: range, layers: int) -> list[Check]:
 
 
 def time_dynamo(checks: list[Check], calls: int) -> float:
-    """Without the cost of each call from Python, which is that of guards that check nothing."""
+    """Seconds for a call's checks, less Python's overhead, as measured on an empty guard."""
     empty = partial(torch._C._dynamo.guards.RootGuardManager().check, {})
     seconds = sum(timeit(check, number=REPEATS) - timeit(empty, number=REPEATS) for check in checks)
     return seconds / REPEATS / calls

@@ -13,7 +13,7 @@ from models import MINILM_DIMS, MINILM_SIZES, from_zoo, minilm, token_batch
 
 PEER = "onnxruntime"
 MAX_ERROR = 1.25
-"""As a multiple of the peer's."""
+"""The error against float32, as a multiple of the peer's."""
 
 
 def error_of(engine: Engine, exact: Engine, inputs: Inputs) -> float:

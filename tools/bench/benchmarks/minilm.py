@@ -15,8 +15,8 @@ WIDTH = 384
 
 
 def matmul_flops(batch: int, length: int) -> int:
-    """A layer has twelve squares of weights, and attention's two products."""
-    # WIDTH-by-WIDTH weight matrices in a layer: 4 in attention and 8 in the feed-forward block.
+    # A layer has 12 * WIDTH * WIDTH weights (4 parts in attention and 8 in the feed-forward block),
+    # and attention's two matmuls.
     return 2 * LAYERS * batch * length * (12 * WIDTH * WIDTH + 2 * length * WIDTH)
 
 
@@ -35,7 +35,7 @@ def measure(settings: Settings) -> None:
     contest.load(minilm())
     for batch, length in MINILM_SIZES:
         contest.call(f"{batch}x{length}", token_batch(batch, length))
-    if len(contest.lines) > 1:
+    if len(contest.rows) > 1:
         contest.print_geometric_mean()
     if settings.wants("8x128"):
         print_share_of_peak(settings, contest.engines[OURS], 8, 128)

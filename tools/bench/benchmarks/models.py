@@ -17,7 +17,7 @@ from timing import Times, take_turns, time_once
 
 DETECTOR = "RapidOCR's detector"
 DETECTOR_SIZES = [(320, 320), (480, 640), (960, 736)]
-FIRST_ROUNDS = 3
+FIRST_ANSWER_ROUNDS = 3
 
 
 def detector() -> Model:
@@ -25,7 +25,7 @@ def detector() -> Model:
     return Model(str(path), {"x[0]": (1, 1)})
 
 
-def races() -> Iterator[tuple[Model, Mapping[str, Inputs]]]:
+def workloads() -> Iterator[tuple[Model, Mapping[str, Inputs]]]:
     for name, work in ASSORTED.items():
         dims = {dim: (low, high) for dim, (_, low, high) in work.dims.items()}
         yield Model(str(assorted_path(name)), dims), {name: {"x": normal(*work.sizes)}}
@@ -37,13 +37,13 @@ def time_first_answers(settings: Settings, model: Model, inputs: Inputs) -> Time
         name: partial(time_once, partial(load_and_run, name, model, settings.threads, inputs))
         for name in (OURS, "onnxruntime")
     }
-    return take_turns(measures, min(settings.rounds, FIRST_ROUNDS))
+    return take_turns(measures, min(settings.rounds, FIRST_ANSWER_ROUNDS))
 
 
 def measure(settings: Settings) -> None:
     contest = Contest(settings)
     firsts = {}
-    for model, calls in races():
+    for model, calls in workloads():
         wanted = [label for label in calls if settings.wants(label)]
         if not wanted:
             continue
@@ -53,7 +53,7 @@ def measure(settings: Settings) -> None:
         firsts[wanted[0]] = time_first_answers(settings, model, calls[wanted[0]])
     speeds = contest.against_fastest()
     print_header("Work", "ms", "Speed against the faster peer", "First answer, over ONNX Runtime's")
-    for label, times in contest.lines.items():
+    for label, times in contest.rows.items():
         first = firsts.get(label)
         wait = spread(ratios(first[OURS], first["onnxruntime"])) if first else ""
         print_row(label, milliseconds(times[OURS]), spread(speeds[label]), wait)

@@ -25,7 +25,7 @@ MEMORY_SIZES = [(8, 256), (128, 256)]
 
 
 def drawn_lengths() -> list[int]:
-    """Log-normal around 28, by the first seed that pads to 99 and fills 31% of that."""
+    """Log-normal around 28, from the first seed whose longest row is 99 and batch 31% full."""
     for seed in range(sys.maxsize):
         lengths = np.random.default_rng(seed).lognormal(np.log(28), 0.6, ROWS).round().astype(int)
         if lengths.max() == LONGEST and round(100 * lengths.mean() / LONGEST) == 31:
@@ -50,7 +50,7 @@ def in_sorted_groups(engine: Engine, batch: Batch) -> Outputs:
     return [np.concatenate(results)[np.argsort(order)]]
 
 
-def race(contest: Contest, name: str) -> None:
+def compare_speeds(contest: Contest, name: str) -> None:
     model = from_zoo(name, DIMS)
     contest.load(Model(model.path, model.dims))
     ours = contest.engines[OURS]
@@ -84,8 +84,8 @@ def measure(settings: Settings) -> None:
     contest = Contest(settings)
     for name in NAMES:
         if not settings.only or any(part.split(",")[0] in name for part in settings.only):
-            race(contest, name)
-    if contest.lines:
+            compare_speeds(contest, name)
+    if contest.rows:
         print_against_fastest(contest)
     if not settings.wants("memory"):
         return

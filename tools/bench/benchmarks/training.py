@@ -28,12 +28,12 @@ SIZES = [(4 + step * 5 % 13, 16 + step * 29 % 49) for step in range(20)]
 class Transformer(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.words, self.places = nn.Embedding(WORDS, WIDTH), nn.Embedding(64, WIDTH)
+        self.words, self.positions = nn.Embedding(WORDS, WIDTH), nn.Embedding(64, WIDTH)
         layers = (nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, batch_first=True) for _ in "ab")
         self.layers = nn.Sequential(*layers, nn.Linear(WIDTH, WORDS))
 
     def forward(self, ids: Any) -> Any:
-        logits = self.layers(self.words(ids) + self.places(torch.arange(ids.size(1))))
+        logits = self.layers(self.words(ids) + self.positions(torch.arange(ids.size(1))))
         return nn.functional.cross_entropy(logits.flatten(0, 1), ids.roll(1, 1).flatten())
 
 
@@ -80,12 +80,14 @@ def run(engine: str, threads: int, rounds: int, cache: Path) -> Run:
 
 
 def measure(settings: Settings) -> None:
-    given = settings.threads, settings.rounds, settings.folder
+    run_args = settings.threads, settings.rounds, settings.folder
     engines = [OURS, "eager", *({"torch.compile"} & {*settings.peers})]
-    runs = {name: in_new_process(run, name, *given) for name in engines}
-    apart = {name: abs(each.weights - runs["eager"].weights).max() for name, each in runs.items()}
-    if not apart[OURS] <= TOLERANCE:
-        raise SystemExit(f"dimguard's weights differ from eager's by {apart[OURS]:.1e}.")
+    runs = {name: in_new_process(run, name, *run_args) for name in engines}
+    weight_error = {
+        name: abs(each.weights - runs["eager"].weights).max() for name, each in runs.items()
+    }
+    if not weight_error[OURS] <= TOLERANCE:
+        raise SystemExit(f"dimguard's weights differ from eager's by {weight_error[OURS]:.1e}.")
     print_header(
         "Engine",
         "Compiles",
@@ -97,4 +99,4 @@ def measure(settings: Settings) -> None:
     for name, each in runs.items():
         speed = statistics.median(each.step_seconds) / statistics.median(runs[OURS].step_seconds)
         times = f"{each.first_seconds:.1f}", milliseconds(each.step_seconds)
-        print_row(name, each.compiles, *times, f"{speed:.2f}", f"{apart[name]:.0e}")
+        print_row(name, each.compiles, *times, f"{speed:.2f}", f"{weight_error[name]:.0e}")

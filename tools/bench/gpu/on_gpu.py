@@ -43,14 +43,16 @@ class Runner:
     deadline: float = 0
     has_failed: bool = False
 
-    def run(self, line: Sequence[object], more: Mapping[str, str] | None = None) -> tuple[str, str]:
-        """How it ended, and what it printed."""
+    def run(
+        self, line: Sequence[object], extra_env: Mapping[str, str] | None = None
+    ) -> tuple[str, str]:
+        """Runs a command until the deadline. Returns how it ended, as a word, and its output."""
         left = self.deadline - time.monotonic()
         if left <= 0:
             return "out of time", ""
         with subprocess.Popen(
             list(map(str, line)),
-            env=self.environment | dict(more or {}),
+            env=self.environment | dict(extra_env or {}),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -108,10 +110,10 @@ def pytorch(runner: Runner) -> Iterator[str]:
         folder,
     ]
     search = ":".join(filter(None, [f"{HERE}:{folder}", os.environ.get("PYTHONPATH")]))
-    more = {"PYTHONPATH": search, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    extra_env = {"PYTHONPATH": search, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     log = Path("gpu-pytorch.xml").absolute()
-    ending, _ = runner.run([*line, "--junitxml", log, folder / "on_cuda.py"], more)
-    yield f"`dimguard.torch` and the backend on CUDA tensors: {ending}. Each test is in {log.name}."
+    status, _ = runner.run([*line, "--junitxml", log, folder / "on_cuda.py"], extra_env)
+    yield f"`dimguard.torch` and the backend on CUDA tensors: {status}. Each test is in {log.name}."
 
 
 def sanitizer(runner: Runner) -> Iterator[str]:
@@ -130,9 +132,9 @@ def time_tile(runner: Runner, dtype: str, sizes: Sequence[int], tile: str) -> st
     dims = [f"--dim={name}={size}" for name, size in zip("mkn", sizes, strict=True)]
     line = [HERE / "bin" / "dimguard", "bench", HERE / "models" / f"{dtype}.onnx", *dims]
     options = ["--shapes", shapes, "--device", "cuda", "--profile", "--json", "--no-cache"]
-    ending, output = runner.run([*line, *options], {"DIMGUARD_GPU_TILE": tile})
+    status, output = runner.run([*line, *options], {"DIMGUARD_GPU_TILE": tile})
     if not output:
-        return ending
+        return status
     kernels = json.loads(output)["runs"][0]["profile"]
     return f"{1e6 * sum(each['seconds'] for each in kernels) / CALLS:.0f}"
 
@@ -153,11 +155,11 @@ def races(runner: Runner) -> Iterator[str]:
     yield header("Work", "dimguard ms", "Peer", "Peer ms", "Speed against the peer")
     for name in RACES:
         line = [sys.executable, HERE / "races.py", name, *["--rehearse"] * runner.rehearses]
-        ending, output = runner.run(line)
-        yield output.rstrip() or row(name, ending, "", "", "")
+        status, output = runner.run(line)
+        yield output.rstrip() or row(name, status, "", "", "")
 
 
-# With each one's share of the time. What one leaves goes to the next.
+# Each part's share of the time limit. Time that one does not use goes to the next.
 PARTS = {tests: 0.2, pytorch: 0.2, tiles: 0.1, races: 0.35, sanitizer: 0.15}
 
 
@@ -170,7 +172,10 @@ def has_library(name: str) -> bool:
 
 
 def link_libraries(folder: Path, rehearses: bool) -> None:
-    """Ours would hide the machine's from Python too, so most stand in only for what it lacks."""
+    """Links the bundled libraries into `folder`, which goes first on LD_LIBRARY_PATH.
+
+    There they shadow the system's for Python too, so most are linked only if the system lacks them.
+    """
     for path in (HERE / "lib").iterdir():
         if path.name.startswith(("libdimguard", "libLLVM", "libz3")) or not has_library(path.name):
             (folder / path.name).symlink_to(path)

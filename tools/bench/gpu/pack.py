@@ -14,10 +14,10 @@ from on_gpu import DTYPES, TESTS
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
 MAX_BYTES = 60_000_000
-# That machine may be unable to install anything. These are pure Python.
+# The GPU machine may be unable to install anything. These are pure Python.
 PYTEST = ["pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"]
 
-# The other machine's own must be used, since PyTorch shares them.
+# System libraries are not bundled: PyTorch needs the GPU machine's own versions.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
 
 
@@ -72,7 +72,7 @@ def main() -> None:
     bundle.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as temporary:
         gather(Path(sys.argv[1]), Path(temporary, "dimguard-gpu"))
-        # The test programs are much alike, which a large dictionary finds out.
+        # The test programs are much alike, so a large dictionary compresses them well.
         packer = "xz -T0 --lzma2=preset=6,dict=32MiB"
         line = ["tar", "-I", packer, "--sort=name", "-cf", bundle, "-C", temporary, "dimguard-gpu"]
         subprocess.run(list(map(str, line)), check=True)

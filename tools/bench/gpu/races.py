@@ -36,14 +36,17 @@ def median_ms(call: Callable[[], object]) -> float:
 
 
 def race(work: str, ours: Callable[[], object], peers: dict[str, Callable[[], object]]) -> None:
-    own = median_ms(ours)
+    ours_ms = median_ms(ours)
     for name, peer in peers.items():
-        theirs = median_ms(peer)
-        print(row(work, f"{own:.3f}", name, f"{theirs:.3f}", f"{theirs / own:.2f}"), flush=True)
+        peer_ms = median_ms(peer)
+        print(
+            row(work, f"{ours_ms:.3f}", name, f"{peer_ms:.3f}", f"{peer_ms / ours_ms:.2f}"),
+            flush=True,
+        )
 
 
 def expect_close(got: Any, wanted: Any, share: float) -> None:
-    """Within that share of the largest element."""
+    """The tolerance is `share` times the largest magnitude in `wanted`."""
     expected = wanted.float().cpu().numpy()
     np.testing.assert_allclose(np.asarray(got), expected, 0, share * np.abs(expected).max())
 

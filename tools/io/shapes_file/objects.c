@@ -63,7 +63,7 @@ static void add_object(shapes_file_reader *reader, arena *keep_alive, json_t *ob
         shapes_file_refuse_row(reader, line, "a call must be an object, such as {\"batch\": 2}");
     if (reader->wanted_tag && tag_in(object) &&
         strcmp(identity_in(tag_in(object)), identity_in(reader->wanted_tag)) != 0) {
-        reader->log.skipped_count++;
+        reader->result.skipped_count++;
         return;
     }
     csv_row names = {.line = line};
@@ -105,12 +105,12 @@ static void for_each_object(shapes_file_reader *reader, const char *next, object
 {
     const char *end = next + strlen(next);
     for (int line = 1; next < end;) {
-        size_t taken = strspn(next, " \t\n,");
-        if (taken == 0 && shapes_file_starts_comment(next))
-            taken = strcspn(next, "\n");
-        if (taken == 0)
-            taken = read_json_value(reader, next, (size_t)(end - next), line, step);
-        for (; taken > 0; taken--)
+        size_t consumed = strspn(next, " \t\n,");
+        if (consumed == 0 && shapes_file_starts_comment(next))
+            consumed = strcspn(next, "\n");
+        if (consumed == 0)
+            consumed = read_json_value(reader, next, (size_t)(end - next), line, step);
+        for (; consumed > 0; consumed--)
             line += *next++ == '\n';
     }
 }

@@ -74,7 +74,7 @@ shapes_file_header shapes_file_match_names(const shapes_file_reader *reader,
         int count = count_columns(reader, names, dim, true, column);
         if (count == 0)
             count = count_columns(reader, names, dim, false, column);
-        matched.found += count > 0;
+        matched.matched_count += count > 0;
         for (int other = 0; other < dim; other++)
             count += *column != NO_COLUMN && matched.columns[other] == *column;
         if (count > 1)
@@ -127,9 +127,9 @@ void shapes_file_add_call(shapes_file_reader *reader, const shapes_file_header *
                 shapes_file_refuse_row(reader, values->line, "%s is '%.60s', which %s%s", name,
                                        cell, fault, encoding_hint(cell));
         }
-        VEC_PUSH(reader->owner, &reader->log.sizes, size);
+        VEC_PUSH(reader->owner, &reader->result.sizes, size);
     }
-    VEC_PUSH(reader->owner, &reader->log.rows, values->line);
+    VEC_PUSH(reader->owner, &reader->result.rows, values->line);
 }
 
 bool shapes_file_starts_comment(const char *line)

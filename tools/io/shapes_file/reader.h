@@ -13,8 +13,8 @@ typedef struct shapes_file_reader {
     const char *path;
     const shape_columns *wanted;
     const char **normalized_dims;
-    shapes_file log;
-    /* A tag, NAME#IDENTITY, says which model a JSON object's call was recorded from. This has one
+    shapes_file result;
+    /* A tag, NAME#IDENTITY, says which model a JSON object's call was recorded from. `tags` has one
      * for each identity in the file. */
     string_vec tags;
     map tags_by_identity;
@@ -25,7 +25,7 @@ typedef struct shapes_file_reader {
 typedef struct shapes_file_header {
     int *columns;          /* By dim, or NO_COLUMN. */
     int width;             /* The number of cells in a CSV header. */
-    int found;             /* The number of dims that have a column. */
+    int matched_count;     /* The number of dims that have a column. */
     const char *missing;   /* A dim that is absent and has no default. */
     const char *ambiguous; /* A dim that two names could mean, or whose name could mean two dims. */
 } shapes_file_header;

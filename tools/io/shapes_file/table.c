@@ -25,21 +25,21 @@ static csv_row find_header(const shapes_file_reader *reader, csv_reader *rows)
     csv_row best = {.line = 1};
     int best_score = -1;
     for (const char *delimiter = DELIMITERS; *delimiter; delimiter++) {
-        csv_reader trial = csv_open(scratch(), start, *delimiter);
+        csv_reader candidate = csv_open(scratch(), start, *delimiter);
         csv_row row;
-        while (trial.line < MAX_TITLE_ROWS && csv_take_row(&trial, &row)) {
+        while (candidate.line < MAX_TITLE_ROWS && csv_take_row(&candidate, &row)) {
             if (row.cells.count == 0 || row.has_bad_quote)
                 continue;
-            int found = match_cells(reader, &row).found;
+            int matched_count = match_cells(reader, &row).matched_count;
             /* With space as the delimiter, a title such as "sizes by batch and length" also matches
              * the dims. So a row with other words loses a tie. */
             bool is_prose =
-                *delimiter == ' ' && row.cells.count > found + (*row.cells.items[0] == '#');
-            int score = 2 * found - is_prose;
+                *delimiter == ' ' && row.cells.count > matched_count + (*row.cells.items[0] == '#');
+            int score = 2 * matched_count - is_prose;
             if (score > best_score) {
                 best_score = score;
                 best = row;
-                *rows = trial;
+                *rows = candidate;
             }
         }
     }
@@ -89,7 +89,7 @@ static bool is_header(const shapes_file_reader *reader, const csv_row *row,
             return false;
     }
     shapes_file_header matched = match_cells(reader, row);
-    return matched.found > 0 && !matched.missing;
+    return matched.matched_count > 0 && !matched.missing;
 }
 
 static void expect_call(const shapes_file_reader *reader, const shapes_file_header *current,

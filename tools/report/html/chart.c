@@ -13,14 +13,14 @@ const char *pixels(double value)
     return format("%ld.%ld", tenths / 10, tenths % 10);
 }
 
-double chart_x(double share)
+double chart_x(double fraction)
 {
-    return CHART_LEFT + share * PLOT_WIDTH;
+    return CHART_LEFT + fraction * PLOT_WIDTH;
 }
 
-double chart_y(const chart *drawn, double share)
+double chart_y(const chart *canvas, double fraction)
 {
-    return CHART_TOP + (1 - share) * drawn->height;
+    return CHART_TOP + (1 - fraction) * canvas->height;
 }
 
 chart chart_begin(text *page, int height, const char *x_name, const char *y_name)
@@ -37,37 +37,37 @@ chart chart_begin(text *page, int height, const char *x_name, const char *y_name
     return (chart){page, height};
 }
 
-void chart_x_tick(const chart *drawn, double share, const char *label)
+void chart_x_tick(const chart *canvas, double fraction, const char *label)
 {
-    const char *x = pixels(chart_x(share));
-    int bottom = CHART_TOP + drawn->height;
-    text_format(drawn->page,
+    const char *x = pixels(chart_x(fraction));
+    int bottom = CHART_TOP + canvas->height;
+    text_format(canvas->page,
                 "<line class=grid x1=%s x2=%s y1=%d y2=%d /><text x=%s y=%d text-anchor=middle>%s"
                 "</text>\n",
                 x, x, bottom, bottom + 5, x, bottom + 18, html_escape(label));
 }
 
-void chart_y_tick(const chart *drawn, double share, const char *label)
+void chart_y_tick(const chart *canvas, double fraction, const char *label)
 {
-    const char *y = pixels(chart_y(drawn, share));
-    text_format(drawn->page,
+    const char *y = pixels(chart_y(canvas, fraction));
+    text_format(canvas->page,
                 "<line class=grid x1=%d x2=%d y1=%s y2=%s /><text x=%d y=%s dy=4 text-anchor=end>%s"
                 "</text>\n",
                 CHART_LEFT - 4, CHART_LEFT + PLOT_WIDTH, y, y, CHART_LEFT - 8, y,
                 html_escape(label));
 }
 
-void chart_circle(const chart *drawn, double x_share, double y_share, double radius,
+void chart_circle(const chart *canvas, double x_fraction, double y_fraction, double radius,
                   const char *classes, const char *tooltip)
 {
-    text_format(drawn->page, "<circle class=\"%s\" cx=%s cy=%s r=%s><title>%s</title></circle>\n",
-                classes, pixels(chart_x(x_share)), pixels(chart_y(drawn, y_share)), pixels(radius),
-                html_escape(tooltip));
+    text_format(canvas->page, "<circle class=\"%s\" cx=%s cy=%s r=%s><title>%s</title></circle>\n",
+                classes, pixels(chart_x(x_fraction)), pixels(chart_y(canvas, y_fraction)),
+                pixels(radius), html_escape(tooltip));
 }
 
-void chart_end(const chart *drawn)
+void chart_end(const chart *canvas)
 {
-    text_add(drawn->page, "</svg>\n");
+    text_add(canvas->page, "</svg>\n");
 }
 
 int64_t round_step(int64_t span, int max)

@@ -10,59 +10,61 @@ typedef struct traced_dim {
     int64_t example; /* -1 if the variant lacks the dim. */
 } traced_dim;
 
-typedef struct accepted {
-    sym where;
+/* The condition under which a variant accepts a call, and its dims. */
+typedef struct variant_domain {
+    sym condition;
     traced_dim *dims;
-} accepted;
+} variant_domain;
 
-static accepted accepted_by(const proven_path *proven, const dg_dim_sizes *dims)
+static variant_domain domain_of(const proven_path *proven, const dg_dim_sizes *dims)
 {
-    const space *own = proven->signature->space;
+    const space *dim_space = proven->signature->space;
     sym checked = sym_and(guards_all(&proven->guards.kept), guards_all(&proven->requirements));
-    accepted found = {sym_and(guards_all(&own->declared), checked),
-                      ARENA_ARRAY(scratch(), traced_dim, dims->count)};
+    variant_domain domain = {sym_and(guards_all(&dim_space->declared), checked),
+                             ARENA_ARRAY(scratch(), traced_dim, dims->count)};
     for (int i = 0; i < dims->count; i++) {
-        const dim *each = space_find_dim(own, dims->dims[i]);
-        int id = each ? sym_as_symbol(each->symbol)->id : proven->example.count;
-        found.dims[i] = id < proven->example.count
-                            ? (traced_dim){each->symbol, proven->example.items[id]}
-                            : (traced_dim){.example = -1};
+        const dim *named = space_find_dim(dim_space, dims->dims[i]);
+        int id = named ? sym_as_symbol(named->symbol)->id : proven->example.count;
+        domain.dims[i] = id < proven->example.count
+                             ? (traced_dim){named->symbol, proven->example.items[id]}
+                             : (traced_dim){.example = -1};
     }
-    return found;
+    return domain;
 }
 
-static bool are_equal(const accepted *variants, int count, int a, int b)
+static bool are_equal(const variant_domain *variants, int count, int a, int b)
 {
     for (int id = 0; id < count; id++) {
         const traced_dim *dims = variants[id].dims;
         if (dims[a].example < 0 || dims[a].example != dims[b].example ||
-            !sym_entails(variants[id].where, sym_eq(dims[a].size, dims[b].size)))
+            !sym_entails(variants[id].condition, sym_eq(dims[a].size, dims[b].size)))
             return false;
     }
     return count > 0;
 }
 
-static dim_usage usage_alone(const accepted *variants, int count, int index)
+static dim_usage usage_alone(const variant_domain *variants, int count, int index)
 {
-    dim_usage found = {index, .latest = -1, .largest = -1};
+    dim_usage usage = {index, .latest = -1, .largest = -1};
     for (int id = 0; id < count; id++) {
-        traced_dim own = variants[id].dims[index];
-        if (own.example < 0)
+        traced_dim in_variant = variants[id].dims[index];
+        if (in_variant.example < 0)
             continue;
-        found.varies = found.varies || (found.latest >= 0 && found.latest != own.example) ||
-                       !sym_entails(variants[id].where, sym_eq(own.size, sym_const(own.example)));
-        found.latest = own.example;
-        found.largest = int_max(found.largest, own.example);
+        usage.varies = usage.varies || (usage.latest >= 0 && usage.latest != in_variant.example) ||
+                       !sym_entails(variants[id].condition,
+                                    sym_eq(in_variant.size, sym_const(in_variant.example)));
+        usage.latest = in_variant.example;
+        usage.largest = int_max(usage.largest, in_variant.example);
     }
-    return found;
+    return usage;
 }
 
 const dim_usage *dim_usage_of(const dg_function *function, const dg_dim_sizes *dims)
 {
     int count = function->variants.count;
-    accepted *variants = ARENA_ARRAY(scratch(), accepted, count);
+    variant_domain *variants = ARENA_ARRAY(scratch(), variant_domain, count);
     for (int id = 0; id < count; id++)
-        variants[id] = accepted_by(&function->variants.items[id]->proven, dims);
+        variants[id] = domain_of(&function->variants.items[id]->proven, dims);
     dim_usage *usage = ARENA_ARRAY(scratch(), dim_usage, dims->count);
     for (int i = 0; i < dims->count; i++) {
         usage[i] = usage_alone(variants, count, i);

@@ -81,7 +81,7 @@ void page_guards(text *page, dg_function *function)
     int count = function_stats(function).variants;
     page_heading(page, "Guards", format_coverage(count, function_coverage(function)));
     for (int id = 0; id < count; id++) {
-        view shown = {.rows.columns = "lcp", .is_page = true, .everything = true};
+        view shown = {.rows.columns = "lcp", .is_page = true, .shows_all = true};
         view_variant(&shown, function, id);
         text_format(page, "<div class=card><h3><i class=%s></i>Variant %d</h3>\n",
                     variant_class(id), id);

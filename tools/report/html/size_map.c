@@ -39,7 +39,7 @@ typedef struct size_map {
     const dim_usage *usage; /* By dim, in the order of `held`. */
     axis x;
     axis y;
-    chart drawn;
+    chart canvas;
     bool *seen; /* For each variant, MISSED and OUTSIDE, whether it was drawn. */
 } size_map;
 
@@ -115,14 +115,14 @@ static double axis_score(const size_map *plot, int dim)
            log2((double)bounds_last(&shown) + 1);
 }
 
-static axis choose_axis(const size_map *plot, int taken)
+static axis choose_axis(const size_map *plot, int excluded_dim)
 {
     axis best = {.dim = -1, .shown.step = 1};
-    double best_interest = 0;
+    double best_score = 0;
     for (int dim = 0; dim < plot->held.count; dim++) {
         double score = axis_score(plot, dim);
-        if (dim != taken && score > best_interest) {
-            best_interest = score;
+        if (dim != excluded_dim && score > best_score) {
+            best_score = score;
             best = (axis){.dim = dim, .shown = shown_bounds(plot, dim)};
         }
     }
@@ -144,15 +144,16 @@ static void choose_axes(size_map *plot)
  * compiled for. */
 static void hold_dims(size_map *plot, const call_groups *groups)
 {
-    const call_group *usual = groups->items;
+    const call_group *most_frequent = groups->items;
     for (int i = 1; i < groups->count; i++)
-        if (groups->items[i].calls.count > usual->calls.count)
-            usual = &groups->items[i];
+        if (groups->items[i].calls.count > most_frequent->calls.count)
+            most_frequent = &groups->items[i];
     int64_t *sizes = ARENA_ARRAY(scratch(), int64_t, plot->held.count);
     for (int dim = 0; dim < plot->held.count; dim++) {
         int index = traffic_dim(plot, dim);
         const dg_dim_bounds *bounds = function_bounds(plot->function, plot->held.dims[dim]);
-        sizes[dim] = usual && index >= 0 ? stream_call(plot->traffic, usual->first).sizes[index]
+        sizes[dim] = most_frequent && index >= 0
+                         ? stream_call(plot->traffic, most_frequent->first).sizes[index]
                      : plot->usage[dim].latest >= 0 ? plot->usage[dim].latest
                      : bounds->min == 0 ? bounds_size(bounds, int_min(1, bounds_last(bounds)))
                                         : bounds->min;
@@ -194,7 +195,7 @@ static int64_t cell_size(const axis *along, int cell)
                                   : cell);
 }
 
-static double size_share(const axis *along, int64_t size)
+static double size_fraction(const axis *along, int64_t size)
 {
     int64_t last = bounds_last(&along->shown);
     return ((double)int_min(bounds_index(&along->shown, size), last) + 0.5) / ((double)last + 1);
@@ -208,14 +209,14 @@ static void draw_row(const size_map *plot, int row, int64_t *sizes)
         move_dim(plot, plot->x.dim, cell_size(&plot->x, column), sizes);
         outcomes[column] = outcome_at(plot->function, &point);
     }
-    long top = lround(chart_y(&plot->drawn, (row + 1.0) / plot->y.cells));
-    long bottom = lround(chart_y(&plot->drawn, (double)row / plot->y.cells));
+    long top = lround(chart_y(&plot->canvas, (row + 1.0) / plot->y.cells));
+    long bottom = lround(chart_y(&plot->canvas, (double)row / plot->y.cells));
     for (int start = 0, end = 0; start < plot->x.cells; start = end) {
         while (end < plot->x.cells && outcomes[end] == outcomes[start])
             end++;
         long left = lround(chart_x((double)start / plot->x.cells));
         long right = lround(chart_x((double)end / plot->x.cells));
-        text_format(plot->drawn.page,
+        text_format(plot->canvas.page,
                     "<rect class=\"area %s\" x=%ld y=%ld width=%ld height=%ld><title>%s</title>"
                     "</rect>\n",
                     note_outcome(plot, outcomes[start]), left, top, right - left, bottom - top,
@@ -244,15 +245,15 @@ static void draw_ticks(const size_map *plot, const axis *along, int max,
     for (int64_t tick = 0; tick <= last / step + 1; tick++) {
         int64_t index = tick ? (tick - 1) * step + int_min(step - offset, INT64_MAX - last) : 0;
         if (index <= last && (tick == 0 || 2 * index >= step))
-            draw(&plot->drawn, size_share(along, bounds_size(shown, index)),
+            draw(&plot->canvas, size_fraction(along, bounds_size(shown, index)),
                  format("%" PRId64, bounds_size(shown, index)));
     }
 }
 
-static double call_share(const size_map *plot, const axis *along, const dg_dim_sizes *call)
+static double call_fraction(const size_map *plot, const axis *along, const dg_dim_sizes *call)
 {
     int index = along->dim < 0 ? -1 : traffic_dim(plot, along->dim);
-    return index < 0 ? 0.5 : size_share(along, call->sizes[index]);
+    return index < 0 ? 0.5 : size_fraction(along, call->sizes[index]);
 }
 
 static void draw_traffic(const size_map *plot, const call_groups *groups)
@@ -264,15 +265,16 @@ static void draw_traffic(const size_map *plot, const call_groups *groups)
         dg_dim_sizes call = stream_call(plot->traffic, groups->items[i].first);
         int calls = groups->items[i].calls.count;
         int outcome = outcome_at(plot->function, &call);
-        chart_circle(&plot->drawn, call_share(plot, &plot->x, &call),
-                     call_share(plot, &plot->y, &call), 3.2 + 5 * sqrt((calls - 1.0) / max_calls),
+        chart_circle(&plot->canvas, call_fraction(plot, &plot->x, &call),
+                     call_fraction(plot, &plot->y, &call),
+                     3.2 + 5 * sqrt((calls - 1.0) / max_calls),
                      format("call %s", note_outcome(plot, outcome)),
                      format("%s: %d call%s, %s", format_sizes(&call), calls, plural(calls),
                             format_outcome(outcome)));
     }
 }
 
-static void write_key(const size_map *plot, text *page)
+static void write_legend(const size_map *plot, text *page)
 {
     int kinds = function_stats(plot->function).variants - OUTSIDE;
     for (int i = 0; i < kinds; i++) {
@@ -318,14 +320,14 @@ void page_size_map(text *page, dg_function *function, const dg_stream *traffic)
 
     page_heading(page, "Which variant serves which sizes", explain_map(&plot, &groups));
     text_add(page, "<div class=card>\n");
-    plot.drawn = chart_begin(page, (int)int_min(32 + 24 * plot.y.cells, 256),
-                             format_dim(&plot, plot.x.dim), format_dim(&plot, plot.y.dim));
+    plot.canvas = chart_begin(page, (int)int_min(32 + 24 * plot.y.cells, 256),
+                              format_dim(&plot, plot.x.dim), format_dim(&plot, plot.y.dim));
     draw_ticks(&plot, &plot.x, 12, chart_x_tick);
     if (plot.y.dim >= 0)
         draw_ticks(&plot, &plot.y, 8, chart_y_tick);
     draw_areas(&plot);
     draw_traffic(&plot, &groups);
-    chart_end(&plot.drawn);
-    write_key(&plot, page);
+    chart_end(&plot.canvas);
+    write_legend(&plot, page);
     text_add(page, "</div>\n");
 }

@@ -16,7 +16,7 @@
 #define DIGIT_WIDTH 7 /* Pixels. */
 
 typedef struct timeline {
-    chart drawn;
+    chart canvas;
     const dg_stream *stream;
     const dg_replay_run *run;
     int lowest; /* Powers of ten, in seconds. */
@@ -28,7 +28,7 @@ static double decades(double seconds)
     return log10(fmax(seconds, SHORTEST_SECONDS));
 }
 
-static void fit_scale(timeline *line, const dg_replay *replay)
+static void fit_scale(timeline *plot, const dg_replay *replay)
 {
     double low = INFINITY;
     double high = -INFINITY;
@@ -37,19 +37,19 @@ static void fit_scale(timeline *line, const dg_replay *replay)
             low = fmin(low, decades(replay->runs[i]->calls[call]->seconds));
             high = fmax(high, decades(replay->runs[i]->calls[call]->seconds));
         }
-    line->lowest = (int)floor(low);
-    line->highest = (int)floor(high) + 1;
+    plot->lowest = (int)floor(low);
+    plot->highest = (int)floor(high) + 1;
 }
 
-static double call_share(const timeline *line, int call)
+static double call_fraction(const timeline *plot, int call)
 {
-    return (call + 0.5) / line->stream->call_count;
+    return (call + 0.5) / plot->stream->call_count;
 }
 
-static double latency_share(const timeline *line, int call)
+static double latency_fraction(const timeline *plot, int call)
 {
-    return (decades(line->run->calls[call]->seconds) - line->lowest) /
-           (line->highest - line->lowest);
+    return (decades(plot->run->calls[call]->seconds) - plot->lowest) /
+           (plot->highest - plot->lowest);
 }
 
 static const char *format_decade(int power)
@@ -61,57 +61,57 @@ static const char *format_decade(int power)
     return format("%.0f %s", pow(10, power), units[unit]);
 }
 
-static void draw_axes(const timeline *line)
+static void draw_axes(const timeline *plot)
 {
-    for (int power = line->lowest; power <= line->highest; power++)
-        chart_y_tick(&line->drawn, (double)(power - line->lowest) / (line->highest - line->lowest),
+    for (int power = plot->lowest; power <= plot->highest; power++)
+        chart_y_tick(&plot->canvas, (double)(power - plot->lowest) / (plot->highest - plot->lowest),
                      format_decade(power));
-    int64_t step = round_step(line->stream->call_count, 10);
-    for (int64_t call = 0; call < line->stream->call_count; call += step)
-        chart_x_tick(&line->drawn, call_share(line, (int)call), format("%d", (int)call));
+    int64_t step = round_step(plot->stream->call_count, 10);
+    for (int64_t call = 0; call < plot->stream->call_count; call += step)
+        chart_x_tick(&plot->canvas, call_fraction(plot, (int)call), format("%d", (int)call));
 }
 
-static const char *describe_call(const timeline *line, int call)
+static const char *describe_call(const timeline *plot, int call)
 {
-    const dg_timed_call *timed = line->run->calls[call];
-    dg_dim_sizes sizes = stream_call(line->stream, call);
+    const dg_timed_call *timed = plot->run->calls[call];
+    dg_dim_sizes sizes = stream_call(plot->stream, call);
     const char *plain = format("call %d (%s): %s in variant %d", call, format_sizes(&sizes),
                                format_seconds(timed->seconds), timed->variant);
     return timed->compiled ? format("%s; compiled: %s", plain, compile_reason(timed)) : plain;
 }
 
-static void draw_calls(const timeline *line)
+static void draw_calls(const timeline *plot)
 {
-    map taken = {0};
-    for (int call = 0; call < line->run->call_count; call++) {
-        double x = call_share(line, call);
-        double y = latency_share(line, call);
+    map occupied = {0};
+    for (int call = 0; call < plot->run->call_count; call++) {
+        double x = call_fraction(plot, call);
+        double y = latency_fraction(plot, call);
         int cell[] = {(int)(x * PLOT_WIDTH / DOT_PITCH), (int)(y * HEIGHT / DOT_PITCH)};
-        if (line->run->calls[call]->compiled || map_get(&taken, cell, sizeof cell))
+        if (plot->run->calls[call]->compiled || map_get(&occupied, cell, sizeof cell))
             continue;
-        *map_at(scratch(), &taken, cell, sizeof cell) = (void *)line;
-        chart_circle(&line->drawn, x, y, 2.5,
-                     format("dot %s", variant_class(line->run->calls[call]->variant)),
-                     describe_call(line, call));
+        *map_at(scratch(), &occupied, cell, sizeof cell) = (void *)plot;
+        chart_circle(&plot->canvas, x, y, 2.5,
+                     format("dot %s", variant_class(plot->run->calls[call]->variant)),
+                     describe_call(plot, call));
     }
 }
 
-static void draw_compiles(const timeline *line)
+static void draw_compiles(const timeline *plot)
 {
-    double free_from = 0;
-    for (int call = 0, number = 1; call < line->run->call_count; call++) {
-        if (!line->run->calls[call]->compiled)
+    double next_label_x = 0;
+    for (int call = 0, number = 1; call < plot->run->call_count; call++) {
+        if (!plot->run->calls[call]->compiled)
             continue;
-        double x = chart_x(call_share(line, call));
-        text_format(line->drawn.page, "<line class=stall x1=%s x2=%s y1=%d y2=%d />\n", pixels(x),
+        double x = chart_x(call_fraction(plot, call));
+        text_format(plot->canvas.page, "<line class=stall x1=%s x2=%s y1=%d y2=%d />\n", pixels(x),
                     pixels(x), CHART_TOP - 4, CHART_TOP + HEIGHT);
-        chart_circle(&line->drawn, call_share(line, call), latency_share(line, call), 3.5, "stall",
-                     describe_call(line, call));
-        if (x >= free_from) {
-            text_format(line->drawn.page,
+        chart_circle(&plot->canvas, call_fraction(plot, call), latency_fraction(plot, call), 3.5,
+                     "stall", describe_call(plot, call));
+        if (x >= next_label_x) {
+            text_format(plot->canvas.page,
                         "<text class=flag x=%s y=%d text-anchor=middle>%d</text>\n", pixels(x),
                         CHART_TOP - 9, number);
-            free_from = x + DIGIT_WIDTH * (number < 9 ? 1.6 : 2.6);
+            next_label_x = x + DIGIT_WIDTH * (number < 9 ? 1.6 : 2.6);
         }
         number++;
     }
@@ -119,10 +119,10 @@ static void draw_compiles(const timeline *line)
 
 void page_timeline(text *page, const dg_replay *replay, const dg_replay_run *run)
 {
-    timeline line = {chart_begin(page, HEIGHT, "call", "latency"), replay->stream, run, 0, 0};
-    fit_scale(&line, replay);
-    draw_axes(&line);
-    draw_compiles(&line);
-    draw_calls(&line);
-    chart_end(&line.drawn);
+    timeline plot = {chart_begin(page, HEIGHT, "call", "latency"), replay->stream, run, 0, 0};
+    fit_scale(&plot, replay);
+    draw_axes(&plot);
+    draw_compiles(&plot);
+    draw_calls(&plot);
+    chart_end(&plot.canvas);
 }
