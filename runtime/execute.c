@@ -317,10 +317,10 @@ static rt_results *run_control(const host_interpreter *run, const rt_step *step)
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
 
-/* Runs the body on each group of rows. `row_ranges` is the host's copy of the loop's first input,
- * or NULL. `recorder` may be NULL. */
-static void run_groups(const host_interpreter *run, const rt_step *step, const void *row_ranges,
-                       cuda_row_recorder *recorder)
+/* Runs the body on each group of rows. `needed_positions` is the host's copy of the loop's first
+ * input, or NULL. `recorder` may be NULL. */
+static void run_groups(const host_interpreter *run, const rt_step *step,
+                       const void *needed_positions, cuda_row_recorder *recorder)
 {
     const rt_control *control = &run->program->host->controls[step->immediate];
     rt_program *body = run->program->bodies[step->immediate].programs[0];
@@ -342,11 +342,11 @@ static void run_groups(const host_interpreter *run, const rt_step *step, const v
                     run->call->allocate,
                     run->call->device,
                     .cursors = addresses + control->operand_count,
-                    .row_ranges = row_ranges,
+                    .needed_positions = needed_positions,
                     .row_recorder = recorder};
     rt_row_groups groups =
-        rt_row_groups_begin(run->operands, row_ranges, run->gpu ? 1 : run->threads);
-    if (row_ranges && groups.budget > 0)
+        rt_row_groups_begin(run->operands, needed_positions, run->gpu ? 1 : run->threads);
+    if (needed_positions && groups.budget > 0)
         run->program->skipped_positions +=
             run->operands[RT_ROWS_COUNT] * run->operands[RT_ROWS_LENGTH] - groups.positions_left;
     rt_workspace *nested =
@@ -367,13 +367,13 @@ static void run_as_grouped_launches(const host_interpreter *run, const rt_step *
     cuda_row_recorder recorder = {scratch(), cuda_run_begin(body->gpu, run->call),
                                   .launches = NULL};
     if (body->host->segment_count > 0) { /* A first pass adds up the rows' workspaces. */
-        run_groups(run, step, run->call->row_ranges, &recorder);
+        run_groups(run, step, run->call->needed_positions, &recorder);
         limit_bytes("a workspace", recorder.workspace_used);
         recorder.workspace = cuda_run_row_workspace(run->gpu, (size_t)recorder.workspace_used);
         recorder.workspace_used = 0;
     }
     recorder.launches = ARENA_ARRAY(scratch(), cuda_grouped_launch, body->host->launch_count);
-    run_groups(run, step, run->call->row_ranges, &recorder);
+    run_groups(run, step, run->call->needed_positions, &recorder);
     if (run->call->profile)
         await_gpu(run);
     for (int i = 0; i < body->host->launch_count; i++) {
@@ -393,11 +393,11 @@ static void run_rows(const host_interpreter *run, const rt_step *step)
     }
     const rt_control *control = &run->program->host->controls[step->immediate];
     int first_input = step->operand_count - control->operand_count - control->result_count;
-    int64_t row_ranges = control->skips_padding
-                             ? host_readable(run, run->operands[first_input],
-                                             RT_ROW_RANGE_COLUMNS * run->operands[RT_ROWS_COUNT])
-                             : 0;
-    run_groups(run, step, to_address(row_ranges), NULL);
+    int64_t needed_positions = control->skips_padding
+                                   ? host_readable(run, run->operands[first_input],
+                                                   RT_NEEDED_COLUMNS * run->operands[RT_ROWS_COUNT])
+                                   : 0;
+    run_groups(run, step, to_address(needed_positions), NULL);
 }
 
 static int64_t run_results_step(const host_interpreter *run, const rt_step *step)

@@ -35,7 +35,7 @@ typedef struct rt_call {
 
     /* In a loop over rows: the address for each output, which advances past what is written. */
     char **cursors;
-    const void *row_ranges; /* On a GPU: the host's copy of that loop's first input. */
+    const void *needed_positions; /* On a GPU: the host's copy of that loop's first input. */
 
     struct cuda_row_recorder
         *row_recorder;                  /* If set, it allocates segments and records launches. */

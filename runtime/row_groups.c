@@ -2,25 +2,27 @@
 
 #include <string.h>
 
-static int64_t read_row_range(const rt_row_groups *groups, int64_t row, int column)
+static int64_t read_needed_positions(const rt_row_groups *groups, int64_t row, int column)
 {
-    int64_t value = column == RT_ROW_RANGE_COUNT;
-    if (groups->row_ranges)
+    int64_t value = column == RT_NEEDED_COUNT;
+    if (groups->needed_positions)
         memcpy(&value,
-               groups->row_ranges + (row * RT_ROW_RANGE_COLUMNS + column) * (int64_t)sizeof value,
+               groups->needed_positions +
+                   (row * RT_NEEDED_COLUMNS + column) * (int64_t)sizeof value,
                sizeof value);
     return value;
 }
 
-rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *row_ranges, int threads)
+rt_row_groups rt_row_groups_begin(const int64_t *integers, const void *needed_positions,
+                                  int threads)
 {
     int64_t first = integers[RT_ROWS_FIRST];
-    rt_row_groups groups = {row_ranges, first + integers[RT_ROWS_COUNT],
+    rt_row_groups groups = {needed_positions, first + integers[RT_ROWS_COUNT],
                             integers[RT_ROWS_BUDGET] * rt_budget_factor(threads),
                             .current[RT_GROUP_FIRST_ROW] = first};
-    groups.positions_left = row_ranges ? 0 : integers[RT_ROWS_COUNT];
-    for (int64_t row = first; row_ranges && row < groups.end; row++)
-        groups.positions_left += read_row_range(&groups, row, RT_ROW_RANGE_COUNT);
+    groups.positions_left = needed_positions ? 0 : integers[RT_ROWS_COUNT];
+    for (int64_t row = first; needed_positions && row < groups.end; row++)
+        groups.positions_left += read_needed_positions(&groups, row, RT_NEEDED_COUNT);
     return groups;
 }
 
@@ -43,11 +45,11 @@ bool rt_row_groups_next(rt_row_groups *groups)
         return false;
     int64_t target = target_positions(groups);
     /* Where each row is one position, skip straight to the group's last row. */
-    int64_t positions = groups->row_ranges || target == 0 ? 0 : target - 1;
-    group[RT_GROUP_FIRST_POSITION] = read_row_range(groups, row, RT_ROW_RANGE_FIRST);
+    int64_t positions = groups->needed_positions || target == 0 ? 0 : target - 1;
+    group[RT_GROUP_FIRST_POSITION] = read_needed_positions(groups, row, RT_NEEDED_FIRST);
     row += positions;
     do
-        positions += read_row_range(groups, row++, RT_ROW_RANGE_COUNT);
+        positions += read_needed_positions(groups, row++, RT_NEEDED_COUNT);
     while (row < groups->end && positions < target);
     group[RT_GROUP_ROWS] = row - group[RT_GROUP_FIRST_ROW];
     group[RT_GROUP_POSITIONS] = positions;
