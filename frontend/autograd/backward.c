@@ -15,16 +15,16 @@
 /* An autograd node's state in one backward pass. */
 typedef struct visit {
     grad_node *node;
-    bool is_target;
+    bool is_target; /* The caller wants the gradient that reaches this node. */
     bool leads_to_target;
-    dg_tensor **grads; /* By result. */
+    dg_tensor **grads; /* The gradient summed so far for each of the node's results. */
     int64_t device;
 } visit;
 
 typedef struct pass {
     arena *owner; /* Keeps the gradients of the targets. */
     map by_node;
-    VEC(visit *) visits; /* Oldest first, once `discover` has sorted them. */
+    VEC(visit *) visits; /* Oldest first, once `collect_nodes` has sorted them. */
 } pass;
 
 static visit *visit_of(const pass *walk, const grad_node *node)
@@ -32,7 +32,7 @@ static visit *visit_of(const pass *walk, const grad_node *node)
     return node ? map_get_pointer(&walk->by_node, node) : NULL;
 }
 
-static void reach(pass *walk, grad_node *node)
+static void add_visit(pass *walk, grad_node *node)
 {
     if (!node || visit_of(walk, node))
         return;
@@ -42,25 +42,25 @@ static void reach(pass *walk, grad_node *node)
     VEC_PUSH(walk->owner, &walk->visits, added);
 }
 
-static int by_age(const void *a, const void *b)
+static int by_sequence(const void *a, const void *b)
 {
     int64_t first = (*(visit *const *)a)->node->sequence;
     int64_t second = (*(visit *const *)b)->node->sequence;
     return (first > second) - (first < second);
 }
 
-static pass discover(dg_tensors outputs)
+static pass collect_nodes(dg_tensors outputs)
 {
     pass walk = {.owner = scratch()};
     for (int i = 0; i < outputs.count; i++)
-        reach(&walk, history_edge(outputs.items[i]).node);
+        add_visit(&walk, history_edge(outputs.items[i]).node);
     for (int i = 0; i < walk.visits.count; i++) {
         const grad_node *node = walk.visits.items[i]->node;
         for (int k = 0; k < node->edge_count; k++)
-            reach(&walk, node->edges[k].node);
+            add_visit(&walk, node->edges[k].node);
     }
     if (walk.visits.count > 0)
-        qsort((void *)walk.visits.items, (size_t)walk.visits.count, sizeof(visit *), by_age);
+        qsort((void *)walk.visits.items, (size_t)walk.visits.count, sizeof(visit *), by_sequence);
     return walk;
 }
 
@@ -70,7 +70,7 @@ static bool is_needed(const pass *walk, grad_edge edge)
     return next && (next->is_target || next->leads_to_target);
 }
 
-static void send(const pass *walk, grad_edge edge, dg_tensor *grad)
+static void accumulate_gradient(const pass *walk, grad_edge edge, dg_tensor *grad)
 {
     if (!grad || !is_needed(walk, edge))
         return;
@@ -81,7 +81,7 @@ static void send(const pass *walk, grad_edge edge, dg_tensor *grad)
     tensor_expect_valid(*total);
 }
 
-static void step_back(const pass *walk, const visit *current)
+static void backpropagate_node(const pass *walk, const visit *current)
 {
     const grad_node *node = current->node;
     CATCH(frame)
@@ -99,11 +99,11 @@ static void step_back(const pass *walk, const visit *current)
                       ARENA_ARRAY(scratch(), dg_tensor *, node->edge_count)};
     grad_node_differentiate(node, &step);
     for (int i = 0; i < node->edge_count; i++)
-        send(walk, node->edges[i], step.edges[i]);
+        accumulate_gradient(walk, node->edges[i], step.edges[i]);
 }
 
 /* A gradient may be a seed, or a view that repeats elements, so the caller gets a copy. */
-static void keep_results(const pass *walk, const visit *target)
+static void keep_target_gradients(const pass *walk, const visit *target)
 {
     for (int i = 0; i < target->node->result_count; i++) {
         dg_tensor **grad = &target->grads[i];
@@ -122,22 +122,22 @@ static void run_pass(const pass *walk, dg_tensors outputs, dg_tensor *const *see
     CATCH(frame)
         raise_again();
     for (int i = 0; i < walk->visits.count; i++) {
-        visit *each = walk->visits.items[i];
-        for (int k = 0; k < each->node->edge_count; k++)
-            each->leads_to_target |= is_needed(walk, each->node->edges[k]);
+        visit *state = walk->visits.items[i];
+        for (int k = 0; k < state->node->edge_count; k++)
+            state->leads_to_target |= is_needed(walk, state->node->edges[k]);
     }
-    scope *own = scope_begin_model();
-    arena_defer(scratch(), scope_end_through, own);
+    scope *pass_scope = scope_begin_model();
+    arena_defer(scratch(), scope_end_through, pass_scope);
     modes_hold((modes){.no_grad = true, .cross_checks = modes_now().cross_checks, .in_op = true});
     for (int i = 0; i < outputs.count; i++)
-        send(walk, history_edge(outputs.items[i]), seeds[i]);
+        accumulate_gradient(walk, history_edge(outputs.items[i]), seeds[i]);
     for (int i = walk->visits.count - 1; i >= 0; i--) {
-        step_back(walk, walk->visits.items[i]);
+        backpropagate_node(walk, walk->visits.items[i]);
         if (walk->visits.items[i]->is_target)
-            keep_results(walk, walk->visits.items[i]);
+            keep_target_gradients(walk, walk->visits.items[i]);
     }
-    if (scope_first_error(own))
-        raise_described(scope_first_error(own));
+    if (scope_first_error(pass_scope))
+        raise_described(scope_first_error(pass_scope));
 }
 
 static void find_gradients(pass *walk, dg_tensors outputs, dg_tensor *const *seeds,
@@ -160,11 +160,11 @@ static void find_gradients(pass *walk, dg_tensors outputs, dg_tensor *const *see
 void backward_to_inputs(dg_tensors outputs, dg_tensor *const *seeds, dg_tensors inputs,
                         dg_tensor **grads)
 {
-    pass walk = discover(outputs);
+    pass walk = collect_nodes(outputs);
     find_gradients(&walk, outputs, seeds, inputs, grads);
 }
 
-static dg_tensor *tracked(dg_tensor *tensor, const char *role)
+static dg_tensor *admit_tracked(dg_tensor *tensor, const char *role)
 {
     tensor = trace_admit(tensor);
     if (!history_edge(tensor).node)
@@ -190,7 +190,7 @@ static dg_tensor *seed_for(dg_tensor *output, dg_tensor *seed)
 
 /* Rejects a non-leaf tensor from before the trace. Eager mode would follow its history, perhaps to
  * one of the inputs, and a trace cannot. */
-static void expect_history_inside(const pass *walk, dg_tensors inputs)
+static void expect_no_external_history(const pass *walk, dg_tensors inputs)
 {
     for (int i = 0; i < walk->visits.count; i++) {
         const grad_node *node = walk->visits.items[i]->node;
@@ -219,14 +219,14 @@ dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tensor *seed
     frame.where = where;
     if (inputs.count < 1 || !inputs.items)
         raise_error(DG_ERROR_ARGUMENT, "dg_gradients needs at least one input");
-    dg_tensor *root = tracked(output, "the output");
+    dg_tensor *root = admit_tracked(output, "the output");
     trace_note_backward();
     dg_tensor **targets = ARENA_ARRAY(scratch(), dg_tensor *, inputs.count);
     for (int i = 0; i < inputs.count; i++)
-        targets[i] = tracked(inputs.items[i], arena_format(scratch(), "input %d", i));
+        targets[i] = admit_tracked(inputs.items[i], arena_format(scratch(), "input %d", i));
     dg_tensor *start = seed_for(root, seed);
-    pass walk = discover((dg_tensors){1, &root});
-    expect_history_inside(&walk, (dg_tensors){inputs.count, targets});
+    pass walk = collect_nodes((dg_tensors){1, &root});
+    expect_no_external_history(&walk, (dg_tensors){inputs.count, targets});
     dg_tensor **grads = ARENA_ARRAY(scope_arena(), dg_tensor *, inputs.count);
     find_gradients(&walk, (dg_tensors){1, &root}, &start, (dg_tensors){inputs.count, targets},
                    grads);
@@ -240,18 +240,18 @@ static void add_to_leaves(const pass *walk)
 {
     modes_hold((modes){.no_grad = true, .in_op = true});
     for (int i = 0; i < walk->visits.count; i++) {
-        const visit *each = walk->visits.items[i];
-        if (each->is_target && each->grads[0] && each->node->grad) {
-            each->grads[0] = dg_add(each->node->grad, each->grads[0]);
-            tensor_expect_valid(each->grads[0]);
+        const visit *state = walk->visits.items[i];
+        if (state->is_target && state->grads[0] && state->node->grad) {
+            state->grads[0] = dg_add(state->node->grad, state->grads[0]);
+            tensor_expect_valid(state->grads[0]);
         }
     }
     for (int i = 0; i < walk->visits.count; i++) {
-        const visit *each = walk->visits.items[i];
-        if (each->is_target && each->grads[0] && each->node->grad)
-            tensor_write(each->node->grad, each->grads[0]);
-        else if (each->is_target && each->grads[0])
-            each->node->grad = tensor_retain(each->grads[0]);
+        const visit *state = walk->visits.items[i];
+        if (state->is_target && state->grads[0] && state->node->grad)
+            tensor_write(state->node->grad, state->grads[0]);
+        else if (state->is_target && state->grads[0])
+            state->node->grad = tensor_retain(state->grads[0]);
     }
 }
 
@@ -260,14 +260,14 @@ dg_status dg_backward_at(const char *where, dg_tensor *output, dg_tensor *seed)
     CATCH(frame)
         return scope_note_error();
     frame.where = where;
-    dg_tensor *root = tracked(output, "the output");
+    dg_tensor *root = admit_tracked(output, "the output");
     trace_note_backward();
     dg_tensor *start = seed_for(root, seed);
-    pass walk = discover((dg_tensors){1, &root});
+    pass walk = collect_nodes((dg_tensors){1, &root});
     for (int i = 0; i < walk.visits.count; i++) {
-        visit *each = walk.visits.items[i];
-        each->is_target = each->node->is_leaf;
-        if (each->node->is_external && trace_is_compiling())
+        visit *state = walk.visits.items[i];
+        state->is_target = state->node->is_leaf;
+        if (state->node->is_external && trace_is_compiling())
             raise_error(DG_ERROR_UNSUPPORTED,
                         "a compiled function cannot add to the dg_grad of an input or a captured "
                         "tensor; use dg_gradients, which returns the gradients");

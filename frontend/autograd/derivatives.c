@@ -10,7 +10,8 @@ static void differentiate_op(const grad_node *node, const grad_step *step)
     const op_call *call = &tape->call;
     CATCH(frame)
         raise_again();
-    /* A custom op's gradient may have requirements of its own, like any model. */
+    /* A built-in op's gradient requires only what its `check` implied. A custom op's may have
+     * requirements of its own, like any model. */
     if (!call->op->run)
         sym_expect_implied();
     dg_tensor **grads = ARENA_COPY(scratch(), dg_tensor *, step->results, call->result_count);
@@ -21,14 +22,14 @@ static void differentiate_op(const grad_node *node, const grad_step *step)
     }
     void *memo = NULL;
     for (int arg = 0, edge = 0; arg < call->arg_count; arg++) {
-        dg_tensors listed = op_arg_tensors(&call->args[arg]);
-        for (int item = 0; item < listed.count; item++, edge++) {
+        dg_tensors tensors = op_arg_tensors(&call->args[arg]);
+        for (int item = 0; item < tensors.count; item++, edge++) {
             dg_tensor *grad =
                 step->is_wanted[edge]
                     ? call->op->gradient(&(op_backward){call, grads, arg, item, &memo})
                     : NULL;
             if (grad)
-                require_sizes(grad, sizes_of(listed.items[item]), "a gradient");
+                require_sizes(grad, sizes_of(tensors.items[item]), "a gradient");
             step->edges[edge] = grad;
         }
     }

@@ -8,21 +8,21 @@
 #include "frontend/trace/trace.h"
 
 /* The tensor that holds the autograd state. While tracing, that is a real tensor's stand-in. */
-static dg_tensor *holder(dg_tensor *tensor)
+static dg_tensor *autograd_tensor(dg_tensor *tensor)
 {
     tensor = trace_admit(tensor);
     trace_note_autograd_use();
     return tensor;
 }
 
-/* Like `holder`, but returns NULL after an error, which the scope records. */
-static dg_tensor *holder_or_null(dg_tensor *tensor)
+/* Like `autograd_tensor`, but returns NULL after an error, which the scope records. */
+static dg_tensor *autograd_tensor_or_null(dg_tensor *tensor)
 {
     CATCH(frame) {
         scope_note_error();
         return NULL;
     }
-    return holder(tensor);
+    return autograd_tensor(tensor);
 }
 
 static bool requires_grad(const dg_tensor *tensor)
@@ -61,7 +61,7 @@ static void make_leaf(dg_tensor *tensor, bool wanted)
     tensor_release(tensor->history.base);
     tensor->history.base = NULL;
     tensor->history.creation = DG_CREATION_DEFAULT;
-    tensor->history.requires_grad = tensor->history.is_of_leaf = wanted;
+    tensor->history.requires_grad = tensor->history.is_leaf_or_leaf_view = wanted;
 }
 
 dg_tensor *dg_set_requires_grad_at(const char *where, dg_tensor *tensor, bool requires)
@@ -69,36 +69,36 @@ dg_tensor *dg_set_requires_grad_at(const char *where, dg_tensor *tensor, bool re
     CATCH(frame)
         return tensor_poison();
     frame.where = where;
-    dg_tensor *own = holder(tensor);
-    bool has_edge = own->history.requires_grad || !history_is_leaf(own);
-    if (requires ? !has_edge : requires_grad(own)) {
-        expect_settable(own, requires);
-        make_leaf(own, requires);
+    dg_tensor *admitted = autograd_tensor(tensor);
+    bool has_edge = admitted->history.requires_grad || !history_is_leaf(admitted);
+    if (requires ? !has_edge : requires_grad(admitted)) {
+        expect_settable(admitted, requires);
+        make_leaf(admitted, requires);
     }
     return tensor;
 }
 
 bool dg_requires_grad(dg_tensor *tensor)
 {
-    tensor = holder_or_null(tensor);
+    tensor = autograd_tensor_or_null(tensor);
     return tensor && requires_grad(tensor);
 }
 
 bool dg_is_leaf(dg_tensor *tensor)
 {
-    tensor = holder_or_null(tensor);
+    tensor = autograd_tensor_or_null(tensor);
     return tensor && history_is_leaf(tensor);
 }
 
 bool dg_is_inference(dg_tensor *tensor)
 {
-    tensor = holder_or_null(tensor);
+    tensor = autograd_tensor_or_null(tensor);
     return tensor && tensor->storage->is_inference;
 }
 
 dg_creation_meta dg_creation_meta_of(dg_tensor *tensor)
 {
-    tensor = holder_or_null(tensor);
+    tensor = autograd_tensor_or_null(tensor);
     return tensor ? tensor->history.creation : DG_CREATION_DEFAULT;
 }
 
@@ -107,7 +107,7 @@ dg_status dg_grad_fn(dg_tensor *tensor, const char **name)
     CATCH(frame)
         return scope_note_error();
     EXPECT_NOT_NULL(name);
-    const grad_node *node = history_edge(holder(tensor)).node;
+    const grad_node *node = history_edge(autograd_tensor(tensor)).node;
     *name = node && !node->is_leaf ? arena_strdup(scope_arena(), node->name) : NULL;
     return DG_OK;
 }
@@ -117,7 +117,7 @@ dg_status dg_version_counter(dg_tensor *tensor, int64_t *version)
     CATCH(frame)
         return scope_note_error();
     EXPECT_NOT_NULL(version);
-    const tensor_storage *storage = holder(tensor)->storage;
+    const tensor_storage *storage = autograd_tensor(tensor)->storage;
     if (storage->is_inference)
         raise_error(DG_ERROR_NO_VERSION, "an inference tensor has no version counter; a clone "
                                          "made outside inference mode has one");
@@ -135,7 +135,7 @@ static grad_node *leaf_node(dg_tensor *tensor)
         scope_note_error();
         return NULL;
     }
-    grad_node *node = holder(tensor)->history.edge.node;
+    grad_node *node = autograd_tensor(tensor)->history.edge.node;
     if (node && node->is_external && trace_is_compiling())
         raise_error(DG_ERROR_UNSUPPORTED, "a compiled function cannot use the dg_grad of an input "
                                           "or a captured tensor; pass the gradient as an input");

@@ -23,13 +23,13 @@ custom_args custom_args_new(arena *owner, const dg_op *op, const dg_value *bound
 {
     custom_args args = {op, copy_values(owner, bound, count), .count = count};
     for (int i = 0; i < count; i++) {
-        dg_value *whole = &args.values[i];
-        bool is_list = whole->kind == DG_VALUE_LIST;
-        dg_value *items = is_list ? (dg_value *)whole->items : whole;
-        for (int item = 0; item < (is_list ? whole->count : 1); item++) {
+        dg_value *parameter = &args.values[i];
+        bool is_list = parameter->kind == DG_VALUE_LIST;
+        dg_value *items = is_list ? (dg_value *)parameter->items : parameter;
+        for (int item = 0; item < (is_list ? parameter->count : 1); item++) {
             if (items[item].kind == DG_VALUE_TENSOR)
                 VEC_PUSH(owner, &args.operands,
-                         (custom_operand){&items[item], whole->keyword, rt_op_mutates(op, i)});
+                         (custom_operand){&items[item], parameter->keyword, rt_op_mutates(op, i)});
         }
     }
     return args;
@@ -108,13 +108,13 @@ static bool is_tensor_list(const schema_type *type)
 
 /* How many of the `result_count` new tensors belong to this result of the schema. Negative if there
  * are too few. */
-static int share_of(const dg_op *op, int result, int result_count)
+static int tensor_count_of(const dg_op *op, int result, int result_count)
 {
     const schema_fields *fields = &op->schema.results;
     if (!is_tensor_list(&fields->items[result].type))
         return rt_op_returned_argument(op, result) < 0;
     for (int other = 0; other < fields->count; other++)
-        result_count -= other == result ? 0 : share_of(op, other, 0);
+        result_count -= other == result ? 0 : tensor_count_of(op, other, 0);
     return result_count;
 }
 
@@ -133,13 +133,14 @@ void custom_expect_results(const dg_op *op, dg_tensors new_results, bool are_fak
     const char *producer = are_fake ? "fake rule" : "kernel";
     int wanted = 0;
     for (int i = 0; i < fields->count; i++)
-        wanted += (int)int_max(share_of(op, i, new_results.count), 0);
+        wanted += (int)int_max(tensor_count_of(op, i, new_results.count), 0);
     if (wanted != new_results.count && !fields->is_open)
         raise_error(kind,
                     "the %s of %s must give %d new result%s, and gave %d; it gives none for an "
                     "argument that the op returns",
                     producer, op->info.schema, wanted, wanted == 1 ? "" : "s", new_results.count);
-    for (int i = 0, used = 0; i < fields->count; used += share_of(op, i++, new_results.count)) {
+    for (int i = 0, used = 0; i < fields->count;
+         used += tensor_count_of(op, i++, new_results.count)) {
         const schema_type *type = &fields->items[i].type;
         if (type->base != SCHEMA_TENSOR && !is_of_type(new_results.items[used], type))
             raise_error(kind,
@@ -161,7 +162,7 @@ dg_tensors custom_all_results(const custom_args *args, dg_tensors new_results)
         int argument = rt_op_returned_argument(op, i);
         if (argument >= 0)
             VEC_PUSH(scratch(), &all, args->values[argument].tensor);
-        for (int left = share_of(op, i, new_results.count); left > 0; left--)
+        for (int left = tensor_count_of(op, i, new_results.count); left > 0; left--)
             VEC_PUSH(scratch(), &all, new_results.items[used++]);
     }
     return (dg_tensors){all.count, all.items};

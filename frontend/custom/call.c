@@ -32,8 +32,8 @@ static void check_custom(op_call *call)
  * the given ones. */
 static custom_args arguments_of(const op_call *call)
 {
-    const custom_args *given = &((const custom_def *)call->op->traits)->args;
-    custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
+    const custom_args *original = &((const custom_def *)call->op->traits)->args;
+    custom_args args = custom_args_new(scratch(), original->op, original->values, original->count);
     int used[LIST_COUNT] = {0};
     for (int i = 0; i < args.operands.count; i++) {
         int list = args.operands.items[i].is_mutated ? MUTATED_TENSORS : READ_TENSORS;
@@ -118,31 +118,31 @@ dg_status dg_op_register_gradient(dg_op *op, dg_gradient_fn gradient, void *user
 static const custom_def *describe(const dg_op *op, const value_vec *bound)
 {
     arena *owner = arena_new_child(scratch());
-    custom_def *own = ARENA_NEW(owner, custom_def);
-    own->def = (op_def){.name = op->info.qualified_name,
-                        .signature = op->info.schema + strlen(op->info.qualified_name),
-                        .traits = own,
-                        .check = check_custom,
-                        .run = run_custom,
-                        .gradient = op->callbacks[RT_GRADIENT] ? gradient_custom : NULL,
-                        .writes = 1U << MUTATED_TENSORS};
-    own->args = custom_args_new(owner, op, bound->items, bound->count);
-    own->keep_alive = rt_buffer_wrap(NULL, 0, arena_free, owner);
+    custom_def *custom = ARENA_NEW(owner, custom_def);
+    custom->def = (op_def){.name = op->info.qualified_name,
+                           .signature = op->info.schema + strlen(op->info.qualified_name),
+                           .traits = custom,
+                           .check = check_custom,
+                           .run = run_custom,
+                           .gradient = op->callbacks[RT_GRADIENT] ? gradient_custom : NULL,
+                           .writes = 1U << MUTATED_TENSORS};
+    custom->args = custom_args_new(owner, op, bound->items, bound->count);
+    custom->keep_alive = rt_buffer_wrap(NULL, 0, arena_free, owner);
     arena_cancel(scratch(), owner);
-    rt_buffer_defer(scratch(), own->keep_alive);
-    return own;
+    rt_buffer_defer(scratch(), custom->keep_alive);
+    return custom;
 }
 
 dg_tensors custom_dispatch(const dg_op *op, const value_vec *bound)
 {
-    const custom_def *own = describe(op, bound);
+    const custom_def *custom = describe(op, bound);
     VEC(dg_tensor *) lists[LIST_COUNT] = {0};
-    for (int i = 0; i < own->args.operands.count; i++) {
-        int list = own->args.operands.items[i].is_mutated ? MUTATED_TENSORS : READ_TENSORS;
-        VEC_PUSH(scratch(), &lists[list], custom_tensor(&own->args, i));
+    for (int i = 0; i < custom->args.operands.count; i++) {
+        int list = custom->args.operands.items[i].is_mutated ? MUTATED_TENSORS : READ_TENSORS;
+        VEC_PUSH(scratch(), &lists[list], custom_tensor(&custom->args, i));
     }
     op_arg args[LIST_COUNT];
     for (int list = 0; list < LIST_COUNT; list++)
         args[list] = arg_tensors((dg_tensors){lists[list].count, lists[list].items});
-    return op_dispatch(&own->def, args, LIST_COUNT);
+    return op_dispatch(&custom->def, args, LIST_COUNT);
 }

@@ -4,7 +4,7 @@
 
 #include "frontend/dispatch/bind.h"
 
-/* As op_dispatch, on what bind_arguments gave. */
+/* Like op_dispatch, for the values from bind_arguments. */
 dg_tensors custom_dispatch(const dg_op *op, const value_vec *bound);
 
 #endif

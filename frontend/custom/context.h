@@ -11,18 +11,18 @@
 /* The `frontend` field of a dg_op_context. */
 typedef struct tensor_context {
     struct scope *scope;
-    const custom_args *args;   /* A rule's. */
+    const custom_args *args;   /* A rule's arguments; NULL for a kernel. */
     rt_role role;              /* RT_CPU_KERNEL for any kernel. */
     VEC(dg_tensor *) returned; /* The context's arena keeps them alive. */
-    int first_unbacked;        /* The id of a fake rule's first own symbol, or -1. */
+    int first_unbacked;        /* The id of the first dg_op_unbacked_size symbol, or -1. */
     int unbacked_count;
 } tensor_context;
 
 /* Begins a rule's call and its scope, which last until the scratch arena is cleared. */
 dg_op_context *rule_begin(const custom_args *args, rt_role role);
 
-/* Raises if the rule or any op in it has failed. Otherwise it ends the scope, and gives what the
- * rule returned to the one around it. */
+/* Raises if the rule or any op in it has failed. Otherwise ends the rule's scope, and returns its
+ * results, which now belong to the enclosing scope. */
 dg_tensors rule_end(dg_op_context *call, dg_status status);
 
 /* Until the scratch arena is cleared, dg_op_return on this thread refuses a result that shares

@@ -29,16 +29,16 @@ dg_int dg_op_unbacked_size(dg_op_context *call, dg_int min, dg_int max)
         rt_context_note_error(call);
         return size_poison();
     }
-    tensor_context *own = call ? call->frontend : NULL;
-    if (!own || own->role != RT_FAKE_RULE)
+    tensor_context *context = call ? call->frontend : NULL;
+    if (!context || context->role != RT_FAKE_RULE)
         raise_error(DG_ERROR_ARGUMENT, "only a fake rule can make an unbacked size");
     size_expect_valid(min);
     size_expect_valid(max);
     /* The bounds are checked at run time, not assumed, since nothing else stops a kernel from
      * breaking them. */
     sym size = sym_new_unbacked(trace_graph()->env, (sym_range){0, INT64_MAX});
-    if (own->unbacked_count++ == 0)
-        own->first_unbacked = sym_as_symbol(size)->id;
+    if (context->unbacked_count++ == 0)
+        context->first_unbacked = sym_as_symbol(size)->id;
     const char *name = call->op->info.qualified_name;
     SYM_REQUIRE(sym_ge(size, min), "the fake rule of %s promises at least %s", name, sym_text(min));
     SYM_REQUIRE(sym_le(size, max), "the fake rule of %s promises at most %s", name, sym_text(max));
@@ -55,9 +55,9 @@ typedef struct trace_snapshot {
 
 /* Only the sizes of a rule's results matter. Its checks need not run, and later nodes must not
  * reuse its nodes, which precede the call that binds their symbols. */
-static void restore_trace(void *begun)
+static void restore_trace(void *snapshot)
 {
-    const trace_snapshot *before = begun;
+    const trace_snapshot *before = snapshot;
     ir_graph *graph = before->tracing->graph;
     before->tracing->ops = before->ops;
     graph->interned = before->interned;
@@ -65,7 +65,8 @@ static void restore_trace(void *begun)
         graph->nodes.items[id]->is_optional = graph->nodes.items[id]->op != IR_BIND;
 }
 
-static void begin_sketch(trace *tracing)
+/* Isolates the nodes that a fake rule adds, until the scratch arena is cleared. */
+static void snapshot_trace(trace *tracing)
 {
     ir_graph *graph = tracing->graph;
     trace_snapshot before = {tracing, tracing->ops, graph->interned, graph->nodes.count};
@@ -74,7 +75,7 @@ static void begin_sketch(trace *tracing)
     graph->interned = (map){0};
 }
 
-static const rt_callback *use_rule(const dg_op *op, ir_graph *graph)
+static const rt_callback *record_fake_rule(const dg_op *op, ir_graph *graph)
 {
     const rt_callback *rule = op->callbacks[RT_FAKE_RULE];
     if (!rule)
@@ -98,35 +99,35 @@ static dg_tensor *detached_fake(ir_node *value, int64_t device)
     return tensor;
 }
 
-static dg_tensors run_rule(const custom_args *given, ir_node *const *values, int *first_symbol)
+static dg_tensors run_rule(const custom_args *original, ir_node *const *values, int *first_symbol)
 {
     CATCH(frame)
         raise_again();
     const sym_env *env = trace_graph()->env;
-    const rt_callback *rule = use_rule(given->op, trace_graph());
-    begin_sketch(trace_active());
-    custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
+    const rt_callback *rule = record_fake_rule(original->op, trace_graph());
+    snapshot_trace(trace_active());
+    custom_args args = custom_args_new(scratch(), original->op, original->values, original->count);
     dg_op_context *call = rule_begin(&args, RT_FAKE_RULE);
     for (int i = 0; i < args.operands.count; i++)
         args.operands.items[i].value->tensor =
-            detached_fake(values[i], custom_tensor(given, i)->storage->device);
+            detached_fake(values[i], custom_tensor(original, i)->storage->device);
     dg_tensors new_results =
         rule_end(call, ((dg_fake_fn)rule->function)(call, args.values, args.count, rule->user));
 
-    const tensor_context *own = call->frontend;
-    *first_symbol = own->unbacked_count ? own->first_unbacked : sym_symbol_count(env);
-    int later = 0;
+    const tensor_context *context = call->frontend;
+    *first_symbol = context->unbacked_count ? context->first_unbacked : sym_symbol_count(env);
+    int unbacked_since = 0;
     for (int id = *first_symbol; id < sym_symbol_count(env); id++)
-        later += sym_symbol_at(env, id)->role == SYM_UNBACKED;
-    if (later > own->unbacked_count)
+        unbacked_since += sym_symbol_at(env, id)->role == SYM_UNBACKED;
+    if (unbacked_since > context->unbacked_count)
         raise_error(DG_ERROR_FAKE_RULE,
                     "the fake rule of %s reads a size from data after dg_op_unbacked_size; read it "
                     "first",
-                    given->op->info.qualified_name);
+                    original->op->info.qualified_name);
     return new_results;
 }
 
-static bool is_a_size(const fake_results *predicted, sym symbol)
+static bool is_result_size(const fake_results *predicted, sym symbol)
 {
     for (int i = 0; i < predicted->types.count; i++) {
         const shape *sizes = &predicted->types.items[i].shape;
@@ -138,12 +139,13 @@ static bool is_a_size(const fake_results *predicted, sym symbol)
     return false;
 }
 
+/* Each unbacked symbol must be some result's size, since that is where a call reads its value. */
 static void expect_bindable(const dg_op *op, const fake_results *predicted)
 {
     const sym_env *env = trace_graph()->env;
     for (int id = predicted->first_symbol; id < sym_symbol_count(env); id++) {
         const sym_symbol *symbol = sym_symbol_at(env, id);
-        if (symbol->role == SYM_UNBACKED && !is_a_size(predicted, symbol->self))
+        if (symbol->role == SYM_UNBACKED && !is_result_size(predicted, symbol->self))
             raise_error(DG_ERROR_FAKE_RULE,
                         "the fake rule of %s makes the unbacked size %s, which is no result's size "
                         "by itself; make one for each size that only the kernel knows",
@@ -178,21 +180,21 @@ fake_results custom_run_fake_rule(const custom_args *args)
 
 /* Whether the view only permutes and broadcasts, so that it contains every element of its
  * source. */
-static bool shows_whole_source(const ir_node *view)
+static bool covers_source(const ir_node *view)
 {
     const shape *source = &view->operands[0]->shape;
-    uint32_t shown = 0;
+    uint32_t covered_axes = 0;
     for (int axis = 0; axis < view->shape.rank; axis++) {
         int from = view->view->axes[axis];
         sym size = view->shape.sizes[axis];
         if (from < 0 ? sym_range_of(size).min < 1
-                     : (shown >> from & 1) || !sym_is(view->view->steps[axis], 1) ||
+                     : (covered_axes >> from & 1) || !sym_is(view->view->steps[axis], 1) ||
                            !sym_same(size, source->sizes[from]))
             return false;
-        shown |= from < 0 ? 0 : 1U << from;
+        covered_axes |= from < 0 ? 0 : 1U << from;
     }
     for (int axis = 0; axis < source->rank; axis++) {
-        if (!(shown >> axis & 1) && !sym_is(source->sizes[axis], 1))
+        if (!(covered_axes >> axis & 1) && !sym_is(source->sizes[axis], 1))
             return false;
     }
     return true;
@@ -200,7 +202,7 @@ static bool shows_whole_source(const ir_node *view)
 
 static bool is_same_view(const ir_node *a, const ir_node *b)
 {
-    return a->op == IR_VIEW && shows_whole_source(a) && shape_same(&a->shape, &b->shape) &&
+    return a->op == IR_VIEW && covers_source(a) && shape_same(&a->shape, &b->shape) &&
            shape_same(&a->operands[0]->shape, &b->operands[0]->shape) &&
            memcmp(a->view->axes, b->view->axes, (size_t)a->shape.rank * sizeof(int)) == 0;
 }
@@ -227,9 +229,10 @@ static const ir_node *shared_view(const custom_args *args, ir_node *const *value
     return predicted->types.count > 0 ? view : NULL;
 }
 
-static ir_node **add_call(const custom_args *given, ir_node **values, const fake_results *predicted)
+static ir_node **add_call(const custom_args *original, ir_node **values,
+                          const fake_results *predicted)
 {
-    custom_args args = custom_args_new(scratch(), given->op, given->values, given->count);
+    custom_args args = custom_args_new(scratch(), original->op, original->values, original->count);
     for (int i = 0; i < args.operands.count; i++)
         args.operands.items[i].value->tensor = tensor_new_fake(values[i], NULL);
     ir_call call = custom_describe(&args);

@@ -7,14 +7,15 @@
 
 /* The result types that a fake rule predicts for a call. */
 typedef struct fake_results {
-    VEC(ir_type) types; /* As an IR_CALL has its results. */
+    VEC(ir_type) types; /* The mutated arguments' and then the new results', as in IR_CALL. */
     int first_symbol;   /* From this id on, the symbols are sizes that only the kernel knows. */
 } fake_results;
 
-/* Runs the rule in the active trace. It is in the scratch arena, like the next. */
+/* Runs the fake rule in the active trace. The result is in the scratch arena. */
 fake_results custom_run_fake_rule(const custom_args *args);
 
-/* Adds the call to the active trace, and gives the results of its IR_CALL as fake tensors. */
+/* Adds the call to the active trace, and gives the results of its IR_CALL as fake tensors, in a
+ * list in the scratch arena. */
 dg_tensors custom_trace(const custom_args *args);
 
 #endif

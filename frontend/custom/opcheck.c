@@ -13,13 +13,14 @@
 #include "ir/build.h"
 #include "runtime/device.h"
 
+/* The most elements that the pointwise test recomputes one at a time. */
 #define MAX_POSITIONS_TRIED 8
 
 static rt_tensor on_host(const dg_tensor *tensor)
 {
-    rt_tensor packed = rt_tensor_on_device(tensor_expect_data(tensor), RT_CPU);
-    rt_buffer_defer(scratch(), packed.buffer);
-    return packed;
+    rt_tensor host_copy = rt_tensor_on_device(tensor_expect_data(tensor), RT_CPU);
+    rt_buffer_defer(scratch(), host_copy.buffer);
+    return host_copy;
 }
 
 static dg_tensor *copy_on(int64_t device, const rt_tensor *source)
@@ -40,7 +41,7 @@ static custom_args copy_of(const custom_args *sample)
 
 /* Runs the kernel on copies, and checks that it changed no argument that it does not declare as
  * mutated. */
-static dg_tensors run_guarded(const custom_args *sample)
+static dg_tensors run_checking_mutations(const custom_args *sample)
 {
     custom_args args = copy_of(sample);
     for (int i = 0; i < args.operands.count; i++)
@@ -92,12 +93,14 @@ static bool lists_agree(dg_tensors a, dg_tensors b)
 
 /* The element that broadcasts to the flat index `position` of `sizes`, as a tensor of rank 1 or 0.
  */
-static dg_tensor *element_alone(const dg_tensor *tensor, const shape *sizes, int64_t position)
+static dg_tensor *single_element(const dg_tensor *tensor, const shape *sizes, int64_t position)
 {
     rt_tensor whole = on_host(tensor);
     int64_t index[DG_MAX_RANK] = {0};
-    for (int axis = sizes->rank - 1, own = (int)whole.rank - 1; own >= 0; axis--, own--) {
-        index[own] = whole.sizes[own] == 1 ? 0 : int_floor_mod(position, sizes->sizes[axis].value);
+    for (int axis = sizes->rank - 1, source_axis = (int)whole.rank - 1; source_axis >= 0;
+         axis--, source_axis--) {
+        index[source_axis] =
+            whole.sizes[source_axis] == 1 ? 0 : int_floor_mod(position, sizes->sizes[axis].value);
         position = int_floor_div(position, sizes->sizes[axis].value);
     }
     rt_tensor one = rt_tensor_describe(tensor->dtype, whole.rank > 0, (int64_t[]){1});
@@ -123,10 +126,10 @@ static bool is_pointwise(const custom_args *sample, dg_tensors results)
         custom_args args = copy_of(sample);
         for (int i = 0; i < args.operands.count; i++)
             args.operands.items[i].value->tensor =
-                element_alone(custom_tensor(sample, i), &sizes, index);
+                single_element(custom_tensor(sample, i), &sizes, index);
         dg_tensor **wanted = ARENA_ARRAY(scratch(), dg_tensor *, results.count);
         for (int i = 0; i < results.count; i++)
-            wanted[i] = element_alone(results.items[i], &sizes, index);
+            wanted[i] = single_element(results.items[i], &sizes, index);
         if (!lists_agree(custom_run_kernel(&args), (dg_tensors){results.count, wanted}))
             return false;
     }
@@ -136,7 +139,8 @@ static bool is_pointwise(const custom_args *sample, dg_tensors results)
 static void check_tags(const custom_args *sample, dg_tensors results)
 {
     const dg_op_info *info = &sample->op->info;
-    if (!(info->tags & DG_TAG_NONDETERMINISTIC) && !lists_agree(run_guarded(sample), results))
+    if (!(info->tags & DG_TAG_NONDETERMINISTIC) &&
+        !lists_agree(run_checking_mutations(sample), results))
         raise_error(DG_ERROR_WRONG_TAG,
                     "%s gave other results the second time; tag it DG_TAG_NONDETERMINISTIC, or its "
                     "calls will be merged",
@@ -178,7 +182,8 @@ static dg_tensor *fake_like(const dg_tensor *real, const char *name, map *values
     return fake;
 }
 
-static void expect_as_promised(const rt_results *real, int index, const ir_type *type, map *values)
+static void expect_predicted_type(const rt_results *real, int index, const ir_type *type,
+                                  map *values)
 {
     int64_t sizes[DG_MAX_RANK];
     for (int axis = 0; axis < type->shape.rank; axis++) {
@@ -209,7 +214,7 @@ static void check_fake_rule(const custom_args *sample, dg_tensors results, bool 
     fake_results predicted = custom_run_fake_rule(&args);
     rt_results_expect_count(real, predicted.types.count);
     for (int i = 0; i < predicted.types.count; i++)
-        expect_as_promised(real, i, &predicted.types.items[i], &values);
+        expect_predicted_type(real, i, &predicted.types.items[i], &values);
     const sym_predicate_vec *predicates = sym_predicates(trace_graph()->env);
     for (int i = 0; i < predicates->count; i++) {
         if (sym_is(sym_map(predicates->items[i].condition, value_in_sample, &values), 0))
@@ -231,7 +236,7 @@ dg_status dg_opcheck(const dg_op *op, const dg_value *args, int count)
             "dg_opcheck takes a custom op and real tensors, outside any trace or fake mode");
     custom_args sample = custom_args_new(scratch(), op, bound.items, bound.count);
     context_refuse_aliases();
-    dg_tensors results = run_guarded(&sample);
+    dg_tensors results = run_checking_mutations(&sample);
     check_tags(&sample, results);
     check_fake_rule(&sample, results, false);
     check_fake_rule(&sample, results, true);

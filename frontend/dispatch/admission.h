@@ -5,7 +5,8 @@
 
 #include "frontend/dispatch/op.h"
 
-void expect_unmixed(const op_call *call);
+/* Outside inference mode, refuses a mix of inference and normal operands. */
+void expect_no_inference_mix(const op_call *call);
 
 /* For a result that is a view of the operand. */
 void expect_viewable(const op_call *call, const dg_tensor *operand);

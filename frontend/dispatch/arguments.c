@@ -46,7 +46,7 @@ dg_tensors op_arg_tensors(const op_arg *arg)
     return (dg_tensors){has_one, &arg->tensor};
 }
 
-dg_tensor **op_arg_own_tensors(arena *owner, op_arg *arg)
+dg_tensor **op_arg_mutable_tensors(arena *owner, op_arg *arg)
 {
     if (arg->kind != ARG_TENSORS)
         return &arg->tensor;
@@ -57,14 +57,14 @@ dg_tensor **op_arg_own_tensors(arena *owner, op_arg *arg)
 
 dg_tensors op_tensors(const op_call *call, uint64_t args)
 {
-    VEC(dg_tensor *) found = {0};
+    VEC(dg_tensor *) selected = {0};
     for (int arg = 0; arg < call->arg_count; arg++) {
-        bool is_meant = args >> (arg < 64 ? arg : 63) & 1;
-        dg_tensors tensors = is_meant ? op_arg_tensors(&call->args[arg]) : (dg_tensors){0};
+        bool is_selected = args >> (arg < 64 ? arg : 63) & 1;
+        dg_tensors tensors = is_selected ? op_arg_tensors(&call->args[arg]) : (dg_tensors){0};
         for (int i = 0; i < tensors.count; i++)
-            VEC_PUSH(scratch(), &found, tensors.items[i]);
+            VEC_PUSH(scratch(), &selected, tensors.items[i]);
     }
-    return (dg_tensors){found.count, found.items};
+    return (dg_tensors){selected.count, selected.items};
 }
 
 bool op_is_operand(const op_call *call, const dg_tensor *tensor)

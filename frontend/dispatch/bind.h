@@ -8,11 +8,11 @@
 
 typedef VEC(dg_value) value_vec;
 
-/* One value for each of the schema's arguments, in its order and of its type, then any that "..."
- * takes. Fields of other kinds are zero, and each has its argument's name as `keyword`. A symbolic
- * size stays so only where the type is SymInt. They are in the scratch arena, and borrow strings.
- */
-value_vec bind_arguments(const dg_op *op, const dg_value *given, int count);
+/* Returns one value for each of the schema's arguments, in its order and of its type, then any that
+ * "..." takes. A value's unused fields are zero, and its `keyword` is its argument's name. A
+ * symbolic size is specialised unless the type is SymInt, or Scalar in a custom op. The values are
+ * in the scratch arena, and borrow their strings. */
+value_vec bind_arguments(const dg_op *op, const dg_value *passed, int count);
 
 /* Raises DG_ERROR_OP_ARGUMENTS, with the op's schema after the reason. */
 __attribute__((format(printf, 2, 3))) _Noreturn void bind_refuse(const dg_op *op,

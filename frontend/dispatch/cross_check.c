@@ -13,7 +13,7 @@ typedef struct outcome {
     const dg_error *error;
 } outcome;
 
-static dg_tensors kept_in(arena *owner, dg_tensors list)
+static dg_tensors retain_list(arena *owner, dg_tensors list)
 {
     for (int i = 0; i < list.count; i++)
         tensor_defer(owner, tensor_retain(list.items[i]));
@@ -23,18 +23,20 @@ static dg_tensors kept_in(arena *owner, dg_tensors list)
 static outcome apply_to_fakes(const op_def *op, op_arg *args, int count, dg_tensors real,
                               op_applier apply)
 {
-    arena *callers = scratch();
+    arena *caller_arena = scratch();
     CATCH(frame)
-        return (outcome){.error = error_keep(callers, dg_last_error())};
+        return (outcome){.error = error_keep(caller_arena, dg_last_error())};
     arena_defer(scratch(), scope_end_through, scope_begin_model());
     fake_mode_enter_private();
     dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, real.count);
     for (int i = 0; i < real.count; i++)
         fakes[i] = real.items[i] ? trace_admit(real.items[i]) : NULL;
-    return (outcome){kept_in(callers, (dg_tensors){real.count, fakes}),
-                     kept_in(callers, apply(op, args, count)), NULL};
+    return (outcome){retain_list(caller_arena, (dg_tensors){real.count, fakes}),
+                     retain_list(caller_arena, apply(op, args, count)), NULL};
 }
 
+/* Whether the fake strides must match: also for a primitive, and for a view, whose result has an
+ * alias annotation. */
 static bool promises_strides(const op_def *op)
 {
     return op->promises_strides || strncmp(op->name, "prims::", strlen("prims::")) == 0 ||
@@ -42,14 +44,14 @@ static bool promises_strides(const op_def *op)
 }
 
 /* The values of the unbacked symbols, as inferred from the sizes compared so far. */
-typedef struct binding {
+typedef struct symbol_values {
     VEC(const sym_symbol *) symbols;
     VEC(int64_t) values;
-} binding;
+} symbol_values;
 
 static sym bound_value(const sym_symbol *symbol, void *context)
 {
-    const binding *known = context;
+    const symbol_values *known = context;
     for (int i = 0; i < known->symbols.count; i++) {
         if (known->symbols.items[i] == symbol)
             return sym_const(known->values.items[i]);
@@ -57,7 +59,8 @@ static sym bound_value(const sym_symbol *symbol, void *context)
     return symbol->self;
 }
 
-static bool predicts(binding *known, sym fake, sym real)
+/* Whether the fake size's range allows the real one. A bare symbol is then bound to that value. */
+static bool predicts(symbol_values *known, sym fake, sym real)
 {
     fake = sym_map(fake, bound_value, known);
     sym_range range = sym_range_of(fake);
@@ -82,8 +85,9 @@ static int first_alias(const outcome *run, int result)
     }
 }
 
-static const char *difference(const op_def *op, const outcome *fake, const outcome *real,
-                              int result, binding *known)
+/* The name of the first property in which the two results differ, or NULL. */
+static const char *first_difference(const op_def *op, const outcome *fake, const outcome *real,
+                                    int result, symbol_values *known)
 {
     const dg_tensor *a = fake->results.items[result];
     const dg_tensor *b = real->results.items[result];
@@ -110,7 +114,7 @@ static const char *difference(const op_def *op, const outcome *fake, const outco
     return first_alias(fake, result) == first_alias(real, result) ? NULL : "aliasing";
 }
 
-static const char *described(const outcome *run, int result)
+static const char *describe_result(const outcome *run, int result)
 {
     const dg_tensor *tensor = run->results.items[result];
     if (!tensor)
@@ -138,14 +142,14 @@ static void compare(const op_def *op, const outcome *fake, const outcome *real)
         raise_error(DG_ERROR_CROSS_CHECK,
                     "%s gives %d fake results and %d real ones; correct its fake rule", op->name,
                     fake->results.count, real->results.count);
-    binding known = {0};
+    symbol_values known = {0};
     for (int i = 0; i < real->results.count; i++) {
-        const char *aspect = difference(op, fake, real, i, &known);
+        const char *aspect = first_difference(op, fake, real, i, &known);
         if (aspect)
             raise_error(DG_ERROR_CROSS_CHECK,
                         "result %d of %s differs in %s: the fake is %s, and the real is %s; "
                         "correct its fake rule",
-                        i, op->name, aspect, described(fake, i), described(real, i));
+                        i, op->name, aspect, describe_result(fake, i), describe_result(real, i));
     }
 }
 
@@ -153,9 +157,9 @@ dg_tensors op_cross_check(const op_def *op, op_arg *args, int count, op_applier 
 {
     CATCH(frame)
         raise_again();
-    dg_tensors listed = op_tensors(&(op_call){.args = args, .arg_count = count}, OP_ALL_ARGS);
-    outcome fake = apply_to_fakes(op, args, count, listed, apply);
-    outcome real = {listed, apply(op, args, count), NULL};
+    dg_tensors operands = op_tensors(&(op_call){.args = args, .arg_count = count}, OP_ALL_ARGS);
+    outcome fake = apply_to_fakes(op, args, count, operands, apply);
+    outcome real = {operands, apply(op, args, count), NULL};
     compare(op, &fake, &real);
     return real.results;
 }

@@ -6,8 +6,8 @@
 
 typedef dg_tensors (*op_applier)(const op_def *op, op_arg *args, int count);
 
-/* Applies the op in a fake mode and then as it is, and gives the second results. Raises
- * DG_ERROR_CROSS_CHECK if the first did not predict them. */
+/* Applies the op in fake mode and then to the real tensors, and returns the real results. Raises
+ * DG_ERROR_CROSS_CHECK if the fake results did not predict them. */
 dg_tensors op_cross_check(const op_def *op, op_arg *args, int count, op_applier apply);
 
 #endif

@@ -40,7 +40,7 @@ static void admit(op_arg *arg)
         for (int i = 0; i < arg->list.rank; i++)
             size_expect_valid(arg->list.sizes[i]);
     }
-    dg_tensor **items = op_arg_own_tensors(scratch(), arg);
+    dg_tensor **items = op_arg_mutable_tensors(scratch(), arg);
     for (int i = 0; i < op_arg_tensors(arg).count; i++)
         items[i] = items[i] ? trace_admit(items[i]) : NULL;
 }
@@ -65,9 +65,9 @@ static dg_tensors run_op(op_call *call)
     modes wanted = modes_now();
     wanted.no_grad = true;
     modes_hold(wanted);
-    rt_buffer *earlier = call->keep_alive;
+    rt_buffer *old_keep_alive = call->keep_alive;
     dg_tensors result = call->op->run(call);
-    if (call->keep_alive != earlier)
+    if (call->keep_alive != old_keep_alive)
         rt_buffer_defer(caller_arena, rt_buffer_retain(call->keep_alive));
     dg_tensor **results = ARENA_COPY(scope_arena(), dg_tensor *, result.items, result.count);
     for (int i = 0; i < result.count; i++) {
@@ -126,7 +126,7 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
         admit(&args[i]);
     modes wanted = modes_now();
     op_call call = {op, args, count, 1, .writes = op->writes, .is_nested = wanted.in_op};
-    expect_unmixed(&call);
+    expect_no_inference_mix(&call);
     int64_t device = common_device(&call);
     wanted.in_op = true;
     modes_hold(wanted);

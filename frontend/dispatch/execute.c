@@ -34,15 +34,15 @@ static dg_tensor *view_at(const op_call *call, const op_placement *placement, co
     return tensor_new_view(base, sizes, &placement->layout, value);
 }
 
-static bool agrees(const op_meta *meta, const ir_node *value)
+static bool meta_matches(const op_meta *meta, const ir_node *value)
 {
     if (meta->dtype != value->dtype || meta->shape.rank != value->shape.rank)
         return false;
     for (int axis = 0; axis < meta->shape.rank; axis++) {
-        sym promised = meta->shape.sizes[axis];
+        sym predicted = meta->shape.sizes[axis];
         sym built = value->shape.sizes[axis];
-        if (!sym_same(promised, built) && !sym_is(promised, OP_SIZE_FROM_DATA) &&
-            !sym_prove(sym_eq(promised, built)))
+        if (!sym_same(predicted, built) && !sym_is(predicted, OP_SIZE_FROM_DATA) &&
+            !sym_prove(sym_eq(predicted, built)))
             return false;
     }
     return true;
@@ -60,7 +60,7 @@ void op_trace(op_call *call, dg_tensor **results)
 
     for (int i = 0; i < call->result_count; i++) {
         const shape *sizes = &values[i]->shape;
-        if (!agrees(&metas[i], values[i]))
+        if (!meta_matches(&metas[i], values[i]))
             raise_error(DG_ERROR_INTERNAL, "%s promises %s %s but builds %s %s", call->op->name,
                         dg_dtype_name(metas[i].dtype), shape_text(&metas[i].shape),
                         dg_dtype_name(values[i]->dtype), shape_text(sizes));
@@ -80,10 +80,10 @@ static dg_tensor *with_layout(const op_call *call, int result, const rt_tensor *
 {
     dg_tensor *tensor = tensor_from_plain(computed);
     op_placement placement = placement_of(call, result, &tensor->shape);
-    bool in_place = true;
+    bool has_same_strides = true;
     for (int axis = 0; axis < tensor->shape.rank; axis++)
-        in_place &= sym_same(placement.layout.strides[axis], tensor->layout.strides[axis]);
-    if (in_place)
+        has_same_strides &= sym_same(placement.layout.strides[axis], tensor->layout.strides[axis]);
+    if (has_same_strides)
         return tensor;
     dg_tensor *moved = tensor_new_real(tensor->dtype, &tensor->shape, &placement.layout);
     rt_tensor_copy(&moved->plain, computed);
@@ -92,7 +92,7 @@ static dg_tensor *with_layout(const op_call *call, int result, const rt_tensor *
 
 /* Makes the results as views, or returns false if they must be computed. Either all of an op's
  * results are views or none is. */
-static bool take_views(const op_call *call, ir_node *const *values, dg_tensor **results)
+static bool try_make_views(const op_call *call, ir_node *const *values, dg_tensor **results)
 {
     for (int i = 0; i < call->result_count; i++) {
         op_placement placement = placement_of(call, i, &values[i]->shape);
@@ -114,7 +114,7 @@ void op_interpret(op_call *call, dg_tensor **results)
         data[i] = &operands.items[i]->plain;
     }
     ir_node **values = decompose(call, graph, inputs);
-    if (take_views(call, values, results))
+    if (try_make_views(call, values, results))
         return;
 
     for (int i = 0; i < operands.count; i++)

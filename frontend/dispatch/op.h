@@ -39,7 +39,7 @@ typedef struct op_call {
     const void *geometry; /* What `check` worked out for the other functions. */
     ir_graph *graph;      /* For `decompose`. */
 
-    /* A later mutation can observe whether a result is a view, so `layout` must branch on that. */
+    /* A later write can observe whether the result is a view, so `layout` must branch on that. */
     bool branches_on_view;
 
     uint64_t writes;       /* Starts as the op's; `check` may change it. */
@@ -55,6 +55,7 @@ typedef struct op_meta {
     shape shape;
 } op_meta;
 
+/* Where a result is stored: in new storage, or as a view of an argument. */
 typedef struct op_placement {
     bool is_view; /* It lies in the storage of the argument `base`. */
     tensor_layout layout;
@@ -65,12 +66,13 @@ typedef struct op_placement {
 
 /* The arguments of an op's `gradient`: a request for one argument's gradient. */
 typedef struct op_backward {
-    /* As `check` left it, but with no `geometry`. Read the sizes and dtypes of its tensors freely,
-     * and take their elements only through op_saved. */
+    /* The forward call as `check` left it, but with no `geometry`. Read the sizes and dtypes of its
+     * tensors freely, and take their elements only through op_saved. */
     const op_call *call;
-    dg_tensor *const *grads; /* By result. Zeros for one that was not used; NULL unless a float. */
-    int arg;                 /* The float tensor whose gradient is wanted, */
-    int item;                /* and its index if the argument is a list. */
+    /* Each result's gradient: zeros if the result was not used, and NULL if it is not a float. */
+    dg_tensor *const *grads;
+    int arg;     /* The argument whose gradient is wanted. */
+    int item;    /* The index in that argument, if it is a list. */
     void **memo; /* A cache, shared by one backward pass's requests for one call. Starts as NULL. */
 } op_backward;
 
@@ -126,7 +128,7 @@ typedef struct op_def {
     const char *samples;
 } op_def;
 
-/* A family lists its ops, and ends with NULL like the list of families. */
+/* A family is the ops that one file defines. It ends with NULL, as does the list of families. */
 typedef const op_def *const op_family[];
 extern const op_def *const *const op_families[];
 
@@ -137,10 +139,11 @@ const op_def *op_find(const char *name);
  * and raises instead of returning poison. */
 extern const char op_internal_caller[];
 
-/* Runs or traces an op with any number of results, and raises. */
+/* Runs or traces an op with any number of results. It raises on an error. */
 dg_tensors op_dispatch(const op_def *op, op_arg *args, int count);
 
-/* These run or trace an op that has one result, two, or a list. */
+/* These run or trace an op that has one result, two, or a list. On an error they return poison,
+ * unless `where` is op_internal_caller. */
 dg_tensor *op_apply(const char *where, const op_def *op, op_arg *args, int count);
 dg_selection op_apply_selection(const char *where, const op_def *op, op_arg *args, int count);
 dg_tensors op_apply_list(const char *where, const op_def *op, op_arg *args, int count);
@@ -160,7 +163,7 @@ op_arg arg_real(double value);
 dg_tensors op_arg_tensors(const op_arg *arg);
 
 /* Writable slots for those tensors. A list is first copied to the arena. */
-dg_tensor **op_arg_own_tensors(arena *owner, op_arg *arg);
+dg_tensor **op_arg_mutable_tensors(arena *owner, op_arg *arg);
 
 /* The tensors of the arguments that have a bit in `args`, in order, in the scratch arena. */
 dg_tensors op_tensors(const op_call *call, uint64_t args);

@@ -9,8 +9,8 @@ static const taped_call *tape_of(const op_backward *back)
 
 dg_tensor *op_saved_item(const op_backward *back, int arg, int item)
 {
-    dg_tensors listed = op_arg_tensors(&back->call->args[arg]);
-    if (item >= listed.count || !listed.items[item])
+    dg_tensors tensors = op_arg_tensors(&back->call->args[arg]);
+    if (item >= tensors.count || !tensors.items[item])
         return NULL;
     for (int earlier = 0; earlier < arg; earlier++)
         item += op_arg_tensors(&back->call->args[earlier]).count;
@@ -33,9 +33,9 @@ static void save_arguments(grad_node *node, taped_call *tape)
     call->args = ARENA_COPY(&node->arena, op_arg, call->args, call->arg_count);
     tape->operands = ARENA_ARRAY(&node->arena, saved_tensor, node->edge_count);
     for (int arg = 0, edge = 0; arg < call->arg_count; arg++) {
-        op_arg *each = &call->args[arg];
-        dg_tensor **items = op_arg_own_tensors(&node->arena, each);
-        for (int item = 0; item < op_arg_tensors(each).count; item++, edge++) {
+        op_arg *saved_arg = &call->args[arg];
+        dg_tensor **items = op_arg_mutable_tensors(&node->arena, saved_arg);
+        for (int item = 0; item < op_arg_tensors(saved_arg).count; item++, edge++) {
             if (items[item]) {
                 tape->operands[edge] = grad_node_save(node, items[item]);
                 items[item] = tape->operands[edge].tensor;
@@ -47,7 +47,7 @@ static void save_arguments(grad_node *node, taped_call *tape)
 grad_node *tape_begin(const op_call *call)
 {
     dg_tensors operands = op_operands(call);
-    if (call->op->is_constant || !history_records(operands))
+    if (call->op->is_constant || !history_should_record(operands))
         return NULL;
     grad_node *node = grad_node_new(call->op->name, op_tensors(call, OP_ALL_ARGS), 0);
     taped_call *tape = ARENA_NEW(&node->arena, taped_call);

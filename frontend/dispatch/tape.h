@@ -1,4 +1,4 @@
-/* Records an op that has run for autograd. */
+/* Records op calls in the autograd graph. */
 #ifndef DIMGUARD_FRONTEND_DISPATCH_TAPE_H
 #define DIMGUARD_FRONTEND_DISPATCH_TAPE_H
 
@@ -17,7 +17,7 @@ typedef struct taped_call {
  * it may raise. */
 grad_node *tape_begin(const op_call *call);
 
-/* Gives the results their history, and the tensors that the op wrote a new one. */
+/* Sets the history of the results, and of the tensors that the op wrote to. */
 void tape_finish(const op_call *call, grad_node *node, dg_tensors results);
 
 #endif

@@ -10,6 +10,7 @@
 
 typedef VEC(int64_t) example_vec;
 
+/* The example values of the inputs' sizes, and of the inputs that are integer or bool numbers. */
 static example_vec example_of(dg_tensor *const *inputs, int count)
 {
     example_vec values = {0};
@@ -24,24 +25,24 @@ static example_vec example_of(dg_tensor *const *inputs, int count)
     return values;
 }
 
-static sym assumed_after(const dg_capture *found, int index)
+static sym later_assumptions(const dg_capture *capture, int index)
 {
     sym rest = sym_const(1);
-    for (int i = index + 1; i < found->assumption_count; i++)
-        rest = sym_and(rest, size_expect_valid(found->assumptions[i].truth));
+    for (int i = index + 1; i < capture->assumption_count; i++)
+        rest = sym_and(rest, size_expect_valid(capture->assumptions[i].truth));
     return rest;
 }
 
-static void rely_on_assumption(const dg_capture *found, int index)
+static void rely_on_assumption(const dg_capture *capture, int index)
 {
     CATCH(frame)
         raise_again();
-    frame.where = found->origins ? found->origins[index] : NULL;
-    sym assumed = size_expect_valid(found->assumptions[index].truth);
+    frame.where = capture->origins ? capture->origins[index] : NULL;
+    sym assumed = size_expect_valid(capture->assumptions[index].truth);
     /* In a refused capture, an assumption that implies all the later ones caused the refusal. So
      * the model requires its negation. */
-    if (found->refusal && sym_prove(sym_implies(assumed, assumed_after(found, index))))
-        SYM_REQUIRE(sym_not(assumed), "%s", found->refusal);
+    if (capture->refusal && sym_prove(sym_implies(assumed, later_assumptions(capture, index))))
+        SYM_REQUIRE(sym_not(assumed), "%s", capture->refusal);
     if (!sym_branch(assumed, "the capture assumed it"))
         raise_error(DG_ERROR_ARGUMENT, "a capture assumed %s, which is false at its own example",
                     sym_text(assumed));

@@ -16,7 +16,8 @@ const captured_model *captured_model_of(const dg_model *model);
  * program. If the model refuses the example, a failed requirement raises DG_ERROR_SHAPE. */
 void *capture_program(const captured_model *model, dg_tensor *const *inputs);
 
-/* Raises if the tracer gives up. An op that failed has left its own error in the scope before. */
+/* Replays the program as ops. Raises if the tracer gives up; a failed op has by then recorded its
+ * own error in the scope. */
 void interpret_program(const captured_model *model, void *program, dg_tensor *const *inputs,
                        dg_tensor **outputs);
 

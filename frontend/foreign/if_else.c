@@ -8,7 +8,7 @@
 
 typedef struct side {
     dg_side_fn interpret;
-    bool holds;
+    bool is_then_branch;
     int output_count;
     void *user;
 } side;
@@ -17,7 +17,7 @@ static void trace_side(const void *context, sym iteration, dg_tensor **inputs, d
 {
     (void)iteration;
     const side *self = context;
-    if (!self->interpret(self->holds, inputs, outputs, self->user))
+    if (!self->interpret(self->is_then_branch, inputs, outputs, self->user))
         raise_error(DG_ERROR_ARGUMENT, "the tracer could not interpret a side of its branch");
     for (int i = 0; i < self->output_count; i++) {
         tensor_expect_single(outputs[i]);

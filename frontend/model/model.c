@@ -41,7 +41,8 @@ const dg_model_info *dg_model_get_info(const dg_model *model)
     return model ? &model->info : NULL;
 }
 
-static const dg_tensor_info *const *undescribed(arena *owner, const char *prefix, int count)
+static const dg_tensor_info *const *default_tensor_infos(arena *owner, const char *prefix,
+                                                         int count)
 {
     const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, count);
     for (int i = 0; i < count; i++) {
@@ -51,7 +52,7 @@ static const dg_tensor_info *const *undescribed(arena *owner, const char *prefix
     return list;
 }
 
-/* The model's arena stays a child of the scratch arena until hand_over. */
+/* The model's arena stays a child of the scratch arena until finish_model. */
 static dg_model *new_c_model(bool has_body, int input_count, int output_count, dg_model **out)
 {
     if (!has_body || !out || input_count < 0 || output_count < 0)
@@ -59,13 +60,13 @@ static dg_model *new_c_model(bool has_body, int input_count, int output_count, d
                     "a model needs a body, counts of 0 or more, and a place for the result");
     dg_model *model = model_new(arena_new_child(scratch()));
     model->info.input_count = input_count;
-    model->info.inputs = undescribed(model->arena, "x", input_count);
+    model->info.inputs = default_tensor_infos(model->arena, "x", input_count);
     model->info.output_count = output_count;
-    model->info.outputs = undescribed(model->arena, "y", output_count);
+    model->info.outputs = default_tensor_infos(model->arena, "y", output_count);
     return model;
 }
 
-static dg_status hand_over(dg_model *model, dg_model_fn body, void *user, dg_model **out)
+static dg_status finish_model(dg_model *model, dg_model_fn body, void *user, dg_model **out)
 {
     model->body = body;
     model->user = user;
@@ -79,7 +80,7 @@ dg_status dg_model_new(dg_model_fn body, int input_count, int output_count, void
 {
     CATCH(frame)
         return error_status();
-    return hand_over(new_c_model(body != NULL, input_count, output_count, out), body, user, out);
+    return finish_model(new_c_model(body != NULL, input_count, output_count, out), body, user, out);
 }
 
 typedef struct unary_body {
@@ -96,8 +97,8 @@ dg_status dg_model_new_unary(dg_tensor *(*body)(dg_tensor *), dg_model **out)
     CATCH(frame)
         return error_status();
     dg_model *model = new_c_model(body != NULL, 1, 1, out);
-    return hand_over(model, run_unary, ARENA_COPY(model->arena, unary_body, &(unary_body){body}, 1),
-                     out);
+    return finish_model(model, run_unary,
+                        ARENA_COPY(model->arena, unary_body, &(unary_body){body}, 1), out);
 }
 
 void model_expect_supported(const dg_model *model)
@@ -123,24 +124,24 @@ void model_expect_body(const dg_model *model)
 /* Runs the body in its own scope. The caller's scratch arena keeps a reference to each output. */
 static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs)
 {
-    arena *callers = scratch();
+    arena *caller_arena = scratch();
     CATCH(frame)
         raise_again();
-    scope *own = scope_begin_model();
-    arena_defer(scratch(), scope_end_through, own);
+    scope *body_scope = scope_begin_model();
+    arena_defer(scratch(), scope_end_through, body_scope);
     modes wanted = modes_now();
     /* An ONNX graph counts as a single op, since its caller cannot move or convert its
      * constants. */
     wanted.in_op = wanted.in_op || model->from_file;
     modes_hold(wanted);
     model->body(inputs, outputs, model->user);
-    if (scope_first_error(own))
-        raise_described(scope_first_error(own));
+    if (scope_first_error(body_scope))
+        raise_described(scope_first_error(body_scope));
     for (int i = 0; i < model->info.output_count; i++) {
         if (!outputs[i])
             raise_error(DG_ERROR_ARGUMENT, "the model did not set its output %d", i);
         tensor_expect_single(outputs[i]);
-        tensor_defer(callers, tensor_retain(outputs[i]));
+        tensor_defer(caller_arena, tensor_retain(outputs[i]));
     }
 }
 

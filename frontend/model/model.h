@@ -17,7 +17,8 @@ struct dg_model {
     const struct archive *saved; /* An artifact's saved variants, in place of a body. */
     bool from_file;              /* The default policy is then dynamic. */
     string_vec exported_dims;    /* The bounds that its exporter recorded, as --dim takes them. */
-    atomic_int record_number;    /* Tells models without a file apart in records; 0 until then. */
+    /* Identifies a model with no file in call records; 0 until assigned. */
+    atomic_int record_number;
 };
 
 /* A zeroed model in `owner`, a child of the scratch arena. Once the model is complete, its creator
@@ -29,7 +30,7 @@ dg_model *model_retain(dg_model *model);
 /* Hands one reference to the arena. */
 void model_defer(arena *owner, dg_model *model);
 
-/* Raises DG_ERROR_UNSUPPORTED, listing every such op, if the model has any. */
+/* Raises DG_ERROR_UNSUPPORTED with a list of the model's unsupported ops, if it has any. */
 void model_expect_supported(const dg_model *model);
 
 /* Raises DG_ERROR_UNSUPPORTED for an artifact, which cannot be traced or run eagerly. */

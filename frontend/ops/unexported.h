@@ -8,15 +8,17 @@
 /* A view of all of `x`. */
 dg_tensor *op_alias(dg_tensor *x);
 
-/* As dg_slice, but with any storage offset if it is empty, and any stride for one element. */
+/* As dg_slice, but the storage offset of an empty result, and the stride of an axis of one element,
+ * may differ from PyTorch's. */
 dg_tensor *op_slice(dg_tensor *x, int axis, sym start, sym end, sym step);
 
-/* A copy of `x` in which what dg_slice, dg_select or dg_diagonal would take is `part`. */
+/* A copy of `x` in which `part` replaces the elements that dg_slice, dg_select or dg_diagonal would
+ * view. */
 dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, sym end, sym step);
 dg_tensor *op_select_scatter(dg_tensor *x, dg_tensor *part, int axis, sym index);
 dg_tensor *op_diagonal_scatter(dg_tensor *x, dg_tensor *part, int offset, int axis, int other_axis);
 
-/* x[indices] and its replacement, for a list in which NULL takes a whole axis. */
+/* x[indices], and a copy of `x` with `values` put there. A NULL index takes a whole axis. */
 dg_tensor *op_index(dg_tensor *x, dg_tensors indices);
 dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, bool accumulate);
 
@@ -32,11 +34,11 @@ dg_tensor *op_take(dg_tensor *x, int axis, dg_tensor *index);
 /* As dg_gather. */
 dg_tensor *op_take_along(dg_tensor *x, int axis, dg_tensor *index);
 
-/* As dg_scatter. `combine` is IR_SELECT to overwrite, or one of those of IR_REDUCE. */
+/* As dg_scatter. `combine` is IR_SELECT to overwrite, or an op that IR_REDUCE can combine with. */
 dg_tensor *op_put_along(dg_tensor *x, int axis, dg_tensor *index, dg_tensor *updates,
                         ir_op combine);
 
-/* The index as int64 in [0, limit). */
+/* Checks that the index is in [-limit, limit), and returns it as int64 in [0, limit). */
 dg_tensor *op_checked_index(dg_tensor *index, sym limit);
 
 /* The same, but a negative index is an error. */
@@ -50,7 +52,8 @@ void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor);
 dg_tensor *op_amax_or_identity(dg_tensor *x, shape axes, bool keepdim);
 dg_tensor *op_amin_or_identity(dg_tensor *x, shape axes, bool keepdim);
 
-/* Sums away what broadcasting from these sizes would add. A size may or may not be 1. */
+/* The gradient of a broadcast: sums `x` down to these sizes. It does not branch on whether a size
+ * is 1. */
 dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes);
 
 /* The inverse of unfolding, by overlap-add: windows along the axis, whose kernel is the last axis,
@@ -86,12 +89,13 @@ dg_tensor *op_unpack_bits(dg_tensor *bytes, int bits, bool is_signed);
 /* As dg_linear. A kernel may round `x` to int8, with a scale for each row and block. */
 dg_tensor *op_quantizable_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias);
 
-/* The cubic interpolation weight for each of these distances. */
+/* The cubic convolution weight for each distance. `sharpness` is Keys' coefficient a, such as
+ * -0.75. */
 dg_tensor *cubic_weights(dg_tensor *distances, double sharpness);
 
 /* The `count` overlapping windows with which an adaptive pool covers an axis, a row each. */
 typedef struct adaptive_windows {
-    dg_tensor *positions; /* A row may go on past its window's end. */
+    dg_tensor *positions; /* Indices along the axis. A row may go on past its window's end. */
     dg_tensor *ends;
     dg_tensor *lengths;
 } adaptive_windows;

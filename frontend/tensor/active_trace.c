@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "ir/build.h"
 
-static const dg_error escaped = {
+static const dg_error escaped_fake_error = {
     .kind = DG_ERROR_FOREIGN_FAKE,
     .message = "a fake tensor is used after the trace that made it has ended",
 };
@@ -15,7 +15,7 @@ static void deactivate(void *resource)
     trace *ended = resource;
     for (int i = 0; i < ended->fakes.count; i++) {
         dg_tensor *fake = ended->fakes.items[i];
-        fake->poison = &escaped;
+        fake->poison = &escaped_fake_error;
         fake->value = NULL;
         tensor_release(fake);
     }
@@ -45,9 +45,10 @@ ir_graph *trace_graph(void)
     return active ? active->graph : NULL;
 }
 
-void trace_give_value(dg_tensor *tensor, ir_node *value)
+void trace_set_value(dg_tensor *tensor, ir_node *value)
 {
     ENSURE(active && value->graph == active->graph);
+    /* Fake mode forgets the elements of a large constant. */
     sym count = active->keep_alive ? shape_numel(&value->shape) : sym_const(0);
     if (value->origin == IR_FROM_CONSTANTS && count.value > FAKE_MAX_KNOWN_ELEMENTS)
         value = ir_input(active->graph, value->dtype, &value->shape);

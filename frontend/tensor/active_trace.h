@@ -7,11 +7,13 @@
 #include "frontend/tensor/tensor.h"
 #include "ir/elements.h"
 
-/* Fake mode keeps constants no larger than this, which shape computations may need. */
+/* Fake mode keeps the values of constants with at most this many elements, since shape computations
+ * may need them. */
 #define FAKE_MAX_KNOWN_ELEMENTS 4096
 
 typedef VEC(dg_tensor *) tensor_vec;
 
+/* A real tensor, and the fake one that replaces it in a trace. */
 typedef struct stand_in {
     dg_tensor *real;
     dg_tensor *fake;
@@ -23,14 +25,14 @@ typedef VEC(stand_in) stand_in_vec;
 typedef struct local_tensor {
     dg_tensor *real;
     const dg_tensor *fake;
-    const void *first_data;
+    const void *initial_data; /* The graph's copy of its data, made when an op first used it. */
 } local_tensor;
 
 /* A call of an op such as reshape, which returns a view or a copy depending on the strides. */
 typedef struct view_or_copy {
-    const tensor_storage *storages[2]; /* The source's and the result's, */
-    int64_t versions[2];               /* and their versions then. */
-    bool may_be_view;
+    const tensor_storage *storages[2]; /* The source's and the result's. */
+    int64_t versions[2];               /* Their versions just after the call. */
+    bool may_be_view;                  /* It gave a copy, but might give a view at other sizes. */
 } view_or_copy;
 
 typedef struct trace {
@@ -40,14 +42,16 @@ typedef struct trace {
     map rounded_sizes; /* From a scalar node to its symbol; see `rules.rounded`. */
     text *ops;         /* Receives a line for each op; may be NULL. */
 
-    /* Set in fake mode, whose graph is never compiled. Its tensors keep this reference alive. */
+    /* Non-NULL only in fake mode, whose graph is never compiled. Each fake storage retains it,
+     * which keeps the shape environment alive. */
     rt_buffer *keep_alive;
+    /* These two are from dg_fake_options. */
     bool refuse_real;
     bool give_placeholders;
 
     int_vec branching_views; /* Indices in `views` of the ops that must branch on view or copy. */
     VEC(view_or_copy) views;
-    bool needs_retrace; /* More of them must branch, so the model must be traced again. */
+    bool needs_retrace; /* `branching_views` grew, so the model must be traced again. */
 
     /* The graph's last inputs, in order: each is the whole storage of some captured tensors. */
     stand_in_vec captured_storages;
@@ -60,10 +64,10 @@ typedef struct trace {
     bool runs_backward;
 
     struct trace *outer;
-    map stand_ins; /* By real tensor, and by real storage. */
-    map numbers;
-    map flags; /* The symbol of each node that a branch has read. */
-    tensor_vec fakes;
+    map stand_ins;    /* From each real tensor, and each real storage, to its fake. */
+    map tensor_names; /* From a fake tensor to its name in `ops`, such as "t0". */
+    map flag_symbols; /* The symbol of each node that a branch has read. */
+    tensor_vec fakes; /* The tensors to poison when the trace ends. */
 } trace;
 
 /* Makes the trace this thread's active one until `until` is cleared. Its owner and graph must be
@@ -80,6 +84,6 @@ ir_graph *trace_graph(void);
 bool trace_is_compiling(void);
 
 /* Turns a new tensor into a fake one with this value. */
-void trace_give_value(dg_tensor *tensor, ir_node *value);
+void trace_set_value(dg_tensor *tensor, ir_node *value);
 
 #endif

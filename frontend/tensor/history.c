@@ -62,12 +62,12 @@ dg_tensor *grad_node_unpack(const grad_node *node, saved_tensor saved)
 
 bool history_is_tracked(const dg_tensor *tensor)
 {
-    const tensor_history *own = &tensor->history;
+    const tensor_history *autograd = &tensor->history;
     return !tensor->storage->is_inference &&
-           (own->requires_grad || (own->base && own->base->history.requires_grad));
+           (autograd->requires_grad || (autograd->base && autograd->base->history.requires_grad));
 }
 
-bool history_records(dg_tensors operands)
+bool history_should_record(dg_tensors operands)
 {
     for (int i = 0; modes_grad_enabled() && i < operands.count; i++) {
         if (operands.items[i] && history_is_tracked(operands.items[i]))
@@ -85,14 +85,15 @@ void history_set(dg_tensor *tensor, grad_node *node, int result)
     grad_node_release(earlier);
 }
 
+/* Whether the tensor is a view whose storage has been written since its edge was made. */
 static bool is_stale(const dg_tensor *tensor)
 {
-    const tensor_history *own = &tensor->history;
-    return (own->base || own->creation != DG_CREATION_DEFAULT) && history_is_tracked(tensor) &&
-           own->version != tensor->storage->version;
+    const tensor_history *autograd = &tensor->history;
+    return (autograd->base || autograd->creation != DG_CREATION_DEFAULT) &&
+           history_is_tracked(tensor) && autograd->version != tensor->storage->version;
 }
 
-static bool is_due_for_renewal(const dg_tensor *tensor)
+static bool needs_edge_rebuild(const dg_tensor *tensor)
 {
     return is_stale(tensor) && tensor->history.creation == DG_CREATION_DEFAULT;
 }
@@ -100,10 +101,10 @@ static bool is_due_for_renewal(const dg_tensor *tensor)
 bool history_is_leaf(const dg_tensor *tensor)
 {
     const grad_node *node = tensor->history.edge.node;
-    return (!node || node->is_leaf) && !is_due_for_renewal(tensor);
+    return (!node || node->is_leaf) && !needs_edge_rebuild(tensor);
 }
 
-static void save_pair(grad_node *node, const dg_tensor *base, const dg_tensor *view)
+static void save_view_pair(grad_node *node, const dg_tensor *base, const dg_tensor *view)
 {
     view_pair pair = {grad_node_save(node, base).tensor, grad_node_save(node, view).tensor};
     node->context = ARENA_COPY(&node->arena, view_pair, &pair, 1);
@@ -112,40 +113,40 @@ static void save_pair(grad_node *node, const dg_tensor *base, const dg_tensor *v
 grad_edge history_edge(dg_tensor *tensor)
 {
     /* Threads that only read a view may all try to rebuild its edge at once. */
-    static pthread_mutex_t renewal = PTHREAD_MUTEX_INITIALIZER;
-    tensor_history *own = &tensor->history;
-    if (!own->base && own->creation == DG_CREATION_DEFAULT)
-        return own->edge;
+    static pthread_mutex_t rebuild_lock = PTHREAD_MUTEX_INITIALIZER;
+    tensor_history *autograd = &tensor->history;
+    if (!autograd->base && autograd->creation == DG_CREATION_DEFAULT)
+        return autograd->edge;
     CATCH(frame)
         raise_again();
-    mutex_hold(scratch(), &renewal);
+    mutex_hold(scratch(), &rebuild_lock);
     if (!is_stale(tensor))
-        return own->edge;
-    bool in_inference = own->creation == DG_CREATION_INFERENCE_MODE;
-    if (own->creation != DG_CREATION_DEFAULT)
+        return autograd->edge;
+    bool in_inference = autograd->creation == DG_CREATION_INFERENCE_MODE;
+    if (autograd->creation != DG_CREATION_DEFAULT)
         raise_error(in_inference ? DG_ERROR_INFERENCE_VIEW_STALE : DG_ERROR_NO_GRAD_VIEW_STALE,
                     "this view was made %s and its base has since changed in place, so autograd "
                     "cannot place it; take the view again with grad on",
                     in_inference ? "in inference mode" : "with grad off or by a compiled function");
-    grad_node *node = node_with_edges("aten::as_strided", &own->base->history.edge, 1, 1);
+    grad_node *node = node_with_edges("aten::as_strided", &autograd->base->history.edge, 1, 1);
     node->kind = GRAD_VIEW;
-    save_pair(node, own->base, tensor);
+    save_view_pair(node, autograd->base, tensor);
     history_set(tensor, node, 0);
-    return own->edge;
+    return autograd->edge;
 }
 
 void history_note_view(dg_tensor *view, dg_tensor *parent)
 {
-    tensor_history *own = &view->history;
-    own->base = tensor_retain(parent->history.base ? parent->history.base : parent);
+    tensor_history *autograd = &view->history;
+    autograd->base = tensor_retain(parent->history.base ? parent->history.base : parent);
     if (parent->storage->is_inference)
         return;
-    own->version = view->storage->version;
-    own->creation = parent->history.creation;
+    autograd->version = view->storage->version;
+    autograd->creation = parent->history.creation;
     if (modes_now().inference)
-        own->creation = DG_CREATION_INFERENCE_MODE;
-    else if (modes_now().no_grad && own->creation == DG_CREATION_DEFAULT)
-        own->creation = DG_CREATION_NO_GRAD_MODE;
+        autograd->creation = DG_CREATION_INFERENCE_MODE;
+    else if (modes_now().no_grad && autograd->creation == DG_CREATION_DEFAULT)
+        autograd->creation = DG_CREATION_NO_GRAD_MODE;
 }
 
 void history_note_write(dg_tensor *target, grad_edge value, const char *name)
@@ -157,31 +158,31 @@ void history_note_write(dg_tensor *target, grad_edge value, const char *name)
     grad_node *node = node_with_edges(name, edges, base ? 2 : 1, 1);
     node->kind = base ? GRAD_VIEW_WRITE : GRAD_OVERWRITE;
     if (base)
-        save_pair(node, base, target);
+        save_view_pair(node, base, target);
     history_set(base ? base : target, node, 0);
 }
 
 history_state history_state_of(const dg_tensor *tensor)
 {
-    const tensor_history *own = &tensor->history;
+    const tensor_history *autograd = &tensor->history;
     if (tensor->storage->is_inference)
-        return HISTORY_INFERENCE | (own->requires_grad ? HISTORY_REQUIRES_GRAD : 0);
-    int state = HISTORY_CREATION * (int)own->creation;
+        return HISTORY_INFERENCE | (autograd->requires_grad ? HISTORY_REQUIRES_GRAD : 0);
+    int state = HISTORY_CREATION * (int)autograd->creation;
     if (!history_is_tracked(tensor))
         return (history_state)state;
-    bool is_renewed = is_due_for_renewal(tensor);
-    const tensor_history *root = own->base ? &own->base->history : own;
+    bool needs_rebuild = needs_edge_rebuild(tensor);
+    const tensor_history *root = autograd->base ? &autograd->base->history : autograd;
     state |= HISTORY_REQUIRES_GRAD;
-    state |= own->edge.node || is_renewed ? HISTORY_HAS_NODE : 0;
+    state |= autograd->edge.node || needs_rebuild ? HISTORY_HAS_NODE : 0;
     state |= history_is_leaf(tensor) ? 0 : HISTORY_NOT_LEAF;
-    state |= root->is_of_leaf ? HISTORY_OF_LEAF : 0;
-    state |= is_stale(tensor) && !is_renewed ? HISTORY_STALE : 0;
+    state |= root->is_leaf_or_leaf_view ? HISTORY_LEAF_OR_LEAF_VIEW : 0;
+    state |= is_stale(tensor) && !needs_rebuild ? HISTORY_STALE : 0;
     return (history_state)state;
 }
 
 void history_set_state(dg_tensor *fake, history_state state)
 {
-    tensor_history *own = &fake->history;
+    tensor_history *autograd = &fake->history;
     fake->storage->is_inference = state & HISTORY_INFERENCE;
     if (state & HISTORY_HAS_NODE) {
         grad_node *node = node_with_edges("an op outside the trace", NULL, 0, 1);
@@ -189,8 +190,8 @@ void history_set_state(dg_tensor *fake, history_state state)
         node->is_external = true;
         history_set(fake, node, 0);
     }
-    own->requires_grad = state & HISTORY_REQUIRES_GRAD;
-    own->is_of_leaf = state & HISTORY_OF_LEAF;
-    own->creation = history_creation(state);
-    own->version = fake->storage->version - ((state & HISTORY_STALE) != 0);
+    autograd->requires_grad = state & HISTORY_REQUIRES_GRAD;
+    autograd->is_leaf_or_leaf_view = state & HISTORY_LEAF_OR_LEAF_VIEW;
+    autograd->creation = history_creation(state);
+    autograd->version = fake->storage->version - ((state & HISTORY_STALE) != 0);
 }

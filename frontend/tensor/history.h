@@ -8,21 +8,22 @@
 
 /* One node's step in a backward pass: from its results' gradients to those of its edges. */
 typedef struct grad_step {
-    dg_tensor *const *results; /* NULL for one that was not used. */
-    const bool *is_wanted;
-    dg_tensor **edges; /* The output. Each starts as NULL, which means zero. */
+    dg_tensor *const *results; /* Each result's gradient, or NULL if it was not used. */
+    const bool *is_wanted;     /* Whether each edge's gradient is needed. */
+    dg_tensor **edges; /* The output: each edge's gradient. NULL, as at first, means zero. */
 } grad_step;
 
-/* How gradients pass through a node. A history only records this; frontend/autograd/ computes it.
- */
+/* How gradients pass through a node. frontend/autograd/derivatives.c computes them. */
 typedef enum grad_kind {
-    GRAD_END,        /* They do not: a leaf, or a tensor whose history lies outside the trace. */
-    GRAD_REFUSED,    /* An op that has no gradient. */
-    GRAD_OP,         /* By the op's rule. The context is a taped_call. */
-    GRAD_OVERWRITE,  /* Unchanged, to what was written over the whole tensor. */
-    GRAD_VIEW,       /* From a view to its base. The context is a view_pair, like the next's. */
-    GRAD_VIEW_WRITE, /* From a base to what was written to its view, and to the base before that. */
-    GRAD_CALLBACK,   /* By the node's `differentiate`, as for a compiled function. */
+    GRAD_END,       /* They stop: a leaf, or a tensor whose history is outside the trace. */
+    GRAD_REFUSED,   /* An op that has no gradient. */
+    GRAD_OP,        /* By the op's rule. The context is a taped_call. */
+    GRAD_OVERWRITE, /* Unchanged, to what was written over the whole tensor. */
+    GRAD_VIEW,      /* From a view to its base. The context is a view_pair. */
+    /* From a base to what was written to its view, and to the base's earlier value. The context is
+     * a view_pair. */
+    GRAD_VIEW_WRITE,
+    GRAD_CALLBACK, /* By the node's `differentiate`, as for a compiled function. */
 } grad_kind;
 
 typedef struct view_pair {
@@ -46,14 +47,14 @@ typedef struct grad_node {
 
     bool is_leaf;
     bool is_external; /* It stands for an input or a captured tensor of a compiled function. */
-    dg_tensor *grad;  /* A leaf's. */
+    dg_tensor *grad;  /* A leaf's accumulated gradient. */
     struct grad_node *next_to_free;
 } grad_node;
 
 /* A node with an edge to each operand, which may be NULL. The scratch arena holds its reference. */
 grad_node *grad_node_new(const char *name, dg_tensors operands, int result_count);
 
-/* Each takes NULL. */
+/* Both accept NULL. */
 grad_node *grad_node_retain(grad_node *node);
 void grad_node_release(grad_node *node);
 
@@ -68,16 +69,17 @@ saved_tensor grad_node_save(grad_node *node, const dg_tensor *tensor);
 /* Raises DG_ERROR_SAVED_CHANGED if it has changed in place. */
 dg_tensor *grad_node_unpack(const grad_node *node, saved_tensor saved);
 
-/* Whether gradients flow to it. An inference tensor's flag does not count. */
+/* Whether gradients flow to the tensor. Never for an inference tensor, whatever its flag says. */
 bool history_is_tracked(const dg_tensor *tensor);
 
 bool history_is_leaf(const dg_tensor *tensor);
 
-/* Whether an op on these is to be recorded now. An item may be NULL. */
-bool history_records(dg_tensors operands);
+/* Whether autograd must record an op on these operands in the current modes. An item may be
+ * NULL. */
+bool history_should_record(dg_tensors operands);
 
-/* The tensor's gradient edge. If a view's storage has changed, its edge is rebuilt, or this
- * raises. */
+/* The tensor's gradient edge. A view's edge is rebuilt if its storage has been written since. That
+ * raises if the view was made with grad off or in inference mode. */
 grad_edge history_edge(dg_tensor *tensor);
 
 /* An edge to a result of the node, with the dtype and device of `like`. */
@@ -86,7 +88,7 @@ static inline grad_edge history_edge_to(grad_node *node, int result, const dg_te
     return (grad_edge){node, result, like->dtype, like->storage->device};
 }
 
-/* Makes the tensor that result of the node. */
+/* Points the tensor's edge at that result of the node. A NULL node clears it. */
 void history_set(dg_tensor *tensor, grad_node *node, int result);
 
 /* Records that a new tensor is a view of another, made in the current modes. */
@@ -103,9 +105,9 @@ enum {
     HISTORY_REQUIRES_GRAD = 1,
     HISTORY_HAS_NODE = 2,
     HISTORY_NOT_LEAF = 4,
-    HISTORY_OF_LEAF = 8,
+    HISTORY_LEAF_OR_LEAF_VIEW = 8,
     HISTORY_INFERENCE = 16,
-    HISTORY_STALE = 32,
+    HISTORY_STALE = 32,    /* A view whose edge is out of date and cannot be rebuilt. */
     HISTORY_CREATION = 64, /* Multiplied by a dg_creation_meta. */
 };
 

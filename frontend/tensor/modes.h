@@ -10,7 +10,8 @@ typedef struct modes {
     bool no_grad;
     bool inference;
     bool cross_checks;
-    bool in_op; /* Inside another op or a gradient, whose operands were already checked. */
+    /* Inside an op or a gradient, so nested ops skip the inference and device checks. */
+    bool in_op;
 } modes;
 
 modes modes_now(void);
@@ -22,8 +23,8 @@ bool modes_grad_enabled(void);
  * mode that the user begins meanwhile ends with them. */
 void modes_hold(modes wanted);
 
-/* Begins a mode that dg_mode_end ends. `owner` is a child of the scratch arena, which the mode
- * takes over and frees then. */
+/* Begins a mode that dg_mode_end ends. `owner` is a child of the scratch arena. The mode takes it
+ * over, and frees it when it ends. */
 void modes_begin(arena *owner, modes wanted);
 
 /* Ends the innermost mode, which must come from modes_begin. */

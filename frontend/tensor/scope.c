@@ -82,9 +82,9 @@ dg_status dg_scope_end(void)
     return status;
 }
 
-const dg_error *scope_first_error(const scope *subject)
+const dg_error *scope_first_error(const scope *target)
 {
-    return subject->first_error;
+    return target->first_error;
 }
 
 arena *scope_arena(void)

@@ -1,4 +1,4 @@
-/* The part of scopes that only the frontend sees. */
+/* The internal interface to scopes, which own tensors and record errors. */
 #ifndef DIMGUARD_FRONTEND_TENSOR_SCOPE_H
 #define DIMGUARD_FRONTEND_TENSOR_SCOPE_H
 
@@ -9,12 +9,12 @@ typedef struct scope scope;
 /* Hands one reference to the innermost scope, even if this raises. Returns the tensor. */
 dg_tensor *scope_adopt(dg_tensor *tensor);
 
-/* Begins the scope of a model's body. The body cannot end it, and it also records the errors of
- * nested scopes. */
+/* Begins a scope around a model's body or any other callback. dg_scope_end cannot end it, and it
+ * also records the errors of nested scopes. */
 scope *scope_begin_model(void);
 
 /* The first error recorded in the scope, or NULL. */
-const dg_error *scope_first_error(const scope *subject);
+const dg_error *scope_first_error(const scope *target);
 
 /* Ends the scope, and any that were left open inside it. */
 void scope_end_through(void *last);

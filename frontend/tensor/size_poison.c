@@ -2,10 +2,11 @@
 #include "base/error.h"
 #include "frontend/tensor/tensor.h"
 
-/* A poison size points here. Its value is a serial number times KINDS, plus its error's kind:
- * unlike a tensor, a size may outlive its scope, which holds the rest of the error. */
+/* A poison size's `expr` points here. Its value is a serial number * ERROR_KIND_LIMIT + its error's
+ * kind. The kind is stored in the size because a size may outlive the scope that holds the full
+ * error. */
 static const sym_expr poison_marker;
-#define KINDS 256
+#define ERROR_KIND_LIMIT 256
 
 typedef struct size_error {
     const struct size_error *earlier;
@@ -34,7 +35,7 @@ dg_int size_poison(void)
 {
     static atomic_llong serial;
     const dg_tensor *poison = tensor_poison();
-    int64_t value = atomic_fetch_add(&serial, 1) * KINDS + poison->poison->kind;
+    int64_t value = atomic_fetch_add(&serial, 1) * ERROR_KIND_LIMIT + poison->poison->kind;
     remember(value, poison);
     return (dg_int){&poison_marker, value};
 }
@@ -46,7 +47,7 @@ static _Noreturn void raise_error_of(int64_t value)
             raise_described(each->poison->poison);
     }
     raise_error(
-        (dg_status)(value % KINDS),
+        (dg_status)(value % ERROR_KIND_LIMIT),
         "a size comes from a call that failed, in a scope that has ended or on another thread");
 }
 

@@ -9,17 +9,18 @@ typedef struct written_part {
     const struct written_part *earlier;
 } written_part;
 
-/* `flat` is built lazily, since most storages are only read through views that were traced. */
+/* The contents of a fake storage at one version. `flat`, all of it as a vector, is built lazily
+ * from `pieces`, since most storages are read only through tensors that already have a value. */
 struct fake_elements {
     fake_piece_vec pieces;
     ir_node *flat;
     bool is_all_written;
-    const written_part *latest; /* NULL if `is_all_written`. */
+    const written_part *latest; /* The newest partial write; NULL if `is_all_written`. */
 };
 
 /* Whether the stride expressions show that the tensor is dense in some order of its axes. Gives
  * that order, outermost first. */
-static bool find_packed_order(const shape *sizes, const tensor_layout *layout, int *order)
+static bool find_dense_order(const shape *sizes, const tensor_layout *layout, int *order)
 {
     uint32_t placed = 0;
     sym count = sym_const(1);
@@ -43,7 +44,7 @@ static bool find_packed_order(const shape *sizes, const tensor_layout *layout, i
 sym tensor_extent(const shape *sizes, const tensor_layout *layout)
 {
     int order[DG_MAX_RANK];
-    if (find_packed_order(sizes, layout, order))
+    if (find_dense_order(sizes, layout, order))
         return sym_add(layout->offset, shape_numel(sizes));
     sym span = sym_const(1);
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -51,17 +52,17 @@ sym tensor_extent(const shape *sizes, const tensor_layout *layout)
     return sym_add(layout->offset, sym_mul(span, sym_ne(shape_numel(sizes), sym_const(0))));
 }
 
-static bool fills(const tensor_storage *storage, const shape *sizes, const tensor_layout *layout,
-                  int *order)
+static bool fills_storage(const tensor_storage *storage, const shape *sizes,
+                          const tensor_layout *layout, int *order)
 {
     return sym_is(layout->offset, 0) && sym_same(shape_numel(sizes), storage->length) &&
-           find_packed_order(sizes, layout, order);
+           find_dense_order(sizes, layout, order);
 }
 
 bool tensor_fills_storage(const dg_tensor *tensor)
 {
     int order[DG_MAX_RANK];
-    return fills(tensor->storage, &tensor->shape, &tensor->layout, order);
+    return fills_storage(tensor->storage, &tensor->shape, &tensor->layout, order);
 }
 
 void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout)
@@ -78,7 +79,7 @@ static ir_node *flattened(ir_node *x)
     return ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}});
 }
 
-static ir_node *overwritten(ir_node *flat, const fake_piece *part)
+static ir_node *scatter_piece(ir_node *flat, const fake_piece *part)
 {
     ir_node *positions =
         ir_as_strided(ir_iota(flat->graph, flat->shape.sizes[0]), &part->value->shape,
@@ -89,22 +90,22 @@ static ir_node *overwritten(ir_node *flat, const fake_piece *part)
 ir_node *fake_storage_value(const dg_tensor *tensor)
 {
     const tensor_storage *storage = tensor->storage;
-    struct fake_elements *known = storage->elements;
-    if (known->flat)
-        return known->flat;
-    const fake_piece *first = known->pieces.items[0];
+    struct fake_elements *contents = storage->elements;
+    if (contents->flat)
+        return contents->flat;
+    const fake_piece *first = contents->pieces.items[0];
     int order[DG_MAX_RANK];
-    bool is_whole = fills(storage, &first->value->shape, &first->layout, order);
+    bool is_whole = fills_storage(storage, &first->value->shape, &first->layout, order);
     shape sizes = {1, {storage->length}};
     ir_node *flat = is_whole ? flattened(ir_permute(first->value, order))
                              : ir_broadcast(ir_int(first->value->graph, tensor->dtype, 0), &sizes);
-    for (int i = is_whole; i < known->pieces.count; i++)
-        flat = overwritten(flat, known->pieces.items[i]);
-    known->flat = flat;
+    for (int i = is_whole; i < contents->pieces.count; i++)
+        flat = scatter_piece(flat, contents->pieces.items[i]);
+    contents->flat = flat;
     return flat;
 }
 
-static bool lies_on(const shape *sizes, const tensor_layout *layout, const fake_piece *part)
+static bool matches_piece(const shape *sizes, const tensor_layout *layout, const fake_piece *part)
 {
     bool same =
         shape_same(sizes, &part->value->shape) && sym_same(layout->offset, part->layout.offset);
@@ -118,12 +119,12 @@ ir_node *fake_value(dg_tensor *tensor)
     const tensor_storage *storage = tensor->storage;
     if (tensor->value && tensor->value_version == storage->version)
         return tensor->value;
-    const struct fake_elements *known = storage->elements;
-    tensor->value =
-        known->pieces.count == 1 && lies_on(&tensor->shape, &tensor->layout, known->pieces.items[0])
-            ? known->pieces.items[0]->value
-            : ir_as_strided(fake_storage_value(tensor), &tensor->shape, tensor->layout.strides,
-                            tensor->layout.offset);
+    const struct fake_elements *contents = storage->elements;
+    tensor->value = contents->pieces.count == 1 && matches_piece(&tensor->shape, &tensor->layout,
+                                                                 contents->pieces.items[0])
+                        ? contents->pieces.items[0]->value
+                        : ir_as_strided(fake_storage_value(tensor), &tensor->shape,
+                                        tensor->layout.strides, tensor->layout.offset);
     tensor->value_version = storage->version;
     return tensor->value;
 }
@@ -131,19 +132,19 @@ ir_node *fake_value(dg_tensor *tensor)
 static void write_fake(const dg_tensor *target, ir_node *value)
 {
     arena *owner = value->graph->arena;
-    const struct fake_elements *known = target->storage->elements;
+    const struct fake_elements *contents = target->storage->elements;
     /* The sizes are equal, but their expressions may differ. */
-    ir_view_map same = ir_identity_map(target->shape.rank);
+    ir_view_map identity = ir_identity_map(target->shape.rank);
     written_part *written = ARENA_NEW(owner, written_part);
-    *written =
-        (written_part){{ir_view(value, &target->shape, &same), target->layout}, known->latest};
+    *written = (written_part){{ir_view(value, &target->shape, &identity), target->layout},
+                              contents->latest};
     struct fake_elements *next = ARENA_NEW(owner, struct fake_elements);
     bool is_whole = tensor_fills_storage(target);
     if (is_whole)
         VEC_PUSH(owner, &next->pieces, &written->piece);
     else
-        next->flat = overwritten(fake_storage_value(target), &written->piece);
-    next->is_all_written = is_whole || known->is_all_written;
+        next->flat = scatter_piece(fake_storage_value(target), &written->piece);
+    next->is_all_written = is_whole || contents->is_all_written;
     next->latest = next->is_all_written ? NULL : written;
     target->storage->elements = next;
 }
@@ -155,7 +156,7 @@ fake_piece_vec fake_storage_written_parts(const tensor_storage *storage)
         const fake_piece *part = &each->piece;
         bool is_hidden = false;
         for (int i = 0; !is_hidden && i < newest_first.count; i++)
-            is_hidden = lies_on(&part->value->shape, &part->layout, newest_first.items[i]);
+            is_hidden = matches_piece(&part->value->shape, &part->layout, newest_first.items[i]);
         if (!is_hidden)
             VEC_PUSH(scratch(), &newest_first, part);
     }

@@ -19,7 +19,7 @@ ir_node *fake_storage_value(const dg_tensor *tensor);
 /* Sets the initial contents of a part of a fake storage, before any read or write. */
 void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout);
 
-/* Elements, and where in a storage they lie. */
+/* A tensor's elements, and their layout in a fake storage. */
 typedef struct fake_piece {
     ir_node *value;
     tensor_layout layout;
@@ -27,8 +27,8 @@ typedef struct fake_piece {
 
 typedef VEC(const fake_piece *) fake_piece_vec;
 
-/* What was written to each view of a fake storage, oldest first, in the scratch arena. Empty if
- * some write covered the whole storage. */
+/* The latest write to each distinct view of a fake storage, oldest first, in the scratch arena.
+ * Empty if some write covered the whole storage. */
 fake_piece_vec fake_storage_written_parts(const tensor_storage *storage);
 
 /* The length of the smallest storage that holds a tensor with this layout. */

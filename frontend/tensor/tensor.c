@@ -34,7 +34,7 @@ dg_tensor *tensor_quiet_poison(void)
     CATCH(frame)
         return &tensor_no_memory;
     dg_tensor *tensor = new_tensor(DG_FLOAT32, &(shape){0}, NULL);
-    tensor->poison = error_keep(&tensor->extras, dg_last_error());
+    tensor->poison = error_keep(&tensor->metadata_arena, dg_last_error());
     return tensor;
 }
 
@@ -64,7 +64,7 @@ tensor_layout tensor_contiguous_layout(const shape *sizes)
     return layout;
 }
 
-static void give_storage(dg_tensor *tensor, rt_buffer *buffer, void *data, sym length)
+static void attach_new_storage(dg_tensor *tensor, rt_buffer *buffer, void *data, sym length)
 {
     tensor->storage = memory_alloc(sizeof *tensor->storage);
     tensor->storage->references = 1;
@@ -74,8 +74,8 @@ static void give_storage(dg_tensor *tensor, rt_buffer *buffer, void *data, sym l
     tensor->storage->is_inference = modes_now().inference;
 }
 
-/* Fills in `plain`, except for its data pointer. */
-static void describe_plainly(dg_tensor *tensor)
+/* Fills in the dtype, sizes and strides of `plain`. point_at_storage does the rest. */
+static void init_descriptor(dg_tensor *tensor)
 {
     int64_t sizes[DG_MAX_RANK];
     ENSURE(shape_is_fixed(&tensor->shape) && sym_is_const(tensor->layout.offset));
@@ -99,10 +99,10 @@ static void point_at_storage(dg_tensor *tensor)
 dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout)
 {
     dg_tensor *tensor = new_tensor(dtype, sizes, layout);
-    describe_plainly(tensor);
+    init_descriptor(tensor);
     int64_t length = int_checked_add(tensor->layout.offset.value, rt_tensor_span(&tensor->plain));
     int64_t bytes = int_checked_mul(length, (int64_t)dg_dtype_size(dtype));
-    give_storage(tensor, NULL, NULL, sym_const(length));
+    attach_new_storage(tensor, NULL, NULL, sym_const(length));
     tensor->storage->buffer = rt_buffer_new((size_t)bytes);
     tensor->storage->data = tensor->storage->buffer->data;
     tensor->storage->is_local = trace_is_compiling();
@@ -129,7 +129,7 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain)
         layout.strides[axis] = sym_const(plain->strides[axis]);
     }
     dg_tensor *tensor = new_tensor((dg_dtype)plain->dtype, &sizes, &layout);
-    give_storage(tensor, plain->buffer, plain->data, sym_const(rt_tensor_span(plain)));
+    attach_new_storage(tensor, plain->buffer, plain->data, sym_const(rt_tensor_span(plain)));
     tensor->storage->device = plain->device;
     tensor->plain = *plain;
     return tensor;
@@ -138,10 +138,10 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain)
 dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout)
 {
     dg_tensor *tensor = new_tensor(value->dtype, &value->shape, layout);
-    give_storage(tensor, trace_active()->keep_alive, NULL, shape_numel(&value->shape));
-    tensor->storage->tracer = trace_active();
+    attach_new_storage(tensor, trace_active()->keep_alive, NULL, shape_numel(&value->shape));
+    tensor->storage->owning_trace = trace_active();
     fake_storage_add(tensor->storage, value, &tensor->layout);
-    trace_give_value(tensor, value);
+    trace_set_value(tensor, value);
     return tensor;
 }
 
@@ -152,9 +152,9 @@ dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tens
     tensor->storage = base->storage;
     atomic_fetch_add_explicit(&base->storage->references, 1, memory_order_relaxed);
     if (base->value) {
-        trace_give_value(tensor, value ? value : fake_value(tensor));
+        trace_set_value(tensor, value ? value : fake_value(tensor));
     } else {
-        describe_plainly(tensor);
+        init_descriptor(tensor);
         point_at_storage(tensor);
     }
     return tensor;
@@ -172,10 +172,10 @@ dg_tensor *tensor_new_composite(const tensor_part *parts, int count)
 {
     const dg_tensor *first = parts[0].tensor;
     dg_tensor *tensor = new_tensor(first->dtype, &first->shape, &first->layout);
-    tensor->parts = ARENA_ARRAY(&tensor->extras, tensor_part, count);
+    tensor->parts = ARENA_ARRAY(&tensor->metadata_arena, tensor_part, count);
     for (; tensor->part_count < count; tensor->part_count++) {
         const tensor_part *part = &parts[tensor->part_count];
-        const char *name = arena_strdup(&tensor->extras, part->name);
+        const char *name = arena_strdup(&tensor->metadata_arena, part->name);
         tensor->parts[tensor->part_count] = (tensor_part){name, tensor_retain(part->tensor)};
     }
     return tensor;

@@ -20,13 +20,13 @@ typedef struct tensor_storage {
     bool is_inference;
     bool frozen; /* Compiled code may fold and pack the data. */
     bool is_read_only;
-    bool is_local; /* Made by the model while it was traced, so it is a constant too. */
+    bool is_local; /* Made by the model while it was traced, so its data is a constant. */
 
-    /* If fake. */
-    const struct trace *tracer;
+    /* The rest is only for a fake storage. */
+    const struct trace *owning_trace;
     struct fake_elements *elements;
     bool is_external;   /* It stands for an input or for a captured storage. */
-    bool is_read_whole; /* The model has addressed it by storage offset. */
+    bool is_read_whole; /* The model has used offsets in it, as dg_as_strided does. */
 } tensor_storage;
 
 /* A tensor's strides and offset in its storage, in elements. */
@@ -51,16 +51,17 @@ typedef struct grad_edge {
 /* A tensor's autograd state. See history.h. */
 typedef struct tensor_history {
     grad_edge edge;
-    bool requires_grad; /* A view also does if its base does. */
-    bool is_of_leaf;    /* It is a leaf that requires grad, or stands for a view of one. */
-    dg_tensor *base;    /* For a view: the root tensor, which is not a view. */
+    bool requires_grad; /* A view also requires grad if its base does. */
+    /* It is a leaf that requires grad, or stands in for a view of one. */
+    bool is_leaf_or_leaf_view;
+    dg_tensor *base; /* For a view: the root tensor, which is not a view. */
     dg_creation_meta creation;
-    int64_t version; /* For a view: its storage's, when `edge` was made. */
+    int64_t version; /* For a view: its storage's version when `edge` was made. */
 } tensor_history;
 
 struct dg_tensor {
     atomic_int references;
-    atomic_int keeps; /* The references from dg_keep, which are all that dg_release may drop. */
+    atomic_int keep_count; /* The references from dg_keep, the only ones that dg_release drops. */
     const dg_error *poison;
 
     dg_dtype dtype;
@@ -70,7 +71,7 @@ struct dg_tensor {
     bool is_number; /* A scalar from dg_float, dg_integer or dg_bool: weak in type promotion. */
 
     rt_tensor plain; /* If real: the runtime's descriptor, with concrete sizes. */
-    ir_node *value;  /* If fake: its elements, as they were at that version of the storage. */
+    ir_node *value;  /* If fake: its elements when the storage's version was `value_version`. */
     int64_t value_version;
     bool is_external; /* It stands for an input or a captured tensor. */
     tensor_history history;
@@ -78,8 +79,8 @@ struct dg_tensor {
     int part_count; /* Above 0 for a composite, which has no storage. */
     tensor_part *parts;
 
-    const struct declaration *marks[DG_MAX_RANK];
-    arena extras; /* Holds the parts and marks. */
+    const struct declaration *marks[DG_MAX_RANK]; /* By axis, from dg_mark; or NULL. */
+    arena metadata_arena;                         /* Holds the parts, marks and poison error. */
 };
 
 /* Row-major strides, as PyTorch gives them: a size of 0 counts as 1. */
@@ -90,7 +91,7 @@ tensor_layout tensor_contiguous_layout(const shape *sizes);
 /* A real tensor in new storage, not zeroed. A NULL layout is contiguous. */
 dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout);
 
-/* A contiguous one with a copy of the data, or with zeros if that is NULL. */
+/* A contiguous real tensor with a copy of the data, or with zeros if that is NULL. */
 dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data);
 
 /* A real tensor over the descriptor's data. It retains the buffer, if there is one. */
@@ -99,16 +100,17 @@ dg_tensor *tensor_from_plain(const rt_tensor *plain);
 /* A fake tensor in new storage, with the value's dtype and sizes. Only while tracing. */
 dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout);
 
-/* A tensor in the base's storage. A fake one finds its elements there if `value` is NULL. */
+/* A view in the base's storage. If it is fake and `value` is NULL, its value is derived from the
+ * storage's. */
 dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tensor_layout *layout,
                            ir_node *value);
 
-/* The same tensor again, with no history. */
+/* A new tensor with the same storage and layout, and no history. */
 dg_tensor *tensor_new_alias(const dg_tensor *tensor);
 
 dg_tensor *tensor_new_composite(const tensor_part *parts, int count);
 
-/* Each takes NULL. */
+/* Both accept NULL. */
 dg_tensor *tensor_retain(dg_tensor *tensor);
 void tensor_release(dg_tensor *tensor);
 
@@ -124,7 +126,7 @@ void tensor_expect_single(const dg_tensor *tensor);
 /* The same, and refuses one that is on a GPU. */
 void tensor_expect_on_cpu(const dg_tensor *tensor);
 
-/* Requires exactly these sizes. `role` is such as "the seed". */
+/* Requires exactly these sizes. `role` names the tensor in the message, as in "the seed". */
 void require_sizes(const dg_tensor *tensor, shape sizes, const char *role);
 
 shape sizes_of(const dg_tensor *tensor);
@@ -138,14 +140,14 @@ static inline bool tensor_is_constant(const dg_tensor *tensor)
 /* The axis counted from the front. Raises DG_ERROR_SHAPE unless it is in [-rank, rank). */
 int tensor_wrap_axis(int64_t axis, int rank);
 
-/* For a public function's CATCH: these record the latest error in the innermost scope, which keeps
- * its first, and return a result that carries it. They never raise. */
+/* For a public function's CATCH: these record the latest error in the innermost scope, unless it
+ * has one already, and return a result that carries it. They never raise. */
 dg_tensor *tensor_poison(void);
-dg_tensors tensors_poison(int count); /* At least one. */
+dg_tensors tensors_poison(int count); /* The list has at least one item. */
 dg_int size_poison(void);
 dg_status scope_note_error(void);
 
-/* The poison for when none can be allocated. It is never freed. */
+/* The poison tensor to return when no other can be allocated. It is never freed. */
 extern dg_tensor tensor_no_memory;
 
 /* Poison whose error no scope records until the tensor is used. */

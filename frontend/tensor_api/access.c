@@ -107,8 +107,10 @@ static sym item_of(dg_tensor *tensor)
 {
     if (!trace_graph())
         return sym_const(element_load_int(tensor->dtype, tensor->plain.data));
-    bool is_followed = trace_is_compiling() || tensor->is_number;
-    return is_followed ? trace_item(trace_value(tensor)) : trace_unknown_item(trace_value(tensor));
+    /* In fake mode, only a number keeps its value. Any other item is unbacked. */
+    bool may_be_expression = trace_is_compiling() || tensor->is_number;
+    return may_be_expression ? trace_item(trace_value(tensor))
+                             : trace_unbacked_item(trace_value(tensor));
 }
 
 dg_int dg_item_at(const char *where, dg_tensor *tensor)

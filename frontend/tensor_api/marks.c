@@ -14,8 +14,8 @@ static void place_mark(dg_tensor *tensor, int axis, const declaration *mark)
     const declaration *earlier = tensor->marks[axis];
     if (!earlier || earlier->kind != mark->kind ||
         strcmp(declaration_text(earlier), declaration_text(mark)) != 0) {
-        declaration *kept = ARENA_NEW(&tensor->extras, declaration);
-        *kept = declaration_copy(&tensor->extras, mark);
+        declaration *kept = ARENA_NEW(&tensor->metadata_arena, declaration);
+        *kept = declaration_copy(&tensor->metadata_arena, mark);
         tensor->marks[axis] = kept;
     }
     for (int i = 0; i < tensor->part_count; i++) {
@@ -43,10 +43,10 @@ static void mark_axes(dg_tensor *tensor, const int *axes, int count, declaration
         place_mark(tensor, tensor_wrap_axis(axes[i], rank), &mark);
 }
 
-static declaration from_options(const dg_mark_options *given)
+static declaration from_options(const dg_mark_options *user_options)
 {
     dg_mark_options options;
-    options_read(&options, sizeof options, given, "dg_mark_options");
+    options_read(&options, sizeof options, user_options, "dg_mark_options");
     bool has_range = options.min || options.max || options.step;
     bool has_set = options.size_count != 0;
     if (has_range + has_set + !!options.equals + options.is_static + options.is_hint > 1)

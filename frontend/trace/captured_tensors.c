@@ -12,8 +12,9 @@ static bool is_constant(const dg_tensor *real)
     return (real->storage->frozen || real->storage->is_local) && real->storage->device == 0;
 }
 
-/* Real tensors are kept alive too, so that their addresses, which are keys, are not reused. */
-static dg_tensor *kept(const trace *tracing, dg_tensor *tensor)
+/* Retains the tensor until the trace ends. Real tensors need this too, so that their addresses,
+ * which are map keys, are not reused. */
+static dg_tensor *retain_in_trace(const trace *tracing, dg_tensor *tensor)
 {
     tensor_defer(tracing->owner, tensor_retain(tensor));
     return tensor;
@@ -31,20 +32,22 @@ static dg_tensor *whole_storage(dg_tensor *real)
     return is_whole_storage(real) ? real : tensor_new_view(real, &flat, NULL, NULL);
 }
 
-static ir_node *elements_of(ir_graph *graph, const dg_tensor *packed)
+static ir_node *elements_of(ir_graph *graph, const dg_tensor *contiguous)
 {
-    if (!is_constant(packed))
-        return ir_input(graph, packed->dtype, &packed->shape);
-    if (!packed->storage->frozen)
-        return ir_constant(graph, packed->dtype, &packed->shape, packed->plain.data, NULL);
-    rt_buffer *buffer = packed->plain.buffer;
+    if (!is_constant(contiguous))
+        return ir_input(graph, contiguous->dtype, &contiguous->shape);
+    if (!contiguous->storage->frozen)
+        return ir_constant(graph, contiguous->dtype, &contiguous->shape, contiguous->plain.data,
+                           NULL);
+    rt_buffer *buffer = contiguous->plain.buffer;
     if (!buffer)
-        buffer = rt_buffer_defer(scratch(), rt_buffer_wrap(packed->plain.data, 0, NULL, NULL));
-    return ir_constant(graph, packed->dtype, &packed->shape, packed->plain.data, buffer);
+        buffer = rt_buffer_defer(scratch(), rt_buffer_wrap(contiguous->plain.data, 0, NULL, NULL));
+    return ir_constant(graph, contiguous->dtype, &contiguous->shape, contiguous->plain.data,
+                       buffer);
 }
 
-/* Usually keyed by the data's address, since a model may wrap the same memory more than once, and
- * anew in each trace. */
+/* The map slot for a storage's stand-in. The key is usually the data's address, since a model may
+ * wrap the same memory more than once, and anew in each trace. */
 static void **storage_slot(trace *tracing, const tensor_storage *storage, dg_dtype dtype)
 {
     if (tracing->keep_alive || sym_is(storage->length, 0))
@@ -64,14 +67,14 @@ static trace *outermost_of(trace *tracing)
 
 static void note_storage(trace *tracing, dg_tensor *whole, dg_tensor *fake, bool is_input)
 {
-    stand_in pair = {kept(tracing, whole), kept(tracing, fake)};
+    stand_in pair = {retain_in_trace(tracing, whole), retain_in_trace(tracing, fake)};
     if (is_input)
         VEC_PUSH(tracing->owner, &tracing->captured_storages, pair);
     *storage_slot(tracing, whole->storage, whole->dtype) = fake;
 }
 
 /* A compiled function's trace starts versions at 0, since it counts only its own writes. */
-static int64_t first_version(const trace *tracing, const dg_tensor *real)
+static int64_t initial_version(const trace *tracing, const dg_tensor *real)
 {
     return tracing->keep_alive ? real->storage->version : 0;
 }
@@ -82,7 +85,7 @@ static dg_tensor *capture_storage(trace *tracing, dg_tensor *real)
     ir_node *value = elements_of(tracing->graph, whole);
     dg_tensor *fake = tensor_new_fake(value, NULL);
     const tensor_storage *source = real->storage;
-    fake->value_version = fake->storage->version = first_version(tracing, real);
+    fake->value_version = fake->storage->version = initial_version(tracing, real);
     fake->storage->device = tracing->keep_alive ? source->device : 0;
     fake->storage->frozen = source->frozen;
     fake->storage->is_read_only = source->is_read_only;
@@ -112,7 +115,7 @@ void capture_storage_as(trace *tracing, dg_tensor *real, dg_tensor *fake)
 static void expect_same_data(const local_tensor *local)
 {
     size_t bytes = (size_t)local->real->storage->length.value * dg_dtype_size(local->real->dtype);
-    if (bytes > 0 && memcmp(local->first_data, local->real->plain.data, bytes) != 0)
+    if (bytes > 0 && memcmp(local->initial_data, local->real->plain.data, bytes) != 0)
         raise_error(DG_ERROR_UNSUPPORTED,
                     "the model wrote through dg_data to a tensor that an op had already used, "
                     "which a trace cannot follow; make a new tensor, or use an in-place op");
@@ -121,17 +124,17 @@ static void expect_same_data(const local_tensor *local)
 void freeze_captured_locals(const trace *ended)
 {
     /* The trace holds one reference for the storage's stand-in, and one for the tensor's. */
-    const int own_references = 2;
+    const int trace_references = 2;
     for (int i = 0; i < ended->locals.count; i++) {
-        const local_tensor *each = &ended->locals.items[i];
-        expect_same_data(each);
-        if (each->real->references <= own_references)
+        const local_tensor *local = &ended->locals.items[i];
+        expect_same_data(local);
+        if (local->real->references <= trace_references)
             continue;
-        if (each->fake->storage->version > 0)
+        if (local->fake->storage->version > 0)
             raise_error(DG_ERROR_UNSUPPORTED,
                         "the model changes and keeps a tensor that it made, so later calls would "
                         "lose the change; make its state before the first call");
-        each->real->storage->frozen = true;
+        local->real->storage->frozen = true;
     }
 }
 
@@ -150,14 +153,14 @@ dg_tensor *capture_tensor(trace *tracing, dg_tensor *real)
     tensor_layout layout = real->layout;
     layout.offset = sym_add(layout.offset, whole->layout.offset);
     /* Kernels can pack a constant better than a view of one. */
-    bool is_packed_constant =
+    bool is_contiguous_constant =
         real->storage->frozen && is_constant(real) && rt_tensor_is_contiguous(&real->plain);
     fake = tensor_new_view(whole, &real->shape, &layout,
-                           is_packed_constant ? elements_of(tracing->graph, real) : NULL);
+                           is_contiguous_constant ? elements_of(tracing->graph, real) : NULL);
     fake->is_number = real->is_number;
     fake->is_external = !real->storage->is_local;
     history_set_state(fake, history_state_of(real));
-    stand_in pair = {kept(tracing, real), kept(tracing, fake)};
+    stand_in pair = {retain_in_trace(tracing, real), retain_in_trace(tracing, fake)};
     if (!is_constant(real))
         VEC_PUSH(tracing->owner, &tracing->captured_tensors, pair);
     *map_at_pointer(tracing->owner, &tracing->stand_ins, real) = fake;
@@ -170,6 +173,6 @@ bool captured_tensor_is_known(const dg_tensor *real)
         return true;
     trace *tracing = outermost_of(trace_active());
     const dg_tensor *whole = *storage_slot(tracing, real->storage, real->dtype);
-    bool is_written = whole && whole->storage->version != first_version(tracing, real);
+    bool is_written = whole && whole->storage->version != initial_version(tracing, real);
     return !is_written && (is_constant(real) || tracing->keep_alive);
 }

@@ -9,16 +9,19 @@
  * it, and otherwise an extra input of every call. */
 dg_tensor *capture_tensor(trace *tracing, dg_tensor *real);
 
-/* Before the model runs, these bind a real tensor's storage: to an offset in a shared fake storage,
- * or to a whole contiguous fake tensor, whose elements then replace its own. */
+/* Call these before the model runs, to choose the stand-in of a real tensor's storage. The first
+ * places the storage at an offset in the fake storage of `shared`. The second replaces its elements
+ * with those of `fake`, which is contiguous and fills its storage. */
 void capture_storage_at(trace *tracing, dg_tensor *real, dg_tensor *shared, int64_t offset);
 void capture_storage_as(trace *tracing, dg_tensor *real, dg_tensor *fake);
 
 /* Call it once the model's scopes have ended. The tensors that the model made are constants of the
- * graph, so this freezes those that it kept, and raises if it changed one of them. */
+ * graph, so this freezes those that the model still holds, and raises if it changed one of
+ * those. */
 void freeze_captured_locals(const trace *ended);
 
-/* Whether a real tensor's data is what the active trace, if any, takes its elements to be. */
+/* Whether a real tensor's data may be read now. In a trace, its stand-in must be unwritten and,
+ * except in fake mode, it must be a constant. */
 bool captured_tensor_is_known(const dg_tensor *real);
 
 #endif

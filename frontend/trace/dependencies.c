@@ -28,7 +28,7 @@ void trace_note_backward(void)
     trace_note_autograd_use();
 }
 
-static bool is_settled(const trace *tracing, int index)
+static bool is_branching_view(const trace *tracing, int index)
 {
     for (int i = 0; i < tracing->branching_views.count; i++) {
         if (tracing->branching_views.items[i] == index)
@@ -39,7 +39,7 @@ static bool is_settled(const trace *tracing, int index)
 
 bool trace_next_view_branches(void)
 {
-    return is_settled(trace_active(), trace_active()->views.count);
+    return is_branching_view(trace_active(), trace_active()->views.count);
 }
 
 void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool may_be_view)
@@ -56,11 +56,11 @@ void trace_find_branching_views(trace *ended)
 {
     int before = ended->branching_views.count;
     for (int index = 0; index < ended->views.count; index++) {
-        const view_or_copy *each = &ended->views.items[index];
-        bool is_written = each->storages[0]->version != each->versions[0] ||
-                          each->storages[1]->version != each->versions[1];
+        const view_or_copy *view = &ended->views.items[index];
+        bool is_written = view->storages[0]->version != view->versions[0] ||
+                          view->storages[1]->version != view->versions[1];
         ended->reads_strides = ended->reads_strides || is_written;
-        if (is_written && each->may_be_view && !is_settled(ended, index))
+        if (is_written && view->may_be_view && !is_branching_view(ended, index))
             VEC_PUSH(ended->owner, &ended->branching_views, index);
     }
     ended->needs_retrace = ended->branching_views.count > before;

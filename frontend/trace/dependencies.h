@@ -6,10 +6,12 @@
 
 /* These do nothing without an active trace. */
 void trace_note_stride_read(void);
-void trace_note_storage_read(const dg_tensor *tensor); /* Of its offset, or beyond its elements. */
+/* For a read of the tensor's storage offset, or of storage outside its own elements. */
+void trace_note_storage_read(const dg_tensor *tensor);
 void trace_note_autograd_use(void);
 void trace_note_backward(void);
 
+/* Whether the next view-or-copy op is in `branching_views`. It needs an active trace. */
 bool trace_next_view_branches(void);
 void trace_note_view_or_copy(const dg_tensor *source, const dg_tensor *result, bool may_be_view);
 

@@ -12,15 +12,16 @@
 
 struct dg_shape_env {
     pthread_mutex_t lock; /* Guards all the fields below. Recursive, since ops call ops. */
-    bool has_owner;
-    int users; /* Counts the keepers that fake modes and their tensors hold. */
+    bool has_owner;       /* dg_shape_env_free has not been called. */
+    int users; /* Counts the `keep_alive` buffers, which fake modes and their tensors hold. */
     arena symbols;
     sym_env *env;
     arena nodes; /* Cleared whenever there are no users. */
     ir_graph *graph;
 };
 
-static dg_shape_env shared = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .has_owner = true};
+static dg_shape_env default_environment = {.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+                                           .has_owner = true};
 
 static void lock(dg_shape_env *environment)
 {
@@ -29,7 +30,7 @@ static void lock(dg_shape_env *environment)
 
 /* Unlocks the environment. Frees its graph if it has no users, and all of it if it has no owner
  * either. */
-static void leave(dg_shape_env *environment)
+static void unlock_and_collect(dg_shape_env *environment)
 {
     bool is_unused = environment->users == 0;
     bool is_unreferenced = is_unused && !environment->has_owner;
@@ -50,7 +51,7 @@ static void drop_user(void *context)
     dg_shape_env *environment = context;
     pthread_mutex_lock(&environment->lock);
     environment->users--;
-    leave(environment);
+    unlock_and_collect(environment);
 }
 
 static dg_shape_env *new_environment(void)
@@ -76,7 +77,7 @@ void dg_shape_env_free(dg_shape_env *environment)
         return;
     pthread_mutex_lock(&environment->lock);
     environment->has_owner = false;
-    leave(environment);
+    unlock_and_collect(environment);
 }
 
 static void free_deferred(void *environment)
@@ -129,7 +130,7 @@ void fake_mode_join(const dg_tensor *tensor)
     const trace *active = trace_active();
     bool is_in_own_mode =
         keep_alive ? active->keep_alive && active->keep_alive->context == keep_alive->context
-                   : active && tensor->value && tensor->storage->tracer == active;
+                   : active && tensor->value && tensor->storage->owning_trace == active;
     if (tensor->value && !is_in_own_mode)
         raise_error(DG_ERROR_FOREIGN_FAKE,
                     "a fake tensor is used outside the trace or shape environment that made it; "
@@ -144,13 +145,14 @@ void fake_mode_enter_private(void)
     enter(scratch(), environment);
 }
 
-static void begin(const dg_fake_options *given)
+static void begin(const dg_fake_options *user_options)
 {
     dg_fake_options options;
-    options_read(&options, sizeof options, given, "dg_fake_options");
+    options_read(&options, sizeof options, user_options, "dg_fake_options");
     arena *owner = arena_new_child(scratch());
     if (!trace_is_compiling()) {
-        trace *begun = enter(owner, options.environment ? options.environment : &shared);
+        trace *begun =
+            enter(owner, options.environment ? options.environment : &default_environment);
         begun->refuse_real = options.refuse_real;
         begun->give_placeholders = options.give_placeholders;
     }
@@ -173,11 +175,11 @@ dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(void *u
     modes_hold(modes_now());
     begin(options);
     modes_hold(modes_now());
-    scope *own = scope_begin_model();
-    arena_defer(scratch(), scope_end_through, own);
+    scope *body_scope = scope_begin_model();
+    arena_defer(scratch(), scope_end_through, body_scope);
     body(user);
-    if (scope_first_error(own))
-        raise_described(scope_first_error(own));
+    if (scope_first_error(body_scope))
+        raise_described(scope_first_error(body_scope));
     return DG_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Fake mode is a trace that is never compiled, in an environment that outlives it. */
+/* Fake mode is a trace that is never compiled, in a shape environment that outlives it. */
 #ifndef DIMGUARD_FRONTEND_TRACE_FAKE_MODE_H
 #define DIMGUARD_FRONTEND_TRACE_FAKE_MODE_H
 
@@ -13,7 +13,7 @@ void fake_mode_lock(void);
  * tensor is fake and belongs to another trace or environment. */
 void fake_mode_join(const dg_tensor *tensor);
 
-/* Fake mode in an environment of its own. */
+/* Enters fake mode in a new shape environment. */
 void fake_mode_enter_private(void);
 
 #endif

@@ -1,5 +1,5 @@
-/* The element is computed a second time, with another value for each undefined cast. If the two
- * agree, then the model has clamped that cast or selected around it. */
+/* The scalar is computed a second time, with a different result for each undefined cast. If the two
+ * agree, the model has clamped or discarded that cast's result. */
 #include "frontend/trace/float_casts.h"
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "ir/facts/facts.h"
 
 /* The size assumed for an unbounded dim when deciding whether a cast may saturate. */
-#define LARGEST_USUAL_DIM ((int64_t)1 << 30)
+#define ASSUMED_MAX_DIM ((int64_t)1 << 30)
 
 typedef VEC(ir_node *) node_list;
 
@@ -26,21 +26,21 @@ static int by_id(const void *a, const void *b)
 }
 
 /* The integer and bool nodes that compute the element from sizes, in the graph's order. */
-static node_list integer_steps(ir_node *element)
+static node_list integer_ancestors(ir_node *element)
 {
     map seen = {0};
-    node_list steps = {0};
-    VEC_PUSH(scratch(), &steps, element);
-    for (int i = 0; i < steps.count; i++) {
-        for (int k = 0; k < steps.items[i]->operand_count; k++) {
-            ir_node *operand = steps.items[i]->operands[k];
+    node_list ancestors = {0};
+    VEC_PUSH(scratch(), &ancestors, element);
+    for (int i = 0; i < ancestors.count; i++) {
+        for (int k = 0; k < ancestors.items[i]->operand_count; k++) {
+            ir_node *operand = ancestors.items[i]->operands[k];
             if (operand->origin == IR_FROM_SIZES && !dtype_is_float(operand->dtype) &&
                 !ir_is_effect(operand->op) && map_add_pointer(scratch(), &seen, operand))
-                VEC_PUSH(scratch(), &steps, operand);
+                VEC_PUSH(scratch(), &ancestors, operand);
         }
     }
-    qsort((void *)steps.items, (size_t)steps.count, sizeof(ir_node *), by_id);
-    return steps;
+    qsort((void *)ancestors.items, (size_t)ancestors.count, sizeof(ir_node *), by_id);
+    return ancestors;
 }
 
 static bool may_saturate_int32(sym max)
@@ -51,51 +51,52 @@ static bool may_saturate_int32(sym max)
     }
     /* Scaled by 2^32, a value fits in 64 bits only if it fits in 32 itself. */
     return interval_is_unbounded(max) ||
-           !sym_always_fits(sym_scale(sym_offset(max, 1), (int64_t)1 << 32), LARGEST_USUAL_DIM);
+           !sym_always_fits(sym_scale(sym_offset(max, 1), (int64_t)1 << 32), ASSUMED_MAX_DIM);
 }
 
 /* The cast, with another value for NaN. That value is odd, so no product wraps it to 0. */
-static ir_node *with_other_nan(facts *known, ir_node *cast)
+static ir_node *perturb_nan(facts *analysis, ir_node *cast)
 {
-    ir_node *real = cast->operands[0];
-    if (!facts_bounds(known, real).may_be_nan)
+    ir_node *operand_value = cast->operands[0];
+    if (!facts_bounds(analysis, operand_value).may_be_nan)
         return cast;
-    return ir_select(ir_binary(IR_NE, real, real),
+    return ir_select(ir_binary(IR_NE, operand_value, operand_value),
                      ir_int(cast->graph, cast->dtype, dtype_min(cast->dtype) + 1), cast);
 }
 
 /* The cast, with a smaller value where it saturates int32. */
-static ir_node *with_other_overflow(facts *known, ir_node *cast)
+static ir_node *perturb_overflow(facts *analysis, ir_node *cast)
 {
     if (cast->dtype != DG_INT32 ||
-        !may_saturate_int32(facts_bounds(known, cast->operands[0]).values.max))
+        !may_saturate_int32(facts_bounds(analysis, cast->operands[0]).values.max))
         return cast;
     ir_node *saturated = ir_binary(IR_EQ, cast, ir_int(cast->graph, DG_INT32, INT32_MAX));
     return ir_select(saturated, ir_int(cast->graph, DG_INT32, INT32_MAX / 2), cast);
 }
 
-/* The condition that the last step gives the same value after `vary` has changed each cast. */
-static sym is_unchanged(facts *known, const node_list *steps, ir_node *(*vary)(facts *, ir_node *))
+/* The condition that the last node gives the same value after `perturb` has changed each cast. */
+static sym is_unchanged(facts *analysis, const node_list *ancestors,
+                        ir_node *(*perturb)(facts *, ir_node *))
 {
     map changed = {0};
-    for (int i = 0; i < steps->count; i++) {
-        ir_node *node = steps->items[i];
+    for (int i = 0; i < ancestors->count; i++) {
+        ir_node *node = ancestors->items[i];
         ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, node->operand_count);
         bool differs = false;
         for (int k = 0; k < node->operand_count; k++) {
-            /* Kernels trust an index, so it keeps its value. */
+            /* Kernels do not bounds-check an index, so it is not perturbed. */
             bool is_index = (node->op == IR_GATHER || node->op == IR_SCATTER) && k == 1;
             ir_node *other = is_index ? NULL : map_get_pointer(&changed, node->operands[k]);
             operands[k] = other ? other : node->operands[k];
             differs = differs || other;
         }
-        ir_node *copy = is_float_cast(node) ? vary(known, node)
+        ir_node *copy = is_float_cast(node) ? perturb(analysis, node)
                         : differs           ? ir_copy(node->graph, node, operands)
                                             : node;
         if (copy != node)
             *map_at_pointer(scratch(), &changed, node) = copy;
     }
-    ir_node *element = steps->items[steps->count - 1];
+    ir_node *element = ancestors->items[ancestors->count - 1];
     ir_node *other = map_get_pointer(&changed, element);
     if (!other)
         return sym_const(1);
@@ -106,10 +107,10 @@ void require_defined_casts(ir_node *element)
 {
     if (element->origin != IR_FROM_SIZES || ir_is_effect(element->op))
         return;
-    facts *known = facts_new(element->graph, FACTS_FOR_VERDICTS, NULL);
-    node_list steps = integer_steps(element);
-    sym has_no_nan = is_unchanged(known, &steps, with_other_nan);
+    facts *analysis = facts_new(element->graph, FACTS_FOR_VERDICTS, NULL);
+    node_list ancestors = integer_ancestors(element);
+    sym has_no_nan = is_unchanged(analysis, &ancestors, perturb_nan);
     SYM_REQUIRE(has_no_nan, "a size that is computed in floats must not be NaN");
-    sym fits = is_unchanged(known, &steps, with_other_overflow);
+    sym fits = is_unchanged(analysis, &ancestors, perturb_overflow);
     SYM_REQUIRE(fits, "a size that is cast to int32 must not overflow");
 }

@@ -11,16 +11,17 @@
  * data. */
 #define MAX_UNBACKED_ELEMENTS 256
 
-/* Limits a fact's size, since it is part of every later solver query about its symbols. */
-#define MAX_FACT_WEIGHT 40
+/* Limits the size of an assumed expression, since it is part of every later solver query about its
+ * symbols. */
+#define MAX_ASSUMPTION_WEIGHT 40
 
 static void assume_unless_heavy(sym fact)
 {
-    if (sym_newest_unbacked(fact) && sym_weight(fact) <= MAX_FACT_WEIGHT)
+    if (sym_newest_unbacked(fact) && sym_weight(fact) <= MAX_ASSUMPTION_WEIGHT)
         sym_assume(fact);
 }
 
-sym trace_unknown_item(ir_node *element)
+sym trace_unbacked_item(ir_node *element)
 {
     dg_dtype dtype = element->dtype == DG_UINT64 ? DG_INT64 : element->dtype;
     sym item = ir_bind(element, (sym_range){dtype_min(dtype), dtype_max(dtype)});
@@ -38,10 +39,10 @@ sym trace_item(ir_node *value)
     if (value->origin <= IR_FROM_SIZES &&
         ir_element(value, first, &(ir_element_rules){.tables = IR_EXACT_TABLES}, &known))
         return known;
-    return trace_unknown_item(value);
+    return trace_unbacked_item(value);
 }
 
-static rt_tensor packed_copy(const dg_tensor *tensor)
+static rt_tensor contiguous_copy(const dg_tensor *tensor)
 {
     rt_tensor copy = rt_tensor_allocate(tensor->dtype, tensor->shape.rank, tensor->plain.sizes);
     rt_buffer_defer(scratch(), copy.buffer);
@@ -54,7 +55,7 @@ static bool known_data(dg_tensor *tensor, rt_tensor *out)
 {
     tensor_expect_on_cpu(tensor);
     if (!tensor->value && captured_tensor_is_known(tensor))
-        *out = packed_copy(tensor);
+        *out = contiguous_copy(tensor);
     else if (trace_value(tensor)->origin == IR_FROM_CONSTANTS)
         *out = *ir_constant_value(trace_value(tensor));
     else
@@ -62,7 +63,7 @@ static bool known_data(dg_tensor *tensor, rt_tensor *out)
     return true;
 }
 
-static int64_t listed_count(const dg_tensor *tensor)
+static int64_t specialized_numel(const dg_tensor *tensor)
 {
     int64_t count = sym_specialize(shape_numel(&tensor->shape), IR_LISTED_WHY);
     if (count > INT32_MAX / 2)
@@ -78,6 +79,7 @@ static void expect_integers(const dg_tensor *tensor)
                     dg_dtype_name(tensor->dtype));
 }
 
+/* The elements as constants or expressions, or NULL if reading them needs new unbacked symbols. */
 static const sym *backed_elements(dg_tensor *tensor)
 {
     rt_tensor data;
@@ -96,14 +98,15 @@ bool trace_ints_are_backed(dg_tensor *tensor)
 {
     expect_integers(tensor);
     const sym *elements = backed_elements(tensor);
-    for (int64_t i = 0, count = elements ? listed_count(tensor) : 0; i < count; i++) {
+    for (int64_t i = 0, count = elements ? specialized_numel(tensor) : 0; i < count; i++) {
         if (sym_newest_unbacked(elements[i]))
             return false;
     }
     return elements != NULL;
 }
 
-/* Every read of one element gives the same symbol. `saturated` gains the case of an infinity. */
+/* The `rounded` rule of ir_element_rules: an unbacked symbol for an element of a cast, the same on
+ * every read. For float16, it ORs into `*saturated` the condition that the float was infinite. */
 static sym rounded_size(const ir_node *cast, const int64_t *index, bool is_float16, void *saturated)
 {
     ir_node *element = cast->graph->nodes.items[cast->id];
@@ -112,16 +115,16 @@ static sym rounded_size(const ir_node *cast, const int64_t *index, bool is_float
     trace *active = trace_active();
     void **slot = map_at_pointer(active->owner, &active->rounded_sizes, element);
     if (!*slot)
-        *slot = ARENA_COPY(active->owner, sym, (sym[]){trace_unknown_item(element)}, 1);
+        *slot = ARENA_COPY(active->owner, sym, (sym[]){trace_unbacked_item(element)}, 1);
     sym size = *(const sym *)*slot;
     if (is_float16)
         *(sym *)saturated = sym_or(*(sym *)saturated, sym_ge(size, sym_const(INT32_MAX)));
     return size;
 }
 
-/* The element at a row-major position, taken from the part of a joined list that holds it. It then
- * does not seem to depend on what the other parts do. */
-static ir_node *element_alone(ir_node *list, int64_t position)
+/* The element at a row-major position, sliced from the operand of a concatenation that holds it, so
+ * that it has no false dependency on the other operands. */
+static ir_node *isolate_element(ir_node *list, int64_t position)
 {
     while (list->op == IR_RESHAPE || (list->op == IR_CONCAT && list->shape.rank == 1)) {
         int part = 0;
@@ -139,8 +142,9 @@ static ir_node *element_alone(ir_node *list, int64_t position)
     return ir_slice(flat, 0, sym_const(position), sym_const(1), sym_const(1));
 }
 
-/* In a list such as [batch, count_from_data], the first is still known. */
-static sym listed_element(ir_node *flat, int index)
+/* Reads one element at a time, so that in a list such as [batch, count_from_data] the first stays
+ * an expression in the dims. */
+static sym list_element(ir_node *flat, int index)
 {
     sym saturated = sym_const(0);
     ir_element_rules rules = trace_active()->rules;
@@ -148,8 +152,9 @@ static sym listed_element(ir_node *flat, int index)
     rules.rounded_context = &saturated;
     sym element = sym_const(index);
     if (!ir_element(flat, &element, &rules, &element))
-        element = trace_unknown_item(element_alone(flat, index));
-    /* Otherwise no check would stand between an infinity and an allocation that must fail. */
+        element = trace_unbacked_item(isolate_element(flat, index));
+    /* Without this check, an infinity would become a huge size, and only its allocation would
+     * fail. */
     if (!sym_is(saturated, 0))
         SYM_REQUIRE(sym_implies(saturated, sym_lt(element, sym_const(INT32_MAX))),
                     "a size that is computed in float16 must not overflow");
@@ -159,7 +164,7 @@ static sym listed_element(ir_node *flat, int index)
 sym_vec trace_ints(dg_tensor *tensor)
 {
     expect_integers(tensor);
-    int count = (int)listed_count(tensor);
+    int count = (int)specialized_numel(tensor);
     const sym *backed = backed_elements(tensor);
     if (backed)
         return (sym_vec){(sym *)backed, count, count};
@@ -169,7 +174,7 @@ sym_vec trace_ints(dg_tensor *tensor)
     ir_node *flat = ir_reshape(trace_value(tensor), &(shape){1, {sym_const(count)}});
     sym_vec elements = {0};
     for (int i = 0; i < count; i++)
-        VEC_PUSH(scratch(), &elements, listed_element(flat, i));
+        VEC_PUSH(scratch(), &elements, list_element(flat, i));
     return elements;
 }
 
@@ -178,7 +183,7 @@ const double *trace_constant_floats(dg_tensor *tensor, int *count)
     rt_tensor data;
     if (!known_data(tensor, &data))
         return NULL;
-    *count = (int)listed_count(tensor);
+    *count = (int)specialized_numel(tensor);
     double *elements = ARENA_ARRAY(scratch(), double, *count);
     for (int i = 0; i < *count; i++)
         elements[i] = element_load_float(tensor->dtype, element_at(tensor->dtype, data.data, i));

@@ -50,10 +50,10 @@ static void note_tensors(text *out, dg_tensor *const *tensors, int count, bool w
         }
         bool with_type = with_types || !tensors[i]->value;
         if (tensors[i]->value) {
-            void **name = map_at_pointer(owner, &active->numbers, tensors[i]);
+            void **name = map_at_pointer(owner, &active->tensor_names, tensors[i]);
             with_type = with_type || !*name;
             if (!*name)
-                *name = arena_format(owner, "t%zu", active->numbers.count - 1);
+                *name = arena_format(owner, "t%zu", active->tensor_names.count - 1);
             text_format(out, "%s%s", (const char *)*name, with_type ? ": " : "");
         }
         if (with_type)

@@ -6,8 +6,8 @@
 #include "frontend/tensor/active_trace.h"
 
 /* The tensor that an op is to use: while tracing, a real one's stand-in. Raises unless it is valid
- * here. It may enter fake mode, until the scratch arena is cleared, for a tensor that outlived one.
- */
+ * here. For a fake tensor that has outlived its fake mode, it re-enters that mode until the scratch
+ * arena is cleared. */
 dg_tensor *trace_admit(dg_tensor *tensor);
 
 /* A user's dg_int as a sym. Raises if it is poison, or belongs to another trace. */
@@ -19,7 +19,7 @@ ir_node *trace_value(dg_tensor *tensor);
 /* The value of a one-element integer node: an expression if sizes determine it, else an unbacked
  * symbol. */
 sym trace_item(ir_node *value);
-sym trace_unknown_item(ir_node *element); /* Always unbacked. */
+sym trace_unbacked_item(ir_node *element); /* The same, but always unbacked. */
 
 /* Notes an op for the dump of the graph. */
 void trace_note_op(const char *name, dg_tensor *const *operands, int operand_count,

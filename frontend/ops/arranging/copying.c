@@ -100,9 +100,9 @@ static void check_contiguous(op_call *call)
 }
 
 static op_placement place_contiguous(const op_call *call, const shape *sizes,
-                                     condition_decider known)
+                                     condition_decider decide)
 {
-    if (is_in_format(call->args[0].tensor, format_of(call), known))
+    if (is_in_format(call->args[0].tensor, format_of(call), decide))
         return tensor_itself(call);
     return layout_in_format(sizes, format_of(call));
 }

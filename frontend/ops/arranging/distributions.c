@@ -25,10 +25,10 @@ static dg_tensor *draw(const op_call *call, random_distribution distribution)
     return op_random(distribution, *sizes, (dg_dtype)op_int(call, DTYPE), NULL);
 }
 
-dg_tensor *scale_uniform(dg_tensor *shares, double low, double high, dg_dtype dtype)
+dg_tensor *scale_uniform(dg_tensor *uniforms, double low, double high, dg_dtype dtype)
 {
     /* Add the offset in two halves, since the width of the range may overflow a float. */
-    dg_tensor *half = times(shares, (high - low) / 2);
+    dg_tensor *half = times(uniforms, (high - low) / 2);
     dg_tensor *y = converted(dg_add(plus(half, low), half), dtype);
     /* Rounding may reach the upper end, which is not in the range. */
     return dg_where(dg_eq(y, dg_float(high)), dg_float(low), y);
@@ -133,11 +133,12 @@ static const op_def randperm_op = {
 static void compose_bernoulli(const op_call *call, dg_tensor **results)
 {
     const dg_tensor *like = call->args[0].tensor;
-    dg_tensor *chances = call->args[1].tensor;
-    require_all(is_between(chances, 0, 1), "a probability must be from 0 to 1");
-    dg_dtype dtype = chances->is_number ? DG_FLOAT64 : float_dtype(chances->dtype);
-    dg_tensor *shares = op_random(RANDOM_UNIFORM, sizes_of(like), dtype, NULL);
-    results[0] = converted(dg_lt(shares, require_broadcastable(chances, like)), like->dtype);
+    dg_tensor *probabilities = call->args[1].tensor;
+    require_all(is_between(probabilities, 0, 1), "a probability must be from 0 to 1");
+    dg_dtype dtype = probabilities->is_number ? DG_FLOAT64 : float_dtype(probabilities->dtype);
+    dg_tensor *uniforms = op_random(RANDOM_UNIFORM, sizes_of(like), dtype, NULL);
+    results[0] =
+        converted(dg_lt(uniforms, require_broadcastable(probabilities, like)), like->dtype);
 }
 
 static const op_def bernoulli_op = {
@@ -163,20 +164,20 @@ static dg_tensor *with_replacement(dg_tensor *weights, sym count)
     shape sizes = sizes_of(weights);
     sym last = sym_offset(size_of(weights, -1), -1);
     sizes.sizes[sizes.rank - 1] = count;
-    dg_tensor *totals = dg_cumsum(weights, -1);
-    dg_tensor *marks =
-        dg_mul(op_random(RANDOM_UNIFORM, sizes, DG_FLOAT64, NULL), dg_narrow(totals, -1, last, 1));
-    return dg_clamp(op_searchsorted(totals, marks, true), dg_integer(0), dg_integer(last));
+    dg_tensor *cumulative = dg_cumsum(weights, -1);
+    dg_tensor *thresholds = dg_mul(op_random(RANDOM_UNIFORM, sizes, DG_FLOAT64, NULL),
+                                   dg_narrow(cumulative, -1, last, 1));
+    return dg_clamp(op_searchsorted(cumulative, thresholds, true), dg_integer(0), dg_integer(last));
 }
 
 /* An exponential race: each class draws a waiting time whose rate is its weight, and the earliest
  * classes win. */
 static dg_tensor *without_replacement(dg_tensor *weights, sym count)
 {
-    dg_tensor *shares = op_random(RANDOM_UNIFORM, sizes_of(weights), DG_FLOAT64, NULL);
-    dg_tensor *speeds = dg_div(weights, dg_neg(dg_log(shares)));
-    return sym_is(count, 1) ? dg_argmax(speeds, -1, true)
-                            : dg_topk(speeds, count, -1, true).indices;
+    dg_tensor *uniforms = op_random(RANDOM_UNIFORM, sizes_of(weights), DG_FLOAT64, NULL);
+    dg_tensor *inverse_times = dg_div(weights, dg_neg(dg_log(uniforms)));
+    return sym_is(count, 1) ? dg_argmax(inverse_times, -1, true)
+                            : dg_topk(inverse_times, count, -1, true).indices;
 }
 
 static void compose_multinomial(const op_call *call, dg_tensor **results)

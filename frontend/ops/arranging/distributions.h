@@ -4,10 +4,10 @@
 
 #include "frontend/dispatch/op.h"
 
-/* They have no samples, since no result could be recorded for one. */
+/* These ops have no `samples`, since a random result cannot be compared with a recorded one. */
 extern op_family distribution_ops;
 
 /* Maps numbers in [0, 1) to [low, high), in the dtype. */
-dg_tensor *scale_uniform(dg_tensor *shares, double low, double high, dg_dtype dtype);
+dg_tensor *scale_uniform(dg_tensor *uniforms, double low, double high, dg_dtype dtype);
 
 #endif

@@ -12,7 +12,7 @@ static const shape *part_sizes(const op_call *call, int part)
 }
 
 /* The sizes of the first part that is not a vector, or of the first part if all are. */
-static const shape *leading_part(const op_call *call)
+static const shape *reference_sizes(const op_call *call)
 {
     for (int part = 0; part < call->args[0].tensors.count; part++) {
         if (part_sizes(call, part)->rank != 1)
@@ -22,19 +22,20 @@ static const shape *leading_part(const op_call *call)
 }
 
 /* As in PyTorch, an empty vector may be joined with parts of another rank. */
-static bool is_skipped_vector(const shape *part, const shape *leading)
+static bool is_skipped_vector(const shape *part, const shape *reference)
 {
-    return part->rank != leading->rank && part->rank == 1;
+    return part->rank != reference->rank && part->rank == 1;
 }
 
-/* Requires two parts to have equal sizes on every axis but `free_axis`, which may be -1. */
-static void require_matching(const shape *first, const shape *sizes, int free_axis)
+/* Requires two parts to have equal sizes on every axis but `exempt_axis`. With -1, no axis is
+ * exempt. */
+static void require_matching(const shape *first, const shape *sizes, int exempt_axis)
 {
     if (sizes->rank != first->rank)
         raise_error(DG_ERROR_SHAPE, "to be joined, %s and %s must have the same rank",
                     shape_text(first), shape_text(sizes));
     for (int axis = 0; axis < first->rank; axis++) {
-        if (axis != free_axis)
+        if (axis != exempt_axis)
             SYM_REQUIRE(sym_eq(first->sizes[axis], sizes->sizes[axis]),
                         "to be joined, %s and %s must be equal along axis %d", shape_text(first),
                         shape_text(sizes), axis);
@@ -52,28 +53,28 @@ static bool has_only_empty_vectors(const op_call *call)
 
 static void check_cat(op_call *call)
 {
-    const shape *leading = leading_part(call);
+    const shape *reference = reference_sizes(call);
     if (has_only_empty_vectors(call))
         call->args[1] = arg_int(0);
-    int axis = wrap_axis_arg(call, 1, leading->rank);
+    int axis = wrap_axis_arg(call, 1, reference->rank);
     for (int part = 0; part < call->args[0].tensors.count; part++) {
         const shape *sizes = part_sizes(call, part);
-        if (is_skipped_vector(sizes, leading))
+        if (is_skipped_vector(sizes, reference))
             SYM_REQUIRE(sym_eq(sizes->sizes[0], sym_const(0)),
-                        "to be joined with %s, the vector %s must be empty", shape_text(leading),
+                        "to be joined with %s, the vector %s must be empty", shape_text(reference),
                         shape_text(sizes));
         else
-            require_matching(leading, sizes, axis);
+            require_matching(reference, sizes, axis);
     }
 }
 
 /* The length of the first `count` parts. */
 static sym joined_length(const op_call *call, int count)
 {
-    const shape *leading = leading_part(call);
+    const shape *reference = reference_sizes(call);
     sym total = sym_const(0);
     for (int part = 0; part < count; part++) {
-        if (!is_skipped_vector(part_sizes(call, part), leading))
+        if (!is_skipped_vector(part_sizes(call, part), reference))
             total = sym_add(total, part_sizes(call, part)->sizes[op_int(call, 1)]);
     }
     return total;
@@ -82,7 +83,7 @@ static sym joined_length(const op_call *call, int count)
 static void meta_cat(const op_call *call, op_meta *results)
 {
     results[0].dtype = joined_dtype(call);
-    results[0].shape = with_size(leading_part(call), op_int(call, 1),
+    results[0].shape = with_size(reference_sizes(call), op_int(call, 1),
                                  joined_length(call, call->args[0].tensors.count));
 }
 
@@ -99,11 +100,11 @@ static op_placement layout_cat(const op_call *call, int result, const shape *siz
 
 static void decompose_cat(const op_call *call, ir_node **results)
 {
-    const shape *leading = leading_part(call);
+    const shape *reference = reference_sizes(call);
     dg_dtype dtype = joined_dtype(call);
     ir_node_vec parts = {0};
     for (int part = 0; part < call->args[0].tensors.count; part++) {
-        if (!is_skipped_vector(part_sizes(call, part), leading))
+        if (!is_skipped_vector(part_sizes(call, part), reference))
             VEC_PUSH(scratch(), &parts, ir_cast(call->args[0].values[part], dtype));
     }
     results[0] = ir_concat(parts.items, parts.count, op_int(call, 1));

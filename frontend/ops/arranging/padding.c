@@ -1,12 +1,12 @@
 /* Ops that pad or crop axes at their ends. */
 #include "frontend/ops/family.h"
 
-static sym padded_size(const op_call *call, int amount)
+static sym padded_size(const op_call *call, int index)
 {
     const shape *sizes = op_sizes(call, 0);
     const shape *before = &call->args[1].list;
-    sym added = sym_add(before->sizes[amount], call->args[2].list.sizes[amount]);
-    return sym_add(sizes->sizes[sizes->rank - before->rank + amount], added);
+    sym added = sym_add(before->sizes[index], call->args[2].list.sizes[index]);
+    return sym_add(sizes->sizes[sizes->rank - before->rank + index], added);
 }
 
 static void check_pad(op_call *call)
@@ -15,7 +15,7 @@ static void check_pad(op_call *call)
     const shape *after = &call->args[2].list;
     if (before->rank != after->rank)
         raise_error(DG_ERROR_ARGUMENT, "padding needs an amount before and after each axis");
-    expect_rank_from(call, 0, before->rank);
+    expect_min_rank(call, 0, before->rank);
     expect_rank(call, 3, 0);
     for (int i = 0; i < before->rank; i++)
         SYM_REQUIRE(sym_ge(padded_size(call, i), sym_const(0)),
@@ -42,7 +42,8 @@ static dg_tensor *pad_gradient(const op_backward *back)
     shape before = list_arg(back, 1);
     shape after = list_arg(back, 2);
     if (back->arg != 0) {
-        dg_tensor *inside = dg_zeros(sizes_of(unsaved_arg(back, 0)), DG_BOOL);
+        /* The fill value's gradient is the sum over the padding. */
+        dg_tensor *inside = dg_zeros(sizes_of(shape_only_arg(back, 0)), DG_BOOL);
         return unbroadcast(
             back, only_where(op_pad(inside, before, after, dg_bool(true)), result_grad(back)));
     }
@@ -85,7 +86,7 @@ dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double v
 }
 
 /* The axis's size after the negative amounts have cropped it. */
-static sym kept_size(const op_call *call)
+static sym cropped_size(const op_call *call)
 {
     sym cut = sym_add(positive_part(sym_neg(call->args[2].integer)),
                       positive_part(sym_neg(call->args[3].integer)));
@@ -108,7 +109,7 @@ static void check_extend(op_call *call)
     if (op_int(call, 4) < EXTEND_EDGE || op_int(call, 4) > EXTEND_WRAP)
         raise_error(DG_ERROR_ARGUMENT, "the mode %d is not 0 (edge), 1 (reflect) or 2 (wrap)",
                     op_int(call, 4));
-    SYM_REQUIRE(sym_ge(kept_size(call), changes),
+    SYM_REQUIRE(sym_ge(cropped_size(call), changes),
                 "to pad axis %d of %s with its own elements, it must keep one", axis,
                 shape_text(op_sizes(call, 0)));
 }
@@ -120,7 +121,7 @@ static void meta_extend(const op_call *call, op_meta *results)
 }
 
 /* Maps indices outside [0, size) back into that range. */
-static ir_node *folded_in(ir_node *positions, sym size, extend_mode mode)
+static ir_node *map_into_range(ir_node *positions, sym size, extend_mode mode)
 {
     ir_node *last = node_size_like(positions, sym_offset(size, -1));
     if (mode == EXTEND_EDGE)
@@ -137,19 +138,20 @@ static void decompose_extend(const op_call *call, ir_node **results)
 {
     int axis = op_int(call, 1);
     sym before = call->args[2].integer;
-    sym size = kept_size(call);
+    sym size = cropped_size(call);
     ir_node *kept =
         ir_slice(op_value(call, 0), axis, positive_part(sym_neg(before)), size, sym_const(1));
     ir_node *positions = node_sub(ir_iota(call->graph, extended_size(call)),
                                   ir_sym(call->graph, positive_part(before)));
-    results[0] = node_take(kept, axis, folded_in(positions, size, (extend_mode)op_int(call, 4)));
+    results[0] =
+        node_take(kept, axis, map_into_range(positions, size, (extend_mode)op_int(call, 4)));
 }
 
 static dg_tensor *extend_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 1);
     dg_tensor *sources =
-        op_extend(dg_arange(0, size_of(unsaved_arg(back, 0), axis), 1), 0, size_arg(back, 2),
+        op_extend(dg_arange(0, size_of(shape_only_arg(back, 0), axis), 1), 0, size_arg(back, 2),
                   size_arg(back, 3), (extend_mode)op_int(back->call, 4));
     return op_put(zeros_like_arg(back), DG_AXES(axis), DG_TENSORS(sources), result_grad(back),
                   true);

@@ -30,12 +30,14 @@ static ir_node *uniform_from(ir_node *bits, dg_dtype dtype)
 static ir_node *normal_from(ir_node *key, ir_node *positions, dg_dtype dtype)
 {
     ir_node *bits = ir_binary(IR_RANDOM, key, positions);
-    ir_node *more = dtype == DG_FLOAT64 ? ir_binary(IR_RANDOM, key, ir_unary(IR_NOT, positions))
-                                        : ir_cast(bits, DG_UINT32);
+    ir_node *second_bits = dtype == DG_FLOAT64
+                               ? ir_binary(IR_RANDOM, key, ir_unary(IR_NOT, positions))
+                               : ir_cast(bits, DG_UINT32);
     ir_node *first = uniform_from(bits, dtype);
     ir_node *positive = node_sub(node_like(first, 1), first);
     ir_node *radius = ir_unary(IR_SQRT, node_times(ir_unary(IR_LOG, positive), -2));
-    return node_mul(radius, ir_unary(IR_COS, node_times(uniform_from(more, dtype), 2 * M_PI)));
+    return node_mul(radius,
+                    ir_unary(IR_COS, node_times(uniform_from(second_bits, dtype), 2 * M_PI)));
 }
 
 static void check_random(op_call *call)

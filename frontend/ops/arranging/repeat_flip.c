@@ -22,10 +22,10 @@ static void meta_repeat(const op_call *call, op_meta *results)
 
 /* Makes `count` copies along a new axis at `index`, which is `axis` or `axis + 1`, and merges that
  * axis with the original. */
-static ir_node *copies_joined(ir_node *x, int axis, int index, sym count)
+static ir_node *repeat_and_merge(ir_node *x, int axis, int index, sym count)
 {
-    shape apart = with_axis(&x->shape, index, count);
-    return node_join_axes(ir_broadcast(ir_unsqueeze(x, index), &apart), axis, 2);
+    shape split_sizes = with_axis(&x->shape, index, count);
+    return node_join_axes(ir_broadcast(ir_unsqueeze(x, index), &split_sizes), axis, 2);
 }
 
 static void decompose_repeat(const op_call *call, ir_node **results)
@@ -36,22 +36,22 @@ static void decompose_repeat(const op_call *call, ir_node **results)
         x = ir_unsqueeze(x, 0);
     for (int axis = 0; axis < repeats->rank; axis++) {
         if (!sym_is(repeats->sizes[axis], 1))
-            x = copies_joined(x, axis, axis, repeats->sizes[axis]);
+            x = repeat_and_merge(x, axis, axis, repeats->sizes[axis]);
     }
     results[0] = x;
 }
 
 static dg_tensor *repeat_gradient(const op_backward *back)
 {
-    const dg_tensor *x = unsaved_arg(back, 0);
+    const dg_tensor *x = shape_only_arg(back, 0);
     shape repeats = list_arg(back, 1);
     int added = repeats.rank - rank_of(x);
     dg_tensor *g = result_grad(back);
     if (added > 0)
         g = dg_sum(g, axes_between(0, added), false);
     for (int axis = 0; axis < rank_of(x); axis++) {
-        shape apart = DG_SHAPE(repeats.sizes[added + axis], size_of(x, axis));
-        g = dg_sum(dg_unflatten(g, axis, apart), DG_AXES(axis), false);
+        shape split_sizes = DG_SHAPE(repeats.sizes[added + axis], size_of(x, axis));
+        g = dg_sum(dg_unflatten(g, axis, split_sizes), DG_AXES(axis), false);
     }
     return g;
 }
@@ -87,14 +87,14 @@ static void meta_interleave(const op_call *call, op_meta *results)
 static void decompose_interleave(const op_call *call, ir_node **results)
 {
     int axis = op_int(call, 2);
-    results[0] = copies_joined(op_value(call, 0), axis, axis + 1, call->args[1].integer);
+    results[0] = repeat_and_merge(op_value(call, 0), axis, axis + 1, call->args[1].integer);
 }
 
 static dg_tensor *interleave_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 2);
-    shape apart = DG_SHAPE(size_of(unsaved_arg(back, 0), axis), size_arg(back, 1));
-    return dg_sum(dg_unflatten(result_grad(back), axis, apart), DG_AXES(axis + 1), false);
+    shape split_sizes = DG_SHAPE(size_of(shape_only_arg(back, 0), axis), size_arg(back, 1));
+    return dg_sum(dg_unflatten(result_grad(back), axis, split_sizes), DG_AXES(axis + 1), false);
 }
 
 static const op_def interleave_op = {

@@ -27,7 +27,7 @@ dg_tensor *dg_to_device(dg_tensor *tensor, const char *device)
         raise_error(DG_ERROR_UNSUPPORTED, "a compiled function runs on one device; choose it with "
                                           "the option `device`, and move no tensor inside");
     const rt_tensor *data = tensor_expect_data(tensor);
-    if (history_records((dg_tensors){1, &tensor}))
+    if (history_should_record((dg_tensors){1, &tensor}))
         raise_error(DG_ERROR_NO_GRADIENT, "no gradient flows back through dg_to_device; move a "
                                           "dg_detach of the tensor, or turn grad off");
     rt_tensor moved = rt_tensor_on_device(data, wanted);

@@ -3,7 +3,7 @@
 
 static void check_triangle(op_call *call)
 {
-    expect_rank_from(call, 0, 2);
+    expect_min_rank(call, 0, 2);
 }
 
 /* The op's trait says whether it keeps the upper triangle. */

@@ -11,7 +11,7 @@ static sym size_from_end(const shape *sizes, int index)
 }
 
 /* Larger size expressions are left out of the message, since the requirement shows them already. */
-#define HEAVIEST_QUOTED 24
+#define MAX_QUOTED_WEIGHT 24
 
 void require_broadcast(const shape *a, const shape *b)
 {
@@ -19,7 +19,7 @@ void require_broadcast(const shape *a, const shape *b)
         sym m = size_from_end(a, index);
         sym n = size_from_end(b, index);
         sym condition = sym_broadcasts_with(m, n);
-        if (sym_weight(m) + sym_weight(n) > HEAVIEST_QUOTED)
+        if (sym_weight(m) + sym_weight(n) > MAX_QUOTED_WEIGHT)
             SYM_REQUIRE(condition,
                         "to broadcast, the sizes on axis %d must be equal or one of them 1",
                         -index);

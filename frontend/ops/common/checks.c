@@ -7,7 +7,7 @@ void expect_rank(const op_call *call, int arg, int rank)
                     rank, shape_text(op_sizes(call, arg)));
 }
 
-void expect_rank_from(const op_call *call, int arg, int rank)
+void expect_min_rank(const op_call *call, int arg, int rank)
 {
     if (op_sizes(call, arg)->rank < rank)
         raise_error(DG_ERROR_SHAPE, "%s needs a tensor of rank %d or more, not %s",
@@ -45,7 +45,7 @@ void require_step(sym step)
     SYM_REQUIRE(sym_gt(step, sym_const(0)), "the step %s must be positive", sym_text(step));
 }
 
-bool means_minus_one(sym size, const char *why)
+bool is_minus_one(sym size, const char *why)
 {
     /* A data-dependent size cannot be branched on, and a gradient formula never computes a size of
      * -1. */
@@ -64,7 +64,7 @@ void meta_like_first(const op_call *call, op_meta *results)
     results[0] = (op_meta){op_dtype(call, 0), *op_sizes(call, 0)};
 }
 
-void meta_listed(const op_call *call, op_meta *results)
+void meta_sizes_from_arg(const op_call *call, op_meta *results)
 {
     results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
 }

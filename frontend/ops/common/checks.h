@@ -6,7 +6,7 @@
 
 /* Raise DG_ERROR_SHAPE unless the tensor argument has exactly, or at least, this rank. */
 void expect_rank(const op_call *call, int arg, int rank);
-void expect_rank_from(const op_call *call, int arg, int rank);
+void expect_min_rank(const op_call *call, int arg, int rank);
 
 /* Rewrites an axis argument to count from the front, and returns it. */
 int wrap_axis_arg(op_call *call, int arg, int rank);
@@ -18,9 +18,8 @@ uint32_t wrap_axes_arg(op_call *call, int arg, int rank);
 void require_size(sym size);
 void require_step(sym step);
 
-/* Whether a given size is the placeholder -1. Where that is not proven either way, it is a branch.
- */
-bool means_minus_one(sym size, const char *why);
+/* Whether a size argument is the placeholder -1. It branches if that is not proven either way. */
+bool is_minus_one(sym size, const char *why);
 
 /* Replaces the call's arguments, so that an op can reuse the other functions of an op that takes
  * these. */
@@ -30,9 +29,9 @@ void replace_args(op_call *call, const op_arg *args, int count);
 void meta_like_first(const op_call *call, op_meta *results);
 
 /* One result with the dtype of the first argument and the sizes that the second lists. */
-void meta_listed(const op_call *call, op_meta *results);
+void meta_sizes_from_arg(const op_call *call, op_meta *results);
 
-/* The first argument's elements, reshaped to the sizes that either function above gives. */
+/* The first argument's elements: as they are, or reshaped to the sizes that the second lists. */
 void decompose_unchanged(const op_call *call, ir_node **results);
 void decompose_reshape(const op_call *call, ir_node **results);
 

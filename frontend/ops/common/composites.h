@@ -24,7 +24,7 @@ static inline bool is_mask(const dg_tensor *index)
     return index->dtype == DG_BOOL || index->dtype == DG_UINT8;
 }
 
-/* The number of axes that an index, or NULL, stands for. */
+/* The number of axes that an index consumes: a mask's rank, and otherwise 1, also for NULL. */
 static inline int axes_indexed_by(const dg_tensor *index)
 {
     return index && is_mask(index) ? rank_of(index) : 1;
@@ -33,17 +33,19 @@ static inline int axes_indexed_by(const dg_tensor *index)
 /* A negative axis counts from the end. */
 sym size_of(const dg_tensor *x, int axis);
 
+/* The sizes of the axes in [first, end), and their product. */
 shape sizes_between(const dg_tensor *x, int first, int end);
 sym numel_between(const dg_tensor *x, int first, int end);
 
 /* dg_to, without an op where the dtype is the same. */
 dg_tensor *converted(dg_tensor *x, dg_dtype dtype);
+/* `x` in its compute_dtype. */
 dg_tensor *widened(dg_tensor *x);
 
 /* A size as a scalar of the dtype. */
 dg_tensor *size_tensor(sym size, dg_dtype dtype);
 
-/* `x` with axes of size 1 around its own, so that they start at `axis` of a tensor of that rank. */
+/* `x` unsqueezed to `rank` axes, so that its original axes start at `axis`. */
 dg_tensor *aligned_to_axis(dg_tensor *x, int axis, int rank);
 
 /* 0, 1, 2, ... as int64, along that axis of a tensor of that rank. */

@@ -45,14 +45,14 @@ static dg_dtype wider(dg_dtype a, dg_dtype b)
     return dg_dtype_size(a) >= dg_dtype_size(b) ? a : b;
 }
 
-static dg_dtype promote_mixed_signs(dg_dtype with_sign, dg_dtype without)
+static dg_dtype promote_mixed_signs(dg_dtype signed_dtype, dg_dtype unsigned_dtype)
 {
-    if (without == DG_UINT64)
+    if (unsigned_dtype == DG_UINT64)
         raise_error(DG_ERROR_DTYPE, "no dtype holds both %s and uint64: convert one of them",
-                    dg_dtype_name(with_sign));
-    if (without == DG_UINT8)
-        return wider(with_sign, DG_INT16);
-    return wider(with_sign, without == DG_UINT16 ? DG_INT32 : DG_INT64);
+                    dg_dtype_name(signed_dtype));
+    if (unsigned_dtype == DG_UINT8)
+        return wider(signed_dtype, DG_INT16);
+    return wider(signed_dtype, unsigned_dtype == DG_UINT16 ? DG_INT32 : DG_INT64);
 }
 
 static dg_dtype promote_pair(dg_dtype a, dg_dtype b)
@@ -66,14 +66,15 @@ static dg_dtype promote_pair(dg_dtype a, dg_dtype b)
     return dtype_is_signed(a) ? promote_mixed_signs(a, b) : promote_mixed_signs(b, a);
 }
 
-typedef enum standing {
+/* PyTorch's categories of operand, from the highest priority to the lowest. */
+typedef enum promotion_priority {
     HAS_AXES,
     IS_SCALAR,
     IS_NUMBER,
-    STANDING_COUNT
-} standing;
+    PRIORITY_COUNT
+} promotion_priority;
 
-static standing standing_of(const dg_tensor *tensor)
+static promotion_priority priority_of(const dg_tensor *tensor)
 {
     if (tensor->is_number)
         return IS_NUMBER;
@@ -83,20 +84,20 @@ static standing standing_of(const dg_tensor *tensor)
 dg_dtype promoted_dtype(dg_tensor *const *operands, int count)
 {
     /* Bool is the identity of promotion, so it stands for "none yet". */
-    dg_dtype within[STANDING_COUNT] = {DG_BOOL, DG_BOOL, DG_BOOL};
+    dg_dtype by_priority[PRIORITY_COUNT] = {DG_BOOL, DG_BOOL, DG_BOOL};
     for (int i = 0; i < count; i++) {
         const dg_tensor *operand = operands[i];
         if (!operand)
             continue;
         bool is_float_number = operand->is_number && dtype_is_float(operand->dtype);
-        dg_dtype *so_far = &within[standing_of(operand)];
+        dg_dtype *so_far = &by_priority[priority_of(operand)];
         *so_far = promote_pair(*so_far, is_float_number ? DG_FLOAT32 : operand->dtype);
     }
     /* An operand of lower priority counts only if it is of a higher kind. */
-    dg_dtype result = within[HAS_AXES];
-    for (int i = IS_SCALAR; i < STANDING_COUNT; i++) {
-        if (dtype_kind(within[i]) > dtype_kind(result))
-            result = within[i];
+    dg_dtype result = by_priority[HAS_AXES];
+    for (int i = IS_SCALAR; i < PRIORITY_COUNT; i++) {
+        if (dtype_kind(by_priority[i]) > dtype_kind(result))
+            result = by_priority[i];
     }
     return result;
 }

@@ -14,10 +14,11 @@ typedef enum dtype_set {
     ALL_DTYPES = BOOLS | NUMBERS,
 } dtype_set;
 
-/* BOOLS, INTEGERS or FLOATS, of which a later one is the higher kind. */
+/* BOOLS, INTEGERS or FLOATS. They compare in that order, as in type promotion. */
 dtype_set dtype_kind(dg_dtype dtype);
 
-/* Raises DG_ERROR_DTYPE unless the dtype is in the set. `role` is such as "an index". */
+/* Raises DG_ERROR_DTYPE unless the dtype is in the set. `role` names the operand in the message, as
+ * in "an index". */
 void expect_dtype(const op_call *call, const char *role, dg_dtype dtype, dtype_set accepted);
 
 /* Raises DG_ERROR_DTYPE unless the tensor argument, if given, has the dtype of the first. */

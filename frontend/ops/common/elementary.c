@@ -7,9 +7,9 @@ static ir_node *one_minus(ir_node *x)
     return node_sub(node_like(x, 1), x);
 }
 
-static ir_node *with_sign_of(ir_node *size, ir_node *x)
+static ir_node *with_sign_of(ir_node *magnitude, ir_node *x)
 {
-    return ir_select(node_below(x, 0), ir_unary(IR_NEG, size), size);
+    return ir_select(node_below(x, 0), ir_unary(IR_NEG, magnitude), magnitude);
 }
 
 ir_node *node_sign(ir_node *x)
@@ -46,8 +46,9 @@ ir_node *node_log1p(ir_node *x)
 {
     /* The quotient corrects the rounding error of 1 + x. */
     ir_node *sum = node_plus(x, 1);
-    ir_node *kept = node_plus(sum, -1);
-    ir_node *quotient = ir_select(ir_binary(IR_EQ, kept, x), node_like(x, 1), node_div(x, kept));
+    ir_node *rounded_x = node_plus(sum, -1);
+    ir_node *quotient =
+        ir_select(ir_binary(IR_EQ, rounded_x, x), node_like(x, 1), node_div(x, rounded_x));
     return ir_select(node_equals(sum, 1), x, node_mul(ir_unary(IR_LOG, sum), quotient));
 }
 
@@ -58,9 +59,9 @@ ir_node *node_tan(ir_node *x)
 
 ir_node *node_atan(ir_node *x)
 {
-    ir_node *size = ir_unary(IR_ABS, x);
-    ir_node *is_small = node_below(size, 1);
-    ir_node *t = ir_select(is_small, size, node_reciprocal(size));
+    ir_node *magnitude = ir_unary(IR_ABS, x);
+    ir_node *is_small = node_below(magnitude, 1);
+    ir_node *t = ir_select(is_small, magnitude, node_reciprocal(magnitude));
     /* The first guess is within 0.005 on [0, 1]. Each step subtracts tan(angle - atan t), which
      * leaves a third of the error's cube. */
     ir_node *angle = node_div(t, node_plus(node_times(node_mul(t, t), 0.28), 1));
@@ -123,24 +124,24 @@ ir_node *node_cosh(ir_node *x)
 
 /* The last step of asinh and acosh: log1p(excess), or log(2 x) for an `x` so large that its square
  * may overflow, where both functions equal that. */
-static ir_node *area_function(ir_node *x, ir_node *excess)
+static ir_node *inverse_hyperbolic_log(ir_node *x, ir_node *excess)
 {
     return ir_select(node_below(x, 1e9), node_log1p(excess), node_plus(ir_unary(IR_LOG, x), M_LN2));
 }
 
 ir_node *node_asinh(ir_node *x)
 {
-    ir_node *size = ir_unary(IR_ABS, x);
+    ir_node *magnitude = ir_unary(IR_ABS, x);
     ir_node *square = node_mul(x, x);
     ir_node *rest = node_div(square, node_plus(ir_unary(IR_SQRT, node_plus(square, 1)), 1));
-    return with_sign_of(area_function(size, node_add(size, rest)), x);
+    return with_sign_of(inverse_hyperbolic_log(magnitude, node_add(magnitude, rest)), x);
 }
 
 ir_node *node_acosh(ir_node *x)
 {
     ir_node *above = node_plus(x, -1);
     ir_node *root = node_mul(ir_unary(IR_SQRT, above), ir_unary(IR_SQRT, node_plus(x, 1)));
-    return area_function(x, node_add(above, root));
+    return inverse_hyperbolic_log(x, node_add(above, root));
 }
 
 ir_node *node_atanh(ir_node *x)

@@ -5,13 +5,14 @@
 
 #include "frontend/ops/common/composites.h"
 
-/* The first result's gradient. Halves come as float32, so that a formula rounds only once. */
+/* The first result's gradient. A 16-bit float is widened to float32, so that a formula rounds only
+ * once. */
 static inline dg_tensor *result_grad(const op_backward *back)
 {
     return widened(back->grads[0]);
 }
 
-/* An argument, and the first result, in the dtype of `result_grad`. */
+/* A saved argument, and the saved first result, in the dtype of `result_grad`. */
 static inline dg_tensor *operand(const op_backward *back, int arg)
 {
     return converted(op_saved(back, arg), compute_dtype(back->grads[0]->dtype));
@@ -23,7 +24,7 @@ static inline dg_tensor *forward_result(const op_backward *back)
 }
 
 /* An argument whose sizes may be read, but not its elements. */
-static inline const dg_tensor *unsaved_arg(const op_backward *back, int arg)
+static inline const dg_tensor *shape_only_arg(const op_backward *back, int arg)
 {
     return back->call->args[arg].tensor;
 }
@@ -41,13 +42,14 @@ static inline shape list_arg(const op_backward *back, int arg)
 /* Zeros with the sizes of the argument being differentiated, in the dtype of `result_grad`. */
 static inline dg_tensor *zeros_like_arg(const op_backward *back)
 {
-    return dg_zeros(sizes_of(unsaved_arg(back, back->arg)), compute_dtype(back->grads[0]->dtype));
+    return dg_zeros(sizes_of(shape_only_arg(back, back->arg)),
+                    compute_dtype(back->grads[0]->dtype));
 }
 
 /* Sums over the axes that broadcasting added to the argument being differentiated. */
 static inline dg_tensor *unbroadcast(const op_backward *back, dg_tensor *gradient)
 {
-    const dg_tensor *wanted = unsaved_arg(back, back->arg);
+    const dg_tensor *wanted = shape_only_arg(back, back->arg);
     return shape_same(&gradient->shape, &wanted->shape)
                ? gradient
                : op_sum_to_size(gradient, sizes_of(wanted));
@@ -79,7 +81,7 @@ static inline dg_tensor *transposed(dg_tensor *x)
 }
 
 /* Scatter-adds each element's gradient to the index along the axis that it came from. */
-dg_tensor *gradient_to_sources(const op_backward *back, int axis, dg_tensor *sources);
+dg_tensor *scatter_gradient_to_sources(const op_backward *back, int axis, dg_tensor *sources);
 
 /* The gradient of a piecewise constant op. */
 dg_tensor *zero_gradient(const op_backward *back);

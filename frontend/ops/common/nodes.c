@@ -3,25 +3,25 @@
 #include "frontend/ops/common/broadcast.h"
 
 /* Broadcasts `x` to `sizes`, with its own axes starting at `first`. */
-static ir_node *spread(ir_node *x, const shape *sizes, int first)
+static ir_node *broadcast_at(ir_node *x, const shape *sizes, int first)
 {
     ir_view_map view = {0};
     for (int axis = 0; axis < sizes->rank; axis++) {
-        bool is_own = axis >= first && axis < first + x->shape.rank;
-        view.axes[axis] = is_own ? axis - first : -1;
-        view.steps[axis] = sym_const(is_own);
+        bool is_source_axis = axis >= first && axis < first + x->shape.rank;
+        view.axes[axis] = is_source_axis ? axis - first : -1;
+        view.steps[axis] = sym_const(is_source_axis);
     }
     return ir_view(x, sizes, &view);
 }
 
 ir_node *node_along(ir_node *vector, const shape *sizes, int axis)
 {
-    return spread(vector, sizes, axis);
+    return broadcast_at(vector, sizes, axis);
 }
 
 ir_node *node_iota(ir_graph *graph, const shape *sizes, int axis)
 {
-    return spread(ir_iota(graph, sizes->sizes[axis]), sizes, axis);
+    return broadcast_at(ir_iota(graph, sizes->sizes[axis]), sizes, axis);
 }
 
 ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool upper)
@@ -42,12 +42,12 @@ ir_node *node_take(ir_node *x, int axis, ir_node *index)
     ir_view_map view = {0};
     for (int i = 0; i < sizes.rank; i++) {
         bool is_added = i > axis && i <= axis + added;
-        int own = i > axis ? i - added : i;
-        view.axes[i] = is_added ? -1 : own;
+        int source_axis = i > axis ? i - added : i;
+        view.axes[i] = is_added ? -1 : source_axis;
         view.steps[i] = sym_const(!is_added);
     }
     shape source_sizes = with_size(&sizes, axis, x->shape.sizes[axis]);
-    return ir_gather(ir_view(x, &source_sizes, &view), spread(index, &sizes, axis), axis);
+    return ir_gather(ir_view(x, &source_sizes, &view), broadcast_at(index, &sizes, axis), axis);
 }
 
 ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine)
@@ -107,18 +107,18 @@ ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *
     sym grown_before[DG_MAX_RANK] = {0};
     sym grown_after[DG_MAX_RANK] = {0};
     shape sizes = x->shape;
-    ir_view_map cut = ir_identity_map(sizes.rank);
+    ir_view_map crop = ir_identity_map(sizes.rank);
     bool grows = false;
     for (int i = 0, axis = sizes.rank - before->rank; i < before->rank; i++, axis++) {
         grown_before[axis] = positive_part(before->sizes[i]);
         grown_after[axis] = positive_part(after->sizes[i]);
         grows |= !sym_is(grown_before[axis], 0) || !sym_is(grown_after[axis], 0);
-        cut.starts[axis] = sym_sub(grown_before[axis], before->sizes[i]);
+        crop.starts[axis] = sym_sub(grown_before[axis], before->sizes[i]);
         sizes.sizes[axis] = sym_add(sizes.sizes[axis], sym_add(before->sizes[i], after->sizes[i]));
     }
     if (grows)
         x = ir_pad(x, grown_before, grown_after, ir_cast(fill, x->dtype));
-    return ir_view(x, &sizes, &cut);
+    return ir_view(x, &sizes, &crop);
 }
 
 ir_node *node_dilate(ir_node *x, int axis, sym step)

@@ -76,7 +76,7 @@ ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool 
 /* As numpy.take: the axes of the index replace `axis`. The index must be in range. */
 ir_node *node_take(ir_node *x, int axis, ir_node *index);
 
-/* As ir_scatter, for any dtype. */
+/* As ir_scatter, but it also accepts 16-bit floats, and adds or multiplies bools as OR or AND. */
 ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis, ir_op combine);
 
 /* Flattens `count` axes from `first` into one. */
@@ -93,7 +93,7 @@ ir_node *node_with_rank_of(ir_node *x, const ir_node *like);
 /* Pads the last axes, one amount each, with the scalar. A negative amount crops. */
 ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *fill);
 
-/* With `step` - 1 zeros after each element along the axis. */
+/* Inserts `step` - 1 zeros after each element along the axis. */
 ir_node *node_dilate(ir_node *x, int axis, sym step);
 
 /* Like ir_reduce, these keep the axes with size 1. */
@@ -101,7 +101,7 @@ ir_node *node_mean(ir_node *x, uint32_t axes);
 
 ir_node *node_softmax(ir_node *x, int axis);
 
-/* Both have rank 2 or more, and their leading sizes broadcast. */
+/* Both operands have rank 2 or more, and their batch sizes broadcast. */
 ir_node *node_matmul(ir_node *a, ir_node *b);
 
 #endif

@@ -104,7 +104,8 @@ sym simplified_min(sym a, sym b)
 sym positive_part(sym amount)
 {
     sym zero = sym_const(0);
-    /* A long amount keeps its clamp. As one atom it keeps the next size of a chain short. */
+    /* A large expression keeps its max(), which later arithmetic treats as one atom. That stops
+     * sizes from growing along a chain of ops. */
     bool is_short = sym_weight(amount) <= MAX_UNCLAMPED_WEIGHT;
     return is_short && sym_prove(sym_ge(amount, zero)) ? amount : sym_max(amount, zero);
 }

@@ -4,9 +4,10 @@
 
 #include "frontend/tensor/tensor.h"
 
+/* A bit mask of the listed axes, which must be constants that are not negative. */
 uint32_t axis_bits(const shape *axes);
 
-/* Ops along an axis treat a scalar as one element. */
+/* The sizes, or [1] for a scalar, which ops along an axis treat as one element. */
 shape at_least_1d(const shape *sizes);
 
 /* The sizes with one replaced, inserted or dropped. */
@@ -25,7 +26,7 @@ shape shape_join(shape front, shape back);
 /* The product of the sizes of the axes in the bit mask. */
 sym count_along(const shape *sizes, uint32_t axes);
 
-/* The value `rank` times. */
+/* A list of `rank` copies of the value. */
 shape repeated(int rank, int64_t value);
 
 shape list_negated(shape list);

@@ -4,7 +4,8 @@
 
 #include "frontend/ops/common/elementary.h"
 
-#define FRACTION_START 2
+/* From this x on, erfc uses a continued fraction. */
+#define CONTINUED_FRACTION_START 2
 #define NEWTON_STEPS 4
 #define HALF_ROOT_PI (1 / M_2_SQRTPI)
 
@@ -14,7 +15,7 @@
 static const double even_bernoulli_numbers[BERNOULLI_COUNT] = {
     1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6};
 
-static ir_node *wide(ir_node *x)
+static ir_node *to_float64(ir_node *x)
 {
     return ir_cast(x, DG_FLOAT64);
 }
@@ -29,18 +30,18 @@ static ir_node *log_of(ir_node *x)
     return ir_unary(IR_LOG, x);
 }
 
-static ir_node *taken_from(double whole, ir_node *x)
+static ir_node *subtract_from(double whole, ir_node *x)
 {
     return node_sub(node_like(x, whole), x);
 }
 
-static ir_node *logarithm(ir_node *given, double base)
+static ir_node *logarithm(ir_node *input, double base)
 {
-    ir_node *x = wide(given);
-    ir_node *near = node_div(log_of(x), node_like(x, log(base)));
-    ir_node *whole = ir_unary(IR_ROUND, near);
-    ir_node *is_power = ir_binary(IR_EQ, ir_binary(IR_POW, node_like(x, base), whole), x);
-    return ir_cast(ir_select(is_power, whole, near), given->dtype);
+    ir_node *x = to_float64(input);
+    ir_node *quotient = node_div(log_of(x), node_like(x, log(base)));
+    ir_node *rounded = ir_unary(IR_ROUND, quotient);
+    ir_node *is_power = ir_binary(IR_EQ, ir_binary(IR_POW, node_like(x, base), rounded), x);
+    return ir_cast(ir_select(is_power, rounded, quotient), input->dtype);
 }
 
 ir_node *node_log2(ir_node *x)
@@ -54,7 +55,7 @@ ir_node *node_log10(ir_node *x)
 }
 
 /* erfcx for large x, where 1 - erf cancels to 0 and a continued fraction converges quickly. */
-static ir_node *scaled_tail(ir_node *x, dg_dtype precision)
+static ir_node *erfcx_continued_fraction(ir_node *x, dg_dtype precision)
 {
     ir_node *fraction = x;
     for (int k = precision == DG_FLOAT64 ? 56 : 16; k > 0; k--)
@@ -62,59 +63,62 @@ static ir_node *scaled_tail(ir_node *x, dg_dtype precision)
     return node_div(node_like(x, M_2_SQRTPI / 2), fraction);
 }
 
-static ir_node *growth(ir_node *x)
+static ir_node *exp_of_square(ir_node *x)
 {
     return ir_unary(IR_EXP, node_mul(x, x));
 }
 
-ir_node *node_erfc(ir_node *given)
+ir_node *node_erfc(ir_node *input)
 {
-    ir_node *x = wide(given);
-    ir_node *far =
-        node_mul(scaled_tail(x, given->dtype), ir_unary(IR_EXP, negated(node_mul(x, x))));
-    ir_node *near = taken_from(1, ir_unary(IR_ERF, x));
-    return ir_cast(ir_select(node_below(x, FRACTION_START), near, far), given->dtype);
+    ir_node *x = to_float64(input);
+    ir_node *far = node_mul(erfcx_continued_fraction(x, input->dtype),
+                            ir_unary(IR_EXP, negated(node_mul(x, x))));
+    ir_node *near = subtract_from(1, ir_unary(IR_ERF, x));
+    return ir_cast(ir_select(node_below(x, CONTINUED_FRACTION_START), near, far), input->dtype);
 }
 
-ir_node *node_erfcx(ir_node *given)
+ir_node *node_erfcx(ir_node *input)
 {
-    ir_node *x = wide(given);
-    ir_node *near = node_mul(taken_from(1, ir_unary(IR_ERF, x)), growth(x));
-    return ir_cast(ir_select(node_below(x, FRACTION_START), near, scaled_tail(x, given->dtype)),
-                   given->dtype);
+    ir_node *x = to_float64(input);
+    ir_node *near = node_mul(subtract_from(1, ir_unary(IR_ERF, x)), exp_of_square(x));
+    return ir_cast(ir_select(node_below(x, CONTINUED_FRACTION_START), near,
+                             erfcx_continued_fraction(x, input->dtype)),
+                   input->dtype);
 }
 
-/* Solves erf(t) = y. `rest` is 1 - |y|, which the caller knows more precisely than `y` does.
+/* Solves erf(t) = y. `complement` is 1 - |y|, which the caller knows more precisely than `y` does.
  * Newton's method runs on erf near 0, and on the logarithm of erfc further out. */
-static ir_node *inverse_erf(ir_node *y, ir_node *rest)
+static ir_node *inverse_erf(ir_node *y, ir_node *complement)
 {
-    ir_node *size = ir_unary(IR_ABS, y);
-    ir_node *is_central = node_below(size, 0.5);
-    ir_node *log_rest = log_of(rest);
-    ir_node *outer = ir_unary(IR_SQRT, negated(node_add(log_rest, log_of(node_plus(size, 1)))));
-    ir_node *t = node_times(ir_select(is_central, size, outer), HALF_ROOT_PI);
+    ir_node *magnitude = ir_unary(IR_ABS, y);
+    ir_node *is_central = node_below(magnitude, 0.5);
+    ir_node *log_complement = log_of(complement);
+    ir_node *outer =
+        ir_unary(IR_SQRT, negated(node_add(log_complement, log_of(node_plus(magnitude, 1)))));
+    ir_node *t = node_times(ir_select(is_central, magnitude, outer), HALF_ROOT_PI);
     for (int i = 0; i < NEWTON_STEPS; i++) {
         ir_node *scaled = node_erfcx(t);
-        ir_node *excess = node_sub(node_sub(log_of(scaled), node_mul(t, t)), log_rest);
-        ir_node *central = node_mul(node_sub(size, ir_unary(IR_ERF, t)), growth(t));
+        ir_node *excess = node_sub(node_sub(log_of(scaled), node_mul(t, t)), log_complement);
+        ir_node *central = node_mul(node_sub(magnitude, ir_unary(IR_ERF, t)), exp_of_square(t));
         ir_node *step = ir_select(is_central, central, node_mul(excess, scaled));
         t = node_add(t, node_times(step, HALF_ROOT_PI));
     }
-    t = ir_select(node_equals(rest, 0), node_like(t, INFINITY), t);
+    t = ir_select(node_equals(complement, 0), node_like(t, INFINITY), t);
     return node_mul(t, node_sign(y));
 }
 
-ir_node *node_erfinv(ir_node *given)
+ir_node *node_erfinv(ir_node *input)
 {
-    ir_node *y = wide(given);
-    return ir_cast(inverse_erf(y, taken_from(1, ir_unary(IR_ABS, y))), given->dtype);
+    ir_node *y = to_float64(input);
+    return ir_cast(inverse_erf(y, subtract_from(1, ir_unary(IR_ABS, y))), input->dtype);
 }
 
-ir_node *node_ndtri(ir_node *given)
+ir_node *node_ndtri(ir_node *input)
 {
-    ir_node *twice = node_times(wide(given), 2);
-    ir_node *t = inverse_erf(node_plus(twice, -1), ir_binary(IR_MIN, twice, taken_from(2, twice)));
-    return ir_cast(node_times(t, M_SQRT2), given->dtype);
+    ir_node *twice = node_times(to_float64(input), 2);
+    ir_node *t =
+        inverse_erf(node_plus(twice, -1), ir_binary(IR_MIN, twice, subtract_from(2, twice)));
+    return ir_cast(node_times(t, M_SQRT2), input->dtype);
 }
 
 /* The sum over n = 2, 4, ... of B(n) / (n * z^n), and for `lgamma` each term over n - 1 too. */
@@ -152,11 +156,11 @@ static ir_node *with_zeros_of_lgamma(ir_node *x, ir_node *elsewhere)
 }
 
 /* A negative operand is reflected, and a small one is moved up by the recurrence. */
-ir_node *node_lgamma(ir_node *given)
+ir_node *node_lgamma(ir_node *input)
 {
-    ir_node *x = wide(given);
+    ir_node *x = to_float64(input);
     ir_node *is_negative = node_below(x, 0);
-    ir_node *start = ir_select(is_negative, taken_from(1, x), ir_unary(IR_ABS, x));
+    ir_node *start = ir_select(is_negative, subtract_from(1, x), ir_unary(IR_ABS, x));
     ir_node *product = start;
     for (int k = 1; k < STIRLING_START; k++)
         product = node_mul(product, node_plus(start, k));
@@ -166,17 +170,17 @@ ir_node *node_lgamma(ir_node *given)
     ir_node *y = node_mul(node_plus(z, -0.5), node_plus(log_of(z), -1));
     y = node_add(node_plus(y, (log(2 * M_PI) - 1) / 2), node_mul(stirling_series(z, true), z));
     y = ir_select(is_small, node_sub(y, log_of(product)), y);
-    ir_node *wave = log_of(ir_unary(IR_ABS, ir_unary(IR_SIN, phase_of(x))));
-    y = ir_select(is_negative, taken_from(log(M_PI), node_add(wave, y)), y);
+    ir_node *log_sine = log_of(ir_unary(IR_ABS, ir_unary(IR_SIN, phase_of(x))));
+    y = ir_select(is_negative, subtract_from(log(M_PI), node_add(log_sine, y)), y);
     y = with_zeros_of_lgamma(x, y);
-    return ir_cast(ir_select(node_isinf(x), node_like(x, INFINITY), y), given->dtype);
+    return ir_cast(ir_select(node_isinf(x), node_like(x, INFINITY), y), input->dtype);
 }
 
-ir_node *node_digamma(ir_node *given)
+ir_node *node_digamma(ir_node *input)
 {
-    ir_node *x = wide(given);
+    ir_node *x = to_float64(input);
     ir_node *is_negative = node_below(x, 0);
-    ir_node *start = ir_select(is_negative, taken_from(1, x), x);
+    ir_node *start = ir_select(is_negative, subtract_from(1, x), x);
     ir_node *z = node_plus(start, STIRLING_START);
     ir_node *y = node_sub(log_of(z), node_div(node_like(z, 0.5), z));
     y = node_sub(node_sub(y, stirling_series(z, false)), node_reciprocal(start));
@@ -185,7 +189,7 @@ ir_node *node_digamma(ir_node *given)
     ir_node *phase = phase_of(x);
     ir_node *reflected = node_sub(y, node_div(node_like(x, M_PI), node_tan(phase)));
     reflected = ir_select(node_equals(phase, 0), node_like(x, NAN), reflected);
-    return ir_cast(ir_select(is_negative, reflected, y), given->dtype);
+    return ir_cast(ir_select(is_negative, reflected, y), input->dtype);
 }
 
 /* For a positive q: the first terms, and the Euler-Maclaurin formula for the rest. */
@@ -208,13 +212,13 @@ static ir_node *zeta_of_positive(ir_node *s, ir_node *q)
 /* For a negative q, the terms below 0 are the difference of two series that run the other way. */
 ir_node *node_zeta(ir_node *exponent, ir_node *shift)
 {
-    ir_node *s = wide(exponent);
-    ir_node *q = wide(shift);
+    ir_node *s = to_float64(exponent);
+    ir_node *q = to_float64(shift);
     ir_node *is_positive = ir_binary(IR_LT, node_like(q, 0), q);
     ir_node *fraction = node_sub(q, ir_unary(IR_FLOOR, q));
     ir_node *above = zeta_of_positive(s, ir_select(is_positive, q, fraction));
-    ir_node *below = node_sub(zeta_of_positive(s, taken_from(1, fraction)),
-                              zeta_of_positive(s, taken_from(1, q)));
+    ir_node *below = node_sub(zeta_of_positive(s, subtract_from(1, fraction)),
+                              zeta_of_positive(s, subtract_from(1, q)));
     ir_node *both = node_add(above, node_mul(ir_binary(IR_POW, node_like(s, -1), s), below));
     both = ir_select(node_equals(fraction, 0), node_like(q, INFINITY), both);
     both = ir_select(node_isinf(q), node_like(q, INFINITY), both);

@@ -9,14 +9,14 @@
 ir_node *node_log2(ir_node *x);
 ir_node *node_log10(ir_node *x);
 
-ir_node *node_erfc(ir_node *given);
-ir_node *node_erfcx(ir_node *given);
-ir_node *node_erfinv(ir_node *given);
-ir_node *node_ndtri(ir_node *given);
-ir_node *node_lgamma(ir_node *given);
-ir_node *node_digamma(ir_node *given);
+ir_node *node_erfc(ir_node *input);
+ir_node *node_erfcx(ir_node *input);
+ir_node *node_erfinv(ir_node *input);
+ir_node *node_ndtri(ir_node *input);
+ir_node *node_lgamma(ir_node *input);
+ir_node *node_digamma(ir_node *input);
 
-/* Hurwitz's: the sum of (shift + k)^-exponent over k = 0, 1, ... */
+/* The Hurwitz zeta function: the sum of (shift + k)^-exponent over k = 0, 1, ... */
 ir_node *node_zeta(ir_node *exponent, ir_node *shift);
 
 #endif

@@ -3,19 +3,19 @@
 #include "base/integer.h"
 #include "frontend/trace/trace.h"
 
-static bool by_form(sym condition)
+static bool is_trivially_true(sym condition)
 {
     return sym_is(condition, 1);
 }
 
-static bool by_branching(sym condition)
+static bool decide_by_branching(sym condition)
 {
     return sym_branch(condition, "a view needs strides that allow it");
 }
 
-static bool by_example(sym condition)
+static bool branch_unless_unbacked(sym condition)
 {
-    return sym_newest_unbacked(condition) ? sym_prove(condition) : by_branching(condition);
+    return sym_newest_unbacked(condition) ? sym_prove(condition) : decide_by_branching(condition);
 }
 
 static bool has_fixed_layout(const dg_tensor *x)
@@ -26,20 +26,21 @@ static bool has_fixed_layout(const dg_tensor *x)
 
 op_placement view_where_possible(const op_call *call, const shape *sizes,
                                  op_placement (*try_view)(const op_call *call, const shape *sizes,
-                                                          condition_decider known))
+                                                          condition_decider decide))
 {
-    op_placement found = try_view(call, sizes, by_form);
-    if (found.is_view)
-        return found;
+    op_placement attempt = try_view(call, sizes, is_trivially_true);
+    if (attempt.is_view)
+        return attempt;
     /* Fake mode cannot retrace if a later write makes the difference observable. */
     if (call->branches_on_view || !trace_is_compiling()) {
-        found = try_view(call, sizes, sym_prove);
-        return found.is_view
-                   ? found
-                   : try_view(call, sizes, call->branches_on_view ? by_branching : by_example);
+        attempt = try_view(call, sizes, sym_prove);
+        return attempt.is_view ? attempt
+                               : try_view(call, sizes,
+                                          call->branches_on_view ? decide_by_branching
+                                                                 : branch_unless_unbacked);
     }
-    found.may_be_view = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
-    return found;
+    attempt.may_be_view = !has_fixed_layout(call->args[0].tensor) || !shape_is_fixed(sizes);
+    return attempt;
 }
 
 /* The axis that is `index` axes out from the innermost in a memory format. */
@@ -71,23 +72,23 @@ op_placement layout_in_format(const shape *sizes, dg_memory_format format)
     return layout_in_order(sizes, order);
 }
 
-bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider known)
+bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider decide)
 {
     const shape *sizes = &tensor->shape;
     if (format == DG_CONTIGUOUS_FORMAT && is_known_contiguous(tensor))
         return true;
-    sym is_packed = sym_const(1);
-    sym inside = sym_const(1);
+    sym is_dense = sym_const(1);
+    sym inner_numel = sym_const(1);
     for (int i = 0; i < sizes->rank; i++) {
         int axis = axis_in_format(sizes->rank, format, i);
-        is_packed = sym_and(is_packed, sym_or(sym_eq(sizes->sizes[axis], sym_const(1)),
-                                              sym_eq(tensor->layout.strides[axis], inside)));
-        inside = sym_mul(inside, sizes->sizes[axis]);
+        is_dense = sym_and(is_dense, sym_or(sym_eq(sizes->sizes[axis], sym_const(1)),
+                                            sym_eq(tensor->layout.strides[axis], inner_numel)));
+        inner_numel = sym_mul(inner_numel, sizes->sizes[axis]);
     }
     /* As in PyTorch, only the contiguous format accepts any empty tensor. */
     if (format == DG_CONTIGUOUS_FORMAT)
-        is_packed = sym_or(is_packed, sym_eq(inside, sym_const(0)));
-    return known(is_packed);
+        is_dense = sym_or(is_dense, sym_eq(inner_numel, sym_const(0)));
+    return decide(is_dense);
 }
 
 bool is_known_contiguous(const dg_tensor *tensor)
@@ -126,8 +127,8 @@ static sym typical_symbol(const sym_symbol *symbol, void *context)
 }
 
 /* Evaluates a size or stride at typical sizes above 1, so that symbolic strides can be ordered. The
- * strides of shorter axes do not matter. */
-static int64_t typical(sym value)
+ * strides of axes of size 0 or 1 do not matter. */
+static int64_t typical_value(sym value)
 {
     return sym_is_const(value) ? value.value : sym_map(value, typical_symbol, NULL).value;
 }
@@ -138,12 +139,12 @@ dg_memory_format suggested_format(const dg_tensor *tensor)
     if (rank != 4 && rank != 5)
         return DG_CONTIGUOUS_FORMAT;
     dg_memory_format format = rank == 4 ? DG_CHANNELS_LAST : DG_CHANNELS_LAST_3D;
-    int64_t channel_stride = typical(tensor->layout.strides[1]);
+    int64_t channel_stride = typical_value(tensor->layout.strides[1]);
     int64_t min = 1;
     for (int i = 0; i < rank; i++) {
         int axis = axis_in_format(rank, format, i);
-        int64_t size = typical(tensor->shape.sizes[axis]);
-        int64_t stride = typical(tensor->layout.strides[axis]);
+        int64_t size = typical_value(tensor->shape.sizes[axis]);
+        int64_t stride = typical_value(tensor->layout.strides[axis]);
         /* With one element in each image, both formats are the same. */
         if (size == 0 || stride < min || (axis == 0 && min == channel_stride))
             return DG_CONTIGUOUS_FORMAT;
@@ -156,10 +157,11 @@ dg_memory_format suggested_format(const dg_tensor *tensor)
 /* The operand's stride along an axis of the result: 0 where it is broadcast. */
 static int64_t stride_along(const dg_tensor *operand, const shape *sizes, int axis)
 {
-    int own = axis - (sizes->rank - operand->shape.rank);
-    if (own < 0 || (sym_is(operand->shape.sizes[own], 1) && !sym_is(sizes->sizes[axis], 1)))
+    int operand_axis = axis - (sizes->rank - operand->shape.rank);
+    if (operand_axis < 0 ||
+        (sym_is(operand->shape.sizes[operand_axis], 1) && !sym_is(sizes->sizes[axis], 1)))
         return 0;
-    return typical(operand->layout.strides[own]);
+    return typical_value(operand->layout.strides[operand_axis]);
 }
 
 static const dg_tensor *tensor_arg(const op_call *call, int arg)
@@ -180,7 +182,7 @@ static int compare_axes(const op_call *call, const shape *sizes, int a, int b)
             continue;
         if (stride_a != stride_b)
             return stride_a > stride_b ? 1 : -1;
-        if (typical(sizes->sizes[a]) > typical(sizes->sizes[b]))
+        if (typical_value(sizes->sizes[a]) > typical_value(sizes->sizes[b]))
             return 1;
     }
     return 0;
@@ -210,8 +212,8 @@ static bool all_in_format(const op_call *call, const shape *sizes, dg_memory_for
 {
     for (int arg = 0; arg < call->arg_count; arg++) {
         const dg_tensor *operand = tensor_arg(call, arg);
-        if (operand &&
-            !(shape_same(&operand->shape, sizes) && is_in_format(operand, format, by_form)))
+        if (operand && !(shape_same(&operand->shape, sizes) &&
+                         is_in_format(operand, format, is_trivially_true)))
             return false;
     }
     return true;
@@ -232,8 +234,8 @@ op_placement layout_like_operands(const op_call *call, int result, const shape *
 
 op_placement layout_like_first(const op_call *call, int result, const shape *sizes)
 {
-    op_call alone = {.args = call->args, .arg_count = 1};
-    return layout_like_operands(&alone, result, sizes);
+    op_call first_only = {.args = call->args, .arg_count = 1};
+    return layout_like_operands(&first_only, result, sizes);
 }
 
 op_placement layout_like_images(const op_call *call, int result, const shape *sizes)

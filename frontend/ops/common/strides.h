@@ -12,13 +12,13 @@ typedef bool (*condition_decider)(sym condition);
  * the copy is marked `may_be_view` if other sizes could give a view. */
 op_placement view_where_possible(const op_call *call, const shape *sizes,
                                  op_placement (*try_view)(const op_call *call, const shape *sizes,
-                                                          condition_decider known));
+                                                          condition_decider decide));
 
 /* Whether the elements lie in the format's order with no gaps. */
-bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider known);
+bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider decide);
 
-/* The functions below never branch. Where the order of strides depends on symbolic sizes, they take
- * it as it is at sizes above 1. */
+/* The functions below never branch. Where the order of strides depends on symbolic sizes, they
+ * assume that those are above 1. */
 
 /* Whether the stride expressions show the tensor to be contiguous. */
 bool is_known_contiguous(const dg_tensor *tensor);
@@ -32,7 +32,7 @@ op_placement layout_in_format(const shape *sizes, dg_memory_format format);
 /* New storage, channels last if one of the first two arguments suggests that. */
 op_placement layout_like_images(const op_call *call, int result, const shape *sizes);
 
-/* New storage whose order of axes follows the tensor arguments, or the first of them. */
+/* New storage whose order of axes follows the strides of all tensor arguments, or of the first. */
 op_placement layout_like_operands(const op_call *call, int result, const shape *sizes);
 op_placement layout_like_first(const op_call *call, int result, const shape *sizes);
 

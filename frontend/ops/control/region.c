@@ -39,10 +39,10 @@ static sym flag_condition(ir_node *flag)
     if (flag->op == IR_RESHAPE && sym_is(shape_numel(&flag->operands[0]->shape), 1))
         return flag_condition(flag->operands[0]);
     trace *active = trace_active();
-    void **known = map_at_pointer(active->owner, &active->flags, flag);
-    if (!*known)
-        *known = (void *)sym_as_symbol(ir_bind(flag, (sym_range){0, 1}));
-    return sym_ne(((const sym_symbol *)*known)->self, sym_const(0));
+    void **symbol = map_at_pointer(active->owner, &active->flag_symbols, flag);
+    if (!*symbol)
+        *symbol = (void *)sym_as_symbol(ir_bind(flag, (sym_range){0, 1}));
+    return sym_ne(((const sym_symbol *)*symbol)->self, sym_const(0));
 }
 
 sym region_condition(dg_tensor *flag)
@@ -57,16 +57,16 @@ sym region_condition(dg_tensor *flag)
 }
 
 /* The fallback when no region can be built: returns the flag's value, under a guard if necessary.
- * If the flag depends on data, raises `obstacle`, the error that prevented the region. */
-static bool guarded_flag(dg_tensor *flag, const dg_error *obstacle)
+ * If the flag depends on data, raises `region_error`, the error that prevented the region. */
+static bool guarded_flag(dg_tensor *flag, const dg_error *region_error)
 {
     expect_flag(flag);
     if (!trace_ints_are_backed(flag))
-        raise_described(obstacle);
+        raise_described(region_error);
     return sym_branch(sym_ne(trace_ints(flag).items[0], sym_const(0)), "the model branches on it");
 }
 
-static dg_tensor **inputs_in_line(dg_tensors state, const region_body *body)
+static dg_tensor **inline_inputs(dg_tensors state, const region_body *body)
 {
     dg_tensor **inputs = ARENA_ARRAY(scratch(), dg_tensor *, state.count + body->captured.count);
     for (int i = 0; i < state.count + body->captured.count; i++)
@@ -74,12 +74,13 @@ static dg_tensor **inputs_in_line(dg_tensors state, const region_body *body)
     return inputs;
 }
 
+/* The value of a tensor that enters or leaves a region. Raises if a region cannot carry it. */
 static ir_node *carried_value(dg_tensor *tensor)
 {
     if (tensor->part_count > 0)
         raise_error(DG_ERROR_UNSUPPORTED,
                     "a branch or loop on data that gives a sequence is not supported");
-    if (history_records(DG_TENSORS(tensor)))
+    if (history_should_record(DG_TENSORS(tensor)))
         raise_error(DG_ERROR_UNSUPPORTED,
                     "gradients through a branch or loop on data are not supported");
     return trace_value(tensor);
@@ -111,11 +112,11 @@ static void inherit_flags(trace *inner, const trace *outer, const ir_body *body)
 {
     const ir_node_vec *inputs = &body->graph->inputs;
     for (int i = 0; i < body->captured.count; i++) {
-        const sym_symbol *known = map_get_pointer(&outer->flags, body->captured.items[i]);
-        const ir_node *own = inputs->items[inputs->count - body->captured.count + i];
-        if (known)
-            *map_at_pointer(inner->owner, &inner->flags, own) =
-                (void *)sym_find_symbol(body->graph->env, known->name);
+        const sym_symbol *symbol = map_get_pointer(&outer->flag_symbols, body->captured.items[i]);
+        const ir_node *body_input = inputs->items[inputs->count - body->captured.count + i];
+        if (symbol)
+            *map_at_pointer(inner->owner, &inner->flag_symbols, body_input) =
+                (void *)sym_find_symbol(body->graph->env, symbol->name);
     }
 }
 
@@ -163,14 +164,14 @@ static void build_iteration(const void *context, ir_body *body)
 
 /* For use in a CATCH: returns the latest error if it only means that no region can be built, and
  * rethrows any other. */
-static const dg_error *obstacle_in(arena *owner)
+static const dg_error *keep_region_error(arena *owner)
 {
     if (error_status() != DG_ERROR_UNSUPPORTED && error_status() != DG_ERROR_DATA_DEPENDENT)
         raise_again();
     return error_keep(owner, dg_last_error());
 }
 
-static void give_results(const char *name, dg_tensors operands, ir_node *const *values,
+static void wrap_results(const char *name, dg_tensors operands, ir_node *const *values,
                          dg_tensor **results, int count)
 {
     for (int i = 0; i < count; i++)
@@ -181,16 +182,16 @@ static void give_results(const char *name, dg_tensors operands, ir_node *const *
 /* Builds a branch region, or returns the error that prevents it. If one side always fails, it
  * leaves the results unset, and the other side's condition becomes a requirement. */
 static const dg_error *try_branch(dg_tensor *flag, sym condition, const region_body sides[2],
-                                  dg_tensor **results, bool *is_made)
+                                  dg_tensor **results, bool *is_built)
 {
-    arena *callers = scratch();
+    arena *caller_arena = scratch();
     CATCH(frame)
-        return obstacle_in(callers);
+        return keep_region_error(caller_arena);
     ir_body_builder builders[] = {{build_side, &sides[0]}, {build_side, &sides[1]}};
     ir_node **values = ir_branch(trace_graph(), condition, builders);
-    *is_made = values != NULL;
+    *is_built = values != NULL;
     if (values)
-        give_results("branch", DG_TENSORS(flag), values, results, sides->output_count);
+        wrap_results("branch", DG_TENSORS(flag), values, results, sides->output_count);
     return NULL;
 }
 
@@ -198,19 +199,19 @@ static void branch(dg_tensor *flag, bool guards_sizes, const region_body sides[2
                    dg_tensor **results)
 {
     sym condition = region_condition(flag);
-    const dg_error *obstacle = NULL;
-    bool is_deferred =
+    const dg_error *region_error = NULL;
+    bool wants_region =
         guards_sizes ? sym_newest_unbacked(condition) != NULL : trace_graph() != NULL;
-    if (is_deferred && !sym_prove(condition) && !sym_prove(sym_not(condition))) {
-        bool is_made = false;
-        obstacle = try_branch(flag, condition, sides, results, &is_made);
-        if (is_made)
+    if (wants_region && !sym_prove(condition) && !sym_prove(sym_not(condition))) {
+        bool is_built = false;
+        region_error = try_branch(flag, condition, sides, results, &is_built);
+        if (is_built)
             return;
     }
-    bool holds =
-        obstacle ? guarded_flag(flag, obstacle) : sym_branch(condition, "the model branches on it");
-    const region_body *side = &sides[!holds];
-    side->trace(side->context, sym_const(0), inputs_in_line((dg_tensors){0}, side), results);
+    bool is_then_branch = region_error ? guarded_flag(flag, region_error)
+                                       : sym_branch(condition, "the model branches on it");
+    const region_body *side = &sides[!is_then_branch];
+    side->trace(side->context, sym_const(0), inline_inputs((dg_tensors){0}, side), results);
 }
 
 void region_branch(dg_tensor *flag, const region_body sides[2], dg_tensor **results)
@@ -234,24 +235,24 @@ static ir_node **carried_values(dg_tensors state)
 const dg_error *region_try_loop(sym max_iterations, dg_tensors state, const region_body *body,
                                 dg_tensor **results)
 {
-    arena *callers = scratch();
+    arena *caller_arena = scratch();
     CATCH(frame)
-        return obstacle_in(callers);
+        return keep_region_error(caller_arena);
     ir_node **values = ir_loop(trace_graph(), max_iterations, carried_values(state), state.count,
                                (ir_body_builder){build_iteration, body});
-    give_results("loop", state, values, results, body->output_count - 1);
+    wrap_results("loop", state, values, results, body->output_count - 1);
     return NULL;
 }
 
 /* Whether the trip count is a small constant, and the loop cannot stop early. */
-static bool is_short(sym max_iterations, dg_tensors state, const region_body *body)
+static bool should_unroll(sym max_iterations, dg_tensors state, const region_body *body)
 {
-    bool collects = body->output_count - 1 > state.count;
-    if (!sym_is_const(max_iterations) || max_iterations.value < collects ||
+    bool has_scan_outputs = body->output_count - 1 > state.count;
+    if (!sym_is_const(max_iterations) || max_iterations.value < has_scan_outputs ||
         max_iterations.value > MAX_UNROLLED_TRIPS)
         return false;
     CATCH(frame) {
-        obstacle_in(scratch());
+        keep_region_error(scratch());
         return false;
     }
     return max_iterations.value <= 1 ||
@@ -259,43 +260,44 @@ static bool is_short(sym max_iterations, dg_tensors state, const region_body *bo
                              (ir_body_builder){build_iteration, body});
 }
 
-/* Traces or runs each iteration inline. When tracing, a NULL `obstacle` means that the loop never
- * stops early. */
+/* Traces or runs each iteration inline. When tracing, a NULL `region_error` means that the loop
+ * never stops early. */
 static void unroll(int64_t max_iterations, dg_tensors state, const region_body *body,
-                   const dg_error *obstacle, dg_tensor **results)
+                   const dg_error *region_error, dg_tensor **results)
 {
-    int collected_count = body->output_count - 1 - state.count;
-    if (collected_count > 0 && max_iterations == 0)
+    int scan_count = body->output_count - 1 - state.count;
+    if (scan_count > 0 && max_iterations == 0)
         raise_error(DG_ERROR_UNSUPPORTED,
                     "collecting from no iterations at all is not supported here");
-    tensor_vec *collected = ARENA_ARRAY(scratch(), tensor_vec, collected_count);
+    tensor_vec *scan_outputs = ARENA_ARRAY(scratch(), tensor_vec, scan_count);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, body->output_count);
     for (int64_t iteration = 0; iteration < max_iterations; iteration++) {
-        body->trace(body->context, sym_const(iteration), inputs_in_line(state, body), outputs);
-        state.items = outputs + collected_count;
-        for (int i = 0; i < collected_count; i++)
-            VEC_PUSH(scratch(), &collected[i], outputs[i]);
+        body->trace(body->context, sym_const(iteration), inline_inputs(state, body), outputs);
+        state.items = outputs + scan_count;
+        for (int i = 0; i < scan_count; i++)
+            VEC_PUSH(scratch(), &scan_outputs[i], outputs[i]);
         dg_tensor *flag = outputs[body->output_count - 1];
-        if (flag && iteration + 1 < max_iterations && (obstacle || !trace_graph()) &&
-            !guarded_flag(flag, obstacle))
+        if (flag && iteration + 1 < max_iterations && (region_error || !trace_graph()) &&
+            !guarded_flag(flag, region_error))
             break;
     }
-    for (int i = 0; i < collected_count; i++)
-        results[i] = dg_stack(((dg_tensors){collected[i].count, collected[i].items}), 0);
+    for (int i = 0; i < scan_count; i++)
+        results[i] = dg_stack(((dg_tensors){scan_outputs[i].count, scan_outputs[i].items}), 0);
     for (int i = 0; i < state.count; i++)
-        results[collected_count + i] = state.items[i];
+        results[scan_count + i] = state.items[i];
 }
 
 void region_loop(sym max_iterations, dg_tensors state, const region_body *body, dg_tensor **results)
 {
     max_iterations = sym_simplify(max_iterations);
-    const dg_error *obstacle = NULL;
-    if (trace_graph() && !is_short(max_iterations, state, body)) {
-        obstacle = region_try_loop(max_iterations, state, body, results);
-        if (!obstacle)
+    const dg_error *region_error = NULL;
+    if (trace_graph() && !should_unroll(max_iterations, state, body)) {
+        region_error = region_try_loop(max_iterations, state, body, results);
+        if (!region_error)
             return;
         if (sym_newest_unbacked(max_iterations))
-            raise_described(obstacle);
+            raise_described(region_error);
     }
-    unroll(sym_specialize(max_iterations, "the loop is unrolled"), state, body, obstacle, results);
+    unroll(sym_specialize(max_iterations, "the loop is unrolled"), state, body, region_error,
+           results);
 }

@@ -16,18 +16,19 @@ static ir_node *multiply(ir_node *a, ir_node *b)
 }
 
 /* Whether a truncating division's remainder is nonzero and differs in sign from the divisor. */
-static ir_node *is_on_other_side(ir_node *rest, ir_node *divisor)
+static ir_node *needs_floor_adjustment(ir_node *truncated_rem, ir_node *divisor)
 {
-    return ir_binary(IR_AND, ir_binary(IR_NE, rest, node_like(rest, 0)),
-                     ir_binary(IR_NE, node_below(rest, 0), node_below(divisor, 0)));
+    return ir_binary(IR_AND, ir_binary(IR_NE, truncated_rem, node_like(truncated_rem, 0)),
+                     ir_binary(IR_NE, node_below(truncated_rem, 0), node_below(divisor, 0)));
 }
 
 static ir_node *floor_remainder(ir_node *a, ir_node *b)
 {
     if (!dtype_is_float(a->dtype))
         return ir_binary(IR_FLOOR_MOD, a, b);
-    ir_node *rest = ir_binary(IR_REM, a, b);
-    return ir_select(is_on_other_side(rest, b), node_add(rest, b), rest);
+    ir_node *truncated_rem = ir_binary(IR_REM, a, b);
+    return ir_select(needs_floor_adjustment(truncated_rem, b), node_add(truncated_rem, b),
+                     truncated_rem);
 }
 
 static ir_node *floor_quotient(ir_node *a, ir_node *b)
@@ -35,9 +36,9 @@ static ir_node *floor_quotient(ir_node *a, ir_node *b)
     if (!dtype_is_float(a->dtype))
         return ir_binary(IR_FLOOR_DIV, a, b);
     /* floor(a / b) would be one too large where the quotient rounds up to a whole number. */
-    ir_node *rest = ir_binary(IR_REM, a, b);
-    ir_node *whole = ir_unary(IR_ROUND, node_div(node_sub(a, rest), b));
-    whole = ir_select(is_on_other_side(rest, b), node_plus(whole, -1), whole);
+    ir_node *truncated_rem = ir_binary(IR_REM, a, b);
+    ir_node *whole = ir_unary(IR_ROUND, node_div(node_sub(a, truncated_rem), b));
+    whole = ir_select(needs_floor_adjustment(truncated_rem, b), node_plus(whole, -1), whole);
     ir_node *quotient = node_div(a, b);
     whole = ir_select(node_equals(whole, 0), node_mul(quotient, node_like(a, 0)), whole);
     return ir_select(node_equals(b, 0), quotient, whole);
@@ -90,10 +91,10 @@ static ir_node *shifted_left(ir_node *a, ir_node *b)
 static ir_node *shifted_right(ir_node *a, ir_node *b)
 {
     int value_bits = 8 * (int)dg_dtype_size(a->dtype) - dtype_is_signed(a->dtype);
-    ir_node *keeps_some =
+    ir_node *is_shift_in_range =
         ir_binary(IR_AND, at_least(b, node_like(b, 0)), node_below(b, value_bits));
     ir_node *sign = ir_unary(IR_NEG, ir_cast(node_below(a, 0), a->dtype));
-    return ir_select(keeps_some, floor_quotient(a, power(node_like(a, 2), b)), sign);
+    return ir_select(is_shift_in_range, floor_quotient(a, power(node_like(a, 2), b)), sign);
 }
 
 static dg_tensor *sub_gradient(const op_backward *back)
@@ -154,9 +155,9 @@ static dg_tensor *atan2_gradient(const op_backward *back)
 {
     dg_tensor *y = operand(back, 0);
     dg_tensor *x = operand(back, 1);
-    dg_tensor *spread = dg_add(squared(x), squared(y));
+    dg_tensor *norm_squared = dg_add(squared(x), squared(y));
     dg_tensor *slope =
-        except_where(is_zero(spread), dg_div(back->arg == 0 ? x : dg_neg(y), spread));
+        except_where(is_zero(norm_squared), dg_div(back->arg == 0 ? x : dg_neg(y), norm_squared));
     return unbroadcast(back, dg_mul(result_grad(back), slope));
 }
 
@@ -193,6 +194,7 @@ static void check_pow(op_call *call)
 }
 
 #define SIGNATURE "(Tensor self, Tensor other) -> Tensor"
+/* Lists of samples for the tests. */
 #define ON_NUMBERS                                                                                 \
     "float32[2,3] float32[3]; float32[4,1] float64[1,3]; float32[3,2]T 1.5; float16[4] "           \
     "float16[4]; int32[6] int64[6]+; int64[4] -3; int16[3] float32[]+; float32[0,3] float32[1,1]"
@@ -208,13 +210,13 @@ static void check_pow(op_call *call)
     X(aten, add, ".Tensor", broadcast_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = add)    \
     X(aten, sub, ".Tensor", sub_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_SUB)   \
     X(aten, mul, ".Tensor", mul_gradient, ON_ALL, KEEPS_DTYPE, ALL_DTYPES, .binary = multiply,     \
-      .is_scaling = true)                                                                          \
+      .keeps_scalar_precision = true)                                                              \
     X(aten, div, ".Tensor", div_gradient, ON_ALL, GIVES_FLOAT, FLOATS, .primitive = IR_DIV,        \
-      .is_scaling = true)                                                                          \
+      .keeps_scalar_precision = true)                                                              \
     X(aten, floor_divide, "", zero_gradient, ON_EDGES, KEEPS_DTYPE, NUMBERS,                       \
-      .binary = floor_quotient, .is_scaling = true)                                                \
+      .binary = floor_quotient, .keeps_scalar_precision = true)                                    \
     X(dimguard, trunc_divide, "", zero_gradient, ON_EDGES, KEEPS_DTYPE, NUMBERS,                   \
-      .binary = truncated_quotient, .is_scaling = true)                                            \
+      .binary = truncated_quotient, .keeps_scalar_precision = true)                                \
     X(aten, remainder, ".Tensor", remainder_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS,            \
       .binary = floor_remainder)                                                                   \
     X(aten, fmod, ".Tensor", fmod_gradient, ON_NUMBERS, KEEPS_DTYPE, NUMBERS, .primitive = IR_REM) \

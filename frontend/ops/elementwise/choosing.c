@@ -14,18 +14,18 @@ static void meta_where(const op_call *call, op_meta *results)
 }
 
 /* Whether a one-element condition is a known constant, as a causal mask is for a single token. */
-static bool is_settled(const ir_node *condition, sym *truth)
+static bool is_constant_condition(const ir_node *condition, sym *truth)
 {
     const sym first[DG_MAX_RANK] = {0};
     return sym_is(shape_numel(&condition->shape), 1) &&
            ir_element(condition, first, &(ir_element_rules){0}, truth) && sym_is_const(*truth);
 }
 
-static ir_node *choose(const op_call *call, int condition, int yes, int no, dg_dtype dtype)
+static ir_node *select_args(const op_call *call, int condition, int yes, int no, dg_dtype dtype)
 {
     shape sizes = pointwise_shape(call);
     sym truth;
-    if (is_settled(op_value(call, condition), &truth))
+    if (is_constant_condition(op_value(call, condition), &truth))
         return ir_broadcast(ir_cast(op_value(call, truth.value ? yes : no), dtype), &sizes);
     return ir_select(ir_broadcast(op_value(call, condition), &sizes),
                      ir_broadcast(ir_cast(op_value(call, yes), dtype), &sizes),
@@ -34,7 +34,7 @@ static ir_node *choose(const op_call *call, int condition, int yes, int no, dg_d
 
 static void decompose_where(const op_call *call, ir_node **results)
 {
-    results[0] = choose(call, 0, 1, 2, pointwise_dtype(call, 1));
+    results[0] = select_args(call, 0, 1, 2, pointwise_dtype(call, 1));
 }
 
 static dg_tensor *where_gradient(const op_backward *back)
@@ -76,7 +76,7 @@ static void meta_masked_fill(const op_call *call, op_meta *results)
 
 static void decompose_masked_fill(const op_call *call, ir_node **results)
 {
-    results[0] = choose(call, 1, 2, 0, op_dtype(call, 0));
+    results[0] = select_args(call, 1, 2, 0, op_dtype(call, 0));
 }
 
 static dg_tensor *masked_fill_gradient(const op_backward *back)
@@ -135,8 +135,8 @@ static dg_tensor *gradient_between_numbers(const op_backward *back)
 {
     dg_tensor *x = op_saved(back, CLAMPED);
     dg_tensor *g = result_grad(back);
-    g = unsaved_arg(back, LOW) ? only_where(dg_gt(x, op_saved(back, LOW)), g) : g;
-    return unsaved_arg(back, HIGH) ? only_where(dg_lt(x, op_saved(back, HIGH)), g) : g;
+    g = shape_only_arg(back, LOW) ? only_where(dg_gt(x, op_saved(back, LOW)), g) : g;
+    return shape_only_arg(back, HIGH) ? only_where(dg_lt(x, op_saved(back, HIGH)), g) : g;
 }
 
 /* A tie splits the gradient evenly, unless the bounds are equal. If the bounds cross, the upper one
@@ -147,21 +147,21 @@ static dg_tensor *gradient_between_tensors(const op_backward *back)
     dg_tensor *low = op_saved(back, LOW);
     dg_tensor *high = op_saved(back, HIGH);
     dg_tensor *g = result_grad(back);
-    dg_tensor *is_open = dg_lt(low, high);
+    dg_tensor *is_ordered = dg_lt(low, high);
     if (back->arg == CLAMPED) {
-        dg_tensor *ties = dg_logical_and(is_open, dg_logical_or(dg_eq(x, low), dg_eq(x, high)));
+        dg_tensor *ties = dg_logical_and(is_ordered, dg_logical_or(dg_eq(x, low), dg_eq(x, high)));
         return except_where(dg_logical_or(dg_lt(x, low), dg_gt(x, high)), halved_where(ties, g));
     }
-    dg_tensor *ties = dg_logical_and(is_open, dg_eq(x, back->arg == LOW ? low : high));
-    dg_tensor *wins = back->arg == LOW ? dg_logical_and(dg_lt(x, low), dg_le(low, high))
-                                       : dg_logical_or(dg_gt(x, high), dg_lt(high, low));
-    return only_where(dg_logical_or(wins, ties), halved_where(ties, g));
+    dg_tensor *ties = dg_logical_and(is_ordered, dg_eq(x, back->arg == LOW ? low : high));
+    dg_tensor *is_selected = back->arg == LOW ? dg_logical_and(dg_lt(x, low), dg_le(low, high))
+                                              : dg_logical_or(dg_gt(x, high), dg_lt(high, low));
+    return only_where(dg_logical_or(is_selected, ties), halved_where(ties, g));
 }
 
 static dg_tensor *clamp_gradient(const op_backward *back)
 {
-    const dg_tensor *low = unsaved_arg(back, LOW);
-    const dg_tensor *high = unsaved_arg(back, HIGH);
+    const dg_tensor *low = shape_only_arg(back, LOW);
+    const dg_tensor *high = shape_only_arg(back, HIGH);
     if (back->arg == CLAMPED && (!low || low->is_number) && (!high || high->is_number))
         return gradient_between_numbers(back);
     if (low && high)

@@ -75,7 +75,7 @@ static ir_node *apply_binary(const pointwise_traits *traits, ir_node *a, ir_node
 static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
 {
     const pointwise_traits *traits = call->op->traits;
-    if (traits->is_scaling && arg == 1 && op_sizes(call, arg)->rank == 0)
+    if (traits->keeps_scalar_precision && arg == 1 && op_sizes(call, arg)->rank == 0)
         return pointwise_operand(call, arg, dtype, sizes);
     /* As in PyTorch, an operand that is combined with a 16-bit float is rounded to that dtype
      * before both are widened. */
@@ -99,25 +99,25 @@ dg_tensor *halved_where(dg_tensor *condition, dg_tensor *x)
     return dg_where(condition, times(x, 0.5), x);
 }
 
-dg_tensor *min_max_gradient(const op_backward *back, int rival, comparison *loses)
+dg_tensor *min_max_gradient(const op_backward *back, int other_arg, comparison *loses)
 {
-    dg_tensor *own = op_saved(back, back->arg);
-    dg_tensor *other = op_saved(back, rival - back->arg);
-    dg_tensor *share = halved_where(dg_eq(own, other), result_grad(back));
-    return unbroadcast(back, except_where(loses(op_internal_caller, own, other), share));
+    dg_tensor *self = op_saved(back, back->arg);
+    dg_tensor *other = op_saved(back, other_arg - back->arg);
+    dg_tensor *share = halved_where(dg_eq(self, other), result_grad(back));
+    return unbroadcast(back, except_where(loses(op_internal_caller, self, other), share));
 }
 
 void pointwise_require_uniform(const op_call *call, int first)
 {
-    const dg_tensor *model = NULL;
+    const dg_tensor *first_tensor = NULL;
     for (int arg = 0; arg < call->arg_count; arg++) {
-        const dg_tensor *each = call->args[arg].tensor;
-        if (each->is_number)
+        const dg_tensor *current = call->args[arg].tensor;
+        if (current->is_number)
             continue;
         if (arg >= first)
-            expect_unpromoted(call, each->dtype, pointwise_dtype(call, first));
-        model = model ? model : each;
-        require_sizes(each, sizes_of(model), "each operand of a primitive");
+            expect_unpromoted(call, current->dtype, pointwise_dtype(call, first));
+        first_tensor = first_tensor ? first_tensor : current;
+        require_sizes(current, sizes_of(first_tensor), "each operand of a primitive");
     }
 }
 

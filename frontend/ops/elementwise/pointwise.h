@@ -6,7 +6,7 @@
 
 typedef enum pointwise_kind {
     KEEPS_DTYPE,
-    ROUNDS,      /* The same, and integers stay as they are. */
+    ROUNDS,      /* Keeps the dtype, and is the identity on integers. */
     GIVES_FLOAT, /* Integers and bool compute in float32. */
     COMPARES,    /* Gives bool. */
     IS_LOGICAL,  /* Computes in bool. */
@@ -15,24 +15,25 @@ typedef enum pointwise_kind {
 typedef struct pointwise_traits {
     pointwise_kind kind;
     dtype_set accepts;
-    ir_op primitive; /* Used unless one of the formulas is set. */
+    ir_op primitive; /* Used unless `unary` or `binary` is set. */
     ir_node *(*unary)(ir_node *x);
     ir_node *(*binary)(ir_node *a, ir_node *b);
-    bool is_scaling; /* A second operand that is a scalar is not rounded to a half first. */
+    /* A scalar second operand is not first rounded to a 16-bit float result dtype. */
+    bool keeps_scalar_precision;
 } pointwise_traits;
 
-/* Every argument is a tensor, or left out. */
+/* For these, each argument must be a tensor or be left out. */
 void pointwise_require_broadcast(const op_call *call);
 shape pointwise_shape(const op_call *call);
 
 /* The promoted dtype of the arguments from `first` on. */
 dg_dtype pointwise_dtype(const op_call *call, int first);
 
-/* For a primitive: requires equal sizes of all arguments but numbers, and the promoted dtype of
- * those from `first` on. */
+/* For a primitive: requires that all arguments but numbers have equal sizes, and that those from
+ * `first` on already have the promoted dtype. */
 void pointwise_require_uniform(const op_call *call, int first);
 
-/* An argument in the dtype that `dtype` computes in, broadcast to the sizes. */
+/* An argument converted to compute_dtype(dtype), and broadcast to the sizes. */
 ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes);
 
 /* The op_def functions of an op that has pointwise_traits. */
@@ -45,9 +46,9 @@ dg_tensor *halved_where(dg_tensor *condition, dg_tensor *x);
 
 typedef dg_tensor *comparison(const char *where, dg_tensor *a, dg_tensor *b);
 
-/* For the min or max of the first argument and `rival`: zero where the argument `loses`, and half
- * at a tie. */
-dg_tensor *min_max_gradient(const op_backward *back, int rival, comparison *loses);
+/* The gradient of the min or max of arguments 0 and `other_arg`. It is zero where `loses` is true
+ * of the differentiated argument and the other one, and half at a tie. */
+dg_tensor *min_max_gradient(const op_backward *back, int other_arg, comparison *loses);
 
 /* The last arguments are the traits. */
 #define POINTWISE_OP(name_, check_, signature_, gradient_, samples_, ...)                          \

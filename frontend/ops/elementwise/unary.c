@@ -13,19 +13,19 @@ static ir_node *relu(ir_node *x)
     return ir_binary(IR_MAX, x, node_like(x, 0));
 }
 
-static ir_node *one_plus_decay(ir_node *x)
+static ir_node *one_plus_exp_neg(ir_node *x)
 {
     return node_plus(ir_unary(IR_EXP, ir_unary(IR_NEG, x)), 1);
 }
 
 static ir_node *sigmoid(ir_node *x)
 {
-    return node_reciprocal(one_plus_decay(x));
+    return node_reciprocal(one_plus_exp_neg(x));
 }
 
 static ir_node *silu(ir_node *x)
 {
-    return node_div(x, one_plus_decay(x));
+    return node_div(x, one_plus_exp_neg(x));
 }
 
 static ir_node *gelu(ir_node *x)
@@ -55,29 +55,30 @@ static dg_tensor *one_minus(dg_tensor *x)
     return dg_sub(dg_float(1), x);
 }
 
-static dg_tensor *gelu_slope(dg_tensor *x)
+static dg_tensor *gelu_derivative(dg_tensor *x)
 {
-    dg_tensor *below = times(plus(dg_erf(times(x, M_SQRT1_2)), 1), 0.5);
+    dg_tensor *cdf = times(plus(dg_erf(times(x, M_SQRT1_2)), 1), 0.5);
     dg_tensor *density = times(dg_exp(times(squared(x), -0.5)), M_2_SQRTPI * M_SQRT1_2 / 2);
-    return dg_add(below, dg_mul(x, density));
+    return dg_add(cdf, dg_mul(x, density));
 }
 
-static dg_tensor *gelu_tanh_slope(dg_tensor *x)
+static dg_tensor *gelu_tanh_derivative(dg_tensor *x)
 {
     dg_tensor *scaled = times(x, M_2_SQRTPI * M_SQRT1_2);
-    dg_tensor *bend = times(squared(x), GELU_CUBIC_WEIGHT);
-    dg_tensor *gate = dg_tanh(dg_mul(scaled, plus(bend, 1)));
-    dg_tensor *opening = dg_mul(one_minus(squared(gate)), dg_mul(scaled, plus(times(bend, 3), 1)));
-    return times(dg_add(plus(gate, 1), opening), 0.5);
+    dg_tensor *quadratic = times(squared(x), GELU_CUBIC_WEIGHT);
+    dg_tensor *gate = dg_tanh(dg_mul(scaled, plus(quadratic, 1)));
+    dg_tensor *gate_term =
+        dg_mul(one_minus(squared(gate)), dg_mul(scaled, plus(times(quadratic, 3), 1)));
+    return times(dg_add(plus(gate, 1), gate_term), 0.5);
 }
 
-static dg_tensor *silu_slope(dg_tensor *x)
+static dg_tensor *silu_derivative(dg_tensor *x)
 {
     dg_tensor *gate = dg_sigmoid(x);
     return dg_mul(gate, plus(dg_mul(x, one_minus(gate)), 1));
 }
 
-static dg_tensor *mish_slope(dg_tensor *x)
+static dg_tensor *mish_derivative(dg_tensor *x)
 {
     dg_tensor *gate = dg_tanh(dg_softplus(x));
     return dg_add(gate, dg_mul(dg_mul(x, dg_sigmoid(x)), one_minus(squared(gate))));
@@ -95,11 +96,11 @@ static dg_tensor *neg_gradient(const op_backward *back)
 }
 
 /* A formula in the incoming gradient `g`, and either the operand `x` or the result `y`. */
-#define FORMULA(name, known, source, formula)                                                      \
+#define FORMULA(name, variable, source, formula)                                                   \
     static dg_tensor *name##_gradient(const op_backward *back)                                     \
     {                                                                                              \
         dg_tensor *g = result_grad(back);                                                          \
-        dg_tensor *(known) = (source);                                                             \
+        dg_tensor *(variable) = (source);                                                          \
         return (formula);                                                                          \
     }
 #define FROM_OPERAND(name, formula) FORMULA(name, x, operand(back, 0), formula)
@@ -125,10 +126,10 @@ FROM_OPERAND(log2, dg_div(g, times(x, M_LN2)))
 FROM_OPERAND(log10, dg_div(g, times(x, M_LN10)))
 FROM_OPERAND(lgamma, dg_mul(g, dg_digamma(x)))
 FROM_OPERAND(digamma, dg_mul(g, dg_zeta(dg_integer(2), x)))
-FROM_OPERAND(gelu, dg_mul(g, gelu_slope(x)))
-FROM_OPERAND(gelu_tanh, dg_mul(g, gelu_tanh_slope(x)))
-FROM_OPERAND(silu, dg_mul(g, silu_slope(x)))
-FROM_OPERAND(mish, dg_mul(g, mish_slope(x)))
+FROM_OPERAND(gelu, dg_mul(g, gelu_derivative(x)))
+FROM_OPERAND(gelu_tanh, dg_mul(g, gelu_tanh_derivative(x)))
+FROM_OPERAND(silu, dg_mul(g, silu_derivative(x)))
+FROM_OPERAND(mish, dg_mul(g, mish_derivative(x)))
 FROM_OPERAND(softplus, dg_mul(g, dg_sigmoid(x)))
 
 FROM_RESULT(relu, except_where(dg_le(y, dg_float(0)), g))
@@ -142,6 +143,7 @@ FROM_RESULT(tanh, dg_mul(g, one_minus(squared(y))))
 FROM_RESULT(ndtri, dg_mul(g, times(dg_exp(times(squared(y), 0.5)), sqrt(2 * M_PI))))
 FROM_RESULT(sigmoid, dg_mul(g, dg_mul(y, one_minus(y))))
 
+/* Lists of samples for the tests. */
 #define ON_FLOATS "float32[2,3]; float32[3,2]T; float64[9]!; float32[9]!; float16[4]; float32[0,2]"
 #define ON_NUMBERS ON_FLOATS "; int32[5]; uint8[]"
 #define ONE_FLOAT "float32[3,2]T"

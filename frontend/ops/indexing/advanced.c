@@ -10,28 +10,28 @@ enum {
 };
 
 /* The indexed axes are made adjacent and flattened into one. */
-typedef struct picking {
+typedef struct index_plan {
     int order[DG_MAX_RANK]; /* The permutation that makes them adjacent. */
     int axis;               /* Where they then start: at the front, unless already adjacent. */
-    shape arranged;         /* The tensor's sizes in that order. */
+    shape permuted_sizes;   /* The tensor's sizes in that order. */
     shape positions;        /* The indices' broadcast sizes. */
-    shape picked;           /* The result's sizes. */
-} picking;
+    shape result_sizes;     /* The result's sizes. */
+} index_plan;
 
-static void arrange(const op_call *call, picking *picks)
+static void plan_permutation(const op_call *call, index_plan *plan)
 {
     const shape *axes = &call->args[AXES].list;
     const shape *sizes = op_sizes(call, SELF);
     int first = (int)axes->sizes[0].value;
-    picks->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
+    plan->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
     for (int axis = 0, indexed = 0, others = 0; axis < sizes->rank; axis++) {
         bool is_indexed = axis_bits(axes) >> axis & 1;
-        int index = is_indexed ? picks->axis + indexed++ : others++;
-        index += !is_indexed && index >= picks->axis ? axes->rank : 0;
-        picks->order[index] = axis;
-        picks->arranged.sizes[index] = sizes->sizes[axis];
+        int index = is_indexed ? plan->axis + indexed++ : others++;
+        index += !is_indexed && index >= plan->axis ? axes->rank : 0;
+        plan->order[index] = axis;
+        plan->permuted_sizes.sizes[index] = sizes->sizes[axis];
     }
-    picks->arranged.rank = sizes->rank;
+    plan->permuted_sizes.rank = sizes->rank;
 }
 
 static void check_pick(op_call *call)
@@ -45,37 +45,38 @@ static void check_pick(op_call *call)
     if (!is_valid)
         raise_error(DG_ERROR_ARGUMENT, "the axes %s must ascend, and each have one of %d indices",
                     shape_text(axes), indices.count);
-    picking *picks = ARENA_NEW(scratch(), picking);
+    index_plan *plan = ARENA_NEW(scratch(), index_plan);
     for (int i = 0; i < indices.count; i++) {
         expect_dtype(call, "an index", indices.items[i]->dtype, INTEGERS);
-        require_broadcast(&picks->positions, &indices.items[i]->shape);
-        picks->positions = broadcast_shape(&picks->positions, &indices.items[i]->shape);
+        require_broadcast(&plan->positions, &indices.items[i]->shape);
+        plan->positions = broadcast_shape(&plan->positions, &indices.items[i]->shape);
     }
-    arrange(call, picks);
-    picks->picked =
-        with_axes_replaced(&picks->arranged, picks->axis, axes->rank, &picks->positions);
-    call->geometry = picks;
+    plan_permutation(call, plan);
+    plan->result_sizes =
+        with_axes_replaced(&plan->permuted_sizes, plan->axis, axes->rank, &plan->positions);
+    call->geometry = plan;
 }
 
 static void meta_pick(const op_call *call, op_meta *results)
 {
-    results[0] = (op_meta){op_dtype(call, SELF), ((const picking *)call->geometry)->picked};
+    results[0] =
+        (op_meta){op_dtype(call, SELF), ((const index_plan *)call->geometry)->result_sizes};
 }
 
-static ir_node *joined_tensor(const op_call *call)
+static ir_node *flattened_source(const op_call *call)
 {
-    const picking *picks = call->geometry;
-    return node_join_axes(ir_permute(op_value(call, SELF), picks->order), picks->axis,
+    const index_plan *plan = call->geometry;
+    return node_join_axes(ir_permute(op_value(call, SELF), plan->order), plan->axis,
                           call->args[AXES].list.rank);
 }
 
-static ir_node *joined_index(const op_call *call)
+static ir_node *flat_index(const op_call *call)
 {
-    const picking *picks = call->geometry;
+    const index_plan *plan = call->geometry;
     ir_node *joined = NULL;
     for (int i = 0; i < call->args[AXES].list.rank; i++) {
-        sym size = picks->arranged.sizes[picks->axis + i];
-        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &picks->positions);
+        sym size = plan->permuted_sizes.sizes[plan->axis + i];
+        ir_node *index = ir_broadcast(call->args[INDICES].values[i], &plan->positions);
         index = ir_checked_index(index, size, true);
         joined = joined ? node_add(node_mul(joined, ir_sym(call->graph, size)), index) : index;
     }
@@ -84,8 +85,8 @@ static ir_node *joined_index(const op_call *call)
 
 static void decompose_pick(const op_call *call, ir_node **results)
 {
-    const picking *picks = call->geometry;
-    results[0] = node_take(joined_tensor(call), picks->axis, joined_index(call));
+    const index_plan *plan = call->geometry;
+    results[0] = node_take(flattened_source(call), plan->axis, flat_index(call));
 }
 
 static dg_tensors saved_indices(const op_backward *back)
@@ -126,22 +127,23 @@ static void check_put(op_call *call)
     check_pick(call);
     if (!call->args[VALUES].tensor->is_number)
         expect_same_dtype(call, VALUES);
-    require_broadcast_to(op_sizes(call, VALUES), &((const picking *)call->geometry)->picked);
+    require_broadcast_to(op_sizes(call, VALUES),
+                         &((const index_plan *)call->geometry)->result_sizes);
 }
 
 static void decompose_put(const op_call *call, ir_node **results)
 {
-    const picking *picks = call->geometry;
+    const index_plan *plan = call->geometry;
     ir_node *values =
-        ir_broadcast(ir_cast(op_value(call, VALUES), op_dtype(call, SELF)), &picks->picked);
-    values = node_join_axes(values, picks->axis, picks->positions.rank);
-    ir_node *index = node_along(node_flatten(joined_index(call)), &values->shape, picks->axis);
-    ir_node *joined = node_scatter(joined_tensor(call), index, values, picks->axis,
+        ir_broadcast(ir_cast(op_value(call, VALUES), op_dtype(call, SELF)), &plan->result_sizes);
+    values = node_join_axes(values, plan->axis, plan->positions.rank);
+    ir_node *index = node_along(node_flatten(flat_index(call)), &values->shape, plan->axis);
+    ir_node *joined = node_scatter(flattened_source(call), index, values, plan->axis,
                                    op_int(call, ACCUMULATE) ? IR_ADD : IR_SELECT);
-    int back[DG_MAX_RANK] = {0};
-    for (int position = 0; position < picks->arranged.rank; position++)
-        back[picks->order[position]] = position;
-    results[0] = ir_permute(ir_reshape(joined, &picks->arranged), back);
+    int inverse_order[DG_MAX_RANK] = {0};
+    for (int position = 0; position < plan->permuted_sizes.rank; position++)
+        inverse_order[plan->order[position]] = position;
+    results[0] = ir_permute(ir_reshape(joined, &plan->permuted_sizes), inverse_order);
 }
 
 static dg_tensor *put_gradient(const op_backward *back)
@@ -178,22 +180,22 @@ dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *value
 
 /* A list of indices as PyTorch takes it, with each mask turned into the indices of its true
  * elements. */
-typedef struct unmasked {
+typedef struct integer_indices {
     shape axes;
     dg_tensor *indices[DG_MAX_RANK];
-} unmasked;
+} integer_indices;
 
-static void add_index(unmasked *list, int axis, dg_tensor *index)
+static void add_index(integer_indices *list, int axis, dg_tensor *index)
 {
     list->indices[list->axes.rank] = index;
     shape_append(&list->axes, sym_const(axis));
 }
 
-static unmasked unmask(const dg_tensor *x, dg_tensors given)
+static integer_indices expand_masks(const dg_tensor *x, dg_tensors passed)
 {
-    unmasked list = {0};
-    for (int i = 0, axis = 0; i < given.count; axis += axes_indexed_by(given.items[i++])) {
-        dg_tensor *index = given.items[i];
+    integer_indices list = {0};
+    for (int i = 0, axis = 0; i < passed.count; axis += axes_indexed_by(passed.items[i++])) {
+        dg_tensor *index = passed.items[i];
         int end = axis + axes_indexed_by(index);
         if (end > rank_of(x))
             raise_error(DG_ERROR_SHAPE, "there are more indices than %s has axes",
@@ -203,8 +205,8 @@ static unmasked unmask(const dg_tensor *x, dg_tensors given)
         if (index && is_mask(index)) {
             require_sizes(index, sizes_between(x, axis, end), "the mask");
             dg_tensor *positions = dg_nonzero(index);
-            for (int own = axis; own < end; own++)
-                add_index(&list, own, dg_select(positions, 1, own - axis));
+            for (int mask_axis = axis; mask_axis < end; mask_axis++)
+                add_index(&list, mask_axis, dg_select(positions, 1, mask_axis - axis));
         } else if (index) {
             add_index(&list, axis, index);
         }
@@ -217,7 +219,7 @@ static unmasked unmask(const dg_tensor *x, dg_tensors given)
 static void compose_index(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[0].tensor;
-    unmasked list = unmask(x, call->args[1].tensors);
+    integer_indices list = expand_masks(x, call->args[1].tensors);
     results[0] = pick(x, list.axes, (dg_tensors){list.axes.rank, list.indices});
 }
 
@@ -254,7 +256,7 @@ static void compose_index_put(const op_call *call, dg_tensor **results)
         results[0] = dg_masked_fill(x, aligned_to_axis(mask, 0, rank_of(x)), values);
         return;
     }
-    unmasked list = unmask(x, call->args[1].tensors);
+    integer_indices list = expand_masks(x, call->args[1].tensors);
     results[0] =
         op_put(x, list.axes, (dg_tensors){list.axes.rank, list.indices}, values, op_int(call, 3));
 }

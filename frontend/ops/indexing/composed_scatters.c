@@ -14,33 +14,34 @@ typedef enum reduction {
     PRODUCT
 } reduction;
 
-typedef struct scattering {
+typedef struct scatter_spec {
     int axis;
     dg_tensor *index;
-    reduction how;
+    reduction kind;
     bool includes_self;
-} scattering;
+} scatter_spec;
 
-static dg_tensor *neutral(reduction how, dg_dtype dtype)
+static dg_tensor *identity_of(reduction kind, dg_dtype dtype)
 {
-    if (how == MAXIMUM || how == MINIMUM)
-        return (how == MAXIMUM ? op_amax_or_identity : op_amin_or_identity)(
+    if (kind == MAXIMUM || kind == MINIMUM)
+        return (kind == MAXIMUM ? op_amax_or_identity : op_amin_or_identity)(
             dg_zeros(DG_SHAPE(0), dtype), DG_ALL_AXES, false);
-    return dg_bool(how == PRODUCT);
+    return dg_bool(kind == PRODUCT);
 }
 
-static dg_tensor *reduced_into(dg_tensor *x, dg_tensor *updates, scattering by)
+static dg_tensor *scatter_reduce(dg_tensor *x, dg_tensor *updates, scatter_spec spec)
 {
     static const ir_op combiners[] = {IR_ADD, IR_ADD, IR_MAX, IR_MIN, IR_MUL};
-    dg_tensor *index = op_nonnegative_index(by.index, size_of(x, by.axis));
+    dg_tensor *index = op_nonnegative_index(spec.index, size_of(x, spec.axis));
     shape sizes = sizes_of(index);
-    if (!by.includes_self)
-        x = dg_scatter(x, by.axis, index, dg_full(sizes, neutral(by.how, x->dtype), x->dtype));
-    x = op_put_along(x, by.axis, index, updates, combiners[by.how]);
-    if (by.how != MEAN)
+    if (!spec.includes_self)
+        x = dg_scatter(x, spec.axis, index,
+                       dg_full(sizes, identity_of(spec.kind, x->dtype), x->dtype));
+    x = op_put_along(x, spec.axis, index, updates, combiners[spec.kind]);
+    if (spec.kind != MEAN)
         return x;
-    dg_tensor *counts = dg_full(sizes_of(x), dg_bool(by.includes_self), DG_INT64);
-    counts = dg_scatter_add(counts, by.axis, index, dg_ones(sizes, DG_INT64));
+    dg_tensor *counts = dg_full(sizes_of(x), dg_bool(spec.includes_self), DG_INT64);
+    counts = dg_scatter_add(counts, spec.axis, index, dg_ones(sizes, DG_INT64));
     counts = dg_maximum(counts, dg_integer(1));
     if (dtype_is_float(x->dtype))
         return dg_div(x, counts);
@@ -49,17 +50,17 @@ static dg_tensor *reduced_into(dg_tensor *x, dg_tensor *updates, scattering by)
 
 static reduction reduction_at(const op_call *call, int arg, reduction last)
 {
-    int how = op_int(call, arg);
-    if (how < SUM || how > (int)last)
-        raise_error(DG_ERROR_ARGUMENT, "%s has no reduction %d", op_short_name(call->op), how);
-    return (reduction)how;
+    int kind = op_int(call, arg);
+    if (kind < SUM || kind > (int)last)
+        raise_error(DG_ERROR_ARGUMENT, "%s has no reduction %d", op_short_name(call->op), kind);
+    return (reduction)kind;
 }
 
 static void compose_scatter_reduce(const op_call *call, dg_tensor **results)
 {
-    scattering by = {op_int(call, 1), call->args[2].tensor, reduction_at(call, 4, PRODUCT),
-                     op_int(call, 5)};
-    results[0] = reduced_into(call->args[0].tensor, call->args[3].tensor, by);
+    scatter_spec spec = {op_int(call, 1), call->args[2].tensor, reduction_at(call, 4, PRODUCT),
+                         op_int(call, 5)};
+    results[0] = scatter_reduce(call->args[0].tensor, call->args[3].tensor, spec);
 }
 
 /* `reduce` is 0 to 4, for sum, mean, amax, amin and prod. */
@@ -112,10 +113,10 @@ static void compose_embedding_bag(const op_call *call, dg_tensor **results)
         bags = dg_where(dg_eq(indices, padding), dg_integer(0), bags);
     }
     bags = dg_clamp(bags, dg_integer(0), dg_integer(sym_offset(count, 1)));
-    scattering by = {0, dg_expand(dg_unsqueeze(bags, 1), sizes_of(rows)),
-                     reduction_at(call, MODE, MAXIMUM), false};
+    scatter_spec spec = {0, dg_expand(dg_unsqueeze(bags, 1), sizes_of(rows)),
+                         reduction_at(call, MODE, MAXIMUM), false};
     dg_tensor *empty = dg_zeros(DG_SHAPE(sym_offset(count, 2), size_of(table, 1)), rows->dtype);
-    results[0] = converted(dg_narrow(reduced_into(empty, rows, by), 0, 1, count), table->dtype);
+    results[0] = converted(dg_narrow(scatter_reduce(empty, rows, spec), 0, 1, count), table->dtype);
 }
 
 static const op_def embedding_bag_op = {
@@ -154,9 +155,10 @@ static void compose_histc(const op_call *call, dg_tensor **results)
     SYM_REQUIRE(sym_gt(bins, sym_const(0)), "the number of bins must be positive");
     dg_tensor *min = converted(call->args[2].tensor, x->dtype);
     dg_tensor *max = converted(call->args[3].tensor, x->dtype);
-    dg_tensor *is_open = dg_logical_and(dg_eq(min, max), size_tensor(size_of(x, 0), DG_BOOL));
-    min = dg_where(is_open, op_amin_or_identity(x, DG_ALL_AXES, false), min);
-    max = dg_where(is_open, op_amax_or_identity(x, DG_ALL_AXES, false), max);
+    dg_tensor *uses_data_range =
+        dg_logical_and(dg_eq(min, max), size_tensor(size_of(x, 0), DG_BOOL));
+    min = dg_where(uses_data_range, op_amin_or_identity(x, DG_ALL_AXES, false), min);
+    max = dg_where(uses_data_range, op_amax_or_identity(x, DG_ALL_AXES, false), max);
     dg_tensor *margin = converted(dg_eq(min, max), x->dtype);
     min = dg_sub(min, margin);
     max = dg_add(max, margin);

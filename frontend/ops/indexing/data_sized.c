@@ -11,8 +11,8 @@ static ir_node *true_positions(ir_node *mask, sym min_count)
     sym count = ir_bind(ir_reduce(IR_ADD, ones, 1), range);
     sym_assume(sym_and(sym_ge(count, min_count), sym_le(count, length)));
 
-    /* Each true element's index goes to its rank among them, and the others to a spare slot at the
-     * end. */
+    /* Stream compaction: each true element's index is scattered to the number of true elements
+     * before it. The others go to a spare slot at the end. */
     ir_node *slots = ir_select(mask, node_plus(ir_scan(IR_ADD, ones, 0), -1), ir_sym(graph, count));
     ir_node *empty = ir_broadcast(node_like(ones, 0), &(shape){1, {sym_offset(count, 1)}});
     ir_node *packed = ir_scatter(empty, slots, ir_iota(graph, length), 0, IR_SELECT);
@@ -57,7 +57,7 @@ dg_tensor *dg_nonzero_at(const char *where, dg_tensor *x)
     return op_apply(where, &nonzero_op, OP_ARGS(arg_tensor(x)));
 }
 
-static void meta_some_elements(const op_call *call, op_meta *results)
+static void meta_data_sized_vector(const op_call *call, op_meta *results)
 {
     results[0] = (op_meta){op_dtype(call, 0), {1, {sym_const(OP_SIZE_FROM_DATA)}}};
 }
@@ -76,14 +76,15 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
     results[0] = ir_gather(x, true_positions(mask, sym_const(0)), 0);
 }
 
-/* A selected element reads the gradient at its rank among the selected. The others read a zero that
- * is padded in front. */
+/* The nth selected element reads the nth gradient. The others read a zero that is padded in
+ * front. */
 static dg_tensor *masked_select_gradient(const op_backward *back)
 {
-    shape common = broadcast_shape(&unsaved_arg(back, 0)->shape, &unsaved_arg(back, 1)->shape);
+    shape common =
+        broadcast_shape(&shape_only_arg(back, 0)->shape, &shape_only_arg(back, 1)->shape);
     dg_tensor *mask = dg_flatten(dg_expand(op_saved(back, 1), common), 0, -1);
-    dg_tensor *ranks = dg_mul(dg_cumsum(mask, 0), mask);
-    dg_tensor *g = op_take(dg_pad(result_grad(back), DG_SHAPE(1, 0), 0), 0, ranks);
+    dg_tensor *ordinals = dg_mul(dg_cumsum(mask, 0), mask);
+    dg_tensor *g = op_take(dg_pad(result_grad(back), DG_SHAPE(1, 0), 0), 0, ordinals);
     return unbroadcast(back, dg_reshape(g, common));
 }
 
@@ -91,7 +92,7 @@ static const op_def masked_select_op = {
     .name = "aten::masked_select",
     .signature = "(Tensor self, Tensor mask) -> Tensor",
     .check = check_masked_select,
-    .meta = meta_some_elements,
+    .meta = meta_data_sized_vector,
     .decompose = decompose_masked_select,
     .gradient = masked_select_gradient,
     .samples = "float32[3,4] bool[4]; int32[3] bool[2,3]; float32[0] bool[0]",
@@ -117,7 +118,7 @@ static void decompose_unique(const op_call *call, ir_node **results)
 static const op_def unique_op = {
     .name = "dimguard::unique",
     .signature = "(Tensor self) -> Tensor",
-    .meta = meta_some_elements,
+    .meta = meta_data_sized_vector,
     .decompose = decompose_unique,
     .samples = "int32[4,5]; float32[0]; bool[6]; float16[]",
 };

@@ -57,11 +57,11 @@ static dg_tensor *take_gradient(const op_backward *back)
                   DG_TENSORS(op_saved(back, INDEX)), result_grad(back), true);
 }
 
-#define INDEXED "(Tensor self, int dim, Tensor index) -> Tensor"
+#define INDEXED_SIGNATURE "(Tensor self, int dim, Tensor index) -> Tensor"
 
 static const op_def take_op = {
     .name = "dimguard::take",
-    .signature = INDEXED,
+    .signature = INDEXED_SIGNATURE,
     .traits = &(const index_traits){.wraps = true},
     .check = check_take,
     .meta = meta_take,
@@ -83,7 +83,7 @@ static void check_index_select(op_call *call)
 
 static const op_def index_select_op = {
     .name = "aten::index_select",
-    .signature = INDEXED,
+    .signature = INDEXED_SIGNATURE,
     .traits = &(const index_traits){0},
     .check = check_index_select,
     .meta = meta_take,
@@ -179,7 +179,7 @@ static dg_tensor *gather_gradient(const op_backward *back)
 
 #define GATHER_OP(name_, wraps_, samples_)                                                         \
     {.name = (name_),                                                                              \
-     .signature = INDEXED,                                                                         \
+     .signature = INDEXED_SIGNATURE,                                                               \
      .traits = &(const index_traits){.wraps = (wraps_)},                                           \
      .check = check_gather,                                                                        \
      .meta = meta_gather,                                                                          \
@@ -254,7 +254,7 @@ static dg_tensor *resized(dg_tensor *x, const dg_tensor *like)
 static dg_tensor *scatter_add_gradient(const op_backward *back)
 {
     dg_tensor *g = result_grad(back);
-    return back->arg == SELF ? g : resized(gathered(back, g), unsaved_arg(back, UPDATES));
+    return back->arg == SELF ? g : resized(gathered(back, g), shape_only_arg(back, UPDATES));
 }
 
 static dg_tensor *scatter_gradient(const op_backward *back)
@@ -262,7 +262,7 @@ static dg_tensor *scatter_gradient(const op_backward *back)
     if (back->arg == UPDATES)
         return scatter_add_gradient(back);
     dg_tensor *g = result_grad(back);
-    return scattered(back, g, dg_zeros(sizes_of(unsaved_arg(back, INDEX)), g->dtype), IR_SELECT);
+    return scattered(back, g, dg_zeros(sizes_of(shape_only_arg(back, INDEX)), g->dtype), IR_SELECT);
 }
 
 /* Updates that tie for an element share its gradient. */
@@ -299,10 +299,10 @@ static dg_tensor *put_along_gradient(const op_backward *back)
         return scatter_gradient(back);
     if (combine == IR_ADD)
         return scatter_add_gradient(back);
-    dg_tensor *updates = resized(operand(back, UPDATES), unsaved_arg(back, INDEX));
+    dg_tensor *updates = resized(operand(back, UPDATES), shape_only_arg(back, INDEX));
     dg_tensor *g = combine == IR_MUL ? scattered_product_gradient(back, updates)
                                      : scattered_extreme_gradient(back, updates);
-    return resized(g, unsaved_arg(back, back->arg));
+    return resized(g, shape_only_arg(back, back->arg));
 }
 
 #define SCATTER_OP(name_, more_, gradient_, samples_, ...)                                         \

@@ -10,8 +10,8 @@ typedef struct slice_runs {
     dg_tensor *is_new; /* Whether it starts a run. */
 } slice_runs;
 
-/* With `sorts` the groups ascend, and the size of a slice is specialised. Without it, only
- * neighbours form groups. */
+/* With `sorts`, the groups are in ascending order and the size of a slice is specialised. Without
+ * it, only adjacent equal slices form a group. */
 slice_runs find_runs(dg_tensor *x, int axis, bool sorts);
 
 #endif

@@ -11,7 +11,7 @@ enum {
 
 static void check_search(op_call *call)
 {
-    expect_rank_from(call, SORTED, 1);
+    expect_min_rank(call, SORTED, 1);
     const shape *sorted = op_sizes(call, SORTED);
     const shape *values = op_sizes(call, VALUES);
     if (sorted->rank > 1)

@@ -15,12 +15,12 @@ typedef struct step {
 typedef struct subscript {
     VEC(step) steps;
     dg_tensor *view;                 /* The last view of the chain. */
-    dg_tensor *tensors[DG_MAX_RANK]; /* For op_index. */
+    dg_tensor *tensors[DG_MAX_RANK]; /* For op_index; NULL takes a whole axis. */
     int tensor_count;
     int tensor_end; /* The view's first axis that the tensors do not cover. */
 } subscript;
 
-static int axes_taken_by(const dg_index *index)
+static int axes_consumed_by(const dg_index *index)
 {
     switch (index->kind) {
     case DG_INDEX_AT:
@@ -37,14 +37,14 @@ static int axes_taken_by(const dg_index *index)
 }
 
 /* The number of axes that an ellipsis stands for. */
-static int axes_left_over(const dg_tensor *x, dg_indices indices)
+static int ellipsis_axes(const dg_tensor *x, dg_indices indices)
 {
     if (indices.count < 0 || (indices.count > 0 && !indices.items))
         raise_error(DG_ERROR_ARGUMENT, "the list of %d indices has no items", indices.count);
     int left = rank_of(x);
     int ellipses = 0;
     for (int i = 0; i < indices.count; i++) {
-        left -= axes_taken_by(&indices.items[i]);
+        left -= axes_consumed_by(&indices.items[i]);
         ellipses += indices.items[i].kind == DG_INDEX_ELLIPSIS;
         if (left < 0)
             raise_error(DG_ERROR_SHAPE, "there are more indices than %s has axes",
@@ -55,8 +55,8 @@ static int axes_left_over(const dg_tensor *x, dg_indices indices)
     return left;
 }
 
-/* take_view and take_tensor return the axis that the next index applies to. */
-static int take_view(subscript *self, int axis, dg_index index)
+/* add_view and add_tensor_index return the axis that the next index applies to. */
+static int add_view(subscript *self, int axis, dg_index index)
 {
     VEC_PUSH(scratch(), &self->steps, {self->view, axis, index});
     if (index.kind == DG_INDEX_AT)
@@ -68,14 +68,14 @@ static int take_view(subscript *self, int axis, dg_index index)
     return axis + (index.kind != DG_INDEX_AT);
 }
 
-static int take_tensor(subscript *self, int axis, dg_tensor *index)
+static int add_tensor_index(subscript *self, int axis, dg_tensor *index)
 {
     if (rank_of(index) == 0 && !is_mask(index)) {
         index = op_checked_index(index, size_of(self->view, axis));
-        return take_view(self, axis, DG_AT(trace_ints(index).items[0]));
+        return add_view(self, axis, DG_AT(trace_ints(index).items[0]));
     }
     if (rank_of(index) == 0) {
-        take_view(self, axis, DG_NEW_AXIS);
+        add_view(self, axis, DG_NEW_AXIS);
         index = dg_unsqueeze(index, 0);
     }
     self->tensor_count += axis - self->tensor_end;
@@ -84,19 +84,20 @@ static int take_tensor(subscript *self, int axis, dg_tensor *index)
     return self->tensor_end;
 }
 
-static subscript follow(dg_tensor *x, dg_indices indices)
+/* Applies the indices that give views, and collects the tensor indices for later. */
+static subscript apply_views(dg_tensor *x, dg_indices indices)
 {
     tensor_expect_single(x);
     subscript self = {.view = x};
-    int left_over = axes_left_over(x, indices);
+    int ellipsis_count = ellipsis_axes(x, indices);
     for (int i = 0, axis = 0; i < indices.count; i++) {
         const dg_index *index = &indices.items[i];
         if (index->kind == DG_INDEX_ELLIPSIS)
-            axis += left_over;
+            axis += ellipsis_count;
         else if (index->kind == DG_INDEX_TENSOR)
-            axis = take_tensor(&self, axis, index->tensor);
+            axis = add_tensor_index(&self, axis, index->tensor);
         else
-            axis = take_view(&self, axis, *index);
+            axis = add_view(&self, axis, *index);
     }
     return self;
 }
@@ -106,31 +107,31 @@ dg_tensor *dg_getitem_at(const char *where, dg_tensor *x, dg_indices indices)
     CATCH(frame)
         return tensor_poison();
     frame.where = where;
-    subscript taken = follow(x, indices);
-    if (taken.tensor_count > 0)
-        return op_index(taken.view, (dg_tensors){taken.tensor_count, taken.tensors});
-    return taken.steps.count > 0 ? taken.view : op_alias(x);
+    subscript applied = apply_views(x, indices);
+    if (applied.tensor_count > 0)
+        return op_index(applied.view, (dg_tensors){applied.tensor_count, applied.tensors});
+    return applied.steps.count > 0 ? applied.view : op_alias(x);
 }
 
 /* A copy of the step's source, with the viewed elements replaced by `part`. */
-static dg_tensor *put_back(const step *taken, dg_tensor *part)
+static dg_tensor *put_back(const step *view_step, dg_tensor *part)
 {
-    const dg_index *index = &taken->index;
+    const dg_index *index = &view_step->index;
     if (index->kind == DG_INDEX_AT)
-        return op_select_scatter(taken->source, part, taken->axis, index->start);
+        return op_select_scatter(view_step->source, part, view_step->axis, index->start);
     if (index->kind == DG_INDEX_SLICE)
-        return op_slice_scatter(taken->source, part, taken->axis, index->start, index->end,
+        return op_slice_scatter(view_step->source, part, view_step->axis, index->start, index->end,
                                 index->step);
-    return dg_squeeze(part, taken->axis);
+    return dg_squeeze(part, view_step->axis);
 }
 
-/* The rank of what the subscript picks. */
-static int picked_rank(const subscript *taken)
+/* The rank of x[indices]. */
+static int result_rank(const subscript *applied)
 {
-    int kept = rank_of(taken->view);
+    int kept = rank_of(applied->view);
     int added = 0;
-    for (int i = 0; i < taken->tensor_count; i++) {
-        const dg_tensor *index = taken->tensors[i];
+    for (int i = 0; i < applied->tensor_count; i++) {
+        const dg_tensor *index = applied->tensors[i];
         if (!index)
             continue;
         kept -= axes_indexed_by(index);
@@ -141,14 +142,14 @@ static int picked_rank(const subscript *taken)
 
 /* Converts the values to assign. As in PyTorch, extra leading axes of size 1 are dropped before
  * broadcasting. */
-static dg_tensor *values_for(const subscript *taken, dg_tensor *given)
+static dg_tensor *values_for(const subscript *applied, dg_tensor *assigned)
 {
-    dg_tensor *values = dg_to(given, taken->view->dtype);
-    int max = picked_rank(taken);
+    dg_tensor *values = dg_to(assigned, applied->view->dtype);
+    int max = result_rank(applied);
     while (rank_of(values) > max || (rank_of(values) > 0 && sym_is(size_of(values, 0), 1))) {
         SYM_REQUIRE(sym_eq(size_of(values, 0), sym_const(1)),
                     "the values %s may have more than %d axes only if the first have size 1",
-                    shape_text(&given->shape), max);
+                    shape_text(&assigned->shape), max);
         values = dg_select(values, 0, 0);
     }
     return values;
@@ -160,14 +161,14 @@ static void begin_as_one_op(dg_tensor *x, dg_indices indices, dg_tensor *values)
 {
     tensor_expect_single(x);
     tensor_expect_single(values);
-    axes_left_over(x, indices);
+    ellipsis_axes(x, indices);
     dg_tensor **tensors = ARENA_ARRAY(scratch(), dg_tensor *, indices.count);
     for (int i = 0; i < indices.count; i++)
         tensors[i] = indices.items[i].kind == DG_INDEX_TENSOR ? indices.items[i].tensor : NULL;
     op_arg args[] = {arg_tensor(x), arg_tensors((dg_tensors){indices.count, tensors}),
                      arg_tensor(values)};
     op_call call = {.op = op_find("aten::index_put"), .args = args, .arg_count = COUNT_OF(args)};
-    expect_unmixed(&call);
+    expect_no_inference_mix(&call);
     common_device(&call);
     modes wanted = modes_now();
     wanted.in_op = true;
@@ -181,17 +182,17 @@ dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, 
         return tensor_poison();
     frame.where = where;
     begin_as_one_op(x, indices, values);
-    subscript taken = follow(x, indices);
-    dg_tensor *part = values_for(&taken, values);
-    if (taken.tensor_count > 0) {
-        part = op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part,
+    subscript applied = apply_views(x, indices);
+    dg_tensor *part = values_for(&applied, values);
+    if (applied.tensor_count > 0) {
+        part = op_index_put(applied.view, (dg_tensors){applied.tensor_count, applied.tensors}, part,
                             accumulate);
     } else {
-        part = dg_expand(part, sizes_of(taken.view));
-        part = accumulate ? dg_add(taken.view, part) : dg_clone(part);
+        part = dg_expand(part, sizes_of(applied.view));
+        part = accumulate ? dg_add(applied.view, part) : dg_clone(part);
     }
-    for (int i = taken.steps.count - 1; i >= 0; i--)
-        part = put_back(&taken.steps.items[i], part);
+    for (int i = applied.steps.count - 1; i >= 0; i--)
+        part = put_back(&applied.steps.items[i], part);
     return part;
 }
 
@@ -200,11 +201,11 @@ dg_tensor *dg_setitem_at(const char *where, dg_tensor *x, dg_indices indices, dg
     CATCH(frame)
         return tensor_poison();
     frame.where = where;
-    subscript taken = follow(x, indices);
-    dg_tensor *part = values_for(&taken, values);
-    if (taken.tensor_count > 0)
-        part =
-            op_index_put(taken.view, (dg_tensors){taken.tensor_count, taken.tensors}, part, false);
-    tensor_expect_valid(dg_copy_(taken.view, part));
+    subscript applied = apply_views(x, indices);
+    dg_tensor *part = values_for(&applied, values);
+    if (applied.tensor_count > 0)
+        part = op_index_put(applied.view, (dg_tensors){applied.tensor_count, applied.tensors}, part,
+                            false);
+    tensor_expect_valid(dg_copy_(applied.view, part));
     return x;
 }

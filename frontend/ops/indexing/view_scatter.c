@@ -9,33 +9,34 @@ static void require_source(const op_call *call, const shape *sizes)
 
 static void check_slice_scatter(op_call *call)
 {
-    piece part = piece_sliced(call, 2);
-    shape sizes = with_size(op_sizes(call, 0), part.axis, part.count);
+    axis_slice slice = slice_from_range_args(call, 2);
+    shape sizes = with_size(op_sizes(call, 0), slice.axis, slice.count);
     require_source(call, &sizes);
-    set_piece(call, part);
+    set_slice_geometry(call, slice);
 }
 
-/* Spreads the piece's elements to their positions along an axis of this size, with zeros
+/* Spreads the slice's elements to their positions along an axis of this size, with zeros
  * elsewhere. */
-static ir_node *spread_piece(ir_node *elements, piece part, sym size)
+static ir_node *spread_slice(ir_node *elements, axis_slice slice, sym size)
 {
-    elements = node_dilate(elements, part.axis, part.step);
-    shape none = {.rank = elements->shape.rank - part.axis};
-    shape before = with_size(&none, 0, part.start);
+    elements = node_dilate(elements, slice.axis, slice.step);
+    shape none = {.rank = elements->shape.rank - slice.axis};
+    shape before = with_size(&none, 0, slice.start);
     shape after =
-        with_size(&none, 0, sym_sub(size, sym_add(part.start, elements->shape.sizes[part.axis])));
+        with_size(&none, 0, sym_sub(size, sym_add(slice.start, elements->shape.sizes[slice.axis])));
     return node_pad(elements, &before, &after, node_like(elements, 0));
 }
 
 static void decompose_slice_scatter(const op_call *call, ir_node **results)
 {
-    piece part = *(const piece *)call->geometry;
+    axis_slice slice = *(const axis_slice *)call->geometry;
     ir_node *x = op_value(call, 0);
-    sym size = x->shape.sizes[part.axis];
-    ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(shape){1, {part.count}});
-    ir_node *is_new = spread_piece(ones, (piece){0, part.start, part.count, part.step}, size);
-    results[0] = ir_select(node_along(is_new, &x->shape, part.axis),
-                           spread_piece(op_value(call, 1), part, size), x);
+    sym size = x->shape.sizes[slice.axis];
+    ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(shape){1, {slice.count}});
+    ir_node *is_new =
+        spread_slice(ones, (axis_slice){0, slice.start, slice.count, slice.step}, size);
+    results[0] = ir_select(node_along(is_new, &x->shape, slice.axis),
+                           spread_slice(op_value(call, 1), slice, size), x);
 }
 
 static dg_tensor *slice_scatter_gradient(const op_backward *back)
@@ -47,8 +48,8 @@ static dg_tensor *slice_scatter_gradient(const op_backward *back)
     dg_tensor *g = result_grad(back);
     if (back->arg == 1)
         return dg_slice(g, axis, start, end, step);
-    return op_slice_scatter(g, dg_zeros(sizes_of(unsaved_arg(back, 1)), g->dtype), axis, start, end,
-                            step);
+    return op_slice_scatter(g, dg_zeros(sizes_of(shape_only_arg(back, 1)), g->dtype), axis, start,
+                            end, step);
 }
 
 static const op_def slice_scatter_op = {
@@ -73,18 +74,18 @@ dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, 
 
 static void check_select_scatter(op_call *call)
 {
-    piece part = piece_selected(call, 2);
-    shape sizes = without_axis(op_sizes(call, 0), part.axis);
+    axis_slice slice = slice_from_index_args(call, 2);
+    shape sizes = without_axis(op_sizes(call, 0), slice.axis);
     require_source(call, &sizes);
-    set_piece(call, part);
+    set_slice_geometry(call, slice);
 }
 
 static void compose_select_scatter(const op_call *call, dg_tensor **results)
 {
-    const piece *part = call->geometry;
+    const axis_slice *slice = call->geometry;
     results[0] =
-        op_slice_scatter(call->args[0].tensor, dg_unsqueeze(call->args[1].tensor, part->axis),
-                         part->axis, part->start, sym_offset(part->start, 1), part->step);
+        op_slice_scatter(call->args[0].tensor, dg_unsqueeze(call->args[1].tensor, slice->axis),
+                         slice->axis, slice->start, sym_offset(slice->start, 1), slice->step);
 }
 
 static const op_def select_scatter_op = {
@@ -107,16 +108,16 @@ static void compose_diagonal_scatter(const op_call *call, dg_tensor **results)
     dg_tensor *x = call->args[0].tensor;
     int offset = op_int(call, 2);
     require_source(call, &dg_diagonal(x, offset, op_int(call, 3), op_int(call, 4))->shape);
-    int down = tensor_wrap_axis(op_int(call, 3), rank_of(x));
-    int across = tensor_wrap_axis(op_int(call, 4), rank_of(x));
+    int row_axis = tensor_wrap_axis(op_int(call, 3), rank_of(x));
+    int column_axis = tensor_wrap_axis(op_int(call, 4), rank_of(x));
     dg_tensor *part = call->args[1].tensor;
-    sym before = simplified_min(sym_const(offset < 0 ? -(int64_t)offset : 0), size_of(x, down));
-    sym after = sym_sub(size_of(x, down), sym_add(before, size_of(part, -1)));
+    sym before = simplified_min(sym_const(offset < 0 ? -(int64_t)offset : 0), size_of(x, row_axis));
+    sym after = sym_sub(size_of(x, row_axis), sym_add(before, size_of(part, -1)));
     part = dg_unsqueeze(dg_pad(part, DG_SHAPE(before, after), 0), -1);
-    dg_tensor *offsets = dg_sub(iota_along(size_of(x, across), across, rank_of(x)),
-                                iota_along(size_of(x, down), down, rank_of(x)));
+    dg_tensor *offsets = dg_sub(iota_along(size_of(x, column_axis), column_axis, rank_of(x)),
+                                iota_along(size_of(x, row_axis), row_axis, rank_of(x)));
     results[0] = dg_where(dg_eq(offsets, dg_integer(offset)),
-                          dg_movedim(part, DG_AXES(-2, -1), DG_AXES(down, across)), x);
+                          dg_movedim(part, DG_AXES(-2, -1), DG_AXES(row_axis, column_axis)), x);
 }
 
 static const op_def diagonal_scatter_op = {

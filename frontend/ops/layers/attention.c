@@ -24,10 +24,10 @@ static void check_attention(op_call *call)
     const shape *query = op_sizes(call, QUERY);
     const shape *key = op_sizes(call, KEY);
     const shape *value = op_sizes(call, VALUE);
-    expect_factors(call, 3, FLOATS, 2);
-    require_product(query, last_size(query, 1), key, last_size(key, 1));
+    expect_matmul_operands(call, 3, FLOATS, 2);
+    require_matmul_sizes(query, last_size(query, 1), key, last_size(key, 1));
     shape scores = score_sizes(call);
-    require_product(&scores, last_size(key, 2), value, last_size(value, 2));
+    require_matmul_sizes(&scores, last_size(key, 2), value, last_size(value, 2));
     if (call->args[MASK].tensor) {
         if (op_dtype(call, MASK) != DG_BOOL)
             expect_same_dtype(call, MASK);
@@ -78,7 +78,7 @@ static void decompose_attention(const op_call *call, ir_node **results)
 
 static dg_tensor *scaled(const op_backward *back, dg_tensor *x)
 {
-    sym width = sym_max(size_of(unsaved_arg(back, QUERY), -1), sym_const(1));
+    sym width = sym_max(size_of(shape_only_arg(back, QUERY), -1), sym_const(1));
     return dg_mul(x, dg_rsqrt(size_tensor(width, x->dtype)));
 }
 
@@ -96,8 +96,9 @@ static dg_tensor *attention_weights(const op_backward *back)
         return dg_softmax(scores, -1);
     mask = dg_expand(mask, sizes_of(scores));
     scores = mask->dtype == DG_BOOL ? dg_where(mask, scores, minus_infinity) : dg_add(scores, mask);
-    dg_tensor *sees_nothing = dg_eq(op_amax_or_identity(scores, DG_AXES(-1), true), minus_infinity);
-    return except_where(sees_nothing, dg_softmax(except_where(sees_nothing, scores), -1));
+    dg_tensor *is_fully_masked =
+        dg_eq(op_amax_or_identity(scores, DG_AXES(-1), true), minus_infinity);
+    return except_where(is_fully_masked, dg_softmax(except_where(is_fully_masked, scores), -1));
 }
 
 static dg_tensor *attention_gradient(const op_backward *back)

@@ -11,13 +11,14 @@ enum {
 };
 
 enum {
+    /* Where batch_norm has its mean, group_norm has the number of groups. */
     GROUPS = MEAN
 };
 
 static void check_channel_norm(op_call *call)
 {
     expect_dtype(call, "a tensor", op_dtype(call, INPUT), FLOATS);
-    expect_rank_from(call, INPUT, 2);
+    expect_min_rank(call, INPUT, 2);
 }
 
 /* A parameter along the channels of `x` and in its dtype, or NULL. */

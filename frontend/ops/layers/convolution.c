@@ -48,16 +48,16 @@ static void require_channels(const op_call *call)
  * stride - 1 zeros after each element. The zeros after the last element count as padding. */
 static void transpose_sliding(sliding *slide, const shape *input)
 {
-    shape spread = *input;
+    shape dilated = *input;
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
-        sym reach = sliding_reach(slide, axis);
+        sym extent = sliding_reach(slide, axis);
         sym stride = slide->strides.sizes[axis];
-        spread.sizes[axis + 2] = sym_mul(input->sizes[axis + 2], stride);
+        dilated.sizes[axis + 2] = sym_mul(input->sizes[axis + 2], stride);
         slide->strides.sizes[axis] = sym_const(1);
-        slide->before.sizes[axis] = sym_sub(sym_offset(reach, -1), slide->before.sizes[axis]);
-        slide->after.sizes[axis] = sym_sub(sym_sub(reach, stride), slide->after.sizes[axis]);
+        slide->before.sizes[axis] = sym_sub(sym_offset(extent, -1), slide->before.sizes[axis]);
+        slide->after.sizes[axis] = sym_sub(sym_sub(extent, stride), slide->after.sizes[axis]);
     }
-    sliding_fit_windows(slide, &spread);
+    sliding_fit_windows(slide, &dilated);
 }
 
 static void check_convolution(op_call *call)
@@ -104,7 +104,7 @@ static ir_node *in_groups(ir_node *weight, sym groups)
     return ir_reshape(weight, &sizes);
 }
 
-static ir_node *spread_out(ir_node *x, const shape *strides)
+static ir_node *dilate_input(ir_node *x, const shape *strides)
 {
     for (int axis = 2; axis < x->shape.rank; axis++)
         x = node_dilate(x, axis, strides->sizes[axis - 2]);
@@ -123,23 +123,23 @@ static ir_node *convolved(ir_node *x, ir_node *weight, const sliding *slide)
     return node_channels_first(node_convolve(x, ir_permute(weight, order), slide));
 }
 
-static ir_node *convolved_in_reverse(const op_call *call, ir_node *x, ir_node *weight)
+static ir_node *convolved_transposed(const op_call *call, ir_node *x, ir_node *weight)
 {
     const sliding *slide = call->geometry;
-    sliding given = *slide;
-    given.strides = call->args[STRIDES].list;
-    given.before = call->args[BEFORE].list;
-    if (sliding_has_phases(&given))
-        return node_upsample_by_phases(x, weight, &given);
+    sliding original = *slide;
+    original.strides = call->args[STRIDES].list;
+    original.before = call->args[BEFORE].list;
+    if (sliding_supports_polyphase(&original))
+        return node_polyphase_convolve(x, weight, &original);
     weight = node_flip(node_transpose(weight, 1, 2), ((1U << slide->kernel.rank) - 1) << 3);
-    return convolved(spread_out(x, &given.strides), weight, slide);
+    return convolved(dilate_input(x, &original.strides), weight, slide);
 }
 
 static void decompose_convolution(const op_call *call, ir_node **results)
 {
     ir_node *x = node_widened(op_value(call, INPUT));
     ir_node *weight = in_groups(node_widened(op_value(call, WEIGHT)), call->args[GROUPS].integer);
-    ir_node *y = is_transposed(call) ? convolved_in_reverse(call, x, weight)
+    ir_node *y = is_transposed(call) ? convolved_transposed(call, x, weight)
                                      : convolved(x, weight, call->geometry);
     if (op_value(call, BIAS))
         y = node_add(y, node_along(node_widened(op_value(call, BIAS)), &y->shape, 1));
@@ -148,7 +148,7 @@ static void decompose_convolution(const op_call *call, ir_node **results)
 
 static op_window convolution_window(const op_backward *back)
 {
-    const dg_tensor *weight = unsaved_arg(back, WEIGHT);
+    const dg_tensor *weight = shape_only_arg(back, WEIGHT);
     return (op_window){.kernel = sizes_between(weight, 2, rank_of(weight)),
                        .strides = list_arg(back, STRIDES),
                        .dilations = list_arg(back, DILATIONS),
@@ -166,17 +166,19 @@ static dg_tensor *weight_gradient(const op_backward *back, dg_tensor *x, dg_tens
                                   const op_window *window)
 {
     int rank = rank_of(x);
-    shape weight = sizes_of(unsaved_arg(back, WEIGHT));
+    shape weight = sizes_of(shape_only_arg(back, WEIGHT));
     sym groups = size_arg(back, GROUPS);
-    sym uses = sym_mul(size_of(g, 0), numel_between(g, 2, rank));
-    /* [groups, batch, places..., channels of a group, kernel...] */
+    sym window_count = sym_mul(size_of(g, 0), numel_between(g, 2, rank));
+    /* [groups, batch, positions..., channels of a group, kernel...] */
     dg_tensor *windows =
         dg_unflatten(op_windows(x, window, dg_float(0)), 1, DG_SHAPE(groups, weight.sizes[1]));
     windows = dg_movedim(windows, DG_AXES(1, 2), DG_AXES(0, rank));
-    sym depth = numel_between(unsaved_arg(back, WEIGHT), 1, rank);
-    dg_tensor *rows = dg_reshape(dg_transpose(g, 0, 1),
-                                 DG_SHAPE(groups, sym_div_positive(weight.sizes[0], groups), uses));
-    return dg_reshape(dg_matmul(rows, dg_reshape(windows, DG_SHAPE(groups, uses, depth))), weight);
+    sym depth = numel_between(shape_only_arg(back, WEIGHT), 1, rank);
+    dg_tensor *rows =
+        dg_reshape(dg_transpose(g, 0, 1),
+                   DG_SHAPE(groups, sym_div_positive(weight.sizes[0], groups), window_count));
+    return dg_reshape(dg_matmul(rows, dg_reshape(windows, DG_SHAPE(groups, window_count, depth))),
+                      weight);
 }
 
 static dg_tensor *convolution_gradient(const op_backward *back)
@@ -194,8 +196,9 @@ static dg_tensor *convolution_gradient(const op_backward *back)
     window.before = window.after = repeated(before.rank, 0);
     g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
     for (int i = 0; i < after.rank; i++)
-        after.sizes[i] = sym_sub(sym_add(size_of(unsaved_arg(back, INPUT), 2 + i), before.sizes[i]),
-                                 size_of(g, 2 + i));
+        after.sizes[i] =
+            sym_sub(sym_add(size_of(shape_only_arg(back, INPUT), 2 + i), before.sizes[i]),
+                    size_of(g, 2 + i));
     return op_pad(g, list_negated(before), after, dg_float(0));
 }
 
@@ -209,21 +212,21 @@ static dg_tensor *transposed_convolution_gradient(const op_backward *back)
     op_window window = convolution_window(back);
     /* An empty axis has no window, so an axis that may be empty is extended by one position, in
      * both the input and the gradient. */
-    const dg_tensor *x = unsaved_arg(back, INPUT);
+    const dg_tensor *x = shape_only_arg(back, INPUT);
     shape none = repeated(window.kernel.rank, 0);
-    shape spare = none;
-    for (int i = 0; i < spare.rank; i++) {
-        spare.sizes[i] = sym_const(!sym_prove(sym_gt(size_of(x, 2 + i), sym_const(0))));
+    shape extra = none;
+    for (int i = 0; i < extra.rank; i++) {
+        extra.sizes[i] = sym_const(!sym_prove(sym_gt(size_of(x, 2 + i), sym_const(0))));
         window.after.sizes[i] =
-            sym_add(window.after.sizes[i], sym_mul(spare.sizes[i], window.strides.sizes[i]));
+            sym_add(window.after.sizes[i], sym_mul(extra.sizes[i], window.strides.sizes[i]));
     }
     g = op_pad(g, window.before, window.after, dg_float(0));
     window.before = window.after = none;
     if (back->arg == WEIGHT)
-        return weight_gradient(back, g, op_pad(operand(back, INPUT), none, spare, dg_float(0)),
+        return weight_gradient(back, g, op_pad(operand(back, INPUT), none, extra, dg_float(0)),
                                &window);
     g = op_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
-    return op_pad(g, none, list_negated(spare), dg_float(0));
+    return op_pad(g, none, list_negated(extra), dg_float(0));
 }
 
 #define CONVOLUTION_OP(name_, transposed, gradient_, samples_)                                     \

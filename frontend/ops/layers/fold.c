@@ -1,4 +1,5 @@
-/* The op that adds sliding windows back together, as their gradient does. */
+/* fold, or overlap-add: the op that sums sliding windows back into an axis. It is the gradient of
+ * unfold. */
 #include "frontend/ops/family.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
 static void check_fold(op_call *call)
 {
     expect_dtype(call, "a tensor", op_dtype(call, WINDOWS), FLOATS);
-    expect_rank_from(call, WINDOWS, 2);
+    expect_min_rank(call, WINDOWS, 2);
     wrap_axis_arg(call, AXIS, op_sizes(call, WINDOWS)->rank - 1);
     require_size(call->args[SIZE].integer);
     require_step(call->args[STRIDE].integer);
@@ -30,7 +31,7 @@ static void meta_fold(const op_call *call, op_meta *results)
 
 /* For each position of the result and each tap, the window whose tap lands there, or `count` if
  * none does. */
-static ir_node *meeting_windows(const op_call *call, const shape *sizes, sym count)
+static ir_node *source_windows(const op_call *call, const shape *sizes, sym count)
 {
     ir_graph *graph = call->graph;
     ir_node *stride = ir_sym(graph, call->args[STRIDE].integer);
@@ -52,27 +53,27 @@ static void decompose_fold(const op_call *call, ir_node **results)
     shape sizes = with_size(&x->shape, axis, call->args[SIZE].integer);
     shape none = {.rank = sizes.rank - axis};
     shape spare = with_size(&none, 0, sym_const(1));
-    ir_node *met = ir_gather(node_pad(x, &none, &spare, node_like(x, 0)),
-                             meeting_windows(call, &sizes, x->shape.sizes[axis]), axis);
+    ir_node *terms = ir_gather(node_pad(x, &none, &spare, node_like(x, 0)),
+                               source_windows(call, &sizes, x->shape.sizes[axis]), axis);
     uint32_t kernel = 1U << (sizes.rank - 1);
     results[0] =
-        ir_cast(ir_squeeze(ir_reduce(IR_ADD, met, kernel), kernel), op_dtype(call, WINDOWS));
+        ir_cast(ir_squeeze(ir_reduce(IR_ADD, terms, kernel), kernel), op_dtype(call, WINDOWS));
 }
 
 static dg_tensor *fold_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, AXIS);
-    sym positions = size_of(unsaved_arg(back, WINDOWS), axis);
+    sym positions = size_of(shape_only_arg(back, WINDOWS), axis);
     sym stride = size_arg(back, STRIDE);
     sym dilation = size_arg(back, DILATION);
     sym before = size_arg(back, BEFORE);
     /* Pad for one extra window, so that there is always at least one. */
-    sym reach = sym_mul(size_of(unsaved_arg(back, WINDOWS), -1), dilation);
+    sym extent = sym_mul(size_of(shape_only_arg(back, WINDOWS), -1), dilation);
     sym after =
-        sym_sub(sym_add(sym_mul(positions, stride), reach), sym_add(before, size_arg(back, SIZE)));
+        sym_sub(sym_add(sym_mul(positions, stride), extent), sym_add(before, size_arg(back, SIZE)));
     dg_tensor *g = move_axis(result_grad(back), axis, -1);
     g = move_axis(dg_pad(g, DG_SHAPE(before, after), 0), -1, axis);
-    g = dg_narrow(dg_unfold(g, axis, reach, stride), axis, 0, positions);
+    g = dg_narrow(dg_unfold(g, axis, extent, stride), axis, 0, positions);
     return dg_slice(g, -1, 0, DG_END, dilation);
 }
 

@@ -58,9 +58,9 @@ static void compose_max_pool(const op_call *call, dg_tensor **results)
     if (!op_int(call, GIVES_INDICES))
         return;
     dg_tensor *is_largest = dg_eq(windows, aligned_to_axis(results[0], 0, rank_of(windows)));
-    dg_tensor *nowhere = dg_integer(INT64_MAX);
-    dg_tensor *positions = op_windows(flat_positions(x, axes.rank), &window, nowhere);
-    positions = dg_where(dg_logical_or(is_largest, dg_isnan(windows)), positions, nowhere);
+    dg_tensor *no_index = dg_integer(INT64_MAX);
+    dg_tensor *positions = op_windows(flat_positions(x, axes.rank), &window, no_index);
+    positions = dg_where(dg_logical_or(is_largest, dg_isnan(windows)), positions, no_index);
     results[1] = dg_amin(positions, axes, false);
 }
 
@@ -80,10 +80,10 @@ static dg_tensor *window_divisors(const op_call *call, const dg_tensor *sums)
     const dg_tensor *x = call->args[INPUT].tensor;
     op_window window = window_of(call);
     int rank = window.kernel.rank;
-    bool counts_all = !window.ceil_mode;
+    bool is_kernel_size = !window.ceil_mode;
     for (int i = 0; i < rank && !op_int(call, COUNTS_PADDING); i++)
-        counts_all = counts_all && sym_is(window.before.sizes[i], 0);
-    if (counts_all)
+        is_kernel_size = is_kernel_size && sym_is(window.before.sizes[i], 0);
+    if (is_kernel_size)
         return dg_integer(shape_numel(&window.kernel));
     dg_tensor *ones = dg_ones(sizes_between(x, rank_of(x) - rank, rank_of(x)), DG_INT64);
     ones = op_pad(ones, window.before, window.after, dg_integer(op_int(call, COUNTS_PADDING)));
@@ -118,18 +118,18 @@ static const op_def average_pool_op = {
 
 adaptive_windows adaptive_windows_of(sym size, sym count)
 {
-    sym parts = sym_max(count, sym_const(1));
+    sym nonzero_count = sym_max(count, sym_const(1));
     dg_tensor *starts = dg_mul(iota_along(count, 0, 2), dg_integer(size));
-    dg_tensor *ends = dg_add(starts, dg_integer(sym_offset(sym_add(size, parts), -1)));
-    starts = dg_floor_divide(starts, dg_integer(parts));
-    ends = dg_floor_divide(ends, dg_integer(parts));
-    dg_tensor *offsets = dg_arange(0, sym_offset(sym_ceil_div(size, parts), 1), 1);
+    dg_tensor *ends = dg_add(starts, dg_integer(sym_offset(sym_add(size, nonzero_count), -1)));
+    starts = dg_floor_divide(starts, dg_integer(nonzero_count));
+    ends = dg_floor_divide(ends, dg_integer(nonzero_count));
+    dg_tensor *offsets = dg_arange(0, sym_offset(sym_ceil_div(size, nonzero_count), 1), 1);
     return (adaptive_windows){dg_add(starts, offsets), ends, dg_sub(ends, starts)};
 }
 
 static void check_adaptive_max_pool(op_call *call)
 {
-    expect_rank_from(call, INPUT, call->args[SIZES].list.rank);
+    expect_min_rank(call, INPUT, call->args[SIZES].list.rank);
     call->result_count = 2;
 }
 
@@ -144,12 +144,12 @@ static void compose_adaptive_max_pool(const op_call *call, dg_tensor **results)
         SYM_REQUIRE(sym_gt(size, sym_const(0)), "the pooled axes of %s must not be empty",
                     shape_text(op_sizes(call, INPUT)));
         adaptive_windows windows = adaptive_windows_of(size, counts.sizes[i]);
-        dg_tensor *read = dg_minimum(windows.positions, dg_sub(windows.ends, dg_integer(1)));
-        read = dg_clamp(read, dg_integer(0), dg_integer(sym_offset(size, -1)));
-        dg_tensor *values = op_take(x, axis, read);
+        dg_tensor *indices = dg_minimum(windows.positions, dg_sub(windows.ends, dg_integer(1)));
+        indices = dg_clamp(indices, dg_integer(0), dg_integer(sym_offset(size, -1)));
+        dg_tensor *values = op_take(x, axis, indices);
         dg_tensor *chosen = dg_argmax(values, axis + 1, true);
         x = dg_select(op_take_along(values, axis + 1, chosen), axis + 1, 0);
-        positions = op_take_along(op_take(positions, axis, read), axis + 1, chosen);
+        positions = op_take_along(op_take(positions, axis, indices), axis + 1, chosen);
         positions = dg_select(positions, axis + 1, 0);
     }
     results[0] = dg_clone(x);

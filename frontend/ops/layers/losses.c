@@ -73,7 +73,7 @@ static void check_cross_entropy(op_call *call)
     expect_dtype(call, "logits", logits->dtype, FLOATS);
     expect_dtype(call, "a target", op_dtype(call, TARGET), NUMBERS);
     expect_same_dtype(call, WEIGHT);
-    expect_rank_from(call, LOGITS, 1);
+    expect_min_rank(call, LOGITS, 1);
     expect_reduction(call, REDUCTION);
     double smoothing = call->args[SMOOTHING].real;
     if (!(smoothing >= 0 && smoothing <= 1))
@@ -89,44 +89,47 @@ static void check_cross_entropy(op_call *call)
 }
 
 /* Label smoothing: moves a fraction of each loss from the target to all classes equally. */
-static dg_tensor *smoothed(const op_call *call, dg_tensor *losses, dg_tensor *costs)
+static dg_tensor *smoothed(const op_call *call, dg_tensor *losses, dg_tensor *neg_log_probs)
 {
     double smoothing = call->args[SMOOTHING].real;
     if (smoothing == 0)
         return losses;
-    dg_tensor *even = dg_mean(costs, DG_AXES(class_axis(call)), false);
-    return dg_add(times(losses, 1 - smoothing), times(even, smoothing));
+    dg_tensor *uniform_loss = dg_mean(neg_log_probs, DG_AXES(class_axis(call)), false);
+    return dg_add(times(losses, 1 - smoothing), times(uniform_loss, smoothing));
 }
 
-static dg_tensor *loss_for_classes(const op_call *call, dg_tensor *costs)
+static dg_tensor *loss_for_classes(const op_call *call, dg_tensor *neg_log_probs)
 {
     int axis = class_axis(call);
     dg_tensor *target = dg_to(call->args[TARGET].tensor, DG_INT64);
     dg_tensor *weight = call->args[WEIGHT].tensor;
-    dg_tensor *counts = dg_ne(target, dg_integer(call->args[IGNORED].integer));
-    dg_tensor *classes = dg_mul(target, counts);
-    dg_tensor *losses = dg_select(dg_gather(costs, axis, dg_unsqueeze(classes, axis)), axis, 0);
-    return reduced(dg_where(counts, smoothed(call, losses, costs), dg_float(0)),
+    dg_tensor *is_counted = dg_ne(target, dg_integer(call->args[IGNORED].integer));
+    dg_tensor *classes = dg_mul(target, is_counted);
+    dg_tensor *losses =
+        dg_select(dg_gather(neg_log_probs, axis, dg_unsqueeze(classes, axis)), axis, 0);
+    return reduced(dg_where(is_counted, smoothed(call, losses, neg_log_probs), dg_float(0)),
                    op_int(call, REDUCTION),
-                   weight ? dg_mul(op_take(widened(weight), 0, classes), counts) : counts);
+                   weight ? dg_mul(op_take(widened(weight), 0, classes), is_counted) : is_counted);
 }
 
-static dg_tensor *loss_for_probabilities(const op_call *call, dg_tensor *costs)
+static dg_tensor *loss_for_probabilities(const op_call *call, dg_tensor *neg_log_probs)
 {
     dg_tensor *losses =
-        dg_sum(dg_mul(costs, call->args[TARGET].tensor), DG_AXES(class_axis(call)), false);
-    return reduced(smoothed(call, losses, costs), op_int(call, REDUCTION), NULL);
+        dg_sum(dg_mul(neg_log_probs, call->args[TARGET].tensor), DG_AXES(class_axis(call)), false);
+    return reduced(smoothed(call, losses, neg_log_probs), op_int(call, REDUCTION), NULL);
 }
 
 static void compose_cross_entropy(const op_call *call, dg_tensor **results)
 {
     dg_tensor *logits = call->args[LOGITS].tensor;
     dg_tensor *weight = call->args[WEIGHT].tensor;
-    dg_tensor *costs = dg_neg(dg_log_softmax(widened(logits), class_axis(call)));
+    dg_tensor *neg_log_probs = dg_neg(dg_log_softmax(widened(logits), class_axis(call)));
     if (weight)
-        costs = dg_mul(costs, aligned_to_axis(weight, class_axis(call), rank_of(logits)));
-    dg_tensor *loss = dtype_is_float(op_dtype(call, TARGET)) ? loss_for_probabilities(call, costs)
-                                                             : loss_for_classes(call, costs);
+        neg_log_probs =
+            dg_mul(neg_log_probs, aligned_to_axis(weight, class_axis(call), rank_of(logits)));
+    dg_tensor *loss = dtype_is_float(op_dtype(call, TARGET))
+                          ? loss_for_probabilities(call, neg_log_probs)
+                          : loss_for_classes(call, neg_log_probs);
     results[0] = converted(loss, logits->dtype);
 }
 

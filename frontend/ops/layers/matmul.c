@@ -13,7 +13,7 @@ shape broadcast_batch(const shape *a, const shape *b)
     return broadcast_shape(&batch_a, &batch_b);
 }
 
-void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b)
+void require_matmul_sizes(const shape *a, sym inner_a, const shape *b, sym inner_b)
 {
     SYM_REQUIRE(sym_eq(inner_a, inner_b),
                 "to multiply %s by %s, the inner sizes %s and %s must be equal", shape_text(a),
@@ -23,12 +23,12 @@ void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b)
     require_broadcast(&batch_a, &batch_b);
 }
 
-void expect_factors(const op_call *call, int count, dtype_set accepted, int min_rank)
+void expect_matmul_operands(const op_call *call, int count, dtype_set accepted, int min_rank)
 {
     expect_dtype(call, "operands", op_dtype(call, 0), accepted);
     for (int arg = 0; arg < count; arg++) {
         expect_same_dtype(call, arg);
-        expect_rank_from(call, arg, min_rank);
+        expect_min_rank(call, arg, min_rank);
     }
 }
 
@@ -36,8 +36,8 @@ static void check_matmul(op_call *call)
 {
     const shape *a = op_sizes(call, 0);
     const shape *b = op_sizes(call, 1);
-    expect_factors(call, 2, NUMBERS, 1);
-    require_product(a, last_size(a, 1), b, last_size(b, b->rank > 1 ? 2 : 1));
+    expect_matmul_operands(call, 2, NUMBERS, 1);
+    require_matmul_sizes(a, last_size(a, 1), b, last_size(b, b->rank > 1 ? 2 : 1));
 }
 
 static void meta_matmul(const op_call *call, op_meta *results)
@@ -82,8 +82,8 @@ static dg_tensor *as_rows(dg_tensor *x)
 
 static dg_tensor *matmul_gradient(const op_backward *back)
 {
-    bool is_row = rank_of(unsaved_arg(back, 0)) == 1;
-    bool is_column = rank_of(unsaved_arg(back, 1)) == 1;
+    bool is_row = rank_of(shape_only_arg(back, 0)) == 1;
+    bool is_column = rank_of(shape_only_arg(back, 1)) == 1;
     dg_tensor *g = result_grad(back);
     g = is_column ? dg_unsqueeze(g, -1) : g;
     g = is_row ? dg_unsqueeze(g, -2) : g;
@@ -94,7 +94,7 @@ static dg_tensor *matmul_gradient(const op_backward *back)
     dg_tensor *a = operand(back, 0);
     a = is_row ? dg_unsqueeze(a, 0) : a;
     /* With the batch flattened into rows, one matmul also sums the gradient over the batch. */
-    if (rank_of(unsaved_arg(back, 1)) <= 2) {
+    if (rank_of(shape_only_arg(back, 1)) <= 2) {
         a = as_rows(a);
         g = as_rows(g);
     }
@@ -127,11 +127,11 @@ static shape linear_sizes(const op_call *call)
 
 static void check_linear(op_call *call)
 {
-    expect_factors(call, 2, NUMBERS, 1);
+    expect_matmul_operands(call, 2, NUMBERS, 1);
     expect_rank(call, 1, 2);
     expect_same_dtype(call, 2);
     const shape *x = op_sizes(call, 0);
-    require_product(x, last_size(x, 1), op_sizes(call, 1), last_size(op_sizes(call, 1), 1));
+    require_matmul_sizes(x, last_size(x, 1), op_sizes(call, 1), last_size(op_sizes(call, 1), 1));
     shape sizes = linear_sizes(call);
     if (call->args[2].tensor)
         require_broadcast_to(op_sizes(call, 2), &sizes);
@@ -177,8 +177,8 @@ dg_tensor *dg_linear_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_t
                     OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
 }
 
-/* A linear layer whose input may be rounded. Its `traits` are set only to tell decompose_linear
- * so. */
+/* A linear layer whose input a kernel may quantise to int8. decompose_linear tells it from
+ * aten::linear by its `traits` not being NULL. */
 static const op_def coarse_linear_op = {
     .name = "dimguard::coarse_linear",
     .signature = "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",

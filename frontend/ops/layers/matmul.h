@@ -4,7 +4,7 @@
 
 #include "frontend/ops/family.h"
 
-/* 1 stands for the last axis. */
+/* The size `from_end` axes from the end, where 1 is the last axis. */
 static inline sym last_size(const shape *sizes, int from_end)
 {
     return sizes->sizes[sizes->rank - from_end];
@@ -14,9 +14,9 @@ static inline sym last_size(const shape *sizes, int from_end)
 shape broadcast_batch(const shape *a, const shape *b);
 
 /* Requires equal inner sizes, and batches that broadcast. */
-void require_product(const shape *a, sym inner_a, const shape *b, sym inner_b);
+void require_matmul_sizes(const shape *a, sym inner_a, const shape *b, sym inner_b);
 
 /* Raises unless the first `count` arguments have one dtype of the set, and at least that rank. */
-void expect_factors(const op_call *call, int count, dtype_set accepted, int min_rank);
+void expect_matmul_operands(const op_call *call, int count, dtype_set accepted, int min_rank);
 
 #endif

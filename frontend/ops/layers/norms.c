@@ -12,17 +12,18 @@ static void check_norm(op_call *call)
     const shape *sizes = op_sizes(call, 0);
     int rank = normalised_rank(call);
     expect_dtype(call, "a tensor", op_dtype(call, 0), FLOATS);
-    expect_rank_from(call, 0, rank > 0 ? rank : 1);
+    expect_min_rank(call, 0, rank > 0 ? rank : 1);
     for (int arg = 1; arg < call->arg_count - 1; arg++) {
         if (!call->args[arg].tensor)
             continue;
-        const shape *own = op_sizes(call, arg);
+        const shape *parameter_sizes = op_sizes(call, arg);
         expect_dtype(call, "parameters", op_dtype(call, arg), FLOATS);
         expect_rank(call, arg, rank > 0 ? rank : 1);
         for (int axis = 0; axis < rank; axis++)
-            SYM_REQUIRE(sym_eq(own->sizes[axis], sizes->sizes[sizes->rank - rank + axis]),
-                        "a norm's parameters %s must have the last sizes of %s", shape_text(own),
-                        shape_text(sizes));
+            SYM_REQUIRE(
+                sym_eq(parameter_sizes->sizes[axis], sizes->sizes[sizes->rank - rank + axis]),
+                "a norm's parameters %s must have the last sizes of %s",
+                shape_text(parameter_sizes), shape_text(sizes));
     }
 }
 
@@ -55,18 +56,18 @@ static dg_tensor *norm_gradient(const op_backward *back, bool centres)
     dg_tensor *g = result_grad(back);
     if (back->arg == 2)
         return unbroadcast(back, g);
-    const dg_tensor *weight = unsaved_arg(back, 1);
+    const dg_tensor *weight = shape_only_arg(back, 1);
     shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
     dg_tensor *x = operand(back, 0);
     x = centres ? dg_sub(x, dg_mean(x, axes, true)) : x;
     double epsilon = back->call->args[back->call->arg_count - 1].real;
     dg_tensor *scale = dg_rsqrt(plus(dg_mean(squared(x), axes, true), epsilon));
-    dg_tensor *unit = dg_mul(x, scale);
+    dg_tensor *normalised = dg_mul(x, scale);
     if (back->arg == 1)
-        return unbroadcast(back, dg_mul(g, unit));
+        return unbroadcast(back, dg_mul(g, normalised));
     g = weight ? dg_mul(g, operand(back, 1)) : g;
-    dg_tensor *along = dg_mul(unit, dg_mean(dg_mul(g, unit), axes, true));
-    return dg_mul(dg_sub(centres ? dg_sub(g, dg_mean(g, axes, true)) : g, along), scale);
+    dg_tensor *projection = dg_mul(normalised, dg_mean(dg_mul(g, normalised), axes, true));
+    return dg_mul(dg_sub(centres ? dg_sub(g, dg_mean(g, axes, true)) : g, projection), scale);
 }
 
 static dg_tensor *layer_norm_gradient(const op_backward *back)

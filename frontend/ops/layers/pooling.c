@@ -11,7 +11,7 @@ static void check_pool(op_call *call)
     int rank = *(const int *)call->op->traits;
     const shape *sizes = op_sizes(call, 0);
     expect_dtype(call, "a tensor", op_dtype(call, 0), FLOATS);
-    expect_rank_from(call, 0, rank + 1);
+    expect_min_rank(call, 0, rank + 1);
     sliding *slide = ARENA_NEW(scratch(), sliding);
     for (int axis = 0; axis < rank; axis++) {
         shape_append(&slide->kernel, call->args[1].integer);
@@ -90,7 +90,7 @@ static dg_tensor *avg_pool_gradient(const op_backward *back)
     dg_tensor *g = dg_div(result_grad(back), dg_integer(shape_numel(&window.kernel)));
     shape sizes = shape_join(sizes_of(g), window.kernel);
     return op_fold_windows(dg_expand(aligned_to_axis(g, 0, sizes.rank), sizes),
-                           unsaved_arg(back, 0), &window);
+                           shape_only_arg(back, 0), &window);
 }
 
 #define POOL_OP(kind, rank, samples_)                                                              \
@@ -112,12 +112,12 @@ static dg_tensor *avg_pool_gradient(const op_backward *back)
             where, &kind##rank##d_op,                                                              \
             OP_ARGS(arg_tensor(x), arg_int(kernel), arg_int(stride), arg_int(padding)));           \
     }
-#define LINES "float32[2,2,7] 2 2 0; float32[2,6] 3 2 1; float64[2,9]% 3 1 1"
-#define PLANES "float32[1,2,5,4] 3 2 1; float64[2,4,4] 2 1 0"
-POOL_OP(max_pool, 1, LINES)
-POOL_OP(max_pool, 2, PLANES)
-POOL_OP(avg_pool, 1, LINES)
-POOL_OP(avg_pool, 2, PLANES)
+#define SAMPLES_1D "float32[2,2,7] 2 2 0; float32[2,6] 3 2 1; float64[2,9]% 3 1 1"
+#define SAMPLES_2D "float32[1,2,5,4] 3 2 1; float64[2,4,4] 2 1 0"
+POOL_OP(max_pool, 1, SAMPLES_1D)
+POOL_OP(max_pool, 2, SAMPLES_2D)
+POOL_OP(avg_pool, 1, SAMPLES_1D)
+POOL_OP(avg_pool, 2, SAMPLES_2D)
 
 enum {
     INPUT,
@@ -142,9 +142,10 @@ static sym window_count(const op_call *call, const sliding *slide, int axis)
             slack = sym_add(slack, sym_mul(is_short, sym_offset(stride, -1)));
         return sym_offset(sym_div_positive(slack, stride), 1);
     }
+    /* In ceil mode, the last window must still start before the end of the input. */
     sym size = input->sizes[input->rank - slide->kernel.rank + axis];
-    sym starts = sym_add(size, slide->before.sizes[axis]);
-    return sym_ceil_div(simplified_min(sym_add(slack, stride), starts), stride);
+    sym start_limit = sym_add(size, slide->before.sizes[axis]);
+    return sym_ceil_div(simplified_min(sym_add(slack, stride), start_limit), stride);
 }
 
 static void check_windows(op_call *call)
@@ -153,7 +154,7 @@ static void check_windows(op_call *call)
     sliding *slide = ARENA_NEW(scratch(), sliding);
     *slide = (sliding){args[KERNEL].list, args[STRIDES].list, args[DILATIONS].list,
                        args[BEFORE].list, args[AFTER].list,   .positions = {0}};
-    expect_rank_from(call, INPUT, slide->kernel.rank);
+    expect_min_rank(call, INPUT, slide->kernel.rank);
     expect_rank(call, FILL, 0);
     sliding_require_valid(slide);
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
@@ -184,8 +185,8 @@ static dg_tensor *windows_gradient(const op_backward *back)
                         list_arg(back, DILATIONS), list_arg(back, BEFORE),
                         list_arg(back, AFTER),     op_int(back->call, CEIL_MODE)};
     if (back->arg == 0)
-        return op_fold_windows(result_grad(back), unsaved_arg(back, 0), &window);
-    dg_tensor *inside = dg_zeros(sizes_of(unsaved_arg(back, 0)), DG_BOOL);
+        return op_fold_windows(result_grad(back), shape_only_arg(back, 0), &window);
+    dg_tensor *inside = dg_zeros(sizes_of(shape_only_arg(back, 0)), DG_BOOL);
     return unbroadcast(back,
                        only_where(op_windows(inside, &window, dg_bool(true)), result_grad(back)));
 }

@@ -24,8 +24,8 @@ typedef enum cell_kind {
 /* What a step reads besides its state. The last two may be NULL. */
 enum {
     PROJECTED, /* The whole input times its weight: [steps, batch, gates * width]. */
-    RECURRENCE,
-    RECURRENCE_BIAS,
+    HIDDEN_WEIGHT,
+    HIDDEN_BIAS,
     OUTPUT_PROJECTION,
     STEP_TENSOR_COUNT
 };
@@ -47,20 +47,22 @@ static dg_tensor *gate(dg_tensor *gates, int index, const dg_tensor *state)
 }
 
 /* The gates are reset, update and new. */
-static dg_tensor *gru_step(dg_tensor *given, dg_tensor *hidden_projection, dg_tensor *hidden)
+static dg_tensor *gru_step(dg_tensor *input_projection, dg_tensor *hidden_projection,
+                           dg_tensor *hidden)
 {
-    dg_tensor *sums = dg_add(given, hidden_projection);
-    dg_tensor *carried =
+    dg_tensor *sums = dg_add(input_projection, hidden_projection);
+    dg_tensor *reset_hidden =
         dg_mul(dg_sigmoid(gate(sums, 0, hidden)), gate(hidden_projection, 2, hidden));
-    dg_tensor *fresh = dg_tanh(dg_add(gate(given, 2, hidden), carried));
-    return dg_add(dg_mul(dg_sub(hidden, fresh), dg_sigmoid(gate(sums, 1, hidden))), fresh);
+    dg_tensor *candidate = dg_tanh(dg_add(gate(input_projection, 2, hidden), reset_hidden));
+    return dg_add(dg_mul(dg_sub(hidden, candidate), dg_sigmoid(gate(sums, 1, hidden))), candidate);
 }
 
 /* The gates are input, forget, cell and output. Updates the cell, and gives the hidden state. */
 static dg_tensor *lstm_step(dg_tensor *sums, dg_tensor **cell)
 {
-    dg_tensor *admitted = dg_mul(dg_sigmoid(gate(sums, 0, *cell)), dg_tanh(gate(sums, 2, *cell)));
-    *cell = dg_add(dg_mul(dg_sigmoid(gate(sums, 1, *cell)), *cell), admitted);
+    dg_tensor *gated_input =
+        dg_mul(dg_sigmoid(gate(sums, 0, *cell)), dg_tanh(gate(sums, 2, *cell)));
+    *cell = dg_add(dg_mul(dg_sigmoid(gate(sums, 1, *cell)), *cell), gated_input);
     return dg_mul(dg_sigmoid(gate(sums, 3, *cell)), dg_tanh(*cell));
 }
 
@@ -70,18 +72,18 @@ static void take_step(const void *context, sym iteration, dg_tensor **inputs, dg
     const direction *self = context;
     dg_tensor **tensors = inputs + state_count(self->kind);
     sym last = sym_offset(size_of(tensors[PROJECTED], 0), -1);
-    dg_tensor *given =
+    dg_tensor *input_projection =
         dg_select(tensors[PROJECTED], 0, self->is_backwards ? sym_sub(last, iteration) : iteration);
     dg_tensor *hidden_projection =
-        dg_linear(inputs[0], tensors[RECURRENCE], tensors[RECURRENCE_BIAS]);
+        dg_linear(inputs[0], tensors[HIDDEN_WEIGHT], tensors[HIDDEN_BIAS]);
     dg_tensor *hidden = NULL;
     if (self->kind == LSTM_CELL) {
         outputs[2] = inputs[1];
-        hidden = lstm_step(dg_add(given, hidden_projection), &outputs[2]);
+        hidden = lstm_step(dg_add(input_projection, hidden_projection), &outputs[2]);
     } else if (self->kind == GRU_CELL) {
-        hidden = gru_step(given, hidden_projection, inputs[0]);
+        hidden = gru_step(input_projection, hidden_projection, inputs[0]);
     } else {
-        hidden = dg_add(given, hidden_projection);
+        hidden = dg_add(input_projection, hidden_projection);
         hidden = self->kind == TANH_CELL ? dg_tanh(hidden) : dg_relu(hidden);
     }
     if (tensors[OUTPUT_PROJECTION])
@@ -101,7 +103,7 @@ static int directions_of(const op_call *call)
 }
 
 /* Each direction of each layer has two weights, perhaps two biases, and perhaps a projection. */
-static int parameters_each(const op_call *call)
+static int parameters_per_direction(const op_call *call)
 {
     return call->args[PARAMETERS].tensors.count / op_int(call, LAYERS) / directions_of(call);
 }
@@ -115,8 +117,10 @@ static void check_recurrent(op_call *call)
         raise_error(DG_ERROR_ARGUMENT, "the cell must be 0 for tanh, 1 for relu or 2 for a GRU, "
                                        "with one state, or 3 for an LSTM, with two");
     int layers = op_int(call, LAYERS);
-    int spare = layers > 0 ? parameters_each(call) - (op_int(call, HAS_BIASES) ? 4 : 2) : -1;
-    if (spare < 0 || spare > (kind == LSTM_CELL) || count % (layers * directions_of(call)) != 0)
+    int projection_count =
+        layers > 0 ? parameters_per_direction(call) - (op_int(call, HAS_BIASES) ? 4 : 2) : -1;
+    if (projection_count < 0 || projection_count > (kind == LSTM_CELL) ||
+        count % (layers * directions_of(call)) != 0)
         raise_error(DG_ERROR_ARGUMENT, "%d parameters do not make %d layers", count, layers);
     expect_rank(call, INPUT, 3);
     const dg_tensor *x = time_major(call, call->args[INPUT].tensor);
@@ -137,20 +141,23 @@ static void check_recurrent(op_call *call)
 static void run_direction(const op_call *call, int index, dg_tensor *x, dg_tensor **results)
 {
     direction self = {(cell_kind)op_int(call, CELL), index % directions_of(call) == 1};
-    int each = parameters_each(call);
-    dg_tensor *const *own = call->args[PARAMETERS].tensors.items + ((ptrdiff_t)index * each);
+    int parameter_count = parameters_per_direction(call);
+    dg_tensor *const *parameters =
+        call->args[PARAMETERS].tensors.items + ((ptrdiff_t)index * parameter_count);
     bool has_biases = op_int(call, HAS_BIASES);
     dg_tensor *tensors[STEP_TENSOR_COUNT] = {
-        [PROJECTED] = dg_linear(x, widened(own[0]), has_biases ? widened(own[2]) : NULL),
-        [RECURRENCE] = widened(own[1]),
-        [RECURRENCE_BIAS] = has_biases ? widened(own[3]) : NULL,
-        [OUTPUT_PROJECTION] = each % 2 ? widened(own[each - 1]) : NULL};
+        [PROJECTED] =
+            dg_linear(x, widened(parameters[0]), has_biases ? widened(parameters[2]) : NULL),
+        [HIDDEN_WEIGHT] = widened(parameters[1]),
+        [HIDDEN_BIAS] = has_biases ? widened(parameters[3]) : NULL,
+        [OUTPUT_PROJECTION] =
+            parameter_count % 2 ? widened(parameters[parameter_count - 1]) : NULL};
     int count = state_count(self.kind);
-    dg_tensor *first[2];
+    dg_tensor *initial[2];
     for (int i = 0; i < count; i++)
-        first[i] = widened(dg_select(call->args[STATES].tensors.items[i], 0, index));
+        initial[i] = widened(dg_select(call->args[STATES].tensors.items[i], 0, index));
     region_body body = {take_step, &self, {STEP_TENSOR_COUNT, tensors}, count + 2};
-    region_loop(size_of(x, 0), (dg_tensors){count, first}, &body, results);
+    region_loop(size_of(x, 0), (dg_tensors){count, initial}, &body, results);
     if (self.is_backwards)
         results[0] = dg_flip(results[0], DG_AXES(0));
 }
@@ -159,8 +166,8 @@ static dg_tensor *with_dropout(dg_tensor *x, double ratio)
 {
     if (!(ratio >= 0 && ratio <= 1))
         raise_error(DG_ERROR_SHAPE, "the dropout must be from 0 to 1, not %g", ratio);
-    dg_tensor *shares = op_random(RANDOM_UNIFORM, sizes_of(x), x->dtype, NULL);
-    return times(dg_mul(x, dg_ge(shares, dg_float(ratio))), ratio < 1 ? 1 / (1 - ratio) : 0);
+    dg_tensor *uniforms = op_random(RANDOM_UNIFORM, sizes_of(x), x->dtype, NULL);
+    return times(dg_mul(x, dg_ge(uniforms, dg_float(ratio))), ratio < 1 ? 1 / (1 - ratio) : 0);
 }
 
 static void compose_recurrent(const op_call *call, dg_tensor **results)
@@ -172,10 +179,10 @@ static void compose_recurrent(const op_call *call, dg_tensor **results)
         dg_tensor *outputs[2];
         if (layer > 0 && call->args[DROPOUT].real != 0)
             x = with_dropout(x, call->args[DROPOUT].real);
-        for (int way = 0; way < directions; way++) {
+        for (int direction_index = 0; direction_index < directions; direction_index++) {
             dg_tensor *result[3];
-            run_direction(call, (layer * directions) + way, x, result);
-            outputs[way] = result[0];
+            run_direction(call, (layer * directions) + direction_index, x, result);
+            outputs[direction_index] = result[0];
             for (int i = 1; i < call->result_count; i++)
                 VEC_PUSH(scratch(), &finals[i - 1], result[i]);
         }

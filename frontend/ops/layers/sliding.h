@@ -20,7 +20,7 @@ void sliding_require_valid(const sliding *slide);
 /* The distance from a window's first element to its last, inclusive. */
 sym sliding_reach(const sliding *slide, int axis);
 
-/* How much longer the padded input is than one window. */
+/* The padded input size less the extent of one window. Negative if no window fits. */
 sym sliding_slack(const sliding *slide, const shape *input, int axis);
 
 /* Requires that a window fits the padded input, and sets `positions` to those that do. */
@@ -29,18 +29,19 @@ void sliding_fit_windows(sliding *slide, const shape *input);
 /* The input's sizes with `positions` as the last ones. */
 shape sliding_result(const sliding *slide, const shape *input);
 
-/* Every window: [..., places..., kernel...], with the scalar outside the input. */
+/* Every window, as [..., positions..., kernel...]. Elements outside the input are the scalar
+ * `fill`. */
 ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill);
 
 /* `x` is [batch, channels, ...] and the filters are IR_CONVOLUTION's. The result has its channels
- * last, which the next puts back after the batch. */
+ * last, and node_channels_first moves them back to axis 1. */
 ir_node *node_convolve(ir_node *x, ir_node *filters, const sliding *slide);
 ir_node *node_channels_first(ir_node *x);
 
 /* A transposed convolution, split into phases so that it multiplies none of the zeros that its
  * strides would insert. The weight is [groups, inputs, outputs, kernel...], and `positions` holds
- * the sizes of the result. */
-bool sliding_has_phases(const sliding *slide);
-ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide);
+ * the sizes of the result. The first function says whether the second can be used. */
+bool sliding_supports_polyphase(const sliding *slide);
+ir_node *node_polyphase_convolve(ir_node *x, ir_node *weight, const sliding *slide);
 
 #endif

@@ -12,14 +12,14 @@ typedef struct phase_set {
     shape taps;
 } phase_set;
 
-bool sliding_has_phases(const sliding *slide)
+bool sliding_supports_polyphase(const sliding *slide)
 {
     int rank = slide->kernel.rank;
-    bool is_plain = shape_is_fixed(&slide->kernel) && shape_is_fixed(&slide->strides) &&
-                    2 * rank + 3 <= DG_MAX_RANK;
+    bool is_supported = shape_is_fixed(&slide->kernel) && shape_is_fixed(&slide->strides) &&
+                        2 * rank + 3 <= DG_MAX_RANK;
     for (int axis = 0; axis < rank; axis++)
-        is_plain = is_plain && sym_is(slide->dilations.sizes[axis], 1);
-    return is_plain && !sym_is(shape_numel(&slide->strides), 1);
+        is_supported = is_supported && sym_is(slide->dilations.sizes[axis], 1);
+    return is_supported && !sym_is(shape_numel(&slide->strides), 1);
 }
 
 static sym max_taps(const sliding *slide, int axis)
@@ -37,10 +37,10 @@ static void add_view_axis(shape *sizes, ir_view_map *view, sym size, int source_
 /* The set's filters, as [groups, taps..., inputs, phases..., outputs], with the taps reversed. */
 static ir_node *filters_of(ir_node *weight, const sliding *slide, const phase_set *set)
 {
-    const sym *own = weight->shape.sizes;
+    const sym *weight_sizes = weight->shape.sizes;
     shape sizes = {0};
     ir_view_map view = {0};
-    add_view_axis(&sizes, &view, own[0], 0, sym_const(1));
+    add_view_axis(&sizes, &view, weight_sizes[0], 0, sym_const(1));
     for (int axis = 0; axis < set->taps.rank; axis++) {
         sym stride = slide->strides.sizes[axis];
         sym taps = set->taps.sizes[axis];
@@ -48,14 +48,14 @@ static ir_node *filters_of(ir_node *weight, const sliding *slide, const phase_se
         view.starts[3 + axis] =
             sym_add(set->first.sizes[axis], sym_mul(sym_offset(taps, -1), stride));
     }
-    add_view_axis(&sizes, &view, own[1], 1, sym_const(1));
+    add_view_axis(&sizes, &view, weight_sizes[1], 1, sym_const(1));
     for (int axis = 0; axis < set->taps.rank; axis++)
         add_view_axis(&sizes, &view, set->count.sizes[axis], 3 + axis, sym_const(1));
-    add_view_axis(&sizes, &view, own[2], 2, sym_const(1));
+    add_view_axis(&sizes, &view, weight_sizes[2], 2, sym_const(1));
     return ir_view(weight, &sizes, &view);
 }
 
-/* Convolves one set of phases, into [batch, places..., groups, phases..., outputs]. */
+/* Convolves one set of phases, into [batch, positions..., groups, phases..., outputs]. */
 static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
                              const phase_set *set)
 {
@@ -90,20 +90,20 @@ static ir_node *convolve_sets(ir_node *x, ir_node *weight, const sliding *slide,
         return convolve_set(x, weight, slide, set);
     int64_t kernel = slide->kernel.sizes[axis].value;
     int64_t stride = slide->strides.sizes[axis].value;
-    int64_t borders[] = {0, kernel % stride, stride};
+    int64_t phase_bounds[] = {0, kernel % stride, stride};
     ir_node *parts[2];
     int count = 0;
-    for (int i = borders[1] == 0; i < 2; i++) {
+    for (int i = phase_bounds[1] == 0; i < 2; i++) {
         phase_set longer = *set;
-        shape_append(&longer.first, sym_const(borders[i]));
-        shape_append(&longer.count, sym_const(borders[i + 1] - borders[i]));
+        shape_append(&longer.first, sym_const(phase_bounds[i]));
+        shape_append(&longer.count, sym_const(phase_bounds[i + 1] - phase_bounds[i]));
         shape_append(&longer.taps, sym_const(kernel / stride + (i == 0)));
         parts[count++] = convolve_sets(x, weight, slide, &longer);
     }
     return ir_concat(parts, count, slide->kernel.rank + 2 + axis);
 }
 
-ir_node *node_upsample_by_phases(ir_node *x, ir_node *weight, const sliding *slide)
+ir_node *node_polyphase_convolve(ir_node *x, ir_node *weight, const sliding *slide)
 {
     int rank = slide->kernel.rank;
     ir_node *y = convolve_sets(x, weight, slide, &(phase_set){0});

@@ -8,7 +8,8 @@
 void compose_in_place(const op_call *call, dg_tensor **results);
 void compose_out(const op_call *call, dg_tensor **results);
 
-/* The descriptor OP_in_place. `others` are the parameters after the first, each behind a comma. */
+/* Defines the descriptor <op>_in_place. `others` are the parameters after the first, each preceded
+ * by a comma. */
 #define IN_PLACE_FORM(space, op, overload, others)                                                 \
     static const op_def op##_in_place = {                                                          \
         .name = #space "::" #op "_" overload,                                                      \
@@ -18,7 +19,7 @@ void compose_out(const op_call *call, dg_tensor **results);
         .writes = 1,                                                                               \
     };
 
-/* The descriptor OP_out, for an op with these `count` parameters. */
+/* Defines the descriptor <op>_out, for an op with these `count` parameters. */
 #define OUT_FORM(space, op, overload, parameters, count)                                           \
     static const op_def op##_out = {                                                               \
         .name = #space "::" #op ".out",                                                            \

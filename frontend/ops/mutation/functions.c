@@ -20,18 +20,18 @@ dg_tensor *dg_cat_out_at(const char *where, dg_tensors parts, int axis, dg_tenso
                     OP_ARGS(arg_tensors(parts), arg_int(axis), arg_tensor(out)));
 }
 
-#define ON_ONE(name)                                                                               \
+#define UNARY_IN_PLACE(name)                                                                       \
     dg_tensor *dg_##name##_inplace_at(const char *where, dg_tensor *x)                             \
     {                                                                                              \
         return op_apply(where, op_find("aten::" #name "_"), OP_ARGS(arg_tensor(x)));               \
     }
-#define ON_TWO(name, overload, second)                                                             \
+#define BINARY_IN_PLACE(name, overload, second)                                                    \
     dg_tensor *dg_##name##_inplace_at(const char *where, dg_tensor *x, dg_tensor *(second))        \
     {                                                                                              \
         return op_apply(where, op_find("aten::" #name "_" overload),                               \
                         OP_ARGS(arg_tensor(x), arg_tensor(second)));                               \
     }
-#define BY_INDEX(name, overload)                                                                   \
+#define SCATTER_IN_PLACE(name, overload)                                                           \
     dg_tensor *dg_##name##_inplace_at(const char *where, dg_tensor *x, int axis, dg_tensor *index, \
                                       dg_tensor *updates)                                          \
     {                                                                                              \
@@ -39,36 +39,36 @@ dg_tensor *dg_cat_out_at(const char *where, dg_tensors parts, int axis, dg_tenso
             where, op_find("aten::" #name "_" overload),                                           \
             OP_ARGS(arg_tensor(x), arg_int(axis), arg_tensor(index), arg_tensor(updates)));        \
     }
-#define INTO(name)                                                                                 \
+#define BINARY_OUT(name)                                                                           \
     dg_tensor *dg_##name##_out_at(const char *where, dg_tensor *a, dg_tensor *b, dg_tensor *out)   \
     {                                                                                              \
         return op_apply(where, op_find("aten::" #name ".out"),                                     \
                         OP_ARGS(arg_tensor(a), arg_tensor(b), arg_tensor(out)));                   \
     }
 
-ON_ONE(zero)
-ON_ONE(neg)
-ON_ONE(abs)
-ON_ONE(relu)
-ON_ONE(exp)
-ON_ONE(log)
-ON_ONE(sqrt)
-ON_ONE(sin)
-ON_ONE(cos)
-ON_ONE(tanh)
-ON_ONE(sigmoid)
-ON_TWO(copy, "", source)
-ON_TWO(fill, ".Tensor", value)
-ON_TWO(add, ".Tensor", other)
-ON_TWO(sub, ".Tensor", other)
-ON_TWO(mul, ".Tensor", other)
-ON_TWO(div, ".Tensor", other)
-ON_TWO(pow, ".Tensor_Tensor", other)
-BY_INDEX(scatter, ".src")
-BY_INDEX(scatter_add, "")
-INTO(add)
-INTO(sub)
-INTO(mul)
-INTO(div)
-INTO(pow)
-INTO(matmul)
+UNARY_IN_PLACE(zero)
+UNARY_IN_PLACE(neg)
+UNARY_IN_PLACE(abs)
+UNARY_IN_PLACE(relu)
+UNARY_IN_PLACE(exp)
+UNARY_IN_PLACE(log)
+UNARY_IN_PLACE(sqrt)
+UNARY_IN_PLACE(sin)
+UNARY_IN_PLACE(cos)
+UNARY_IN_PLACE(tanh)
+UNARY_IN_PLACE(sigmoid)
+BINARY_IN_PLACE(copy, "", source)
+BINARY_IN_PLACE(fill, ".Tensor", value)
+BINARY_IN_PLACE(add, ".Tensor", other)
+BINARY_IN_PLACE(sub, ".Tensor", other)
+BINARY_IN_PLACE(mul, ".Tensor", other)
+BINARY_IN_PLACE(div, ".Tensor", other)
+BINARY_IN_PLACE(pow, ".Tensor_Tensor", other)
+SCATTER_IN_PLACE(scatter, ".src")
+SCATTER_IN_PLACE(scatter_add, "")
+BINARY_OUT(add)
+BINARY_OUT(sub)
+BINARY_OUT(mul)
+BINARY_OUT(div)
+BINARY_OUT(pow)
+BINARY_OUT(matmul)

@@ -10,7 +10,7 @@
 static dg_tensor *assign(const op_call *call, dg_tensor *target, dg_tensor *value)
 {
     dg_tensor *both[] = {target, trace_admit(value)};
-    bool is_recorded = history_records((dg_tensors){2, both});
+    bool is_recorded = history_should_record((dg_tensors){2, both});
     grad_edge edge = is_recorded ? history_edge(both[1]) : (grad_edge){0};
     tensor_write(target, both[1]);
     trace_note_op("aten::copy_", both, 2, both, 1);
@@ -61,9 +61,9 @@ void compose_in_place(const op_call *call, dg_tensor **results)
     dg_tensor *target = call->args[0].tensor;
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
     /* The gradient may need the elements that are about to be overwritten. */
-    bool is_recorded = history_records(op_tensors(call, OP_ALL_ARGS));
+    bool is_recorded = history_should_record(op_tensors(call, OP_ALL_ARGS));
     for (int i = 0; is_recorded && i < call->arg_count; i++) {
-        dg_tensor **items = op_arg_own_tensors(scratch(), &args[i]);
+        dg_tensor **items = op_arg_mutable_tensors(scratch(), &args[i]);
         for (int k = 0; k < op_arg_tensors(&args[i]).count; k++) {
             if (items[k] && items[k]->storage == target->storage)
                 items[k] = dg_clone(items[k]);

@@ -3,7 +3,7 @@
 #include "frontend/ops/elementwise/pointwise.h"
 
 typedef struct narrowing {
-    const char *wider;
+    const char *wider; /* The name of the more general op that implements the primitive. */
     /* Rejects arguments that the primitive does not take, and may add some. May be NULL. */
     void (*narrow)(op_call *call);
 } narrowing;
@@ -17,13 +17,13 @@ static op_call as_wider(const op_call *call)
 
 static void check_narrowed(op_call *call)
 {
-    const op_def *own = call->op;
-    const narrowing *traits = own->traits;
+    const op_def *primitive = call->op;
+    const narrowing *traits = primitive->traits;
     if (traits->narrow)
         traits->narrow(call);
     *call = as_wider(call);
     call->op->check(call);
-    call->op = own;
+    call->op = primitive;
 }
 
 static void meta_narrowed(const op_call *call, op_meta *results)
@@ -93,7 +93,7 @@ static void narrow_matmul(op_call *call)
 {
     const dg_tensor *a = call->args[0].tensor;
     const dg_tensor *b = call->args[1].tensor;
-    expect_rank_from(call, 0, 2);
+    expect_min_rank(call, 0, 2);
     expect_rank(call, 1, rank_of(a));
     require_sizes(
         b,

@@ -38,14 +38,15 @@ static void check_view(op_call *call)
         SYM_REQUIRE(sym_ge(steps->sizes[axis], sym_const(0)),
                     "the steps %s must not be negative; reverse with prims::rev",
                     shape_text(steps));
-        int64_t along = sym_specialize(axes->sizes[axis], "it is an axis");
-        if (along < -1 || along >= source->rank)
+        int64_t source_axis = sym_specialize(axes->sizes[axis], "it is an axis");
+        if (source_axis < -1 || source_axis >= source->rank)
             raise_error(DG_ERROR_SHAPE, "each of %s must be -1 or an axis of %s", shape_text(axes),
                         shape_text(source));
-        axes->sizes[axis] = sym_const(along);
-        if (along >= 0)
-            last.sizes[along] = sym_add(
-                last.sizes[along], sym_mul(sym_offset(sizes->sizes[axis], -1), steps->sizes[axis]));
+        axes->sizes[axis] = sym_const(source_axis);
+        if (source_axis >= 0)
+            last.sizes[source_axis] =
+                sym_add(last.sizes[source_axis],
+                        sym_mul(sym_offset(sizes->sizes[axis], -1), steps->sizes[axis]));
     }
     for (int axis = 0; axis < source->rank; axis++) {
         sym fits = sym_or(sym_lt(last.sizes[axis], source->sizes[axis]),
@@ -83,7 +84,7 @@ static void decompose_view(const op_call *call, ir_node **results)
 static dg_tensor *view_gradient(const op_backward *back)
 {
     const op_call *call = back->call;
-    shape sizes = sizes_of(unsaved_arg(back, SOURCE));
+    shape sizes = sizes_of(shape_only_arg(back, SOURCE));
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
     args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes));
     dg_tensor *positions = op_apply(op_internal_caller, call->op, args, call->arg_count);
@@ -97,7 +98,7 @@ static const op_def view_op = {
     .signature =
         "(Tensor(a) a, SymInt[] size, int[] dims, SymInt[] steps, SymInt[] starts) -> Tensor(a)",
     .check = check_view,
-    .meta = meta_listed,
+    .meta = meta_sizes_from_arg,
     .layout = layout_view,
     .decompose = decompose_view,
     .gradient = view_gradient,
@@ -116,7 +117,7 @@ static const op_def reshape_op = {
     .name = "prims::reshape",
     .signature = "(Tensor a, SymInt[] shape) -> Tensor",
     .check = check_reshape,
-    .meta = meta_listed,
+    .meta = meta_sizes_from_arg,
     .decompose = decompose_reshape,
     .gradient = reshape_gradient,
     .samples = "float32[3,4]T [2,6]",
@@ -140,8 +141,8 @@ static void check_convolution(op_call *call)
     const dg_tensor *filters = call->args[FILTERS].tensor;
     expect_dtype(call, "operands", op_dtype(call, WINDOWS), NUMBERS);
     expect_same_dtype(call, FILTERS);
-    expect_rank_from(call, FILTERS, 3);
-    expect_rank_from(call, WINDOWS, rank_of(filters) - 1);
+    expect_min_rank(call, FILTERS, 3);
+    expect_min_rank(call, WINDOWS, rank_of(filters) - 1);
     shape sizes = shape_join(rows_of(call), sizes_between(filters, 1, rank_of(filters) - 2));
     shape_append(&sizes, sym_mul(size_of(filters, 0), size_of(filters, -2)));
     require_sizes(call->args[WINDOWS].tensor, sizes, "the windows");
@@ -165,7 +166,7 @@ static void decompose_convolution(const op_call *call, ir_node **results)
 /* Each group is one matmul. */
 static dg_tensor *window_product_gradient(const op_backward *back)
 {
-    const dg_tensor *filters = unsaved_arg(back, FILTERS);
+    const dg_tensor *filters = shape_only_arg(back, FILTERS);
     shape row_sizes = rows_of(back->call);
     sym rows = shape_numel(&row_sizes);
     sym groups = size_of(filters, 0);
@@ -179,11 +180,12 @@ static dg_tensor *window_product_gradient(const op_backward *back)
         dg_tensor *x = dg_reshape(operand(back, WINDOWS), DG_SHAPE(rows, taps, groups, inputs));
         product = dg_matmul(dg_flatten(dg_permute(x, DG_AXES(2, 1, 3, 0)), 1, 2), g);
     } else {
-        dg_tensor *bank = dg_flatten(operand(back, FILTERS), 1, -2);
-        product = dg_unflatten(dg_matmul(g, dg_transpose(bank, 1, 2)), 2, DG_SHAPE(taps, inputs));
+        dg_tensor *flat_filters = dg_flatten(operand(back, FILTERS), 1, -2);
+        product =
+            dg_unflatten(dg_matmul(g, dg_transpose(flat_filters, 1, 2)), 2, DG_SHAPE(taps, inputs));
         product = move_axis(product, 0, 2);
     }
-    return dg_reshape(product, sizes_of(unsaved_arg(back, back->arg)));
+    return dg_reshape(product, sizes_of(shape_only_arg(back, back->arg)));
 }
 
 static const op_def convolution_op = {

@@ -47,20 +47,20 @@ static dg_tensor *log_add_exp(dg_tensor *a, dg_tensor *b)
     return dg_add(dg_maximum(a, b), dg_log1p(dg_exp(dg_neg(gap))));
 }
 
-/* The state is the partial results, each over the last `reach` elements, and that reach. */
-static void double_reach(const void *context, sym iteration, dg_tensor **inputs,
-                         dg_tensor **outputs)
+/* One pass of the scan. The loop state is the partial results, each over the last `span` elements,
+ * and `span` itself, which doubles. */
+static void scan_pass(const void *context, sym iteration, dg_tensor **inputs, dg_tensor **outputs)
 {
     (void)iteration;
     int axis = *(const int *)context;
     dg_tensor *y = inputs[0];
-    dg_tensor *reach = inputs[1];
+    dg_tensor *span = inputs[1];
     sym length = size_of(y, axis);
-    dg_tensor *sources = dg_sub(dg_arange(0, length, 1), reach);
+    dg_tensor *sources = dg_sub(dg_arange(0, length, 1), span);
     dg_tensor *within = dg_clamp(sources, dg_integer(0), dg_integer(sym_offset(length, -1)));
     dg_tensor *has_source = aligned_to_axis(dg_ge(sources, dg_integer(0)), axis, rank_of(y));
     outputs[0] = dg_where(has_source, log_add_exp(y, dg_index_select(y, axis, within)), y);
-    outputs[1] = dg_add(reach, reach);
+    outputs[1] = dg_add(span, span);
     outputs[2] = sym_is_const(length) ? NULL : dg_lt(outputs[1], dg_integer(length));
 }
 
@@ -77,7 +77,7 @@ static void compose_logcumsumexp(const op_call *call, dg_tensor **results)
         passes++;
     dg_tensor *last[2];
     region_loop(sym_const(passes), DG_TENSORS(widened(x), size_tensor(sym_const(1), DG_INT64)),
-                &(region_body){double_reach, &axis, .output_count = 3}, last);
+                &(region_body){scan_pass, &axis, .output_count = 3}, last);
     results[0] = dg_clone(converted(last[0], x->dtype));
 }
 

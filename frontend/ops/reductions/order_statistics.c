@@ -11,7 +11,7 @@ enum {
     KEEPDIM
 };
 
-static dg_tensor *with_an_axis(const op_call *call)
+static dg_tensor *input_at_least_1d(const op_call *call)
 {
     dg_tensor *x = call->args[SELF].tensor;
     return rank_of(x) ? x : dg_unsqueeze(x, 0);
@@ -37,15 +37,16 @@ static dg_tensor *reduced(const op_call *call, dg_tensor *y, int axis)
     return op_int(call, KEEPDIM) && op_sizes(call, SELF)->rank ? y : dg_select(y, axis, 0);
 }
 
-/* The clamp changes no value, but lets the compiler prove that the ranks are in range. */
+/* The elements at these ranks, which here means positions in sorted order. The clamp changes no
+ * value, but lets the compiler prove that they are in range. */
 static dg_tensor *at_ranks(dg_tensor *sorted, int axis, dg_tensor *ranks)
 {
     dg_tensor *last = dg_integer(sym_offset(size_of(sorted, axis), -1));
     return dg_gather(sorted, axis, dg_clamp(ranks, dg_integer(0), last));
 }
 
-static void give_ranked(const op_call *call, dg_selection sorted, dg_tensor *ranks,
-                        dg_tensor **results)
+static void select_at_ranks(const op_call *call, dg_selection sorted, dg_tensor *ranks,
+                            dg_tensor **results)
 {
     int axis = op_int(call, DIM);
     results[0] = reduced(call, at_ranks(sorted.values, axis, ranks), axis);
@@ -53,7 +54,7 @@ static void give_ranked(const op_call *call, dg_selection sorted, dg_tensor *ran
 }
 
 /* How many elements along the axis are not NaN. A sort puts those first. */
-static dg_tensor *count_numbers(dg_tensor *x, int axis)
+static dg_tensor *count_non_nan(dg_tensor *x, int axis)
 {
     return dg_sum(dg_eq(x, x), DG_AXES(axis), true);
 }
@@ -61,13 +62,13 @@ static dg_tensor *count_numbers(dg_tensor *x, int axis)
 static void compose_kthvalue(const op_call *call, dg_tensor **results)
 {
     int axis = op_int(call, DIM);
-    dg_tensor *x = with_an_axis(call);
+    dg_tensor *x = input_at_least_1d(call);
     sym k = call->args[3].integer;
     SYM_REQUIRE(sym_and(sym_ge(k, sym_const(1)), sym_le(k, size_of(x, axis))),
                 "the rank %s must be from 1 to %s", sym_text(k), sym_text(size_of(x, axis)));
-    dg_selection min = dg_topk(x, k, axis, false);
-    results[0] = reduced(call, dg_narrow(min.values, axis, sym_offset(k, -1), 1), axis);
-    results[1] = reduced(call, dg_narrow(min.indices, axis, sym_offset(k, -1), 1), axis);
+    dg_selection smallest = dg_topk(x, k, axis, false);
+    results[0] = reduced(call, dg_narrow(smallest.values, axis, sym_offset(k, -1), 1), axis);
+    results[1] = reduced(call, dg_narrow(smallest.indices, axis, sym_offset(k, -1), 1), axis);
 }
 
 #define SELECTS(more)                                                                              \
@@ -84,7 +85,7 @@ static const op_def kthvalue_op = {
 /* The sorted position of the lower middle element, or of the first NaN unless NaNs are skipped. */
 static dg_tensor *median_rank(dg_tensor *x, int axis, bool skips_nan)
 {
-    dg_tensor *count = count_numbers(x, axis);
+    dg_tensor *count = count_non_nan(x, axis);
     dg_tensor *middle = dg_trunc_divide(dg_sub(count, dg_integer(1)), dg_integer(2));
     return skips_nan ? middle : dg_where(dg_lt(count, dg_integer(size_of(x, axis))), count, middle);
 }
@@ -92,8 +93,8 @@ static dg_tensor *median_rank(dg_tensor *x, int axis, bool skips_nan)
 static void compose_median(const op_call *call, dg_tensor **results)
 {
     int axis = op_int(call, DIM);
-    dg_tensor *x = with_an_axis(call);
-    give_ranked(call, dg_sort(x, axis, false), median_rank(x, axis, op_int(call, 3)), results);
+    dg_tensor *x = input_at_least_1d(call);
+    select_at_ranks(call, dg_sort(x, axis, false), median_rank(x, axis, op_int(call, 3)), results);
 }
 
 static const op_def median_op = {
@@ -107,11 +108,11 @@ static const op_def median_op = {
 /* The median of an empty tensor is NaN, which PyTorch converts to an integer as x86 does. */
 static void compose_median_of_all(const op_call *call, dg_tensor **results)
 {
-    dg_tensor *x = dg_flatten(with_an_axis(call), 0, -1);
-    dg_tensor *of_none = dtype_is_float(x->dtype)      ? dg_float(NAN)
-                         : dg_dtype_size(x->dtype) < 4 ? dg_integer(0)
-                                                       : dg_integer(dtype_min(x->dtype));
-    dg_tensor *sorted = op_pad(dg_sort(x, 0, false).values, DG_SHAPE(0), DG_SHAPE(1), of_none);
+    dg_tensor *x = dg_flatten(input_at_least_1d(call), 0, -1);
+    dg_tensor *if_empty = dtype_is_float(x->dtype)      ? dg_float(NAN)
+                          : dg_dtype_size(x->dtype) < 4 ? dg_integer(0)
+                                                        : dg_integer(dtype_min(x->dtype));
+    dg_tensor *sorted = op_pad(dg_sort(x, 0, false).values, DG_SHAPE(0), DG_SHAPE(1), if_empty);
     results[0] = dg_select(at_ranks(sorted, 0, median_rank(x, 0, op_int(call, 1))), 0, 0);
 }
 
@@ -126,13 +127,13 @@ static const op_def median_of_all_op = {
 static void compose_mode(const op_call *call, dg_tensor **results)
 {
     int axis = op_int(call, DIM);
-    dg_tensor *x = with_an_axis(call);
+    dg_tensor *x = input_at_least_1d(call);
     dg_selection sorted = dg_sort(x, axis, false);
     dg_tensor *positions = iota_along(size_of(x, axis), axis, rank_of(x));
     dg_tensor *is_new = dg_ne(sorted.values, shifted(sorted.values, axis, 1, dg_bool(false)));
     dg_tensor *starts = op_apply(op_internal_caller, op_find("prims::cummax"),
                                  OP_ARGS(arg_tensor(dg_mul(positions, is_new)), arg_int(axis)));
-    give_ranked(call, sorted, dg_argmax(dg_sub(positions, starts), axis, true), results);
+    select_at_ranks(call, sorted, dg_argmax(dg_sub(positions, starts), axis, true), results);
 }
 
 static const op_def mode_op = {
@@ -172,15 +173,15 @@ static void check_quantile(op_call *call)
 
 /* Interpolates along the last axis, starting from the nearer element so that both ends are
  * exact. */
-static dg_tensor *interpolated(dg_tensor *sorted, dg_tensor *ranks, interpolation way)
+static dg_tensor *interpolated(dg_tensor *sorted, dg_tensor *ranks, interpolation method)
 {
-    if (way == HIGHER || way == NEAREST)
-        ranks = way == HIGHER ? dg_ceil(ranks) : dg_round(ranks);
+    if (method == HIGHER || method == NEAREST)
+        ranks = method == HIGHER ? dg_ceil(ranks) : dg_round(ranks);
     dg_tensor *below = at_ranks(sorted, -1, converted(ranks, DG_INT64));
-    if (way != LINEAR && way != MIDPOINT)
+    if (method != LINEAR && method != MIDPOINT)
         return below;
     dg_tensor *above = at_ranks(sorted, -1, converted(dg_ceil(ranks), DG_INT64));
-    dg_tensor *weight = way == MIDPOINT ? dg_float(0.5) : dg_sub(ranks, dg_floor(ranks));
+    dg_tensor *weight = method == MIDPOINT ? dg_float(0.5) : dg_sub(ranks, dg_floor(ranks));
     weight = converted(weight, sorted->dtype);
     dg_tensor *gap = dg_sub(above, below);
     return dg_where(dg_lt(weight, dg_float(0.5)), dg_add(below, dg_mul(weight, gap)),
@@ -190,10 +191,10 @@ static dg_tensor *interpolated(dg_tensor *sorted, dg_tensor *ranks, interpolatio
 static void compose_quantile(const op_call *call, dg_tensor **results)
 {
     int axis = op_int(call, DIM);
-    dg_tensor *x = move_axis(with_an_axis(call), axis, -1);
+    dg_tensor *x = move_axis(input_at_least_1d(call), axis, -1);
     dg_tensor *q = converted(call->args[Q].tensor, x->dtype);
     require_all(is_between(q, 0, 1), "a quantile must be from 0 to 1");
-    dg_tensor *count = count_numbers(x, -1);
+    dg_tensor *count = count_non_nan(x, -1);
     dg_tensor *ranks = dg_mul(converted(q, DG_FLOAT64), dg_sub(count, dg_integer(1)));
     if (!op_int(call, SKIPS_NAN))
         ranks = dg_where(dg_lt(count, dg_integer(size_of(x, -1))), count, ranks);

@@ -10,10 +10,10 @@ typedef enum reduced_dtype {
 } reduced_dtype;
 
 typedef struct reduction {
-    reduced_dtype gives;
+    reduced_dtype dtype_rule;
     dtype_set accepts;
     ir_op combine;
-    bool needs_element;
+    bool needs_element; /* It has no identity, so a reduced axis must not be empty. */
     /* NULL if `combine` is enough. Its result keeps the reduced axes, with size 1. */
     ir_node *(*formula)(const op_call *call, ir_node *x, uint32_t axes);
 } reduction;
@@ -40,11 +40,12 @@ static void check_reduction(op_call *call)
     wrap_axes_arg(call, 1, at_least_1d(sizes).rank);
     uint32_t axes = reduced_axes(call);
     /* As in ONNX, an argmax or argmin whose result is empty may reduce an empty axis. */
-    sym is_excused =
-        traits->gives == TO_INDEX ? sym_eq(count_along(sizes, ~axes), sym_const(0)) : sym_const(0);
+    sym is_result_empty = traits->dtype_rule == TO_INDEX
+                              ? sym_eq(count_along(sizes, ~axes), sym_const(0))
+                              : sym_const(0);
     for (int axis = 0; axis < sizes->rank && traits->needs_element; axis++) {
         if (axes >> axis & 1)
-            SYM_REQUIRE(sym_or(sym_gt(sizes->sizes[axis], sym_const(0)), is_excused),
+            SYM_REQUIRE(sym_or(sym_gt(sizes->sizes[axis], sym_const(0)), is_result_empty),
                         "%s needs an element along axis %d of %s", op_short_name(call->op), axis,
                         shape_text(sizes));
     }
@@ -54,11 +55,12 @@ static dg_dtype result_dtype(const op_call *call)
 {
     const reduction *traits = call->op->traits;
     dg_dtype dtype = op_dtype(call, 0);
-    if (traits->gives == TO_INDEX || (traits->gives == WIDE_INTEGERS && !dtype_is_float(dtype)))
+    if (traits->dtype_rule == TO_INDEX ||
+        (traits->dtype_rule == WIDE_INTEGERS && !dtype_is_float(dtype)))
         return DG_INT64;
-    if (traits->gives == TO_BOOL)
+    if (traits->dtype_rule == TO_BOOL)
         return DG_BOOL;
-    return traits->gives == TO_FLOAT ? float_dtype(dtype) : dtype;
+    return traits->dtype_rule == TO_FLOAT ? float_dtype(dtype) : dtype;
 }
 
 static void meta_reduction(const op_call *call, op_meta *results)
@@ -79,7 +81,7 @@ static void decompose_reduction(const op_call *call, ir_node **results)
     dg_dtype dtype = result_dtype(call);
     ir_node *x = op_value(call, 0);
     ir_node *wide = node_at_least_1d(x);
-    wide = ir_cast(wide, compute_dtype(traits->gives == TO_INDEX ? x->dtype : dtype));
+    wide = ir_cast(wide, compute_dtype(traits->dtype_rule == TO_INDEX ? x->dtype : dtype));
     uint32_t axes = x->shape.rank > 0 ? reduced_axes(call) : 1;
     ir_node *kept = traits->formula ? traits->formula(call, wide, axes)
                                     : ir_reduce(traits->combine, wide, axes);
@@ -96,9 +98,10 @@ static ir_node *mean(const op_call *call, ir_node *x, uint32_t axes)
 static ir_node *variance(const op_call *call, ir_node *x, uint32_t axes)
 {
     ir_node *centred = node_sub(x, node_mean(x, axes));
-    sym freedom = positive_part(sym_sub(count_along(&x->shape, axes), call->args[2].integer));
+    sym degrees_of_freedom =
+        positive_part(sym_sub(count_along(&x->shape, axes), call->args[2].integer));
     return node_div(ir_reduce(IR_ADD, node_mul(centred, centred), axes),
-                    node_size_like(x, freedom));
+                    node_size_like(x, degrees_of_freedom));
 }
 
 static ir_node *log_sum_exp(const op_call *call, ir_node *x, uint32_t axes)
@@ -124,11 +127,11 @@ static ir_node *index_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
 }
 
 /* The reduced axes, in order. */
-static shape reduced(const op_backward *back)
+static shape reduced_axis_list(const op_backward *back)
 {
     const shape *listed = &back->call->args[1].list;
     shape axes = {0};
-    for (int axis = 0; axis < rank_of(unsaved_arg(back, 0)); axis++) {
+    for (int axis = 0; axis < rank_of(shape_only_arg(back, 0)); axis++) {
         if (listed->rank == 0 || axis_bits(listed) >> axis & 1)
             shape_append(&axes, sym_const(axis));
     }
@@ -137,15 +140,15 @@ static shape reduced(const op_backward *back)
 
 static sym reduced_count(const op_backward *back)
 {
-    shape axes = reduced(back);
-    return count_along(&unsaved_arg(back, 0)->shape, axis_bits(&axes));
+    shape axes = reduced_axis_list(back);
+    return count_along(&shape_only_arg(back, 0)->shape, axis_bits(&axes));
 }
 
 /* Restores the reduced axes, with size 1, to a tensor that has the result's sizes. */
 static dg_tensor *with_axes(const op_backward *back, dg_tensor *y)
 {
-    shape axes = reduced(back);
-    for (int i = 0; rank_of(y) < rank_of(unsaved_arg(back, 0)); i++)
+    shape axes = reduced_axis_list(back);
+    for (int i = 0; rank_of(y) < rank_of(shape_only_arg(back, 0)); i++)
         y = dg_unsqueeze(y, (int)axes.sizes[i].value);
     return y;
 }
@@ -157,7 +160,7 @@ static dg_tensor *divided_by(dg_tensor *x, sym count)
 
 static dg_tensor *sum_gradient(const op_backward *back)
 {
-    return dg_expand(with_axes(back, result_grad(back)), sizes_of(unsaved_arg(back, 0)));
+    return dg_expand(with_axes(back, result_grad(back)), sizes_of(shape_only_arg(back, 0)));
 }
 
 static dg_tensor *mean_gradient(const op_backward *back)
@@ -174,7 +177,7 @@ static dg_tensor *product_before(dg_tensor *x)
  * zero. */
 static dg_tensor *prod_gradient(const op_backward *back)
 {
-    shape axes = reduced(back);
+    shape axes = reduced_axis_list(back);
     if (axes.rank == 0)
         return result_grad(back);
     shape last = axes_between(-axes.rank, 0);
@@ -189,8 +192,8 @@ static dg_tensor *prod_gradient(const op_backward *back)
 static dg_tensor *extreme_gradient(const op_backward *back)
 {
     dg_tensor *is_extreme = dg_eq(operand(back, 0), with_axes(back, forward_result(back)));
-    dg_tensor *share =
-        dg_div(with_axes(back, result_grad(back)), dg_sum(is_extreme, reduced(back), true));
+    dg_tensor *share = dg_div(with_axes(back, result_grad(back)),
+                              dg_sum(is_extreme, reduced_axis_list(back), true));
     return dg_mul(share, is_extreme);
 }
 
@@ -203,9 +206,9 @@ static dg_tensor *logsumexp_gradient(const op_backward *back)
 static dg_tensor *var_gradient(const op_backward *back)
 {
     dg_tensor *x = operand(back, 0);
-    dg_tensor *centred = dg_sub(x, dg_mean(x, reduced(back), true));
-    sym freedom = positive_part(sym_sub(reduced_count(back), size_arg(back, 2)));
-    return dg_mul(divided_by(times(sum_gradient(back), 2), freedom), centred);
+    dg_tensor *centred = dg_sub(x, dg_mean(x, reduced_axis_list(back), true));
+    sym degrees_of_freedom = positive_part(sym_sub(reduced_count(back), size_arg(back, 2)));
+    return dg_mul(divided_by(times(sum_gradient(back), 2), degrees_of_freedom), centred);
 }
 
 #define REDUCTION_OP(name_, parameters_, gradient_, samples_, ...)                                 \
@@ -218,6 +221,7 @@ static dg_tensor *var_gradient(const op_backward *back)
      .gradient = (gradient_),                                                                      \
      .samples = (samples_)}
 
+/* Lists of samples for the tests. */
 #define ON_FLOATS                                                                                  \
     "float32[2,3,4] [0,-1] False; float32[3,2]T [1] True; float16[5] [] False; float32[] [] True;" \
     "float32[3,3]! [1] False; float64[4,3]% [1] False"

@@ -61,14 +61,14 @@ static ir_node *running_min(ir_node *x, int axis)
     return ir_scan(IR_MIN, x, axis);
 }
 
-static dg_tensor *sum_from_here(dg_tensor *x, int axis)
+static dg_tensor *reverse_cumsum(dg_tensor *x, int axis)
 {
     return dg_flip(dg_cumsum(dg_flip(x, DG_AXES(axis)), axis), DG_AXES(axis));
 }
 
 static dg_tensor *cumsum_gradient(const op_backward *back)
 {
-    return sum_from_here(result_grad(back), op_int(back->call, 1));
+    return reverse_cumsum(result_grad(back), op_int(back->call, 1));
 }
 
 /* Before the first zero, an element can be divided out of each product that contains it. For that
@@ -80,18 +80,18 @@ static dg_tensor *cumprod_gradient(const op_backward *back)
     dg_tensor *g = result_grad(back);
     dg_tensor *zeros = is_zero(x);
     dg_tensor *is_first = dg_logical_and(zeros, dg_eq(dg_cumsum(zeros, axis), dg_integer(1)));
-    dg_tensor *without = dg_cumprod(dg_where(is_first, dg_float(1), x), axis);
-    dg_tensor *divided = dg_div(sum_from_here(dg_mul(g, forward_result(back)), axis),
+    dg_tensor *without_first_zero = dg_cumprod(dg_where(is_first, dg_float(1), x), axis);
+    dg_tensor *divided = dg_div(reverse_cumsum(dg_mul(g, forward_result(back)), axis),
                                 dg_where(zeros, dg_float(1), x));
-    return dg_where(is_first, sum_from_here(dg_mul(g, without), axis), divided);
+    return dg_where(is_first, reverse_cumsum(dg_mul(g, without_first_zero), axis), divided);
 }
 
 dg_tensor *running_extreme_indices(const op_def *scan, dg_tensor *x, int axis)
 {
     dg_tensor *y = op_apply(op_internal_caller, scan, OP_ARGS(arg_tensor(x), arg_int(axis)));
-    dg_tensor *is_record = dg_logical_or(dg_eq(x, y), dg_isnan(x));
-    dg_tensor *records = dg_mul(iota_along(size_of(x, axis), axis, rank_of(x)), is_record);
-    op_arg along[] = {arg_tensor(records), arg_int(axis)};
+    dg_tensor *is_extreme = dg_logical_or(dg_eq(x, y), dg_isnan(x));
+    dg_tensor *extreme_indices = dg_mul(iota_along(size_of(x, axis), axis, rank_of(x)), is_extreme);
+    op_arg along[] = {arg_tensor(extreme_indices), arg_int(axis)};
     return op_apply(op_internal_caller, op_find("prims::cummax"), along, COUNT_OF(along));
 }
 
@@ -102,7 +102,8 @@ static dg_tensor *running_extreme_gradient(const op_backward *back)
     dg_tensor *x = operand(back, 0);
     if (rank_of(x) == 0)
         return result_grad(back);
-    return gradient_to_sources(back, axis, running_extreme_indices(back->call->op, x, axis));
+    return scatter_gradient_to_sources(back, axis,
+                                       running_extreme_indices(back->call->op, x, axis));
 }
 
 static dg_tensor *softmax_gradient(const op_backward *back)

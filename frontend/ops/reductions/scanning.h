@@ -4,8 +4,8 @@
 
 #include "frontend/dispatch/op.h"
 
-/* The index that each result of prims::cummax or prims::cummin comes from. `x` must have the
- * axis. */
+/* The index of the element that each result of `scan` comes from. `scan` is prims::cummax or
+ * prims::cummin, and `x` must not be a scalar. */
 dg_tensor *running_extreme_indices(const op_def *scan, dg_tensor *x, int axis);
 
 #endif

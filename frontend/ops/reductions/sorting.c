@@ -2,13 +2,13 @@
 #include "frontend/ops/family.h"
 
 /* The first `count` elements in order along the axis, and their indices. */
-static void take_sorted(ir_node *given, int axis, bool descending, sym count, ir_node **results)
+static void take_sorted(ir_node *input, int axis, bool descending, sym count, ir_node **results)
 {
-    ir_node *x = node_at_least_1d(given);
+    ir_node *x = node_at_least_1d(input);
     ir_node *order = ir_argsort(node_widened(x), axis, descending);
     order = ir_slice(order, axis, sym_const(0), count, sym_const(1));
-    results[0] = node_with_rank_of(ir_gather(x, order, axis), given);
-    results[1] = node_with_rank_of(order, given);
+    results[0] = node_with_rank_of(ir_gather(x, order, axis), input);
+    results[1] = node_with_rank_of(order, input);
 }
 
 static void check_sort(op_call *call)
@@ -32,9 +32,9 @@ static void decompose_sort(const op_call *call, ir_node **results)
 
 static dg_tensor *sort_gradient(const op_backward *back)
 {
-    if (rank_of(unsaved_arg(back, 0)) == 0)
+    if (rank_of(shape_only_arg(back, 0)) == 0)
         return result_grad(back);
-    return gradient_to_sources(back, op_int(back->call, 1), op_saved_result(back, 1));
+    return scatter_gradient_to_sources(back, op_int(back->call, 1), op_saved_result(back, 1));
 }
 
 static const op_def sort_op = {
@@ -81,7 +81,7 @@ static void decompose_topk(const op_call *call, ir_node **results)
 
 static dg_tensor *topk_gradient(const op_backward *back)
 {
-    return gradient_to_sources(back, op_int(back->call, 2), op_saved_result(back, 1));
+    return scatter_gradient_to_sources(back, op_int(back->call, 2), op_saved_result(back, 1));
 }
 
 static const op_def topk_op = {

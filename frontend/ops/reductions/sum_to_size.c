@@ -38,14 +38,14 @@ static void decompose_sum_to_size(const op_call *call, ir_node **results)
 
 static dg_tensor *sum_to_size_gradient(const op_backward *back)
 {
-    return dg_expand(result_grad(back), sizes_of(unsaved_arg(back, 0)));
+    return dg_expand(result_grad(back), sizes_of(shape_only_arg(back, 0)));
 }
 
 static const op_def sum_to_size_op = {
     .name = "aten::sum_to_size",
     .signature = "(Tensor self, SymInt[] size) -> Tensor",
     .check = check_sum_to_size,
-    .meta = meta_listed,
+    .meta = meta_sizes_from_arg,
     .decompose = decompose_sum_to_size,
     .gradient = sum_to_size_gradient,
     .samples = "float32[2,3,4] [3,1]; float16[2,0] [1,1]; float32[2] []",

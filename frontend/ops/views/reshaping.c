@@ -11,40 +11,40 @@ static sym product_without(const shape *sizes, int left_out)
 
 /* The axis whose size is given as -1, or -1 if there is none. A symbolic size that may be -1 makes
  * the trace branch. */
-static int open_axis(const shape *wanted)
+static int inferred_axis(const shape *wanted)
 {
-    int open = -1;
+    int inferred = -1;
     for (int axis = 0; axis < wanted->rank; axis++) {
         sym size = wanted->sizes[axis];
-        if (!means_minus_one(size, "a size of -1 stands for what is left"))
+        if (!is_minus_one(size, "a size of -1 stands for what is left"))
             require_size(size);
-        else if (open >= 0)
+        else if (inferred >= 0)
             raise_error(DG_ERROR_SHAPE, "only one size in %s may be -1", shape_text(wanted));
         else
-            open = axis;
+            inferred = axis;
     }
-    return open;
+    return inferred;
 }
 
 /* Requires as many elements as `sizes` has, and fills in a size of -1. */
 static void fit_sizes(const shape *sizes, shape *wanted)
 {
     sym count = shape_numel(sizes);
-    int open = open_axis(wanted);
-    if (open < 0) {
+    int inferred = inferred_axis(wanted);
+    if (inferred < 0) {
         SYM_REQUIRE(sym_eq(count, shape_numel(wanted)),
                     "to reshape %s to %s, both must have the same number of elements",
                     shape_text(sizes), shape_text(wanted));
         return;
     }
-    sym rest = product_without(wanted, open);
+    sym rest = product_without(wanted, inferred);
     SYM_REQUIRE(sym_gt(rest, sym_const(0)),
                 "to reshape %s to %s, the sizes beside the -1 must not be 0", shape_text(sizes),
                 shape_text(wanted));
     SYM_REQUIRE(sym_eq(sym_mod_positive(count, rest), sym_const(0)),
                 "to reshape %s to %s, the number of elements, %s, must be a multiple of %s",
                 shape_text(sizes), shape_text(wanted), sym_text(count), sym_text(rest));
-    wanted->sizes[open] = sym_div_positive(count, rest);
+    wanted->sizes[inferred] = sym_div_positive(count, rest);
 }
 
 static void check_reshape(op_call *call)
@@ -54,47 +54,49 @@ static void check_reshape(op_call *call)
 
 /* An empty tensor can be viewed with any strides, so the condition matters only if it has
  * elements. */
-static bool allows(const dg_tensor *x, sym condition, condition_decider known)
+static bool holds_or_is_empty(const dg_tensor *x, sym condition, condition_decider decide)
 {
-    return known(sym_or(condition, sym_eq(shape_numel(&x->shape), sym_const(0))));
+    return decide(sym_or(condition, sym_eq(shape_numel(&x->shape), sym_const(0))));
 }
 
 /* Whether the axis before this one continues a run of `count` elements that lie `step` apart. */
 static bool run_continues(const dg_tensor *x, int axis, sym count, sym step,
-                          condition_decider known)
+                          condition_decider decide)
 {
-    return axis > 0 && allows(x,
-                              sym_or(sym_eq(x->shape.sizes[axis - 1], sym_const(1)),
-                                     sym_eq(x->layout.strides[axis - 1], sym_mul(count, step))),
-                              known);
+    return axis > 0 &&
+           holds_or_is_empty(x,
+                             sym_or(sym_eq(x->shape.sizes[axis - 1], sym_const(1)),
+                                    sym_eq(x->layout.strides[axis - 1], sym_mul(count, step))),
+                             decide);
 }
 
 /* Splits the tensor into runs of evenly strided elements, and divides each among the new axes.
  * False if a new axis would have to span two runs. */
-static bool share_runs(const dg_tensor *x, const shape *sizes, condition_decider known,
-                       sym *strides)
+static bool compute_view_strides(const dg_tensor *x, const shape *sizes, condition_decider decide,
+                                 sym *strides)
 {
     int next = sizes->rank - 1;
     for (int axis = x->shape.rank - 1; axis >= 0; axis--) {
         sym step = x->layout.strides[axis];
         sym count = x->shape.sizes[axis];
-        while (run_continues(x, axis, count, step, known))
+        while (run_continues(x, axis, count, step, decide))
             count = sym_mul(count, x->shape.sizes[--axis]);
-        sym taken = sym_const(1);
+        sym assigned = sym_const(1);
         for (; next >= 0; next--) {
             if (axis > 0 && !sym_is(sizes->sizes[next], 1) &&
-                allows(x, sym_eq(taken, count), known))
+                holds_or_is_empty(x, sym_eq(assigned, count), decide))
                 break;
-            strides[next] = sym_mul(taken, step);
-            taken = sym_mul(taken, sizes->sizes[next]);
+            strides[next] = sym_mul(assigned, step);
+            assigned = sym_mul(assigned, sizes->sizes[next]);
         }
-        if (axis > 0 && !allows(x, sym_eq(taken, count), known))
+        if (axis > 0 && !holds_or_is_empty(x, sym_eq(assigned, count), decide))
             return false;
     }
     return true;
 }
 
-static op_placement place_reshaped(const op_call *call, const shape *sizes, condition_decider known)
+static op_placement place_reshaped(const op_call *call, const shape *sizes,
+                                   condition_decider decide)
 {
     const dg_tensor *x = call->args[0].tensor;
     if (shape_same(&x->shape, sizes))
@@ -104,7 +106,7 @@ static op_placement place_reshaped(const op_call *call, const shape *sizes, cond
     view.layout.offset = x->layout.offset;
     if (is_known_contiguous(x))
         return view;
-    return share_runs(x, sizes, known, view.layout.strides) ? view : copy;
+    return compute_view_strides(x, sizes, decide, view.layout.strides) ? view : copy;
 }
 
 static op_placement layout_reshape(const op_call *call, int result, const shape *sizes)
@@ -118,7 +120,7 @@ static op_placement layout_reshape(const op_call *call, int result, const shape 
     {.name = (name_),                                                                              \
      .signature = "(Tensor(a) self, " more_ ") -> Tensor(a)",                                      \
      .check = (check_),                                                                            \
-     .meta = meta_listed,                                                                          \
+     .meta = meta_sizes_from_arg,                                                                  \
      .layout = (layout_),                                                                          \
      .decompose = decompose_reshape,                                                               \
      .reads_strides = true,                                                                        \
@@ -136,9 +138,9 @@ dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes)
 
 static op_placement layout_view(const op_call *call, int result, const shape *sizes)
 {
-    op_call settling = *call;
-    settling.branches_on_view = true;
-    return layout_reshape(&settling, result, sizes);
+    op_call branching = *call;
+    branching.branches_on_view = true;
+    return layout_reshape(&branching, result, sizes);
 }
 
 static void check_view(op_call *call)

@@ -4,40 +4,40 @@
 /* No axis is this long, so an end beyond it needs no clamping against a size. */
 #define BEYOND_ANY_SIZE ((int64_t)1 << 62)
 
-void set_piece(op_call *call, piece taken)
+void set_slice_geometry(op_call *call, axis_slice slice)
 {
-    call->geometry = ARENA_COPY(scratch(), piece, &taken, 1);
+    call->geometry = ARENA_COPY(scratch(), axis_slice, &slice, 1);
 }
 
-static piece piece_of(const op_call *call, int result)
+static axis_slice slice_of(const op_call *call, int result)
 {
-    return ((const piece *)call->geometry)[result];
+    return ((const axis_slice *)call->geometry)[result];
 }
 
-void meta_pieces(const op_call *call, op_meta *results)
+void meta_slices(const op_call *call, op_meta *results)
 {
     for (int i = 0; i < call->result_count; i++) {
-        piece taken = piece_of(call, i);
+        axis_slice slice = slice_of(call, i);
         results[i].dtype = op_dtype(call, 0);
-        results[i].shape = with_size(op_sizes(call, 0), taken.axis, taken.count);
+        results[i].shape = with_size(op_sizes(call, 0), slice.axis, slice.count);
     }
 }
 
-op_placement layout_piece(const op_call *call, int result, const shape *sizes)
+op_placement layout_slice(const op_call *call, int result, const shape *sizes)
 {
     (void)sizes;
-    piece taken = piece_of(call, result);
+    axis_slice slice = slice_of(call, result);
     tensor_layout layout = call->args[0].tensor->layout;
-    layout.offset = sym_add(layout.offset, sym_mul(taken.start, layout.strides[taken.axis]));
-    layout.strides[taken.axis] = sym_mul(layout.strides[taken.axis], taken.step);
+    layout.offset = sym_add(layout.offset, sym_mul(slice.start, layout.strides[slice.axis]));
+    layout.strides[slice.axis] = sym_mul(layout.strides[slice.axis], slice.step);
     return (op_placement){.is_view = true, .layout = layout};
 }
 
-void decompose_pieces(const op_call *call, ir_node **results)
+void decompose_slices(const op_call *call, ir_node **results)
 {
     for (int i = 0; i < call->result_count; i++) {
-        piece taken = piece_of(call, i);
-        results[i] = ir_slice(op_value(call, 0), taken.axis, taken.start, taken.count, taken.step);
+        axis_slice slice = slice_of(call, i);
+        results[i] = ir_slice(op_value(call, 0), slice.axis, slice.start, slice.count, slice.step);
     }
 }
 
@@ -63,15 +63,15 @@ static sym slice_bound(sym index, sym size)
     return wrapped_index(index, size);
 }
 
-/* An empty piece may start past the end of the axis. */
-static piece piece_unclamped(op_call *call, int first_arg)
+/* The slice, without clamping its start: an empty one may start past the end of the axis. */
+static axis_slice unclamped_slice(op_call *call, int first_arg)
 {
     int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
     sym size = op_sizes(call, 0)->sizes[axis];
     sym step = call->args[first_arg + 3].integer;
     require_step(step);
-    /* The span needs only one clamp of each bound, which keeps the sizes of chained slices short.
-     */
+    /* The start is clamped only from below and the end only from above, which keeps the size
+     * expressions of chained slices small. */
     sym start = slice_bound(call->args[first_arg + 1].integer, size);
     sym end = simplified_min(slice_bound(call->args[first_arg + 2].integer, size), size);
     sym first = positive_part(start);
@@ -79,28 +79,29 @@ static piece piece_unclamped(op_call *call, int first_arg)
     sym span =
         positive_part(sym_is_const(between) ? simplified_min(between, end) : sym_sub(end, first));
     if (sym_is_const(step) && step.value > BEYOND_ANY_SIZE)
-        return (piece){axis, first, sym_min(span, sym_const(1)), sym_const(1)};
-    return (piece){axis, first, sym_ceil_div(span, step), step};
+        return (axis_slice){axis, first, sym_min(span, sym_const(1)), sym_const(1)};
+    return (axis_slice){axis, first, sym_ceil_div(span, step), step};
 }
 
-piece piece_sliced(op_call *call, int first_arg)
+axis_slice slice_from_range_args(op_call *call, int first_arg)
 {
-    piece taken = piece_unclamped(call, first_arg);
-    taken.start = simplified_min(taken.start, op_sizes(call, 0)->sizes[taken.axis]);
-    return taken;
+    axis_slice slice = unclamped_slice(call, first_arg);
+    slice.start = simplified_min(slice.start, op_sizes(call, 0)->sizes[slice.axis]);
+    return slice;
 }
 
 static void check_slice(op_call *call)
 {
-    set_piece(call, piece_sliced(call, 1));
+    set_slice_geometry(call, slice_from_range_args(call, 1));
 }
 
 static void check_plain_slice(op_call *call)
 {
-    piece taken = (call->args[0].tensor->value ? piece_unclamped : piece_sliced)(call, 1);
-    if (sym_range_of(taken.count).max <= 1) /* Steps multiply along a chain, and could overflow. */
-        taken.step = sym_const(1);
-    set_piece(call, taken);
+    axis_slice slice =
+        (call->args[0].tensor->value ? unclamped_slice : slice_from_range_args)(call, 1);
+    if (sym_range_of(slice.count).max <= 1) /* Steps multiply along a chain, and could overflow. */
+        slice.step = sym_const(1);
+    set_slice_geometry(call, slice);
 }
 
 static dg_tensor *slice_gradient(const op_backward *back)
@@ -113,9 +114,9 @@ static const op_def slice_op = {
     .name = "aten::slice.Tensor",
     .signature = "(Tensor(a) self, int dim, SymInt start, SymInt end, SymInt step=1) -> Tensor(a)",
     .check = check_slice,
-    .meta = meta_pieces,
-    .layout = layout_piece,
-    .decompose = decompose_pieces,
+    .meta = meta_slices,
+    .layout = layout_slice,
+    .decompose = decompose_slices,
     .gradient = slice_gradient,
     .samples = "float32[2,7] 1 1 -1 2; float32[5] 0 -3 9223372036854775807 1; int32[3,2]T 0 0 16 1;"
                "float32[4] 0 3 1 1",
@@ -135,9 +136,9 @@ static const op_def plain_slice_op = {
     .name = "dimguard::slice",
     .signature = "(Tensor(a) self, int dim, SymInt start, SymInt end, SymInt step) -> Tensor(a)",
     .check = check_plain_slice,
-    .meta = meta_pieces,
-    .layout = layout_piece,
-    .decompose = decompose_pieces,
+    .meta = meta_slices,
+    .layout = layout_slice,
+    .decompose = decompose_slices,
     .gradient = slice_gradient,
     .samples = "float32[2,7] 1 1 -1 2; float32[4] 0 -3 -1 1",
 };
@@ -160,7 +161,7 @@ static void check_narrow(op_call *call)
                 "the %s elements from %s must lie within axis %d of %s", sym_text(length),
                 sym_text(call->args[2].integer), axis, shape_text(op_sizes(call, 0)));
     call->args[2].integer = start;
-    set_piece(call, (piece){axis, start, length, sym_const(1)});
+    set_slice_geometry(call, (axis_slice){axis, start, length, sym_const(1)});
 }
 
 static dg_tensor *narrow_gradient(const op_backward *back)
@@ -174,9 +175,9 @@ static const op_def narrow_op = {
     .name = "aten::narrow",
     .signature = "(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
     .check = check_narrow,
-    .meta = meta_pieces,
-    .layout = layout_piece,
-    .decompose = decompose_pieces,
+    .meta = meta_slices,
+    .layout = layout_slice,
+    .decompose = decompose_slices,
     .gradient = narrow_gradient,
     .samples = "float32[2,5] 1 1 3; float32[4] 0 -2 2; float32[4] 0 4 0",
 };
@@ -187,7 +188,7 @@ dg_tensor *dg_narrow_at(const char *where, dg_tensor *x, int axis, dg_int start,
                     OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(start), arg_size(length)));
 }
 
-piece piece_selected(op_call *call, int first_arg)
+axis_slice slice_from_index_args(op_call *call, int first_arg)
 {
     int axis = wrap_axis_arg(call, first_arg, op_sizes(call, 0)->rank);
     sym size = op_sizes(call, 0)->sizes[axis];
@@ -195,12 +196,12 @@ piece piece_selected(op_call *call, int first_arg)
     SYM_REQUIRE(sym_and(sym_ge(index, sym_neg(size)), sym_lt(index, size)),
                 "the index %s must lie within axis %d of %s", sym_text(index), axis,
                 shape_text(op_sizes(call, 0)));
-    return (piece){axis, wrapped_index(index, size), sym_const(1), sym_const(1)};
+    return (axis_slice){axis, wrapped_index(index, size), sym_const(1), sym_const(1)};
 }
 
 static void check_select(op_call *call)
 {
-    set_piece(call, piece_selected(call, 1));
+    set_slice_geometry(call, slice_from_index_args(call, 1));
 }
 
 void meta_selected(const op_call *call, op_meta *results)
@@ -212,13 +213,13 @@ void meta_selected(const op_call *call, op_meta *results)
 op_placement layout_selected(const op_call *call, int result, const shape *sizes)
 {
     op_placement placement = view_without_axes(call->args[0].tensor, 1U << op_int(call, 1));
-    placement.layout.offset = layout_piece(call, result, sizes).layout.offset;
+    placement.layout.offset = layout_slice(call, result, sizes).layout.offset;
     return placement;
 }
 
 void decompose_selected(const op_call *call, ir_node **results)
 {
-    decompose_pieces(call, results);
+    decompose_slices(call, results);
     for (int i = 0; i < call->result_count; i++)
         results[i] = ir_squeeze(results[i], 1U << op_int(call, 1));
 }
@@ -245,7 +246,7 @@ dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index)
     return op_apply(where, &select_op, OP_ARGS(arg_tensor(x), arg_int(axis), arg_size(index)));
 }
 
-/* The piece holds each window's first element. A scalar gives one window, and no axis of
+/* The slice holds each window's first element. A scalar gives one window, and no axis of
  * windows. */
 static void check_unfold(op_call *call)
 {
@@ -258,19 +259,19 @@ static void check_unfold(op_call *call)
     SYM_REQUIRE(sym_le(window, sizes.sizes[axis]), "a window of %s must fit axis %d of %s",
                 sym_text(window), axis, shape_text(&sizes));
     sym count = sym_offset(sym_div_positive(sym_sub(sizes.sizes[axis], window), step), 1);
-    set_piece(call, (piece){axis, sym_const(0), count, step});
+    set_slice_geometry(call, (axis_slice){axis, sym_const(0), count, step});
 }
 
 static void meta_unfold(const op_call *call, op_meta *results)
 {
-    meta_pieces(call, results);
+    meta_slices(call, results);
     shape_append(&results[0].shape, call->args[2].integer);
 }
 
 static op_placement layout_unfold(const op_call *call, int result, const shape *sizes)
 {
     const dg_tensor *x = call->args[0].tensor;
-    op_placement placement = layout_piece(call, result, sizes);
+    op_placement placement = layout_slice(call, result, sizes);
     placement.layout.strides[sizes->rank - 1] =
         x->shape.rank > 0 ? x->layout.strides[op_int(call, 1)] : sym_const(1);
     return placement;
@@ -279,20 +280,20 @@ static op_placement layout_unfold(const op_call *call, int result, const shape *
 static void decompose_unfold(const op_call *call, ir_node **results)
 {
     ir_node *x = op_value(call, 0);
-    piece taken = piece_of(call, 0);
+    axis_slice slice = slice_of(call, 0);
     int rank = x->shape.rank;
-    shape sizes = with_size(&x->shape, taken.axis, taken.count);
+    shape sizes = with_size(&x->shape, slice.axis, slice.count);
     shape_append(&sizes, call->args[2].integer);
     ir_view_map view = ir_identity_map(rank);
-    view.steps[taken.axis] = taken.step;
-    view.axes[rank] = rank > 0 ? taken.axis : -1;
+    view.steps[slice.axis] = slice.step;
+    view.axes[rank] = rank > 0 ? slice.axis : -1;
     view.steps[rank] = sym_const(rank > 0);
     results[0] = ir_view(x, &sizes, &view);
 }
 
 static dg_tensor *unfold_gradient(const op_backward *back)
 {
-    const dg_tensor *x = unsaved_arg(back, 0);
+    const dg_tensor *x = shape_only_arg(back, 0);
     if (rank_of(x) == 0)
         return dg_sum(result_grad(back), DG_ALL_AXES, false);
     int axis = op_int(back->call, 1);

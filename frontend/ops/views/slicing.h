@@ -4,27 +4,28 @@
 
 #include "frontend/ops/family.h"
 
-/* A `check` leaves one of these for each result as the call's geometry. */
-typedef struct piece {
+/* `count` elements from `start`, `step` apart. An op's `check` stores one for each result in the
+ * call's `geometry`. */
+typedef struct axis_slice {
     int axis;
     sym start;
     sym count;
     sym step;
-} piece;
+} axis_slice;
 
-void set_piece(op_call *call, piece taken);
+void set_slice_geometry(op_call *call, axis_slice slice);
 
-/* Check the arguments from `first_arg` on: an axis, start, end and step, or an axis and an index.
- */
-piece piece_sliced(op_call *call, int first_arg);
-piece piece_selected(op_call *call, int first_arg);
+/* These check the arguments from `first_arg` on, and return the slice that they describe. The first
+ * takes an axis, start, end and step, and the second an axis and an index. */
+axis_slice slice_from_range_args(op_call *call, int first_arg);
+axis_slice slice_from_index_args(op_call *call, int first_arg);
 
 /* The op_def functions of an op whose results are those slices. */
-void meta_pieces(const op_call *call, op_meta *results);
-op_placement layout_piece(const op_call *call, int result, const shape *sizes);
-void decompose_pieces(const op_call *call, ir_node **results);
+void meta_slices(const op_call *call, op_meta *results);
+op_placement layout_slice(const op_call *call, int result, const shape *sizes);
+void decompose_slices(const op_call *call, ir_node **results);
 
-/* The same for pieces of one element, whose axis is the second argument and is dropped. */
+/* The same for slices of one element, whose axis is the second argument and is dropped. */
 void meta_selected(const op_call *call, op_meta *results);
 op_placement layout_selected(const op_call *call, int result, const shape *sizes);
 void decompose_selected(const op_call *call, ir_node **results);

@@ -3,33 +3,34 @@
 
 #include <inttypes.h>
 
-#define MAX_PIECES 65536
+#define MAX_SLICES 65536
 
-/* Specialises the number of results, and returns their pieces for the caller to fill in. */
-static piece *new_pieces(op_call *call, sym number)
+/* Specialises the number of results, and returns their slices for the caller to fill in. */
+static axis_slice *new_slices(op_call *call, sym number)
 {
     int64_t count = sym_specialize(number, "it is the number of pieces");
-    if (count > MAX_PIECES)
+    if (count > MAX_SLICES)
         raise_error(DG_ERROR_LIMIT, "%" PRId64 " pieces are above the limit of %d", count,
-                    MAX_PIECES);
-    piece *pieces = ARENA_ARRAY(scratch(), piece, count);
-    call->geometry = pieces;
+                    MAX_SLICES);
+    axis_slice *slices = ARENA_ARRAY(scratch(), axis_slice, count);
+    call->geometry = slices;
     call->result_count = (int)count;
-    return pieces;
+    return slices;
 }
 
-/* Cuts pieces of one length, of which the last takes the remainder. An empty axis gives `if_empty`
- * pieces. */
-static void set_even_pieces(op_call *call, int axis, sym length, int64_t if_empty)
+/* Cuts slices of one length, of which the last takes the remainder. An empty axis gives `if_empty`
+ * slices. */
+static void set_even_slices(op_call *call, int axis, sym length, int64_t if_empty)
 {
     sym size = op_sizes(call, 0)->sizes[axis];
     sym number = sym_ceil_div(size, sym_max(length, sym_const(1)));
-    piece *pieces =
-        new_pieces(call, sym_add(number, sym_scale(sym_eq(size, sym_const(0)), if_empty)));
+    axis_slice *slices =
+        new_slices(call, sym_add(number, sym_scale(sym_eq(size, sym_const(0)), if_empty)));
     for (int i = 0; i < call->result_count; i++) {
         sym start = sym_scale(length, i);
         bool is_last = i + 1 == call->result_count;
-        pieces[i] = (piece){axis, start, is_last ? sym_sub(size, start) : length, sym_const(1)};
+        slices[i] =
+            (axis_slice){axis, start, is_last ? sym_sub(size, start) : length, sym_const(1)};
     }
 }
 
@@ -39,22 +40,22 @@ static void check_split(op_call *call)
     sym length = call->args[1].integer;
     SYM_REQUIRE(sym_ge(length, sym_min(op_sizes(call, 0)->sizes[axis], sym_const(1))),
                 "the pieces' size %s must be positive", sym_text(length));
-    set_even_pieces(call, axis, length, 1);
+    set_even_slices(call, axis, length, 1);
 }
 
 static dg_tensor *split_gradient(const op_backward *back)
 {
-    dg_tensors pieces = {back->call->result_count, back->grads};
-    return dg_cat(pieces, op_int(back->call, 2));
+    dg_tensors slices = {back->call->result_count, back->grads};
+    return dg_cat(slices, op_int(back->call, 2));
 }
 
 #define SPLITTING_OP(name_, parameter_, check_, samples_)                                          \
     {.name = (name_),                                                                              \
      .signature = "(Tensor(a -> *) self, " parameter_ ", int dim=0) -> Tensor(a)[]",               \
      .check = (check_),                                                                            \
-     .meta = meta_pieces,                                                                          \
-     .layout = layout_piece,                                                                       \
-     .decompose = decompose_pieces,                                                                \
+     .meta = meta_slices,                                                                          \
+     .layout = layout_slice,                                                                       \
+     .decompose = decompose_slices,                                                                \
      .gradient = split_gradient,                                                                   \
      .samples = (samples_)}
 
@@ -72,7 +73,7 @@ static void check_chunk(op_call *call)
     sym chunks = call->args[1].integer;
     SYM_REQUIRE(sym_gt(chunks, sym_const(0)), "the number of chunks, %s, must be positive",
                 sym_text(chunks));
-    set_even_pieces(call, axis, sym_ceil_div(op_sizes(call, 0)->sizes[axis], chunks), chunks.value);
+    set_even_slices(call, axis, sym_ceil_div(op_sizes(call, 0)->sizes[axis], chunks), chunks.value);
 }
 
 static const op_def chunk_op = SPLITTING_OP("aten::chunk", "int chunks", check_chunk,
@@ -89,11 +90,11 @@ static void check_split_with_sizes(op_call *call)
     const shape *lengths = &call->args[1].list;
     if (lengths->rank == 0)
         raise_error(DG_ERROR_ARGUMENT, "a split needs the size of at least one piece");
-    piece *pieces = new_pieces(call, sym_const(lengths->rank));
+    axis_slice *slices = new_slices(call, sym_const(lengths->rank));
     sym total = sym_const(0);
     for (int i = 0; i < lengths->rank; i++) {
         require_size(lengths->sizes[i]);
-        pieces[i] = (piece){axis, total, lengths->sizes[i], sym_const(1)};
+        slices[i] = (axis_slice){axis, total, lengths->sizes[i], sym_const(1)};
         total = sym_add(total, lengths->sizes[i]);
     }
     SYM_REQUIRE(sym_eq(total, op_sizes(call, 0)->sizes[axis]),
@@ -114,15 +115,15 @@ dg_tensors dg_split_with_sizes_at(const char *where, dg_tensor *x, dg_shape size
 static void check_unbind(op_call *call)
 {
     int axis = wrap_axis_arg(call, 1, op_sizes(call, 0)->rank);
-    piece *pieces = new_pieces(call, op_sizes(call, 0)->sizes[axis]);
+    axis_slice *slices = new_slices(call, op_sizes(call, 0)->sizes[axis]);
     for (int i = 0; i < call->result_count; i++)
-        pieces[i] = (piece){axis, sym_const(i), sym_const(1), sym_const(1)};
+        slices[i] = (axis_slice){axis, sym_const(i), sym_const(1), sym_const(1)};
 }
 
 static dg_tensor *unbind_gradient(const op_backward *back)
 {
-    dg_tensors pieces = {back->call->result_count, back->grads};
-    return dg_stack(pieces, op_int(back->call, 1));
+    dg_tensors slices = {back->call->result_count, back->grads};
+    return dg_stack(slices, op_int(back->call, 1));
 }
 
 static const op_def unbind_op = {

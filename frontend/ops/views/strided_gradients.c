@@ -7,7 +7,7 @@
 #include "frontend/tensor/storage.h"
 
 /* Views a contiguous vector with the sizes, strides and offset of `like`. */
-static dg_tensor *seen_as(dg_tensor *flat, const dg_tensor *like)
+static dg_tensor *view_like(dg_tensor *flat, const dg_tensor *like)
 {
     shape sizes = sizes_of(like);
     shape strides = sizes;
@@ -20,36 +20,36 @@ static dg_tensor *flat_copy(dg_tensor *x)
     return dg_reshape(x, DG_SHAPE(dg_numel(x)));
 }
 
-static dg_tensor *positions_of(const dg_tensor *tensor)
+static dg_tensor *storage_offsets_of(const dg_tensor *tensor)
 {
-    return flat_copy(seen_as(dg_arange(0, tensor->storage->length, 1), tensor));
+    return flat_copy(view_like(dg_arange(0, tensor->storage->length, 1), tensor));
 }
 
 /* The gradient of the whole storage, given that of one tensor in it. */
-static dg_tensor *spread(dg_tensor *grad, const dg_tensor *tensor)
+static dg_tensor *storage_gradient(dg_tensor *grad, const dg_tensor *tensor)
 {
     dg_tensor *zeros = dg_zeros(DG_SHAPE(tensor->storage->length), dg_dtype_of(grad));
-    return dg_scatter_add(zeros, 0, positions_of(tensor), flat_copy(grad));
+    return dg_scatter_add(zeros, 0, storage_offsets_of(tensor), flat_copy(grad));
 }
 
 dg_tensor *gradient_of_view(dg_tensor *grad, const dg_tensor *source, const dg_tensor *view)
 {
-    dg_tensor *total = seen_as(spread(grad, view), source);
+    dg_tensor *total = view_like(storage_gradient(grad, view), source);
     if (tensor_fills_storage(source))
         return total;
     /* Elements of the source that alias one storage location share its gradient. */
     dg_tensor *ones = dg_ones(DG_SHAPE(dg_numel(source)), dg_dtype_of(grad));
-    return dg_div(total, seen_as(spread(ones, source), source));
+    return dg_div(total, view_like(storage_gradient(ones, source), source));
 }
 
 dg_tensor *gradient_of_write(dg_tensor *grad, const dg_tensor *base, const dg_tensor *view,
-                             dg_tensor **of_earlier)
+                             dg_tensor **old_base_grad)
 {
-    dg_tensor *flat = spread(grad, base);
-    dg_tensor *of_written = seen_as(flat, view);
-    if (of_earlier) {
+    dg_tensor *flat = storage_gradient(grad, base);
+    dg_tensor *written_grad = view_like(flat, view);
+    if (old_base_grad) {
         dg_tensor *zeros = dg_zeros(DG_SHAPE(dg_numel(view)), dg_dtype_of(flat));
-        *of_earlier = seen_as(dg_scatter(flat, 0, positions_of(view), zeros), base);
+        *old_base_grad = view_like(dg_scatter(flat, 0, storage_offsets_of(view), zeros), base);
     }
-    return of_written;
+    return written_grad;
 }

@@ -7,9 +7,9 @@
 /* The gradient of `source`, given that of a view in its storage. Neither's elements are read. */
 dg_tensor *gradient_of_view(dg_tensor *grad, const dg_tensor *source, const dg_tensor *view);
 
-/* The gradient of what was written to a view, given that of its base afterwards. `of_earlier` may
- * be NULL, or receives that of the base before the write. */
+/* The gradient of what was written to a view, given that of its base after the write. Unless it is
+ * NULL, `old_base_grad` receives the gradient of the base before the write. */
 dg_tensor *gradient_of_write(dg_tensor *grad, const dg_tensor *base, const dg_tensor *view,
-                             dg_tensor **of_earlier);
+                             dg_tensor **old_base_grad);
 
 #endif

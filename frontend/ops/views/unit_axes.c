@@ -115,7 +115,7 @@ static void check_expand(op_call *call)
     shape *wanted = &call->args[1].list;
     int added = wanted->rank - sizes->rank;
     for (int axis = 0; axis < wanted->rank && added >= 0; axis++) {
-        if (axis >= added && means_minus_one(wanted->sizes[axis], "a size of -1 keeps the axis"))
+        if (axis >= added && is_minus_one(wanted->sizes[axis], "a size of -1 keeps the axis"))
             wanted->sizes[axis] = sizes->sizes[axis - added];
         require_size(wanted->sizes[axis]);
     }
@@ -128,11 +128,11 @@ static op_placement layout_expand(const op_call *call, int result, const shape *
     const dg_tensor *x = call->args[0].tensor;
     op_placement placement = view_of_first(call);
     for (int axis = 0; axis < sizes->rank; axis++) {
-        int own = axis - (sizes->rank - x->shape.rank);
+        int source_axis = axis - (sizes->rank - x->shape.rank);
         placement.layout.strides[axis] =
-            own < 0
-                ? sym_const(0)
-                : sym_mul(x->layout.strides[own], sym_eq(x->shape.sizes[own], sizes->sizes[axis]));
+            source_axis < 0 ? sym_const(0)
+                            : sym_mul(x->layout.strides[source_axis],
+                                      sym_eq(x->shape.sizes[source_axis], sizes->sizes[axis]));
     }
     return placement;
 }
@@ -146,7 +146,7 @@ static const op_def expand_op = {
     .name = "aten::expand",
     .signature = "(Tensor(a) self, SymInt[] size) -> Tensor(a)",
     .check = check_expand,
-    .meta = meta_listed,
+    .meta = meta_sizes_from_arg,
     .layout = layout_expand,
     .decompose = decompose_expand,
     .gradient = broadcast_gradient,
