@@ -125,7 +125,7 @@ archive *archive_for_reading(arena *owner, file_bytes contents, const char *path
     return io;
 }
 
-archive *archive_continue(arena *owner, const archive *io)
+archive *archive_clone_reader(arena *owner, const archive *io)
 {
     archive *copy = ARENA_COPY(owner, archive, io, 1);
     copy->owner = owner;

@@ -27,7 +27,7 @@ void archive_save_as(archive *io, const char *path, file_write_mode write_mode);
 archive *archive_for_reading(arena *owner, file_bytes contents, const char *path);
 
 /* A second reader, which starts at the position of `io` and allocates in another arena. */
-archive *archive_continue(arena *owner, const archive *io);
+archive *archive_clone_reader(arena *owner, const archive *io);
 
 bool archive_is_reading(const archive *io);
 

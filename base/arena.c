@@ -114,7 +114,7 @@ void arena_defer(arena *owner, void (*release)(void *), void *resource)
     owner->cleanups = cleanup;
 }
 
-void arena_cancel(arena *owner, const void *resource)
+void arena_undefer(arena *owner, const void *resource)
 {
     for (arena_cleanup **link = &owner->cleanups; *link; link = &(*link)->older) {
         if ((*link)->resource == resource) {
@@ -157,7 +157,7 @@ arena *arena_new_child(arena *parent)
 
 void arena_move_child(arena *child, arena *from, arena *to)
 {
-    arena_cancel(from, child);
+    arena_undefer(from, child);
     arena_defer(to, arena_free, child);
 }
 

@@ -34,7 +34,7 @@ __attribute__((format(printf, 2, 0))) char *arena_vformat(arena *owner, const ch
 void arena_defer(arena *owner, void (*release)(void *), void *resource);
 
 /* Undoes arena_defer, once the resource has another owner. */
-void arena_cancel(arena *owner, const void *resource);
+void arena_undefer(arena *owner, const void *resource);
 
 /* Calls `visit` on each resource that arena_clear would pass to `release`. */
 void arena_visit(const arena *owner, void (*release)(void *),
@@ -43,13 +43,13 @@ void arena_visit(const arena *owner, void (*release)(void *),
 /* Releases everything, and leaves the arena empty and ready. */
 void arena_clear(arena *owner);
 
-/* A heap-allocated arena that is freed with `parent`, unless arena_cancel detaches it. */
+/* A heap-allocated arena that is freed with `parent`, unless arena_undefer detaches it. */
 arena *arena_new_child(arena *parent);
 
 /* Moves an arena made by arena_new_child to another parent. */
 void arena_move_child(arena *child, arena *from, arena *to);
 
-/* Frees an arena made by arena_new_child, after arena_cancel has detached it. */
+/* Frees an arena made by arena_new_child, after arena_undefer has detached it. */
 void arena_free(void *child);
 
 #endif

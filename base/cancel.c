@@ -50,7 +50,7 @@ static void poll_callback(cancel_state *state)
         state->next_poll = clock_coarse_seconds() + state->options.interval_seconds;
 }
 
-void cancel_ask_now(void)
+void cancel_poll_now(void)
 {
     poll_callback(&current);
 }
@@ -79,7 +79,7 @@ bool cancel_is_possible(void)
     return current.is_set;
 }
 
-bool cancel_is_asking(void)
+bool cancel_is_in_callback(void)
 {
     return current.is_in_callback;
 }

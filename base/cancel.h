@@ -15,9 +15,9 @@ bool cancel_is_due(void);
 bool cancel_is_possible(void);
 
 /* Polls the user's callback now, even if `interval_seconds` has not passed. */
-void cancel_ask_now(void);
+void cancel_poll_now(void);
 
 /* Whether this thread is inside that callback. */
-bool cancel_is_asking(void);
+bool cancel_is_in_callback(void);
 
 #endif

@@ -88,7 +88,7 @@ static kind kind_of(file_bytes head)
     return text_kind(head);
 }
 
-void file_expect_no_pointer(file_bytes contents, const char *path)
+void file_expect_no_lfs_pointer(file_bytes contents, const char *path)
 {
     /* Test the size first, so that no page of a large file of weights is read. */
     if (contents.size < HEAD_BYTES && has_at(contents, MAGIC(0, "version https://git-lfs")))
@@ -99,7 +99,7 @@ void file_expect_no_pointer(file_bytes contents, const char *path)
 
 void file_expect_no_other_kind(file_bytes contents, const char *path, const char *wanted)
 {
-    file_expect_no_pointer(contents, path);
+    file_expect_no_lfs_pointer(contents, path);
     kind found = kind_of(
         (file_bytes){contents.data, contents.size < HEAD_BYTES ? contents.size : HEAD_BYTES});
     if (found.name)

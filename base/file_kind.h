@@ -5,7 +5,7 @@
 #include "base/file.h"
 
 /* Raises DG_ERROR_UNREADABLE if Git LFS has left a pointer in the file's place. */
-void file_expect_no_pointer(file_bytes contents, const char *path);
+void file_expect_no_lfs_pointer(file_bytes contents, const char *path);
 
 /* For a file that failed to parse. `wanted` names the expected format, such as "an artifact".
  * Raises as above for a Git LFS pointer, and DG_ERROR_UNSUPPORTED for any other recognised format.

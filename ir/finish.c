@@ -36,8 +36,8 @@ ir_node *graph_binder(const ir_graph *graph, const sym_symbol *symbol)
 static ir_check_vec *check_list_for(ir_graph *graph, const sym_predicate *predicate)
 {
     const sym_symbol *newest = sym_newest_unbacked(predicate->condition);
-    return newest && !newest->is_given ? &graph_binder(graph, newest)->bind.assertions
-                                       : &graph->requirements;
+    return newest && !newest->is_known_on_entry ? &graph_binder(graph, newest)->bind.assertions
+                                                : &graph->requirements;
 }
 
 void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
@@ -46,7 +46,7 @@ void ir_graph_finish(ir_graph *graph, ir_node *const *outputs, int count)
         VEC_PUSH(graph->arena, &graph->outputs, outputs[i]);
     for (int id = 0; id < sym_symbol_count(graph->env); id++) {
         const sym_symbol *symbol = sym_symbol_at(graph->env, id);
-        if (symbol->role == SYM_BACKED || symbol->is_given)
+        if (symbol->role == SYM_BACKED || symbol->is_known_on_entry)
             VEC_PUSH(graph->arena, &graph->parameters, symbol);
     }
     const sym_predicate_vec *predicates = sym_predicates(graph->env);

@@ -58,8 +58,8 @@ static rt_results *run_region(arena *owner, const step *s)
 static rt_results *run_call(arena *owner, const step *s)
 {
     const ir_call *call = s->node->call;
-    rt_operands operands = {.tensors = operand_list(owner, s),
-                            .integers = values_of(owner, &call->integers, s->symbols)};
+    rt_op_inputs operands = {.tensors = operand_list(owner, s),
+                             .integers = values_of(owner, &call->integers, s->symbols)};
     rt_results *results = rt_op_invoke(owner, call->op, &call->attributes, &operands);
     rt_results_expect_count(results, call->attributes.result_count);
     return results;

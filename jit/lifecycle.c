@@ -27,7 +27,7 @@ dg_function *function_open(arena *parent, dg_model *model, const dg_options *opt
         artifact_restore(function);
     if (function->options.specialize_after > 0 && !function->options.no_recompile)
         function->hot = hot_sizes_new(function);
-    arena_cancel(scratch(), function->arena);
+    arena_undefer(scratch(), function->arena);
     arena_defer(parent, free_function, function);
     return function;
 }
@@ -41,7 +41,7 @@ dg_status dg_compile(dg_model *model, const dg_options *options, dg_function **o
     rt_recount_cores();
     dg_function *function = function_open(scratch(), model, options);
     record_open(function);
-    arena_cancel(scratch(), function);
+    arena_undefer(scratch(), function);
     *out = function;
     return DG_OK;
 }
@@ -50,7 +50,7 @@ void dg_function_free(dg_function *function)
 {
     if (!function)
         return;
-    hot_sizes_await(function->hot);
+    hot_sizes_join(function->hot);
     arena_free(function->arena);
 }
 

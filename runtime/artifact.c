@@ -18,7 +18,7 @@ struct dg_artifact {
     const rt_variant_selector *selector;
     const input_spec *specs;   /* By slot, as the first route has them. */
     int number_and_part_count; /* The value of RT_EXTRA_NUMBER_AND_PART_COUNT. */
-    rt_settings settings;
+    rt_run_settings settings;
     rt_buffer *invocation_pool;
 };
 
@@ -100,8 +100,8 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
     archive *io = archive_for_reading(owner, model_files_read(&files, owner, path), path);
     rt_serialize_model_info(io, &artifact->model);
     artifact->selector = rt_variant_selector_read(io, owner, &artifact->model);
-    artifact->settings =
-        (rt_settings){rt_saved_device(artifact->selector, given.device), .threads = given.threads};
+    artifact->settings = (rt_run_settings){rt_saved_device(artifact->selector, given.device),
+                                           .threads = given.threads};
     for (int i = 0; i < artifact->selector->routes.count; i++)
         rt_program_expect_runnable(artifact->selector->routes.items[i].program,
                                    artifact->settings.device);
@@ -111,7 +111,7 @@ dg_status dg_artifact_load(const char *path, const dg_artifact_options *options,
     expect_same_arguments(artifact->selector);
     describe(artifact);
     artifact->invocation_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     *out = artifact;
     return DG_OK;
 }
@@ -136,11 +136,12 @@ dg_status dg_artifact_seed(dg_artifact *artifact, uint64_t seed)
     return DG_OK;
 }
 
-static void bind_inputs(rt_frame *invocation, const dg_artifact *artifact, const dg_buffer *inputs)
+static void bind_inputs(rt_invocation *invocation, const dg_artifact *artifact,
+                        const dg_buffer *inputs)
 {
     const rt_variant_selector *selector = artifact->selector;
-    rt_frame_bind(invocation, selector);
-    rt_frame_take_buffers(invocation, inputs);
+    rt_invocation_bind(invocation, selector);
+    rt_invocation_bind_buffers(invocation, inputs);
     for (int i = 0; i < selector->extras.count; i++) {
         const rt_extra *extra = &selector->extras.items[i];
         if (extra->kind == RT_EXTRA_NUMBER_AND_PART_COUNT)
@@ -150,7 +151,7 @@ static void bind_inputs(rt_frame *invocation, const dg_artifact *artifact, const
         else if (extra->kind == RT_EXTRA_AUTOGRAD)
             invocation->extras[i] = true;
         else
-            invocation->extras[i] = rt_frame_derive(invocation, extra);
+            invocation->extras[i] = rt_invocation_compute_extra(invocation, extra);
     }
 }
 
@@ -165,7 +166,7 @@ static void expect_dtype_and_rank(const dg_tensor_info *described, const rt_tens
                  name, described->rank, rt_sizes_text(input->sizes, (int)input->rank));
 }
 
-_Noreturn static void raise_miss(const dg_artifact *artifact, const rt_frame *invocation)
+_Noreturn static void raise_miss(const dg_artifact *artifact, const rt_invocation *invocation)
 {
     int count = artifact->info.input_count;
     rt_argument *arguments = ARENA_ARRAY(scratch(), rt_argument, count);
@@ -183,7 +184,7 @@ static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
                       const rt_session_call *session)
 {
     const dg_artifact *artifact = owner;
-    RT_FRAME(invocation, artifact ? artifact->invocation_pool : NULL);
+    RT_INVOCATION(invocation, artifact ? artifact->invocation_pool : NULL);
     CATCH(failure)
         return error_status();
     EXPECT_NOT_NULL(artifact);
@@ -192,12 +193,12 @@ static dg_status call(void *owner, const dg_buffer *inputs, dg_buffer *outputs,
     if (artifact->info.output_count > 0)
         EXPECT_NOT_NULL(outputs);
     bind_inputs(&invocation, artifact, inputs);
-    const rt_route *route = rt_frame_select(&invocation);
+    const rt_route *route = rt_invocation_select(&invocation);
     if (!route)
         raise_miss(artifact, &invocation);
-    rt_settings settings = artifact->settings;
+    rt_run_settings settings = artifact->settings;
     settings.session = session;
-    rt_frame_run_into(&invocation, route, &settings, outputs);
+    rt_invocation_run_into(&invocation, route, &settings, outputs);
     return DG_OK;
 }
 

@@ -8,7 +8,7 @@
 /* An upper bound on the number of arrays that one invocation allocates. */
 #define MAX_OVERFLOW_BLOCKS 16
 
-void rt_frame_end(rt_frame *invocation)
+void rt_invocation_end(rt_invocation *invocation)
 {
     for (int i = 0; i < invocation->result_count; i++)
         rt_buffer_release(invocation->results[i].buffer);
@@ -16,7 +16,7 @@ void rt_frame_end(rt_frame *invocation)
         rt_buffer_pool_put_workspace(invocation->buffer_pool, invocation->overflow);
 }
 
-void *rt_frame_borrow(rt_frame *invocation, size_t bytes)
+void *rt_invocation_alloc_overflow(rt_invocation *invocation, size_t bytes)
 {
     ENSURE(invocation->blocks_used < MAX_OVERFLOW_BLOCKS);
     if (!invocation->overflow)
@@ -25,10 +25,10 @@ void *rt_frame_borrow(rt_frame *invocation, size_t bytes)
     return rt_workspace_block(invocation->overflow, invocation->blocks_used++, (int64_t)bytes);
 }
 
-void rt_frame_take_buffers(rt_frame *invocation, const dg_buffer *inputs)
+void rt_invocation_bind_buffers(rt_invocation *invocation, const dg_buffer *inputs)
 {
     int count = invocation->selector->slots.count;
-    rt_tensor *tensors = RT_FRAME_ARRAY(invocation, rt_tensor, count);
+    rt_tensor *tensors = RT_INVOCATION_ARRAY(invocation, rt_tensor, count);
     for (int i = 0; i < count; i++) {
         const dg_buffer *input = &inputs[i];
         rt_tensor_init_over(&tensors[i], input->dtype, input->rank, input->sizes, input->strides,
@@ -37,7 +37,7 @@ void rt_frame_take_buffers(rt_frame *invocation, const dg_buffer *inputs)
     }
 }
 
-int64_t rt_frame_derive(const rt_frame *invocation, const rt_extra *extra)
+int64_t rt_invocation_compute_extra(const rt_invocation *invocation, const rt_extra *extra)
 {
     if (extra->kind == RT_EXTRA_OVERLAPS) {
         const rt_route *route = &invocation->selector->routes.items[extra->index];
@@ -67,7 +67,7 @@ static const void *input_data(int64_t device, const rt_tensor *tensor, bool is_c
 
 /* If the input is a session state that a GPU program appends to, moves it to the GPU for good and
  * returns its address. Otherwise NULL. */
-static const void *resident_data(const rt_settings *settings, int spec)
+static const void *resident_data(const rt_run_settings *settings, int spec)
 {
     const rt_session_call *session = settings->device == RT_CPU ? NULL : settings->session;
     for (int i = 0; session && i < session->state_count; i++)
@@ -77,14 +77,14 @@ static const void *resident_data(const rt_settings *settings, int spec)
 }
 
 /* Leaves the results on the program's device. `destinations` may be NULL. */
-static void run_program(rt_frame *invocation, const rt_route *route, const rt_settings *settings,
-                        dg_buffer *destinations)
+static void run_program(rt_invocation *invocation, const rt_route *route,
+                        const rt_run_settings *settings, dg_buffer *destinations)
 {
     int result_count = rt_program_host(route->program)->output_count;
-    int64_t *symbols = RT_FRAME_ARRAY(invocation, int64_t, route->parameters.count);
+    int64_t *symbols = RT_INVOCATION_ARRAY(invocation, int64_t, route->parameters.count);
     const void **data =
-        RT_FRAME_ARRAY(invocation, const void *, route->spec_count + route->captured_count);
-    invocation->results = RT_FRAME_ARRAY(invocation, rt_tensor, result_count);
+        RT_INVOCATION_ARRAY(invocation, const void *, route->spec_count + route->captured_count);
+    invocation->results = RT_INVOCATION_ARRAY(invocation, rt_tensor, result_count);
     for (int i = 0; i < route->parameters.count; i++)
         symbols[i] =
             rt_source_read(route->parameters.items[i], invocation->tensors, invocation->extras);
@@ -107,7 +107,7 @@ static void run_program(rt_frame *invocation, const rt_route *route, const rt_se
     invocation->result_count = result_count;
 }
 
-static void download_results(rt_frame *invocation)
+static void download_results(rt_invocation *invocation)
 {
     for (int i = 0; i < invocation->result_count; i++) {
         rt_tensor moved = rt_tensor_on_device(&invocation->results[i], RT_CPU);
@@ -116,7 +116,8 @@ static void download_results(rt_frame *invocation)
     }
 }
 
-void rt_frame_run(rt_frame *invocation, const rt_route *route, const rt_settings *settings)
+void rt_invocation_run(rt_invocation *invocation, const rt_route *route,
+                       const rt_run_settings *settings)
 {
     run_program(invocation, route, settings, NULL);
     rt_write_back(invocation, route);
@@ -136,7 +137,8 @@ static bool is_written(const rt_route *route, int spec)
 
 /* A session presents its states to the guards as contiguous. States that the program appends to are
  * used in place, and the others are made contiguous here. */
-static void bind_states(rt_frame *invocation, const rt_route *route, const rt_session_call *session)
+static void bind_states(rt_invocation *invocation, const rt_route *route,
+                        const rt_session_call *session)
 {
     const rt_host_program *host = rt_program_host(route->program);
     for (int i = 0; i < host->append_count; i++) {
@@ -166,14 +168,14 @@ static void bind_states(rt_frame *invocation, const rt_route *route, const rt_se
     }
 }
 
-static bool is_appended_in_place(const rt_settings *settings, int output)
+static bool is_appended_in_place(const rt_run_settings *settings, int output)
 {
     const rt_state *state = settings->session ? settings->session->by_output[output] : NULL;
     return state && state->append;
 }
 
-void rt_frame_run_into(rt_frame *invocation, const rt_route *route, const rt_settings *settings,
-                       dg_buffer *outputs)
+void rt_invocation_run_into(rt_invocation *invocation, const rt_route *route,
+                            const rt_run_settings *settings, dg_buffer *outputs)
 {
     int count = route->output_count;
     if (settings->session)

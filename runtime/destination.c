@@ -64,8 +64,8 @@ static void note_demand(rt_buffer *memory, size_t bytes)
     rt_demand_trim(&memory->demand, memory->data, memory->bytes, clock_coarse_seconds());
 }
 
-void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
-                           rt_buffer *buffer_pool)
+void *rt_destination_reserve(dg_buffer *outputs, int index, const rt_tensor *described,
+                             rt_buffer *buffer_pool)
 {
     dg_buffer *output = &outputs[index];
     output->dtype = (dg_dtype)described->dtype;
@@ -95,6 +95,6 @@ void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result)
     rt_tensor from = rt_tensor_on_device(result, RT_CPU);
     rt_buffer_defer(scratch(), from.buffer);
     rt_tensor to = from;
-    to.data = rt_destination_claim(outputs, index, &from, NULL);
+    to.data = rt_destination_reserve(outputs, index, &from, NULL);
     rt_tensor_copy(&to, &from);
 }

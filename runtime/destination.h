@@ -13,8 +13,8 @@ void rt_destinations_expect_no_overlap(const dg_buffer *outputs, int count, cons
 
 /* Gives an output the dtype and sizes of `described`, and returns memory large enough for them. New
  * memory comes from the buffer pool, unless that is NULL. */
-void *rt_destination_claim(dg_buffer *outputs, int index, const rt_tensor *described,
-                           rt_buffer *buffer_pool);
+void *rt_destination_reserve(dg_buffer *outputs, int index, const rt_tensor *described,
+                             rt_buffer *buffer_pool);
 
 /* Copies the result into the output, unless it was computed there. */
 void rt_destination_fill(dg_buffer *outputs, int index, const rt_tensor *result);

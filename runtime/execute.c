@@ -170,8 +170,8 @@ static void *allocate_output(const host_interpreter *run, int number,
         return output->data;
     }
     if (number < run->call->destination_count && !run->gpu)
-        return output->data = rt_destination_claim(run->call->destinations, number, output,
-                                                   run->program->buffer_pool);
+        return output->data = rt_destination_reserve(run->call->destinations, number, output,
+                                                     run->program->buffer_pool);
     if (run->call->allocate)
         output->buffer = run->call->allocate(bytes);
     else
@@ -275,7 +275,7 @@ static rt_results *call_op(const host_interpreter *run, const rt_step *step)
     return rt_op_invoke_step(
         scratch(), program->ops[step->immediate], &program->host->op_calls[step->immediate],
         run->operands, step->operand_count,
-        (rt_operands){.device = run->call->device, .buffer_pool = program->buffer_pool});
+        (rt_op_inputs){.device = run->call->device, .buffer_pool = program->buffer_pool});
 }
 
 static void run_body(const void *context, int body, const int64_t *symbols, const rt_tensor *inputs,

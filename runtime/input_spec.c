@@ -38,7 +38,7 @@ int64_t dim_source_read(dim_source source, const rt_tensor *tensor)
     return (source.kind == FIELD_SIZE ? tensor->sizes : tensor->strides)[source.index];
 }
 
-bool is_packed_in_order(const rt_tensor *tensor, const int *order)
+bool is_contiguous_in_order(const rt_tensor *tensor, const int *order)
 {
     rt_tensor ordered = *tensor;
     for (int index = 0; index < tensor->rank; index++) {

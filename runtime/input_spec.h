@@ -53,7 +53,7 @@ typedef struct dim_source {
 int64_t dim_source_read(dim_source source, const rt_tensor *tensor);
 
 /* Whether the tensor is contiguous with its axes in that order, outermost first. */
-bool is_packed_in_order(const rt_tensor *tensor, const int *order);
+bool is_contiguous_in_order(const rt_tensor *tensor, const int *order);
 
 /* The layout as text, as in dg_tensor_info. */
 const char *spec_layout_text(arena *owner, const input_spec *spec);

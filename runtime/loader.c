@@ -209,7 +209,7 @@ rt_buffer *rt_load_object(const void *object, size_t bytes)
     __builtin___clear_cache(start, start + image_bytes);
 
     rt_buffer *code = rt_buffer_wrap(find_entry(&load), 0, unmap, load.image);
-    arena_cancel(scratch(), load.image);
+    arena_undefer(scratch(), load.image);
     return code;
 }
 

@@ -10,7 +10,7 @@
 static bool layout_fits(const input_spec *spec, const rt_tensor *tensor)
 {
     if (spec->layout == LAYOUT_PERMUTED)
-        return is_packed_in_order(tensor, spec->order);
+        return is_contiguous_in_order(tensor, spec->order);
     return spec->layout != LAYOUT_CONTIGUOUS || rt_tensor_is_contiguous(tensor);
 }
 

@@ -4,7 +4,7 @@
 
 static _Thread_local bool runs_serially;
 
-void parallel_leave_workers_to_calls(void)
+void parallel_run_serially_on_this_thread(void)
 {
     runs_serially = true;
 }

@@ -12,6 +12,6 @@ void parallel_run(int threads, int tasks, rt_task_fn run, void *context);
 bool parallel_start(int threads, rt_task_fn run, void *context);
 
 /* Makes this thread run such work serially from now on, to leave the thread pool to calls. */
-void parallel_leave_workers_to_calls(void);
+void parallel_run_serially_on_this_thread(void);
 
 #endif

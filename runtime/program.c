@@ -24,7 +24,7 @@ rt_program *rt_program_new(arena *parent, arena *owner, const rt_host_program *h
                      .ops = ARENA_ARRAY(owner, const dg_op *, host->op_call_count)};
     for (int i = 0; i < host->op_call_count; i++)
         program->ops[i] = rt_op_expect(host->op_calls[i].schema);
-    arena_cancel(parent, owner);
+    arena_undefer(parent, owner);
     return program;
 }
 

@@ -317,7 +317,7 @@ void rt_deferred_loops_finish(rt_deferred_loops *deferred)
     for (int i = 0; !job.runs_concurrently && i < deferred->loops.count; i++)
         run_iterations(&job, i, 0);
     cancel_point(); /* A cancelled loop has returned early. */
-    arena_cancel(scratch(), deferred->owner);
+    arena_undefer(scratch(), deferred->owner);
     arena_free(deferred->owner);
     deferred->owner = NULL;
     memset(&deferred->loops, 0, sizeof deferred->loops);

@@ -49,16 +49,16 @@ static const char *result_text(const rt_results *results, int index)
     const rt_tensor *result = &results->tensors.items[index];
     return arena_format(scratch(), "%s as result %d",
                         type_text(result->dtype, result->rank, result->sizes),
-                        index - results->hidden_count);
+                        index - results->mutated_count);
 }
 
 void rt_results_expect_count(const rt_results *results, int count)
 {
-    int actual = results->tensors.count - results->hidden_count;
+    int actual = results->tensors.count - results->mutated_count;
     if (results->tensors.count != count)
         raise_mismatch(results,
                        arena_format(scratch(), "%d result%s", actual, actual == 1 ? "" : "s"),
-                       arena_format(scratch(), "%d", count - results->hidden_count));
+                       arena_format(scratch(), "%d", count - results->mutated_count));
 }
 
 int64_t rt_results_size(const rt_results *results, int index, int axis)

@@ -12,7 +12,7 @@ typedef struct rt_results {
     /* For the error if the results differ from what was traced. */
     const char *producer;
     const char *where;
-    int hidden_count; /* The leading results that are copies of mutated arguments. */
+    int mutated_count; /* The leading results that are copies of mutated arguments. */
 } rt_results;
 
 /* The results are released with the arena at the latest. The strings must live as long. */

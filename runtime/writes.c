@@ -55,7 +55,7 @@ static bool may_repeat_elements(const rt_tensor *tensor)
     return false;
 }
 
-void rt_expect_writable(const rt_frame *invocation, const rt_route *route)
+void rt_expect_writable(const rt_invocation *invocation, const rt_route *route)
 {
     for (int i = 0; route->write_count > 0 && i < route->spec_count; i++) {
         const input_spec *spec = &route->specs[i];
@@ -71,8 +71,8 @@ void rt_expect_writable(const rt_frame *invocation, const rt_route *route)
 
 /* Where in the operand's memory changed view number `part` goes. Advances `position`, an index into
  * the geometry, to the next view. */
-static rt_tensor destination_of_part(const rt_frame *invocation, const rt_route *route, int index,
-                                     int part, int *position)
+static rt_tensor destination_of_part(const rt_invocation *invocation, const rt_route *route,
+                                     int index, int part, int *position)
 {
     const rt_write *write = &route->writes[index];
     const rt_tensor *operand = rt_operand(invocation, route, index);
@@ -95,7 +95,8 @@ static rt_tensor destination_of_part(const rt_frame *invocation, const rt_route 
     return destination;
 }
 
-static void write_parts(const rt_frame *invocation, const rt_route *route, int index, bool stores)
+static void write_parts(const rt_invocation *invocation, const rt_route *route, int index,
+                        bool stores)
 {
     const rt_write *write = &route->writes[index];
     for (int part = 0, position = 0; part < write->part_count; part++) {
@@ -105,7 +106,7 @@ static void write_parts(const rt_frame *invocation, const rt_route *route, int i
     }
 }
 
-void rt_write_back(const rt_frame *invocation, const rt_route *route)
+void rt_write_back(const rt_invocation *invocation, const rt_route *route)
 {
     /* A failed call must change nothing, so locate every part before storing any. */
     for (int i = 0; i < route->write_count; i++)

@@ -11,7 +11,7 @@
 
 #include "runtime/call.h"
 
-static inline const rt_tensor *rt_operand(const rt_frame *invocation, const rt_route *route,
+static inline const rt_tensor *rt_operand(const rt_invocation *invocation, const rt_route *route,
                                           int index)
 {
     return index < route->spec_count ? invocation->tensors[route->slots[index]]
@@ -24,8 +24,8 @@ bool rt_overlaps_as_traced(const rt_route *route, const rt_tensor *const *tensor
                            const int *slots);
 
 /* Raises DG_ERROR_OVERLAP if an operand to be written may have elements that share memory. */
-void rt_expect_writable(const rt_frame *invocation, const rt_route *route);
+void rt_expect_writable(const rt_invocation *invocation, const rt_route *route);
 
-void rt_write_back(const rt_frame *invocation, const rt_route *route);
+void rt_write_back(const rt_invocation *invocation, const rt_route *route);
 
 #endif

@@ -183,7 +183,7 @@ static const sym_atom *indicator_in(sym a)
     return NULL;
 }
 
-sym sym_given(sym a, const sym_atom *condition, bool holds)
+sym sym_assuming(sym a, const sym_atom *condition, bool holds)
 {
     sym opposite = sym_not(sym_from_atom(condition));
     sym sum = sym_const(constant_part(a));
@@ -216,8 +216,8 @@ static sym by_cases(sym condition, int splits)
     sym (*compare)(sym, sym) = atom->kind == SYM_GE   ? sym_ge
                                : atom->kind == SYM_EQ ? sym_eq
                                                       : sym_ne;
-    sym yes = by_cases(compare(sym_given(atom->a, indicator, true), sym_const(0)), splits - 1);
-    sym no = by_cases(compare(sym_given(atom->a, indicator, false), sym_const(0)), splits - 1);
+    sym yes = by_cases(compare(sym_assuming(atom->a, indicator, true), sym_const(0)), splits - 1);
+    sym no = by_cases(compare(sym_assuming(atom->a, indicator, false), sym_const(0)), splits - 1);
     sym holds = sym_from_atom(indicator);
     return sym_and(sym_implies(holds, yes), sym_or(holds, no));
 }

@@ -17,7 +17,7 @@ sym sym_for_all(sym condition, const sym_symbol *symbol, interval values);
 void sym_exists(sym_vec *conditions, const sym_symbol *symbol, interval values);
 
 /* The polynomial `a`, with `condition` and its negation replaced by constants among its factors. */
-sym sym_given(sym a, const sym_atom *condition, bool holds);
+sym sym_assuming(sym a, const sym_atom *condition, bool holds);
 
 /* An equivalent condition in which case splits replace arithmetic on conditions, up to a small
  * depth: `(a != b) * x >= 0` becomes `a == b or x >= 0`. That is easier for solvers and for

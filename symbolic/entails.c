@@ -82,7 +82,7 @@ static sym part_about(split_premise *premise, sym expression)
     return conjunction_at(premise, &indices);
 }
 
-sym sym_part_about(sym premise, sym expression)
+sym sym_related_conjuncts(sym premise, sym expression)
 {
     split_premise *groups = split_if_repeated(premise);
     if (groups) {

@@ -15,7 +15,7 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
             add_symbol(env, source->symbol.role, source->symbol.name, source->range);
         copy->example = source->example;
         copy->symbol.origin = source->symbol.origin;
-        copy->symbol.is_given = true;
+        copy->symbol.is_known_on_entry = true;
         copy->symbol.outer = &source->symbol;
     }
     for (int i = 0; i < outer->facts.count; i++)
@@ -30,14 +30,14 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered)
     return env;
 }
 
-sym sym_new_given(sym_env *nested, const char *name, sym_range range)
+sym sym_new_entry_symbol(sym_env *nested, const char *name, sym_range range)
 {
     const char *unique = name;
     for (int number = 2; sym_find_symbol(nested, unique); number++)
         unique = arena_format(scratch(), "%s%d", name, number);
     symbol_state *state = add_symbol(nested, SYM_UNBACKED, unique, range);
     state->symbol.origin = arena_strdup(nested->arena, current_where());
-    state->symbol.is_given = true;
+    state->symbol.is_known_on_entry = true;
     return state->symbol.self;
 }
 

@@ -12,7 +12,7 @@ sym_env *sym_env_nested(arena *owner, const sym_env *outer, sym entered);
 
 /* A symbol that is known on entry to the body but has no example value, such as a loop counter. Its
  * name is made unique. */
-sym sym_new_given(sym_env *nested, const char *name, sym_range range);
+sym sym_new_entry_symbol(sym_env *nested, const char *name, sym_range range);
 
 /* Translates an expression from the outer environment into the nested one. */
 sym sym_to_nested(sym_env *nested, sym a);

@@ -32,7 +32,7 @@ bool sym_entails(sym premise, sym conclusion);
 /* The premise's conjuncts that shared symbols link to `expression`. If the premise is satisfiable,
  * no others matter to a question about `expression`. Once a premise has been seen, the cost does
  * not depend on its unlinked conjuncts. */
-sym sym_part_about(sym premise, sym expression);
+sym sym_related_conjuncts(sym premise, sym expression);
 
 /* The minimum of `objective` where the condition holds, or INT64_MIN if it is unbounded. If the
  * solver cannot find the exact minimum, the answer is SYM_UNKNOWN and `*min` is still a lower

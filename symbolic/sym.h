@@ -36,7 +36,7 @@ typedef struct sym_symbol {
     sym extent; /* For an index: 0 <= self < extent. */
 
     /* Used only in a nested environment; see nested.h. */
-    bool is_given;                  /* The value is known on entry to the region. */
+    bool is_known_on_entry;         /* The value is known on entry to the region. */
     const struct sym_symbol *outer; /* The same symbol in the outer environment, or NULL. */
 } sym_symbol;
 
@@ -179,7 +179,7 @@ void sym_conjuncts(arena *owner, sym condition, sym_vec *parts);
 
 /* The condition, or-ed with "some divisor in it is 0". Python raises an error on a zero divisor, so
  * the plain condition must not be taken to imply a guard that rules one out. */
-sym sym_where_defined(sym condition);
+sym sym_or_zero_divisor(sym condition);
 
 /* Builds `a` again with each symbol replaced, perhaps by one of another environment. */
 sym sym_map(sym a, sym (*replace)(const sym_symbol *symbol, void *context), void *context);

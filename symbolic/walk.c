@@ -301,7 +301,7 @@ bool evaluate_at(sym a, const sym_symbol *symbol, int64_t value, int64_t *out)
     return sym_evaluate(a, values, out);
 }
 
-sym sym_where_defined(sym condition)
+sym sym_or_zero_divisor(sym condition)
 {
     atom_vec atoms = collect_atoms(scratch(), &condition, 1);
     for (int i = 0; i < atoms.count; i++) {

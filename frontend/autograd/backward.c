@@ -126,9 +126,10 @@ static void run_pass(const pass *walk, dg_tensors outputs, dg_tensor *const *see
         for (int k = 0; k < state->node->edge_count; k++)
             state->leads_to_target |= is_needed(walk, state->node->edges[k]);
     }
-    scope *pass_scope = scope_begin_model();
+    scope *pass_scope = scope_begin_callback();
     arena_defer(scratch(), scope_end_through, pass_scope);
-    modes_hold((modes){.no_grad = true, .cross_checks = modes_now().cross_checks, .in_op = true});
+    modes_set_scoped(
+        (modes){.no_grad = true, .cross_checks = modes_now().cross_checks, .in_op = true});
     for (int i = 0; i < outputs.count; i++)
         accumulate_gradient(walk, history_edge(outputs.items[i]), seeds[i]);
     for (int i = walk->visits.count - 1; i >= 0; i--) {
@@ -238,7 +239,7 @@ dg_tensors dg_gradients_at(const char *where, dg_tensor *output, dg_tensor *seed
 /* Computes all the sums before it stores any, so that a failure changes no leaf's gradient. */
 static void add_to_leaves(const pass *walk)
 {
-    modes_hold((modes){.no_grad = true, .in_op = true});
+    modes_set_scoped((modes){.no_grad = true, .in_op = true});
     for (int i = 0; i < walk->visits.count; i++) {
         const visit *state = walk->visits.items[i];
         if (state->is_target && state->grads[0] && state->node->grad) {

@@ -89,14 +89,14 @@ dg_tensors custom_run_kernel(const custom_args *args)
         integers[i] = call.integers.items[i].value;
     const rt_results *new_results =
         rt_op_invoke(scratch(), args->op, &call.attributes,
-                     &(rt_operands){tensors, integers, custom_device(args), NULL});
+                     &(rt_op_inputs){tensors, integers, custom_device(args), NULL});
     int count = new_results->tensors.count;
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, count);
     for (int i = 0; i < count; i++)
-        results[i] = tensor_from_plain(&new_results->tensors.items[i]);
+        results[i] = tensor_from_descriptor(&new_results->tensors.items[i]);
     custom_expect_results(
         args->op,
-        (dg_tensors){count - new_results->hidden_count, results + new_results->hidden_count},
+        (dg_tensors){count - new_results->mutated_count, results + new_results->mutated_count},
         false);
     return (dg_tensors){count, results};
 }

@@ -128,7 +128,7 @@ static const custom_def *describe(const dg_op *op, const value_vec *bound)
                            .writes = 1U << MUTATED_TENSORS};
     custom->args = custom_args_new(owner, op, bound->items, bound->count);
     custom->keep_alive = rt_buffer_wrap(NULL, 0, arena_free, owner);
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     rt_buffer_defer(scratch(), custom->keep_alive);
     return custom;
 }

@@ -48,15 +48,15 @@ static tensor_context *tensor_context_of(dg_op_context *call)
     return call->frontend;
 }
 
-dg_op_context *rule_begin(const custom_args *args, rt_role role)
+dg_op_context *rule_begin(const custom_args *args, rt_callback_kind role)
 {
-    modes_hold(modes_now());
+    modes_set_scoped(modes_now());
     dg_op_context *call = ARENA_NEW(scratch(), dg_op_context);
     *call = (dg_op_context){args->op, .arena = scratch()};
     tensor_context *state = tensor_context_of(call);
     state->args = args;
     state->role = role;
-    state->scope = scope_begin_model();
+    state->scope = scope_begin_callback();
     return call;
 }
 
@@ -129,9 +129,9 @@ dg_tensor *dg_op_tensor(dg_op_context *call, const dg_kernel_arg *arg)
     if (!call->results || !arg || arg->kind != DG_VALUE_TENSOR)
         raise_error(DG_ERROR_ARGUMENT, "dg_op_tensor takes a tensor among a kernel's arguments");
     if (!state->scope)
-        state->scope = scope_begin_model();
+        state->scope = scope_begin_callback();
     rt_tensor plain = rt_tensor_describe(arg->dtype, arg->rank, arg->sizes);
     plain.data = arg->data;
     plain.device = call->device;
-    return tensor_from_plain(&plain);
+    return tensor_from_descriptor(&plain);
 }

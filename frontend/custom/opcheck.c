@@ -31,7 +31,7 @@ static dg_tensor *copy_on(int64_t device, const rt_tensor *source)
     copy.buffer = rt_buffer_defer(scratch(), rt_device_allocate(device, bytes));
     copy.data = copy.buffer->data;
     rt_device_copy(&copy, source);
-    return tensor_from_plain(&copy);
+    return tensor_from_descriptor(&copy);
 }
 
 static custom_args copy_of(const custom_args *sample)
@@ -200,7 +200,7 @@ static void check_fake_rule(const custom_args *sample, dg_tensors results, bool 
     CATCH(frame)
         raise_again();
     rt_results *real = rt_results_new(scratch(), sample->op->info.qualified_name, NULL);
-    real->hidden_count = custom_mutated_count(sample);
+    real->mutated_count = custom_mutated_count(sample);
     for (int i = 0; i < results.count; i++)
         rt_results_add(real, &results.items[i]->plain);
 
@@ -228,7 +228,7 @@ dg_status dg_opcheck(const dg_op *op, const dg_value *args, int count)
     CATCH(frame)
         return error_status();
     EXPECT_NOT_NULL(op);
-    arena_defer(scratch(), scope_end_through, scope_begin_model());
+    arena_defer(scratch(), scope_end_through, scope_begin_callback());
     value_vec bound = bind_arguments(op, args, count);
     if (!op->info.is_custom || trace_graph())
         raise_error(

@@ -26,7 +26,7 @@ static outcome apply_to_fakes(const op_def *op, op_arg *args, int count, dg_tens
     arena *caller_arena = scratch();
     CATCH(frame)
         return (outcome){.error = error_keep(caller_arena, dg_last_error())};
-    arena_defer(scratch(), scope_end_through, scope_begin_model());
+    arena_defer(scratch(), scope_end_through, scope_begin_callback());
     fake_mode_enter_private();
     dg_tensor **fakes = ARENA_ARRAY(scratch(), dg_tensor *, real.count);
     for (int i = 0; i < real.count; i++)

@@ -64,7 +64,7 @@ static dg_tensors run_op(op_call *call)
         raise_again();
     modes wanted = modes_now();
     wanted.no_grad = true;
-    modes_hold(wanted);
+    modes_set_scoped(wanted);
     rt_buffer *old_keep_alive = call->keep_alive;
     dg_tensors result = call->op->run(call);
     if (call->keep_alive != old_keep_alive)
@@ -129,7 +129,7 @@ static dg_tensors apply(const op_def *op, op_arg *args, int count)
     expect_no_inference_mix(&call);
     int64_t device = common_device(&call);
     wanted.in_op = true;
-    modes_hold(wanted);
+    modes_set_scoped(wanted);
     if (op->check)
         op->check(&call);
     dg_tensors operands = op_operands(&call);

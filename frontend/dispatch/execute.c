@@ -78,7 +78,7 @@ void op_trace(op_call *call, dg_tensor **results)
  * strides. */
 static dg_tensor *with_layout(const op_call *call, int result, const rt_tensor *computed)
 {
-    dg_tensor *tensor = tensor_from_plain(computed);
+    dg_tensor *tensor = tensor_from_descriptor(computed);
     op_placement placement = placement_of(call, result, &tensor->shape);
     bool has_same_strides = true;
     for (int axis = 0; axis < tensor->shape.rank; axis++)

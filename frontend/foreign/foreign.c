@@ -50,18 +50,18 @@ static void rely_on_assumption(const dg_capture *capture, int index)
 
 void *capture_program(const captured_model *model, dg_tensor *const *inputs)
 {
-    dg_capture found = {0};
+    dg_capture capture = {0};
     example_vec example = example_of(inputs, model->input_count);
-    model->tracer.capture(inputs, example.items, example.count, &found, model->tracer.user);
-    if (!found.program && !found.refusal)
+    model->tracer.capture(inputs, example.items, example.count, &capture, model->tracer.user);
+    if (!capture.program && !capture.refusal)
         raise_error(DG_ERROR_ARGUMENT, "the tracer gave no program");
-    if (found.assumption_count > 0)
-        EXPECT_NOT_NULL(found.assumptions);
-    for (int i = 0; i < found.assumption_count; i++)
-        rely_on_assumption(&found, i);
-    if (found.refusal)
-        raise_error(DG_ERROR_SHAPE, "%s", found.refusal);
-    return found.program;
+    if (capture.assumption_count > 0)
+        EXPECT_NOT_NULL(capture.assumptions);
+    for (int i = 0; i < capture.assumption_count; i++)
+        rely_on_assumption(&capture, i);
+    if (capture.refusal)
+        raise_error(DG_ERROR_SHAPE, "%s", capture.refusal);
+    return capture.program;
 }
 
 void interpret_program(const captured_model *model, void *program, dg_tensor *const *inputs,
@@ -90,17 +90,18 @@ dg_status dg_model_new_captured(const dg_tracer *tracer, int input_count, int ou
 {
     CATCH(frame)
         return error_status();
-    captured_model own = {.input_count = input_count};
-    options_read(&own.tracer, sizeof own.tracer, tracer, "dg_tracer");
-    EXPECT_NOT_NULL(own.tracer.capture);
-    EXPECT_NOT_NULL(own.tracer.replay);
+    captured_model captured = {.input_count = input_count};
+    options_read(&captured.tracer, sizeof captured.tracer, tracer, "dg_tracer");
+    tracer = &captured.tracer; /* Errors name the caller's argument. */
+    EXPECT_NOT_NULL(tracer->capture);
+    EXPECT_NOT_NULL(tracer->replay);
     EXPECT_NOT_NULL(out);
     dg_model *model = NULL;
     if (dg_model_new(run_captured, input_count, output_count, NULL, &model) != DG_OK)
         raise_again();
     model_defer(scratch(), model);
-    model->user = ARENA_COPY(model->arena, captured_model, &own, 1);
-    arena_cancel(scratch(), model);
+    model->user = ARENA_COPY(model->arena, captured_model, &captured, 1);
+    arena_undefer(scratch(), model);
     *out = model;
     return DG_OK;
 }

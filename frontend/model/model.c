@@ -70,7 +70,7 @@ static dg_status finish_model(dg_model *model, dg_model_fn body, void *user, dg_
 {
     model->body = body;
     model->user = user;
-    arena_cancel(scratch(), model->arena);
+    arena_undefer(scratch(), model->arena);
     *out = model;
     return DG_OK;
 }
@@ -127,13 +127,13 @@ static void run_body(const dg_model *model, dg_tensor *const *inputs, dg_tensor 
     arena *caller_arena = scratch();
     CATCH(frame)
         raise_again();
-    scope *body_scope = scope_begin_model();
+    scope *body_scope = scope_begin_callback();
     arena_defer(scratch(), scope_end_through, body_scope);
     modes wanted = modes_now();
     /* An ONNX graph counts as a single op, since its caller cannot move or convert its
      * constants. */
     wanted.in_op = wanted.in_op || model->from_file;
-    modes_hold(wanted);
+    modes_set_scoped(wanted);
     model->body(inputs, outputs, model->user);
     if (scope_first_error(body_scope))
         raise_described(scope_first_error(body_scope));
@@ -174,7 +174,7 @@ void model_expect_arrays(const dg_model *model, dg_tensor *const *inputs, dg_ten
         raise_error(DG_ERROR_ARGUMENT, "a call needs a model, its inputs and room for its outputs");
 }
 
-dg_status model_fail(const dg_model *model, dg_tensor **outputs)
+dg_status model_poison_outputs(const dg_model *model, dg_tensor **outputs)
 {
     dg_tensor *poison = tensor_poison();
     for (int i = 0; model && outputs && i < model->info.output_count; i++)
@@ -185,7 +185,7 @@ dg_status model_fail(const dg_model *model, dg_tensor **outputs)
 dg_status dg_model_run_eager(dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     CATCH(frame)
-        return model_fail(model, outputs);
+        return model_poison_outputs(model, outputs);
     model_expect_arrays(model, inputs, outputs);
     model_run(model, inputs, outputs);
     return DG_OK;

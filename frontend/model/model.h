@@ -22,7 +22,7 @@ struct dg_model {
 };
 
 /* A zeroed model in `owner`, a child of the scratch arena. Once the model is complete, its creator
- * detaches that arena with arena_cancel. */
+ * detaches that arena with arena_undefer. */
 dg_model *model_new(arena *owner);
 
 dg_model *model_retain(dg_model *model);
@@ -50,6 +50,6 @@ void model_run(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outp
 void model_expect_arrays(const dg_model *model, dg_tensor *const *inputs, dg_tensor **outputs);
 
 /* For a call's CATCH: makes each output poison, and returns the error's kind. */
-dg_status model_fail(const dg_model *model, dg_tensor **outputs);
+dg_status model_poison_outputs(const dg_model *model, dg_tensor **outputs);
 
 #endif

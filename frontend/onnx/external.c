@@ -88,7 +88,7 @@ static file_bytes external_file(onnx_file *file, const char *tensor, const char 
         const char *path = arena_format(scratch(), "%s%s", folder_of(file->path), location);
         expect_inside(file, tensor, path);
         file_bytes bytes = model_files_read(file->files, file->weights_arena, path);
-        file_expect_no_pointer(bytes, path);
+        file_expect_no_lfs_pointer(bytes, path);
         VEC_PUSH(file->arena, &file->external_locations, arena_strdup(file->arena, location));
         *known = ARENA_COPY(file->arena, file_bytes, &bytes, 1);
     }

@@ -130,7 +130,7 @@ dg_status dg_model_extract(dg_model *model, const char *const *outputs, int outp
     add_inputs(submodel, file->graph, overridden, overridden_count);
     drop_dead_nodes(owner, file->graph);
     submodel->info.node_count = file->graph->nodes.count;
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     *out = submodel;
     return DG_OK;
 }

@@ -133,7 +133,7 @@ dg_model *onnx_load(const char *path, const dg_load_options *options)
     model->exported_dims = onnx_exported_ranges(file, info);
     info->file_count = files->list.count;
     info->files = files->list.items;
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     return model;
 }
 

@@ -305,7 +305,7 @@ onnx_file *onnx_open(model_files *files, const char *path, wire_message *content
     *contents = (wire_message){file->path, model_files_read(files, weights, path)};
     file->weights =
         rt_buffer_wrap((void *)contents->rest.data, contents->rest.size, arena_free, weights);
-    arena_cancel(owner, weights);
+    arena_undefer(owner, weights);
     rt_buffer_defer(owner, file->weights);
     return file;
 }

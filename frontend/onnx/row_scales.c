@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "frontend/onnx/families.h"
 
 typedef VEC(const onnx_node *) reader_vec;
 
@@ -16,9 +17,11 @@ typedef struct reader_index {
     map accepted;
 } reader_index;
 
-static bool is_op(const onnx_node *node, const char *type)
+static bool node_is(const onnx_node *node, const char *type)
 {
-    return !node->function && strcmp(node->op_type, type) == 0 && node->inputs.count > 0 &&
+    /* A custom op may have the same name in a domain of its own. */
+    bool is_built_in = !node->function && node->op && onnx_find_op(node->op->name);
+    return is_built_in && strcmp(node->op_type, type) == 0 && node->inputs.count > 0 &&
            node->outputs.count > 0;
 }
 
@@ -39,7 +42,7 @@ static const onnx_node *only_reader(const reader_index *index, const onnx_node *
 {
     const char *name = node->outputs.items[0];
     reader_vec readers = readers_of(index, name);
-    return readers.count == 1 && is_op(readers.items[0], type) &&
+    return readers.count == 1 && node_is(readers.items[0], type) &&
                    !map_get_string(&index->escaping, name)
                ? readers.items[0]
                : NULL;
@@ -64,7 +67,7 @@ static bool accept_scaled_matmul(reader_index *index, const onnx_node *matmul, c
     for (int i = 0; scaled && i < readers.count; i++) {
         const onnx_node *reader = readers.items[i];
         if (reader == scaled ||
-            (is_op(reader, "Mul") && only_reader(index, reader, "Mul") == scaled)) {
+            (node_is(reader, "Mul") && only_reader(index, reader, "Mul") == scaled)) {
             (void)map_add_pointer(scratch(), &index->accepted, reader);
             return true;
         }
@@ -80,11 +83,11 @@ static bool takes_row_scales(reader_index *index, const onnx_node *node,
     if (!is_named(&node->inputs, 0, quantised->items[0]) ||
         is_named(&node->inputs, 1, quantised->items[0]))
         return false;
-    if (is_op(node, "MatMulInteger"))
+    if (node_is(node, "MatMulInteger"))
         return has_matrix_weight(index, node) && quantised->count > 1 &&
                accept_scaled_matmul(index, node, quantised->items[1]);
-    return (is_op(node, "MatMulIntegerToFloat") && has_matrix_weight(index, node)) ||
-           is_op(node, "QAttention") || is_op(node, "DequantizeLinear");
+    return (node_is(node, "MatMulIntegerToFloat") && has_matrix_weight(index, node)) ||
+           node_is(node, "QAttention") || node_is(node, "DequantizeLinear");
 }
 
 /* Whether a DynamicQuantizeLinear with these outputs may use a scale for each row. That changes the
@@ -122,8 +125,8 @@ static void scale_rows_in(const onnx_graph *graph)
     for (int i = graph->nodes.count - 1; i >= 0; i--) {
         onnx_node *node = graph->nodes.items[i];
         node->scales_rows =
-            (is_op(node, "DynamicQuantizeLinear") && can_scale_rows(&index, &node->outputs)) ||
-            (is_op(node, "DynamicQuantizeMatMul") && has_matrix_weight(&index, node));
+            (node_is(node, "DynamicQuantizeLinear") && can_scale_rows(&index, &node->outputs)) ||
+            (node_is(node, "DynamicQuantizeMatMul") && has_matrix_weight(&index, node));
         for (int k = 0; k < node->inputs.count; k++)
             add_reader(&index, node->inputs.items[k], node);
         for (int k = 0; k < node->attributes.count; k++) {

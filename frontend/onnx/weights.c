@@ -149,15 +149,15 @@ dg_tensor *onnx_tensor_value(const onnx_tensor *tensor)
 {
     const rt_tensor *plain = &tensor->plain;
     if (tensor->narrow_bits == 0 || tensor->narrow_bits == 8)
-        return dg_freeze(tensor_from_plain(plain));
+        return dg_freeze(tensor_from_descriptor(plain));
     int64_t count = rt_tensor_numel(plain);
     int64_t per_byte = 8 / tensor->narrow_bits;
     rt_tensor bytes =
         rt_tensor_describe(DG_UINT8, 2, (int64_t[]){1, (count + per_byte - 1) / per_byte});
     bytes.data = plain->data;
     bytes.buffer = plain->buffer;
-    dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_plain(&bytes)), tensor->narrow_bits,
-                                        plain->dtype == DG_INT8);
+    dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_descriptor(&bytes)),
+                                        tensor->narrow_bits, plain->dtype == DG_INT8);
     shape sizes = {.rank = (int)plain->rank};
     for (int axis = 0; axis < sizes.rank; axis++)
         sizes.sizes[axis] = sym_const(plain->sizes[axis]);
@@ -190,5 +190,5 @@ dg_tensor *onnx_read_tensor_file(const char *path, const char **name)
                                         tensor->plain.sizes);
     rt_buffer_defer(scratch(), copy.buffer);
     rt_tensor_copy(&copy, &tensor->plain);
-    return tensor_from_plain(&copy);
+    return tensor_from_descriptor(&copy);
 }

@@ -30,7 +30,7 @@ static const handle_table *built_ins(void)
     }
     const handle_table *none = NULL;
     if (atomic_compare_exchange_strong(&published, &none, table))
-        arena_cancel(scratch(), owner);
+        arena_undefer(scratch(), owner);
     return published;
 }
 

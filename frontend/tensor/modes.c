@@ -7,7 +7,7 @@
 typedef struct mode_frame {
     struct mode_frame *outer;
     modes state;
-    arena *owner; /* Freed when the frame ends. NULL for a frame from modes_hold. */
+    arena *owner; /* Freed when the frame ends. NULL for a frame from modes_set_scoped. */
 } mode_frame;
 
 static _Thread_local mode_frame *innermost;
@@ -39,7 +39,7 @@ static void end_through(void *last)
         ended = innermost == last;
 }
 
-void modes_hold(modes wanted)
+void modes_set_scoped(modes wanted)
 {
     innermost = ARENA_COPY(scratch(), mode_frame, (&(mode_frame){innermost, wanted, NULL}), 1);
     arena_defer(scratch(), end_through, innermost);
@@ -53,7 +53,7 @@ static void create_thread_end_key(void)
 void modes_begin(arena *owner, modes wanted)
 {
     innermost = ARENA_COPY(owner, mode_frame, (&(mode_frame){innermost, wanted, owner}), 1);
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     /* The key's value matches no frame, so its destructor ends all the frames when the thread
      * exits. */
     pthread_once(&thread_end_key_once, create_thread_end_key);

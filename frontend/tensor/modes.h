@@ -21,7 +21,7 @@ bool modes_grad_enabled(void);
 
 /* Sets the modes until the scratch arena is cleared. A user's dg_mode_end cannot end them, and any
  * mode that the user begins meanwhile ends with them. */
-void modes_hold(modes wanted);
+void modes_set_scoped(modes wanted);
 
 /* Begins a mode that dg_mode_end ends. `owner` is a child of the scratch arena. The mode takes it
  * over, and frees it when it ends. */

@@ -58,7 +58,7 @@ static scope *begin(bool is_model)
     return begun;
 }
 
-scope *scope_begin_model(void)
+scope *scope_begin_callback(void)
 {
     return begin(true);
 }

@@ -11,7 +11,7 @@ dg_tensor *scope_adopt(dg_tensor *tensor);
 
 /* Begins a scope around a model's body or any other callback. dg_scope_end cannot end it, and it
  * also records the errors of nested scopes. */
-scope *scope_begin_model(void);
+scope *scope_begin_callback(void);
 
 /* The first error recorded in the scope, or NULL. */
 const dg_error *scope_first_error(const scope *target);

@@ -5,7 +5,7 @@
 #include "runtime/device.h"
 
 typedef struct written_part {
-    fake_piece piece;
+    fake_view_value piece;
     const struct written_part *earlier;
 } written_part;
 
@@ -71,7 +71,7 @@ void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layo
     if (!storage->elements)
         storage->elements = ARENA_NEW(owner, struct fake_elements);
     VEC_PUSH(owner, &storage->elements->pieces,
-             ARENA_COPY(owner, fake_piece, (&(fake_piece){value, *layout}), 1));
+             ARENA_COPY(owner, fake_view_value, (&(fake_view_value){value, *layout}), 1));
 }
 
 static ir_node *flattened(ir_node *x)
@@ -79,7 +79,7 @@ static ir_node *flattened(ir_node *x)
     return ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}});
 }
 
-static ir_node *scatter_piece(ir_node *flat, const fake_piece *part)
+static ir_node *scatter_piece(ir_node *flat, const fake_view_value *part)
 {
     ir_node *positions =
         ir_as_strided(ir_iota(flat->graph, flat->shape.sizes[0]), &part->value->shape,
@@ -93,7 +93,7 @@ ir_node *fake_storage_value(const dg_tensor *tensor)
     struct fake_elements *contents = storage->elements;
     if (contents->flat)
         return contents->flat;
-    const fake_piece *first = contents->pieces.items[0];
+    const fake_view_value *first = contents->pieces.items[0];
     int order[DG_MAX_RANK];
     bool is_whole = fills_storage(storage, &first->value->shape, &first->layout, order);
     shape sizes = {1, {storage->length}};
@@ -105,7 +105,8 @@ ir_node *fake_storage_value(const dg_tensor *tensor)
     return flat;
 }
 
-static bool matches_piece(const shape *sizes, const tensor_layout *layout, const fake_piece *part)
+static bool matches_piece(const shape *sizes, const tensor_layout *layout,
+                          const fake_view_value *part)
 {
     bool same =
         shape_same(sizes, &part->value->shape) && sym_same(layout->offset, part->layout.offset);
@@ -153,7 +154,7 @@ fake_piece_vec fake_storage_written_parts(const tensor_storage *storage)
 {
     fake_piece_vec newest_first = {0};
     for (const written_part *each = storage->elements->latest; each; each = each->earlier) {
-        const fake_piece *part = &each->piece;
+        const fake_view_value *part = &each->piece;
         bool is_hidden = false;
         for (int i = 0; !is_hidden && i < newest_first.count; i++)
             is_hidden = matches_piece(&part->value->shape, &part->layout, newest_first.items[i]);

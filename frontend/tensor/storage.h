@@ -20,12 +20,12 @@ ir_node *fake_storage_value(const dg_tensor *tensor);
 void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layout *layout);
 
 /* A tensor's elements, and their layout in a fake storage. */
-typedef struct fake_piece {
+typedef struct fake_view_value {
     ir_node *value;
     tensor_layout layout;
-} fake_piece;
+} fake_view_value;
 
-typedef VEC(const fake_piece *) fake_piece_vec;
+typedef VEC(const fake_view_value *) fake_piece_vec;
 
 /* The latest write to each distinct view of a fake storage, oldest first, in the scratch arena.
  * Empty if some write covered the whole storage. */

@@ -120,7 +120,7 @@ dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *dat
     return tensor;
 }
 
-dg_tensor *tensor_from_plain(const rt_tensor *plain)
+dg_tensor *tensor_from_descriptor(const rt_tensor *plain)
 {
     shape sizes = {.rank = (int)plain->rank};
     tensor_layout layout = {0};

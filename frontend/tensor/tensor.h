@@ -25,8 +25,8 @@ typedef struct tensor_storage {
     /* The rest is only for a fake storage. */
     const struct trace *owning_trace;
     struct fake_elements *elements;
-    bool is_external;   /* It stands for an input or for a captured storage. */
-    bool is_read_whole; /* The model has used offsets in it, as dg_as_strided does. */
+    bool is_external;          /* It stands for an input or for a captured storage. */
+    bool uses_storage_offsets; /* The model has used offsets in it, as dg_as_strided does. */
 } tensor_storage;
 
 /* A tensor's strides and offset in its storage, in elements. */
@@ -95,7 +95,7 @@ dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layo
 dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data);
 
 /* A real tensor over the descriptor's data. It retains the buffer, if there is one. */
-dg_tensor *tensor_from_plain(const rt_tensor *plain);
+dg_tensor *tensor_from_descriptor(const rt_tensor *plain);
 
 /* A fake tensor in new storage, with the value's dtype and sizes. Only while tracing. */
 dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout);

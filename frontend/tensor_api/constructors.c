@@ -36,7 +36,7 @@ dg_tensor *dg_tensor_wrap(dg_dtype dtype, int rank, const int64_t *sizes, const 
         return tensor_poison();
     rt_tensor plain;
     rt_tensor_init_over(&plain, dtype, rank, sizes, strides, data);
-    return tensor_from_plain(&plain);
+    return tensor_from_descriptor(&plain);
 }
 
 static dg_tensor *new_number(dg_dtype dtype, const void *value)

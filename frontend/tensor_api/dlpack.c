@@ -89,7 +89,7 @@ static dg_tensor *copy_unflipped(const dlpack_tensor *dlpack, const rt_tensor *f
     rt_tensor_copy(&copy, &source);
     copy = rt_tensor_on_device(&copy, flipped->device);
     rt_buffer_defer(scratch(), copy.buffer);
-    dg_tensor *tensor = tensor_from_plain(&copy);
+    dg_tensor *tensor = tensor_from_descriptor(&copy);
     tensor->storage->is_read_only = true;
     return tensor;
 }
@@ -104,9 +104,9 @@ static dg_tensor *import_tensor(const dlpack_tensor *dlpack, void (*release)(voi
             return copy_unflipped(dlpack, &plain);
     size_t bytes = (size_t)rt_tensor_span(&plain) * (dlpack->bits / 8U);
     plain.buffer = rt_buffer_wrap(plain.data, bytes, release, managed);
-    arena_cancel(scratch(), managed);
+    arena_undefer(scratch(), managed);
     rt_buffer_defer(scratch(), plain.buffer);
-    return tensor_from_plain(&plain);
+    return tensor_from_descriptor(&plain);
 }
 
 static void call_deleter(void *context)
@@ -156,7 +156,7 @@ typedef struct exported {
 static void free_exported(exported *holder)
 {
     if (holder->plain.device != RT_CPU)
-        cuda_note_returned(holder->plain.device);
+        cuda_note_foreign_use(holder->plain.device);
     rt_buffer_release(holder->plain.buffer);
     memory_free(holder);
 }

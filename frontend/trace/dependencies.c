@@ -11,7 +11,7 @@ void trace_note_stride_read(void)
 void trace_note_storage_read(const dg_tensor *tensor)
 {
     if (tensor->value)
-        tensor->storage->is_read_whole = true;
+        tensor->storage->uses_storage_offsets = true;
     trace_note_stride_read();
 }
 

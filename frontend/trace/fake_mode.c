@@ -172,10 +172,10 @@ dg_status dg_with_fake_mode(const dg_fake_options *options, void (*body)(void *u
     CATCH(frame)
         return scope_note_error();
     EXPECT_NOT_NULL(body);
-    modes_hold(modes_now());
+    modes_set_scoped(modes_now());
     begin(options);
-    modes_hold(modes_now());
-    scope *body_scope = scope_begin_model();
+    modes_set_scoped(modes_now());
+    scope *body_scope = scope_begin_callback();
     arena_defer(scratch(), scope_end_through, body_scope);
     body(user);
     if (scope_first_error(body_scope))

@@ -65,8 +65,8 @@ static assertion index_limit_assertion(const scope *current, const ir_node *node
     result.may_pass = sym_not(sym_and(result.reached, fails));
     result.span_fits = interval_at_most(interval_sub(index.values, index.values), last);
     bool is_unbounded = interval_is_unbounded(is_upper ? index.values.max : index.values.min);
-    result.is_unbounded_by_input = is_unbounded && index.is_open;
-    result.has_unknown_bound = is_unbounded && !index.is_open;
+    result.is_unbounded_by_input = is_unbounded && index.is_input_unbounded;
+    result.has_unknown_bound = is_unbounded && !index.is_input_unbounded;
     return result;
 }
 
@@ -179,7 +179,8 @@ static sym for_all_data(const scope *current, sym condition, assertion *check)
         bounds values = facts_of_symbol(current->known, local);
         condition = sym_and(values.valid, sym_for_all(condition, local, values.values));
         if (check && !interval_is_finite(values.values))
-            *(values.is_open ? &check->is_unbounded_by_input : &check->has_unknown_bound) = true;
+            *(values.is_input_unbounded ? &check->is_unbounded_by_input
+                                        : &check->has_unknown_bound) = true;
     }
     return condition;
 }

@@ -125,7 +125,7 @@ static void follow_region_sizes(walk *w, const ir_node *region, input_role role)
 static void follow_symbol(walk *w, const sym_symbol *symbol, input_role role)
 {
     const graph_scope *scope = map_get_pointer(&w->scopes, symbol->self.expr->env);
-    if (symbol->is_given) {
+    if (symbol->is_known_on_entry) {
         follow_control(w, scope->region, role);
         if (scope->region->region->attributes.varying_count > 0)
             follow_region_sizes(w, scope->region, role);

@@ -89,7 +89,7 @@ static void add_conditions(findings *report, guard_vec *list, const guard_vec *m
 {
     for (int i = 0; i < more->count; i++) {
         guard each = more->items[i];
-        sym nonempty = sym_and(sym_part_about(known, each.condition),
+        sym nonempty = sym_and(sym_related_conjuncts(known, each.condition),
                                points_nonempty(report->dims, each.condition));
         each.condition = simplest_form(report->dims, nonempty, each.condition);
         const char *side_key = list == &report->sides ? arena_format(scratch(), "%s %s", each.why,
@@ -185,7 +185,7 @@ void findings_describe(const check_result *result, dg_proof *out)
     out->undecided = describe_guards(owner, &report.undecided);
     if (!result->has_suggestion)
         return;
-    string_vec words = declarations_words(&result->suggestion.declarations);
+    string_vec words = declarations_to_arguments(&result->suggestion.declarations);
     const char **kept = ARENA_ARRAY(owner, const char *, words.count);
     for (int i = 0; i < words.count; i++)
         kept[i] = arena_strdup(owner, words.items[i]);

@@ -32,7 +32,7 @@ static input_layout find_layout(const rt_tensor *tensor, int *order)
             order[index] = order[index - 1];
         order[index] = axis;
     }
-    return is_packed_in_order(tensor, order) ? LAYOUT_PERMUTED : LAYOUT_STRIDED;
+    return is_contiguous_in_order(tensor, order) ? LAYOUT_PERMUTED : LAYOUT_STRIDED;
 }
 
 static void use_dim(builder *b, const char *name, dim_source source, int *id)

@@ -80,7 +80,7 @@ static void minimize_group(arena *owner, guard_vec *all, int count, const int_ve
     int guard_count = 0;
     for (; guard_count < indices->count && indices->items[guard_count] < count; guard_count++)
         remaining.items[guard_count].condition =
-            sym_where_defined(remaining.items[guard_count].condition);
+            sym_or_zero_divisor(remaining.items[guard_count].condition);
     guard_vec premises = {0};
     int_vec dropped = {0};
     for (int i = 0; i < indices->count; i++) {

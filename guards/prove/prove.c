@@ -5,7 +5,7 @@
 
 static string_vec words_of(const proposed_fix *fix)
 {
-    return fix ? declarations_words(&fix->declarations) : (string_vec){0};
+    return fix ? declarations_to_arguments(&fix->declarations) : (string_vec){0};
 }
 
 /* The first proven proposal after `chosen` that leaves nothing out, or NULL. */

@@ -412,8 +412,8 @@ static path_limits limits_of_risks(path_risks *risks)
         if ((*slot && result.failing && !result.is_limit_loose) ||
             sym_entails(risks->subspace, each.limit))
             continue;
-        sym subspace =
-            sym_and(sym_part_about(risks->subspace, each.limit), points_nonempty(dims, each.limit));
+        sym subspace = sym_and(sym_related_conjuncts(risks->subspace, each.limit),
+                               points_nonempty(dims, each.limit));
         sym strict = strict_part(dims, each.limit);
         sym beyond = sym_and(subspace, sym_not(strict));
         bool is_limit_needed = judge_beyond(risks, &each, beyond, &result);

@@ -125,7 +125,8 @@ static sym safe_for(const risk *subject, const ir_graph *graph, const assertion 
 static bool is_safe_somewhere(sym subspace, sym reached, sym safe)
 {
     sym wanted = sym_and(reached, sym_and(safe, points_at_least_two(safe)));
-    return sym_solve(sym_and(sym_part_about(subspace, wanted), wanted), NULL) == SYM_POSSIBLE;
+    return sym_solve(sym_and(sym_related_conjuncts(subspace, wanted), wanted), NULL) ==
+           SYM_POSSIBLE;
 }
 
 static bare_trace trace_bare(const classifier *s, const int64_t *example)

@@ -209,7 +209,7 @@ const char *declaration_text(const declaration *decl)
     return text_string(&out);
 }
 
-string_vec declarations_words(const declarations *list)
+string_vec declarations_to_arguments(const declarations *list)
 {
     string_vec words = {0};
     for (int i = 0; i < list->dims.count; i++) {

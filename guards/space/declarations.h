@@ -52,7 +52,7 @@ void declarations_add(arena *owner, declarations *list, const declaration *added
 const char *declaration_text(const declaration *decl);
 
 /* The declarations as command-line arguments. In the scratch arena. */
-string_vec declarations_words(const declarations *list);
+string_vec declarations_to_arguments(const declarations *list);
 
 /* The condition that `size` is in the declared range or set. */
 sym declaration_condition(const declaration *decl, sym size);

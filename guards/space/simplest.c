@@ -29,7 +29,7 @@ sym_vec simplest_needed(sym known, sym_vec conditions)
     for (int i = 0; i < unproven.count; i++) {
         sym others = sym_all(needed.items, needed.count);
         for (int later = i + 1; later < unproven.count; later++)
-            others = sym_and(others, sym_where_defined(unproven.items[later]));
+            others = sym_and(others, sym_or_zero_divisor(unproven.items[later]));
         if (!sym_entails(sym_and(known, others), unproven.items[i]))
             VEC_PUSH(scratch(), &needed, unproven.items[i]);
     }

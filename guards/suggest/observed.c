@@ -34,7 +34,7 @@ static string_vec candidate(const search *state, form wanted, bool keeps_assumpt
         VEC_PUSH(scratch(), &list.dims, in_form(state->seen->dims.items[id], wanted));
     if (keeps_assumptions)
         list.assumptions = state->seen->assumptions;
-    return declarations_words(&list);
+    return declarations_to_arguments(&list);
 }
 
 static bool attempt(search *state, string_vec words)

@@ -9,7 +9,7 @@
 /* A subspace's condition is shortened each time that it has gained this many conjuncts. */
 #define MAX_ADDED_CONJUNCTS 16
 
-/* The conditions of one frontier_keep call. A size stays only if it satisfies one of them. */
+/* The conditions of one frontier_restrict call. A size stays only if it satisfies one of them. */
 typedef struct cut {
     sym_vec choices;
     sym any; /* The disjunction of `choices`. */
@@ -78,7 +78,7 @@ static bool is_unsplit(const frontier *remaining)
     return remaining->cuts.count <= MAX_UNSPLIT_CUTS;
 }
 
-void frontier_keep(frontier *remaining, const sym_vec *choices)
+void frontier_restrict(frontier *remaining, const sym_vec *choices)
 {
     cut added = {*choices, sym_const(0)};
     for (int i = 0; i < choices->count; i++)

@@ -16,7 +16,7 @@ typedef sym_answer (*frontier_picker)(const space *dims, sym condition, int64_t 
 frontier *frontier_new(const space *dims, frontier_picker pick);
 
 /* Keeps only the sizes that satisfy one of the conditions, which must be mutually exclusive. */
-void frontier_keep(frontier *remaining, const sym_vec *choices);
+void frontier_restrict(frontier *remaining, const sym_vec *choices);
 
 bool frontier_has(const frontier *remaining, const int64_t *point);
 

@@ -171,7 +171,7 @@ static bool record_path(survey *surveyed, const path *traced, frontier *remainin
         still_to_trace = (sym_vec){0};
         VEC_PUSH(scratch(), &still_to_trace, sym_all(met.items, met.count));
     }
-    frontier_keep(remaining, &still_to_trace);
+    frontier_restrict(remaining, &still_to_trace);
     return is_hazard;
 }
 

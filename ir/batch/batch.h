@@ -34,7 +34,7 @@ typedef struct padding_proof {
     VEC(picked_position) picks; /* Each of these nodes reads a real position. */
     bool needs_prefix;          /* No padding comes before a real position. */
     /* Selects that wrap a negative index. No index is negative at a real position. */
-    ir_node_vec forward_indices;
+    ir_node_vec wrapping_selects;
     int_vec bounded_inputs; /* These inputs' elements are at most `input_bound` in magnitude. */
     double input_bound;
 } padding_proof;

@@ -409,7 +409,7 @@ static bool assume_no_wrap(const length_analysis *w, padding_proof *proof, const
         !w->nodes[test->id].is_invariant || !labels_here->is_auxiliary ||
         labels_here->set.position_count == 0)
         return false;
-    VEC_PUSH(w->arena, &proof->forward_indices, (ir_node *)node);
+    VEC_PUSH(w->arena, &proof->wrapping_selects, (ir_node *)node);
     return true;
 }
 

@@ -141,10 +141,10 @@ static ir_node *meets_assumptions(const padding_proof *proof, ir_node *const *no
             ir_binary(IR_AND, holds,
                       picks_allowed_position(proof, pick, nodes, pick.is_last ? is_last : is_real));
     }
-    for (int i = 0; i < proof->forward_indices.count; i++)
+    for (int i = 0; i < proof->wrapping_selects.count; i++)
         holds = ir_binary(
             IR_AND, holds,
-            has_no_negative_index(proof, proof->forward_indices.items[i], nodes, is_real));
+            has_no_negative_index(proof, proof->wrapping_selects.items[i], nodes, is_real));
     for (int i = 0; i < proof->bounded_inputs.count; i++) {
         const ir_node *input = labels->graph->inputs.items[proof->bounded_inputs.items[i]];
         holds = ir_binary(IR_AND, holds, is_within_bound(proof, input, nodes[input->id]));

@@ -74,7 +74,7 @@ bounds bounds_of_sign_change(facts *known, const ir_node *node)
     if (node->op == IR_NOT) {
         int64_t ones = dtype_is_signed(node->dtype) ? -1 : dtype_max(node->dtype);
         return node->dtype == DG_UINT64
-                   ? bounds_unknown(a.is_open)
+                   ? bounds_unknown(a.is_input_unbounded)
                    : with_values(a, interval_sub(between(ones, ones), a.values));
     }
     a.values = (node->op == IR_NEG ? interval_neg : interval_abs)(a.values);
@@ -189,7 +189,7 @@ static bounds float_quotient(const facts *known, const ir_node *node, bounds a, 
     if (divisors.min <= 0 && divisors.max >= 0)
         return bounds_unknown(false);
     bounds result = arithmetic_bounds(real_quotient(a.values, b.values), a, b, a.magnitude);
-    result.is_open = a.is_open && !b.is_open;
+    result.is_input_unbounded = a.is_input_unbounded && !b.is_input_unbounded;
     return result;
 }
 
@@ -228,7 +228,7 @@ bounds bounds_of_remainder(facts *known, const ir_node *node)
     bounds a = operand(known, node, 0);
     bounds b = operand(known, node, 1);
     if (node->dtype == DG_UINT64 && !interval_is_finite(b.values))
-        return bounds_unknown(a.is_open);
+        return bounds_unknown(a.is_input_unbounded);
     if (node->op == IR_FLOOR_MOD)
         return bounds_from(floor_remainders(known, node, a.values, b.values), a, b);
     bool is_float = dtype_is_float(node->dtype);
@@ -255,7 +255,7 @@ static bounds integer_powers(bounds base, bounds exponent)
 {
     double max = pow(fmax(base.magnitude, 1), fmax((double)interval_range(exponent.values).max, 0));
     if (max > 0x1p52 || !interval_is_finite(base.values) || !interval_is_finite(exponent.values))
-        return bounds_unknown(base.is_open || exponent.is_open);
+        return bounds_unknown(base.is_input_unbounded || exponent.is_input_unbounded);
     int64_t end = (int64_t)ceil(max);
     return bounds_from(between(interval_range(base.values).min >= 0 ? 0 : -end, end), base,
                        exponent);
@@ -272,8 +272,9 @@ bounds bounds_of_power(facts *known, const ir_node *node)
     if (!interval_is_point(b.values) || exponent.expr || exponent.value < 0 ||
         exponent.value > HIGHEST_POWER ||
         (dtype_is_float(node->dtype) && known->purpose == FACTS_FOR_KERNELS))
-        return dtype_is_float(node->dtype) ? bounds_unknown(a.is_open || b.is_open)
-                                           : integer_powers(a, b);
+        return dtype_is_float(node->dtype)
+                   ? bounds_unknown(a.is_input_unbounded || b.is_input_unbounded)
+                   : integer_powers(a, b);
     interval base = exponent.value % 2 ? a.values : interval_abs(a.values);
     interval values = between(1, 1);
     for (int64_t i = 0; i < exponent.value; i++)
@@ -316,7 +317,7 @@ bounds bounds_of_bits(facts *known, const ir_node *node)
         return bounds_from((interval){sym_const(0), max}, a, b);
     }
     if (first.min < 0 || second.min < 0)
-        return bounds_unknown(a.is_open || b.is_open);
+        return bounds_unknown(a.is_input_unbounded || b.is_input_unbounded);
     /* The result has no bit above the operands' highest. */
     int64_t ones = 0;
     while (ones < first.max || ones < second.max)

@@ -39,11 +39,11 @@ bounds bounds_within(interval values)
                     .magnitude = fmax(fabs((double)range.min), fabs((double)range.max))};
 }
 
-bounds bounds_unknown(bool is_open)
+bounds bounds_unknown(bool is_input_unbounded)
 {
     bounds all = bounds_within(interval_all());
     all.may_be_nan = true;
-    all.is_open = is_open;
+    all.is_input_unbounded = is_input_unbounded;
     return all;
 }
 
@@ -52,7 +52,7 @@ bounds bounds_from(interval values, bounds a, bounds b)
     bounds result = bounds_within(values);
     result.valid = sym_and(a.valid, b.valid);
     result.may_be_nan = a.may_be_nan || b.may_be_nan;
-    result.is_open = a.is_open || b.is_open;
+    result.is_input_unbounded = a.is_input_unbounded || b.is_input_unbounded;
     return result;
 }
 
@@ -151,12 +151,12 @@ static bool adds_opposite_signs(facts *known, const ir_node *node)
     return (a.max <= 0 && b.min >= 0) || (b.max <= 0 && a.min >= 0);
 }
 
-static bounds any_of_dtype(const facts *known, dg_dtype dtype, bool is_open)
+static bounds any_of_dtype(const facts *known, dg_dtype dtype, bool is_input_unbounded)
 {
     if (dtype == DG_BOOL ||
         (known->purpose == FACTS_FOR_KERNELS && !dtype_is_float(dtype) && dtype != DG_UINT64))
         return bounds_within(interval_of_range((sym_range){dtype_min(dtype), dtype_max(dtype)}));
-    bounds all = bounds_unknown(is_open);
+    bounds all = bounds_unknown(is_input_unbounded);
     all.may_be_nan = dtype_is_float(dtype);
     return all;
 }
@@ -243,7 +243,7 @@ static bounds fit_to_dtype(facts *known, const ir_node *node, bounds result)
         *values = interval_of_range(interval_range(*values));
     result.magnitude = fmin(result.magnitude, bounds_within(*values).magnitude);
     result.may_be_nan = result.may_be_nan && dtype_is_float(node->dtype);
-    result.is_open = result.is_open && !interval_is_finite(*values);
+    result.is_input_unbounded = result.is_input_unbounded && !interval_is_finite(*values);
     bool allows_rounding = dtype_is_half(node->dtype) && interval_is_finite(*values) &&
                            (rounds_once(node->op) || is_exact_on_floats(node->op));
     if (allows_rounding)
@@ -258,7 +258,7 @@ static bounds fit_to_dtype(facts *known, const ir_node *node, bounds result)
         result.valid = sym_const(sym_prove(result.valid));
     if (sym_is(result.valid, 0) || sym_weight(result.valid) > MAX_BOUND_WEIGHT ||
         may_wrap_unbounded(node, *values))
-        return any_of_dtype(known, node->dtype, result.is_open);
+        return any_of_dtype(known, node->dtype, result.is_input_unbounded);
     if (known->purpose == FACTS_FOR_KERNELS && !interval_is_finite(*values))
         *values = interval_meet(*values, any_of_dtype(known, node->dtype, false).values);
     return result;
@@ -349,6 +349,6 @@ bounds facts_without_locals(facts *known, bounds a)
         bounds local_bounds = facts_of_symbol(known, local);
         a.valid = sym_and(sym_for_all(a.valid, local, local_bounds.values), local_bounds.valid);
         a.values = interval_over(a.values, local, local_bounds.values);
-        a.is_open = a.is_open || local_bounds.is_open;
+        a.is_input_unbounded = a.is_input_unbounded || local_bounds.is_input_unbounded;
     }
 }

@@ -15,7 +15,7 @@ typedef struct bounds {
     bool may_be_nan;
     /* Set if a bound is missing because an input can make the elements arbitrarily large, and not
      * because a rule lost precision. */
-    bool is_open;
+    bool is_input_unbounded;
     double magnitude; /* A bound on absolute values that holds even for unbounded dims. */
 } bounds;
 

@@ -120,7 +120,7 @@ static bool preserves(invariant *guess, facts *body, int index, sym iteration)
     bounds *first = &guess->first;
     first->valid = sym_and(first->valid, valid);
     first->may_be_nan |= next.may_be_nan;
-    first->is_open |= next.is_open;
+    first->is_input_unbounded |= next.is_input_unbounded;
     /* The state may rise only once, as a running maximum of sizes does. */
     if (!keeps_max && interval_is_finite(first->values) && !sym_is(guess->step.max, 0)) {
         first->values.max = sym_add(first->values.max, sym_max(guess->step.max, sym_const(0)));
@@ -133,7 +133,7 @@ static bool preserves(invariant *guess, facts *body, int index, sym iteration)
     if (!keeps_max)
         first->values.max = sym_const(INT64_MAX);
     if (++guess->attempts > 3 || sym_is(first->valid, 0))
-        *guess = (invariant){bounds_unknown(first->is_open), .attempts = 4};
+        *guess = (invariant){bounds_unknown(first->is_input_unbounded), .attempts = 4};
     if (!interval_is_finite(first->values))
         first->magnitude = bounds_unknown(false).magnitude;
     return false;
@@ -235,10 +235,10 @@ bounds bounds_of_result(facts *known, const ir_node *node)
                : bounds_union(first, output_outside(inside->bodies[1], node->result));
 }
 
-static bounds any_size(bool is_open)
+static bounds any_size(bool is_input_unbounded)
 {
     bounds size = bounds_within(interval_of_range((sym_range){0, INT64_MAX}));
-    size.is_open = is_open;
+    size.is_input_unbounded = is_input_unbounded;
     return size;
 }
 
@@ -273,7 +273,7 @@ static bounds size_in_any_iteration(facts *body, sym size)
     a.values.min = sym_const(0);
     for (;;) {
         const sym_symbol *local = facts_local_symbol(a.values.max);
-        bool is_last = !local || local->is_given;
+        bool is_last = !local || local->is_known_on_entry;
         local = is_last ? facts_loop_counter(body) : local;
         bounds local_bounds = facts_of_symbol(body, local);
         a.valid = sym_and(a.valid, local_bounds.valid);
@@ -321,7 +321,7 @@ static bounds varying_size(facts *body)
     /* Eliminate the local symbols from `valid`. The bound holds at the start of the first iteration
      * in which a step could wrap, so it may be assumed for the varying sizes. */
     for (const sym_symbol *local = NULL; (local = facts_local_symbol(valid));) {
-        bool is_varying = local->is_given && local != facts_loop_counter(body);
+        bool is_varying = local->is_known_on_entry && local != facts_loop_counter(body);
         bounds local_bounds = is_varying ? size : facts_of_symbol(body, local);
         valid = sym_and(sym_for_all(valid, local, local_bounds.values), local_bounds.valid);
     }
@@ -331,9 +331,9 @@ static bounds varying_size(facts *body)
 
 bounds facts_of_symbol(facts *known, const sym_symbol *symbol)
 {
-    if (symbol->is_given && symbol != facts_loop_counter(known))
+    if (symbol->is_known_on_entry && symbol != facts_loop_counter(known))
         return known->purpose == FACTS_FOR_VERDICTS ? varying_size(known) : any_size(false);
-    if (symbol->is_given) {
+    if (symbol->is_known_on_entry) {
         sym iterations = sym_to_nested(known->graph->env, known->region->region->integers.items[0]);
         return bounds_within((interval){sym_const(0), sym_offset(iterations, -1)});
     }

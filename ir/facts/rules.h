@@ -57,7 +57,7 @@ extern const transfer_rules ir_transfer_rules[IR_OP_COUNT];
 /* facts.c */
 
 bounds bounds_within(interval values);
-bounds bounds_unknown(bool is_open);
+bounds bounds_unknown(bool is_input_unbounded);
 
 /* Bounds with these values, whose validity and flags combine those of `a` and `b`. */
 bounds bounds_from(interval values, bounds a, bounds b);

@@ -215,7 +215,7 @@ static bounds products_of(bounds factor)
 {
     sym_range range = interval_range(factor.values);
     if (range.min < -1 || range.max > 1)
-        return bounds_unknown(factor.is_open);
+        return bounds_unknown(factor.is_input_unbounded);
     return bounds_from(interval_of_range((sym_range){range.min, 1}), factor, factor);
 }
 

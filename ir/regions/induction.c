@@ -33,7 +33,7 @@ static sym guessed_size(loop *self, int index, int axis)
     const guess *size_guess = &self->guesses[index].sizes[axis];
     if (size_guess->kind == GUESS_VARIES) {
         VEC_PUSH(self->graph->arena, &self->varying, index * DG_MAX_RANK + axis);
-        return sym_new_given(self->body->graph->env, "size", (sym_range){0, INT64_MAX});
+        return sym_new_entry_symbol(self->body->graph->env, "size", (sym_range){0, INT64_MAX});
     }
     sym size = in_this_iteration(self->body, size_guess);
     if (size_guess->kind == GUESS_LINEAR)
@@ -54,7 +54,7 @@ static ir_node *guessed_state(loop *self, int index)
     if (count->kind == GUESS_VARIES)
         return input;
     sym value = count->kind == GUESS_NONE
-                    ? sym_new_given(graph->env, "count", (sym_range){INT64_MIN, INT64_MAX})
+                    ? sym_new_entry_symbol(graph->env, "count", (sym_range){INT64_MIN, INT64_MAX})
                     : in_this_iteration(self->body, count);
     return ir_ints(graph, &sizes, &value);
 }
@@ -64,8 +64,8 @@ static void build_body(loop *self, const ir_body_builder *builder)
     ir_body *body = self->body = body_new(self->graph, sym_const(1));
     sym_env *env = body->graph->env;
     int64_t max = sym_range_of(self->max_trip_count).max;
-    body->iteration =
-        sym_new_given(env, "turn", (sym_range){0, max == INT64_MAX ? max : int_max(max, 1) - 1});
+    body->iteration = sym_new_entry_symbol(
+        env, "turn", (sym_range){0, max == INT64_MAX ? max : int_max(max, 1) - 1});
     if (max > 0)
         sym_assume(sym_lt(body->iteration, sym_to_nested(env, self->max_trip_count)));
     self->varying = (int_vec){0};

@@ -96,7 +96,7 @@ static dg_model *load_artifact(const char *file, bool shares_weights)
     model->info.files = files.list.items;
     model->from_file = true;
     model->saved = io;
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     return model;
 }
 
@@ -148,7 +148,7 @@ void artifact_restore(dg_function *function)
     expect_no_compile_options(function);
     function->options.no_recompile = true;
     arena *owner = &function->compiled;
-    archive *io = archive_continue(owner, function->model->saved);
+    archive *io = archive_clone_reader(owner, function->model->saved);
     const rt_variant_selector *selector =
         rt_variant_selector_read(io, owner, &function->model->info);
     serialize_contract(io, &function->contract);

@@ -82,7 +82,7 @@ static void expect_writable_storages(const rt_route *route, dg_tensor *const *in
 static void expect_whole_storages(const rt_route *route, dg_tensor *const *inputs)
 {
     for (int i = 0; i < route->spec_count; i++) {
-        if (route->effects->external[i].is_read_whole &&
+        if (route->effects->external[i].uses_storage_offsets &&
             !tensor_fills_storage(external_at(route, inputs, i)))
             raise_at(route->specs[i].name, DG_ERROR_UNSUPPORTED,
                      "the model uses offsets in the storage of '%s', which is a view of only a "
@@ -136,7 +136,7 @@ static void bump_versions(const rt_route *route, dg_tensor *const *inputs)
 }
 
 typedef struct output_builder {
-    const rt_frame *frame;
+    const rt_invocation *invocation;
     const rt_route *route;
     /* A copy of the list, since the caller's outputs may overwrite its inputs. */
     dg_tensor *const *external;
@@ -146,7 +146,7 @@ typedef struct output_builder {
 
 static dg_tensor *new_result(const output_builder *f, int result, const output_effect *effect)
 {
-    dg_tensor *created = tensor_from_plain(&f->frame->results[result]);
+    dg_tensor *created = tensor_from_descriptor(&f->invocation->results[result]);
     if (f->route->effects->guards_autograd)
         created->storage->is_inference = effect->state & HISTORY_INFERENCE;
     return created;
@@ -177,8 +177,9 @@ static dg_tensor *new_view(const output_builder *f, int index, const output_effe
     dg_tensor *base = is_external ? f->external[effect->source] : f->roots[effect->source];
     bool was_copied = is_external && effect->source < f->route->spec_count &&
                       f->route->specs[effect->source].layout == LAYOUT_COPIED;
-    const rt_tensor *like = &f->frame->results[index];
-    rt_view geometry = rt_view_read(&f->frame->results[effects->geometry], effect->geometry, like);
+    const rt_tensor *like = &f->invocation->results[index];
+    rt_view geometry =
+        rt_view_read(&f->invocation->results[effects->geometry], effect->geometry, like);
     bool exists = !was_copied || rt_view_rebase(&geometry, like, &base->plain);
     dg_tensor *view = exists ? view_of(base, &geometry, like) : NULL;
     if (!view)
@@ -221,14 +222,14 @@ static dg_tensor *make_output(const output_builder *f, int index, dg_tensor *con
     return result;
 }
 
-void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *const *inputs,
-                       grad_node *node, dg_tensor **outputs)
+void effects_after_run(const rt_invocation *invocation, const rt_route *route,
+                       dg_tensor *const *inputs, grad_node *node, dg_tensor **outputs)
 {
     const call_effects *effects = route->effects;
     bump_versions(route, inputs);
     if (!effects || effects->is_simple) {
         for (int i = 0; outputs && i < route->output_count; i++)
-            outputs[i] = tensor_from_plain(&frame->results[i]);
+            outputs[i] = tensor_from_descriptor(&invocation->results[i]);
         return;
     }
     for (int i = 0; i < route->spec_count; i++) {
@@ -241,8 +242,8 @@ void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *
         backward_pass_note_versions(node);
     if (!outputs)
         return;
-    output_builder f = {frame, route, list_external(route, inputs), node,
-                        ARENA_ARRAY(scratch(), dg_tensor *, frame->result_count)};
+    output_builder f = {invocation, route, list_external(route, inputs), node,
+                        ARENA_ARRAY(scratch(), dg_tensor *, invocation->result_count)};
     for (int i = 0; i < route->output_count; i++)
         outputs[i] = make_output(&f, i, outputs);
 }

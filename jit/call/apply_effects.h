@@ -26,7 +26,7 @@ grad_node *effects_before_run(const rt_route *route, dg_tensor *const *inputs);
 
 /* After the program runs: updates version counters and autograd histories, and creates the output
  * tensors unless `outputs` is NULL. */
-void effects_after_run(const rt_frame *frame, const rt_route *route, dg_tensor *const *inputs,
-                       grad_node *node, dg_tensor **outputs);
+void effects_after_run(const rt_invocation *invocation, const rt_route *route,
+                       dg_tensor *const *inputs, grad_node *node, dg_tensor **outputs);
 
 #endif

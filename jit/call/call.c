@@ -57,29 +57,31 @@ static int64_t count_numbers_and_parts(dg_tensor *const *inputs, int input_count
     return count;
 }
 
-static int64_t read_extra(const rt_frame *frame, const rt_extra *wanted, dg_tensor *const *inputs,
-                          int input_count)
+static int64_t read_extra(const rt_invocation *invocation, const rt_extra *wanted,
+                          dg_tensor *const *inputs, int input_count)
 {
     if (wanted->kind == RT_EXTRA_NUMBER_AND_PART_COUNT)
         return count_numbers_and_parts(inputs, input_count);
     if (wanted->kind == RT_EXTRA_AUTOGRAD)
-        return wanted->index < 0 ? inputs_bypass_autograd(inputs, input_count)
-                                 : effects_fit_call(&frame->selector->routes.items[wanted->index],
-                                                    inputs, input_count);
+        return wanted->index < 0
+                   ? inputs_bypass_autograd(inputs, input_count)
+                   : effects_fit_call(&invocation->selector->routes.items[wanted->index], inputs,
+                                      input_count);
     if (wanted->kind != RT_EXTRA_IS_NUMBER)
-        return rt_frame_derive(frame, wanted);
-    const dg_tensor *tensor = arguments_find(inputs, &frame->selector->slots.items[wanted->slot]);
+        return rt_invocation_compute_extra(invocation, wanted);
+    const dg_tensor *tensor =
+        arguments_find(inputs, &invocation->selector->slots.items[wanted->slot]);
     return tensor && tensor->is_number;
 }
 
-/* The fast path. Binds the frame in one pass if every input is a real, non-composite tensor that
- * bypasses autograd, and the guards need to know no more than that. */
-static bool bind_fast_path(rt_frame *frame, dg_tensor *const *inputs, int input_count)
+/* The fast path. Binds the invocation in one pass if every input is a real, non-composite tensor
+ * that bypasses autograd, and the guards need to know no more than that. */
+static bool bind_fast_path(rt_invocation *invocation, dg_tensor *const *inputs, int input_count)
 {
-    const rt_variant_selector *selector = frame->selector;
+    const rt_variant_selector *selector = invocation->selector;
     if (!selector->fast_path_extras || selector->slots.count != input_count)
         return false;
-    const rt_tensor **tensors = frame->tensors;
+    const rt_tensor **tensors = invocation->tensors;
     for (int i = 0; i < input_count; i++) {
         const dg_tensor *tensor = inputs[i];
         if (!tensor || tensor->poison || tensor->value || tensor->is_number || !tensor->storage ||
@@ -87,58 +89,60 @@ static bool bind_fast_path(rt_frame *frame, dg_tensor *const *inputs, int input_
             return false;
         tensors[i] = &tensor->plain;
     }
-    frame->extras = selector->fast_path_extras;
+    invocation->extras = selector->fast_path_extras;
     return true;
 }
 
 /* A missing, fake or poison tensor matches no route. */
-static void bind_any_call(rt_frame *frame, dg_tensor *const *inputs, int input_count)
+static void bind_any_call(rt_invocation *invocation, dg_tensor *const *inputs, int input_count)
 {
     static const rt_tensor absent = {.dtype = -1};
-    const rt_variant_selector *selector = frame->selector;
+    const rt_variant_selector *selector = invocation->selector;
     for (int slot = 0; slot < selector->slots.count; slot++) {
         const dg_tensor *tensor = arguments_find(inputs, &selector->slots.items[slot]);
-        frame->tensors[slot] =
+        invocation->tensors[slot] =
             tensor && !tensor->poison && !tensor->value ? &tensor->plain : &absent;
     }
     for (int i = 0; i < selector->extras.count; i++)
-        frame->extras[i] = read_extra(frame, &selector->extras.items[i], inputs, input_count);
+        invocation->extras[i] =
+            read_extra(invocation, &selector->extras.items[i], inputs, input_count);
 }
 
-static const rt_route *find_route(rt_frame *frame, const rt_variant_selector *selector,
+static const rt_route *find_route(rt_invocation *invocation, const rt_variant_selector *selector,
                                   dg_tensor *const *inputs, int input_count)
 {
     if (!selector)
         return NULL;
-    rt_frame_bind(frame, selector);
-    if (!bind_fast_path(frame, inputs, input_count))
-        bind_any_call(frame, inputs, input_count);
-    return rt_frame_select(frame);
+    rt_invocation_bind(invocation, selector);
+    if (!bind_fast_path(invocation, inputs, input_count))
+        bind_any_call(invocation, inputs, input_count);
+    return rt_invocation_select(invocation);
 }
 
 /* Takes the function's lock and compiles for the call. If `inputs` is NULL, it compiles only if
  * there is no variant yet. */
 static dg_call_info handle_miss(dg_function *function, dg_tensor *const *inputs)
 {
-    RT_FRAME(frame, function->frame_pool);
+    RT_INVOCATION(invocation, function->invocation_pool);
     CATCH(handler)
         raise_again();
     function_lock(function);
     stale_drop_if_any(function);
     int count = function->model->info.input_count;
     /* Another thread may have compiled a matching variant while this one waited for the lock. */
-    if (inputs ? find_route(&frame, function->selector, inputs, count) != NULL
+    if (inputs ? find_route(&invocation, function->selector, inputs, count) != NULL
                : function->variants.count > 0)
         return (dg_call_info){0};
     rt_miss miss = explain_miss(function, inputs);
     dg_call_info call = compile_for_call(function, inputs, &miss);
-    ENSURE(!inputs || find_route(&frame, function->selector, inputs, count));
+    ENSURE(!inputs || find_route(&invocation, function->selector, inputs, count));
     return call;
 }
 
 /* Compiles until a route accepts the call. It repeats only if dg_refresh intervenes. */
-static const rt_route *route_for_call(read_section *section, rt_frame *frame, dg_function *function,
-                                      dg_tensor *const *inputs, dg_call_info *call)
+static const rt_route *route_for_call(read_section *section, rt_invocation *invocation,
+                                      dg_function *function, dg_tensor *const *inputs,
+                                      dg_call_info *call)
 {
     static dg_tensor *const no_inputs[1];
     inputs = inputs ? inputs : no_inputs;
@@ -146,7 +150,7 @@ static const rt_route *route_for_call(read_section *section, rt_frame *frame, dg
         record_call(function, inputs);
     stale_drop_if_any(function);
     for (;;) {
-        const rt_route *route = find_route(frame, read_section_open(section, function), inputs,
+        const rt_route *route = find_route(invocation, read_section_open(section, function), inputs,
                                            function->model->info.input_count);
         if (route) {
             call->variant = route->variant;
@@ -166,17 +170,17 @@ static bool has_fake(dg_tensor *const *inputs, int count)
     return false;
 }
 
-static rt_settings settings_of(const dg_function *function, const rt_session_call *session)
+static rt_run_settings settings_of(const dg_function *function, const rt_session_call *session)
 {
-    return (rt_settings){function->device, function->options.threads, function->options.profile,
-                         session};
+    return (rt_run_settings){function->device, function->options.threads, function->options.profile,
+                             session};
 }
 
-static void note_served(read_section *section, const rt_frame *frame, const rt_route *route,
-                        dg_call_info call)
+static void note_served(read_section *section, const rt_invocation *invocation,
+                        const rt_route *route, dg_call_info call)
 {
     if (section->function->hot)
-        hot_sizes_note(section->function->hot, route, frame);
+        hot_sizes_note(section->function->hot, route, invocation);
     last_call = call;
     section->served = true;
 }
@@ -203,9 +207,9 @@ static grad_node *begin_effects(const rt_route *route, dg_tensor *const *inputs)
 dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **outputs)
 {
     READ_SECTION(section);
-    RT_FRAME(frame, function ? function->frame_pool : NULL);
+    RT_INVOCATION(invocation, function ? function->invocation_pool : NULL);
     CATCH(handler)
-        return model_fail(function ? function->model : NULL, outputs);
+        return model_poison_outputs(function ? function->model : NULL, outputs);
     EXPECT_NOT_NULL(function);
     model_expect_arrays(function->model, inputs, outputs);
     if (trace_graph() || has_fake(inputs, function->model->info.input_count)) {
@@ -215,12 +219,12 @@ dg_status dg_call(dg_function *function, dg_tensor *const *inputs, dg_tensor **o
         return DG_OK;
     }
     dg_call_info call = {0};
-    const rt_route *route = route_for_call(&section, &frame, function, inputs, &call);
-    rt_settings settings = settings_of(function, NULL);
+    const rt_route *route = route_for_call(&section, &invocation, function, inputs, &call);
+    rt_run_settings settings = settings_of(function, NULL);
     grad_node *node = begin_effects(route, inputs);
-    rt_frame_run(&frame, route, &settings);
-    effects_after_run(&frame, route, inputs, node, outputs);
-    note_served(&section, &frame, route, call);
+    rt_invocation_run(&invocation, route, &settings);
+    effects_after_run(&invocation, route, inputs, node, outputs);
+    note_served(&section, &invocation, route, call);
     return DG_OK;
 }
 
@@ -237,19 +241,19 @@ static dg_status call_into(dg_function *function, dg_tensor *const *inputs, dg_b
                            const rt_session_call *session)
 {
     READ_SECTION(section);
-    RT_FRAME(frame, function ? function->frame_pool : NULL);
+    RT_INVOCATION(invocation, function ? function->invocation_pool : NULL);
     CATCH(handler)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
     if (trace_graph())
         raise_error(DG_ERROR_ARGUMENT, "a trace has no data to write to buffers; use dg_call");
     dg_call_info call = {0};
-    const rt_route *route = route_for_call(&section, &frame, function, inputs, &call);
-    rt_settings settings = settings_of(function, session);
+    const rt_route *route = route_for_call(&section, &invocation, function, inputs, &call);
+    rt_run_settings settings = settings_of(function, session);
     grad_node *node = begin_effects(route, inputs);
-    rt_frame_run_into(&frame, route, &settings, outputs);
-    effects_after_run(&frame, route, inputs, node, NULL);
-    note_served(&section, &frame, route, call);
+    rt_invocation_run_into(&invocation, route, &settings, outputs);
+    effects_after_run(&invocation, route, inputs, node, NULL);
+    note_served(&section, &invocation, route, call);
     return DG_OK;
 }
 
@@ -259,7 +263,7 @@ dg_status dg_call_into(dg_function *function, dg_tensor *const *inputs, dg_buffe
 }
 
 /* The route for the buffers, if there is one whose guards need no more than a buffer describes. */
-static const rt_route *route_for_buffers(read_section *section, rt_frame *frame,
+static const rt_route *route_for_buffers(read_section *section, rt_invocation *invocation,
                                          dg_function *function, const dg_buffer *inputs)
 {
     int count = function->model->info.input_count;
@@ -268,10 +272,10 @@ static const rt_route *route_for_buffers(read_section *section, rt_frame *frame,
     if (!selector || !selector->fast_path_extras || selector->slots.count != count ||
         function->record_file >= 0 || trace_graph())
         return NULL;
-    rt_frame_bind(frame, selector);
-    rt_frame_take_buffers(frame, inputs);
-    frame->extras = selector->fast_path_extras;
-    const rt_route *route = rt_frame_select(frame);
+    rt_invocation_bind(invocation, selector);
+    rt_invocation_bind_buffers(invocation, inputs);
+    invocation->extras = selector->fast_path_extras;
+    const rt_route *route = rt_invocation_select(invocation);
     const call_effects *effects = route ? route->effects : NULL;
     return effects && !effects->is_simple ? NULL : route;
 }
@@ -316,19 +320,19 @@ dg_status function_call_buffers(dg_function *function, const dg_buffer *inputs, 
                                 const rt_session_call *session)
 {
     READ_SECTION(section);
-    RT_FRAME(frame, function ? function->frame_pool : NULL);
+    RT_INVOCATION(invocation, function ? function->invocation_pool : NULL);
     CATCH(handler)
         return error_status();
     expect_call_arrays(function, inputs, outputs);
-    const rt_route *route = route_for_buffers(&section, &frame, function, inputs);
+    const rt_route *route = route_for_buffers(&section, &invocation, function, inputs);
     if (!route) {
         const bool *are_numbers = find_number_inputs(function);
         read_section_close(&section);
         return call_with_wrapped_buffers(function, inputs, are_numbers, outputs, session);
     }
-    rt_settings settings = settings_of(function, session);
-    rt_frame_run_into(&frame, route, &settings, outputs);
-    note_served(&section, &frame, route, (dg_call_info){.variant = route->variant});
+    rt_run_settings settings = settings_of(function, session);
+    rt_invocation_run_into(&invocation, route, &settings, outputs);
+    note_served(&section, &invocation, route, (dg_call_info){.variant = route->variant});
     return DG_OK;
 }
 
@@ -351,7 +355,7 @@ dg_status dg_prepare(dg_function *function, dg_tensor *const *inputs)
 dg_status function_select(dg_function *function, dg_tensor *const *inputs, int repeats, int *chosen)
 {
     READ_SECTION(section);
-    RT_FRAME(frame, function ? function->frame_pool : NULL);
+    RT_INVOCATION(invocation, function ? function->invocation_pool : NULL);
     CATCH(handler)
         return error_status();
     EXPECT_NOT_NULL(function);
@@ -363,7 +367,7 @@ dg_status function_select(dg_function *function, dg_tensor *const *inputs, int r
     const rt_variant_selector *selector = read_section_open(&section, function);
     const rt_route *route = NULL;
     do
-        route = find_route(&frame, selector, inputs, count);
+        route = find_route(&invocation, selector, inputs, count);
     while (--repeats > 0);
     *chosen = route ? route->variant : -1;
     return DG_OK;

@@ -121,7 +121,7 @@ static void backpropagate_seeds(const backward_pass *self, dg_tensor *const *res
 static void differentiate_model(const backward_pass *self, dg_tensor *const *arguments,
                                 dg_tensor **gradients)
 {
-    modes_hold((modes){0});
+    modes_set_scoped((modes){0});
     dg_tensor **external = restore_external(self, arguments);
     dg_tensor **sources = ARENA_ARRAY(scratch(), dg_tensor *, self->sources.count);
     for (int i = 0; i < self->sources.count; i++) {
@@ -132,12 +132,12 @@ static void differentiate_model(const backward_pass *self, dg_tensor *const *arg
         history_set(sources[i], source->history.edge.node, 0);
     }
     dg_tensor **results = ARENA_ARRAY(scratch(), dg_tensor *, output_count(self));
-    modes_hold(self->mode);
+    modes_set_scoped(self->mode);
     model_invoke(self->forward,
                  arguments_assemble(self->forward, self->specs, self->spec_count, external),
                  results);
     ir_make_calls_optional(trace_graph());
-    modes_hold((modes){0});
+    modes_set_scoped((modes){0});
     dg_tensor *const *seeds = arguments + saved_count(self);
     int64_t changed = dg_int_value(dg_item(seeds[self->seeded.count]));
     for (int i = 0; i < self->spec_count; i++) {
@@ -258,7 +258,7 @@ rt_buffer *backward_pass_new(const dg_function *forward, const variant *subject,
     if (pass->sources.count > 0)
         make_function(pass, forward, inputs);
     rt_buffer *keep_alive = rt_buffer_wrap(pass, 0, arena_free, owner);
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     return rt_buffer_defer(inputs->space->arena, keep_alive);
 }
 
@@ -311,7 +311,7 @@ static void save_tensors(grad_node *node, recorded_call *call, dg_tensor *const 
         raise_again();
     const backward_pass *self = call->pass;
     /* Use a temporary scope, so that only the node keeps the copies alive. */
-    arena_defer(scratch(), scope_end_through, scope_begin_model());
+    arena_defer(scratch(), scope_end_through, scope_begin_callback());
     call->copies = ARENA_ARRAY(&node->arena, saved_tensor, saved_count(self));
     call->inputs = ARENA_ARRAY(&node->arena, saved_tensor, self->spec_count);
     call->saved_captured = ARENA_ARRAY(&node->arena, saved_tensor, self->captured_and_read.count);

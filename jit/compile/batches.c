@@ -94,8 +94,8 @@ static void add_assumptions(arena *owner, const padding_proof *padding, const pa
                  arena_format(scratch(), "the place that %s reads is %s", where ? where : "a node",
                               padding->picks.items[i].is_last ? "its last real one" : "real"));
     }
-    for (int i = 0; i < padding->forward_indices.count; i++) {
-        const char *where = padding->forward_indices.items[i]->where;
+    for (int i = 0; i < padding->wrapping_selects.count; i++) {
+        const char *where = padding->wrapping_selects.items[i]->where;
         add_once(owner, list, seen,
                  arena_format(scratch(), "no index that %s reads at a real place is negative",
                               where ? where : "a node"));

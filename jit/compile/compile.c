@@ -198,7 +198,10 @@ int compile_count_variants(dg_function *function, dg_tensor *const *inputs)
         raise_again();
     function_lock(function);
     proof_subject subject = function_proof_subject(function, inputs);
-    return prove_call(&subject, scratch(), NULL).paths.count;
+    proof proven = prove_call(&subject, scratch(), NULL);
+    if (function->options.padding)
+        batches_expect_no_leak(&proven, function->options.padding);
+    return proven.paths.count;
 }
 
 dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_proof **out)

@@ -11,7 +11,7 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs, c
 /* The same for a variant that serves only the sizes of a call. */
 void compile_specialized(dg_function *function, const hot_call *call);
 
-/* How many variants dg_prepare would compile. It raises if the proof fails. */
+/* How many variants dg_prepare would compile. It raises where that would fail. */
 int compile_count_variants(dg_function *function, dg_tensor *const *inputs);
 
 #endif

@@ -54,7 +54,7 @@ static void specialize(hot_sizes *hot)
 static void *background_main(void *context)
 {
     hot_sizes *hot = context;
-    parallel_leave_workers_to_calls();
+    parallel_run_serially_on_this_thread();
     specialize(hot);
     /* The thread's handle may not be stored yet, and the next submitter needs it to join. */
     while (!hot->has_thread)
@@ -63,7 +63,7 @@ static void *background_main(void *context)
     return NULL;
 }
 
-void hot_sizes_await(hot_sizes *hot)
+void hot_sizes_join(hot_sizes *hot)
 {
     if (!hot || !hot->has_thread)
         return;
@@ -91,7 +91,7 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
 {
     if (atomic_exchange(&hot->is_busy, true))
         return false;
-    hot_sizes_await(hot);
+    hot_sizes_join(hot);
     hot->job = *wanted;
     hot->job.sizes = memcpy(hot->job_sizes, wanted->sizes, sizeof(int64_t) * wanted->dim_count);
     compiling_prepare_background();
@@ -106,7 +106,7 @@ static bool submit(hot_sizes *hot, const hot_call *wanted)
 #define LOAD(slot) atomic_load_explicit(&(slot), memory_order_relaxed)
 #define STORE(slot, value) atomic_store_explicit(&(slot), value, memory_order_relaxed)
 
-void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame)
+void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_invocation *invocation)
 {
     if (route->parameters.count == 0 || !route->effects->is_simple ||
         route->dims.count > MAX_DIMS || LOAD(hot->is_full))
@@ -115,7 +115,7 @@ void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame
     hot_call wanted = {route->program, values, route->dims.count};
     for (int id = 0; id < route->dims.count; id++) {
         dim_source source = route->dims.items[id].source;
-        values[id] = dim_source_read(source, frame->tensors[route->slots[source.spec]]);
+        values[id] = dim_source_read(source, invocation->tensors[route->slots[source.spec]]);
     }
     uint64_t sizes_hash = hash_bytes(values, sizeof *values * wanted.dim_count) + route->variant;
     counter *slot = &hot->counters[sizes_hash % COUNTERS];

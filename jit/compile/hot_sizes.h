@@ -12,11 +12,11 @@ typedef struct hot_sizes hot_sizes;
 hot_sizes *hot_sizes_new(dg_function *function);
 
 /* Counts a call that the route has just served. It takes no lock, and never fails. */
-void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_frame *frame);
+void hot_sizes_note(hot_sizes *hot, const rt_route *route, const rt_invocation *invocation);
 
 /* The first resets the counts, and the second joins the background thread. Both accept NULL, and no
  * call may be under way. */
 void hot_sizes_forget(hot_sizes *hot);
-void hot_sizes_await(hot_sizes *hot);
+void hot_sizes_join(hot_sizes *hot);
 
 #endif

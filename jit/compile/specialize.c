@@ -36,7 +36,7 @@ proof prove_specialized(const dg_function *function, arena *owner, const hot_cal
     if (inputs->space->static_equalities.count == inputs->sources.count)
         return (proof){0};
     /* Like the general variant, this one serves only calls that give autograd nothing to record. */
-    modes_hold((modes){.no_grad = true});
+    modes_set_scoped((modes){.no_grad = true});
     proof result =
         prove_at_sizes(function_tracer(function), owner, inputs, call->sizes, call->dim_count);
     result.contract = function->contract;

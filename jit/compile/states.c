@@ -52,7 +52,7 @@ static dg_state_info describe_pair(const proof *proven, const codegen_memory *me
 void states_describe(arena *owner, const dg_model_info *model, const proof *proven,
                      const codegen_memory *memories, dg_proof *out)
 {
-    const int *paired_by_name = rt_usual_pairs(&(rt_session_model){
+    const int *paired_by_name = rt_kv_cache_pairs(&(rt_session_model){
         model->input_count, model->inputs, model->output_count, .outputs = model->outputs});
     VEC(const dg_state_info *) states = {0};
     map bounds = {0};

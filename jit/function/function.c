@@ -117,7 +117,7 @@ dg_function *function_new(dg_model *model, const dg_options *options)
     function->options = read_options(owner, model, options);
     function->contract.declarations = take_declarations(owner, &function->options);
     create_codegen_context(function);
-    function->frame_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
+    function->invocation_pool = rt_buffer_defer(owner, rt_buffer_pool_new());
     if (!model->saved)
         function_check_declarations(function);
     function->record_file = -1;

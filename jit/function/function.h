@@ -19,7 +19,7 @@ struct dg_function {
 
     /* Never changed once it is published, so a hit needs no lock. NULL before the first compile. */
     _Atomic(const rt_variant_selector *) selector;
-    rt_buffer *frame_pool;
+    rt_buffer *invocation_pool;
     struct hot_sizes *hot; /* NULL unless it is to specialise in the background. */
     /* The count of fake rule overrides at the last check for stale variants. */
     _Atomic int64_t overrides_seen;

@@ -108,7 +108,7 @@ void dg_show_progress(bool shows)
 
 void compiling_expect_uninterrupted(void)
 {
-    if (depth > 0 && cancel_is_asking() && !began_in_callback)
+    if (depth > 0 && cancel_is_in_callback() && !began_in_callback)
         raise_error(DG_ERROR_ARGUMENT, "a signal handler or a cancellation's callback that "
                                        "interrupts a compile cannot use a compiled function");
 }
@@ -119,9 +119,9 @@ void compiling_begin(void)
     /* Poll for cancellation before entering the gate, since the callback may need a lock that a
      * forking thread holds. */
     if (depth == 0)
-        cancel_ask_now();
+        cancel_poll_now();
     if (depth++ == 0) {
-        began_in_callback = cancel_is_asking();
+        began_in_callback = cancel_is_in_callback();
         lock_gate();
         while (gate.forking > 0)
             pthread_cond_wait(&gate.changed, &gate.mutex);

@@ -46,7 +46,7 @@ static void describe_parts(const effects_builder *d, const tensor_storage *stora
     write->result = d->results->count;
     write->part_count = parts.count;
     for (int i = 0; i < parts.count; i++) {
-        const fake_piece *each = parts.items[i];
+        const fake_view_value *each = parts.items[i];
         add_result(d, each->value);
         add_to_geometry(&geometry, &each->layout, each->value->shape.rank, sym_const(0));
     }
@@ -92,7 +92,7 @@ static void describe_external(const effects_builder *d, const signature *sig, co
         external_tensor *each = &result->external[i];
         if (i < sig->spec_count) {
             each->state = sig->autograd_states[i];
-            each->is_read_whole = d->fakes[i]->storage->is_read_whole;
+            each->uses_storage_offsets = d->fakes[i]->storage->uses_storage_offsets;
         } else {
             each->captured = finished->captured_tensors.items[i - sig->spec_count].real;
             tensor_defer(d->owner, tensor_retain(each->captured));
@@ -242,7 +242,7 @@ call_effects *effects_of_trace(const signature *sig, const trace *finished,
     describe_outputs(&d, finished, keeps_aliases);
     expect_no_shared_writes(&d);
     for (int i = 0; i < sig->spec_count; i++)
-        result->is_simple &= !result->external[i].is_read_whole;
+        result->is_simple &= !result->external[i].uses_storage_offsets;
     result->is_simple &= !result->guards_autograd && result->write_count == 0;
     return result;
 }
@@ -256,7 +256,7 @@ bool effects_same(const call_effects *a, const call_effects *b)
                a->writes[i].part_count == b->writes[i].part_count;
     for (int i = 0; same && i < a->external_count; i++)
         same = a->external[i].captured == b->external[i].captured &&
-               a->external[i].is_read_whole == b->external[i].is_read_whole &&
+               a->external[i].uses_storage_offsets == b->external[i].uses_storage_offsets &&
                a->external[i].gets_history == b->external[i].gets_history;
     for (int i = 0; same && i < a->output_count; i++)
         same = a->outputs[i].kind == b->outputs[i].kind &&

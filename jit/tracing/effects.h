@@ -14,8 +14,9 @@
 typedef struct external_tensor {
     dg_tensor *captured; /* NULL for an input. */
     history_state state;
-    bool is_read_whole; /* The model uses offsets in its storage, so it must fill that storage. */
-    bool gets_history;  /* It is mutated, and autograd records that. */
+    bool uses_storage_offsets; /* The model uses offsets in its storage, so it must fill that
+                                  storage. */
+    bool gets_history;         /* It is mutated, and autograd records that. */
 } external_tensor;
 
 typedef enum output_kind {

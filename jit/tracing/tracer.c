@@ -185,7 +185,7 @@ static const dg_error *run_model(trace_run *r, arena *owner)
     arena_defer(scratch(), end_scope, NULL);
     trace_activate(scratch(), &r->result->trace);
     dg_tensor **outputs = ARENA_ARRAY(scratch(), dg_tensor *, model->info.output_count);
-    modes_hold((modes){.no_grad = modes_now().no_grad, .inference = modes_now().inference});
+    modes_set_scoped((modes){.no_grad = modes_now().no_grad, .inference = modes_now().inference});
     dg_tensor **inputs = fake_inputs(r);
     const signature *sig = r->task->inputs;
     if (r->padding)

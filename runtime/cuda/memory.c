@@ -33,7 +33,7 @@ static int program_count;
 static size_t used_bytes;
 static size_t peak_bytes;
 
-/* By device: how often cuda_note_returned was called, and that count when the latest device-wide
+/* By device: how often cuda_note_foreign_use was called, and that count when the latest device-wide
  * wait began. */
 static _Atomic int64_t returned[RT_FIRST_GPU + RT_MAX_GPUS];
 static _Atomic int64_t awaited[RT_FIRST_GPU + RT_MAX_GPUS];
@@ -134,7 +134,7 @@ static void take_best_spare(block *wanted)
     cuda_unlock();
 }
 
-void cuda_note_returned(int64_t device)
+void cuda_note_foreign_use(int64_t device)
 {
     returned[device]++;
 }

@@ -15,7 +15,7 @@ rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes);
 
 /* Call before releasing memory that was exported to another library. Its streams may still use the
  * memory, so the whole device is waited for before any block is reused. */
-void cuda_note_returned(int64_t device);
+void cuda_note_foreign_use(int64_t device);
 
 /* These copies are synchronous. */
 void cuda_upload(int64_t device, void *to, const void *from, size_t bytes);

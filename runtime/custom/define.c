@@ -174,7 +174,7 @@ dg_status dg_op_define(const char *name, const dg_op_options *options, dg_op **o
     if (chosen.kernel && chosen.device_type_count == 0)
         register_kernel(op, "cpu", chosen.kernel, chosen.user);
     rt_op_add(op);
-    arena_cancel(scratch(), owner);
+    arena_undefer(scratch(), owner);
     if (out)
         *out = op;
     return DG_OK;

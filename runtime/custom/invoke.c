@@ -50,7 +50,7 @@ static rt_tensor prepare_tensor(const dg_op_context *call, const rt_tensor *inpu
 }
 
 static const dg_kernel_arg *bind_arguments(const dg_op_context *call, const rt_op_call *attributes,
-                                           const rt_operands *inputs)
+                                           const rt_op_inputs *inputs)
 {
     dg_kernel_arg *arguments =
         rt_arguments_copy(scratch(), attributes->arguments, attributes->argument_count);
@@ -84,7 +84,7 @@ static const rt_callback *kernel_for(const dg_op *op, int64_t device)
 }
 
 rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                         const rt_operands *inputs)
+                         const rt_op_inputs *inputs)
 {
     rt_results *results = rt_results_new(owner, op->info.qualified_name, attributes->where);
     CATCH(frame)
@@ -95,7 +95,7 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attrib
                           .buffer_pool = inputs->buffer_pool, .results = results};
     call.arguments = bind_arguments(&call, attributes, inputs);
     call.argument_count = attributes->argument_count;
-    results->hidden_count = results->tensors.count;
+    results->mutated_count = results->tensors.count;
     if (inputs->device != RT_CPU) {
         cuda_enter(inputs->device);
         /* Other code may still be writing the inputs. This thread's stream waits for the legacy
@@ -116,7 +116,7 @@ rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attrib
 }
 
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                              const int64_t *operands, int count, rt_operands inputs)
+                              const int64_t *operands, int count, rt_op_inputs inputs)
 {
     CATCH(frame)
         raise_again();

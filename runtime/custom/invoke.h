@@ -6,21 +6,21 @@
 #include "runtime/custom/context.h"
 
 /* What changes from call to call: each tensor, int and bool among the arguments, in order. */
-typedef struct rt_operands {
+typedef struct rt_op_inputs {
     const rt_tensor *tensors; /* With any strides, on any device. */
     const int64_t *integers;
     int64_t device;
     rt_buffer *buffer_pool;
-} rt_operands;
+} rt_op_inputs;
 
 /* The kernel works on a copy of each tensor that it mutates, so a failure changes nothing. Those
- * copies come first in the results; see `hidden_count`. */
+ * copies come first in the results; see `mutated_count`. */
 rt_results *rt_op_invoke(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                         const rt_operands *inputs);
+                         const rt_op_inputs *inputs);
 
 /* As rt_op_invoke, with the operands of an RT_CALL step. */
 rt_results *rt_op_invoke_step(arena *owner, const dg_op *op, const rt_op_call *attributes,
-                              const int64_t *operands, int count, rt_operands inputs);
+                              const int64_t *operands, int count, rt_op_inputs inputs);
 
 /* An argument that is not a list, or an item of a list. */
 typedef struct rt_leaf {

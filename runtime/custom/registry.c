@@ -80,7 +80,7 @@ const dg_op *rt_op_expect(const char *schema_source)
     return find_by_schema(schema_source);
 }
 
-static _Noreturn void raise_already_registered(const dg_op *op, rt_role role)
+static _Noreturn void raise_already_registered(const dg_op *op, rt_callback_kind role)
 {
     static const char *const descriptions[RT_ROLE_COUNT] = {
         [RT_CPU_KERNEL] = "a kernel for cpu already; register each kernel once",
@@ -91,7 +91,7 @@ static _Noreturn void raise_already_registered(const dg_op *op, rt_role role)
     raise_error(DG_ERROR_REGISTERED, "%s has %s", op->info.qualified_name, descriptions[role]);
 }
 
-void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override)
+void rt_op_register(dg_op *op, rt_callback_kind role, rt_callback callback, bool may_override)
 {
     EXPECT_NOT_NULL(op);
     if (!op->info.is_custom)

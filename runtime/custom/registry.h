@@ -8,13 +8,13 @@
 #include "runtime/custom/schema.h"
 
 /* The callbacks that an op may have. Only the frontend calls the fake rule and the gradient. */
-typedef enum rt_role {
+typedef enum rt_callback_kind {
     RT_CPU_KERNEL,
     RT_GPU_KERNEL,
     RT_FAKE_RULE,
     RT_GRADIENT,
     RT_ROLE_COUNT,
-} rt_role;
+} rt_callback_kind;
 
 /* A user's function. The struct's address identifies one registration, and stays valid after an
  * override. */
@@ -51,7 +51,7 @@ const dg_op *rt_op_expect(const char *schema_source);
 
 /* Raises DG_ERROR_REGISTERED if the op is built in, or if it has that callback already and
  * `may_override` is false. */
-void rt_op_register(dg_op *op, rt_role role, rt_callback callback, bool may_override);
+void rt_op_register(dg_op *op, rt_callback_kind role, rt_callback callback, bool may_override);
 
 /* The number of overrides so far. Compiled code can go stale only when this changes. */
 int64_t rt_override_count(void);

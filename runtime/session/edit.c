@@ -61,7 +61,7 @@ dg_status dg_session_read_state(dg_session *session, const char *name, dg_buffer
     if (!value)
         raise_at(name, DG_ERROR_ARGUMENT, "the state '%s' has no sizes until the first step", name);
     rt_tensor copy = rt_tensor_describe((dg_dtype)value->dtype, (int)value->rank, value->sizes);
-    copy.data = rt_destination_claim(out, 0, &copy, NULL);
+    copy.data = rt_destination_reserve(out, 0, &copy, NULL);
     rt_device_copy(&copy, value);
     return DG_OK;
 }

@@ -20,7 +20,7 @@ static const char *after_prefix(const char *name, const char *prefix)
     return strncmp(name, optional, strlen(optional)) == 0 ? name + strlen(optional) : name;
 }
 
-int *rt_usual_pairs(const rt_session_model *model)
+int *rt_kv_cache_pairs(const rt_session_model *model)
 {
     map outputs = {0};
     for (int i = 0; i < model->output_count; i++) {
@@ -176,7 +176,7 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
     options_read(&given, sizeof given, options, "dg_session_options");
     if (given.state_count < 0 || given.initial_count < 0)
         raise_error(DG_ERROR_ARGUMENT, "a count in the options is negative");
-    const int *usual = rt_usual_pairs(model);
+    const int *usual = rt_kv_cache_pairs(model);
     dg_session *session = allocate_session(model, choose_pairs(model, &given, usual));
     if (session->info.state_count == 0)
         raise_error(
@@ -200,7 +200,7 @@ dg_session *rt_session_new(const rt_session_model *model, const dg_session_optio
     }
     session_infer_axes_from_names(session);
     session_restart(session);
-    arena_cancel(scratch(), session->arena);
+    arena_undefer(scratch(), session->arena);
     return session;
 }
 
@@ -239,7 +239,7 @@ dg_status dg_session_fork(dg_session *session, dg_session **out)
         fork->roles[i].initial = rt_state_value_share(&session->roles[i].initial);
         fork->states[i].now = rt_state_value_share(&session->states[i].now);
     }
-    arena_cancel(scratch(), fork->arena);
+    arena_undefer(scratch(), fork->arena);
     *out = fork;
     return DG_OK;
 }

@@ -27,7 +27,7 @@ rt_append_vec rt_variant_selector_appends(const rt_variant_selector *selector);
 
 /* For each input, the output that its name pairs it with (past... and present...), or -1. In the
  * scratch arena. */
-int *rt_usual_pairs(const rt_session_model *model);
+int *rt_kv_cache_pairs(const rt_session_model *model);
 
 dg_session *rt_session_new(const rt_session_model *model, const dg_session_options *options);
 

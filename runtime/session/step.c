@@ -159,7 +159,7 @@ static void copy_last_position(const dg_session *session, int trimmed_output, dg
     for (int i = 0; i < trimmed_output; i++)
         output_index += !session->by_output[i];
     rt_tensor to = rt_tensor_describe(whole->dtype, whole->rank, last.sizes);
-    to.data = rt_destination_claim(outputs, output_index, &to, NULL);
+    to.data = rt_destination_reserve(outputs, output_index, &to, NULL);
     rt_tensor_copy(&to, &last);
 }
 
@@ -215,7 +215,7 @@ static void step(dg_session *session, const dg_buffer *inputs, dg_buffer *output
         copy_last_position(session, trimmed_output, outputs);
     /* The last cancellation point. After this the step is committed, so its outputs must not be
      * lost. */
-    cancel_ask_now();
+    cancel_poll_now();
     cancel_point();
     session->batch = session->info.input_count > 0 && inputs[0].rank > 0 ? inputs[0].sizes[0] : -1;
     end_step(session, false);

@@ -177,7 +177,7 @@ static void parse_shapes(file_bytes input, const char *folder)
     shape_columns columns = {2, WORDS("batch", "seq"),
                              .defaults = (const int64_t[]){1, NO_DEFAULT_SIZE}};
     shapes_file log = shapes_file_read(scratch(), as_file(input, folder, "shapes"), &columns);
-    ENSURE(log.sizes.count == 2 * log.rows.count);
+    ENSURE(log.sizes.count == 2 * log.line_numbers.count);
     for (int i = 0; i < log.sizes.count; i++)
         ENSURE(log.sizes.items[i] >= 0);
 }

@@ -36,7 +36,7 @@ static int64_t survey_bits(int bits)
                 VEC_PUSH(scratch(), &elsewhere, sym_and(reached, sym_not(taken)));
                 reached = sym_and(reached, taken);
             }
-            frontier_keep(remaining, &elsewhere);
+            frontier_restrict(remaining, &elsewhere);
         }
     }
     assert_int_equal(frontier_next(remaining, &point), SYM_NEVER);

@@ -70,7 +70,7 @@ static void let_the_compiling_thread_end(void)
 {
 #ifdef __SANITIZE_ADDRESS__
     if (compiling_function)
-        hot_sizes_await(compiling_function->hot);
+        hot_sizes_join(compiling_function->hot);
 #endif
     compiling_function = NULL;
 }

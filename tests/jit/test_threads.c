@@ -118,7 +118,7 @@ TEST(hot_sizes_are_specialised_while_the_general_variant_serves)
     for (int i = 0; i < 20; i++)
         assert_true(service_answers(served, 1) && dg_last_call()->variant == 1);
     assert_true(service_answers(served, 4) && dg_last_call()->variant == 0);
-    hot_sizes_await(served->function->hot);
+    hot_sizes_join(served->function->hot);
     assert_int_equal(served->traces, 2);
 
     const dg_explanation *found = NULL;

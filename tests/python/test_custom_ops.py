@@ -178,3 +178,35 @@ def test_a_library_that_will_not_do_is_refused(above):
     assert "cannot be loaded" in error("absent.so", status=3)
     assert "dg_register_ops(void)" in error(library("int nothing;"), status=3)
     assert "example::above is defined already" in error(above, above, status=2)
+
+
+NAMESAKE = r"""
+#include <dimguard/dimguard.h>
+
+static dg_status kernel(dg_op_context *call, const dg_kernel_arg *a, int count, void *user)
+{
+    *(float *)dg_op_result(call, DG_FLOAT32, 1, (int64_t[]){1}) = a[1].rank;
+    return DG_OK;
+}
+
+static dg_status rule(dg_op_context *call, const dg_value *args, int count, void *user)
+{
+    return dg_op_return(call, dg_zeros(DG_SHAPE(1), DG_FLOAT32));
+}
+
+dg_status dg_register_ops(void)
+{
+    dg_op_options options = {sizeof options, kernel,
+        .schema = "(Tensor codes, Tensor scale, Tensor zero) -> Tensor"};
+    return dg_op_define("example::DequantizeLinear", &options, NULL) ?:
+           dg_op_register_fake_by_name("example::DequantizeLinear", rule, NULL, false);
+}
+"""
+
+
+def test_row_scales_are_not_given_to_a_custom_op_with_a_standard_name():
+    model = save("""(float[n] x) => (float[1] rank) <int64[2] square = {2, 2}> {
+        rows = Reshape(x, square)
+        codes, scale, zero = DynamicQuantizeLinear(rows)
+        rank = example.DequantizeLinear(codes, scale, zero) }""")
+    assert outputs(model, "--ops", library(NAMESAKE), "--row-scales") == [[0]]

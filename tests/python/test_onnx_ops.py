@@ -377,3 +377,9 @@ def test_axes_from_an_input_are_not_blamed_on_a_bounded_dim():
 def test_an_opset_from_the_future_is_refused():
     path = save_model(model_of("(float[n] x) => (float[] y) { y = Relu(x) }", opset=99))
     assert report("info", path)["unsupported"] == ["Relu of opset 99"]
+
+
+def test_a_fused_activation_needs_its_own_parameter():
+    model = model_of("""(float[2,2] x) => (float[] y) {
+        y = com.microsoft.FusedGemm<activation = "LeakyRelu", activation_beta = 0.4>(x, x) }""")
+    assert "lacks the parameters" in refusal("check", save_model(model), status=3)["message"]

@@ -1,6 +1,7 @@
 """The HTML reports, and names that try to be more than text."""
 
 import html.parser
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -87,6 +88,20 @@ def test_the_map_shows_sizes_that_would_compile_and_those_not_declared(lookup):
     dimguard("guards", lookup, "--shapes", shapes, *options, "--html", "g.html")
     kinds = {area["class"] for area in as_saved("g.html").find("rect", "area")}
     assert kinds == {"area v0", "area miss", "area outside"}
+
+
+def test_a_guard_on_one_dim_does_not_favour_another_whose_name_it_contains():
+    model = parse_model("""g (float[len, n, wide] x) => (float[] y)
+        <int64 one = {1}, int64 zero = {0}> {
+        sizes = Shape(x)
+        size = Gather(sizes, zero)
+        is_one = Equal(size, one)
+        y = If(is_one) <then_branch = a () => (float[] p) { p = Neg(x) },
+                        else_branch = b () => (float[] q) { q = Abs(x) }> }""")
+    dims = ["--dim", "len=1:4", "--dim", "n=1:4", "--dim", "wide=1:50"]
+    dimguard("guards", save_model(model), *dims, "--cover", "--html", "g.html")
+    labels = re.findall(r"<text[^>]*>([a-z]+)</text>", Path("g.html").read_text())
+    assert set(labels) == {"len", "wide"}
 
 
 def test_names_stay_text_in_a_page(hostile, open_page):

@@ -27,16 +27,20 @@ def copies(monkeypatch):
     """Counts the bytes of cache that go into sessions and come out of them."""
     from dimguard.torch import _growth  # Only the path above makes it importable.
 
-    counts, start, settle = {"in": 0, "out": 0}, _growth.Growth._start, _growth.Growth.settle
+    counts, start, fill_placeholders = (
+        {"in": 0, "out": 0},
+        _growth.CacheGrowth._start,
+        _growth.CacheGrowth.fill_placeholders,
+    )
 
     def counted_start(self, function, appends, leaves):
         counts["in"] += sum(leaves[k].nbytes for k in appends.pairs)
         start(self, function, appends, leaves)
 
-    def counted_settle(self):
+    def counted_fill_placeholders(self):
         counts["out"] += sum(x.numel() * x.dtype.itemsize for x, _ in self._alive())
-        settle(self)
+        fill_placeholders(self)
 
-    monkeypatch.setattr(_growth.Growth, "_start", counted_start)
-    monkeypatch.setattr(_growth.Growth, "settle", counted_settle)
+    monkeypatch.setattr(_growth.CacheGrowth, "_start", counted_start)
+    monkeypatch.setattr(_growth.CacheGrowth, "fill_placeholders", counted_fill_placeholders)
     return counts

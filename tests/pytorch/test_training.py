@@ -228,7 +228,7 @@ def test_no_hook_is_called_for_what_only_an_ignored_output_uses(monkeypatch):
     fast = torch.compile(two_heads, backend="dimguard")
     assert calls_under(fast) == calls_under(two_heads) == [(0, [2]), (3, [3])]
     monkeypatch.setattr(gc, "get_objects", None)  # A step that adds no hook must not search.
-    monkeypatch.setattr(registry, "_accounted", torch.utils.hooks.RemovableHandle.next_id)
+    monkeypatch.setattr(registry, "_known_handles", torch.utils.hooks.RemovableHandle.next_id)
     for _ in range(2):
         x = torch.ones(1, requires_grad=True)
         fast(x, x * 2, *(torch.ones(1, requires_grad=True) for _ in range(2)))[0].backward()

@@ -91,7 +91,7 @@ TEST(only_what_a_whole_period_has_not_needed_is_discarded)
 static char *claim(dg_buffer *output, size_t bytes, rt_buffer *buffer_pool)
 {
     rt_tensor wanted = rt_tensor_describe(DG_UINT8, 1, &(int64_t){(int64_t)bytes});
-    return rt_destination_claim(output, 0, &wanted, buffer_pool);
+    return rt_destination_reserve(output, 0, &wanted, buffer_pool);
 }
 
 TEST(the_memory_of_a_burst_of_large_calls_goes_back_while_small_ones_go_on)

@@ -38,7 +38,7 @@ TEST(names_stay_text_in_every_format)
     const char *name = "é<b>&\033[2J\n\377\302\233";
     assert_string_equal(printable(name), "é<b>&\\x1b[2J\\x0a\\xff\\xc2\\x9b");
     assert_string_equal(html_escape("<b a='\"'>&"), "&lt;b a=&#39;&#34;&#39;&gt;&#38;");
-    assert_string_equal(format_words((const char *[]){"n=1:4", "it's $x", "\\'\n", ""}, 4),
+    assert_string_equal(format_command_line((const char *[]){"n=1:4", "it's $x", "\\'\n", ""}, 4),
                         "n=1:4 'it'\\''s $x' $'\\\\\\'\\x0a' ''");
     json_t *document = document_new();
     put_sizes(document, "dims", &(dg_dim_sizes){1, &name, (int64_t[]){7}});

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/files.h"
 #include "tools/cli/help.h"
 
 static void print_last_error(const job *work)
@@ -14,11 +15,7 @@ static void print_last_error(const job *work)
     dg_report_options options = job_report_options(work);
     const char *report = NULL;
     if (dg_report_error(dg_last_error(), &options, &report) != DG_OK)
-        report =
-            is_json
-                ? "{\"error\": {\"kind\": \"memory\", \"message\": \"out of memory\", "
-                  "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n"
-                : "error: out of memory\n";
+        report = is_json ? FIXED_ERROR_JSON("memory", "out of memory") : "error: out of memory\n";
     (void)fputs(report, is_json ? stdout : stderr);
 }
 

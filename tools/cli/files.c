@@ -164,9 +164,7 @@ static void on_bus_error(int number)
 {
     (void)number;
     static const char text[] = "error: " REWRITTEN "\n";
-    static const char json[] =
-        "{\"error\": {\"kind\": \"unreadable\", \"message\": \"" REWRITTEN "\", "
-        "\"where\": null, \"counterexample\": null, \"fix\": null, \"input\": null}}\n";
+    static const char json[] = FIXED_ERROR_JSON("unreadable", REWRITTEN);
     (void)!(reports_json ? write(STDOUT_FILENO, json, sizeof json - 1)
                          : write(STDERR_FILENO, text, sizeof text - 1));
     _exit(3);

@@ -7,6 +7,12 @@
 
 #include "tools/cli/arguments.h"
 
+/* An error as JSON with all its keys, for where nothing can be allocated. Both are literals. */
+#define FIXED_ERROR_JSON(kind, message)                                                            \
+    "{\"error\": {\"kind\": \"" kind "\", \"message\": \"" message "\", \"where\": null, "         \
+    "\"counterexample\": null, \"fix\": null, \"fix_leaves_out\": false, \"exact_fix\": null, "    \
+    "\"input\": null}}\n"
+
 /* Refuses to write a file that the command also reads or writes, under any of its names. */
 dg_status expect_no_overwrite(const arguments *args, const dg_model *model);
 

@@ -33,7 +33,7 @@ static const char *shell_word(const char *word)
     return format("'%s'", text_string(&out));
 }
 
-const char *format_words(const char *const *words, int count)
+const char *format_command_line(const char *const *words, int count)
 {
     const char **quoted = ARENA_ARRAY(scratch(), const char *, count);
     for (int i = 0; i < count; i++)

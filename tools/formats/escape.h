@@ -8,6 +8,6 @@
 const char *html_escape(const char *string);
 
 /* Joins a command line's words, with shell quoting. */
-const char *format_words(const char *const *words, int count);
+const char *format_command_line(const char *const *words, int count);
 
 #endif

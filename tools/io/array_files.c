@@ -40,7 +40,7 @@ dg_tensor *dg_tensor_load(const char *path)
         return tensor_poison();
     EXPECT_NOT_NULL(path);
     rt_tensor array = npy_read(scratch(), file_read(scratch(), path), path);
-    return tensor_from_plain(&array);
+    return tensor_from_descriptor(&array);
 }
 
 static void save_array(const dg_tensor *tensor, const char *path)
@@ -83,7 +83,7 @@ static void set_input(loader *load, int index, rt_tensor array, const char *orig
                               dg_dtype_name(conversions[i].stored), dg_dtype_name(input->dtype)));
         array = converted;
     }
-    load->tensors[index] = tensor_from_plain(&array);
+    load->tensors[index] = tensor_from_descriptor(&array);
 }
 
 static int find_input(const dg_model_info *model, const char *name)
@@ -226,6 +226,6 @@ dg_status dg_outputs_save(dg_tensor *const *outputs, int count, const char *fold
         if (rename(temporary_paths[i], paths[i]) != 0)
             raise_error(DG_ERROR_UNWRITABLE, "cannot write %s: %s", paths[i], strerror(errno));
     if (new_folder)
-        arena_cancel(scratch(), new_folder);
+        arena_undefer(scratch(), new_folder);
     return DG_OK;
 }

@@ -46,13 +46,13 @@ shapes_file shapes_file_read(arena *owner, const char *path, const shape_columns
         reader.normalized_dims[dim] = shapes_file_normalize_name(columns->dims[dim]);
 
     file_bytes bytes = file_read(scratch(), path);
-    file_expect_no_pointer(bytes, path);
+    file_expect_no_lfs_pointer(bytes, path);
     const char *contents = normalize_whitespace(unicode_decode(scratch(), bytes, path));
     if (shapes_file_is_json(contents))
         shapes_file_read_json(&reader, contents);
     else if (contents[strspn(contents, " \t\n")])
         shapes_file_read_csv(&reader, contents);
-    if (reader.result.rows.count == 0)
+    if (reader.result.line_numbers.count == 0)
         raise_error(DG_ERROR_DAMAGED, "%s holds no calls", path);
     return reader.result;
 }

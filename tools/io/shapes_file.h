@@ -22,9 +22,9 @@ typedef struct shape_columns {
 } shape_columns;
 
 typedef struct shapes_file {
-    VEC(int64_t) sizes; /* Row-major: one row a call, in the order of `dims`. */
-    int_vec rows;       /* For each call, its line number in the file. */
-    int skipped_count;  /* The calls of other models. */
+    VEC(int64_t) sizes;   /* Row-major: one row a call, in the order of `dims`. */
+    int_vec line_numbers; /* For each call, its line number in the file. */
+    int skipped_count;    /* The calls of other models. */
 } shapes_file;
 
 /* Raises DG_ERROR_DAMAGED, naming the row, rather than guess or skip. */

@@ -156,7 +156,7 @@ static dg_tensor *generated_input(const feeder *feed, int index, int call)
     plain.data = plain.buffer->data;
     if (index == feed->mask)
         fill_mask(&plain, call);
-    return tensor_from_plain(&plain);
+    return tensor_from_descriptor(&plain);
 }
 
 dg_tensor **feeder_inputs(const feeder *feed, int call)

@@ -19,8 +19,8 @@ struct stepper {
 
 static const int *pairs_of(const dg_model_info *model)
 {
-    return rt_usual_pairs(&(rt_session_model){model->input_count, model->inputs,
-                                              model->output_count, .outputs = model->outputs});
+    return rt_kv_cache_pairs(&(rt_session_model){model->input_count, model->inputs,
+                                                 model->output_count, .outputs = model->outputs});
 }
 
 bool stepper_supports(const dg_model_info *model)

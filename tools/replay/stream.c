@@ -64,9 +64,10 @@ dg_status dg_stream_load(dg_function *function, const char *path, const dg_strea
     }
     shape_columns wanted = {dims->count, dims->dims, defaults, tag_of, function};
     shapes_file log = shapes_file_read(scratch(), path, &wanted);
-    dg_stream *stream = stream_new(dims->dims, dims->count, log.sizes.items, log.rows.count);
+    dg_stream *stream =
+        stream_new(dims->dims, dims->count, log.sizes.items, log.line_numbers.count);
     stream->path = arena_strdup(scope_arena(), path);
-    stream->rows = ARENA_COPY(scope_arena(), int, log.rows.items, log.rows.count);
+    stream->rows = ARENA_COPY(scope_arena(), int, log.line_numbers.items, log.line_numbers.count);
     stream->skipped_count = log.skipped_count;
     *out = stream;
     return DG_OK;

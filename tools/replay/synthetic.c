@@ -162,7 +162,7 @@ static generator generator_new(dg_function *function, uint64_t seed)
         if (gen.bounds[dim]->max == DG_UNBOUNDED)
             raise_error(DG_ERROR_ARGUMENT,
                         "a synthetic stream needs an upper bound for %s, as in --dim %s", name,
-                        format_words((const char *[]){format("%s=1:64", name)}, 1));
+                        format_command_line((const char *[]){format("%s=1:64", name)}, 1));
     }
     return gen;
 }

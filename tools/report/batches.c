@@ -20,7 +20,7 @@ static void view_padding(view *into, const dg_padding_info *padding)
     if (padding->needs_declaring) {
         TABLE_ROW(&into->rows, "padding",
                   format("computed, since outputs have it; to skip it, give %s",
-                         format_words((const char *[]){"--padding", padding->input}, 2)));
+                         format_command_line((const char *[]){"--padding", padding->input}, 2)));
         return;
     }
     TABLE_ROW(&into->rows, "padding",

@@ -40,7 +40,7 @@ static const char *error_text(const dg_error *error, const char *input)
     if (sizes.count)
         TABLE_ROW(&rows, "counterexample", format_sizes(&sizes));
     if (error->fix_count)
-        TABLE_ROW(&rows, "fix", format_words(error->fix, error->fix_count));
+        TABLE_ROW(&rows, "fix", format_command_line(error->fix, error->fix_count));
     if (error->fix_leaves_out)
         TABLE_ROW(&rows, NULL,
                   error->exact_fix_count

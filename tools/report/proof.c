@@ -51,7 +51,7 @@ static void add_headline(text *out, view *shown, const dg_proof *proof)
         text_format(out, "%s: %s\n",
                     proof->suggestion_is_complete ? "sizes that work"
                                                   : "sizes that work, with some others left out",
-                    format_words(proof->suggestion, proof->suggestion_count));
+                    format_command_line(proof->suggestion, proof->suggestion_count));
     text headline = {.owner = scratch()};
     text_add(&headline, verdict(proof));
     if (proof->undecided.count)

@@ -52,7 +52,8 @@ static const char *replay_text(const dg_replay *replay, bool shows_all)
                     profile_table(replay->runs[0]->profile, shows_all ? INT_MAX : MAX_KERNELS));
     text_format(&out, "\n%s\n", format_advice(replay));
     if (replay->suggestion_count)
-        text_format(&out, "  %s\n", format_words(replay->suggestion, replay->suggestion_count));
+        text_format(&out, "  %s\n",
+                    format_command_line(replay->suggestion, replay->suggestion_count));
     return text_string(&out);
 }
 
@@ -163,7 +164,7 @@ static void add_summary(text *page, const dg_replay *replay)
     text_format(page, "<div class=card>%s", format_advice(replay));
     if (replay->suggestion_count)
         text_format(page, "<code class=paste>%s</code>",
-                    html_escape(format_words(replay->suggestion, replay->suggestion_count)));
+                    html_escape(format_command_line(replay->suggestion, replay->suggestion_count)));
     text_add(page, "</div>\n");
 }
 

@@ -79,7 +79,7 @@ static void unpack(onnx_call *call)
     packing form = packing_of(call);
     int64_t word = word_bits(call, x->dtype);
     sym count = input_int(call, 1);
-    require_size(count);
+    require_nonnegative_size(count);
     sym groups = sym_ceil_div(count, sym_const(form.group));
     sym words = sym_ceil_div(sym_scale(groups, form.width), sym_const(word));
     SYM_REQUIRE(sym_eq(size_of(x, axis), words), "for %s codes, axis %d of %s must have %s words",

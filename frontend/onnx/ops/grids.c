@@ -55,7 +55,7 @@ static void affine_grid(onnx_call *call)
     dg_tensor *grid = dg_select(transform, -1, rank);
     for (int axis = 0; axis < rank; axis++) {
         sym size = sizes.items[axis + 2];
-        require_size(size);
+        require_nonnegative_size(size);
         dg_tensor *steps = converted(iota_along(size, axis + 1, rank + 2), transform->dtype);
         sym span = aligns_corners(call) ? sym_max(sym_offset(size, -1), sym_const(1)) : size;
         dg_tensor *doubled = plus(times(steps, 2), aligns_corners(call) ? 0 : 1);

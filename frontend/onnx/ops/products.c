@@ -42,8 +42,8 @@ static void fused_gemm(onnx_call *call)
     gemm(call);
     float parameters[] = {(float)float_attribute(call, "activation_alpha", 0),
                           (float)float_attribute(call, "activation_beta", 0)};
-    int count = (onnx_find_attribute(call, "activation_alpha") != NULL) +
-                (onnx_find_attribute(call, "activation_beta") != NULL);
+    int count = onnx_find_attribute(call, "activation_alpha") != NULL;
+    count += count > 0 && onnx_find_attribute(call, "activation_beta");
     call->outputs[0] = fused_activation(call, call->outputs[0], parameters, count);
 }
 

@@ -79,6 +79,6 @@ sym scaled_size(sym size, dg_tensor *scale)
         known && !sym_is_const(size) ? trace_item(trace_value(product)) : scalar_int(product);
     if (known && *known <= MAX_SYMBOLIC_SCALE && sym_newest_unbacked(scaled))
         assume_near(scaled, size, *known);
-    require_size(scaled);
+    require_nonnegative_size(scaled);
     return scaled;
 }

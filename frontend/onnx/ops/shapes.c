@@ -104,7 +104,7 @@ static void expand(onnx_call *call)
     sym_vec listed = required_ints(call, NULL, 1);
     shape target = shape_of(listed.count, listed.items);
     for (int axis = 0; axis < target.rank; axis++)
-        require_size(target.sizes[axis]);
+        require_nonnegative_size(target.sizes[axis]);
     require_broadcast(&x->shape, &target);
     target = broadcast_shape(&x->shape, &target);
     call->outputs[0] = dg_expand(x, target);

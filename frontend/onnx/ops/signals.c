@@ -9,7 +9,7 @@
 static void cosine_window(onnx_call *call, double a, double b, double c)
 {
     sym size = input_int(call, 0);
-    require_size(size);
+    require_nonnegative_size(size);
     sym period = flag_attribute(call, "periodic", true) ? size : sym_offset(size, -1);
     dg_tensor *steps = converted(dg_arange(0, size, 1), DG_FLOAT64);
     dg_tensor *angles = dg_div(times(steps, 2 * M_PI), dg_integer(period));
@@ -85,7 +85,7 @@ static dg_tensor *cut_or_padded(dg_tensor *x, sym length)
  * unless it is its own mirror image. */
 static dg_tensor *real_signal(dg_tensor *half, sym length)
 {
-    require_size(length);
+    require_nonnegative_size(length);
     sym count = sym_offset(sym_div(length, sym_const(2)), 1);
     dg_tensor *doubled = dg_mul(iota_along(count, 0, 4), dg_integer(2));
     dg_tensor *is_own_image = dg_eq(dg_remainder(doubled, dg_integer(length)), dg_integer(0));
@@ -143,8 +143,8 @@ static void mel_weight_matrix(onnx_call *call)
 {
     sym bands = input_int(call, 0);
     sym length = input_int(call, 1);
-    require_size(bands);
-    require_size(length);
+    require_nonnegative_size(bands);
+    require_nonnegative_size(length);
     sym count = sym_offset(bands, 2);
     dg_tensor *lowest = mel_of(input(call, 3));
     dg_tensor *step = dg_div(dg_sub(mel_of(input(call, 4)), lowest), dg_integer(count));

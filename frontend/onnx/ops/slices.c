@@ -60,8 +60,9 @@ static sym case_split(slice_rule *rule, sym value, sym size)
     const sym_atom *choice = sentinel_condition(value);
     if (!choice)
         return rule(value, size);
-    return sym_select(sym_from_atom(choice), case_split(rule, sym_given(value, choice, true), size),
-                      case_split(rule, sym_given(value, choice, false), size));
+    return sym_select(sym_from_atom(choice),
+                      case_split(rule, sym_assuming(value, choice, true), size),
+                      case_split(rule, sym_assuming(value, choice, false), size));
 }
 
 static slice_value slice_value_of(const onnx_call *call, int index, sym value)

@@ -80,7 +80,7 @@ static void require_integers(const op_call *call, sym low, sym high)
 static void check_randint(op_call *call)
 {
     for (int axis = 0; axis < call->args[SIZES].list.rank; axis++)
-        require_size(call->args[SIZES].list.sizes[axis]);
+        require_nonnegative_size(call->args[SIZES].list.sizes[axis]);
     sym low = call->args[2].integer;
     sym high = call->args[3].integer;
     SYM_REQUIRE(sym_lt(low, high), "to draw an integer, %s must be below %s", sym_text(low),

@@ -7,7 +7,7 @@ static void check_full(op_call *call)
     expect_dtype_arg(call, 2);
     require_broadcast_to(op_sizes(call, 1), &(shape){0});
     for (int axis = 0; axis < sizes->rank; axis++)
-        require_size(sizes->sizes[axis]);
+        require_nonnegative_size(sizes->sizes[axis]);
 }
 
 static void meta_full(const op_call *call, op_meta *results)

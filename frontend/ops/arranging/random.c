@@ -43,7 +43,7 @@ static ir_node *normal_from(ir_node *key, ir_node *positions, dg_dtype dtype)
 static void check_random(op_call *call)
 {
     for (int axis = 0; axis < call->args[SIZES].list.rank; axis++)
-        require_size(call->args[SIZES].list.sizes[axis]);
+        require_nonnegative_size(call->args[SIZES].list.sizes[axis]);
 }
 
 static void meta_random(const op_call *call, op_meta *results)

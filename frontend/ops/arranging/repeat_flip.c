@@ -8,7 +8,7 @@ static void check_repeat(op_call *call)
         raise_error(DG_ERROR_SHAPE, "the repeats %s must cover each axis of %s",
                     shape_text(repeats), shape_text(op_sizes(call, 0)));
     for (int axis = 0; axis < repeats->rank; axis++)
-        require_size(repeats->sizes[axis]);
+        require_nonnegative_size(repeats->sizes[axis]);
 }
 
 static void meta_repeat(const op_call *call, op_meta *results)
@@ -73,7 +73,7 @@ dg_tensor *dg_repeat_at(const char *where, dg_tensor *x, dg_shape repeats)
 
 static void check_interleave(op_call *call)
 {
-    require_size(call->args[1].integer);
+    require_nonnegative_size(call->args[1].integer);
     wrap_axis_arg(call, 2, op_sizes(call, 0)->rank);
 }
 

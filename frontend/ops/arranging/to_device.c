@@ -32,5 +32,5 @@ dg_tensor *dg_to_device(dg_tensor *tensor, const char *device)
                                           "dg_detach of the tensor, or turn grad off");
     rt_tensor moved = rt_tensor_on_device(data, wanted);
     rt_buffer_defer(scratch(), moved.buffer);
-    return tensor_from_plain(&moved);
+    return tensor_from_descriptor(&moved);
 }

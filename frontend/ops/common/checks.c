@@ -35,7 +35,7 @@ uint32_t wrap_axes_arg(op_call *call, int arg, int rank)
     return seen;
 }
 
-void require_size(sym size)
+void require_nonnegative_size(sym size)
 {
     SYM_REQUIRE(sym_ge(size, sym_const(0)), "the size %s must not be negative", sym_text(size));
 }

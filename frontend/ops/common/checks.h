@@ -15,7 +15,7 @@ int wrap_axis_arg(op_call *call, int arg, int rank);
 uint32_t wrap_axes_arg(op_call *call, int arg, int rank);
 
 /* Require that a size is not negative, and that a step is positive. */
-void require_size(sym size);
+void require_nonnegative_size(sym size);
 void require_step(sym step);
 
 /* Whether a size argument is the placeholder -1. It branches if that is not proven either way. */

@@ -69,7 +69,7 @@ static void check_bincount(op_call *call)
     expect_rank(call, 0, 1);
     if (call->args[1].tensor)
         require_sizes(call->args[1].tensor, sizes_of(call->args[0].tensor), "the weights");
-    require_size(call->args[2].integer);
+    require_nonnegative_size(call->args[2].integer);
 }
 
 static void compose_bincount(const op_call *call, dg_tensor **results)

@@ -172,7 +172,7 @@ static void begin_as_one_op(dg_tensor *x, dg_indices indices, dg_tensor *values)
     common_device(&call);
     modes wanted = modes_now();
     wanted.in_op = true;
-    modes_hold(wanted);
+    modes_set_scoped(wanted);
 }
 
 dg_tensor *dg_index_put_at(const char *where, dg_tensor *x, dg_indices indices, dg_tensor *values,

@@ -79,8 +79,8 @@ static void check_convolution(op_call *call)
                        .positions = {0}};
     sliding_require_valid(slide);
     for (int axis = 0; axis < slide->kernel.rank && !is_transposed(call); axis++) {
-        require_size(slide->before.sizes[axis]);
-        require_size(slide->after.sizes[axis]);
+        require_nonnegative_size(slide->before.sizes[axis]);
+        require_nonnegative_size(slide->after.sizes[axis]);
     }
     if (is_transposed(call))
         transpose_sliding(slide, op_sizes(call, INPUT));

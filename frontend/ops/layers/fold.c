@@ -16,7 +16,7 @@ static void check_fold(op_call *call)
     expect_dtype(call, "a tensor", op_dtype(call, WINDOWS), FLOATS);
     expect_min_rank(call, WINDOWS, 2);
     wrap_axis_arg(call, AXIS, op_sizes(call, WINDOWS)->rank - 1);
-    require_size(call->args[SIZE].integer);
+    require_nonnegative_size(call->args[SIZE].integer);
     require_step(call->args[STRIDE].integer);
     require_step(call->args[DILATION].integer);
 }

@@ -158,8 +158,8 @@ static void check_windows(op_call *call)
     expect_rank(call, FILL, 0);
     sliding_require_valid(slide);
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
-        require_size(slide->before.sizes[axis]);
-        require_size(slide->after.sizes[axis]);
+        require_nonnegative_size(slide->before.sizes[axis]);
+        require_nonnegative_size(slide->after.sizes[axis]);
         sym count = window_count(call, slide, axis);
         SYM_REQUIRE(sym_ge(count, sym_const(0)), "%s must be long enough for a window of %s",
                     shape_text(op_sizes(call, INPUT)), shape_text(&slide->kernel));

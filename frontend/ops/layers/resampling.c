@@ -60,7 +60,7 @@ static void check_resample(op_call *call)
                 "to be resized, axis %d of %s must not be empty", axis,
                 shape_text(op_sizes(call, INPUT)));
     if (kind == FILTER_AREA)
-        require_size(size);
+        require_nonnegative_size(size);
     else
         SYM_REQUIRE(sym_gt(size, sym_const(0)), "the new size %s must be positive", sym_text(size));
 }

@@ -57,7 +57,7 @@ static void narrow_where(op_call *call)
 
 static void narrow_iota(op_call *call)
 {
-    require_size(call->args[0].integer);
+    require_nonnegative_size(call->args[0].integer);
     replace_args(call, OP_ARGS(arg_int(0), call->args[0], arg_int(1)));
 }
 

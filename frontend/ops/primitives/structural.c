@@ -34,7 +34,7 @@ static void check_view(op_call *call)
                     shape_text(source), shape_text(sizes));
     shape last = *starts;
     for (int axis = 0; axis < sizes->rank; axis++) {
-        require_size(sizes->sizes[axis]);
+        require_nonnegative_size(sizes->sizes[axis]);
         SYM_REQUIRE(sym_ge(steps->sizes[axis], sym_const(0)),
                     "the steps %s must not be negative; reverse with prims::rev",
                     shape_text(steps));
@@ -109,7 +109,7 @@ static void check_reshape(op_call *call)
 {
     const shape *sizes = &call->args[1].list;
     for (int axis = 0; axis < sizes->rank; axis++)
-        require_size(sizes->sizes[axis]);
+        require_nonnegative_size(sizes->sizes[axis]);
     op_find("aten::reshape")->check(call);
 }
 

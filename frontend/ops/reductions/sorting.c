@@ -59,7 +59,7 @@ static void check_topk(op_call *call)
     const shape *sizes = op_sizes(call, 0);
     int axis = wrap_axis_arg(call, 2, sizes->rank);
     sym count = call->args[1].integer;
-    require_size(count);
+    require_nonnegative_size(count);
     SYM_REQUIRE(sym_le(count, sizes->sizes[axis]),
                 "to give its top %s, axis %d of %s must have that many elements", sym_text(count),
                 axis, shape_text(sizes));

@@ -24,7 +24,7 @@ static void check_as_strided(op_call *call)
     if (!call->is_nested)
         trace_note_storage_read(x);
     for (int axis = 0; axis < sizes->rank; axis++) {
-        require_size(sizes->sizes[axis]);
+        require_nonnegative_size(sizes->sizes[axis]);
         SYM_REQUIRE(sym_ge(strides->sizes[axis], sym_const(0)),
                     "the strides %s must not be negative", shape_text(strides));
     }

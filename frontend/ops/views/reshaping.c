@@ -17,7 +17,7 @@ static int inferred_axis(const shape *wanted)
     for (int axis = 0; axis < wanted->rank; axis++) {
         sym size = wanted->sizes[axis];
         if (!is_minus_one(size, "a size of -1 stands for what is left"))
-            require_size(size);
+            require_nonnegative_size(size);
         else if (inferred >= 0)
             raise_error(DG_ERROR_SHAPE, "only one size in %s may be -1", shape_text(wanted));
         else

@@ -156,7 +156,7 @@ static void check_narrow(op_call *call)
     sym size = op_sizes(call, 0)->sizes[axis];
     sym start = wrapped_index(call->args[2].integer, size);
     sym length = call->args[3].integer;
-    require_size(length);
+    require_nonnegative_size(length);
     SYM_REQUIRE(sym_and(sym_ge(start, sym_const(0)), sym_le(sym_add(start, length), size)),
                 "the %s elements from %s must lie within axis %d of %s", sym_text(length),
                 sym_text(call->args[2].integer), axis, shape_text(op_sizes(call, 0)));
@@ -254,7 +254,7 @@ static void check_unfold(op_call *call)
     int axis = wrap_axis_arg(call, 1, sizes.rank);
     sym window = call->args[2].integer;
     sym step = call->args[3].integer;
-    require_size(window);
+    require_nonnegative_size(window);
     require_step(step);
     SYM_REQUIRE(sym_le(window, sizes.sizes[axis]), "a window of %s must fit axis %d of %s",
                 sym_text(window), axis, shape_text(&sizes));

@@ -93,7 +93,7 @@ static void check_split_with_sizes(op_call *call)
     axis_slice *slices = new_slices(call, sym_const(lengths->rank));
     sym total = sym_const(0);
     for (int i = 0; i < lengths->rank; i++) {
-        require_size(lengths->sizes[i]);
+        require_nonnegative_size(lengths->sizes[i]);
         slices[i] = (axis_slice){axis, total, lengths->sizes[i], sym_const(1)};
         total = sym_add(total, lengths->sizes[i]);
     }

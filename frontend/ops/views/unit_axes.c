@@ -117,7 +117,7 @@ static void check_expand(op_call *call)
     for (int axis = 0; axis < wanted->rank && added >= 0; axis++) {
         if (axis >= added && is_minus_one(wanted->sizes[axis], "a size of -1 keeps the axis"))
             wanted->sizes[axis] = sizes->sizes[axis - added];
-        require_size(wanted->sizes[axis]);
+        require_nonnegative_size(wanted->sizes[axis]);
     }
     require_broadcast_to(sizes, wanted);
 }

@@ -23,7 +23,9 @@ from dimguard.torch._tracer import Captures
 _READS_METADATA = {torch.Tensor.size, torch.Tensor.dim, torch.Tensor.numel}
 _READS_METADATA |= {getattr(torch.Tensor, x).__get__ for x in ("shape", "ndim", "dtype", "device")}
 
-current: contextvars.ContextVar["Growth | None"] = contextvars.ContextVar("growth", default=None)
+current: contextvars.ContextVar["CacheGrowth | None"] = contextvars.ContextVar(
+    "growth", default=None
+)
 
 
 def _as_session_array(leaf: torch.Tensor | int) -> tuple[Any, bool]:
@@ -56,7 +58,7 @@ def _appends_for(captures: Captures, leaves: Sequence[Any]) -> Appends | None:
     return appends if have_one_length and all(each.is_contiguous() for each in caches) else None
 
 
-class Growth:
+class CacheGrowth:
     """The cache of one call of `generate`."""
 
     def __init__(self) -> None:
@@ -69,7 +71,7 @@ class Growth:
 
         def intercept(_: Any, call: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if call not in _READS_METADATA:
-                self.settle()
+                self.fill_placeholders()
             with torch._C.DisableTorchFunctionSubclass():
                 return call(*args, **(kwargs or {}))
 
@@ -95,7 +97,7 @@ class Growth:
         finally:
             self._set_class(self._placeholder_class)
 
-    def settle(self) -> None:
+    def fill_placeholders(self) -> None:
         """Fills the placeholders, which become ordinary tensors. Code that reads one step's cache,
         as beam search does, is likely to read the next too, so later steps use no session."""
         for tensor, name in self._alive():
@@ -128,7 +130,7 @@ class Growth:
             self._start(function, appends, leaves)
         elif not appends or self._next_step != (function, appends, passed):
             if passed:
-                self.settle()
+                self.fill_placeholders()
             return None
         return self._run(function, appends, leaves)
 
@@ -179,11 +181,11 @@ def hides_its_cache(method: Any, args: Sequence[Any], kwargs: Mapping[str, Any])
 def growing(is_allowed: bool) -> Iterator[None]:
     """Sets `current` while a compiled module's method runs, and fills the placeholders at its
     end."""
-    growth = Growth() if is_allowed else None
+    growth = CacheGrowth() if is_allowed else None
     token = current.set(growth)
     try:
         yield
     finally:
         current.reset(token)
         if growth:
-            growth.settle()
+            growth.fill_placeholders()

@@ -22,11 +22,13 @@ class _Registry:
     hook."""
 
     def __init__(self) -> None:
-        self._accounted = 0  # Counts the handles that are ours, or older than the latest search.
+        self._known_handles = (
+            0  # Counts the handles that are ours, or older than the latest search.
+        )
         self._tables: list[weakref.ref[Any]] = []
 
     def add(self, register: Callable[[Any], RemovableHandle], hook: Any) -> RemovableHandle:
-        self._accounted += 1
+        self._known_handles += 1
         return register(hook)
 
     def of_node(self, register: Callable[[Any], RemovableHandle]) -> Any:
@@ -35,14 +37,14 @@ class _Registry:
             return handle.hooks_dict_ref()
 
     def of_tensors(self) -> list[Any]:
-        if self._accounted != (count := RemovableHandle.next_id):
+        if self._known_handles != (count := RemovableHandle.next_id):
             tables = tuple(x for x in gc.get_objects() if type(x) is OrderedDict and _has_hooks(x))
             # Only a tensor or C++ holds such a table. Modules and optimizers have others.
             owners = [x for x in gc.get_referrers(*tables) if x is not tables]
             others = gc.get_referents(*(x for x in owners if not issubclass(type(x), torch.Tensor)))
             other_ids = set(map(id, others))
             self._tables = [weakref.ref(each) for each in tables if id(each) not in other_ids]
-            self._accounted = count
+            self._known_handles = count
         return [each() for each in self._tables]
 
 

@@ -19,7 +19,7 @@ from dimguard.torch._admission import refuse_what_would_differ
 from dimguard.torch._alike import Group
 from dimguard.torch._causes import NEW_MARK, OUTGROWN, Cause
 from dimguard.torch._devices import on_current_stream, options_on
-from dimguard.torch._growth import Growth
+from dimguard.torch._growth import CacheGrowth
 from dimguard.torch._guards_report import SignatureReport, causes_in
 from dimguard.torch._lineage import Source
 from dimguard.torch._marks import Mark, Marks, marks_of
@@ -265,7 +265,7 @@ class Signature:
         return tensors
 
     def call(
-        self, arguments: Flattener, tensors: list[Tensor], growth: Growth | None = None
+        self, arguments: Flattener, tensors: list[Tensor], growth: CacheGrowth | None = None
     ) -> Any:
         """Runs the call and builds its result. `tensors` are what `prepare` returned."""
         captures = self._captures

@@ -1,5 +1,6 @@
 """A loaded model does not depend on its files, and nothing that is written replaces them."""
 
+import json
 import os
 import pickle
 import resource
@@ -216,10 +217,12 @@ def test_a_rewrite_under_a_command_that_maps_is_an_error(rows):
     save_weighted("other", "whole", 2, rows)
     np.save("given.npy", np.array([-1]))
     os.mkfifo("i.npy")
-    line = [DIMGUARD, "run", path, "i.npy", "--out", "out", "--share-weights"]
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as child:
+    line = [DIMGUARD, "run", path, "i.npy", "--out", "out", "--share-weights", "--json"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as child:
         with Path("i.npy").open("wb") as pipe:
             copy_over("other", "live")
             pipe.write(Path("given.npy").read_bytes())
-        assert "was rewritten while" in child.communicate(timeout=300)[1]
+        error = json.loads(child.communicate(timeout=300)[0])["error"]
+    assert "was rewritten while" in error["message"]
+    assert error.keys() == refusal("info", "missing.onnx", status=3).keys()
     assert child.returncode == 3

@@ -136,7 +136,7 @@ TEST(fills_in_defaults_and_keeps_each_row_number)
     const shape_columns wanted = {2, dims, .defaults = (const int64_t[]){7, NO_DEFAULT_SIZE}};
     shapes_file log = read_log(BYTES("title\nseq\n9\n\n4\n"), &wanted);
     assert_memory_equal(log.sizes.items, ((int64_t[]){7, 9, 7, 4}), 4 * sizeof(int64_t));
-    assert_memory_equal(log.rows.items, ((int[]){3, 5}), 2 * sizeof(int));
+    assert_memory_equal(log.line_numbers.items, ((int[]){3, 5}), 2 * sizeof(int));
 }
 
 TEST(reads_back_what_it_writes_whatever_the_names)
@@ -147,7 +147,7 @@ TEST(reads_back_what_it_writes_whatever_the_names)
     shapes_file_write(path, names, 2, sizes, 2);
     shapes_file log =
         shapes_file_read(scratch(), path, &(shape_columns){2, names, .defaults = no_defaults});
-    assert_int_equal(log.rows.count, 2);
+    assert_int_equal(log.line_numbers.count, 2);
     assert_memory_equal(log.sizes.items, sizes, sizeof sizes);
 }
 
@@ -156,7 +156,7 @@ static bool is_read_or_refused(const char *path)
     CATCH(frame)
         return error_status() == DG_ERROR_DAMAGED;
     shapes_file log = shapes_file_read(scratch(), path, &columns);
-    return log.sizes.count == 2 * log.rows.count;
+    return log.sizes.count == 2 * log.line_numbers.count;
 }
 
 TEST(damaged_files_are_read_or_refused)

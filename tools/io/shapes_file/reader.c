@@ -129,7 +129,7 @@ void shapes_file_add_call(shapes_file_reader *reader, const shapes_file_header *
         }
         VEC_PUSH(reader->owner, &reader->result.sizes, size);
     }
-    VEC_PUSH(reader->owner, &reader->result.rows, values->line);
+    VEC_PUSH(reader->owner, &reader->result.line_numbers, values->line);
 }
 
 bool shapes_file_starts_comment(const char *line)

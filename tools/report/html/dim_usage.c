@@ -13,6 +13,7 @@ typedef struct traced_dim {
 /* The condition under which a variant accepts a call, and its dims. */
 typedef struct variant_domain {
     sym condition;
+    sym guards; /* The part of it that only selects the variant. */
     traced_dim *dims;
 } variant_domain;
 
@@ -21,6 +22,7 @@ static variant_domain domain_of(const proven_path *proven, const dg_dim_sizes *d
     const space *dim_space = proven->signature->space;
     sym checked = sym_and(guards_all(&proven->guards.kept), guards_all(&proven->requirements));
     variant_domain domain = {sym_and(guards_all(&dim_space->declared), checked),
+                             guards_all(&proven->guards.kept),
                              ARENA_ARRAY(scratch(), traced_dim, dims->count)};
     for (int i = 0; i < dims->count; i++) {
         const dim *named = space_find_dim(dim_space, dims->dims[i]);
@@ -53,6 +55,8 @@ static dim_usage usage_alone(const variant_domain *variants, int count, int inde
         usage.varies = usage.varies || (usage.latest >= 0 && usage.latest != in_variant.example) ||
                        !sym_entails(variants[id].condition,
                                     sym_eq(in_variant.size, sym_const(in_variant.example)));
+        const sym_symbol *symbol = sym_as_symbol(in_variant.size);
+        usage.is_guarded |= sym_uses(variants[id].guards, symbol);
         usage.latest = in_variant.example;
         usage.largest = int_max(usage.largest, in_variant.example);
     }

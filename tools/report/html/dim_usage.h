@@ -7,6 +7,7 @@
 typedef struct dim_usage {
     int leader;  /* The first dim that equals it wherever a variant accepts a call, or itself. */
     bool varies; /* The variants accept more than one size of it. */
+    bool is_guarded; /* Some variant has a guard on it. */
 
     /* The latest and the largest size that a variant was traced at; -1 if there is none. */
     int64_t latest;

@@ -73,15 +73,6 @@ static dg_dim_bounds shown_bounds(const size_map *plot, int dim)
     return shown;
 }
 
-static bool is_guarded(const size_map *plot, int dim)
-{
-    for (int id = 0; id < function_stats(plot->function).variants; id++)
-        if (strstr(format_conditions(&function_variant(plot->function, id)->guards),
-                   plot->held.dims[dim]))
-            return true;
-    return false;
-}
-
 /* Sets the size of the dim, and of the dims that always equal it. */
 static void move_dim(const size_map *plot, int dim, int64_t size, int64_t *sizes)
 {
@@ -111,7 +102,7 @@ static double axis_score(const size_map *plot, int dim)
         return 0;
     int index = traffic_dim(plot, dim);
     bool varies = index >= 0 && stream_dim_sizes(plot->traffic, index).size_count > 1;
-    return 400 * plot->usage[dim].varies + 200 * is_guarded(plot, dim) + 100 * varies +
+    return 400 * plot->usage[dim].varies + 200 * plot->usage[dim].is_guarded + 100 * varies +
            log2((double)bounds_last(&shown) + 1);
 }
 
