@@ -368,7 +368,8 @@ static codegen_context *scheduled_for(const char *name)
     context->target.vector_bytes = other.vector_bytes;
     context->target.vector_registers = other.vector_registers;
     /* LLVM splits products of pairs to fit the registers, but not those of bytes. */
-    context->target.products_per_lane = other.products_per_lane > 1 ? 2 : 1;
+    if (!context->target.gpu_architecture)
+        context->target.products_per_lane = other.products_per_lane > 1 ? 2 : 1;
     context->target.has_signed_byte_dots = false;
     return context;
 }

@@ -30,7 +30,7 @@ FORMAT_HEADERS = [
 ]
 FORMAT_ENUMS = {
     *("declared_kind", "dim_mode", "field_kind", "input_layout", "rt_extra_kind", "rt_opcode"),
-    *("rt_append_kind", "rt_resource_kind", "sym_event_kind"),
+    *("rt_append_kind", "rt_resource_kind", "sym_predicate_kind"),
 }
 FORMAT_CONSTANTS = [
     *("MEMORY_ALIGNMENT", "NO_DIM", "RT_GPU_ALIGNMENT", "RT_GPU_SHARED_SCRATCH_BYTES"),
