@@ -14,7 +14,7 @@ static sym gpu_scratch_bytes(sym each)
                       sym_max(each, sym_const(RT_GPU_SCRATCH_BYTES)));
 }
 
-/* The loops over rows that enclose a graph, innermost first. */
+/* The loops over batch rows that enclose a graph, innermost first. */
 typedef struct enclosing_loop {
     const ir_region *region;
     const struct enclosing_loop *outer;
@@ -23,8 +23,8 @@ typedef struct enclosing_loop {
 static sym workspace_bytes(const codegen_context *codegen, const host_graph *work,
                            const enclosing_loop *loop);
 
-/* The bytes for the largest group of rows, in the outermost graph's symbols. `bytes` is monotonic
- * in the size of the group. */
+/* The bytes for the largest group of batch rows, in the outermost graph's symbols. `bytes` is
+ * monotonic in the size of the group. */
 static sym for_largest_group(const codegen_context *codegen, const enclosing_loop *loop, sym bytes)
 {
     if (!loop)
@@ -110,7 +110,7 @@ static sym workspace_bytes(const codegen_context *codegen, const host_graph *wor
                                                  : sym_scale(scratch_bytes, codegen->threads);
     sym_vec parts = {0};
     VEC_PUSH(scratch(), &parts, sym_offset(total, uses_partials ? RT_GPU_PARTIAL_BYTES : 0));
-    sym copies = sym_const(1); /* A GPU runs single rows side by side. */
+    sym copies = sym_const(1); /* A GPU runs single batch rows side by side. */
     if (codegen->target.gpu_architecture)
         copies = sym_max(work->fused->graph->loop_rows, copies);
     for (int i = 0; i < work->memory.segment_bytes.count; i++) {

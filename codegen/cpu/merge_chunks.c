@@ -1,10 +1,10 @@
-/* Merges a line's sorted chunks in pairs, with a launch for each round. A task writes one chunk of
+/* Merges a fiber's sorted chunks in pairs, with a launch for each round. A task writes one chunk of
  * the merged run, and finds where that starts in the two runs by bisection (merge path). A top-k
  * merges only the first k of each run.
  *
  * The indices fit 32 bits, so the rounds alternate between the low and the high halves of the
  * result's elements. A last launch widens them again. */
-#include "codegen/cpu/long_lines.h"
+#include "codegen/cpu/long_fibers.h"
 #include "codegen/schedule/checkpoint.h"
 #include "codegen/schedule/sort.h"
 
@@ -18,7 +18,7 @@ typedef struct run_pair {
     loop_value *lengths[2];
 } run_pair;
 
-/* Past the run's end, this gives some other index of the line. */
+/* Past the run's end, this gives some other index of the fiber. */
 static loop_value *index_at(const run_pair *pair, int run, loop_value *address)
 {
     loop_function *fn = pair->sort.fn;
@@ -82,14 +82,14 @@ static loop_value *count_sorted(loop_nest *nest, loop_value *begin, loop_value *
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    line_chunks chunks = line_chunks_of(nest->sched->kernel);
+    fiber_chunks chunks = fiber_chunks_of(nest->sched->kernel);
     loop_value *size = lower_scalar(lower, chunks.length);
     loop_value *sum = loop_variable(fn, loop_index(fn, 0));
     loop_value *chunk = loop_for(
         fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, begin, size),
         loop_min(fn, loop_binary(fn, LOOP_DIV, end, size), lower_scalar(lower, chunks.count)), 1);
     loop_value *own =
-        loop_load_ordered(fn, line_slot_address(nest, AREA_COUNTS, chunk, DG_INT64), DG_INT64);
+        loop_load_ordered(fn, fiber_slot_address(nest, AREA_COUNTS, chunk, DG_INT64), DG_INT64);
     loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), own));
     loop_end(fn);
     return loop_get(fn, sum);
@@ -145,7 +145,7 @@ static const step_routine widened_indices = {"widened indices", emit_widening};
 
 void sort_add_launch(schedule *first, sym condition, const step_routine *routine, sym amount)
 {
-    schedule *sched = line_launch(first, condition, 0, true);
+    schedule *sched = fiber_launch(first, condition, 0, true);
     if (!sched)
         return;
     ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(1));
@@ -154,7 +154,7 @@ void sort_add_launch(schedule *first, sym condition, const step_routine *routine
 
 void sort_add_merges(schedule *first)
 {
-    line_chunks chunks = line_chunks_of(first->kernel);
+    fiber_chunks chunks = fiber_chunks_of(first->kernel);
     sym rounds = sym_const(0);
     for (int round = 0; INT64_C(1) << round < sym_range_of(chunks.count).max; round++) {
         sym has_pairs = sym_gt(chunks.count, sym_const(INT64_C(1) << round));

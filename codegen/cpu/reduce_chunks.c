@@ -1,7 +1,7 @@
 /* The totals of chunks, and the reductions that are made of them. Each stage is a launch, and a
  * reduction has a second one that joins the totals. A total keeps its lanes apart until then, so
  * even the sign of a zero is that of one pass. */
-#include "codegen/cpu/long_lines.h"
+#include "codegen/cpu/long_fibers.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/schedule/checkpoint.h"
 
@@ -21,8 +21,8 @@ static void place_locals(loop_nest *nest)
         const fused_node *result = kernel->stages.items[i]->result.node;
         if (lacks_array(result))
             lower_declare_local(&nest->lower, result,
-                                line_slot(nest, i, sym_const(0), result->dtype), result->shape.rank,
-                                sym_const(0));
+                                fiber_slot(nest, i, sym_const(0), result->dtype),
+                                result->shape.rank, sym_const(0));
         if (lacks_array(kernel->stages.items[i]->mapped.node))
             lower_inline(&nest->lower, kernel->stages.items[i]->mapped.node);
     }
@@ -49,8 +49,8 @@ static void begin_total(loop_nest *nest, int lanes)
         fused_total_dtype(stage->result.node, stage_extent(stage, ROLE_DEPTH)), lanes);
 }
 
-/* Takes a line in each of the current lanes. Short runs have totals of their own, so that they need
- * not wait for each other. */
+/* Takes a fiber in each of the current lanes. Short runs have totals of their own, so that they
+ * need not wait for each other. */
 static loop_value *total_in_order(loop_nest *nest, span chunk)
 {
     lowering *lower = &nest->lower;
@@ -88,7 +88,7 @@ static loop_value *total_for_scan(loop_nest *nest, span chunk)
 static void emit_totals(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
-    span chunk = nest_span(nest, line_chunks_of(nest->sched->kernel).along);
+    span chunk = nest_span(nest, fiber_chunks_of(nest->sched->kernel).along);
     loop_value *total = NULL;
     place_locals(nest);
     if (lower->lanes > 1) {
@@ -103,16 +103,16 @@ static void emit_totals(loop_nest *nest, const schedule_step *step)
                                                : loop_get(lower->fn, nest->total.variable);
     }
     loop_store(lower->fn,
-               line_slot_address(nest, step->stage, line_chunk_number(nest), total->dtype), total,
+               fiber_slot_address(nest, step->stage, fiber_chunk_number(nest), total->dtype), total,
                NULL);
 }
 
-void line_join_totals(loop_nest *nest, int stage, loop_value *end)
+void fiber_join_totals(loop_nest *nest, int stage, loop_value *end)
 {
     loop_function *fn = nest->lower.fn;
     const loop_value *total = nest->total.variable;
     loop_value *chunk = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), end, 1);
-    loop_value *slot = line_slot_address(nest, stage, chunk, total->dtype);
+    loop_value *slot = fiber_slot_address(nest, stage, chunk, total->dtype);
     accumulator_add(&nest->lower, &nest->total,
                     loop_load_vector_ordered(fn, slot, total->dtype, total->lanes), NULL);
     loop_end(fn);
@@ -123,7 +123,7 @@ static void emit_result(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     place_locals(nest);
     begin_total(nest, step->lanes);
-    line_join_totals(nest, step->stage, lower_scalar(lower, step->amount));
+    fiber_join_totals(nest, step->stage, lower_scalar(lower, step->amount));
     nest_store_result(nest, lower->lanes > 1 ? loop_get(lower->fn, nest->total.variable)
                                              : accumulator_across_lanes(lower, &nest->total));
 }
@@ -133,8 +133,8 @@ static const step_routine joined_totals = {"joined totals", emit_result};
 
 static void add_launch(schedule *first, int stage, const step_routine *routine, int vectors)
 {
-    line_chunks chunks = line_chunks_of(first->kernel);
-    schedule *sched = line_launch(first, chunks.is_split, stage, routine == &chunk_totals);
+    fiber_chunks chunks = fiber_chunks_of(first->kernel);
+    schedule *sched = fiber_launch(first, chunks.is_split, stage, routine == &chunk_totals);
     if (!sched)
         return;
     int lanes = target_lanes(sched->target);
@@ -145,7 +145,7 @@ static void add_launch(schedule *first, int stage, const step_routine *routine, 
              .vectors = vectors);
 }
 
-void line_add_totals(schedule *first, int stage, int vectors)
+void fiber_add_totals(schedule *first, int stage, int vectors)
 {
     add_launch(first, stage, &chunk_totals, vectors);
 }
@@ -153,11 +153,11 @@ void line_add_totals(schedule *first, int stage, int vectors)
 schedule *reduce_in_chunks(schedule *first)
 {
     const kernel_ir *kernel = first->kernel;
-    sym is_split = line_chunks_of(kernel).is_split;
+    sym is_split = fiber_chunks_of(kernel).is_split;
     for (int i = 0; i < kernel->stages.count && !sym_is(is_split, 0); i++) {
         const kernel_stage *stage = kernel->stages.items[i];
         if (stage->result.node || fused_is_array(stage->mapped.node))
-            line_add_totals(first, i, cpu_pass_vectors(kernel, stage));
+            fiber_add_totals(first, i, cpu_pass_vectors(kernel, stage));
         if (stage->result.node)
             add_launch(first, i, &joined_totals, 1);
     }

@@ -5,7 +5,7 @@
  * of the chunk before, and scans again in order as far as it has doubts. */
 #include <math.h>
 
-#include "codegen/cpu/long_lines.h"
+#include "codegen/cpu/long_fibers.h"
 #include "codegen/loop/primitive.h"
 #include "codegen/schedule/checkpoint.h"
 
@@ -18,13 +18,13 @@
 /* A float32 sum cannot overflow its float64 total, which also hides the regrouping. */
 static bool needs_repair(const kernel_stage *stage)
 {
-    return !line_is_exact(stage) &&
+    return !fiber_is_exact(stage) &&
            (stage->result.node->dtype == DG_FLOAT64 || stage_combine(stage) == IR_MUL);
 }
 
 static loop_value *running_total(loop_nest *nest, loop_value *chunk)
 {
-    loop_value *slot = line_slot_address(nest, AREA_RUNNING_TOTALS, chunk, DG_FLOAT64);
+    loop_value *slot = fiber_slot_address(nest, AREA_RUNNING_TOTALS, chunk, DG_FLOAT64);
     return loop_load_vector_ordered(nest->lower.fn, slot, DG_FLOAT64, nest->lower.lanes);
 }
 
@@ -40,16 +40,16 @@ static void scan_part(loop_nest *nest, span part, loop_value *chunk)
     span_loop_end(lower, part);
     if (!needs_repair(nest->stage))
         return;
-    loop_if(fn, lower_condition(lower, line_chunks_of(nest->sched->kernel).is_split));
-    loop_store(fn, line_slot_address(nest, AREA_RUNNING_TOTALS, chunk, DG_FLOAT64),
+    loop_if(fn, lower_condition(lower, fiber_chunks_of(nest->sched->kernel).is_split));
+    loop_store(fn, fiber_slot_address(nest, AREA_RUNNING_TOTALS, chunk, DG_FLOAT64),
                loop_get(fn, nest->total.variable), lower->mask);
     loop_end(fn);
 }
 
 static void emit_chunk(loop_nest *nest, const schedule_step *step)
 {
-    loop_value *chunk = line_chunk_number(nest);
-    line_join_totals(nest, step->stage, chunk);
+    loop_value *chunk = fiber_chunk_number(nest);
+    fiber_join_totals(nest, step->stage, chunk);
     scan_part(nest, nest_span(nest, ROLE_DEPTH), chunk);
 }
 
@@ -83,13 +83,13 @@ static void emit_repair(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    line_chunks chunks = line_chunks_of(nest->sched->kernel);
+    fiber_chunks chunks = fiber_chunks_of(nest->sched->kernel);
     ir_op combine = stage_combine(nest->stage);
     loop_value *settled = loop_variable(fn, loop_index(fn, 1));
     loop_value *chunk =
         loop_for(fn, LOOP_SERIAL, loop_index(fn, 1), lower_scalar(lower, chunks.count), 1);
     nest->total = accumulator_new(lower, combine, DG_FLOAT64, lower->lanes);
-    line_join_totals(nest, step->stage, chunk);
+    fiber_join_totals(nest, step->stage, chunk);
     loop_value *before = running_total(nest, loop_with_int(fn, LOOP_SUB, chunk, 1));
     loop_value *holds =
         loop_binary(fn, LOOP_OR, is_ordinary(fn, combine, running_total(nest, chunk)),
@@ -118,7 +118,7 @@ void scan_add_repair(schedule *first)
 {
     if (!needs_repair(schedule_stage(first)))
         return;
-    schedule *sched = line_launch(first, line_chunks_of(first->kernel).is_split, 0, false);
+    schedule *sched = fiber_launch(first, fiber_chunks_of(first->kernel).is_split, 0, false);
     if (!sched)
         return;
     ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(sched->target));

@@ -1,7 +1,7 @@
 /* Chooses a CPU's schedule for each kind of kernel. */
 #include "codegen/cpu/schedule.h"
 
-#include "codegen/cpu/long_lines.h"
+#include "codegen/cpu/long_fibers.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/cpu/transpose.h"
 
@@ -9,7 +9,7 @@
 #define MAX_TASK_ROWS 64
 #define ORDERED_COLUMNS 64
 #define MIN_ATTENTION_TILES 4
-#define MAX_STREAM_TILES 16
+#define MAX_ONLINE_SOFTMAX_TILES 16
 #define MIN_VECTOR_COLUMNS 4
 
 /* The range of `code_size` that gains from several vectors at a time. Smaller code is bound by
@@ -41,7 +41,7 @@ int cpu_pass_vectors(const kernel_ir *kernel, const kernel_stage *stage)
 {
     bool is_lone_map = kernel->source->stages.count == 1 && stage->op == KERNEL_MAP;
     /* Next to attention's products, a short map is not worth the extra compile time. */
-    if (kernel->stream.keys && stage->op != KERNEL_REDUCE && stage->code_size < MIN_WIDE_CODE)
+    if (kernel->softmax.keys && stage->op != KERNEL_REDUCE && stage->code_size < MIN_WIDE_CODE)
         return 1;
     bool gains = stage->is_plain && stage->code_size <= MAX_WIDE_CODE &&
                  (!is_lone_map ||
@@ -52,7 +52,7 @@ int cpu_pass_vectors(const kernel_ir *kernel, const kernel_stage *stage)
 void cpu_add_pass(schedule *sched, int number)
 {
     const kernel_stage *stage = schedule_begin_stage(sched, number);
-    sym lines = stage_extent(stage, ROLE_LINE);
+    sym outer_extent = stage_extent(stage, ROLE_OUTER);
     sym columns = stage_extent(stage, ROLE_COLUMN);
     int lanes = column_lanes(sched);
     bool reduces = stage->op == KERNEL_REDUCE;
@@ -60,8 +60,9 @@ void cpu_add_pass(schedule *sched, int number)
     if (reduces)
         ADD_STEP(sched, ACCUMULATE, .lanes = lanes,
                  .dtype = fused_total_dtype(
-                     stage->result.node, sym_mul(lines, sym_ceil_div(columns, sym_const(lanes)))));
-    ADD_STEP(sched, LOOP, ROLE_LINE, .work = reduces ? columns : sym_const(0));
+                     stage->result.node,
+                     sym_mul(outer_extent, sym_ceil_div(columns, sym_const(lanes)))));
+    ADD_STEP(sched, LOOP, ROLE_OUTER, .work = reduces ? columns : sym_const(0));
     ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = lanes,
              .vectors = lanes > 1 ? cpu_pass_vectors(sched->kernel, stage) : 1);
 }
@@ -88,17 +89,17 @@ static bool scatters_slices(const kernel_stage *stage)
            node_repeats_along(indices->ir, node->ir->axis + 1, node->shape.rank);
 }
 
-/* Scans, sorts and scatters. A scan takes adjacent lines in the lanes of a vector. */
+/* Scans, sorts and scatters. A scan takes adjacent fibers in the lanes of a vector. */
 static bool choose_ordered(schedule *first)
 {
     const kernel_stage *stage = schedule_stage(first);
     if (stage->op < KERNEL_SCAN)
         return false;
-    line_chunks chunks = line_chunks_of(first->kernel);
+    fiber_chunks chunks = fiber_chunks_of(first->kernel);
     sym width = sym_const(ORDERED_COLUMNS);
     if (stage->op == KERNEL_SCAN)
-        line_add_totals(first, 0, 1);
-    if (stage->op == KERNEL_SORT) { /* One long line is enough for a task. */
+        fiber_add_totals(first, 0, 1);
+    if (stage->op == KERNEL_SORT) { /* One long fiber is enough for a task. */
         sym is_short = sym_le(stage_extent(stage, ROLE_DEPTH), sym_const(MAX_UNSPLIT_ROW_LENGTH));
         width = sym_max(sym_mul(is_short, width), sym_const(1));
         sort_add_threshold(first);
@@ -169,13 +170,13 @@ static bool choose_squares(schedule *sched)
         return false;
     sym side = sym_const(64);
     ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = side);
-    ADD_STEP(sched, PARALLEL, ROLE_LINE, .amount = side);
+    ADD_STEP(sched, PARALLEL, ROLE_OUTER, .amount = side);
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(1));
     schedule_begin_stage(sched, 0);
     for (int i = 0; i < stage->operand_count; i++)
-        ADD_STEP(sched, STAGE, ROLE_COLUMN, .amount = side, .operand = i, .routine = &transposed,
+        ADD_STEP(sched, PACK, ROLE_COLUMN, .amount = side, .operand = i, .routine = &transposed,
                  .lanes = target_lanes(sched->target));
-    ADD_STEP(sched, LOOP, ROLE_LINE);
+    ADD_STEP(sched, LOOP, ROLE_OUTER);
     ADD_STEP(sched, VECTORIZE, ROLE_COLUMN, .lanes = target_lanes(sched->target));
     return true;
 }
@@ -217,9 +218,9 @@ static sym count_fitting_rows(const kernel_ir *kernel)
         bool is_new = stage->mapped.node ? !stage->mapped.alias || node->product
                                          : i == 0 && stage->op == KERNEL_REDUCE;
         sym length = stage_extent(stage, ROLE_COLUMN);
-        if (stage->axes[ROLE_COLUMN] == kernel->stream.keys)
+        if (stage->axes[ROLE_COLUMN] == kernel->softmax.keys)
             length = sym_min(length, sym_const(kernel->target->key_block));
-        length = sym_mul(length, stage_extent(stage, ROLE_LINE));
+        length = sym_mul(length, stage_extent(stage, ROLE_OUTER));
         if (is_new)
             row_bytes = sym_add(row_bytes, sym_scale(length, (int64_t)dg_dtype_size(node->dtype)));
     }
@@ -230,20 +231,20 @@ static sym count_fitting_rows(const kernel_ir *kernel)
 /* Rounds the visible keys up to a whole iteration of the widest loop over them. */
 static void add_skip(schedule *sched)
 {
-    const kernel_stream *stream = &sched->kernel->stream;
+    const online_softmax *softmax = &sched->kernel->softmax;
     int lanes = target_lanes(sched->target);
-    if (stream->mask.operand.node)
-        ADD_STEP(sched, SKIP, .axis = stream->keys, .lanes = lanes,
+    if (softmax->mask.operand.node)
+        ADD_STEP(sched, SKIP, .axis = softmax->keys, .lanes = lanes,
                  .amount = sym_const((int64_t)WIDE_VECTORS * lanes));
 }
 
 /* With several blocks of keys, a task takes many rows, to amortise packing each block. */
-static void add_stream(schedule *sched, sym rows)
+static void add_key_blocks(schedule *sched, sym rows)
 {
     const kernel_ir *kernel = sched->kernel;
     sym block = sym_const(sched->target->key_block);
-    sym has_blocks = sym_gt(kernel->stream.keys->extent, block);
-    sym max = sym_const(MAX_STREAM_TILES);
+    sym has_blocks = sym_gt(kernel->softmax.keys->extent, block);
+    sym max = sym_const(MAX_ONLINE_SOFTMAX_TILES);
     sym many =
         sym_min(tiling_even_block(schedule_extent(sched, ROLE_ROW), rows, max), sym_mul(rows, max));
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_max(rows, sym_mul(has_blocks, many)));
@@ -251,7 +252,7 @@ static void add_stream(schedule *sched, sym rows)
     sched->stage = kernel->stages.count - 2;
     matmul_add_buffer(sched);
     add_skip(sched);
-    ADD_STEP(sched, STREAM, .amount = block, .axis = kernel->stream.keys);
+    ADD_STEP(sched, KEY_BLOCKS, .amount = block, .axis = kernel->softmax.keys);
     if (ADD_STEP(sched, SPLIT, ROLE_ROW, .amount = rows))
         add_skip(sched);
 }
@@ -265,8 +266,8 @@ static bool choose_attention(schedule *sched)
     int64_t tile_rows = register_tile_of(sched->target, last->mapped.node->product->dtype).rows;
     sym tiles = sym_max(sym_div(count_fitting_rows(kernel), sym_const(tile_rows)),
                         sym_const(MIN_ATTENTION_TILES));
-    if (kernel->stream.keys) {
-        add_stream(sched, sym_scale(tiles, tile_rows));
+    if (kernel->softmax.keys) {
+        add_key_blocks(sched, sym_scale(tiles, tile_rows));
     } else {
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_scale(tiles, tile_rows));
         ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
@@ -277,7 +278,7 @@ static bool choose_attention(schedule *sched)
             cpu_add_pass(sched, i);
             continue;
         }
-        if (stage != kernel->stream.product)
+        if (stage != kernel->softmax.product)
             matmul_add_buffer(sched);
         matmul_add_steps(sched, sym_const(0));
     }
@@ -300,7 +301,7 @@ static void add_prefetch(schedule *sched, const fused_node *array, sym distance)
 static void add_prefetches(schedule *sched, sym rows)
 {
     const fused_kernel *source = sched->kernel->source;
-    sym row = sym_mul(schedule_extent(sched, ROLE_LINE), schedule_extent(sched, ROLE_COLUMN));
+    sym row = sym_mul(schedule_extent(sched, ROLE_OUTER), schedule_extent(sched, ROLE_COLUMN));
     sym distance = sym_min(sym_mul(rows, row), sym_const(FURTHEST_PREFETCH));
     for (int i = 0; i < source->stages.count; i++) {
         const fused_stage *stage = source->stages.items[i];

@@ -1,6 +1,6 @@
-/* A merge sort of one line or one chunk of it, on one thread. */
+/* A merge sort of one fiber or one chunk of it, on one thread. */
 #include "codegen/schedule/sort.h"
-#include "codegen/cpu/long_lines.h"
+#include "codegen/cpu/long_fibers.h"
 #include "codegen/cpu/schedule.h"
 #include "codegen/schedule/checkpoint.h"
 
@@ -15,13 +15,13 @@ static void merge_runs(const sorter *sort, loop_value *begin, loop_value *width)
     loop_value *next = loop_for(fn, LOOP_SERIAL, begin, end, 1);
     loop_value *left = loop_get(fn, taken);
     loop_value *right = loop_binary(fn, LOOP_ADD, middle, loop_binary(fn, LOOP_SUB, next, left));
-    loop_value *a = line_read(fn, sort->from, DG_INT64, loop_min(fn, left, last));
-    loop_value *b = line_read(fn, sort->from, DG_INT64, loop_min(fn, right, last));
+    loop_value *a = array_read(fn, sort->from, DG_INT64, loop_min(fn, left, last));
+    loop_value *b = array_read(fn, sort->from, DG_INT64, loop_min(fn, right, last));
     loop_value *takes_right =
         loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LE, middle, left),
                     loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, end),
                                 sorter_precedes(sort, b, a)));
-    line_write(fn, sort->to, next, loop_select(fn, takes_right, b, a));
+    array_write(fn, sort->to, next, loop_select(fn, takes_right, b, a));
     loop_set(fn, taken, loop_select(fn, takes_right, left, loop_with_int(fn, LOOP_ADD, left, 1)));
     loop_end(fn);
 }
@@ -59,7 +59,7 @@ static void read_keys(void *context)
         loop_splat(lower->fn, lower_element(lower, source->node, &source->pos), lower->lanes);
 }
 
-/* A sorter that has no copy of the keys reads them from the whole line. */
+/* A sorter that has no copy of the keys reads them from the whole fiber. */
 static int key_lanes(const sorter *sort)
 {
     return sort->keys ? SORT_KEY_LANES : SHARED_KEY_LANES;
@@ -107,7 +107,7 @@ static void loosen(const sorter *sort, loop_value *threshold, loop_value *key, l
 
 /* Deals the keys into `groups` groups, and takes `count` of those from number `first` on. Returns
  * the last among their first keys, which at least `count` keys do not sort after. The groups
- * interleave, so that a line that is already sorted gives a tight threshold too. */
+ * interleave, so that a fiber that is already sorted gives a tight threshold too. */
 static loop_value *find_threshold(const sorter *sort, loop_value *groups, loop_value *first,
                                   loop_value *count)
 {
@@ -122,7 +122,7 @@ static loop_value *find_threshold(const sorter *sort, loop_value *groups, loop_v
     return loop_get(fn, threshold);
 }
 
-/* Each task takes `amount` groups of the whole line. */
+/* Each task takes `amount` groups of the whole fiber. */
 static void emit_threshold(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
@@ -130,12 +130,12 @@ static void emit_threshold(loop_nest *nest, const schedule_step *step)
     const kernel_stage *stage = nest->stage;
     sorter sort = {nest, fn, stage->operands[0].node->dtype, stage->result.node->ir->descending,
                    .length = lower_scalar(lower, stage_extent(stage, ROLE_DEPTH))};
-    loop_value *own = line_chunk_number(nest);
+    loop_value *own = fiber_chunk_number(nest);
     loop_value *count = lower_scalar(lower, step->amount);
-    loop_value *tasks = lower_scalar(lower, line_chunks_of(nest->sched->kernel).count);
+    loop_value *tasks = lower_scalar(lower, fiber_chunks_of(nest->sched->kernel).count);
     loop_value *threshold = find_threshold(&sort, loop_binary(fn, LOOP_MUL, tasks, count),
                                            loop_binary(fn, LOOP_MUL, own, count), count);
-    loop_store(fn, line_slot_address(nest, AREA_THRESHOLDS, own, sort.dtype), threshold, NULL);
+    loop_store(fn, fiber_slot_address(nest, AREA_THRESHOLDS, own, sort.dtype), threshold, NULL);
 }
 
 static const step_routine shared_threshold = {"shared threshold", emit_threshold};
@@ -154,9 +154,9 @@ static loop_value *choose_threshold(const sorter *sort, sym is_shared, loop_valu
     loop_value *zero = loop_index(fn, 0);
     loop_value *threshold = loop_variable(fn, loop_int(fn, sort->dtype, 0));
     if (!sym_is(is_shared, 0)) {
-        sym tasks = sym_mul(is_shared, line_chunks_of(sort->nest->sched->kernel).count);
+        sym tasks = sym_mul(is_shared, fiber_chunks_of(sort->nest->sched->kernel).count);
         loop_value *task = loop_for(fn, LOOP_SERIAL, zero, lower_scalar(lower, tasks), 1);
-        loop_value *slot = line_slot_address(sort->nest, AREA_THRESHOLDS, task, sort->dtype);
+        loop_value *slot = fiber_slot_address(sort->nest, AREA_THRESHOLDS, task, sort->dtype);
         loosen(sort, threshold, loop_load_ordered(fn, slot, sort->dtype),
                loop_binary(fn, LOOP_EQ, task, zero));
         loop_end(fn);
@@ -178,8 +178,8 @@ static void keep_candidates(const sorter *sort, loop_value *threshold, loop_valu
 {
     loop_function *fn = sort->fn;
     loop_value *index = loop_for(fn, LOOP_SERIAL, begin, end, 1);
-    loop_if(fn, meets_threshold(sort, threshold, line_read(fn, sort->keys, sort->dtype, index)));
-    line_write(fn, sort->orders, loop_get(fn, kept), index);
+    loop_if(fn, meets_threshold(sort, threshold, array_read(fn, sort->keys, sort->dtype, index)));
+    array_write(fn, sort->orders, loop_get(fn, kept), index);
     loop_set(fn, kept, loop_with_int(fn, LOOP_ADD, loop_get(fn, kept), 1));
     loop_end(fn);
     loop_end(fn);
@@ -224,7 +224,7 @@ static void list_indices(sorter *sort)
     }
     loop_if(fn, loop_with_int(fn, LOOP_EQ, selects, 0));
     loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort->length, 1);
-    line_write(fn, sort->orders, index, index);
+    array_write(fn, sort->orders, index, index);
     loop_end(fn);
     loop_end(fn);
     sort->length = loop_get(fn, kept);
@@ -251,11 +251,11 @@ static void emit_sort(loop_nest *nest, const schedule_step *step)
     sorter_store_result(&sort, sorted,
                         loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), sort.length, 1));
     loop_end(fn);
-    sym is_split = line_chunks_of(nest->sched->kernel).is_split;
+    sym is_split = fiber_chunks_of(nest->sched->kernel).is_split;
     if (sym_is(is_split, 0))
         return;
     loop_if(fn, lower_condition(&nest->lower, is_split));
-    loop_store(fn, line_slot_address(nest, AREA_COUNTS, line_chunk_number(nest), DG_INT64),
+    loop_store(fn, fiber_slot_address(nest, AREA_COUNTS, fiber_chunk_number(nest), DG_INT64),
                sort.length, NULL);
     loop_end(fn);
 }

@@ -5,7 +5,7 @@
 typedef struct strip {
     loop_nest *nest;
     kernel_operand source;
-    loop_value *line; /* Where the current column goes. */
+    loop_value *fiber; /* Where the current column goes. */
     sym row;
 } strip;
 
@@ -15,7 +15,7 @@ static void read_vector(void *context)
     lowering *lower = &reading->nest->lower;
     const kernel_operand *source = &reading->source;
     bool is_result = source->node == reading->nest->stage->mapped.node;
-    lower_store(lower, reading->line, reading->row,
+    lower_store(lower, reading->fiber, reading->row,
                 (is_result ? lower_compute : lower_element)(lower, source->node, &source->pos));
 }
 
@@ -65,21 +65,21 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     dg_dtype moved = is_panel ? nest->stage->result.node->dtype : dtype;
     int run = (int)(dg_dtype_size(moved) / dg_dtype_size(dtype));
     int reach = lanes * run;
-    /* One vector of padding avoids cache set conflicts between the lines. */
+    /* One vector of padding avoids cache set conflicts between the fibers. */
     sym length = sym_offset(lower_round_up(span_max_length(block), reach), reach);
-    loop_value *lines = lower_scratch(lower, dtype, sym_scale(length, lanes));
+    loop_value *fibers = lower_scratch(lower, dtype, sym_scale(length, lanes));
     loop_value *pitch = lower_scalar(lower, length);
     span rows = from_zero(lower, block);
     source.pos = position_substitute(source.pos, block.index, sym_add(block.first, rows.index));
 
-    loop_value *line = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, lanes), 1);
+    loop_value *fiber = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, lanes), 1);
     loop_value *column =
-        loop_binary(fn, LOOP_ADD, loop_binary(fn, LOOP_ADD, columns.begin, first), line);
+        loop_binary(fn, LOOP_ADD, loop_binary(fn, LOOP_ADD, columns.begin, first), fiber);
     lower_set_index(lower, columns.index,
                     loop_min(fn, column, loop_with_int(fn, LOOP_SUB, columns.end, 1)));
     lower->prefetched_row = nest->stage->op == KERNEL_PRODUCT ? sym_as_symbol(columns.index) : NULL;
     span_vector_loop(lower, rows, lanes, 1, read_vector,
-                     &(strip){nest, source, row_at(fn, lines, dtype, line, pitch), rows.index});
+                     &(strip){nest, source, row_at(fn, fibers, dtype, fiber, pitch), rows.index});
     lower->prefetched_row = NULL;
     loop_end(fn);
 
@@ -87,7 +87,7 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, reach);
     loop_value *vectors[MAX_LANES];
     for (int i = 0; i < lanes; i++) {
-        loop_value *from = row_at(fn, lines, dtype, loop_index(fn, i), pitch);
+        loop_value *from = row_at(fn, fibers, dtype, loop_index(fn, i), pitch);
         vectors[i] = loop_load(fn, loop_address(fn, from, dtype, row), moved, lanes, NULL);
     }
     transpose_square(fn, vectors, lanes);
@@ -98,7 +98,7 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     loop_end(fn);
 }
 
-static void stage_transposed(loop_nest *nest, const schedule_step *step)
+static void pack_transposed(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -110,7 +110,7 @@ static void stage_transposed(loop_nest *nest, const schedule_step *step)
         lower_scratch(lower, dtype,
                       sym_mul(lower_round_up(span_max_length(rows), step->lanes), step->amount)),
         sym_add(sym_mul(span_offset(rows), step->amount), span_offset(columns))};
-    nest->staged[step->operand] = (memory_block){block, dtype, step->amount};
+    nest->packed[step->operand] = (memory_block){block, dtype, step->amount};
     loop_value *first =
         loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), span_length(fn, columns), step->lanes);
     transpose_strip(nest, step, first, loop_address(fn, block.base, dtype, first),
@@ -118,4 +118,4 @@ static void stage_transposed(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-const step_routine transposed = {"transposed", stage_transposed};
+const step_routine transposed = {"transposed", pack_transposed};

@@ -13,7 +13,7 @@
 void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *first, loop_value *to,
                      loop_value *stride);
 
-/* Stages the whole block, in rows `step->amount` apart, which must be a multiple of its lanes. */
+/* Packs the whole block, in rows `step->amount` apart, which must be a multiple of its lanes. */
 extern const step_routine transposed;
 
 #endif

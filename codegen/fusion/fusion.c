@@ -93,7 +93,7 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
 static bool waits_for_data(const ir_node *node)
 {
     const ir_graph *graph = node->graph;
-    /* A loop over rows gives all the symbols of its body. */
+    /* A loop over batch rows gives all the symbols of its body. */
     for (int axis = 0; graph->hidden_parameters == 0 && axis < node->shape.rank; axis++)
         if (sym_newest_unbacked(node->shape.sizes[axis]))
             return true;

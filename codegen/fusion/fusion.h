@@ -77,7 +77,7 @@ struct fused_node {
     fused_node *product; /* The product whose epilogue this stored node is, or NULL. */
     const fused_node
         *overwritten_by; /* The scatter that updates this node's memory in place, or NULL. */
-    VEC(const fused_node *) results; /* Of a loop over rows. */
+    VEC(const fused_node *) results; /* Of a loop over batch rows. */
 
     /* For products, which are always STORAGE_LOCAL. */
     bool shares_right;               /* Every batch has the same right operand. */
@@ -88,7 +88,7 @@ struct fused_node {
      * or NULL. The gather then reads those weights. */
     const fused_node *tied_product;
 
-    sym top_k;       /* IR_ARGSORT: how many leading positions of each line are read. */
+    sym top_k;       /* IR_ARGSORT: how many leading positions of each fiber are read. */
     bool is_partial; /* IR_REDUCE: it has a result for each chunk of its source. */
 
     /* The access pattern of computing this node from stored values. */
@@ -165,7 +165,7 @@ static inline bool fused_is_effect(const fused_node *node)
     return !node->is_derived && ir_is_effect(node->ir->op);
 }
 
-/* Whether the node is a result of a loop over rows. Its memory is planned as for a kernel's
+/* Whether the node is a result of a loop over batch rows. Its memory is planned as for a kernel's
  * result. */
 static inline bool fused_is_row_result(const fused_node *node)
 {

@@ -57,7 +57,7 @@ static shape only_axes(const shape *sizes, uint32_t axes)
 static kernel_stage *add_stage(describer *out, stage_op op, const shape *domain,
                                const uint32_t parts[ROLE_COUNT], bool may_have_keys)
 {
-    static const char *const names[] = {"batch", "row", "line", "column", "depth"};
+    static const char *const names[] = {"batch", "row", "outer", "column", "depth"};
     kernel_ir *kernel = out->kernel;
     kernel_stage *stage = ARENA_NEW(kernel->arena, kernel_stage);
     *stage = (kernel_stage){op, .axes = {out->batch}};
@@ -126,7 +126,7 @@ static void add_product(describer *out, const fused_node *product)
     sym depth = windows ? sym_const(windows->inputs) : product->operands[0]->shape.sizes[last];
     stage->axes[ROLE_DEPTH] = shared_axis(kernel, takes_keys ? "key" : "depth", depth);
     if (windows) /* The microkernel computes the windows' positions itself. */
-        stage->axes[ROLE_LINE] = shared_axis(kernel, "tap", shape_numel(&windows->taps));
+        stage->axes[ROLE_OUTER] = shared_axis(kernel, "tap", shape_numel(&windows->taps));
     else
         add_factors(out, stage, product);
     for (int i = 0; windows && i < product->operand_count; i++)
@@ -179,7 +179,7 @@ static void find_transposes(const kernel_ir *kernel, transposes *found, const fu
     found->views[found->count++] = node;
 }
 
-/* Adds a map whose lines are the contiguous axis of its transposed views. NULL unless there are
+/* Adds a map whose outer axis is the contiguous axis of its transposed views. NULL unless there are
  * whole squares to transpose. */
 static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
 {
@@ -191,23 +191,25 @@ static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
     if (found.count == 0 || sym_range_of(sizes->sizes[found.axis]).max < target_lanes(target) ||
         sym_range_of(sizes->sizes[found.last]).max < target_lanes(target))
         return NULL;
-    uint32_t parts[ROLE_COUNT] = {[ROLE_LINE] = 1U << found.axis, [ROLE_COLUMN] = 1U << found.last};
-    parts[ROLE_ROW] = ~(parts[ROLE_LINE] | parts[ROLE_COLUMN]);
+    uint32_t parts[ROLE_COUNT] = {[ROLE_OUTER] = 1U << found.axis,
+                                  [ROLE_COLUMN] = 1U << found.last};
+    parts[ROLE_ROW] = ~(parts[ROLE_OUTER] | parts[ROLE_COLUMN]);
     kernel_stage *stage = add_stage(out, KERNEL_MAP, sizes, parts, false);
     for (int i = 0; i < found.count; i++)
-        add_operand(stage, found.views[i])->contiguous_axis = stage->axes[ROLE_LINE];
+        add_operand(stage, found.views[i])->contiguous_axis = stage->axes[ROLE_OUTER];
     return stage;
 }
 
-/* The rows are the chunks. Each takes its share of the lines, or of the columns if there is one
- * line. */
+/* The rows are the chunks. Each takes its share of the outer axis, or of the columns if that has
+ * extent 1. */
 static void take_chunks(kernel_stage *stage)
 {
     const kernel_axis *chunks = stage->axes[ROLE_ROW];
-    sym lines = stage_extent(stage, ROLE_LINE);
-    kernel_axis *shared = (kernel_axis *)stage->axes[sym_is(lines, 1) ? ROLE_COLUMN : ROLE_LINE];
-    shared->chunk =
-        sym_is(lines, 1) ? sym_const(CHUNK_ELEMENTS) : sym_ceil_div(lines, chunks->extent);
+    sym outer_extent = stage_extent(stage, ROLE_OUTER);
+    kernel_axis *divided =
+        (kernel_axis *)stage->axes[sym_is(outer_extent, 1) ? ROLE_COLUMN : ROLE_OUTER];
+    divided->chunk = sym_is(outer_extent, 1) ? sym_const(CHUNK_ELEMENTS)
+                                             : sym_ceil_div(outer_extent, chunks->extent);
 }
 
 /* A map, a reduction of rows, or a map and the reduction that it feeds. */
@@ -331,6 +333,6 @@ kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_k
         out.keys = &product->operands[0]->shape.sizes[product->shape.rank - 1];
     add_stages(&out, source);
     if (out.keys)
-        kernel_find_stream(kernel);
+        kernel_find_online_softmax(kernel);
     return kernel;
 }

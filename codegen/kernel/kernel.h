@@ -40,8 +40,8 @@ typedef enum axis_role {
     ROLE_BATCH, /* Each batch has its own right operand. Stages share this and ROLE_ROW, unless they
                    fill a line buffer. */
     ROLE_ROW,
-    ROLE_LINE,   /* The part of a row that cannot be flattened with its columns; or taps. */
-    ROLE_COLUMN, /* Contiguous in memory. A reduction of rows reduces this and the lines. */
+    ROLE_OUTER,  /* The axes within a row that cannot be flattened with its columns; or taps. */
+    ROLE_COLUMN, /* Contiguous in memory. A reduction of rows reduces this and ROLE_OUTER. */
     ROLE_DEPTH,  /* Reduced by a product or a reduction of columns, or scanned. */
     ROLE_COUNT,
 } axis_role;
@@ -81,13 +81,13 @@ typedef struct kernel_mask {
 /* Online softmax, as in FlashAttention: a softmax and the product that it weights, as one reduction
  * over the keys. It carries the maximum score, the sum of the exponentials, and the weighted
  * sum. */
-typedef struct kernel_stream {
+typedef struct online_softmax {
     const kernel_axis *keys; /* NULL if the kernel has none. */
     const kernel_stage *maximum;
     const kernel_stage *sum;
     const kernel_stage *product;
     kernel_mask mask;
-} kernel_stream;
+} online_softmax;
 
 typedef struct kernel_ir {
     arena *arena;
@@ -97,7 +97,7 @@ typedef struct kernel_ir {
     const char *kind; /* Such as "map" or "attention". */
     VEC(kernel_axis *) axes;
     VEC(kernel_stage *) stages;
-    kernel_stream stream;
+    online_softmax softmax;
 } kernel_ir;
 
 kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_kernel *source);
@@ -138,7 +138,7 @@ int64_t kernel_find_group(const kernel_ir *kernel);
  * kernel itself computes. */
 kernel_mask kernel_find_mask(const kernel_stage *maximum);
 
-/* Fills in `stream`, if the stages over the keys can run a block of them at a time. */
-void kernel_find_stream(kernel_ir *kernel);
+/* Fills in `softmax`, if the stages over the keys can run a block of them at a time. */
+void kernel_find_online_softmax(kernel_ir *kernel);
 
 #endif

@@ -27,7 +27,7 @@ void kernel_find_limit(kernel_ir *kernel, kernel_stage *reduction)
 {
     const kernel_axis *columns = reduction->axes[ROLE_COLUMN];
     kernel_operand *source = &reduction->operands[0];
-    if (!sym_is(stage_extent(reduction, ROLE_LINE), 1) || sym_is(columns->extent, 1) ||
+    if (!sym_is(stage_extent(reduction, ROLE_OUTER), 1) || sym_is(columns->extent, 1) ||
         !is_inline(*source, IR_SELECT))
         return;
     fused_node *const *choices = source->node->operands;

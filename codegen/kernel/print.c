@@ -96,12 +96,12 @@ const char *kernel_text(const kernel_ir *kernel)
     }
     for (int i = 0; i < kernel->stages.count; i++)
         print_stage(&print, kernel->stages.items[i], i);
-    const kernel_stream *stream = &kernel->stream;
-    if (stream->keys)
+    const online_softmax *softmax = &kernel->softmax;
+    if (softmax->keys)
         text_format(out, "  carries %%%d, %%%d and %%%d over %s\n",
-                    stream->maximum->result.node->id, stream->sum->result.node->id,
-                    stream->product->result.node->id, stream->keys->name);
-    if (stream->mask.operand.node)
-        text_format(out, "  %%%d hides keys\n", stream->mask.operand.node->id);
+                    softmax->maximum->result.node->id, softmax->sum->result.node->id,
+                    softmax->product->result.node->id, softmax->keys->name);
+    if (softmax->mask.operand.node)
+        text_format(out, "  %%%d hides keys\n", softmax->mask.operand.node->id);
     return text_string(out);
 }

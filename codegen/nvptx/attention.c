@@ -11,9 +11,9 @@ typedef struct attention {
     attention_rows own;
     const attention_config *config;
     loop_function *fn;
-    staged_operand queries;
-    staged_operand keys;
-    staged_operand values;
+    packed_operand queries;
+    packed_operand keys;
+    packed_operand values;
     panel weights;         /* For float32 only: the first PIECE of keys. The others follow it. */
     loop_value *is_active; /* The warp has a row. */
     loop_value *end;       /* One past the last key that is not skipped. */
@@ -39,9 +39,9 @@ static void plan_panels(attention *work, const kernel_stage *product)
     loop_nest *nest = work->own.nest;
     int depth = power_of_two_from(config->key_width);
     work->queries =
-        staging_layout(nest, config->scores, false, config->key_dtype, BLOCK_QUERIES, depth);
-    work->keys = staging_layout(nest, config->scores, true, config->key_dtype, config->keys, depth);
-    work->values = staging_layout(nest, product, true, config->value_dtype,
+        packing_layout(nest, config->scores, false, config->key_dtype, BLOCK_QUERIES, depth);
+    work->keys = packing_layout(nest, config->scores, true, config->key_dtype, config->keys, depth);
+    work->values = packing_layout(nest, product, true, config->value_dtype,
                                   power_of_two_from(config->value_width), config->keys);
     work->weights = (panel){work->fn,
                             NULL,
@@ -60,14 +60,14 @@ static attention begin(loop_nest *nest, const attention_config *config)
 {
     loop_function *fn = nest->lower.fn;
     const kernel_ir *kernel = nest->sched->kernel;
-    const kernel_stage *product = kernel->stream.product;
+    const kernel_stage *product = kernel->softmax.product;
     attention work = {{nest, .rows = nest_span(nest, ROLE_ROW)}, config, .fn = fn};
     for (int i = 0; kernel->stages.items[i]->op != KERNEL_RESCALE; i++)
-        if (kernel->stages.items[i]->axes[ROLE_COLUMN] != kernel->stream.keys)
+        if (kernel->stages.items[i]->axes[ROLE_COLUMN] != kernel->softmax.keys)
             lower_inline(&nest->lower, kernel->stages.items[i]->mapped.node);
     plan_panels(&work, product);
     fn->has_approx_exp = dtype_is_half(config->value_dtype);
-    bool scales = config->value_dtype == DG_FLOAT16 && staging_dtype(product) != DG_FLOAT16;
+    bool scales = config->value_dtype == DG_FLOAT16 && packing_dtype(product) != DG_FLOAT16;
     work.weight_scale = scales ? FLOAT16_WEIGHT_SCALE : 1;
     work.own.results =
         tile_new(fn, work.values.panel.on_tensor_cores, DG_FLOAT32, PIECE, config->value_width, 1);
@@ -94,7 +94,7 @@ static span keys_of(const attention *work, loop_value *block)
 
 static void fetch_keys(const attention *work, loop_value *block)
 {
-    staging_fill(&work->keys, keys_of(work, block),
+    packing_fill(&work->keys, keys_of(work, block),
                  nest_span_of(work->own.nest, work->keys.depth_axis));
 }
 
@@ -163,12 +163,12 @@ static void attend(const attention *work, loop_value *first, loop_value *end)
                  .end = loop_min(fn, keys_of(work, end).begin, work->end)};
     first = loop_with_int(fn, LOOP_DIV, attention_visible_start(&work->own, keys), config->keys);
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
-    staging_fill(&work->queries, work->own.rows, nest_span_of(nest, work->queries.depth_axis));
+    packing_fill(&work->queries, work->own.rows, nest_span_of(nest, work->queries.depth_axis));
     fetch_keys(work, first);
     loop_value *block = loop_for(fn, LOOP_SERIAL, first, end, 1);
     loop_value *next = loop_with_int(fn, LOOP_ADD, block, 1);
     await_panels(fn);
-    staging_fill(&work->values, nest_span_of(nest, work->values.line_axis), keys_of(work, block));
+    packing_fill(&work->values, nest_span_of(nest, work->values.fiber_axis), keys_of(work, block));
     warp_tile scores =
         tile_new(fn, work->keys.panel.on_tensor_cores, DG_FLOAT32, PIECE, config->keys, 1);
     loop_if(fn, work->is_active);
@@ -243,16 +243,16 @@ static void join_part(const attention *work, loop_value *record, int slot)
         loop_load_ordered(fn, recorded(work, record, slot, count + 1), DG_FLOAT32)};
     loop_value *maximum = primitive_binary(fn, IR_MAX, maxima[0], maxima[1]);
     for (int i = 0; i < 2; i++)
-        sums[i] = loop_binary(fn, LOOP_MUL, sums[i], stream_factor(fn, maxima[i], maximum));
+        sums[i] = loop_binary(fn, LOOP_MUL, sums[i], softmax_factor(fn, maxima[i], maximum));
     loop_value *sum = loop_binary(fn, LOOP_ADD, sums[0], sums[1]);
     loop_set(fn, own->maxima[slot], maximum);
     loop_set(fn, own->sums[slot], sum);
     for (int i = 0; i < count; i++) {
         loop_value *result = own->results.sums[slot][i];
         loop_value *more = loop_load_ordered(fn, recorded(work, record, slot, i), DG_FLOAT32);
-        more = loop_binary(fn, LOOP_MUL, more, stream_share(fn, sums[1], sum));
+        more = loop_binary(fn, LOOP_MUL, more, softmax_share(fn, sums[1], sum));
         loop_set(fn, result,
-                 loop_fma(fn, loop_get(fn, result), stream_share(fn, sums[0], sum), more));
+                 loop_fma(fn, loop_get(fn, result), softmax_share(fn, sums[0], sum), more));
     }
 }
 
@@ -285,7 +285,7 @@ static void emit_whole(loop_nest *nest, const schedule_step *step)
         loop_set(fn, result,
                  loop_with_number(fn, LOOP_MUL, loop_get(fn, result), 1 / work.weight_scale));
     }
-    tile_finish(nest, results, nest->sched->kernel->stream.product->result.node);
+    tile_finish(nest, results, nest->sched->kernel->softmax.product->result.node);
 }
 
 const step_routine gpu_partial_attention = {"attention to partial results", emit_part};

@@ -31,7 +31,7 @@ extern const step_routine gpu_attention;
 
 bool gpu_choose_attention(schedule *sched);
 
-/* What a thread's rows carry from block to block, as in codegen/schedule/stream.c. */
+/* What a thread's rows carry from block to block, as in codegen/schedule/online_softmax.c. */
 typedef struct attention_rows {
     loop_nest *nest;
     span rows;

@@ -25,11 +25,11 @@ static int in_pieces(sym width)
  * recomputed where it is read, which works only for a map. */
 static const kernel_stage *find_scores(const kernel_ir *kernel)
 {
-    const kernel_stream *stream = &kernel->stream;
+    const online_softmax *softmax = &kernel->softmax;
     const kernel_stage *scores = NULL;
     for (int i = 0; kernel->stages.items[i]->op != KERNEL_RESCALE; i++) {
         const kernel_stage *stage = kernel->stages.items[i];
-        if (stage->axes[ROLE_COLUMN] != stream->keys &&
+        if (stage->axes[ROLE_COLUMN] != softmax->keys &&
             (stage->op != KERNEL_MAP || stage->mapped.node->storage != STORAGE_LOCAL))
             return NULL;
         if (stage->result.node && stage->result.node->dtype != DG_FLOAT32)
@@ -42,10 +42,10 @@ static const kernel_stage *find_scores(const kernel_ir *kernel)
 /* Weights are rounded to the values' 16-bit dtype if the result is too, as other engines do. */
 static dg_dtype choose_value_dtype(const kernel_ir *kernel, dg_dtype key_dtype)
 {
-    const kernel_stage *product = kernel->stream.product;
-    dg_dtype values = staging_source_dtype(&product->operands[1]);
+    const kernel_stage *product = kernel->softmax.product;
+    dg_dtype values = packing_source_dtype(&product->operands[1]);
     const fused_node *result = kernel->stages.items[kernel->stages.count - 1]->mapped.node;
-    bool takes_halves = staging_dtype(product) == values || result->dtype == values;
+    bool takes_halves = packing_dtype(product) == values || result->dtype == values;
     return dtype_is_half(key_dtype) && dtype_is_half(values) && takes_halves ? values : DG_FLOAT32;
 }
 
@@ -60,14 +60,14 @@ static void add_queries(schedule *sched, const attention_config *config,
 bool gpu_choose_attention(schedule *sched)
 {
     kernel_ir *kernel = sched->kernel;
-    const kernel_stage *scores = kernel->stream.keys ? find_scores(kernel) : NULL;
-    if (!scores || kernel->stream.product->result.node->dtype != DG_FLOAT32 ||
+    const kernel_stage *scores = kernel->softmax.keys ? find_scores(kernel) : NULL;
+    if (!scores || kernel->softmax.product->result.node->dtype != DG_FLOAT32 ||
         !is_narrow(stage_extent(scores, ROLE_DEPTH)) ||
         !is_narrow(schedule_extent(sched, ROLE_COLUMN)))
         return false;
     attention_config *config = ARENA_NEW(kernel->arena, attention_config);
-    *config = (attention_config){scores, staging_dtype(scores),
-                                 choose_value_dtype(kernel, staging_dtype(scores)),
+    *config = (attention_config){scores, packing_dtype(scores),
+                                 choose_value_dtype(kernel, packing_dtype(scores)),
                                  in_pieces(stage_extent(scores, ROLE_DEPTH)),
                                  .value_width = in_pieces(schedule_extent(sched, ROLE_COLUMN))};
     config->keys = dtype_is_half(config->value_dtype) ? 4 * PIECE : 2 * PIECE;
@@ -75,7 +75,7 @@ bool gpu_choose_attention(schedule *sched)
     sym tasks = sym_mul(schedule_extent(sched, ROLE_BATCH),
                         sym_ceil_div(schedule_extent(sched, ROLE_ROW), sym_const(BLOCK_QUERIES)));
     sym parts =
-        gpu_parts(sched, tasks, sym_div(kernel->stream.keys->extent, sym_const(MIN_KEYS_PER_PART)),
+        gpu_parts(sched, tasks, sym_div(kernel->softmax.keys->extent, sym_const(MIN_KEYS_PER_PART)),
                   MAX_PARTS);
     schedule *early = schedule_launch_if(sched, sym_gt(parts, sym_const(1)));
     if (early) {

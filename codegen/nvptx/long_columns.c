@@ -1,6 +1,6 @@
 /* Spreads the reduction or scan of a few long columns over many thread blocks. A thread takes one
- * part of one line, and neighbouring threads take neighbouring lines. One launch leaves each part's
- * total in the partial results, and the next goes on from those. */
+ * part of one fiber, and neighbouring threads take neighbouring fibers. One launch leaves each
+ * part's total in the partial results, and the next goes on from those. */
 #include "codegen/nvptx/schedule.h"
 
 #define MIN_PART_DEPTH 256
@@ -8,19 +8,19 @@
 /* Fewer would not pay for a second launch. */
 #define MIN_PARTS 8
 
-_Static_assert(sizeof(int64_t) * MAX_LINE_TASKS * RT_GPU_THREADS <= RT_GPU_PARTIAL_BYTES,
+_Static_assert(sizeof(int64_t) * MAX_FIBER_TASKS * RT_GPU_THREADS <= RT_GPU_PARTIAL_BYTES,
                "each thread's total must fit");
 
-static sym count_lines(const kernel_stage *stage)
+static sym count_fibers(const kernel_stage *stage)
 {
     return sym_mul(stage_extent(stage, ROLE_ROW), stage_extent(stage, ROLE_COLUMN));
 }
 
-/* The thread's work. Its number is its part times the lines, plus its line. */
+/* The thread's work. Its number is its part times the fibers, plus its fiber. */
 typedef struct column_item {
     loop_value *number;
-    loop_value *lines;
-    loop_value *line;
+    loop_value *fibers;
+    loop_value *fiber;
     loop_value *part;
 } column_item;
 
@@ -32,13 +32,14 @@ static column_item open_item(loop_nest *nest, const schedule_step *step)
     const kernel_axis *const *axes = nest->stage->axes;
     span items = nest_span_of(nest, step->axis);
     column_item item = {loop_binary(fn, LOOP_ADD, items.begin, team_member(fn, fn->threads)),
-                        .lines = lower_scalar(lower, count_lines(nest->stage))};
+                        .fibers = lower_scalar(lower, count_fibers(nest->stage))};
     loop_if(fn, loop_binary(fn, LOOP_LT, item.number, items.end));
-    item.line = loop_binary(fn, LOOP_REM, item.number, item.lines);
-    item.part = loop_binary(fn, LOOP_DIV, item.number, item.lines);
+    item.fiber = loop_binary(fn, LOOP_REM, item.number, item.fibers);
+    item.part = loop_binary(fn, LOOP_DIV, item.number, item.fibers);
     loop_value *columns = lower_scalar(lower, axes[ROLE_COLUMN]->extent);
-    lower_set_index(lower, axes[ROLE_ROW]->index, loop_binary(fn, LOOP_DIV, item.line, columns));
-    lower_set_index(lower, axes[ROLE_COLUMN]->index, loop_binary(fn, LOOP_REM, item.line, columns));
+    lower_set_index(lower, axes[ROLE_ROW]->index, loop_binary(fn, LOOP_DIV, item.fiber, columns));
+    lower_set_index(lower, axes[ROLE_COLUMN]->index,
+                    loop_binary(fn, LOOP_REM, item.fiber, columns));
     gpu_begin_total(nest, axes[ROLE_DEPTH]->extent, 1);
     return item;
 }
@@ -68,7 +69,7 @@ static void join_parts(loop_nest *nest, column_item item, loop_value *count)
 {
     loop_function *fn = nest->lower.fn;
     loop_value *part = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1);
-    gpu_join_total(nest, loop_fma(fn, part, item.lines, item.line));
+    gpu_join_total(nest, loop_fma(fn, part, item.fibers, item.fiber));
     loop_end(fn);
 }
 
@@ -106,19 +107,19 @@ schedule *gpu_spread_long_columns(schedule *first)
 {
     const kernel_stage *stage = schedule_stage(first);
     sym depth = stage_extent(stage, ROLE_DEPTH);
-    sym lines = count_lines(stage);
-    sym parts = gpu_line_parts(first, sym_ceil_div(lines, sym_const(first->threads)),
-                               sym_div(depth, sym_const(MIN_PART_DEPTH)));
+    sym fibers = count_fibers(stage);
+    sym parts = gpu_fiber_parts(first, sym_ceil_div(fibers, sym_const(first->threads)),
+                                sym_div(depth, sym_const(MIN_PART_DEPTH)));
     sym spreads = sym_ge(parts, sym_const(MIN_PARTS));
     if (sym_range_of(spreads).max == 0)
         return first;
     sym length = sym_max(sym_ceil_div(depth, parts), sym_const(1));
     parts = sym_ceil_div(depth, length);
-    add_launch(schedule_launch_if(first, spreads), sym_mul(parts, lines), &part_of_column, length);
+    add_launch(schedule_launch_if(first, spreads), sym_mul(parts, fibers), &part_of_column, length);
     if (stage->op == KERNEL_SCAN)
-        add_launch(schedule_launch_if(first, spreads), sym_mul(parts, lines), &scan_of_part,
+        add_launch(schedule_launch_if(first, spreads), sym_mul(parts, fibers), &scan_of_part,
                    length);
     else
-        add_launch(schedule_launch_if(first, spreads), lines, &joined_totals, parts);
+        add_launch(schedule_launch_if(first, spreads), fibers, &joined_totals, parts);
     return schedule_launch_if(first, sym_not(spreads));
 }

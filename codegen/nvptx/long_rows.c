@@ -9,13 +9,13 @@
 
 /* The partial results have one area for the tasks' totals, and then one for each stage's
  * results. */
-#define AREA_BYTES ((int64_t)MAX_LINE_TASKS * (int64_t)sizeof(int64_t))
+#define AREA_BYTES ((int64_t)MAX_FIBER_TASKS * (int64_t)sizeof(int64_t))
 
 static sym row_length(const kernel_stage *stage)
 {
     return stage->op == KERNEL_SCAN
                ? stage_extent(stage, ROLE_DEPTH)
-               : sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN));
+               : sym_mul(stage_extent(stage, ROLE_OUTER), stage_extent(stage, ROLE_COLUMN));
 }
 
 static bool is_local(const fused_node *node)
@@ -73,7 +73,7 @@ static void take_elements(void *context)
                         NULL);
 }
 
-/* The step's axis is a scan's depth, or else the lines fused with the vectors of columns. */
+/* The step's axis is a scan's depth, or else the outer axis fused with the vectors of columns. */
 static void take_part(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
@@ -168,7 +168,7 @@ static void add_launches(schedule *first, sym condition, int number, sym parts)
     schedule *sched = schedule_launch_if(first, condition);
     sched->stage = number;
     const kernel_axis *axis =
-        scans ? stage->axes[ROLE_DEPTH] : schedule_fuse(sched, ROLE_LINE, ROLE_COLUMN, lanes);
+        scans ? stage->axes[ROLE_DEPTH] : schedule_fuse(sched, ROLE_OUTER, ROLE_COLUMN, lanes);
     sym length = sym_scale(
         sym_max(sym_ceil_div(axis->extent, sym_scale(parts, PART_UNIT)), sym_const(1)), PART_UNIT);
     add_tasks(sched, axis, length);
@@ -189,8 +189,8 @@ schedule *gpu_spread_long_rows(schedule *first)
     sym longest = sym_const(0);
     for (int i = 0; i < kernel->stages.count; i++)
         longest = sym_max(longest, row_length(kernel->stages.items[i]));
-    sym parts = gpu_line_parts(first, schedule_extent(first, ROLE_ROW),
-                               sym_div(longest, sym_const(MIN_PART_DEPTH)));
+    sym parts = gpu_fiber_parts(first, schedule_extent(first, ROLE_ROW),
+                                sym_div(longest, sym_const(MIN_PART_DEPTH)));
     sym spreads = sym_gt(parts, sym_const(1));
     for (int i = 0; i < kernel->stages.count && sym_range_of(spreads).max > 0; i++)
         add_launches(first, spreads, i, parts);

@@ -9,7 +9,7 @@ static warp_tile new_sums(loop_nest *nest, const kernel_stage *product, const gp
 {
     int warps_down = config->threads / WARP_THREADS / config->warps_across;
     return tile_new(nest->lower.fn,
-                    staging_suits_tensor_cores(nest->sched->target, staging_dtype(product)),
+                    packing_suits_tensor_cores(nest->sched->target, packing_dtype(product)),
                     product->result.node->dtype, config->rows / warps_down,
                     config->columns / config->warps_across, config->warps_across);
 }
@@ -19,7 +19,7 @@ static int pair_bytes(const gpu_tile *config)
     return (config->rows + config->columns) * PANEL_DEPTH_BYTES;
 }
 
-static void place_pair(staged_operand pair[2], loop_value *base)
+static void place_pair(packed_operand pair[2], loop_value *base)
 {
     loop_function *fn = pair->panel.fn;
     pair[0].panel.base = base;
@@ -33,30 +33,31 @@ static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gp
                           loop_value *ring)
 {
     loop_function *fn = nest->lower.fn;
-    dg_dtype dtype = staging_dtype(product);
+    dg_dtype dtype = packing_dtype(product);
     int depth = PANEL_DEPTH_BYTES / (int)dg_dtype_size(dtype);
-    staged_operand pair[] = {staging_layout(nest, product, false, dtype, config->rows, depth),
-                             staging_layout(nest, product, true, dtype, config->columns, depth)};
+    packed_operand pair[] = {packing_layout(nest, product, false, dtype, config->rows, depth),
+                             packing_layout(nest, product, true, dtype, config->columns, depth)};
     warp_tile sums = new_sums(nest, product, config);
     span depths = nest_span_of(nest, product->axes[ROLE_DEPTH]);
-    int64_t lead = (int64_t)(config->stages - 1) * depth;
+    int64_t lead = (int64_t)(config->pipeline_depth - 1) * depth;
     loop_value *start = depths.begin;
     loop_value *ring_slot = loop_variable(fn, loop_index(fn, 0));
     depths.begin =
         loop_for(fn, LOOP_SERIAL, start, loop_with_int(fn, LOOP_ADD, depths.end, lead), depth);
-    loop_await_copies(fn, config->stages - 2);
+    loop_await_copies(fn, config->pipeline_depth - 2);
     loop_synchronise(fn, LOOP_BARRIER);
     loop_value *filled = loop_get(fn, ring_slot);
     loop_if(fn, loop_binary(fn, LOOP_LT, depths.begin, depths.end));
     loop_value *stride = loop_index(fn, pair_bytes(config));
     place_pair(pair, loop_address(fn, ring, DG_UINT8, loop_binary(fn, LOOP_MUL, filled, stride)));
     for (int i = 0; i < 2; i++)
-        staging_fill(&pair[i], nest_span_of(nest, pair[i].line_axis), depths);
+        packing_fill(&pair[i], nest_span_of(nest, pair[i].fiber_axis), depths);
     loop_end(fn);
     loop_synchronise(fn, LOOP_COMMIT_COPIES);
 
-    loop_value *next = loop_select(fn, loop_with_int(fn, LOOP_EQ, filled, config->stages - 1),
-                                   loop_index(fn, 0), loop_with_int(fn, LOOP_ADD, filled, 1));
+    loop_value *next =
+        loop_select(fn, loop_with_int(fn, LOOP_EQ, filled, config->pipeline_depth - 1),
+                    loop_index(fn, 0), loop_with_int(fn, LOOP_ADD, filled, 1));
     loop_set(fn, ring_slot, next);
     loop_if(fn, loop_binary(fn, LOOP_LE, loop_with_int(fn, LOOP_ADD, start, lead), depths.begin));
     place_pair(pair, loop_address(fn, ring, DG_UINT8, loop_binary(fn, LOOP_MUL, next, stride)));
@@ -68,7 +69,7 @@ static warp_tile multiply(loop_nest *nest, const kernel_stage *product, const gp
 
 static warp_tile multiply_alone(loop_nest *nest, const gpu_tile *config)
 {
-    nest->lower.fn->shared_bytes = config->stages * pair_bytes(config);
+    nest->lower.fn->shared_bytes = config->pipeline_depth * pair_bytes(config);
     return multiply(nest, nest->sched->kernel->stages.items[0], config, nest->lower.scratch);
 }
 
@@ -142,8 +143,8 @@ static void emit_buffered(loop_nest *nest, const schedule_step *step)
     span columns = nest_span(nest, ROLE_COLUMN);
     span depth = nest_span(nest, ROLE_DEPTH);
     loop_if(fn, loop_binary(fn, LOOP_LT, columns.begin, columns.end));
-    warp_tile sums =
-        multiply(nest, nest->stage, config, loop_shared(fn, config->stages * pair_bytes(config)));
+    warp_tile sums = multiply(nest, nest->stage, config,
+                              loop_shared(fn, config->pipeline_depth * pair_bytes(config)));
     buffered to = {fn, nest_block_start(nest, buffer, ROLE_COLUMN),
                    lower_scalar(&nest->lower, buffer.stride),
                    sym_is(depth.block, 0) ? NULL : loop_with_int(fn, LOOP_NE, depth.begin, 0)};

@@ -6,7 +6,7 @@
 #define BANK_BYTES 128
 #define CHUNK_INDEX_MASK (BANK_BYTES - CHUNK_BYTES)
 
-/* A row here is the panel's contiguous run: a line if `is_depth_contiguous`, and otherwise one
+/* A row here is the panel's contiguous run: a fiber if `is_depth_contiguous`, and otherwise one
  * depth index. Its chunks are permuted by an XOR of the byte offset with ((row >> shift) & mask) *
  * scale. */
 typedef struct swizzle {
@@ -32,13 +32,13 @@ static swizzle swizzle_of(const panel *in, int row_bytes)
 
 /* The per-thread and constant parts share no bit, so each is swizzled separately. Only the
  * constant's chunk index needs an XOR at run time. The rest is an immediate offset. */
-loop_value *panel_address(const panel *in, coordinate line, coordinate depth)
+loop_value *panel_address(const panel *in, coordinate fiber, coordinate depth)
 {
     loop_function *fn = in->fn;
     int size = (int)dg_dtype_size(in->dtype);
-    int row_bytes = size * (in->is_depth_contiguous ? in->depth : in->lines);
-    coordinate row = in->is_depth_contiguous ? line : depth;
-    coordinate column = in->is_depth_contiguous ? depth : line;
+    int row_bytes = size * (in->is_depth_contiguous ? in->depth : in->fibers);
+    coordinate row = in->is_depth_contiguous ? fiber : depth;
+    coordinate column = in->is_depth_contiguous ? depth : fiber;
     swizzle by = swizzle_of(in, row_bytes);
     int fixed = (row.fixed * row_bytes + column.fixed * size) ^
                 (row.fixed >> by.shift & by.mask) * by.scale;

@@ -51,16 +51,16 @@ int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool ha
 sym gpu_parts(const schedule *sched, sym tasks, sym max, int static_max)
 {
     sym wanted = sym_const(int_min(2 * sched->target->multiprocessors, MAX_PARTIAL_TASKS));
-    /* Rows that share a launch would share its partial results too. */
+    /* Batch rows that share a launch would share its partial results too. */
     max = sym_mul(max, sym_le(gpu_loop_rows(sched), sym_const(1)));
     sym parts = sym_min(sym_div(wanted, sym_max(tasks, sym_const(1))), max);
     return sym_max(sym_min(parts, sym_const(static_max)), sym_const(1));
 }
 
-sym gpu_line_parts(const schedule *sched, sym tasks, sym max)
+sym gpu_fiber_parts(const schedule *sched, sym tasks, sym max)
 {
     sym parts = gpu_parts(sched, tasks, max, MAX_PARTIAL_TASKS);
-    sym more = sym_min(sym_scale(parts, LINE_PART_FACTOR), max);
+    sym more = sym_min(sym_scale(parts, FIBER_PART_FACTOR), max);
     return sym_max(sym_mul(sym_gt(parts, sym_const(1)), more), sym_const(1));
 }
 
@@ -73,7 +73,7 @@ void gpu_add_items(schedule *sched, int team, int lanes)
     ADD_STEP(sched, THREADS, .amount = teams, .axis = items);
 }
 
-/* A warp scans each row. One thread takes each line of any other scan, or of a scatter. */
+/* A warp scans each row. One thread takes each fiber of any other scan, or of a scatter. */
 static bool choose_ordered(schedule *sched)
 {
     const kernel_stage *stage = schedule_stage(sched);
@@ -110,10 +110,10 @@ static bool choose_elements(schedule *sched)
         return false;
     if (stage->op == KERNEL_REDUCE && !(sched = gpu_spread_long_columns(sched)))
         return true;
-    bool is_long_line = sym_is(stage_extent(stage, ROLE_ROW), 1) &&
-                        sym_range_of(stage_extent(stage, ROLE_COLUMN)).max > sched->target->threads;
+    bool is_long_row = sym_is(stage_extent(stage, ROLE_ROW), 1) &&
+                       sym_range_of(stage_extent(stage, ROLE_COLUMN)).max > sched->target->threads;
     gpu_add_items(sched, 1,
-                  stage->op == KERNEL_MAP ? gpu_column_lanes(sched->kernel, stage, is_long_line)
+                  stage->op == KERNEL_MAP ? gpu_column_lanes(sched->kernel, stage, is_long_row)
                                           : 1);
     if (stage->op == KERNEL_REDUCE) {
         sym height = stage_extent(stage, ROLE_DEPTH);
@@ -129,20 +129,21 @@ static void add_pass(schedule *sched, int team)
     const kernel_stage *stage = schedule_stage(sched);
     int lanes = gpu_column_lanes(sched->kernel, stage, false);
     if (sym_range_of(schedule_max_extent(sched, ROLE_COLUMN)).max <= buffered_tile.columns &&
-        stage->op != KERNEL_REDUCE && sym_is(stage_extent(stage, ROLE_LINE), 1))
+        stage->op != KERNEL_REDUCE && sym_is(stage_extent(stage, ROLE_OUTER), 1))
         team = (int)int_min(team, buffered_tile.columns / lanes);
     ADD_STEP(sched, THREADS, ROLE_ROW, .amount = sym_const(sched->target->threads / team));
-    sym length = sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN));
+    sym length = sym_mul(stage_extent(stage, ROLE_OUTER), stage_extent(stage, ROLE_COLUMN));
     if (stage->op == KERNEL_REDUCE)
         ADD_STEP(sched, ACCUMULATE, .lanes = lanes,
                  .dtype = fused_total_dtype(
                      stage->result.node, sym_ceil_div(length, sym_const((int64_t)lanes * team))));
-    if (sym_is(stage_extent(stage, ROLE_LINE), 1) || axis_has_own_bounds(stage->axes[ROLE_LINE])) {
-        ADD_STEP(sched, LOOP, ROLE_LINE);
+    if (sym_is(stage_extent(stage, ROLE_OUTER), 1) ||
+        axis_has_own_bounds(stage->axes[ROLE_OUTER])) {
+        ADD_STEP(sched, LOOP, ROLE_OUTER);
         ADD_STEP(sched, THREADS, ROLE_COLUMN, .amount = sym_const(team), .lanes = lanes);
     } else {
         ADD_STEP(sched, THREADS, .amount = sym_const(team),
-                 .axis = schedule_fuse(sched, ROLE_LINE, ROLE_COLUMN, lanes));
+                 .axis = schedule_fuse(sched, ROLE_OUTER, ROLE_COLUMN, lanes));
     }
 }
 
@@ -156,7 +157,7 @@ static void add_buffer(schedule *sched)
 
 static void add_product(schedule *sched)
 {
-    if (schedule_stage(sched) != sched->kernel->stream.product)
+    if (schedule_stage(sched) != sched->kernel->softmax.product)
         add_buffer(sched);
     ADD_STEP(sched, SPLIT, ROLE_COLUMN, .amount = sym_const(buffered_tile.columns));
     ADD_STEP(sched, MICROKERNEL, .routine = &gpu_buffered_product, .config = &buffered_tile);
@@ -171,11 +172,11 @@ static bool choose_products(schedule *sched)
         return false;
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_const(buffered_tile.rows));
     ADD_STEP(sched, PARALLEL, ROLE_BATCH, .amount = sym_const(1));
-    if (kernel->stream.keys) {
+    if (kernel->softmax.keys) {
         sched->stage = kernel->stages.count - 2;
         add_buffer(sched);
-        ADD_STEP(sched, STREAM, .amount = sym_const(sched->target->key_block),
-                 .axis = kernel->stream.keys);
+        ADD_STEP(sched, KEY_BLOCKS, .amount = sym_const(sched->target->key_block),
+                 .axis = kernel->softmax.keys);
     }
     for (int i = 0; i < kernel->stages.count; i++) {
         if (schedule_begin_stage(sched, i)->op == KERNEL_PRODUCT)
@@ -197,8 +198,8 @@ static bool choose_rows(schedule *sched)
     int team = WARP_THREADS;
     for (int i = 0; i < kernel->stages.count; i++) {
         const kernel_stage *stage = kernel->stages.items[i];
-        sym_range length =
-            sym_range_of(sym_mul(stage_extent(stage, ROLE_LINE), stage_extent(stage, ROLE_COLUMN)));
+        sym_range length = sym_range_of(
+            sym_mul(stage_extent(stage, ROLE_OUTER), stage_extent(stage, ROLE_COLUMN)));
         if ((has_few ? length.max : length.min) > MAX_WARP_ROW_LENGTH)
             team = sched->target->threads;
     }

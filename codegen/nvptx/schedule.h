@@ -13,7 +13,8 @@ lowered_kernel *gpu_apply(const schedule *sched);
 
 /* The rest is private to codegen/nvptx/. */
 
-/* If the kernel is in a loop over single rows, how many of them share a launch. Otherwise 0. */
+/* If the kernel is in a loop over single batch rows, how many of them share a launch. Otherwise
+ * 0. */
 sym gpu_loop_rows(const schedule *sched);
 
 /* How many adjacent columns a thread can take as a vector. Unless `has_tail`, the columns must be a
@@ -31,15 +32,15 @@ loop_value *gpu_partials(loop_function *fn);
 /* Each team of that many threads takes one row and one vector of columns. */
 void gpu_add_items(schedule *sched, int team, int lanes);
 
-/* For reductions and scans along rows, or down columns: these add the launches for when the lines
+/* For reductions and scans along rows, or down columns: these add the launches for when the fibers
  * are few and long. They return the schedule for all other sizes, or NULL if there are none. */
 schedule *gpu_spread_long_rows(schedule *first);
 schedule *gpu_spread_long_columns(schedule *first);
 
 /* As gpu_parts, for those. They wait for memory, and so need more blocks. */
-#define LINE_PART_FACTOR 4
-#define MAX_LINE_TASKS (LINE_PART_FACTOR * MAX_PARTIAL_TASKS)
-sym gpu_line_parts(const schedule *sched, sym tasks, sym max);
+#define FIBER_PART_FACTOR 4
+#define MAX_FIBER_TASKS (FIBER_PART_FACTOR * MAX_PARTIAL_TASKS)
+sym gpu_fiber_parts(const schedule *sched, sym tasks, sym max);
 
 /* These start the nest's total of so many terms; give the address of a total with that number in
  * the partial results; and add that one to the nest's. */

@@ -23,7 +23,7 @@ typedef struct slot_work {
 static void enter_element(const slot_work *work, int element)
 {
     loop_nest *nest = work->own->nest;
-    lower_set_index(&nest->lower, nest->sched->kernel->stream.keys->index, work->keys[element]);
+    lower_set_index(&nest->lower, nest->sched->kernel->softmax.keys->index, work->keys[element]);
     lower_forget_elements(&nest->lower);
     for (int i = 0; i < work->held.count; i++)
         lower_hold(&nest->lower, work->held.items[i].node, work->held.items[i].elements[element]);
@@ -62,25 +62,25 @@ static void run_reduction(slot_work *work, const kernel_stage *stage)
 {
     const attention_rows *own = work->own;
     loop_function *fn = own->nest->lower.fn;
-    bool is_sum = stage == own->nest->sched->kernel->stream.sum;
+    bool is_sum = stage == own->nest->sched->kernel->softmax.sum;
     loop_value *carried = (is_sum ? own->sums : own->maxima)[work->slot];
     loop_value *earlier = loop_get(fn, carried);
     loop_value *value = reduce(work, stage);
     if (is_sum) {
         earlier = loop_binary(fn, LOOP_MUL, earlier, work->factor);
         value = loop_binary(fn, LOOP_ADD, earlier, value);
-        work->factor = stream_share(fn, earlier, value);
+        work->factor = softmax_share(fn, earlier, value);
         work->factor = loop_select(
             fn, work->is_last, loop_binary(fn, LOOP_ADD, work->factor, work->factor), work->factor);
     } else {
         value = primitive_binary(fn, IR_MAX, earlier, value);
-        work->factor = stream_factor(fn, earlier, value);
+        work->factor = softmax_factor(fn, earlier, value);
     }
     loop_set(fn, carried, value);
     held_value result = {.node = stage->result.node};
     for (int i = 0; i < work->count; i++)
         result.elements[i] =
-            loop_select(fn, work->is_last, value, stream_early_value(fn, value, is_sum));
+            loop_select(fn, work->is_last, value, softmax_early_value(fn, value, is_sum));
     VEC_PUSH(own->nest->lower.arena, &work->held, result);
 }
 
@@ -90,7 +90,7 @@ static void run_stages(slot_work *work, const warp_tile *scores)
     const kernel_ir *kernel = work->own->nest->sched->kernel;
     for (kernel_stage *const *next = kernel->stages.items; (*next)->op != KERNEL_RESCALE; next++) {
         const kernel_stage *stage = *next;
-        if (stage->axes[ROLE_COLUMN] != kernel->stream.keys)
+        if (stage->axes[ROLE_COLUMN] != kernel->softmax.keys)
             continue;
         if (stage->op == KERNEL_PRODUCT) {
             held_value result = {.node = stage->result.node};
@@ -122,8 +122,8 @@ static void weigh(const attention_rows *own, const attention_config *config,
 {
     lowering *lower = &own->nest->lower;
     loop_function *fn = lower->fn;
-    kernel_operand weights =
-        staging_source(&own->nest->sched->kernel->stream.product->operands[0], config->value_dtype);
+    kernel_operand weights = packing_source(&own->nest->sched->kernel->softmax.product->operands[0],
+                                            config->value_dtype);
     for (int slot = 0; slot < QUERY_SLOTS; slot++) {
         slot_work work = {own, slot, scores->in_slot, .is_last = is_last};
         lower_set_index(lower, own->rows.index,
@@ -158,7 +158,7 @@ void attention_weigh(const attention_rows *own, const attention_config *config,
                      const warp_tile *scores, span keys, loop_value *is_last)
 {
     loop_function *fn = scores->fn;
-    int64_t max = sym_range_of(own->nest->sched->kernel->stream.keys->extent).max;
+    int64_t max = sym_range_of(own->nest->sched->kernel->softmax.keys->extent).max;
     for (int is_full = 0; is_full <= (max >= config->keys); is_full++) {
         loop_if(fn, loop_with_int(fn, is_full ? LOOP_EQ : LOOP_NE, span_length(fn, keys),
                                   config->keys));

@@ -1,5 +1,5 @@
 /* A merge sort in which each element finds its own place, by bisecting the neighbouring run. A
- * thread block sorts a chunk of a line in shared memory. Each later round is a launch, with a
+ * thread block sorts a chunk of a fiber in shared memory. Each later round is a launch, with a
  * thread for each element, and keeps only the part of a run that a top-k wants. */
 #include "codegen/schedule/sort.h"
 #include "codegen/nvptx/schedule.h"
@@ -20,7 +20,7 @@ static loop_value *index_at(const merge_round *merge, loop_value *place)
     const sorter *sort = merge->sort;
     return merge->half ? loop_load_ordered(sort->fn, sort_half_at(sort->nest, place, merge->half),
                                            DG_UINT32)
-                       : line_read(sort->fn, sort->from, DG_INT64, place);
+                       : array_read(sort->fn, sort->from, DG_INT64, place);
 }
 
 /* Where the element at `place`, whose index is `own`, goes in this round. */
@@ -81,7 +81,7 @@ static void merge_in_block(const sorter *sort, loop_value *bits)
     merge_round merge = {sort, bits, .kept = loop_binary(fn, LOOP_SHL, loop_index(fn, 1), bits)};
     loop_value *place = open_element_loop(sort);
     loop_value *own = index_at(&merge, place);
-    line_write(fn, sort->to, merged_place(&merge, place, own), own);
+    array_write(fn, sort->to, merged_place(&merge, place, own), own);
     close_element_loop(sort);
 }
 
@@ -91,9 +91,9 @@ static void take_key(const sorter *sort, loop_value *index)
     span chunk = nest_span(sort->nest, ROLE_DEPTH);
     lower_set_index(&sort->nest->lower, chunk.index,
                     loop_binary(sort->fn, LOOP_ADD, chunk.begin, index));
-    line_write(sort->fn, sort->keys, index,
-               lower_element(&sort->nest->lower, stage->operands[0].node, &stage->pos));
-    line_write(sort->fn, sort->orders, index, index);
+    array_write(sort->fn, sort->keys, index,
+                lower_element(&sort->nest->lower, stage->operands[0].node, &stage->pos));
+    array_write(sort->fn, sort->orders, index, index);
 }
 
 static void emit_chunk(loop_nest *nest, const schedule_step *step)

@@ -89,7 +89,7 @@ bool gpu_choose_tiles(schedule *sched)
     const kernel_stage *product = sched->kernel->stages.items[0];
     if (sched->kernel->stages.count != 2 || product->op != KERNEL_PRODUCT)
         return false;
-    dg_dtype dtype = staging_dtype(product);
+    dg_dtype dtype = packing_dtype(product);
     const gpu_tile *large = dtype_is_half(dtype) ? for_halves : for_float32;
     int count = dtype_is_half(dtype) ? COUNT_OF(for_halves) : dtype == DG_FLOAT32;
     sym is_thin = unless_forced(sched, &thin,

@@ -9,7 +9,7 @@ typedef struct gpu_tile {
     int columns;
     int threads;
     int warps_across;
-    int stages; /* Pairs of panels in shared memory. */
+    int pipeline_depth; /* How many pairs of panels are in shared memory. */
 } gpu_tile;
 
 /* Each takes a gpu_tile as its step's `config`. gpu_whole_product does all of a matmul's stages.

@@ -15,7 +15,7 @@ static loop_value *read_column(const attention_rows *own, loop_value *first_row)
 {
     lowering *lower = &own->nest->lower;
     loop_function *fn = lower->fn;
-    const kernel_mask *mask = &own->nest->sched->kernel->stream.mask;
+    const kernel_mask *mask = &own->nest->sched->kernel->softmax.mask;
     loop_value *none = loop_int(fn, DG_INT32, 0);
     loop_value *bits = none;
     for (int row = 0; row < PIECE; row++) {
@@ -23,7 +23,7 @@ static loop_value *read_column(const attention_rows *own, loop_value *first_row)
                         last_of(fn, loop_with_int(fn, LOOP_ADD, first_row, row), own->rows.end));
         lower_forget_elements(lower);
         loop_value *is_clear = NULL;
-        loop_value *is_seen = stream_mask_shows(
+        loop_value *is_seen = softmax_mask_shows(
             fn, mask, lower_element(lower, mask->operand.node, &mask->operand.pos), &is_clear);
         bits = loop_binary(fn, LOOP_OR, bits,
                            loop_select(fn, is_clear, loop_int(fn, DG_INT32, 1 << row), none));
@@ -43,7 +43,7 @@ static loop_value *read_columns(const attention_rows *own, loop_value *first, lo
 {
     loop_function *fn = own->nest->lower.fn;
     lower_set_index(
-        &own->nest->lower, own->nest->sched->kernel->stream.keys->index,
+        &own->nest->lower, own->nest->sched->kernel->softmax.keys->index,
         last_of(fn, loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS)), end));
     return warp_reduce(fn, WARP_THREADS, IR_OR, read_column(own, warps_first_row(own)));
 }
@@ -76,9 +76,9 @@ static loop_value *find_warps_end(const attention_rows *own, span keys, loop_val
 loop_value *attention_visible_end(attention_rows *own)
 {
     loop_function *fn = own->nest->lower.fn;
-    const kernel_stream *stream = &own->nest->sched->kernel->stream;
-    span keys = nest_span_of(own->nest, stream->keys);
-    if (!stream->mask.operand.node)
+    const online_softmax *softmax = &own->nest->sched->kernel->softmax;
+    span keys = nest_span_of(own->nest, softmax->keys);
+    if (!softmax->mask.operand.node)
         return keys.end;
     loop_value *end = loop_variable(fn, loop_index(fn, 0));
     loop_value *may_skip = loop_variable(fn, loop_int(fn, DG_BOOL, 1));

@@ -1,4 +1,4 @@
-/* A warp scans one line. */
+/* A warp scans one fiber. */
 #include "codegen/nvptx/schedule.h"
 
 /* Each thread's value, combined with those of the threads before it in the warp. */
@@ -23,10 +23,10 @@ static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
     const kernel_stage *stage = nest->stage;
     accumulator before = nest->total;
     dg_dtype dtype = before.variable->dtype;
-    span line = nest_span(nest, ROLE_DEPTH);
-    loop_value *first = loop_for(fn, LOOP_SERIAL, line.begin, line.end, WARP_THREADS);
+    span fiber = nest_span(nest, ROLE_DEPTH);
+    loop_value *first = loop_for(fn, LOOP_SERIAL, fiber.begin, fiber.end, WARP_THREADS);
     loop_value *index = loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS));
-    loop_value *is_inside = loop_binary(fn, LOOP_LT, index, line.end);
+    loop_value *is_inside = loop_binary(fn, LOOP_LT, index, fiber.end);
     lower_set_index(lower, stage->axes[ROLE_DEPTH]->index, index);
     loop_value *own = loop_variable(fn, primitive_identity(fn, before.combine, dtype));
     loop_if(fn, is_inside);

@@ -47,31 +47,31 @@ coordinate tile_column(const warp_tile *tile, int element)
                         element / adjacent * adjacent * QUAD_THREADS + element % adjacent};
 }
 
-/* Loads PIECE lines by two chunks of depth, as four matrices of eight lines by one chunk. They come
- * in the order that an mma takes, since its registers must be adjacent: the lines vary fastest on
- * the left, and the depth on the right. */
-static void load_piece(const panel *in, coordinate line, int depth, loop_value **words)
+/* Loads PIECE fibers by two chunks of depth, as four matrices of eight fibers by one chunk. They
+ * come in the order that an mma takes, since its registers must be adjacent: the fibers vary
+ * fastest on the left, and the depth on the right. */
+static void load_piece(const panel *in, coordinate fiber, int depth, loop_value **words)
 {
     loop_function *fn = in->fn;
     int chunk = CHUNK_BYTES / (int)dg_dtype_size(in->dtype);
-    int line_bit = in->is_right;
+    int fiber_bit = in->is_right;
     int depth_bit = !in->is_right;
     if (!in->is_depth_contiguous &&
         !dtype_is_half(in->dtype)) { /* ldmatrix transposes only halves. */
-        loop_value *own = plus(fn, line.per_thread, thread_bits(fn, 2, 3, 1));
+        loop_value *own = plus(fn, fiber.per_thread, thread_bits(fn, 2, 3, 1));
         for (int i = 0; i < 4; i++) {
-            coordinate across = {own, line.fixed + (i >> line_bit & 1) * SLOT_ROWS};
+            coordinate across = {own, fiber.fixed + (i >> fiber_bit & 1) * SLOT_ROWS};
             coordinate deep = {thread_bits(fn, 0, 2, 1), depth + (i >> depth_bit & 1) * chunk};
             words[i] = loop_load_ordered(fn, panel_address(in, across, deep), DG_UINT32);
         }
         return;
     }
     coordinate deep = {thread_bits(fn, 3 + depth_bit, 1, chunk), depth};
-    line.per_thread = plus(fn, line.per_thread, thread_bits(fn, 3 + line_bit, 1, SLOT_ROWS));
-    coordinate *row = in->is_depth_contiguous ? &line : &deep;
+    fiber.per_thread = plus(fn, fiber.per_thread, thread_bits(fn, 3 + fiber_bit, 1, SLOT_ROWS));
+    coordinate *row = in->is_depth_contiguous ? &fiber : &deep;
     row->per_thread = plus(fn, row->per_thread, thread_bits(fn, 0, 3, 1));
     loop_value *loaded =
-        loop_load_matrices(fn, panel_address(in, line, deep), !in->is_depth_contiguous);
+        loop_load_matrices(fn, panel_address(in, fiber, deep), !in->is_depth_contiguous);
     for (int i = 0; i < 4; i++)
         words[i] = loop_shuffle(fn, LOOP_EXTRACT, loaded, i);
 }
@@ -117,15 +117,15 @@ static void multiply_on_tensor_cores(const warp_tile *tile, const panel *left, c
 }
 
 /* Reads one element through the widest load that contains it. The builder shares that load. */
-static loop_value *read_element(const panel *in, coordinate line, coordinate depth)
+static loop_value *read_element(const panel *in, coordinate fiber, coordinate depth)
 {
     int lanes = (int)int_min(CHUNK_BYTES / (int)dg_dtype_size(in->dtype), RUN_LENGTH);
     if (!in->is_depth_contiguous && !in->is_right)
         lanes = 1;
-    coordinate *along = in->is_depth_contiguous ? &depth : &line;
+    coordinate *along = in->is_depth_contiguous ? &depth : &fiber;
     int lane = along->fixed % lanes;
     along->fixed -= lane;
-    loop_value *loaded = loop_load(in->fn, panel_address(in, line, depth), in->dtype, lanes, NULL);
+    loop_value *loaded = loop_load(in->fn, panel_address(in, fiber, depth), in->dtype, lanes, NULL);
     return loop_shuffle(in->fn, LOOP_EXTRACT, loaded, lane);
 }
 

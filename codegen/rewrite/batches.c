@@ -1,10 +1,10 @@
 /* Applies the proofs of ir/batch/: runs a batch's rows in groups, and skips its padding. */
 #include "base/error.h"
 #include "codegen/rewrite/rewrite.h"
-#include "codegen/rewrite/rows/packing.h"
+#include "codegen/rewrite/row_groups/packing.h"
 #include "ir/batch/batch.h"
 
-/* A copy of the graph with one more output: the positions that each row needs. */
+/* A copy of the graph with one more output: the positions that each batch row needs. */
 static const ir_graph *with_needed_positions(const padding_proof *proof)
 {
     const ir_graph *graph = proof->labels.graph;
@@ -28,13 +28,13 @@ static const ir_graph *in_groups(arena *owner, const batch_labels *labels,
                                  const codegen_target *target)
 {
     const ir_node_vec *outputs = &labels->graph->outputs;
-    row_packing plan = {labels, rows_assign_levels(labels),
+    row_packing plan = {labels, row_groups_assign_levels(labels),
                         .needed = labels->mask < 0 ? NULL : outputs->items[outputs->count - 1],
                         .is_for_gpu = target->gpu_architecture != 0};
     if (!plan.levels)
         return NULL;
-    plan.budget = rows_budget(labels, target->group_bytes);
-    return sym_is(plan.budget, 0) ? NULL : rows_pack(owner, &plan);
+    plan.budget = row_groups_budget(labels, target->group_bytes);
+    return sym_is(plan.budget, 0) ? NULL : row_groups_pack(owner, &plan);
 }
 
 const ir_graph *rewrite_padding(const ir_graph *graph, const codegen_target *target)

@@ -29,7 +29,7 @@ const ir_graph *rewrite_dead_slices(const ir_graph *graph);
 const ir_graph *rewrite_adjacent_loops(const ir_graph *graph);
 
 /* rewrite_padding makes a copy that skips the padding under a mask, and rewrite_row_groups one that
- * only runs the rows in groups. They return NULL if that is not proven right, or would gain
+ * only runs the batch rows in groups. They return NULL if that is not proven right, or would gain
  * nothing. */
 const ir_graph *rewrite_padding(const ir_graph *graph, const codegen_target *target);
 const ir_graph *rewrite_row_groups(const ir_graph *graph, const codegen_target *target);

@@ -54,7 +54,7 @@ static void apply_split(loop_nest *nest, const schedule_step *step)
     }
     /* With nothing to reduce, one empty block still writes the identity. */
     bool may_be_empty =
-        over.may_be_empty && (step->kind == STEP_STREAM || step->role == ROLE_DEPTH);
+        over.may_be_empty && (step->kind == STEP_KEY_BLOCKS || step->role == ROLE_DEPTH);
     if (may_be_empty)
         count = loop_max(fn, count, loop_index(fn, 1));
     loop_value *progress = checkpoint_begin(lower, sym_mul(span_max_length(over), step->work));
@@ -68,9 +68,9 @@ static void apply_split(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-static void apply_stream(loop_nest *nest, const schedule_step *step)
+static void apply_key_blocks(loop_nest *nest, const schedule_step *step)
 {
-    stream_begin(nest);
+    softmax_begin(nest);
     apply_split(nest, step);
 }
 
@@ -78,7 +78,7 @@ static void apply_skip(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
     span keys = nest_span_of(nest, step->axis);
-    nest->last_key_end = stream_visible_end(nest, step);
+    nest->last_key_end = softmax_visible_end(nest, step);
     keys.end = loop_min(fn, keys.end, nest->last_key_end);
     /* With no keys at all, one empty block still writes the result. */
     loop_if(fn, loop_binary(fn, LOOP_LT, keys.begin, loop_max(fn, keys.end, loop_index(fn, 1))));
@@ -213,8 +213,8 @@ static void apply_prefetch(loop_nest *nest, const schedule_step *step)
     }
     dg_dtype dtype = array->dtype;
     memory_ref stored = lower_locate(lower, array, &pos);
-    int line = CACHE_LINE_BYTES / (int)dg_dtype_size(dtype);
-    for (int lane = 0; lane + line <= lower->lanes; lane += line)
+    int per_cache_line = CACHE_LINE_BYTES / (int)dg_dtype_size(dtype);
+    for (int lane = 0; lane + per_cache_line <= lower->lanes; lane += per_cache_line)
         loop_prefetch(lower->fn,
                       lower_address(lower, stored.base, dtype,
                                     sym_add(stored.offset, sym_offset(step->amount, lane))));
@@ -244,10 +244,10 @@ static void allocate_local(loop_nest *nest, const kernel_operand *value, bool is
         return;
     }
     span columns = is_per_row ? (span){.extent = sym_const(1)} : nest_span(nest, ROLE_COLUMN);
-    sym lines = is_per_row ? sym_const(1) : stage_extent(nest->stage, ROLE_LINE);
+    sym outer_extent = is_per_row ? sym_const(1) : stage_extent(nest->stage, ROLE_OUTER);
     memory_block block =
         nest_new_block(nest, node->dtype, span_max_length(nest_span(nest, ROLE_ROW)),
-                       sym_mul(lines, span_max_length(columns)), columns);
+                       sym_mul(outer_extent, span_max_length(columns)), columns);
     block.element.offset = sym_sub(block.element.offset, columns.index);
     lower_declare_local(lower, node, block.element,
                         shape_split(&node->shape, nest->sched->kernel->source->rows), sym_const(0));
@@ -262,10 +262,10 @@ static void apply_stages(loop_nest *nest, int end)
     for (int i = nest->first_stage; i < end; i++) {
         nest->stage = kernel->stages.items[i];
         for (int operand = 0; operand < MAX_STAGE_OPERANDS; operand++)
-            nest->staged[operand] = (memory_block){0};
+            nest->packed[operand] = (memory_block){0};
         allocate_local(nest, &nest->stage->mapped, false);
         allocate_local(nest, &nest->stage->result, true);
-        loop_if(fn, kernel->stream.keys ? stream_runs_stage(nest) : loop_int(fn, DG_BOOL, 1));
+        loop_if(fn, kernel->softmax.keys ? softmax_runs_stage(nest) : loop_int(fn, DG_BOOL, 1));
         apply(nest, nest->sched->stages[i]);
         loop_end(fn);
         if (nest->team > 1 && i + 1 < kernel->stages.count)
@@ -288,11 +288,11 @@ static void apply_lines(loop_nest *nest, const schedule_step *step)
 static void apply(loop_nest *nest, const schedule_step *step)
 {
     static void (*const appliers[])(loop_nest *, const schedule_step *) = {
-        [STEP_PARALLEL] = apply_parallel,   [STEP_STREAM] = apply_stream,
+        [STEP_PARALLEL] = apply_parallel,   [STEP_KEY_BLOCKS] = apply_key_blocks,
         [STEP_SPLIT] = apply_split,         [STEP_LOOP] = apply_loop,
         [STEP_THREADS] = apply_threads,     [STEP_VECTORIZE] = apply_vectorize,
         [STEP_BUFFER] = apply_buffer,       [STEP_ACCUMULATE] = apply_accumulate,
-        [STEP_STAGE] = apply_routine,       [STEP_SKIP] = apply_skip,
+        [STEP_PACK] = apply_routine,        [STEP_SKIP] = apply_skip,
         [STEP_PREFETCH] = apply_prefetch,   [STEP_WHEN] = apply_when,
         [STEP_MICROKERNEL] = apply_routine, [STEP_LINES] = apply_lines,
     };

@@ -17,8 +17,8 @@ static loop_value *in_any_lane(const lowering *lower, loop_value *holds)
                     lower->mask ? loop_binary(lower->fn, LOOP_AND, holds, lower->mask) : holds);
 }
 
-loop_value *stream_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
-                              loop_value **is_clear)
+loop_value *softmax_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
+                               loop_value **is_clear)
 {
     if (value->dtype == DG_BOOL)
         return *is_clear = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
@@ -33,12 +33,12 @@ static void scan_vector(void *context)
     const mask_scan *scan = context;
     lowering *lower = &scan->nest->lower;
     loop_function *fn = lower->fn;
-    const kernel_mask *mask = &scan->nest->sched->kernel->stream.mask;
+    const kernel_mask *mask = &scan->nest->sched->kernel->softmax.mask;
     loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.pos);
     loop_value *end =
         loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
     loop_value *is_clear = NULL;
-    loop_value *is_seen = stream_mask_shows(fn, mask, value, &is_clear);
+    loop_value *is_seen = softmax_mask_shows(fn, mask, value, &is_clear);
     if (is_clear != is_seen) {
         loop_value *is_between =
             loop_binary(fn, LOOP_AND, is_seen, primitive_unary(fn, IR_NOT, is_clear));
@@ -72,7 +72,7 @@ static void find_ends(loop_nest *nest, const schedule_step *step)
     span_loop_end(lower, rows);
 }
 
-loop_value *stream_visible_end(loop_nest *nest, const schedule_step *step)
+loop_value *softmax_visible_end(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;

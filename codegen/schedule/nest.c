@@ -43,7 +43,7 @@ span nest_unskipped_span(loop_nest *nest, axis_role role)
 {
     lowering *lower = &nest->lower;
     span over = nest_span(nest, role);
-    if (!nest->last_key_end || nest->stage->axes[role] != nest->sched->kernel->stream.keys)
+    if (!nest->last_key_end || nest->stage->axes[role] != nest->sched->kernel->softmax.keys)
         return over;
     over.end = lower_scalar(lower, over.extent);
     if (!sym_is(over.block, 0))

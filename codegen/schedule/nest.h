@@ -24,15 +24,16 @@ struct loop_nest {
     loop_value *task_rest; /* What is left of the task number for later STEP_PARALLELs. */
     int cache_tags;        /* Words of the scratch header in use. */
     accumulator total;
-    memory_block *buffers; /* By stage. */
-    memory_block staged[MAX_STAGE_OPERANDS];
+    memory_block *buffers;                   /* By stage. */
+    memory_block packed[MAX_STAGE_OPERANDS]; /* By operand: what a STEP_PACK has made. */
 
     /* While stages fill a line buffer: the lines that it holds, and which they write. Otherwise 0.
      */
     int64_t ring_capacity;
     sym ring_slot;
 
-    /* For a stream, by row: the running maximum, the running sum, and the rescaling factor. */
+    /* For online softmax, by row: the running maximum, the running sum, and the rescaling
+     * factor. */
     memory_ref carried[3];
     memory_ref visible_ends;  /* For each row, an int64. The base is NULL until they are found. */
     loop_value *last_key_end; /* Where the current rows' keys end; NULL if at the extent. */
@@ -71,17 +72,17 @@ void nest_store_result(loop_nest *nest, loop_value *value);
 /* Emits the stage's work at the current position. */
 void nest_emit_element(loop_nest *nest);
 
-/* The arithmetic of online softmax. stream_factor rescales exponentials from an earlier maximum to
- * a later one. stream_share is part / sum, or 0 for NaN. stream_early_value is the maximum or sum
+/* The arithmetic of online softmax. softmax_factor rescales exponentials from an earlier maximum to
+ * a later one. softmax_share is part / sum, or 0 for NaN. softmax_early_value is the maximum or sum
  * that stages see before the last block. */
-loop_value *stream_factor(loop_function *fn, loop_value *earlier, loop_value *maximum);
-loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum);
-loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum);
+loop_value *softmax_factor(loop_function *fn, loop_value *earlier, loop_value *maximum);
+loop_value *softmax_share(loop_function *fn, loop_value *part, loop_value *sum);
+loop_value *softmax_early_value(loop_function *fn, loop_value *value, bool is_sum);
 
 /* Whether a mask element leaves its key visible. `*is_clear` says that it is clearly visible: that
  * key far outweighs any hidden one. */
-loop_value *stream_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
-                              loop_value **is_clear);
+loop_value *softmax_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
+                               loop_value **is_clear);
 
 /* The rest is private to codegen/schedule/. */
 
@@ -90,18 +91,18 @@ void nest_begin_total(loop_nest *nest, const schedule_step *step);
 void nest_end_total(loop_nest *nest, const schedule_step *step);
 
 /* Allocates the carried values for the current rows. */
-void stream_begin(loop_nest *nest);
+void softmax_begin(loop_nest *nest);
 
 /* For a STEP_SKIP: one past the last key that the current rows see. */
-loop_value *stream_visible_end(loop_nest *nest, const schedule_step *step);
+loop_value *softmax_visible_end(loop_nest *nest, const schedule_step *step);
 
 /* Whether the stage runs in this block of keys. */
-loop_value *stream_runs_stage(loop_nest *nest);
+loop_value *softmax_runs_stage(loop_nest *nest);
 
 /* Merges a row's maximum or sum over this block into the running one. Returns the value that this
  * block's later stages see. */
-loop_value *stream_carry(loop_nest *nest, loop_value *value);
+loop_value *softmax_carry(loop_nest *nest, loop_value *value);
 
-void stream_rescale(loop_nest *nest);
+void softmax_rescale(loop_nest *nest);
 
 #endif

@@ -126,8 +126,8 @@ const kernel_axis *schedule_fuse(schedule *sched, axis_role outer, axis_role inn
 static void print_step(text *out, const schedule_step *step, int indent)
 {
     static const char *const names[] = {
-        "parallel",   "stream", "split", "loop",  "threads",  "vectorize", "buffer",
-        "accumulate", "stage",  "skip",  "lines", "prefetch", "when",      "microkernel"};
+        "parallel",   "key_blocks", "split", "loop",  "threads",  "vectorize", "buffer",
+        "accumulate", "pack",       "skip",  "lines", "prefetch", "when",      "microkernel"};
     const kernel_axis *axis = step->axis;
     text_format(out, "%*s%s", indent, "", names[step->kind]);
     if (axis && axis->inner)
@@ -136,7 +136,7 @@ static void print_step(text *out, const schedule_step *step, int indent)
         text_format(out, " %s", axis->name);
     if (step->array)
         text_format(out, " %%%d", step->array->id);
-    if (step->kind == STEP_STAGE)
+    if (step->kind == STEP_PACK)
         text_format(out, " operand %d:", step->operand);
     if (step->routine)
         text_format(out, " %s", step->routine->name);

@@ -10,23 +10,23 @@
 typedef enum step_kind {
     /* Each task takes a block of `amount`. The first such step varies fastest from task to task. */
     STEP_PARALLEL,
-    STEP_STREAM,    /* A loop over blocks of `amount` keys, which carries the kernel's `stream`. */
-    STEP_SPLIT,     /* A loop over blocks of `amount`. */
-    STEP_LOOP,      /* A loop over each index. */
-    STEP_THREADS,   /* The threads form `amount` teams, which take `lanes` indices each in turn. */
-    STEP_VECTORIZE, /* A loop of `lanes` at a time, or `vectors` times that while enough remain. */
+    STEP_KEY_BLOCKS, /* A loop over blocks of `amount` keys, for the online softmax. */
+    STEP_SPLIT,      /* A loop over blocks of `amount`. */
+    STEP_LOOP,       /* A loop over each index. */
+    STEP_THREADS,    /* The threads form `amount` teams, which take `lanes` indices each in turn. */
+    STEP_VECTORIZE,  /* A loop of `lanes` at a time, or `vectors` times that while enough remain. */
     /* The stage's totals are kept in scratch memory as `dtype`, in rows `amount` apart. Those are
      * rounded up to a multiple of `lanes`. */
     STEP_BUFFER,
     /* The loops inside add to a total of `dtype`. Unless this is inside a vector loop, it has
      * `lanes` parts, which are combined at the end. */
     STEP_ACCUMULATE,
-    STEP_STAGE, /* `routine` copies the current block of `operand` to scratch memory. */
-    /* The keys end at the last that the stream's mask shows to any of the current rows, rounded up
+    STEP_PACK, /* `routine` copies the current block of `operand` to scratch memory. */
+    /* The keys end at the last that the softmax's mask shows to any of the current rows, rounded up
      * to `amount`. The first such step reads the mask, `lanes` at a time. */
     STEP_SKIP,
     /* The stages before this step's compute the image lines that its windows reach, and keep them
-     * for the next line. The current rows must be one line. */
+     * for the next line. The current rows must be the pixels of one line. */
     STEP_LINES,
     STEP_PREFETCH,    /* Prefetches `array`, or else `operand`, `amount` elements ahead. */
     STEP_WHEN,        /* The rest runs if the condition `amount` holds, and else `otherwise`. */
@@ -36,7 +36,7 @@ typedef enum step_kind {
 typedef struct schedule_step schedule_step;
 typedef struct loop_nest loop_nest;
 
-/* Target-specific code for a STEP_STAGE or STEP_MICROKERNEL. */
+/* Target-specific code for a STEP_PACK or STEP_MICROKERNEL. */
 typedef struct step_routine {
     const char *name;
     void (*emit)(loop_nest *nest, const schedule_step *step);

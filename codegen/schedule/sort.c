@@ -2,12 +2,12 @@
 
 #include "codegen/loop/primitive.h"
 
-loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index)
+loop_value *array_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index)
 {
     return loop_load_ordered(fn, loop_address(fn, array, dtype, index), dtype);
 }
 
-void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value)
+void array_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value)
 {
     loop_store(fn, loop_address(fn, array, value->dtype, index), value, NULL);
 }
@@ -24,8 +24,8 @@ loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b
 
 loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b)
 {
-    return sorter_key_precedes(sort, line_read(sort->fn, sort->keys, sort->dtype, a),
-                               line_read(sort->fn, sort->keys, sort->dtype, b));
+    return sorter_key_precedes(sort, array_read(sort->fn, sort->keys, sort->dtype, a),
+                               array_read(sort->fn, sort->keys, sort->dtype, b));
 }
 
 static loop_value *key_of(loop_nest *nest, loop_value *index)
@@ -63,10 +63,10 @@ sorter sorter_new(loop_nest *nest)
 {
     lowering *lower = &nest->lower;
     const kernel_stage *stage = nest->stage;
-    span line = nest_span(nest, ROLE_DEPTH);
-    sym length = span_max_length(line);
+    span fiber = nest_span(nest, ROLE_DEPTH);
+    sym length = span_max_length(fiber);
     sorter sort = {nest, lower->fn, stage->operands[0].node->dtype,
-                   stage->result.node->ir->descending, .length = span_length(lower->fn, line)};
+                   stage->result.node->ir->descending, .length = span_length(lower->fn, fiber)};
     sort.keys = lower_scratch(lower, sort.dtype, length);
     sort.orders = lower_scratch(lower, DG_INT64, sym_scale(length, 2));
     return sort;
@@ -75,10 +75,10 @@ sorter sorter_new(loop_nest *nest)
 void sorter_store_result(const sorter *sort, loop_value *sorted, loop_value *index)
 {
     loop_function *fn = sort->fn;
-    span line = nest_span(sort->nest, ROLE_DEPTH);
-    lower_set_index(&sort->nest->lower, line.index, loop_binary(fn, LOOP_ADD, line.begin, index));
-    nest_store_result(
-        sort->nest, loop_binary(fn, LOOP_ADD, line.begin, line_read(fn, sorted, DG_INT64, index)));
+    span fiber = nest_span(sort->nest, ROLE_DEPTH);
+    lower_set_index(&sort->nest->lower, fiber.index, loop_binary(fn, LOOP_ADD, fiber.begin, index));
+    nest_store_result(sort->nest, loop_binary(fn, LOOP_ADD, fiber.begin,
+                                              array_read(fn, sorted, DG_INT64, index)));
 }
 
 loop_value *sorter_merge_all(sorter *sort, sorter_round merge)

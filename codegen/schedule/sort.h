@@ -6,8 +6,8 @@
 #include "codegen/schedule/nest.h"
 
 /* These access an array's element, in program order with other accesses. */
-loop_value *line_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index);
-void line_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value);
+loop_value *array_read(loop_function *fn, loop_value *array, dg_dtype dtype, loop_value *index);
+void array_write(loop_function *fn, loop_value *array, loop_value *index, loop_value *value);
 
 /* A bottom-up merge sort of indices, which alternates between the two halves of `orders`. */
 typedef struct sorter {
@@ -32,10 +32,10 @@ void sorter_store_result(const sorter *sort, loop_value *sorted, loop_value *ind
 loop_value *sorter_key_precedes(const sorter *sort, loop_value *a, loop_value *b);
 loop_value *sorter_precedes(const sorter *sort, loop_value *a, loop_value *b);
 
-/* The same for two indices of the whole line, whose keys are computed again. */
+/* The same for two indices of the whole fiber, whose keys are computed again. */
 loop_value *sorter_index_precedes(const sorter *sort, loop_value *a, loop_value *b);
 
-/* The address of the line's result at that depth, and of its low or high 32 bits. Launches that
+/* The address of the fiber's result at that depth, and of its low or high 32 bits. Launches that
  * merge sorted chunks alternate between those halves. */
 loop_value *sort_result_at(loop_nest *nest, loop_value *depth);
 loop_value *sort_half_at(loop_nest *nest, loop_value *depth, loop_value *half);

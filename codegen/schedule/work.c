@@ -6,8 +6,8 @@
 static loop_value *read_operand(loop_nest *nest, int number)
 {
     const kernel_operand *operand = &nest->stage->operands[number];
-    memory_ref staged = nest->staged[number].element;
-    return staged.base ? lower_load(&nest->lower, staged.base, operand->node->dtype, staged.offset)
+    memory_ref packed = nest->packed[number].element;
+    return packed.base ? lower_load(&nest->lower, packed.base, operand->node->dtype, packed.offset)
                        : lower_element(&nest->lower, operand->node, &operand->pos);
 }
 
@@ -57,7 +57,7 @@ void nest_emit_element(loop_nest *nest)
     lowering *lower = &nest->lower;
     const kernel_stage *stage = nest->stage;
     for (int i = 0; stage->op == KERNEL_MAP && i < stage->operand_count; i++)
-        if (nest->staged[i].element.base)
+        if (nest->packed[i].element.base)
             lower_provide(lower, stage->operands[i].node, &stage->pos, read_operand(nest, i));
     if (stage->mapped.node)
         lower_produce(lower, stage->mapped.node, &stage->mapped.pos);
@@ -68,7 +68,7 @@ void nest_emit_element(loop_nest *nest)
     if (stage->op == KERNEL_PRODUCT)
         add_product(nest);
     if (stage->op == KERNEL_RESCALE)
-        stream_rescale(nest);
+        softmax_rescale(nest);
     if (stage->op == KERNEL_SCATTER)
         scatter(nest);
 }
@@ -123,7 +123,7 @@ void nest_end_total(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    const kernel_stream *stream = &nest->sched->kernel->stream;
+    const online_softmax *softmax = &nest->sched->kernel->softmax;
     if (nest->stage->op == KERNEL_SCAN)
         return;
     loop_value *value = lower->lanes > 1 ? loop_get(fn, nest->total.variable)
@@ -137,8 +137,8 @@ void nest_end_total(loop_nest *nest, const schedule_step *step)
         value = team_reduce(fn, nest->team, nest->total.combine, value);
         loop_if(fn, loop_with_int(fn, LOOP_EQ, team_member(fn, nest->team), 0));
     }
-    bool is_carried = nest->stage == stream->maximum || nest->stage == stream->sum;
-    nest_store_result(nest, is_carried ? stream_carry(nest, value) : value);
+    bool is_carried = nest->stage == softmax->maximum || nest->stage == softmax->sum;
+    nest_store_result(nest, is_carried ? softmax_carry(nest, value) : value);
     if (nest->team > 1)
         loop_end(fn);
 }

@@ -75,7 +75,7 @@ codegen_target target_find(arena *owner, const char *name, const char *device, b
                           .multiplies_halves = true,
                           .converts_float16 = true,
                           .packs_blocks = true,
-                          .streams_few_keys = true,
+                          .prefers_online_softmax = true,
                           .splits_long_rows = true,
                           .appends = true};
     gpu.multiprocessors = usual_multiprocessors(gpu.gpu_architecture);

@@ -22,7 +22,7 @@ typedef struct codegen_target {
     int64_t l2_bytes;
     int products_per_lane; /* The most that LOOP_DOT sums quickly: 1, 2 or 4. */
     int key_block;         /* The most keys whose scores attention keeps at a time. */
-    int64_t group_bytes;   /* About the size of the largest value in a group of rows. */
+    int64_t group_bytes;   /* About the size of the largest value in a group of batch rows. */
     bool converts_float16; /* One instruction widens it to float32, or narrows that. */
     bool has_mask_registers;
     bool scales_indices; /* A vector's address may be a base plus a scaled index, at no cost. */
@@ -35,10 +35,11 @@ typedef struct codegen_target {
     bool packs_operands;    /* A matmul packs its operands in panels, and constants in advance. */
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
     bool packs_blocks;      /* It keeps quantised weights packed, and decodes them as it goes. */
-    bool streams_few_keys;  /* Scores stay in registers, so online softmax pays at any length. */
-    bool splits_long_rows;  /* Its schedules spread any long reduction, so fusion need not. */
-    bool appends;           /* Its outputs can lie in memory that a session keeps. */
-    bool transposes;        /* It transposes square blocks in registers. */
+    bool prefers_online_softmax; /* Scores stay in registers, so online softmax pays at any length.
+                                  */
+    bool splits_long_rows;       /* Its schedules spread any long reduction, so fusion need not. */
+    bool appends;                /* Its outputs can lie in memory that a session keeps. */
+    bool transposes;             /* It transposes square blocks in registers. */
 } codegen_target;
 
 /* Either name may be NULL; see codegen_options. Raises DG_ERROR_ARGUMENT if the target is unknown,

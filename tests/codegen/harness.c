@@ -59,16 +59,16 @@ static const char *emulated_target(void)
     return getenv("DIMGUARD_TEST_TARGET");
 }
 
-codegen_context *trial_context(const char *target)
+codegen_context *graph_test_context(const char *target)
 {
     return codegen_context_new(
         scratch(), (codegen_options){.target = target ? target : emulated_target(), .threads = 2});
 }
 
-trial *trial_new(codegen_context *context)
+graph_test *graph_test_new(codegen_context *context)
 {
-    trial *test = ARENA_NEW(scratch(), trial);
-    test->context = context ? context : trial_context(NULL);
+    graph_test *test = ARENA_NEW(scratch(), graph_test);
+    test->context = context ? context : graph_test_context(NULL);
     test->env = sym_env_new(scratch());
     test->graph = ir_graph_new(scratch(), test->env, false);
     test->fill = fill_small;
@@ -76,17 +76,17 @@ trial *trial_new(codegen_context *context)
     return test;
 }
 
-sym trial_dim(trial *test, const char *name, int64_t min, int64_t max)
+sym graph_test_dim(graph_test *test, const char *name, int64_t min, int64_t max)
 {
     return sym_new_backed(test->env, name, (sym_range){min, max}, min);
 }
 
-void trial_output(trial *test, ir_node *node)
+void graph_test_output(graph_test *test, ir_node *node)
 {
     VEC_PUSH(scratch(), &test->outputs, node);
 }
 
-static void fill_tensor(trial *test, input_filler fill, int input, const rt_tensor *tensor)
+static void fill_tensor(graph_test *test, input_filler fill, int input, const rt_tensor *tensor)
 {
     size_t size = dg_dtype_size((dg_dtype)tensor->dtype);
     for (int64_t i = 0, count = rt_tensor_numel(tensor); i < count; i++)
@@ -104,37 +104,39 @@ static rt_tensor allocate_tensor(dg_dtype dtype, const shape *sizes, const int64
     return tensor;
 }
 
-ir_node *trial_constant(trial *test, dg_dtype dtype, const shape *sizes)
+ir_node *graph_test_constant(graph_test *test, dg_dtype dtype, const shape *sizes)
 {
     rt_tensor tensor = allocate_tensor(dtype, sizes, NULL);
     fill_tensor(test, fill_small, -1, &tensor);
     return ir_constant(test->graph, dtype, sizes, tensor.data, tensor.buffer);
 }
 
-void trial_compile(trial *test)
+void graph_test_compile(graph_test *test)
 {
     ir_graph_finish(test->graph, test->outputs.items, test->outputs.count);
     ir_graph_verify(test->graph);
-    test->compiled = codegen_compile(test->context, test->graph, test->dump_dir, "trial");
+    test->compiled = codegen_compile(test->context, test->graph, test->dump_dir, "graph_test");
     rt_program_defer(scratch(), test->compiled.program);
 }
 
-const char *trial_listing(trial *test, const char *ending)
+const char *graph_test_listing(graph_test *test, const char *ending)
 {
     const char *const endings[] = {"loops.txt", "ll",
                                    codegen_context_device(test->context) == RT_CPU ? "s" : "ptx"};
     char *folder = arena_strdup(scratch(), P_tmpdir "/dimguard-dump-XXXXXX");
     test->dump_dir = mkdtemp(folder);
     assert_non_null(test->dump_dir);
-    trial_compile(test);
-    file_bytes file = file_map(scratch(), arena_format(scratch(), "%s/trial.%s", folder, ending));
+    graph_test_compile(test);
+    file_bytes file =
+        file_map(scratch(), arena_format(scratch(), "%s/graph_test.%s", folder, ending));
     for (int i = 0; i < COUNT_OF(endings); i++)
-        assert_int_equal(unlink(arena_format(scratch(), "%s/trial.%s", folder, endings[i])), 0);
+        assert_int_equal(unlink(arena_format(scratch(), "%s/graph_test.%s", folder, endings[i])),
+                         0);
     assert_int_equal(rmdir(folder), 0);
     return arena_strndup(scratch(), (const char *)file.data, file.size);
 }
 
-const char *trial_launches(const trial *test)
+const char *graph_test_launches(const graph_test *test)
 {
     text kinds = {.owner = scratch()};
     for (int i = 0; i < rt_program_launch_count(test->compiled.program); i++) {
@@ -183,7 +185,7 @@ static rt_buffer *allocate_at_end(size_t bytes)
     return allocate_fenced(bytes, true);
 }
 
-static rt_tensor *keep_outputs(const trial *test, rt_tensor *outputs)
+static rt_tensor *keep_outputs(const graph_test *test, rt_tensor *outputs)
 {
     for (int i = 0; i < test->outputs.count; i++)
         rt_buffer_defer(scratch(), outputs[i].buffer);
@@ -195,7 +197,7 @@ static rt_buffer *allocate_on_gpu(size_t bytes)
     return cuda_allocate_exactly(RT_FIRST_GPU, bytes);
 }
 
-static file_bytes *input_bytes(const trial *test, const rt_call *call)
+static file_bytes *input_bytes(const graph_test *test, const rt_call *call)
 {
     const ir_graph *graph = test->graph;
     int64_t *symbols = ARENA_ARRAY(scratch(), int64_t, sym_symbol_count(test->env));
@@ -210,12 +212,12 @@ static file_bytes *input_bytes(const trial *test, const rt_call *call)
     return inputs;
 }
 
-static bool is_emulated(const trial *test)
+static bool is_emulated(const graph_test *test)
 {
     return emulated_target() && !test->context->target.runs_here;
 }
 
-bool trial_can_run(const trial *test)
+bool graph_test_can_run(const graph_test *test)
 {
     const codegen_target *target = &test->context->target;
     if (!is_emulated(test))
@@ -225,7 +227,7 @@ bool trial_can_run(const trial *test)
            target->vector_bytes == emulated.vector_bytes;
 }
 
-static void run_emulated(const trial *test, const rt_call *call)
+static void run_emulated(const graph_test *test, const rt_call *call)
 {
     const char *folder = temporary_folder();
     char *request = arena_format(scratch(), "%s/request", folder);
@@ -248,7 +250,7 @@ static void run_emulated(const trial *test, const rt_call *call)
 }
 
 /* The emulator and compute-sanitizer fence every allocation of the driver's. */
-static void move_to_gpu(const trial *test, rt_call *call)
+static void move_to_gpu(const graph_test *test, rt_call *call)
 {
     const file_bytes *given = input_bytes(test, call);
     const void **inputs = ARENA_ARRAY(scratch(), const void *, test->graph->inputs.count);
@@ -261,7 +263,7 @@ static void move_to_gpu(const trial *test, rt_call *call)
     call->allocate = call->allocate ? allocate_on_gpu : NULL;
 }
 
-static rt_tensor *run_call(const trial *test, rt_call call)
+static rt_tensor *run_call(const graph_test *test, rt_call call)
 {
     call.device = codegen_context_device(test->context);
     call.threads = test->has_one_thread ? 1 : call.threads;
@@ -279,12 +281,13 @@ static rt_tensor *run_call(const trial *test, rt_call call)
     return keep_outputs(test, call.outputs);
 }
 
-rt_tensor *trial_run(const trial *test, const int64_t *sizes, const void *const *inputs)
+rt_tensor *graph_test_run(const graph_test *test, const int64_t *sizes, const void *const *inputs)
 {
     return run_call(test, (rt_call){.symbols = sizes, .inputs = inputs, .threads = 2});
 }
 
-static rt_tensor *run_on_copies(const trial *test, rt_call call, const rt_tensor *const *inputs)
+static rt_tensor *run_on_copies(const graph_test *test, rt_call call,
+                                const rt_tensor *const *inputs)
 {
     const void **data = ARENA_ARRAY(scratch(), const void *, test->graph->inputs.count);
     for (int i = 0; i < test->graph->inputs.count; i++) {
@@ -308,7 +311,7 @@ static bool elements_match(dg_dtype dtype, const void *got, const void *wanted, 
            (isfinite(b) && fabs(a - b) <= tolerance * fmax(1, fabs(b)));
 }
 
-static void compare(const trial *test, const char *run, const rt_tensor *got,
+static void compare(const graph_test *test, const char *run, const rt_tensor *got,
                     const rt_tensor *wanted, double tolerance)
 {
     for (int i = 0; i < test->outputs.count; i++) {
@@ -328,7 +331,7 @@ static void compare(const trial *test, const char *run, const rt_tensor *got,
     }
 }
 
-void trial_check(trial *test, const int64_t *sizes)
+void graph_test_check(graph_test *test, const int64_t *sizes)
 {
     CATCH(frame)
         raise_again();
@@ -363,7 +366,7 @@ void trial_check(trial *test, const int64_t *sizes)
 /* Another target's vectors and tiles, in this machine's instructions. */
 static codegen_context *scheduled_for(const char *name)
 {
-    codegen_context *context = trial_context(NULL);
+    codegen_context *context = graph_test_context(NULL);
     codegen_target other = cpu_target_find(scratch(), name);
     context->target.vector_bytes = other.vector_bytes;
     context->target.vector_registers = other.vector_registers;
@@ -374,17 +377,17 @@ static codegen_context *scheduled_for(const char *name)
     return context;
 }
 
-void trial_each_seed(int usual_count, void (*check)(codegen_context *context, int seed))
+void graph_test_each_seed(int usual_count, void (*check)(codegen_context *context, int seed))
 {
     const char *range = getenv("DIMGUARD_SEEDS");
     char *colon = NULL;
     int first = range ? (int)strtol(range, &colon, 10) : 0;
     int end = colon && *colon ? (int)strtol(colon + 1, NULL, 10) : first + usual_count;
-    codegen_context *host = trial_context(NULL);
+    codegen_context *host = graph_test_context(NULL);
     codegen_context *sessions[] = {
         host, host, host, scheduled_for("x86-64-v4"), scheduled_for("aarch64"), host};
 #if defined(__x86_64__)
-    sessions[COUNT_OF(sessions) - 1] = trial_context("x86-64");
+    sessions[COUNT_OF(sessions) - 1] = graph_test_context("x86-64");
 #endif
     for (int seed = first; seed < end; seed++)
         check(emulated_target() ? host : sessions[seed % COUNT_OF(sessions)], seed);

@@ -1,6 +1,6 @@
 #include "tests/codegen/layers.h"
 
-ir_node *input_of(trial *test, const shape *sizes)
+ir_node *input_of(graph_test *test, const shape *sizes)
 {
     return ir_input(test->graph, DG_FLOAT32, sizes);
 }
@@ -42,12 +42,12 @@ ir_node *times_shared(ir_node *x, ir_node *weights)
     return ir_matmul(x, ir_broadcast(weights, &sizes));
 }
 
-static ir_node *linear(trial *test, ir_node *x, int64_t columns)
+static ir_node *linear(graph_test *test, ir_node *x, int64_t columns)
 {
     sym depth = x->shape.sizes[x->shape.rank - 1];
     ir_node *y =
-        times_shared(x, trial_constant(test, DG_FLOAT32, SIZES(depth, sym_const(columns))));
-    ir_node *bias = trial_constant(test, DG_FLOAT32, SIZES(sym_const(columns)));
+        times_shared(x, graph_test_constant(test, DG_FLOAT32, SIZES(depth, sym_const(columns))));
+    ir_node *bias = graph_test_constant(test, DG_FLOAT32, SIZES(sym_const(columns)));
     return with_number(IR_MUL, ir_binary(IR_ADD, y, ir_broadcast(bias, &y->shape)), 0.05);
 }
 
@@ -59,7 +59,7 @@ static ir_node *split_heads(ir_node *x, const int *order)
         order);
 }
 
-static ir_node *encoder_layer(trial *test, ir_node *x, ir_node *mask)
+static ir_node *encoder_layer(graph_test *test, ir_node *x, ir_node *mask)
 {
     static const int by_head[] = {0, 2, 1, 3};
     ir_node *q = split_heads(linear(test, x, WIDTH), by_head);
@@ -73,17 +73,17 @@ static ir_node *encoder_layer(trial *test, ir_node *x, ir_node *mask)
     return layer_norm(ir_binary(IR_ADD, x, linear(test, wide, WIDTH)));
 }
 
-trial *encoder(codegen_context *context, int layers)
+graph_test *encoder(codegen_context *context, int layers)
 {
-    trial *test = trial_new(context);
+    graph_test *test = graph_test_new(context);
     test->fill = fill_fractions;
     test->tolerance = 5e-5;
-    sym b = trial_dim(test, "b", 0, 64);
-    sym s = trial_dim(test, "s", 0, 512);
+    sym b = graph_test_dim(test, "b", 0, 64);
+    sym s = graph_test_dim(test, "s", 0, 512);
     ir_node *x = input_of(test, SIZES(b, s, sym_const(WIDTH)));
     ir_node *mask = input_of(test, SIZES(b, sym_const(1), sym_const(1), s));
     for (int i = 0; i < layers; i++)
         x = encoder_layer(test, x, mask);
-    trial_output(test, x);
+    graph_test_output(test, x);
     return test;
 }

@@ -4,7 +4,7 @@
 
 #define N(value) sym_const(value)
 
-recipe random_recipe(trial *test, int seed)
+recipe random_recipe(graph_test *test, int seed)
 {
     static const int blocks[] = {16, 32, 48, 128};
     static const dg_dtype scales[] = {DG_FLOAT32, DG_FLOAT16, DG_BFLOAT16};
@@ -21,7 +21,7 @@ recipe random_recipe(trial *test, int seed)
     return made;
 }
 
-static ir_node *random_codes(trial *test, const recipe *made, int rows, int length)
+static ir_node *random_codes(graph_test *test, const recipe *made, int rows, int length)
 {
     int in_a_byte = 8 / made->bits;
     int width = (length + in_a_byte - 1) / in_a_byte;
@@ -46,7 +46,7 @@ static ir_node *spread(const recipe *made, ir_node *by_block)
                     1, N(0), N(made->depth), N(1));
 }
 
-ir_node *dequantised(trial *test, const recipe *made)
+ir_node *dequantised(graph_test *test, const recipe *made)
 {
     int blocks = (made->depth + made->block - 1) / made->block;
     const shape *by_block = SIZES(N(made->columns), N(blocks));
@@ -60,7 +60,8 @@ ir_node *dequantised(trial *test, const recipe *made)
         weights = ir_binary(IR_SUB, weights,
                             spread(made, random_codes(test, made, made->columns, blocks)));
     if (made->zeros == FLOAT_ZEROS)
-        weights =
-            ir_binary(IR_SUB, weights, spread(made, trial_constant(test, DG_FLOAT32, by_block)));
-    return ir_binary(IR_MUL, weights, spread(made, trial_constant(test, made->scales, by_block)));
+        weights = ir_binary(IR_SUB, weights,
+                            spread(made, graph_test_constant(test, DG_FLOAT32, by_block)));
+    return ir_binary(IR_MUL, weights,
+                     spread(made, graph_test_constant(test, made->scales, by_block)));
 }

@@ -23,10 +23,10 @@ typedef struct recipe {
     bool is_by_depth; /* The codes lie as [depth, columns]. */
 } recipe;
 
-/* It seeds and labels the trial. Twelve seeds cover all bits and kinds of zero. */
-recipe random_recipe(trial *test, int seed);
+/* It seeds and labels the test. Twelve seeds cover all bits and kinds of zero. */
+recipe random_recipe(graph_test *test, int seed);
 
 /* As [columns, depth]. Scales are small whole numbers, so that all sums are exact. */
-ir_node *dequantised(trial *test, const recipe *made);
+ir_node *dequantised(graph_test *test, const recipe *made);
 
 #endif

@@ -35,11 +35,11 @@ static ir_node *added(ir_node *scores, ir_node *is_seen, double value)
 }
 
 /* Each query sees the keys before its element of input 3, from its element of input 4 on. */
-static trial *attention(mask_kind kind, dg_dtype cached)
+static graph_test *attention(mask_kind kind, dg_dtype cached)
 {
-    trial *test = trial_new(NULL);
-    sym queries = trial_dim(test, "queries", 0, 2000);
-    sym keys = trial_dim(test, "keys", 0, 2000);
+    graph_test *test = graph_test_new(NULL);
+    sym queries = graph_test_dim(test, "queries", 0, 2000);
+    sym keys = graph_test_dim(test, "keys", 0, 2000);
     ir_node *q = input_of(test, SIZES(N((int64_t)SHARED_HEADS * GROUP), queries, N(HEAD_WIDTH)));
     ir_node *k = ir_input(test->graph, cached, SIZES(N(SHARED_HEADS), keys, N(HEAD_WIDTH)));
     ir_node *v = ir_input(test->graph, cached, &k->shape);
@@ -57,7 +57,7 @@ static trial *attention(mask_kind kind, dg_dtype cached)
     else
         scores = added(scores, is_seen,
                        kind == ADDS_INFINITY ? -INFINITY : (kind == ADDS_LITTLE ? -3 : -FLT_MAX));
-    trial_output(test, ir_matmul(softmax(scores), ir_cast(for_each_query(v), DG_FLOAT32)));
+    graph_test_output(test, ir_matmul(softmax(scores), ir_cast(for_each_query(v), DG_FLOAT32)));
     test->tolerance = 2e-5;
     return test;
 }
@@ -83,18 +83,18 @@ static void fill_windows(rng *random, int input, dg_dtype dtype, int64_t place, 
 TEST(skipping_hidden_keys_changes_no_value)
 {
     for (mask_kind kind = 0; kind < MASK_KIND_COUNT; kind++) {
-        trial *test = attention(kind, kind == ADDS_INFINITY ? DG_FLOAT16 : DG_FLOAT32);
+        graph_test *test = attention(kind, kind == ADDS_INFINITY ? DG_FLOAT16 : DG_FLOAT32);
         test->fill = fill_causal;
-        const char *listing = trial_listing(test, "loops.txt");
+        const char *listing = graph_test_listing(test, "loops.txt");
         assert_contains(listing, "hides keys");
         assert_contains(listing, "axis row < 3 * queries");
         static const int64_t sizes[][2] = {{1, 0}, {1, 1}, {1, 700}, {2, 65}, {9, 200}, {38, 600}};
         for (int i = 0; i < COUNT_OF(sizes); i++)
-            trial_check(test, sizes[i]);
+            graph_test_check(test, sizes[i]);
         test->fill = fill_windows;
         static const int64_t late[][2] = {{1, 600}, {1, 121}, {7, 260}, {8, 260}};
         for (int i = 0; i < COUNT_OF(late); i++)
-            trial_check(test, late[i]);
+            graph_test_check(test, late[i]);
     }
 }
 
@@ -104,17 +104,18 @@ TEST(hidden_values_are_not_read)
         KEYS = 1100,
         SEEN = 64
     };
-    trial *test = attention(SELECTS, DG_FLOAT32);
-    trial_compile(test);
+    graph_test *test = attention(SELECTS, DG_FLOAT32);
+    graph_test_compile(test);
     static float q[SHARED_HEADS * GROUP][2][HEAD_WIDTH];
     static float cache[SHARED_HEADS][KEYS][HEAD_WIDTH];
     for (int i = 0; i < SHARED_HEADS * KEYS * HEAD_WIDTH; i++)
         cache[i / HEAD_WIDTH / KEYS][i / HEAD_WIDTH % KEYS][i % HEAD_WIDTH] =
             i / HEAD_WIDTH % KEYS < SEEN ? 3 : NAN;
     for (int queries = 1; queries <= 2; queries++) {
-        const float *y = trial_run(test, VALUES(queries, KEYS),
-                                   (const void *[]){q, cache, cache, VALUES(SEEN, 1), VALUES(0, 0)})
-                             ->data;
+        const float *y =
+            graph_test_run(test, VALUES(queries, KEYS),
+                           (const void *[]){q, cache, cache, VALUES(SEEN, 1), VALUES(0, 0)})
+                ->data;
         for (int i = 0; i < SHARED_HEADS * GROUP * queries * HEAD_WIDTH; i++)
             assert_true(y[i] == 3);
     }

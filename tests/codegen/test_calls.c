@@ -38,34 +38,34 @@ static ir_node **sifted(ir_node *x, sym shift, const shape *promised)
 
 TEST(results_feed_kernels_outputs_and_later_calls)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 100);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 100);
     ir_node *x = ir_input(test->graph, DG_INT32, SIZES(n, sym_const(3)));
     ir_node *turned = ir_permute(ir_unary(IR_NEG, x), (int[]){1, 0});
     ir_node **first = sifted(turned, n, &turned->shape);
     ir_node **second = sifted(first[0], sym_const(-2), &first[0]->shape);
     ir_node **third = sifted(ir_binary(IR_MUL, second[1], first[0]), n, &first[0]->shape);
     ir_node **last = sifted(third[0], third[0]->shape.sizes[0], &third[0]->shape);
-    trial_output(test, ir_reduce(IR_ADD, ir_binary(IR_ADD, first[1], turned), 2));
-    trial_output(test, last[1]);
-    trial_output(test, second[0]);
-    trial_compile(test);
+    graph_test_output(test, ir_reduce(IR_ADD, ir_binary(IR_ADD, first[1], turned), 2));
+    graph_test_output(test, last[1]);
+    graph_test_output(test, second[0]);
+    graph_test_compile(test);
     for (int64_t size = 0; size <= 40; size += 1 + size)
-        trial_check(test, VALUES(size));
+        graph_test_check(test, VALUES(size));
     assert_contains(ir_graph_text(test->graph), "test::sift(tensor, int) -> 2 (n)");
     assert_contains(ir_graph_text(test->graph), "number 0 axis 0 as u0");
 }
 
 TEST(a_result_is_checked_even_if_it_is_unused)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 100);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 100);
     ir_node *x = ir_input(test->graph, DG_INT32, SIZES(n));
-    trial_output(test, sifted(x, n, SIZES(sym_min(n, sym_const(2))))[0]);
-    trial_compile(test);
-    trial_check(test, VALUES(2));
+    graph_test_output(test, sifted(x, n, SIZES(sym_min(n, sym_const(2))))[0]);
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(2));
     assert_raises(DG_ERROR_FAKE_RULE,
-                  trial_run(test, VALUES(3), (const void *[]){(int32_t[]){1, 2, 3}}));
+                  graph_test_run(test, VALUES(3), (const void *[]){(int32_t[]){1, 2, 3}}));
     assert_contains(dg_last_error()->message,
                     "test::sift gave int32[3] as result 1, and its fake rule promised int32[2]");
 }

@@ -22,15 +22,15 @@ static ir_node *convolve(ir_node *x, ir_node *filters, int64_t stride)
     return node_channels_first(node_convolve(x, filters, &slide));
 }
 
-static ir_node *layer(trial *test, ir_node *x, int64_t groups, int64_t kernel, int64_t outputs)
+static ir_node *layer(graph_test *test, ir_node *x, int64_t groups, int64_t kernel, int64_t outputs)
 {
     sym inputs = sym_div(x->shape.sizes[1], N(groups));
     ir_node *y = convolve(
         x,
-        trial_constant(test, x->dtype,
-                       SIZES(N(groups), N(kernel), N(kernel), inputs, N(outputs / groups))),
+        graph_test_constant(test, x->dtype,
+                            SIZES(N(groups), N(kernel), N(kernel), inputs, N(outputs / groups))),
         1);
-    ir_node *bias = trial_constant(test, x->dtype, SIZES(N(outputs)));
+    ir_node *bias = graph_test_constant(test, x->dtype, SIZES(N(outputs)));
     return with_number(IR_MAX, ir_binary(IR_ADD, y, node_along(bias, &y->shape, 1)), 0);
 }
 
@@ -41,12 +41,12 @@ static ir_node *max_pool(ir_node *x)
     return ir_squeeze(ir_reduce(IR_MAX, windows, 3U << 4), 3U << 4);
 }
 
-static ir_node *images(trial *test, dg_dtype dtype, int64_t channels)
+static ir_node *images(graph_test *test, dg_dtype dtype, int64_t channels)
 {
-    sym batch = trial_dim(test, "n", 0, 8);
-    sym height = trial_dim(test, "h", 1, 99);
+    sym batch = graph_test_dim(test, "n", 0, 8);
+    sym height = graph_test_dim(test, "h", 1, 99);
     return ir_input(test->graph, dtype,
-                    SIZES(batch, N(channels), height, trial_dim(test, "w", 1, 99)));
+                    SIZES(batch, N(channels), height, graph_test_dim(test, "w", 1, 99)));
 }
 
 static void fill_with_infinities(rng *random, int input, dg_dtype dtype, int64_t place,
@@ -59,67 +59,67 @@ static void fill_with_infinities(rng *random, int input, dg_dtype dtype, int64_t
 
 TEST(channels_stay_last_from_the_first_convolution_to_the_output)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = max_pool(layer(test, images(test, DG_FLOAT32, 3), 1, 3, 16));
     ir_node *y = layer(test, layer(test, x, 16, 3, 16), 2, 1, 16);
-    trial_output(test, ir_move_axis(layer(test, ir_binary(IR_ADD, x, y), 1, 3, 5), 1, 3));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test),
+    graph_test_output(test, ir_move_axis(layer(test, ir_binary(IR_ADD, x, y), 1, 3, 5), 1, 3));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test),
                         "map convolution pool convolution convolution convolution");
-    trial_check(test, VALUES(2, 1, 1));
-    trial_check(test, VALUES(2, 13, 22));
+    graph_test_check(test, VALUES(2, 1, 1));
+    graph_test_check(test, VALUES(2, 13, 22));
 }
 
 TEST(a_depthwise_layer_and_the_pointwise_ones_after_it_are_one_kernel)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = layer(test, images(test, DG_FLOAT32, 4), 1, 3, 32);
     x = layer(test, layer(test, layer(test, x, 32, 3, 32), 1, 1, 64), 1, 1, 5);
-    trial_output(test, ir_move_axis(x, 1, 3));
-    const char *listing = trial_listing(test, "loops.txt");
+    graph_test_output(test, ir_move_axis(x, 1, 3));
+    const char *listing = graph_test_listing(test, "loops.txt");
     assert_contains(listing, "tiles that slide along lines");
     assert_contains(listing, "done in the product's registers");
-    assert_string_equal(trial_launches(test), "map convolution convolution");
-    trial_check(test, VALUES(2, 5, 11));
+    assert_string_equal(graph_test_launches(test), "map convolution convolution");
+    graph_test_check(test, VALUES(2, 5, 11));
     test->fill = fill_with_infinities;
-    trial_check(test, VALUES(1, 4, 9));
+    graph_test_check(test, VALUES(1, 4, 9));
 }
 
-static trial *inverted_residual(bool is_expansion_read_again)
+static graph_test *inverted_residual(bool is_expansion_read_again)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = layer(test, images(test, DG_FLOAT32, 4), 1, 3, 8);
     ir_node *expanded = layer(test, x, 1, 1, 40);
     ir_node *y = layer(test, expanded, 40, 3, 40);
     y = layer(test, is_expansion_read_again ? ir_binary(IR_ADD, y, expanded) : y, 1, 1, 8);
-    trial_output(test, ir_move_axis(ir_binary(IR_ADD, y, x), 1, 3));
+    graph_test_output(test, ir_move_axis(ir_binary(IR_ADD, y, x), 1, 3));
     return test;
 }
 
 TEST(a_shallow_layer_before_a_depthwise_one_keeps_only_a_few_lines)
 {
-    trial *test = inverted_residual(false);
-    assert_contains(trial_listing(test, "loops.txt"), "lines pixel");
-    assert_string_equal(trial_launches(test), "map convolution convolution");
-    trial_check(test, VALUES(3, 1, 1));
+    graph_test *test = inverted_residual(false);
+    assert_contains(graph_test_listing(test, "loops.txt"), "lines pixel");
+    assert_string_equal(graph_test_launches(test), "map convolution convolution");
+    graph_test_check(test, VALUES(3, 1, 1));
     test->fill = fill_with_infinities;
-    trial_check(test, VALUES(2, 21, 30));
+    graph_test_check(test, VALUES(2, 21, 30));
 
     test = inverted_residual(true);
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "map convolution convolution convolution");
-    trial_check(test, VALUES(2, 9, 7));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "map convolution convolution convolution");
+    graph_test_check(test, VALUES(2, 9, 7));
 }
 
 /* A depthwise layer on some of the channels of a shallow one. */
 TEST(windows_on_a_line_buffer_start_at_their_own_channel)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 1, 16);
-    ir_node *filters = trial_constant(test, DG_FLOAT32, SIZES(N(11), N(1), N(1), N(1), N(1)));
-    trial_output(test, convolve(ir_slice(x, 1, N(5), N(11), N(1)), filters, 1));
-    assert_contains(trial_listing(test, "loops.txt"), "lines pixel");
-    trial_check(test, VALUES(2, 5, 7));
+    ir_node *filters = graph_test_constant(test, DG_FLOAT32, SIZES(N(11), N(1), N(1), N(1), N(1)));
+    graph_test_output(test, convolve(ir_slice(x, 1, N(5), N(11), N(1)), filters, 1));
+    assert_contains(graph_test_listing(test, "loops.txt"), "lines pixel");
+    graph_test_check(test, VALUES(2, 5, 7));
 }
 
 /* The images are stacked, cut into halves, or given another width. */
@@ -127,37 +127,37 @@ TEST(a_reshape_between_two_layers_gives_the_second_other_lines)
 {
     static const int64_t shapes[][3] = {{1, 192, 48}, {4, 48, 48}, {2, 48, 96}};
     for (int i = 0; i < COUNT_OF(shapes); i++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(N(2), N(2), N(96), N(48)));
         x = ir_reshape(ir_move_axis(layer(test, x, 1, 1, 2), 1, 3),
                        SIZES(N(shapes[i][0]), N(shapes[i][1]), N(shapes[i][2]), N(2)));
-        trial_output(test, layer(test, node_channels_first(x), 2, 3, 2));
-        trial_compile(test);
-        trial_check(test, NULL);
+        graph_test_output(test, layer(test, node_channels_first(x), 2, 3, 2));
+        graph_test_compile(test);
+        graph_test_check(test, NULL);
     }
 }
 
 TEST(a_scaling_of_the_channels_joins_the_pointwise_layer_after_it)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = layer(test, images(test, DG_FLOAT32, 3), 1, 3, 20);
     x = ir_binary(IR_MUL, x, ir_reduce(IR_MIN, with_number(IR_SUB, x, 1), 3U << 2));
-    trial_output(test, ir_move_axis(layer(test, x, 1, 1, 16), 1, 3));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "map convolution map convolution");
-    trial_check(test, VALUES(3, 5, 11));
+    graph_test_output(test, ir_move_axis(layer(test, x, 1, 1, 16), 1, 3));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "map convolution map convolution");
+    graph_test_check(test, VALUES(3, 5, 11));
 }
 
 TEST(pooling_and_padding_keep_nan_and_infinity)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_extremes;
     ir_node *x = images(test, DG_FLOAT32, 11);
     ir_node *ones = ir_broadcast(node_like(x, 1), SIZES(N(11), N(1), N(1), N(1), N(1)));
-    trial_output(test, max_pool(convolve(convolve(x, ones, 1), ones, 1)));
-    trial_compile(test);
-    assert_contains(trial_launches(test), "convolution pool");
-    trial_check(test, VALUES(2, 9, 14));
+    graph_test_output(test, max_pool(convolve(convolve(x, ones, 1), ones, 1)));
+    graph_test_compile(test);
+    assert_contains(graph_test_launches(test), "convolution pool");
+    graph_test_check(test, VALUES(2, 9, 14));
 }
 
 /* Sums of small whole numbers reach about 1,000, of which the tiles of 4 may be off by 2e-6. Those
@@ -166,64 +166,65 @@ static void check_tiles(codegen_context *context, int seed)
 {
     bool takes_four = seed % 2;
     int64_t outputs = takes_four ? 40 : 72;
-    trial *test = trial_new(context);
+    graph_test *test = graph_test_new(context);
     test->tolerance = takes_four ? 2e-3 : 0;
     ir_node *x = images(test, DG_FLOAT32, takes_four ? 32 : 144);
-    ir_node *filters =
-        trial_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), x->shape.sizes[1], N(outputs)));
-    trial_output(test, convolve(x, filters, 1));
-    assert_contains(trial_listing(test, "loops.txt"), takes_four ? "Winograd 4x4" : "Winograd 2x2");
+    ir_node *filters = graph_test_constant(test, DG_FLOAT32,
+                                           SIZES(N(1), N(3), N(3), x->shape.sizes[1], N(outputs)));
+    graph_test_output(test, convolve(x, filters, 1));
+    assert_contains(graph_test_listing(test, "loops.txt"),
+                    takes_four ? "Winograd 4x4" : "Winograd 2x2");
     static const int64_t sizes[][3] = {{0, 9, 9}, {2, 3, 2}, {1, 1, 33}, {2, 7, 5}, {2, 13, 11}};
     for (int i = 0; i < COUNT_OF(sizes) - !takes_four; i++)
-        trial_check(test, sizes[i]);
+        graph_test_check(test, sizes[i]);
     test->fill = fill_with_infinities;
-    trial_check(test, takes_four ? VALUES(1, 11, 13) : VALUES(1, 6, 7));
+    graph_test_check(test, takes_four ? VALUES(1, 11, 13) : VALUES(1, 6, 7));
 }
 
 TEST(winograds_tiles_give_the_direct_sums_and_their_infinities)
 {
-    trial_each_seed(4, check_tiles);
+    graph_test_each_seed(4, check_tiles);
 }
 
 TEST(light_or_thin_convolutions_leave_their_channels_where_they_are)
 {
     static const int64_t cases[][4] = {{16, 1, 1, 24}, {16, 16, 3, 16}, {3, 1, 3, 3}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         ir_node *x = images(test, DG_FLOAT32, cases[i][0]);
-        trial_output(test, layer(test, x, cases[i][1], cases[i][2], cases[i][3]));
-        trial_compile(test);
-        assert_null(strstr(trial_launches(test), "convolution"));
-        trial_check(test, VALUES(2, 3, 11));
+        graph_test_output(test, layer(test, x, cases[i][1], cases[i][2], cases[i][3]));
+        graph_test_compile(test);
+        assert_null(strstr(graph_test_launches(test), "convolution"));
+        graph_test_check(test, VALUES(2, 3, 11));
     }
 }
 
 TEST(lone_strided_layers_load_whole_vectors_and_nothing_past_their_input)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = images(test, DG_FLOAT32, 3);
     sliding halves = {*SIZES(N(2), N(2)), *SIZES(N(2), N(2)), *SIZES(N(1), N(1)),
                       *SIZES(N(0), N(0)), .after = *SIZES(N(1), N(1))};
     sliding_fit_windows(&halves, &x->shape);
-    trial_output(test, ir_reduce(IR_ADD, node_windows(x, &halves, node_like(x, 0)), 3U << 4));
-    trial_output(test, max_pool(x));
-    trial_output(
+    graph_test_output(test, ir_reduce(IR_ADD, node_windows(x, &halves, node_like(x, 0)), 3U << 4));
+    graph_test_output(test, max_pool(x));
+    graph_test_output(
         test,
-        convolve(x, trial_constant(test, DG_FLOAT32, SIZES(N(3), N(3), N(3), N(1), N(1))), 2));
-    trial_output(test, ir_slice(x, 3, N(0), sym_ceil_div(x->shape.sizes[3], N(2)), N(2)));
-    const char *listing = trial_listing(test, "loops.txt");
+        convolve(x, graph_test_constant(test, DG_FLOAT32, SIZES(N(3), N(3), N(3), N(1), N(1))), 2));
+    graph_test_output(test, ir_slice(x, 3, N(0), sym_ceil_div(x->shape.sizes[3], N(2)), N(2)));
+    const char *listing = graph_test_listing(test, "loops.txt");
     assert_contains(listing, "alternate");
     assert_null(strstr(listing, "matmul"));
     for (int64_t width = 29; width <= 34; width++)
-        trial_check(test, VALUES(1, 3, width));
+        graph_test_check(test, VALUES(1, 3, width));
 }
 
 TEST(large_filters_are_right_across_blocks)
 {
-    trial *test = trial_new(NULL);
-    trial_output(test, layer(test, images(test, DG_FLOAT32, 130), 1, 3, 70));
-    trial_compile(test);
-    trial_check(test, VALUES(1, 2, 7));
+    graph_test *test = graph_test_new(NULL);
+    graph_test_output(test, layer(test, images(test, DG_FLOAT32, 130), 1, 3, 70));
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(1, 2, 7));
 }
 
 /* The last case is packed in two bands, which must meet at the end of a panel. */
@@ -231,45 +232,45 @@ TEST(panels_of_three_vectors_are_right_in_groups_and_across_bands)
 {
     static const int64_t cases[][3] = {{3, 1, 24}, {10, 2, 42}, {9, 1, 140}, {2, 1, 1080}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         ir_node *x = images(test, DG_FLOAT32, cases[i][0]);
-        trial_output(test, layer(test, x, cases[i][1], 3, cases[i][2]));
-        trial_compile(test);
-        assert_contains(trial_launches(test), "convolution");
-        trial_check(test, VALUES(1, 3, 7));
+        graph_test_output(test, layer(test, x, cases[i][1], 3, cases[i][2]));
+        graph_test_compile(test);
+        assert_contains(graph_test_launches(test), "convolution");
+        graph_test_check(test, VALUES(1, 3, 7));
     }
 }
 
 /* Fusion spells a product with one column as a sum, which must not be taken for the filters. */
 TEST(filters_may_be_a_thin_product_of_constants)
 {
-    trial *test = trial_new(NULL);
-    ir_node *left = trial_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), N(6), N(2)));
-    ir_node *right = trial_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), N(2), N(1)));
-    trial_output(test, convolve(images(test, DG_FLOAT32, 6), ir_matmul(left, right), 1));
-    trial_compile(test);
-    assert_contains(trial_launches(test), "convolution");
-    trial_check(test, VALUES(1, 4, 5));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *left = graph_test_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), N(6), N(2)));
+    ir_node *right = graph_test_constant(test, DG_FLOAT32, SIZES(N(1), N(3), N(3), N(2), N(1)));
+    graph_test_output(test, convolve(images(test, DG_FLOAT32, 6), ir_matmul(left, right), 1));
+    graph_test_compile(test);
+    assert_contains(graph_test_launches(test), "convolution");
+    graph_test_check(test, VALUES(1, 4, 5));
 }
 
 TEST(filters_that_differ_in_one_attribute_are_packed_apart)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = images(test, DG_FLOAT32, 6);
     const shape *bank = SIZES(N(1), N(3), N(3), N(6), N(5));
-    ir_node *whole = trial_constant(test, DG_FLOAT32, bank);
-    ir_node *low = trial_constant(test, DG_FLOAT32, SIZES(N(1), N(2), N(3), N(6), N(5)));
+    ir_node *whole = graph_test_constant(test, DG_FLOAT32, bank);
+    ir_node *low = graph_test_constant(test, DG_FLOAT32, SIZES(N(1), N(2), N(3), N(6), N(5)));
     const sym margins[2][DG_MAX_RANK] = {{N(0)}, {N(0), N(1)}};
     for (int i = 0; i < 2; i++) {
         ir_node *filters[] = {ir_pad(low, margins[i], margins[1 - i], node_like(x, 0)),
                               ir_scan(IR_ADD, whole, 1 + i), ir_scan(i ? IR_MIN : IR_MAX, whole, 1),
                               ir_cast(ir_argsort(whole, 3, i), DG_FLOAT32)};
         for (int k = 0; k < COUNT_OF(filters); k++)
-            trial_output(test, convolve(x, filters[k], 1));
+            graph_test_output(test, convolve(x, filters[k], 1));
     }
-    trial_compile(test);
-    assert_null(strstr(trial_launches(test), "matmul"));
-    trial_check(test, VALUES(1, 3, 4));
+    graph_test_compile(test);
+    assert_null(strstr(graph_test_launches(test), "matmul"));
+    graph_test_check(test, VALUES(1, 3, 4));
 }
 
 int main(void)

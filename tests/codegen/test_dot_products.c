@@ -19,23 +19,23 @@ WRAPPED(const char *, rt_cpu_missing_feature, const char *needs)
 }
 
 /* Returns whether the code can run. */
-static bool expect(trial *test, const char *instruction, const int64_t *sizes)
+static bool expect(graph_test *test, const char *instruction, const int64_t *sizes)
 {
     const codegen_target *target = &test->context->target;
-    const char *listing = trial_listing(test, "s");
+    const char *listing = graph_test_listing(test, "s");
     assert_contains(listing, instruction);
     assert_null(strstr(listing, "smlal"));
     bool has_runner = getenv("DIMGUARD_TEST_TARGET") != NULL;
     test->has_one_thread = !target->runs_here && !has_runner &&
                            strcmp(target->machine.features, "+avxvnni") == 0 && avx_vnni_emulate();
-    bool runs = test->has_one_thread || trial_can_run(test);
+    bool runs = test->has_one_thread || graph_test_can_run(test);
     if (runs)
-        trial_check(test, sizes);
+        graph_test_check(test, sizes);
     return runs;
 }
 
 /* Filters from -largest to largest - 1, which take both ends often. */
-static ir_node *any_filters(trial *test, const shape *sizes, int largest)
+static ir_node *any_filters(graph_test *test, const shape *sizes, int largest)
 {
     dg_dtype dtype = largest > -INT8_MIN ? DG_INT16 : DG_INT8;
     int64_t count = shape_numel(sizes).value;
@@ -50,7 +50,7 @@ static ir_node *any_filters(trial *test, const shape *sizes, int largest)
 }
 
 /* The padding stands for the zero point. Float filters take dequantised images. */
-static void add_convolution(trial *test, dg_dtype dtype, ir_node *filters, sym width,
+static void add_convolution(graph_test *test, dg_dtype dtype, ir_node *filters, sym width,
                             int64_t stride)
 {
     const sym *bank = filters->shape.sizes;
@@ -64,7 +64,7 @@ static void add_convolution(trial *test, dg_dtype dtype, ir_node *filters, sym w
     sliding slide = {*SIZES(bank[1], bank[2]), *SIZES(N(1), N(stride)), *ones, .before = *ones,
                      .after = *ones};
     sliding_fit_windows(&slide, &x->shape);
-    trial_output(test, node_convolve(x, filters, &slide));
+    graph_test_output(test, node_convolve(x, filters, &slide));
 }
 
 typedef struct integer_case {
@@ -88,7 +88,7 @@ TEST(dense_and_grouped_convolutions_take_the_instruction_that_suits_their_bytes)
 {
     for (int i = 0; i < FUSED_CASES; i++) {
         const integer_case *own = &integer_cases[i];
-        trial *test = trial_new(trial_context(own->target));
+        graph_test *test = graph_test_new(graph_test_context(own->target));
         const shape *bank = SIZES(N(1 + i % 2), N(3), N(3), N(i == 1 ? 2 : 7), N(20));
         add_convolution(test, own->dtype, any_filters(test, bank, own->largest), N(5), 1);
         expect(test, own->instruction, NULL);
@@ -101,14 +101,14 @@ static void check_depthwise(codegen_context *context, int seed)
     (void)context;
     static const int channels[] = {64, 96, 48, 24, 4, 19, 324};
     const integer_case *own = &integer_cases[seed % COUNT_OF(integer_cases)];
-    trial *test = trial_new(trial_context(own->target));
+    graph_test *test = graph_test_new(graph_test_context(own->target));
     rng *random = &test->random;
     *random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);
     sym height = N(rng_between(random, 1, 3));
     const shape *bank = SIZES(N(channels[seed % COUNT_OF(channels)]), height,
                               N(rng_between(random, 3, 5)), N(1), N(1));
-    sym width = trial_dim(test, "w", 3, 20);
+    sym width = graph_test_dim(test, "w", 3, 20);
     add_convolution(test, own->dtype, any_filters(test, bank, own->largest), width,
                     rng_between(random, 1, 2));
     bool takes_pairs = bank->sizes[0].value % 4 != 0 && test->context->target.products_per_lane > 1;
@@ -120,10 +120,10 @@ static void check_depthwise(codegen_context *context, int seed)
 
 TEST(depthwise_convolutions_multiply_several_taps_in_a_lane)
 {
-    trial_each_seed(COUNT_OF(integer_cases), check_depthwise);
+    graph_test_each_seed(COUNT_OF(integer_cases), check_depthwise);
 }
 
-static ir_node *any_bytes(trial *test, dg_dtype dtype, const shape *sizes)
+static ir_node *any_bytes(graph_test *test, dg_dtype dtype, const shape *sizes)
 {
     int64_t count = shape_numel(sizes).value;
     uint8_t *elements = ARENA_ARRAY(scratch(), uint8_t, count);
@@ -137,7 +137,7 @@ static void check_zero_points(codegen_context *context, int seed)
 {
     (void)context;
     const integer_case *own = &integer_cases[seed % 4];
-    trial *test = trial_new(trial_context(own->target));
+    graph_test *test = graph_test_new(graph_test_context(own->target));
     test->random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);
     dg_dtype dtype = seed % 3 > 0 && rng_between(&test->random, 0, 1) ? DG_INT8 : DG_UINT8;
@@ -154,7 +154,7 @@ static void check_zero_points(codegen_context *context, int seed)
         test->fill = fill_extremes;
         ir_node *x = ir_cast(ir_input(test->graph, own->dtype, SIZES(N(5), N(133))), DG_INT32);
         ir_node *by_row = ir_cast(ir_input(test->graph, own->dtype, SIZES(N(5), N(1))), DG_INT32);
-        trial_output(test, ir_matmul(ir_binary(IR_SUB, x, by_row), weights));
+        graph_test_output(test, ir_matmul(ir_binary(IR_SUB, x, by_row), weights));
     } else {
         add_convolution(test, own->dtype, weights, N(2), 1);
     }
@@ -163,7 +163,7 @@ static void check_zero_points(codegen_context *context, int seed)
 
 TEST(weights_with_zero_points_stay_bytes)
 {
-    trial_each_seed(4, check_zero_points);
+    graph_test_each_seed(4, check_zero_points);
 }
 
 /* What multiplies bytes whose values are not known. neoverse-v1 may take sdot or usdot. */
@@ -175,9 +175,10 @@ static const struct {
                      {"neoverse-n1", "\tsdot\t"}, {"neoverse-v1", "sdot\t"},
                      {"znver4", "vpdpbusd\t"},    {"x86-64", "pmaddwd\t"}};
 
-static trial *varying_trial(int seed)
+static graph_test *varying_graph_test(int seed)
 {
-    trial *test = trial_new(trial_context(varying_cases[seed % COUNT_OF(varying_cases)].target));
+    graph_test *test =
+        graph_test_new(graph_test_context(varying_cases[seed % COUNT_OF(varying_cases)].target));
     test->random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);
     test->fill = fill_extremes;
@@ -191,18 +192,18 @@ static const char *varying_instruction(int seed)
     return varying_cases[seed % COUNT_OF(varying_cases)].instruction;
 }
 
-static bool one_in(trial *test, int count)
+static bool one_in(graph_test *test, int count)
 {
     return rng_between(&test->random, 1, count) == 1;
 }
 
-static ir_node *input_bytes(trial *test, dg_dtype dtype, const shape *sizes)
+static ir_node *input_bytes(graph_test *test, dg_dtype dtype, const shape *sizes)
 {
     return ir_cast(ir_input(test->graph, dtype, sizes), DG_INT32);
 }
 
 /* Bytes with no zero point, with one, or with one for each index along the axis. */
-static ir_node *centred_bytes(trial *test, const shape *sizes, int axis, bool is_constant)
+static ir_node *centred_bytes(graph_test *test, const shape *sizes, int axis, bool is_constant)
 {
     dg_dtype dtype = one_in(test, 2) ? DG_INT8 : DG_UINT8;
     ir_node *x = (is_constant ? any_bytes : input_bytes)(test, dtype, sizes);
@@ -220,7 +221,7 @@ static ir_node *centred_bytes(trial *test, const shape *sizes, int axis, bool is
 
 /* [2, 3, rows, columns], perhaps transposed, sliced or broadcast. Its zero point is mostly constant
  * along the depth. */
-static ir_node *any_matrices(trial *test, sym rows, sym columns, int depth_axis)
+static ir_node *any_matrices(graph_test *test, sym rows, sym columns, int depth_axis)
 {
     bool is_transposed = one_in(test, 2);
     shape sizes = *SIZES(N(one_in(test, 3) ? 1 : 2), N(one_in(test, 3) ? 1 : 3),
@@ -239,34 +240,34 @@ static ir_node *any_matrices(trial *test, sym rows, sym columns, int depth_axis)
 static void check_varying_matmul(codegen_context *context, int seed)
 {
     (void)context;
-    trial *test = varying_trial(seed);
+    graph_test *test = varying_graph_test(seed);
     sym dims[3];
     for (int i = 0; i < 3; i++) {
-        dims[i] = trial_dim(test, (const char *[]){"m", "k", "n"}[i], 0, 999);
+        dims[i] = graph_test_dim(test, (const char *[]){"m", "k", "n"}[i], 0, 999);
         if (i > 0 && one_in(test, 2))
             dims[i] = N(one_in(test, 2) ? 64 : 67);
     }
     ir_node *left = any_matrices(test, dims[0], dims[1], 3);
-    trial_output(test, ir_matmul(left, any_matrices(test, dims[1], dims[2], 2)));
+    graph_test_output(test, ir_matmul(left, any_matrices(test, dims[1], dims[2], 2)));
     if (!expect(test, varying_instruction(seed), VALUES(7, 38, 21)))
         return;
     static const int64_t sizes[][3] = {{1, 1, 1}, {2, 0, 3}, {0, 5, 3}, {3, 5, 0}, {1, 37, 70}};
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        trial_check(test, sizes[i]);
+        graph_test_check(test, sizes[i]);
 }
 
 TEST(matmuls_pack_bytes_that_vary)
 {
-    trial_each_seed(USUAL_VARYING_CASES, check_varying_matmul);
+    graph_test_each_seed(USUAL_VARYING_CASES, check_varying_matmul);
 }
 
 /* The rows are made signed and summed in the matmul's own kernel, and lie 11 bytes apart there. */
 TEST(rows_that_start_within_a_word_are_copied)
 {
-    trial *test = varying_trial(2);
+    graph_test *test = varying_graph_test(2);
     ir_node *left = input_bytes(test, DG_UINT8, SIZES(N(2), N(3), N(11)));
     ir_node *right = input_bytes(test, DG_UINT8, SIZES(N(2), N(8), N(4)));
-    trial_output(test, ir_matmul(ir_slice(left, 2, N(0), N(8), N(1)), right));
+    graph_test_output(test, ir_matmul(ir_slice(left, 2, N(0), N(8), N(1)), right));
     (void)expect(test, "\tsdot\t", NULL);
 }
 
@@ -286,12 +287,12 @@ static ir_node *in_groups(ir_node *filters, int64_t groups)
 static void check_offset_filters(codegen_context *context, int seed)
 {
     (void)context;
-    trial *test = varying_trial(seed);
+    graph_test *test = varying_graph_test(seed);
     const int64_t *layer = byte_layers[seed % COUNT_OF(byte_layers)];
     bool is_on_arm = test->context->target.has_signed_byte_dots;
     bool is_constant = is_on_arm && seed / COUNT_OF(varying_cases) % 2 == 0;
-    sym width = trial_dim(test, "w", 1, 99);
-    sym height = trial_dim(test, "h", 1, 3);
+    sym width = graph_test_dim(test, "w", 1, 99);
+    sym height = graph_test_dim(test, "h", 1, 3);
     if (is_constant || layer[1] == 1 || !one_in(test, 4))
         height = N(rng_between(&test->random, 1, 3));
     const shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), height, N(3));
@@ -305,11 +306,11 @@ static void check_offset_filters(codegen_context *context, int seed)
 
 TEST(filters_may_be_inputs_and_have_any_zero_points)
 {
-    trial_each_seed(USUAL_VARYING_CASES, check_offset_filters);
+    graph_test_each_seed(USUAL_VARYING_CASES, check_offset_filters);
 }
 
 /* Scales that are powers of two keep small sums exact in floats too. */
-static ir_node *scaled(trial *test, ir_node *x, int axis)
+static ir_node *scaled(graph_test *test, ir_node *x, int axis)
 {
     shape sizes = x->shape;
     for (int other = 0; other < sizes.rank; other++)
@@ -324,7 +325,7 @@ static ir_node *scaled(trial *test, ir_node *x, int axis)
 TEST(dequantised_filters_in_groups_may_have_a_scale_for_each_output)
 {
     for (int i = 0; i < 3; i++) {
-        trial *test = varying_trial(i == 0 ? 1 : 2);
+        graph_test *test = varying_graph_test(i == 0 ? 1 : 2);
         const int64_t *layer = byte_layers[i == 0 ? 0 : 2];
         const shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), N(2), N(3));
         ir_node *filters = scaled(test, any_bytes(test, DG_INT8, sizes), i / 2);
@@ -333,7 +334,7 @@ TEST(dequantised_filters_in_groups_may_have_a_scale_for_each_output)
         if (i < 2)
             (void)expect(test, varying_instruction(i + 1), NULL);
         else
-            assert_null(strstr(trial_listing(test, "s"), "sdot"));
+            assert_null(strstr(graph_test_listing(test, "s"), "sdot"));
     }
 }
 
@@ -341,8 +342,8 @@ TEST(dequantised_filters_in_groups_may_have_a_scale_for_each_output)
 static void check_attention(codegen_context *context, int seed)
 {
     (void)context;
-    trial *test = varying_trial(++seed);
-    sym keys = trial_dim(test, "keys", 1, 999);
+    graph_test *test = varying_graph_test(++seed);
+    sym keys = graph_test_dim(test, "keys", 1, 999);
     ir_node *q = scaled(test, centred_bytes(test, SIZES(N(2), N(3), N(12)), 1, false), 1);
     ir_node *k = scaled(test, centred_bytes(test, SIZES(N(2), keys, N(12)), 1, false), 1);
     ir_node *v = scaled(test, centred_bytes(test, SIZES(N(2), keys, N(12)), 2, false), 2);
@@ -350,16 +351,16 @@ static void check_attention(codegen_context *context, int seed)
     ir_node *shifted = ir_binary(IR_SUB, ir_reduce(IR_MAX, scores, 1U << 2), scores);
     ir_node *weights = ir_cast(with_number(IR_MUL, shifted, 0x1p-10), DG_UINT8);
     weights = ir_cast(ir_cast(weights, DG_INT32), DG_FLOAT32);
-    trial_output(test, ir_matmul(with_number(IR_MUL, weights, 0x1p-8), v));
+    graph_test_output(test, ir_matmul(with_number(IR_MUL, weights, 0x1p-8), v));
     test->tolerance = 0;
     (void)expect(test, varying_instruction(seed), VALUES(21));
-    assert_contains(trial_launches(test), "attention");
-    assert_null(strstr(trial_launches(test), "matmul"));
+    assert_contains(graph_test_launches(test), "attention");
+    assert_null(strstr(graph_test_launches(test), "matmul"));
 }
 
 TEST(both_products_of_quantised_attention_share_a_kernel)
 {
-    trial_each_seed(1, check_attention);
+    graph_test_each_seed(1, check_attention);
 }
 
 static void fill_largest(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
@@ -373,15 +374,15 @@ static void fill_largest(rng *random, int input, dg_dtype dtype, int64_t place, 
 /* The depth also spans several blocks. */
 TEST(long_sums_wrap)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     sym depth = N(66001);
     test->fill = fill_largest;
     test->runs_once = true;
     ir_node *left = input_bytes(test, DG_UINT8, SIZES(N(1), depth));
     ir_node *right = input_bytes(test, DG_INT8, SIZES(N(2), depth));
-    trial_output(test, ir_matmul(left, ir_move_axis(right, 1, 0)));
-    trial_compile(test);
-    trial_check(test, NULL);
+    graph_test_output(test, ir_matmul(left, ir_move_axis(right, 1, 0)));
+    graph_test_compile(test);
+    graph_test_check(test, NULL);
 }
 
 /* Every fourth has a magnitude of 127, so rounding loses nothing. */
@@ -405,14 +406,14 @@ TEST(weights_in_blocks_multiply_rounded_rows)
         {"alderlake", 4, PACKED_ZEROS, "vpdpbusd\t"}, {"alderlake", 8, ONE_ZERO, "vpdpbusd\t"},
         {"znver4", 4, ONE_ZERO, "vpdpbusd\t"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = trial_new(trial_context(cases[i].target));
+        graph_test *test = graph_test_new(graph_test_context(cases[i].target));
         test->fill = fill_bytes;
         recipe made = {cases[i].bits,           .block = 16,         .depth = 40, .columns = 20,
                        .zeros = cases[i].zeros, .scales = DG_FLOAT32};
         ir_node draft = *ir_matmul(input_of(test, SIZES(N(5), N(made.depth))),
                                    ir_move_axis(dequantised(test, &made), 0, 1));
         draft.may_round_left = true;
-        trial_output(test, ir_copy(test->graph, &draft, draft.operands));
+        graph_test_output(test, ir_copy(test->graph, &draft, draft.operands));
         expect(test, cases[i].instruction, NULL);
     }
 }

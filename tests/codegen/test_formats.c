@@ -20,7 +20,8 @@ typedef enum weight_view {
 
 /* float32 weights of those sizes: halves whose last two axes are viewed before or after the cast.
  */
-static ir_node *widened(trial *test, dg_dtype half, shape sizes, weight_view view, bool casts_first)
+static ir_node *widened(graph_test *test, dg_dtype half, shape sizes, weight_view view,
+                        bool casts_first)
 {
     int last = sizes.rank - 1;
     sym outputs = sizes.sizes[last];
@@ -31,7 +32,7 @@ static ir_node *widened(trial *test, dg_dtype half, shape sizes, weight_view vie
         sizes.sizes[last] = sizes.sizes[last - 1];
         sizes.sizes[last - 1] = columns;
     }
-    ir_node *weights = trial_constant(test, half, &sizes);
+    ir_node *weights = graph_test_constant(test, half, &sizes);
     if (casts_first)
         weights = ir_cast(weights, DG_FLOAT32);
     if (view & TRANSPOSED)
@@ -41,38 +42,38 @@ static ir_node *widened(trial *test, dg_dtype half, shape sizes, weight_view vie
     return ir_cast(weights, DG_FLOAT32);
 }
 
-static void assert_packed(trial *test, const char *kernel, const char *panels)
+static void assert_packed(graph_test *test, const char *kernel, const char *panels)
 {
-    const char *listing = trial_listing(test, "loops.txt");
-    assert_contains(trial_launches(test), kernel);
+    const char *listing = graph_test_listing(test, "loops.txt");
+    assert_contains(graph_test_launches(test), kernel);
     assert_contains(listing, panels);
     assert_null(strstr(listing, "as plain"));
 }
 
 TEST(matmuls_widen_halves_through_views)
 {
-    codegen_context *context = trial_context("x86-64-v3");
+    codegen_context *context = graph_test_context("x86-64-v3");
     for (int i = 0; i < COUNT_OF(halves); i++) {
-        trial *test = trial_new(context);
-        ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 0, 99), N(37)));
+        graph_test *test = graph_test_new(context);
+        ir_node *x = input_of(test, SIZES(graph_test_dim(test, "m", 0, 99), N(37)));
         for (int k = 0; k < 2 * VIEW_COUNT; k++)
-            trial_output(test, ir_matmul(x, widened(test, halves[i].dtype, *SIZES(N(37), N(43)),
-                                                    k / 2, k % 2)));
+            graph_test_output(test, ir_matmul(x, widened(test, halves[i].dtype,
+                                                         *SIZES(N(37), N(43)), k / 2, k % 2)));
         assert_packed(test, "matmul", halves[i].panels);
-        trial_check(test, VALUES(1));
-        trial_check(test, VALUES(13));
+        graph_test_check(test, VALUES(1));
+        graph_test_check(test, VALUES(13));
     }
 }
 
 TEST(products_that_share_a_kernel_keep_their_own_formats)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = input_of(test, SIZES(N(5), N(37)));
     for (int i = 0; i < COUNT_OF(halves); i++)
-        trial_output(test, ir_matmul(x, widened(test, halves[i].dtype, *SIZES(N(37), N(43)),
-                                                AS_GIVEN, true)));
-    trial_compile(test);
-    trial_check(test, NULL);
+        graph_test_output(test, ir_matmul(x, widened(test, halves[i].dtype, *SIZES(N(37), N(43)),
+                                                     AS_GIVEN, true)));
+    graph_test_compile(test);
+    graph_test_check(test, NULL);
 }
 
 static ir_node *convolve(ir_node *x, ir_node *filters)
@@ -87,21 +88,21 @@ TEST(convolutions_widen_halves_through_views)
 {
     /* Groups, and the inputs and outputs of each: a first layer, a grouped and a depthwise one. */
     static const int64_t layers[][3] = {{1, 3, 22}, {2, 11, 5}, {10, 1, 1}};
-    codegen_context *context = trial_context("x86-64-v3");
+    codegen_context *context = graph_test_context("x86-64-v3");
     for (int i = 0; i < COUNT_OF(halves); i++) {
-        trial *test = trial_new(context);
-        ir_node *image = input_of(test, SIZES(N(1), N(3), N(3), trial_dim(test, "w", 1, 99)));
+        graph_test *test = graph_test_new(context);
+        ir_node *image = input_of(test, SIZES(N(1), N(3), N(3), graph_test_dim(test, "w", 1, 99)));
         for (int k = 0; k < 2 * VIEW_COUNT; k++) {
             ir_node *x = image;
             for (int n = 0; n < COUNT_OF(layers); n++) {
                 shape bank = *SIZES(N(layers[n][0]), N(3), N(3), N(layers[n][1]), N(layers[n][2]));
                 x = convolve(x, widened(test, halves[i].dtype, bank, k / 2, k % 2));
             }
-            trial_output(test, x);
+            graph_test_output(test, x);
         }
         assert_packed(test, "convolution", halves[i].panels);
-        assert_null(strstr(trial_launches(test), "matmul"));
-        trial_check(test, VALUES(7));
+        assert_null(strstr(graph_test_launches(test), "matmul"));
+        graph_test_check(test, VALUES(7));
     }
 }
 
@@ -115,30 +116,30 @@ TEST(every_half_keeps_its_value_and_float16_needs_an_instruction)
     for (int i = 0; i < 2 * COUNT_OF(halves); i++) {
         bool converts = i % 2;
         dg_dtype half = halves[i / 2].dtype;
-        trial *test = trial_new(trial_context(converts ? "x86-64-v3" : "x86-64"));
+        graph_test *test = graph_test_new(graph_test_context(converts ? "x86-64-v3" : "x86-64"));
         ir_node *weights = ir_constant(test->graph, half, SIZES(N(2), N(count)), bits, NULL);
-        trial_output(test,
-                     ir_matmul(input_of(test, SIZES(N(3), N(2))), ir_cast(weights, DG_FLOAT32)));
+        graph_test_output(
+            test, ir_matmul(input_of(test, SIZES(N(3), N(2))), ir_cast(weights, DG_FLOAT32)));
         bool stays = converts || half == DG_BFLOAT16;
-        assert_contains(trial_listing(test, "loops.txt"),
+        assert_contains(graph_test_listing(test, "loops.txt"),
                         stays ? halves[i / 2].panels : "as plain float32 panels");
         test->tolerance = 0;
-        trial_check(test, NULL);
+        graph_test_check(test, NULL);
     }
 }
 
 TEST(weights_that_are_more_than_widened_are_packed_plainly)
 {
-    trial *test = trial_new(trial_context("x86-64-v3"));
+    graph_test *test = graph_test_new(graph_test_context("x86-64-v3"));
     const shape *sizes = SIZES(N(37), N(43));
     ir_node *x = input_of(test, SIZES(N(5), N(37)));
-    ir_node *weights = trial_constant(test, DG_FLOAT16, sizes);
-    trial_output(test, ir_matmul(x, with_number(IR_MUL, ir_cast(weights, DG_FLOAT32), 4097)));
-    trial_output(test, ir_matmul(ir_cast(x, DG_FLOAT64), ir_cast(weights, DG_FLOAT64)));
-    const char *listing = trial_listing(test, "loops.txt");
+    ir_node *weights = graph_test_constant(test, DG_FLOAT16, sizes);
+    graph_test_output(test, ir_matmul(x, with_number(IR_MUL, ir_cast(weights, DG_FLOAT32), 4097)));
+    graph_test_output(test, ir_matmul(ir_cast(x, DG_FLOAT64), ir_cast(weights, DG_FLOAT64)));
+    const char *listing = graph_test_listing(test, "loops.txt");
     assert_contains(listing, "as plain float32 panels");
     assert_contains(listing, "as plain float64 panels");
-    trial_check(test, NULL);
+    graph_test_check(test, NULL);
 }
 
 int main(void)

@@ -21,48 +21,48 @@ static void assert_counterexample(int place, const char *name, int64_t size)
 
 TEST(a_failed_requirement_names_its_sizes_and_leaves_the_program_usable)
 {
-    trial *test = trial_new(NULL);
-    sym m = trial_dim(test, "m", 0, INT64_MAX);
-    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    graph_test *test = graph_test_new(NULL);
+    sym m = graph_test_dim(test, "m", 0, INT64_MAX);
+    sym n = graph_test_dim(test, "n", 0, INT64_MAX);
     SYM_REQUIRE(sym_le(n, sym_const(4)), "the table has 4 rows");
-    trial_output(test, ir_iota(test->graph, sym_add(m, n)));
-    trial_compile(test);
-    assert_raises(DG_ERROR_SHAPE, trial_run(test, VALUES(2, 5), NULL));
+    graph_test_output(test, ir_iota(test->graph, sym_add(m, n)));
+    graph_test_compile(test);
+    assert_raises(DG_ERROR_SHAPE, graph_test_run(test, VALUES(2, 5), NULL));
     assert_string_equal(dg_last_error()->message, "the table has 4 rows: n <= 4 is false at n=5");
     assert_counterexample(0, "m", 2);
     assert_counterexample(1, "n", 5);
-    trial_check(test, VALUES(2, 4));
+    graph_test_check(test, VALUES(2, 4));
 }
 
 TEST(the_first_index_out_of_range_is_reported)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 9);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 9);
     ir_node *table = ir_input(test->graph, DG_INT32, SIZES(n));
     ir_node *index = ir_input(test->graph, DG_INT32, SIZES(sym_const(3)));
-    trial_output(test, ir_unary(IR_NEG, table));
-    trial_output(test, ir_gather(table, blamed_on("lookup", index, n, true), 0));
-    trial_compile(test);
+    graph_test_output(test, ir_unary(IR_NEG, table));
+    graph_test_output(test, ir_gather(table, blamed_on("lookup", index, n, true), 0));
+    graph_test_compile(test);
 
     const int32_t rows[] = {10, 11, 12};
     const rt_tensor *outputs =
-        trial_run(test, VALUES(3), (const void *[]){rows, (int32_t[]){-3, 2, -1}});
+        graph_test_run(test, VALUES(3), (const void *[]){rows, (int32_t[]){-3, 2, -1}});
     assert_memory_equal(outputs[1].data, ((int32_t[]){10, 12, 12}), sizeof rows);
     assert_raises(DG_ERROR_INDEX,
-                  trial_run(test, VALUES(3), (const void *[]){rows, (int32_t[]){0, -4, 3}}));
+                  graph_test_run(test, VALUES(3), (const void *[]){rows, (int32_t[]){0, -4, 3}}));
     assert_contains(dg_last_error()->message, "the index -4 is out of range for a size of 3");
     assert_string_equal(dg_last_error()->where, "lookup");
     assert_raises(DG_ERROR_INDEX,
-                  trial_run(test, VALUES(0), (const void *[]){rows, (int32_t[]){0, 0, 0}}));
+                  graph_test_run(test, VALUES(0), (const void *[]){rows, (int32_t[]){0, 0, 0}}));
 }
 
 TEST(an_unused_check_still_runs)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     (void)ir_checked_index(ir_input(test->graph, DG_INT64, &(shape){0}), sym_const(2), false);
-    trial_compile(test);
-    (void)trial_run(test, NULL, (const void *[]){VALUES(1)});
-    assert_raises(DG_ERROR_INDEX, trial_run(test, NULL, (const void *[]){VALUES(-1)}));
+    graph_test_compile(test);
+    (void)graph_test_run(test, NULL, (const void *[]){VALUES(1)});
+    assert_raises(DG_ERROR_INDEX, graph_test_run(test, NULL, (const void *[]){VALUES(-1)}));
 }
 
 /* The positive elements of a vector, in order. */
@@ -78,42 +78,43 @@ static ir_node *keep_positive(ir_node *x)
 
 TEST(sizes_may_depend_on_data_more_than_once)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(trial_dim(test, "n", 0, INT64_MAX)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(graph_test_dim(test, "n", 0, INT64_MAX)));
     ir_node *early = ir_scan(IR_ADD, x, 0);
     ir_node *once = keep_positive(x);
     ir_node *twice = keep_positive(ir_binary(IR_SUB, once, ir_int(test->graph, DG_FLOAT32, 2)));
-    trial_output(test, ir_concat((ir_node *[]){twice, early, once}, 3, 0));
-    trial_output(test, once);
-    trial_compile(test);
+    graph_test_output(test, ir_concat((ir_node *[]){twice, early, once}, 3, 0));
+    graph_test_output(test, once);
+    graph_test_compile(test);
     for (int64_t n = 0; n < 200; n = 2 * n + 1)
-        trial_check(test, &n);
+        graph_test_check(test, &n);
 }
 
 TEST(an_output_may_be_reshaped_by_a_later_size)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = ir_unary(IR_NEG, ir_input(test->graph, DG_INT32, SIZES(sym_const(6))));
     sym rows =
         ir_bind(ir_input(test->graph, DG_INT64, &(shape){0}), (sym_range){INT64_MIN, INT64_MAX});
     SYM_REQUIRE(sym_ge(rows, sym_const(1)), "there must be a row");
     SYM_REQUIRE(sym_eq(sym_mod(sym_const(6), rows), sym_const(0)), "the rows must be whole");
-    trial_output(test, ir_reshape(x, SIZES(rows, sym_div(sym_const(6), rows))));
-    trial_compile(test);
+    graph_test_output(test, ir_reshape(x, SIZES(rows, sym_div(sym_const(6), rows))));
+    graph_test_compile(test);
 
     const int32_t data[] = {1, 2, 3, 4, 5, 6};
-    const rt_tensor *output = trial_run(test, NULL, (const void *[]){data, VALUES(2)});
+    const rt_tensor *output = graph_test_run(test, NULL, (const void *[]){data, VALUES(2)});
     assert_memory_equal(output->sizes, VALUES(2, 3), 2 * sizeof(int64_t));
     assert_memory_equal(output->data, ((int32_t[]){-1, -2, -3, -4, -5, -6}), sizeof data);
-    assert_raises(DG_ERROR_ASSERTION, trial_run(test, NULL, (const void *[]){data, VALUES(4)}));
+    assert_raises(DG_ERROR_ASSERTION,
+                  graph_test_run(test, NULL, (const void *[]){data, VALUES(4)}));
     assert_contains(dg_last_error()->message, "the rows must be whole");
     assert_counterexample(0, "u0", 4);
 }
 
 TEST(outputs_may_be_inputs_constants_repeated_or_empty)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 50);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 50);
     ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(n, sym_const(2)));
     ir_node *y = ir_unary(IR_ABS, x);
     ir_node *none = ir_slice(y, 1, sym_const(0), sym_const(0), sym_const(1));
@@ -122,54 +123,54 @@ TEST(outputs_may_be_inputs_constants_repeated_or_empty)
                           y,
                           ir_reshape(y, SIZES(sym_scale(n, 2))),
                           none,
-                          trial_constant(test, DG_INT8, SIZES(sym_const(3))),
+                          graph_test_constant(test, DG_INT8, SIZES(sym_const(3))),
                           ir_reduce(IR_MAX, none, 2),
                           ir_matmul(none, ir_permute(none, (int[]){1, 0}))};
     for (int i = 0; i < COUNT_OF(outputs); i++)
-        trial_output(test, outputs[i]);
-    trial_compile(test);
-    trial_check(test, VALUES(0));
-    trial_check(test, VALUES(21));
+        graph_test_output(test, outputs[i]);
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(0));
+    graph_test_check(test, VALUES(21));
 }
 
 TEST(sizes_that_overflow_or_exceed_the_limit_are_errors)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 1, INT64_MAX);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 1, INT64_MAX);
     ir_node *square = ir_reshape(ir_iota(test->graph, sym_mul(n, n)), SIZES(n, n));
-    trial_output(test, ir_slice(square, 1, sym_const(0), sym_const(1), sym_const(1)));
-    trial_output(test, ir_scan(IR_ADD, square, 1));
-    trial_compile(test);
-    assert_raises(DG_ERROR_OVERFLOW, trial_run(test, VALUES(INT64_C(1) << 32), NULL));
+    graph_test_output(test, ir_slice(square, 1, sym_const(0), sym_const(1), sym_const(1)));
+    graph_test_output(test, ir_scan(IR_ADD, square, 1));
+    graph_test_compile(test);
+    assert_raises(DG_ERROR_OVERFLOW, graph_test_run(test, VALUES(INT64_C(1) << 32), NULL));
     assert_counterexample(0, "n", INT64_C(1) << 32);
-    assert_raises(DG_ERROR_LIMIT, trial_run(test, VALUES(1 << 20), NULL));
-    trial_check(test, VALUES(5));
+    assert_raises(DG_ERROR_LIMIT, graph_test_run(test, VALUES(1 << 20), NULL));
+    graph_test_check(test, VALUES(5));
 }
 
-static trial *chain_of_scans(int length)
+static graph_test *chain_of_scans(int length)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x =
-        ir_input(test->graph, DG_INT32, SIZES(trial_dim(test, "n", 0, 1 << 20), sym_const(16)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_INT32,
+                          SIZES(graph_test_dim(test, "n", 0, 1 << 20), sym_const(16)));
     for (int i = 0; i < length; i++)
         x = ir_scan(IR_ADD, x, 1);
-    trial_output(test, x);
-    trial_compile(test);
+    graph_test_output(test, x);
+    graph_test_compile(test);
     return test;
 }
 
 TEST(a_chain_of_any_length_takes_turns_in_two_buffers)
 {
-    trial *test = chain_of_scans(30);
+    graph_test *test = chain_of_scans(30);
     assert_int_equal(sym_range_of(test->compiled.memory.workspace_bytes).max, 2 * 64 << 20);
     assert_true(sym_same(codegen_measure(test->context, test->graph).workspace_bytes,
                          test->compiled.memory.workspace_bytes));
-    trial_check(test, VALUES(9));
+    graph_test_check(test, VALUES(9));
 }
 
 TEST(profiled_calls_are_counted_for_each_launch)
 {
-    trial *test = chain_of_scans(2);
+    graph_test *test = chain_of_scans(2);
     const int32_t row[16] = {0};
     rt_tensor output;
     for (int call = 0; call < 3; call++) {

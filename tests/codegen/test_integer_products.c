@@ -6,7 +6,7 @@
 #define N(value) sym_const(value)
 
 /* Each column of the constant is all of one limit or all of the other, or alternates. */
-static ir_node *limits(trial *test, const shape *sizes, int lowest, int highest)
+static ir_node *limits(graph_test *test, const shape *sizes, int lowest, int highest)
 {
     int64_t count = shape_numel(sizes).value;
     int64_t columns = sizes->sizes[sizes->rank - 1].value;
@@ -27,19 +27,20 @@ static void fill_high(rng *random, int input, dg_dtype dtype, int64_t place, voi
         fill_extremes(random, input, dtype, place, element);
 }
 
-static ir_node *less_zero_point(trial *test, ir_node *x)
+static ir_node *less_zero_point(graph_test *test, ir_node *x)
 {
     ir_node *zero_point = ir_input(test->graph, x->dtype, &(shape){0});
     return ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
 }
 
-static trial *integer_product(const char *target, dg_dtype dtype, int lowest, int highest)
+static graph_test *integer_product(const char *target, dg_dtype dtype, int lowest, int highest)
 {
-    trial *test = trial_new(trial_context(target));
+    graph_test *test = graph_test_new(graph_test_context(target));
     test->fill = fill_high;
-    ir_node *x = ir_input(test->graph, dtype, SIZES(N(2), trial_dim(test, "m", 0, 999), N(39)));
-    trial_output(test, times_shared(less_zero_point(test, x),
-                                    limits(test, SIZES(N(39), N(30)), lowest, highest)));
+    ir_node *x =
+        ir_input(test->graph, dtype, SIZES(N(2), graph_test_dim(test, "m", 0, 999), N(39)));
+    graph_test_output(test, times_shared(less_zero_point(test, x),
+                                         limits(test, SIZES(N(39), N(30)), lowest, highest)));
     return test;
 }
 
@@ -47,31 +48,31 @@ TEST(integer_products_are_exact_at_the_limits)
 {
     static const int ranges[][2] = {{-64, 64}, {-65, 64}, {-64, 65}, {-128, 127}};
     for (int i = 0; i < 2 * COUNT_OF(ranges); i++) {
-        trial *test =
+        graph_test *test =
             integer_product(NULL, i % 2 ? DG_INT8 : DG_UINT8, ranges[i / 2][0], ranges[i / 2][1]);
-        trial_compile(test);
-        assert_contains(trial_launches(test), "convolution");
+        graph_test_compile(test);
+        assert_contains(graph_test_launches(test), "convolution");
         for (int64_t rows = 0; rows < 60; rows = 3 * rows + 1)
-            trial_check(test, VALUES(rows));
+            graph_test_check(test, VALUES(rows));
     }
 }
 
 TEST(each_row_may_have_a_zero_point)
 {
     for (int i = 0; i < 4; i++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = fill_high;
-        sym rows = trial_dim(test, "m", 0, 999);
+        sym rows = graph_test_dim(test, "m", 0, 999);
         dg_dtype dtype = i % 2 ? DG_INT8 : DG_UINT8;
         ir_node *x = ir_cast(ir_input(test->graph, dtype, SIZES(N(2), rows, N(39))), DG_INT32);
         ir_node *points = ir_cast(ir_input(test->graph, dtype, SIZES(N(2), rows, N(1))), DG_INT32);
         int most = i / 2 ? 127 : 64;
-        trial_output(test, times_shared(ir_binary(IR_SUB, x, points),
-                                        limits(test, SIZES(N(39), N(30)), -most, most)));
-        trial_compile(test);
-        assert_contains(trial_launches(test), "convolution");
+        graph_test_output(test, times_shared(ir_binary(IR_SUB, x, points),
+                                             limits(test, SIZES(N(39), N(30)), -most, most)));
+        graph_test_compile(test);
+        assert_contains(graph_test_launches(test), "convolution");
         for (int64_t count = 0; count < 60; count = 3 * count + 1)
-            trial_check(test, VALUES(count));
+            graph_test_check(test, VALUES(count));
     }
 }
 
@@ -89,37 +90,38 @@ TEST(integer_products_use_the_instructions_of_the_target)
                  {"x86-64-v4", 127, "vpmaddwd\t%zmm"},
                  {"aarch64", 127, "smlal"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = integer_product(cases[i].target, DG_UINT8, -cases[i].limit, cases[i].limit);
-        assert_contains(trial_listing(test, "s"), cases[i].instruction);
+        graph_test *test =
+            integer_product(cases[i].target, DG_UINT8, -cases[i].limit, cases[i].limit);
+        assert_contains(graph_test_listing(test, "s"), cases[i].instruction);
     }
 }
 
 /* With a stride of 2, over padded images whose count, height and width vary. */
-static void add_convolution(trial *test, dg_dtype dtype, ir_node *filters)
+static void add_convolution(graph_test *test, dg_dtype dtype, ir_node *filters)
 {
     const sym *bank = filters->shape.sizes;
-    shape sizes = {2, {trial_dim(test, "n", 0, 8), sym_mul(bank[0], bank[3])}};
-    shape_append(&sizes, trial_dim(test, "h", 1, 99));
-    shape_append(&sizes, trial_dim(test, "w", 1, 99));
+    shape sizes = {2, {graph_test_dim(test, "n", 0, 8), sym_mul(bank[0], bank[3])}};
+    shape_append(&sizes, graph_test_dim(test, "h", 1, 99));
+    shape_append(&sizes, graph_test_dim(test, "w", 1, 99));
     test->fill = fill_high;
     ir_node *x = less_zero_point(test, ir_input(test->graph, dtype, &sizes));
     const shape *ones = SIZES(N(1), N(1));
     sliding slide = {*SIZES(bank[1], bank[2]), *SIZES(N(2), N(2)), *ones, .before = *ones,
                      .after = *ones};
     sliding_fit_windows(&slide, &x->shape);
-    trial_output(test, node_channels_first(node_convolve(x, filters, &slide)));
+    graph_test_output(test, node_channels_first(node_convolve(x, filters, &slide)));
 }
 
 TEST(padding_stands_for_the_zero_point)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     add_convolution(test, DG_UINT8, limits(test, SIZES(N(1), N(3), N(3), N(6), N(20)), -64, 64));
-    trial_compile(test);
-    trial_check(test, VALUES(2, 5, 8));
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(2, 5, 8));
 }
 
 /* Unsigned ones have a zero point. */
-static ir_node *extreme_filters(trial *test, dg_dtype dtype, const shape *sizes)
+static ir_node *extreme_filters(graph_test *test, dg_dtype dtype, const shape *sizes)
 {
     int64_t count = shape_numel(sizes).value;
     int16_t *elements = ARENA_ARRAY(scratch(), int16_t, count);
@@ -141,46 +143,46 @@ TEST(dense_and_depthwise_layers_are_exact_at_the_limits)
                  {96, 1, 1, DG_INT8, "vpdpbusd\t"},  {84, 1, 1, DG_INT8, "vpdpbusd\t"},
                  {19, 1, 1, DG_INT8, "vpdpwssd\t"},  {64, 1, 1, DG_INT16, "vpdpwssd\t"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->label = arena_format(scratch(), "case %d", i);
         const shape *bank =
             SIZES(N(cases[i].groups), N(3), N(3), N(cases[i].inputs), N(cases[i].outputs));
         add_convolution(test, i % 2 ? DG_INT8 : DG_UINT8,
                         extreme_filters(test, cases[i].filters, bank));
-        const char *listing = trial_listing(test, "s");
+        const char *listing = graph_test_listing(test, "s");
         if (test->context->target.has_byte_dots && test->context->target.has_mask_registers)
             assert_contains(listing, cases[i].vnni);
-        trial_check(test, VALUES(2, 5, 8));
+        graph_test_check(test, VALUES(2, 5, 8));
     }
 }
 
 /* Scales that are powers of two keep the floats' sums exact too. */
-static trial *dequantised_product(int scaled_axis, int64_t depth)
+static graph_test *dequantised_product(int scaled_axis, int64_t depth)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = ir_input(test->graph, DG_UINT8, SIZES(trial_dim(test, "m", 0, 99), N(depth)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_UINT8, SIZES(graph_test_dim(test, "m", 0, 99), N(depth)));
     x = with_number(IR_MUL, ir_cast(with_number(IR_SUB, ir_cast(x, DG_INT32), 3), DG_FLOAT32),
                     0.25);
-    ir_node *whole = trial_constant(test, DG_INT8, SIZES(N(depth), N(9)));
-    ir_node *powers = trial_constant(test, DG_FLOAT32, SIZES(whole->shape.sizes[scaled_axis]));
+    ir_node *whole = graph_test_constant(test, DG_INT8, SIZES(N(depth), N(9)));
+    ir_node *powers = graph_test_constant(test, DG_FLOAT32, SIZES(whole->shape.sizes[scaled_axis]));
     ir_node *scale = ir_select(node_below(powers, 0), node_like(x, 0.5), node_like(x, -2));
     ir_node *weights = ir_binary(IR_MUL, ir_cast(ir_cast(whole, DG_INT32), DG_FLOAT32),
                                  node_along(scale, &whole->shape, scaled_axis));
-    trial_output(test, ir_matmul(x, weights));
-    trial_compile(test);
+    graph_test_output(test, ir_matmul(x, weights));
+    graph_test_compile(test);
     return test;
 }
 
 TEST(dequantised_operands_multiply_as_integers_where_that_means_the_same)
 {
-    trial *by_column = dequantised_product(1, 40);
-    trial *by_depth = dequantised_product(0, 40);
-    assert_contains(trial_launches(by_column), "convolution");
-    assert_contains(trial_launches(by_depth), "matmul");
-    trial_check(by_column, VALUES(7));
-    trial_check(by_depth, VALUES(7));
+    graph_test *by_column = dequantised_product(1, 40);
+    graph_test *by_depth = dequantised_product(0, 40);
+    assert_contains(graph_test_launches(by_column), "convolution");
+    assert_contains(graph_test_launches(by_depth), "matmul");
+    graph_test_check(by_column, VALUES(7));
+    graph_test_check(by_depth, VALUES(7));
     /* This sum could overflow 32 bits. */
-    assert_contains(trial_launches(dequantised_product(1, 70000)), "matmul");
+    assert_contains(graph_test_launches(dequantised_product(1, 70000)), "matmul");
 }
 
 int main(void)

@@ -42,21 +42,21 @@ static double error_in_ulps(dg_dtype dtype, double got, long double wanted)
                     ldexpl(1, (exponent < least ? least : exponent) - digits));
 }
 
-static trial *compile_op(const char *target, ir_op op, dg_dtype dtype)
+static graph_test *compile_op(const char *target, ir_op op, dg_dtype dtype)
 {
-    trial *test = trial_new(trial_context(target));
+    graph_test *test = graph_test_new(graph_test_context(target));
     ir_node *x = ir_input(test->graph, dtype, SIZES(sym_const(BATCH)));
-    trial_output(test, op == IR_POW ? ir_binary(op, x, ir_input(test->graph, dtype, &x->shape))
-                                    : ir_unary(op, x));
-    trial_compile(test);
+    graph_test_output(test, op == IR_POW ? ir_binary(op, x, ir_input(test->graph, dtype, &x->shape))
+                                         : ir_unary(op, x));
+    graph_test_compile(test);
     return test;
 }
 
-static void check_batch(const trial *test, const bound *limit, const float *x)
+static void check_batch(const graph_test *test, const bound *limit, const float *x)
 {
     CATCH(frame)
         raise_again();
-    const float *y = trial_run(test, NULL, (const void *[]){x})->data;
+    const float *y = graph_test_run(test, NULL, (const void *[]){x})->data;
     for (int i = 0; i < BATCH; i++) {
         double error = error_in_ulps(DG_FLOAT32, y[i], limit->reference(x[i]));
         if (error > limit->ulps)
@@ -68,7 +68,7 @@ static void check_float32(const char *target, uint64_t stride)
 {
     float *x = ARENA_ARRAY(scratch(), float, BATCH);
     for (int f = 0; f < COUNT_OF(float32_bounds); f++) {
-        const trial *test = compile_op(target, float32_bounds[f].op, DG_FLOAT32);
+        const graph_test *test = compile_op(target, float32_bounds[f].op, DG_FLOAT32);
         memcpy(x, special, sizeof special);
         check_batch(test, &float32_bounds[f], x);
         for (uint64_t bits = 0; bits <= UINT32_MAX;) {
@@ -95,14 +95,14 @@ TEST(erf_of_a_quotient_keeps_the_bound_of_erf)
     static const float divisors[] = {1.4142135F, -3, 0x1.fffffep0F, FLT_MAX, 1e-40F, 0};
     float *x = ARENA_ARRAY(scratch(), float, BATCH);
     for (int d = 0; d < COUNT_OF(divisors); d++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         ir_node *input = input_of(test, SIZES(sym_const(BATCH)));
-        trial_output(test, ir_unary(IR_ERF, with_number(IR_DIV, input, divisors[d])));
-        trial_compile(test);
+        graph_test_output(test, ir_unary(IR_ERF, with_number(IR_DIV, input, divisors[d])));
+        graph_test_compile(test);
         for (int i = 0; i < BATCH; i++)
             x[i] = i < COUNT_OF(special) ? special[i]
                                          : divisors[d] * (float)rng_uniform(&test->random, -5, 5);
-        const float *y = trial_run(test, NULL, (const void *[]){x})->data;
+        const float *y = graph_test_run(test, NULL, (const void *[]){x})->data;
         for (int i = 0; i < BATCH; i++)
             if (error_in_ulps(DG_FLOAT32, y[i], erf((double)(x[i] / divisors[d]))) > 7)
                 fail_msg("erf(%.9g / %.9g) is %.9g", x[i], divisors[d], y[i]);
@@ -112,21 +112,21 @@ TEST(erf_of_a_quotient_keeps_the_bound_of_erf)
 /* Those of a softmax and of a sigmoid, beside the same values from a graph that hides them. */
 TEST(shortened_exponentials_give_the_same_bits)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(sym_const(BATCH / 2), sym_const(2)));
     ir_node *y = ir_input(test->graph, DG_FLOAT32, &x->shape);
     ir_node *one = ir_float(test->graph, DG_FLOAT32, 1);
     ir_node *maximum = ir_reduce(IR_MAX, x, 2);
-    trial_output(test, ir_unary(IR_EXP, ir_binary(IR_SUB, x, maximum)));
-    trial_output(test, ir_unary(IR_EXP, ir_binary(IR_SUB, y, maximum)));
-    trial_output(test, ir_binary(IR_ADD, ir_unary(IR_EXP, x), one));
-    trial_output(test, ir_binary(IR_ADD, ir_unary(IR_EXP, y), one));
-    trial_output(test, ir_unary(IR_EXP, y));
-    trial_compile(test);
+    graph_test_output(test, ir_unary(IR_EXP, ir_binary(IR_SUB, x, maximum)));
+    graph_test_output(test, ir_unary(IR_EXP, ir_binary(IR_SUB, y, maximum)));
+    graph_test_output(test, ir_binary(IR_ADD, ir_unary(IR_EXP, x), one));
+    graph_test_output(test, ir_binary(IR_ADD, ir_unary(IR_EXP, y), one));
+    graph_test_output(test, ir_unary(IR_EXP, y));
+    graph_test_compile(test);
     float *values = ARENA_ARRAY(scratch(), float, BATCH);
     for (int i = 0; i < BATCH; i += 2)
         values[i] = i / 2 < COUNT_OF(special) ? special[i / 2] : 300 * ((float)i / BATCH - 0.5F);
-    const rt_tensor *results = trial_run(test, NULL, (const void *[]){values, values});
+    const rt_tensor *results = graph_test_run(test, NULL, (const void *[]){values, values});
     for (int pair = 0; pair < 4; pair += 2) {
         const float *shortened = results[pair].data;
         const float *whole = results[pair + 1].data;
@@ -138,7 +138,7 @@ TEST(shortened_exponentials_give_the_same_bits)
 
 TEST(float32_pow_keeps_its_bound_and_its_special_cases)
 {
-    const trial *test = compile_op(NULL, IR_POW, DG_FLOAT32);
+    const graph_test *test = compile_op(NULL, IR_POW, DG_FLOAT32);
     float *x = ARENA_ARRAY(scratch(), float, BATCH);
     float *y = ARENA_ARRAY(scratch(), float, BATCH);
     rng random = {1};
@@ -155,7 +155,7 @@ TEST(float32_pow_keeps_its_bound_and_its_special_cases)
             y[i] = special[i % COUNT_OF(special)];
         }
     }
-    const float *z = trial_run(test, NULL, (const void *[]){x, y})->data;
+    const float *z = graph_test_run(test, NULL, (const void *[]){x, y})->data;
     for (int i = 0; i < BATCH; i++)
         if (error_in_ulps(DG_FLOAT32, z[i], pow((double)x[i], (double)y[i])) > 1)
             fail_msg("pow(%.9g, %.9g) is %.9g", x[i], y[i], z[i]);
@@ -171,7 +171,7 @@ TEST(float64_exp_and_log_keep_their_bounds)
             x[i] = i < COUNT_OF(special) ? special[i] : op == IR_EXP ? reach : exp(reach);
         }
         const double *y =
-            trial_run(compile_op(NULL, op, DG_FLOAT64), NULL, (const void *[]){x})->data;
+            graph_test_run(compile_op(NULL, op, DG_FLOAT64), NULL, (const void *[]){x})->data;
         for (int i = 0; i < BATCH; i++)
             if (error_in_ulps(DG_FLOAT64, y[i], op == IR_EXP ? expl(x[i]) : logl(x[i])) > 1.5)
                 fail_msg("%s(%.17g) is %.17g", ir_op_name(op), x[i], y[i]);
@@ -188,21 +188,21 @@ static void fill_unusual(rng *random, int input, dg_dtype dtype, int64_t place, 
 
 TEST(products_and_sums_keep_nan_infinities_and_denormals)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_unusual;
-    sym m = trial_dim(test, "m", 0, 99);
-    sym k = trial_dim(test, "k", 0, 99);
+    sym m = graph_test_dim(test, "m", 0, 99);
+    sym k = graph_test_dim(test, "k", 0, 99);
     ir_node *x = input_of(test, SIZES(m, k));
     ir_node *y = input_of(test, SIZES(k, k));
-    trial_output(test, ir_matmul(x, y));
-    trial_output(test, ir_matmul(x, ir_permute(y, (int[]){1, 0})));
+    graph_test_output(test, ir_matmul(x, y));
+    graph_test_output(test, ir_matmul(x, ir_permute(y, (int[]){1, 0})));
     for (uint32_t axes = 1; axes <= 2; axes++) {
-        trial_output(test, ir_reduce(IR_ADD, x, axes));
-        trial_output(test, ir_reduce(IR_MAX, x, axes));
+        graph_test_output(test, ir_reduce(IR_ADD, x, axes));
+        graph_test_output(test, ir_reduce(IR_MAX, x, axes));
     }
-    trial_compile(test);
-    trial_check(test, VALUES(3, 43));
-    trial_check(test, VALUES(37, 43));
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(3, 43));
+    graph_test_check(test, VALUES(37, 43));
 }
 
 TEST(a_softmax_keeps_nan_infinities_and_denormals)
@@ -212,10 +212,11 @@ TEST(a_softmax_keeps_nan_infinities_and_denormals)
         {1, NAN},
         {1, INFINITY},
         {-INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY}};
-    trial *test = trial_new(NULL);
-    trial_output(test, softmax(input_of(test, SIZES(sym_const(COUNT_OF(rows)), sym_const(8)))));
-    trial_compile(test);
-    const float *shares = trial_run(test, NULL, (const void *[]){rows})->data;
+    graph_test *test = graph_test_new(NULL);
+    graph_test_output(test,
+                      softmax(input_of(test, SIZES(sym_const(COUNT_OF(rows)), sym_const(8)))));
+    graph_test_compile(test);
+    const float *shares = graph_test_run(test, NULL, (const void *[]){rows})->data;
     const float first[8] = {1, (float)exp(-100)};
     assert_memory_equal(shares, first, sizeof first);
     for (int i = 8; i < 8 * COUNT_OF(rows); i++)

@@ -22,26 +22,26 @@ static bool is_approximate(ir_op op, dg_dtype dtype)
     return dtype_is_float(dtype) && ((op >= IR_EXP && op <= IR_ERF) || op == IR_POW);
 }
 
-static void check_lengths(trial *test)
+static void check_lengths(graph_test *test)
 {
     static const int64_t lengths[] = {0, 1, 7, 16, 33, 1501};
-    trial_compile(test);
+    graph_test_compile(test);
     for (int i = 0; i < COUNT_OF(lengths); i++)
-        trial_check(test, &lengths[i]);
+        graph_test_check(test, &lengths[i]);
 }
 
 static void check_elementwise(dg_dtype dtype, bool approximate)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_extremes;
     test->tolerance = !approximate ? 0 : dtype == DG_FLOAT32 ? 1e-6 : 1e-15;
-    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    sym n = graph_test_dim(test, "n", 0, INT64_MAX);
     ir_node *a = ir_input(test->graph, dtype, SIZES(n));
     ir_node *b = ir_input(test->graph, dtype, SIZES(n));
     for (ir_op op = IR_NEG; op < IR_SELECT; op++)
         if (takes(op, dtype) && is_approximate(op, dtype) == approximate)
-            trial_output(test, op < IR_ADD ? ir_unary(op, a) : ir_binary(op, a, b));
-    trial_output(test, ir_select(ir_input(test->graph, DG_BOOL, SIZES(n)), a, b));
+            graph_test_output(test, op < IR_ADD ? ir_unary(op, a) : ir_binary(op, a, b));
+    graph_test_output(test, ir_select(ir_input(test->graph, DG_BOOL, SIZES(n)), a, b));
     check_lengths(test);
 }
 
@@ -58,31 +58,31 @@ TEST(constant_operands_keep_their_meaning)
     static const double constants[] = {0, 1, -1, 2, 3, 4, 0.5, -7};
     static const dg_dtype dtypes[] = {DG_FLOAT32, DG_INT32};
     for (int d = 0; d < COUNT_OF(dtypes); d++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = fill_extremes;
         test->tolerance = 2e-7;
         ir_node *x = ir_input(test->graph, dtypes[d], SIZES(sym_const(512)));
         for (int i = 0; i < COUNT_OF(constants); i++) {
             ir_node *constant = ir_float(test->graph, dtypes[d], constants[i]);
-            trial_output(test, ir_binary(IR_POW, x, constant));
-            trial_output(test, ir_binary(d == 0 ? IR_DIV : IR_FLOOR_DIV, x, constant));
+            graph_test_output(test, ir_binary(IR_POW, x, constant));
+            graph_test_output(test, ir_binary(d == 0 ? IR_DIV : IR_FLOOR_DIV, x, constant));
         }
-        trial_compile(test);
-        trial_check(test, NULL);
+        graph_test_compile(test);
+        graph_test_check(test, NULL);
     }
 }
 
 TEST(every_cast_matches)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_extremes;
     for (dg_dtype from = 0; from < DTYPE_COUNT; from++) {
         ir_node *x = ir_input(test->graph, from, SIZES(sym_const(1024)));
         for (dg_dtype to = 0; to < DTYPE_COUNT; to++)
-            trial_output(test, ir_cast(x, to));
+            graph_test_output(test, ir_cast(x, to));
     }
-    trial_compile(test);
-    trial_check(test, NULL);
+    graph_test_compile(test);
+    graph_test_check(test, NULL);
 }
 
 static void fill_with_place(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
@@ -94,52 +94,52 @@ static void fill_with_place(rng *random, int input, dg_dtype dtype, int64_t plac
 TEST(every_half_survives_widening_and_rounds_to_even)
 {
     static const dg_dtype halves[] = {DG_FLOAT16, DG_BFLOAT16};
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_with_place;
     for (int i = 0; i < COUNT_OF(halves); i++) {
         ir_node *wide =
             ir_cast(ir_input(test->graph, halves[i], SIZES(sym_const(65536))), DG_FLOAT32);
-        trial_output(test, wide);
+        graph_test_output(test, wide);
         ir_node *tied = ir_binary(IR_MUL, wide, ir_float(test->graph, DG_FLOAT32, 1.5));
-        trial_output(test, ir_cast(tied, halves[i]));
+        graph_test_output(test, ir_cast(tied, halves[i]));
     }
-    trial_compile(test);
-    trial_check(test, NULL);
+    graph_test_compile(test);
+    graph_test_check(test, NULL);
 }
 
-static ir_node *index_below(trial *test, const shape *sizes, sym limit)
+static ir_node *index_below(graph_test *test, const shape *sizes, sym limit)
 {
     ir_node *any = ir_input(test->graph, DG_INT64, sizes);
     return ir_binary(IR_FLOOR_MOD, any, ir_sym(test->graph, limit));
 }
 
-static void check_matrices(trial *test)
+static void check_matrices(graph_test *test)
 {
     static const int64_t sizes[][2] = {{0, 3},  {1, 1},   {3, 1},   {1, 9},
                                        {5, 16}, {19, 37}, {70, 131}};
-    trial_compile(test);
+    graph_test_compile(test);
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        trial_check(test, sizes[i]);
+        graph_test_check(test, sizes[i]);
 }
 
 TEST(data_of_every_dtype_is_moved)
 {
     for (dg_dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = fill_extremes;
-        sym m = trial_dim(test, "m", 0, 100);
-        sym n = trial_dim(test, "n", 1, 200);
+        sym m = graph_test_dim(test, "m", 0, 100);
+        sym n = graph_test_dim(test, "n", 1, 200);
         ir_node *x = ir_input(test->graph, dtype, SIZES(m, n));
         ir_node *index = index_below(test, SIZES(m, sym_const(5)), n);
         ir_node *picked = ir_gather(x, index, 1);
         ir_node *padded = ir_pad(ir_permute(x, (int[]){1, 0}), (sym[]){sym_const(1), n},
                                  (sym[]){m, sym_const(2)}, ir_int(test->graph, dtype, 1));
-        trial_output(test, padded);
-        trial_output(test, ir_concat((ir_node *[]){x, picked}, 2, 1));
-        trial_output(test,
-                     ir_scatter(x, index,
-                                ir_slice(picked, 1, sym_const(4), sym_const(5), sym_const(-1)), 1,
-                                IR_SELECT));
+        graph_test_output(test, padded);
+        graph_test_output(test, ir_concat((ir_node *[]){x, picked}, 2, 1));
+        graph_test_output(test,
+                          ir_scatter(x, index,
+                                     ir_slice(picked, 1, sym_const(4), sym_const(5), sym_const(-1)),
+                                     1, IR_SELECT));
         check_matrices(test);
     }
 }
@@ -159,19 +159,19 @@ TEST(reductions_scans_and_scatters_combine)
 {
     static const ir_op combiners[] = {IR_ADD, IR_MUL, IR_MIN, IR_MAX};
     for (dg_dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = fill_signs;
-        sym m = trial_dim(test, "m", 0, INT64_MAX);
-        sym n = trial_dim(test, "n", 1, INT64_MAX);
+        sym m = graph_test_dim(test, "m", 0, INT64_MAX);
+        sym n = graph_test_dim(test, "n", 1, INT64_MAX);
         ir_node *x = ir_input(test->graph, dtype, SIZES(m, n));
         ir_node *index = index_below(test, &x->shape, n);
         for (int i = 0; i < COUNT_OF(combiners); i++) {
             if (!takes(combiners[i], dtype))
                 continue;
-            trial_output(test, ir_reduce(combiners[i], x, 1));
-            trial_output(test, ir_reduce(combiners[i], x, 2 + (uint32_t)i % 2));
-            trial_output(test, ir_scan(combiners[i], x, i % 2));
-            trial_output(test, ir_scatter(x, index, x, 1, combiners[i]));
+            graph_test_output(test, ir_reduce(combiners[i], x, 1));
+            graph_test_output(test, ir_reduce(combiners[i], x, 2 + (uint32_t)i % 2));
+            graph_test_output(test, ir_scan(combiners[i], x, i % 2));
+            graph_test_output(test, ir_scatter(x, index, x, 1, combiners[i]));
         }
         check_matrices(test);
     }
@@ -179,13 +179,13 @@ TEST(reductions_scans_and_scatters_combine)
 
 TEST(long_float32_sums_stay_accurate)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, INT64_MAX);
     ir_node *tenths = ir_broadcast(ir_input(test->graph, DG_FLOAT32, &(shape){0}), SIZES(n));
-    trial_output(test, ir_reduce(IR_ADD, tenths, 1));
-    trial_compile(test);
+    graph_test_output(test, ir_reduce(IR_ADD, tenths, 1));
+    graph_test_compile(test);
     const float tenth = 0.1F;
-    const rt_tensor *sum = trial_run(test, VALUES(50000000), (const void *[]){&tenth});
+    const rt_tensor *sum = graph_test_run(test, VALUES(50000000), (const void *[]){&tenth});
     assert_float_equal(*(const float *)sum->data, 5e6F, 1);
 }
 
@@ -194,12 +194,12 @@ TEST(sorts_are_stable_with_nan_last)
     for (dg_dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
         if (dtype_is_half(dtype))
             continue;
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = fill_extremes;
-        sym m = trial_dim(test, "m", 0, INT64_MAX);
-        ir_node *x = ir_input(test->graph, dtype, SIZES(m, trial_dim(test, "n", 0, 131)));
-        trial_output(test, ir_argsort(x, 0, true));
-        trial_output(test, ir_argsort(x, 1, false));
+        sym m = graph_test_dim(test, "m", 0, INT64_MAX);
+        ir_node *x = ir_input(test->graph, dtype, SIZES(m, graph_test_dim(test, "n", 0, 131)));
+        graph_test_output(test, ir_argsort(x, 0, true));
+        graph_test_output(test, ir_argsort(x, 1, false));
         check_matrices(test);
     }
 }
@@ -209,27 +209,29 @@ TEST(matmul_takes_every_number_dtype)
     for (dg_dtype dtype = 0; dtype < DTYPE_COUNT; dtype++) {
         if (!takes(IR_MUL, dtype))
             continue;
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = dtype_is_float(dtype) ? fill_small : fill_extremes;
-        sym m = trial_dim(test, "m", 0, 100);
-        sym n = trial_dim(test, "n", 0, 200);
+        sym m = graph_test_dim(test, "m", 0, 100);
+        sym n = graph_test_dim(test, "n", 0, 200);
         ir_node *left = ir_input(test->graph, dtype, SIZES(m, sym_const(9)));
-        trial_output(test, ir_matmul(left, ir_input(test->graph, dtype, SIZES(sym_const(9), n))));
-        trial_output(
-            test, ir_matmul(left, trial_constant(test, dtype, SIZES(sym_const(9), sym_const(21)))));
+        graph_test_output(test,
+                          ir_matmul(left, ir_input(test->graph, dtype, SIZES(sym_const(9), n))));
+        graph_test_output(
+            test,
+            ir_matmul(left, graph_test_constant(test, dtype, SIZES(sym_const(9), sym_const(21)))));
         check_matrices(test);
     }
 }
 
 TEST(sizes_become_values)
 {
-    trial *test = trial_new(NULL);
-    sym m = trial_dim(test, "m", 0, 100);
-    sym n = trial_dim(test, "n", 1, INT64_MAX);
+    graph_test *test = graph_test_new(NULL);
+    sym m = graph_test_dim(test, "m", 0, 100);
+    sym n = graph_test_dim(test, "n", 1, INT64_MAX);
     sym elements[] = {m, sym_const(-3), sym_div(m, n), sym_mul(m, n), sym_lt(m, n), sym_mod(n, m)};
-    trial_output(test, ir_ints(test->graph, SIZES(sym_const(2), sym_const(3)), elements));
-    trial_output(test, ir_iota(test->graph, sym_mul(m, n)));
-    trial_output(test, ir_cast(ir_sym(test->graph, n), DG_FLOAT32));
+    graph_test_output(test, ir_ints(test->graph, SIZES(sym_const(2), sym_const(3)), elements));
+    graph_test_output(test, ir_iota(test->graph, sym_mul(m, n)));
+    graph_test_output(test, ir_cast(ir_sym(test->graph, n), DG_FLOAT32));
     check_matrices(test);
 }
 

@@ -11,7 +11,7 @@
 #define MIDDLING_DIM 9
 
 typedef struct generator {
-    trial *test;
+    graph_test *test;
     ir_graph *graph;
     dg_dtype dtype;
     sym dims[DIM_COUNT];
@@ -46,7 +46,7 @@ static ir_node *operand_of(generator *make, const shape *sizes)
                 sym_select(sym_lt(make->dims[0], make->dims[1]), sym_const(1), own.sizes[axis]);
     }
     bool is_constant = shape_is_fixed(&own) && pick(make, 2);
-    return ir_broadcast(is_constant ? trial_constant(make->test, make->dtype, &own)
+    return ir_broadcast(is_constant ? graph_test_constant(make->test, make->dtype, &own)
                                     : ir_input(make->graph, make->dtype, &own),
                         sizes);
 }
@@ -311,7 +311,7 @@ static void check_seed(codegen_context *context, int seed)
     static const dg_dtype dtypes[] = {DG_FLOAT32, DG_FLOAT32, DG_INT32,
                                       DG_INT32,   DG_FLOAT64, DG_INT16};
     static const int64_t sizes[] = {0, 1, 1, 2, 3, 5, 7, 8, 9, 13, 16, 17, 33, LARGEST_DIM};
-    trial *test = trial_new(context);
+    graph_test *test = graph_test_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
     generator make = {.test = test, .graph = test->graph};
@@ -319,8 +319,8 @@ static void check_seed(codegen_context *context, int seed)
     int64_t least[DIM_COUNT];
     for (int i = 0; i < DIM_COUNT; i++) {
         least[i] = pick(&make, 2);
-        make.dims[i] = trial_dim(test, arena_format(scratch(), "%c", 'a' + i), least[i],
-                                 pick(&make, 2) ? LARGEST_DIM : INT64_MAX);
+        make.dims[i] = graph_test_dim(test, arena_format(scratch(), "%c", 'a' + i), least[i],
+                                      pick(&make, 2) ? LARGEST_DIM : INT64_MAX);
     }
     shape first = {0};
     for (int rank = 1 + pick(&make, 3); first.rank < rank;)
@@ -328,23 +328,23 @@ static void check_seed(codegen_context *context, int seed)
     VEC_PUSH(scratch(), &make.pool, ir_input(make.graph, make.dtype, &first));
     for (int steps = 2 + pick(&make, 8); steps > 0; steps--)
         grow(&make);
-    trial_output(test, make.pool.items[make.pool.count - 1]);
+    graph_test_output(test, make.pool.items[make.pool.count - 1]);
     for (int extra = pick(&make, 3); extra > 0; extra--)
-        trial_output(test, make.pool.items[pick(&make, make.pool.count)]);
-    trial_compile(test);
+        graph_test_output(test, make.pool.items[pick(&make, make.pool.count)]);
+    graph_test_compile(test);
 
     for (int run = 0; run < 10; run++) {
         int64_t values[DIM_COUNT];
         for (int i = 0; i < DIM_COUNT; i++)
             values[i] = int_max(least[i], run == 0 ? 0 : sizes[pick(&make, COUNT_OF(sizes))]);
         if (is_affordable(&make, values))
-            trial_check(test, values);
+            graph_test_check(test, values);
     }
 }
 
 TEST(random_graphs_match_the_interpreter)
 {
-    trial_each_seed(USUAL_SEEDS, check_seed);
+    graph_test_each_seed(USUAL_SEEDS, check_seed);
 }
 
 int main(void)

@@ -7,7 +7,7 @@
 #define MOBILE_SEEDS 15
 #define MAX_PRODUCTS 600000
 
-static int64_t pick(trial *test, int64_t least, int64_t most)
+static int64_t pick(graph_test *test, int64_t least, int64_t most)
 {
     return rng_between(&test->random, least, most);
 }
@@ -16,7 +16,7 @@ static int64_t pick(trial *test, int64_t least, int64_t most)
     VALUES(__VA_ARGS__)[pick(test, 0, (int64_t)(sizeof VALUES(__VA_ARGS__) / sizeof(int64_t)) - 1)]
 
 /* Padded enough that a window fits any input that is not empty. */
-static sliding pick_sliding(trial *test, const ir_node *x)
+static sliding pick_sliding(graph_test *test, const ir_node *x)
 {
     sliding slide = {0};
     for (int axis = 2; axis < x->shape.rank; axis++) {
@@ -40,7 +40,7 @@ static ir_node *clamped(ir_node *x)
 }
 
 /* An int32 tensor is mostly made to look quantised, with or without a zero point. */
-static ir_node *as_operand(trial *test, ir_node *x)
+static ir_node *as_operand(graph_test *test, ir_node *x)
 {
     if (x->dtype != DG_INT32 || pick(test, 0, 7) == 0)
         return x;
@@ -48,7 +48,7 @@ static ir_node *as_operand(trial *test, ir_node *x)
     return with_number(IR_SUB, ir_cast(bytes, DG_INT32), (double)PICK_FROM(test, 0, 0, 127));
 }
 
-static ir_node *convolve(trial *test, ir_node *x)
+static ir_node *convolve(graph_test *test, ir_node *x)
 {
     int64_t channels = x->shape.sizes[1].value;
     int64_t groups = int_gcd(channels, PICK_FROM(test, 1, 1, 1, 2, 3, channels, channels));
@@ -58,16 +58,16 @@ static ir_node *convolve(trial *test, ir_node *x)
     shape bank = with_axis(&slide.kernel, 0, sym_const(groups));
     shape_append(&bank, sym_const(channels / groups));
     shape_append(&bank, sym_const(outputs));
-    ir_node *filters = pick(test, 0, 2) ? trial_constant(test, x->dtype, &bank)
+    ir_node *filters = pick(test, 0, 2) ? graph_test_constant(test, x->dtype, &bank)
                                         : ir_input(test->graph, x->dtype, &bank);
     ir_node *y =
         node_channels_first(node_convolve(as_operand(test, x), as_operand(test, filters), &slide));
-    ir_node *bias = trial_constant(test, x->dtype, SIZES(y->shape.sizes[1]));
+    ir_node *bias = graph_test_constant(test, x->dtype, SIZES(y->shape.sizes[1]));
     y = ir_binary(IR_ADD, y, node_along(bias, &y->shape, 1));
     return x->dtype == DG_INT32 ? with_number(IR_REM, y, 101) : clamped(y);
 }
 
-static ir_node *pool(trial *test, ir_node *x)
+static ir_node *pool(graph_test *test, ir_node *x)
 {
     sliding slide = pick_sliding(test, x);
     uint32_t axes = ((1U << slide.kernel.rank) - 1) << x->shape.rank;
@@ -75,23 +75,23 @@ static ir_node *pool(trial *test, ir_node *x)
     return ir_squeeze(ir_reduce(pick(test, 0, 1) ? IR_MAX : IR_ADD, windows, axes), axes);
 }
 
-static ir_node *add_input(trial *test, ir_node *x)
+static ir_node *add_input(graph_test *test, ir_node *x)
 {
     return ir_binary(IR_SUB, ir_input(test->graph, x->dtype, &x->shape), x);
 }
 
-static ir_node *subtract_highest(trial *test, ir_node *x)
+static ir_node *subtract_highest(graph_test *test, ir_node *x)
 {
     return ir_binary(IR_SUB, x,
                      ir_reduce(IR_MAX, x, (uint32_t)pick(test, 1, (1 << x->shape.rank) - 1)));
 }
 
-static ir_node *join(trial *test, ir_node *x)
+static ir_node *join(graph_test *test, ir_node *x)
 {
     return ir_concat((ir_node *[]){x, ir_unary(IR_NEG, x)}, 2, (int)pick(test, 1, 2));
 }
 
-static ir_node *take_some(trial *test, ir_node *x)
+static ir_node *take_some(graph_test *test, ir_node *x)
 {
     int axis = (int)pick(test, 1, 2);
     sym count = sym_ceil_div(x->shape.sizes[axis], sym_const(2));
@@ -101,7 +101,7 @@ static ir_node *take_some(trial *test, ir_node *x)
 }
 
 /* The channels stay an axis of their own in only one of the two. */
-static ir_node *scan_reshaped(trial *test, ir_node *x)
+static ir_node *scan_reshaped(graph_test *test, ir_node *x)
 {
     int kept = (int)pick(test, 1, 2);
     shape sizes = shape_of(kept, x->shape.sizes);
@@ -110,7 +110,7 @@ static ir_node *scan_reshaped(trial *test, ir_node *x)
     return ir_reshape(pick(test, 0, 1) ? flat : ir_scan(IR_MAX, flat, kept), &x->shape);
 }
 
-static bool is_affordable(const trial *test, const int64_t *sizes)
+static bool is_affordable(const graph_test *test, const int64_t *sizes)
 {
     int64_t products = 0;
     for (int i = 0; i < test->graph->nodes.count; i++) {
@@ -130,41 +130,42 @@ static void check_seed(codegen_context *context, int seed)
 {
     CATCH(frame)
         raise_error(error_status(), "seed %d: %s", seed, dg_last_error()->message);
-    static ir_node *(*const ways[])(trial *, ir_node *) = {convolve, convolve,  convolve,
-                                                           pool,     add_input, subtract_highest,
-                                                           join,     take_some, scan_reshaped};
-    trial *test = trial_new(context);
+    static ir_node *(*const ways[])(graph_test *, ir_node *) = {
+        convolve,         convolve, convolve,  pool,         add_input,
+        subtract_highest, join,     take_some, scan_reshaped};
+    graph_test *test = graph_test_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
     dg_dtype dtype =
         (dg_dtype)PICK_FROM(test, DG_FLOAT32, DG_FLOAT32, DG_INT32, DG_INT32, DG_FLOAT64);
-    shape sizes = {2, {trial_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 1, 3, 6, 8, 16, 19))}};
-    sym length = trial_dim(test, "a", 1, pick(test, 0, 1) ? 200 : INT64_MAX);
+    shape sizes = {
+        2, {graph_test_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 1, 3, 6, 8, 16, 19))}};
+    sym length = graph_test_dim(test, "a", 1, pick(test, 0, 1) ? 200 : INT64_MAX);
     for (int64_t axes = PICK_FROM(test, 1, 2, 2, 3), varying = pick(test, 0, axes - 1); axes-- > 0;)
         shape_append(&sizes, axes == varying ? length : sym_const(pick(test, 1, 5)));
     ir_node *x = convolve(test, ir_input(test->graph, dtype, &sizes));
     for (int64_t steps = pick(test, 0, 3); steps > 0; steps--)
         x = ways[pick(test, 0, COUNT_OF(ways) - 1)](test, x);
-    trial_output(test, x);
-    trial_compile(test);
+    graph_test_output(test, x);
+    graph_test_compile(test);
 
-    trial_check(test, VALUES(0, 3));
-    trial_check(test, VALUES(1, 1));
+    graph_test_check(test, VALUES(0, 3));
+    graph_test_check(test, VALUES(1, 1));
     for (int run = 0; run < 2; run++) {
         int64_t values[] = {pick(test, 1, 3), pick(test, 2, 200)};
         while (values[1] > 2 && !is_affordable(test, values))
             values[1] = values[1] * 2 / 3;
-        trial_check(test, values);
+        graph_test_check(test, values);
     }
 }
 
 TEST(random_convolutions_match_the_interpreter)
 {
-    trial_each_seed(USUAL_SEEDS, check_seed);
+    graph_test_each_seed(USUAL_SEEDS, check_seed);
 }
 
 /* A depthwise or pointwise layer or a pool, with some of the epilogues that registers take. */
-static ir_node *mobile_layer(trial *test, ir_node *x)
+static ir_node *mobile_layer(graph_test *test, ir_node *x)
 {
     int64_t channels = x->shape.sizes[1].value;
     int64_t kind = pick(test, 0, 6);
@@ -190,11 +191,11 @@ static ir_node *mobile_layer(trial *test, ir_node *x)
     shape_append(&bank, sym_const(is_pointwise ? channels : 1));
     shape_append(&bank, sym_const(is_pointwise ? PICK_FROM(test, channels, 5, 16, 24, 27, 80) : 1));
     ir_node *y =
-        node_channels_first(node_convolve(x, trial_constant(test, x->dtype, &bank), &slide));
+        node_channels_first(node_convolve(x, graph_test_constant(test, x->dtype, &bank), &slide));
     if (pick(test, 0, 3))
-        y = ir_binary(
-            IR_ADD, y,
-            node_along(trial_constant(test, x->dtype, SIZES(y->shape.sizes[1])), &y->shape, 1));
+        y = ir_binary(IR_ADD, y,
+                      node_along(graph_test_constant(test, x->dtype, SIZES(y->shape.sizes[1])),
+                                 &y->shape, 1));
     if (shape_same(&x->shape, &y->shape) && pick(test, 0, 2) == 0)
         y = ir_binary(IR_ADD, y, x);
     return clamped(y);
@@ -208,31 +209,32 @@ static ir_node *excited(ir_node *x)
 
 static void check_mobile_seed(codegen_context *context, int seed)
 {
-    trial *test = trial_new(context);
+    graph_test *test = graph_test_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
-    shape sizes = {2, {trial_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};
+    shape sizes = {2, {graph_test_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};
     int64_t narrowest = PICK_FROM(test, 1, 9);
-    sym width = trial_dim(test, "w", narrowest, 200);
-    sym height = trial_dim(test, "h", narrowest, 200);
+    sym width = graph_test_dim(test, "w", narrowest, 200);
+    sym height = graph_test_dim(test, "h", narrowest, 200);
     if (pick(test, 0, 3))
         shape_append(&sizes, pick(test, 0, 2) ? height : sym_const(pick(test, 1, 4)));
     shape_append(&sizes, width);
     ir_node *x = ir_input(test->graph, DG_FLOAT32, &sizes);
     for (int64_t layers = pick(test, 2, 4); layers > 0; layers--) {
         if (pick(test, 0, 5) == 0)
-            trial_output(test, x);
+            graph_test_output(test, x);
         x = mobile_layer(test, pick(test, 0, 3) ? x : excited(x));
     }
-    trial_output(test, pick(test, 0, 1) ? x : ir_move_axis(x, 1, x->shape.rank - 1));
-    trial_compile(test);
-    trial_check(test, VALUES(1, narrowest, narrowest));
-    trial_check(test, VALUES(pick(test, 0, 2), pick(test, 9, 50), narrowest + pick(test, 0, 6)));
+    graph_test_output(test, pick(test, 0, 1) ? x : ir_move_axis(x, 1, x->shape.rank - 1));
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(1, narrowest, narrowest));
+    graph_test_check(test,
+                     VALUES(pick(test, 0, 2), pick(test, 9, 50), narrowest + pick(test, 0, 6)));
 }
 
 TEST(random_mobile_blocks_match_the_interpreter)
 {
-    trial_each_seed(MOBILE_SEEDS, check_mobile_seed);
+    graph_test_each_seed(MOBILE_SEEDS, check_mobile_seed);
 }
 
 int main(void)

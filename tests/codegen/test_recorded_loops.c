@@ -1,5 +1,5 @@
-/* Counted loops that run from recorded launches. trial_check's runs between fences interpret every
- * iteration, so it compares the two ways exactly. */
+/* Counted loops that run from recorded launches. graph_test_check's runs between fences interpret
+ * every iteration, so it compares the two ways exactly. */
 #include <dimguard/cancel.h>
 
 #include "ir/regions.h"
@@ -57,27 +57,27 @@ static void take_step(const void *context, ir_body *body)
     give(body, ir_int(body->graph, DG_BOOL, 1));
 }
 
-static ir_node *recur(trial *test, ir_node *rows, sym (*row_at)(sym, sym))
+static ir_node *recur(graph_test *test, ir_node *rows, sym (*row_at)(sym, sym))
 {
     sym width = rows->shape.sizes[2];
-    layer self = {rows, trial_constant(test, DG_INT32, SIZES(width, width)), row_at};
-    ir_node *state[] = {trial_constant(test, DG_INT32, SIZES(sym_const(1), width)),
-                        trial_constant(test, DG_INT32, SIZES(sym_const(1), width))};
+    layer self = {rows, graph_test_constant(test, DG_INT32, SIZES(width, width)), row_at};
+    ir_node *state[] = {graph_test_constant(test, DG_INT32, SIZES(sym_const(1), width)),
+                        graph_test_constant(test, DG_INT32, SIZES(sym_const(1), width))};
     ir_node **results =
         ir_loop(test->graph, rows->shape.sizes[0], state, 2, (ir_body_builder){take_step, &self});
-    trial_output(test, results[1]);
-    trial_output(test, results[2]);
+    graph_test_output(test, results[1]);
+    graph_test_output(test, results[2]);
     return results[0];
 }
 
-static ir_node *new_rows(trial *test)
+static ir_node *new_rows(graph_test *test)
 {
     return ir_input(test->graph, DG_INT32,
-                    SIZES(trial_dim(test, "n", 0, 100), sym_const(1), sym_const(72)));
+                    SIZES(graph_test_dim(test, "n", 0, 100), sym_const(1), sym_const(72)));
 }
 
 /* "k" for each run of kernels, and for each loop "R" if it is recorded and else "i". */
-static const char *outline(const trial *test)
+static const char *outline(const graph_test *test)
 {
     const rt_program *program = test->compiled.program;
     const rt_host_program *host = rt_program_host(program);
@@ -97,16 +97,16 @@ static const char *outline(const trial *test)
     return letters;
 }
 
-static void check_lengths(trial *test)
+static void check_lengths(graph_test *test)
 {
     const int64_t lengths[] = {0, 1, 5, 6, 7, 8, 33};
     for (int i = 0; i < COUNT_OF(lengths); i++)
-        trial_check(test, &lengths[i]);
+        graph_test_check(test, &lengths[i]);
 }
 
 TEST(independent_loops_are_adjacent_and_dependent_ones_wait)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = new_rows(test);
     ir_node *first = recur(test, ir_unary(IR_NEG, x), forwards);
     ir_node *shifted = ir_scan(IR_ADD, first, 0);
@@ -115,20 +115,20 @@ TEST(independent_loops_are_adjacent_and_dependent_ones_wait)
     ir_node *third = recur(test, second, forwards);
     ir_node *fourth = recur(test, first, backwards);
     ir_node *fifth = recur(test, third, backwards);
-    trial_output(test, ir_binary(IR_SUB, ir_binary(IR_ADD, fourth, fifth), shifted));
-    trial_compile(test);
+    graph_test_output(test, ir_binary(IR_SUB, ir_binary(IR_ADD, fourth, fifth), shifted));
+    graph_test_compile(test);
     assert_string_equal(outline(test), "kRRkRRRk");
     check_lengths(test);
 }
 
 TEST(a_loop_is_interpreted_unless_its_arguments_are_affine)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = new_rows(test);
     ir_node *first = recur(test, x, backwards);
-    trial_output(test, recur(test, first, halved));
-    trial_output(test, recur(test, x, stalled));
-    trial_compile(test);
+    graph_test_output(test, recur(test, first, halved));
+    graph_test_output(test, recur(test, x, stalled));
+    graph_test_compile(test);
     assert_contains(outline(test), "Rii");
     check_lengths(test);
 }
@@ -144,21 +144,21 @@ TEST(long_loops_are_cancelled_alone_and_side_by_side)
 {
     static const int64_t factors[] = {3, 5};
     for (int loops = 1; loops <= 2; loops++) {
-        trial *test = trial_new(NULL);
-        sym iterations = trial_dim(test, "n", 0, INT64_C(1) << 50);
+        graph_test *test = graph_test_new(NULL);
+        sym iterations = graph_test_dim(test, "n", 0, INT64_C(1) << 50);
         ir_node *x = ir_input(test->graph, DG_INT64, &(shape){0});
         for (int i = 0; i < loops; i++)
-            trial_output(test, ir_loop(test->graph, iterations, &x, 1,
-                                       (ir_body_builder){add_iteration, &factors[i]})[0]);
-        trial_compile(test);
+            graph_test_output(test, ir_loop(test->graph, iterations, &x, 1,
+                                            (ir_body_builder){add_iteration, &factors[i]})[0]);
+        graph_test_compile(test);
         assert_contains(outline(test), loops == 1 ? "R" : "RR");
         assert_int_equal(dg_set_cancellation(
                              &(dg_cancellation){sizeof(dg_cancellation), .timeout_seconds = 0.02}),
                          DG_OK);
         assert_raises(DG_ERROR_CANCELLED,
-                      trial_run(test, VALUES(INT64_C(1) << 50), (const void *[]){VALUES(1)}));
+                      graph_test_run(test, VALUES(INT64_C(1) << 50), (const void *[]){VALUES(1)}));
         assert_int_equal(dg_set_cancellation(NULL), DG_OK);
-        trial_check(test, VALUES(1001));
+        graph_test_check(test, VALUES(1001));
     }
 }
 

@@ -1,4 +1,4 @@
-/* Reductions that are streamed, split into chunks or cut short, and results stored in place. */
+/* Reductions that are done online, split into chunks or cut short, and results stored in place. */
 #include <math.h>
 
 #include "tests/codegen/layers.h"
@@ -11,21 +11,21 @@ static const int64_t key_counts[] = {0, 1, 127, 128, 129, 512, 513, 1100};
 typedef ir_node *(*weighing)(ir_node *scores);
 
 /* Input 2 is the values, and input 3 is added to the scores. */
-static trial *attention(weighing weigh, bool values_are_turned)
+static graph_test *attention(weighing weigh, bool values_are_turned)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_fractions;
     test->tolerance = 2e-5;
-    sym s = trial_dim(test, "s", 0, INT64_MAX);
-    sym t = trial_dim(test, "t", 0, INT64_MAX);
+    sym s = graph_test_dim(test, "s", 0, INT64_MAX);
+    sym t = graph_test_dim(test, "t", 0, INT64_MAX);
     ir_node *q = input_of(test, SIZES(N(2), s, N(8)));
     ir_node *k = ir_permute(input_of(test, SIZES(N(2), t, N(8))), (int[]){0, 2, 1});
     ir_node *v = values_are_turned
                      ? ir_permute(input_of(test, SIZES(N(2), N(5), t)), (int[]){0, 2, 1})
                      : input_of(test, SIZES(N(2), t, N(5)));
     ir_node *scores = ir_binary(IR_ADD, ir_matmul(q, k), input_of(test, SIZES(N(1), N(1), t)));
-    trial_output(test, with_number(IR_MUL, ir_matmul(weigh(scores), v), 2));
-    trial_compile(test);
+    graph_test_output(test, with_number(IR_MUL, ir_matmul(weigh(scores), v), 2));
+    graph_test_compile(test);
     return test;
 }
 
@@ -57,12 +57,12 @@ static ir_node *masked_afterwards(ir_node *scores)
     return with_number(IR_MUL, ir_binary(IR_MUL, softmax(scores), mask), 0.75);
 }
 
-static bool has_bounded_scratch(const trial *test)
+static bool has_bounded_scratch(const graph_test *test)
 {
     return sym_range_of(test->compiled.memory.workspace_bytes).max < INT32_MAX;
 }
 
-static bool is_on_gpu(const trial *test)
+static bool is_on_gpu(const graph_test *test)
 {
     return codegen_context_device(test->context) != 0;
 }
@@ -71,14 +71,14 @@ TEST(attention_keeps_one_block_of_scores)
 {
     static const weighing linear[] = {softmax, without_nan, zeros_if_blind, masked_afterwards};
     for (int i = 0; i < COUNT_OF(linear); i++) {
-        trial *test = attention(linear[i], i % 2);
+        graph_test *test = attention(linear[i], i % 2);
         /* A GPU may split the keys. */
-        assert_string_equal(trial_launches(test),
+        assert_string_equal(graph_test_launches(test),
                             is_on_gpu(test) ? "attention attention" : "attention");
         assert_true(has_bounded_scratch(test));
         for (int k = 0; k < COUNT_OF(key_counts); k++)
-            trial_check(test, VALUES(1 + k % 5, key_counts[k]));
-        trial_check(test, VALUES(i == 0 ? 210 : 35, 600));
+            graph_test_check(test, VALUES(1 + k % 5, key_counts[k]));
+        graph_test_check(test, VALUES(i == 0 ? 210 : 35, 600));
     }
 }
 
@@ -105,13 +105,13 @@ static ir_node *unnormalised(ir_node *scores)
     return ir_unary(IR_EXP, ir_binary(IR_SUB, scores, ir_reduce(IR_MAX, scores, 4)));
 }
 
-TEST(weights_that_need_the_whole_row_are_not_streamed)
+TEST(weights_that_need_the_whole_row_get_no_online_softmax)
 {
     static const weighing others[] = {squared, only_large, reversed, unnormalised, times_scores};
     for (int i = 0; i < COUNT_OF(others); i++) {
-        trial *test = attention(others[i], false);
+        graph_test *test = attention(others[i], false);
         assert_false(has_bounded_scratch(test));
-        trial_check(test, VALUES(5, 600));
+        graph_test_check(test, VALUES(5, 600));
     }
 }
 
@@ -130,14 +130,14 @@ static void fill_planted(rng *random, int input, dg_dtype dtype, int64_t place, 
             element_store_float(dtype, element, planted[i].value);
 }
 
-TEST(streaming_treats_masks_and_nan_as_a_whole_row_does)
+TEST(online_softmax_treats_masks_and_nan_as_a_whole_row_does)
 {
     static const weighing forms[] = {softmax, without_nan, zeros_if_blind};
     static const int64_t runs[][2] = {{0, 1024},   {0, 1030}, {0, 1100},
                                       {300, 1100}, {3, 4},    {1099, 1100}};
     static const double values[] = {-INFINITY, -0x1.fffffep127, INFINITY, NAN, 90};
     for (int f = 0; f < COUNT_OF(forms); f++) {
-        trial *test = attention(forms[f], false);
+        graph_test *test = attention(forms[f], false);
         test->fill = fill_planted;
         for (int i = 0; i < COUNT_OF(runs) * COUNT_OF(values); i++) {
             const int64_t *run = runs[i / COUNT_OF(values)];
@@ -146,40 +146,40 @@ TEST(streaming_treats_masks_and_nan_as_a_whole_row_does)
              * skipped, as a GPU does those in blocks before the first visible one. */
             int64_t value = is_on_gpu(test) && run[0] == 0 ? 1024 * 5 : 0;
             planted[1] = (struct planted_run){2, value, value + 1, NAN};
-            trial_check(test, VALUES(i % 2 ? 4 : 1, 1100));
+            graph_test_check(test, VALUES(i % 2 ? 4 : 1, 1100));
         }
     }
 }
 
 TEST(masked_values_may_be_as_large_as_floats_go)
 {
-    trial *test = attention(softmax, false);
+    graph_test *test = attention(softmax, false);
     test->fill = fill_planted;
     planted[0] = (struct planted_run){3, 0, 512, -1e4};
     planted[1] = (struct planted_run){2, 0, INT64_C(512) * 5, 0x1.fffffep127};
-    trial_check(test, VALUES(40, 1100));
+    graph_test_check(test, VALUES(40, 1100));
 }
 
-/* trial_check also holds that 1, 2 and 3 threads give the same bits. */
+/* graph_test_check also holds that 1, 2 and 3 threads give the same bits. */
 TEST(a_reduction_to_one_value_is_split_into_chunks)
 {
     static const int64_t sizes[][2] = {{0, 5}, {5, 0}, {1, 1}, {1, 16385}, {3, 11000}, {9000, 7}};
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_fractions;
     test->tolerance = 1e-5;
-    sym m = trial_dim(test, "m", 0, INT64_MAX);
-    ir_node *x = input_of(test, SIZES(m, trial_dim(test, "n", 0, INT64_MAX)));
+    sym m = graph_test_dim(test, "m", 0, INT64_MAX);
+    ir_node *x = input_of(test, SIZES(m, graph_test_dim(test, "n", 0, INT64_MAX)));
     ir_node *by_row = input_of(test, SIZES(m, N(1)));
-    trial_output(test, ir_reduce(IR_ADD, ir_binary(IR_MUL, x, x), 3));
-    trial_output(test, ir_reduce(IR_MAX, ir_binary(IR_SUB, x, by_row), 3));
-    trial_output(test, ir_reduce(IR_ADD, ir_cast(with_number(IR_MUL, x, 60), DG_INT8), 3));
-    trial_compile(test);
+    graph_test_output(test, ir_reduce(IR_ADD, ir_binary(IR_MUL, x, x), 3));
+    graph_test_output(test, ir_reduce(IR_MAX, ir_binary(IR_SUB, x, by_row), 3));
+    graph_test_output(test, ir_reduce(IR_ADD, ir_cast(with_number(IR_MUL, x, 60), DG_INT8), 3));
+    graph_test_compile(test);
     /* A GPU has a third kernel for each, which takes a short one whole. */
-    assert_string_equal(trial_launches(test),
+    assert_string_equal(graph_test_launches(test),
                         arena_format(scratch(), "reduce reduce reduce reduce reduce reduce%s",
                                      is_on_gpu(test) ? " reduce reduce reduce" : ""));
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        trial_check(test, sizes[i]);
+        graph_test_check(test, sizes[i]);
 }
 
 TEST(chunks_lose_no_accuracy)
@@ -187,14 +187,15 @@ TEST(chunks_lose_no_accuracy)
     enum {
         COUNT = 70000
     };
-    trial *test = trial_new(NULL);
-    trial_output(test, ir_reduce(IR_ADD, input_of(test, SIZES(N(COUNT))), 1));
-    trial_compile(test);
+    graph_test *test = graph_test_new(NULL);
+    graph_test_output(test, ir_reduce(IR_ADD, input_of(test, SIZES(N(COUNT))), 1));
+    graph_test_compile(test);
     float *terms = ARENA_ARRAY(scratch(), float, COUNT);
     terms[0] = 0x1p30F;
     terms[1] = 1;
     terms[COUNT - 1] = -0x1p30F;
-    assert_float_equal(*(const float *)trial_run(test, NULL, (const void *[]){terms})->data, 1, 0);
+    assert_float_equal(*(const float *)graph_test_run(test, NULL, (const void *[]){terms})->data, 1,
+                       0);
 }
 
 static void fill_lengths(rng *random, int input, dg_dtype dtype, int64_t place, void *element)
@@ -209,9 +210,9 @@ static void fill_lengths(rng *random, int input, dg_dtype dtype, int64_t place, 
 TEST(a_masked_row_ends_at_its_loaded_length)
 {
     for (int form = 0; form < 8; form++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         test->fill = fill_lengths;
-        sym n = trial_dim(test, "n", 0, form < 4 ? INT64_MAX : 40);
+        sym n = graph_test_dim(test, "n", 0, form < 4 ? INT64_MAX : 40);
         ir_node *x = input_of(test, SIZES(N(10), n));
         ir_node *column = ir_broadcast(ir_iota(test->graph, n), &x->shape);
         ir_node *length = ir_input(test->graph, DG_INT64, SIZES(N(10), N(1)));
@@ -219,14 +220,14 @@ TEST(a_masked_row_ends_at_its_loaded_length)
         ir_op comparison = form % 2 ? IR_LT : IR_LE;
         ir_node *masked = form & 2 ? ir_select(ir_binary(comparison, column, length), x, fill)
                                    : ir_select(ir_binary(comparison, length, column), fill, x);
-        trial_output(test, ir_reduce(form < 4 ? IR_ADD : IR_MAX, masked, 2));
-        assert_contains(trial_listing(test, "loops.txt"), "axis kept");
-        trial_check(test, VALUES(37));
-        trial_check(test, VALUES(0));
+        graph_test_output(test, ir_reduce(form < 4 ? IR_ADD : IR_MAX, masked, 2));
+        assert_contains(graph_test_listing(test, "loops.txt"), "axis kept");
+        graph_test_check(test, VALUES(37));
+        graph_test_check(test, VALUES(0));
     }
 }
 
-static ir_node *scattered(trial *test, ir_node *base, ir_node *updates)
+static ir_node *scattered(graph_test *test, ir_node *base, ir_node *updates)
 {
     ir_node *places = ir_broadcast(ir_iota(test->graph, N(2)), &updates->shape);
     return ir_scatter(base, places, updates, 1, IR_ADD);
@@ -234,29 +235,29 @@ static ir_node *scattered(trial *test, ir_node *base, ir_node *updates)
 
 TEST(a_scatter_goes_on_in_a_base_that_nothing_else_needs)
 {
-    trial *test = trial_new(NULL);
-    sym m = trial_dim(test, "m", 0, 99);
+    graph_test *test = graph_test_new(NULL);
+    sym m = graph_test_dim(test, "m", 0, 99);
     ir_node *x = input_of(test, SIZES(m, N(6)));
     ir_node *updates = input_of(test, SIZES(m, N(2)));
     ir_node *kept = scattered(test, scattered(test, x, updates), updates);
     ir_node *own = scattered(test, kept, updates);
     own = scattered(test, own, ir_slice(own, 1, N(1), N(2), N(-1)));
-    trial_output(test, scattered(test, own, updates));
-    trial_output(test, ir_unary(IR_NEG, kept));
-    trial_compile(test);
+    graph_test_output(test, scattered(test, own, updates));
+    graph_test_output(test, ir_unary(IR_NEG, kept));
+    graph_test_compile(test);
     /* An input, a base that is needed later and one that the updates read are copied. */
-    assert_string_equal(trial_launches(test),
+    assert_string_equal(graph_test_launches(test),
                         "map scatter scatter map scatter map scatter scatter map");
-    trial_check(test, VALUES(0));
-    trial_check(test, VALUES(7));
+    graph_test_check(test, VALUES(0));
+    graph_test_check(test, VALUES(7));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(attention_keeps_one_block_of_scores),
-        cmocka_unit_test(weights_that_need_the_whole_row_are_not_streamed),
-        cmocka_unit_test(streaming_treats_masks_and_nan_as_a_whole_row_does),
+        cmocka_unit_test(weights_that_need_the_whole_row_get_no_online_softmax),
+        cmocka_unit_test(online_softmax_treats_masks_and_nan_as_a_whole_row_does),
         cmocka_unit_test(masked_values_may_be_as_large_as_floats_go),
         cmocka_unit_test(a_reduction_to_one_value_is_split_into_chunks),
         cmocka_unit_test(chunks_lose_no_accuracy),

@@ -33,21 +33,22 @@ static void take_third(const void *outer, ir_body *body)
 
 TEST(a_branch_runs_and_checks_only_the_side_that_is_taken)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(trial_dim(test, "n", 0, 100)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(graph_test_dim(test, "n", 0, 100)));
     ir_node *flag = ir_binary(IR_LT, total_of(x), ir_int(test->graph, DG_INT32, 1));
     ir_body_builder sides[] = {{double_length, x}, {take_third, x}};
     ir_node *y = ir_branch(test->graph, ir_bind(flag, (sym_range){0, 1}), sides)[0];
-    trial_output(test, ir_binary(IR_ADD, y, y));
-    trial_compile(test);
+    graph_test_output(test, ir_binary(IR_ADD, y, y));
+    graph_test_compile(test);
     for (int64_t size = 3; size <= 40; size += 3)
-        trial_check(test, VALUES(size));
-    trial_check(test, VALUES(0));
-    assert_int32s(trial_run(test, VALUES(1), (const void *[]){(int32_t[]){-1}}), (int32_t[]){-2, 2},
-                  2);
-    assert_int32s(trial_run(test, VALUES(3), (const void *[]){(int32_t[]){1, 2, 3}}),
+        graph_test_check(test, VALUES(size));
+    graph_test_check(test, VALUES(0));
+    assert_int32s(graph_test_run(test, VALUES(1), (const void *[]){(int32_t[]){-1}}),
+                  (int32_t[]){-2, 2}, 2);
+    assert_int32s(graph_test_run(test, VALUES(3), (const void *[]){(int32_t[]){1, 2, 3}}),
                   (int32_t[]){6}, 1);
-    assert_raises(DG_ERROR_ASSERTION, trial_run(test, VALUES(1), (const void *[]){(int32_t[]){1}}));
+    assert_raises(DG_ERROR_ASSERTION,
+                  graph_test_run(test, VALUES(1), (const void *[]){(int32_t[]){1}}));
     assert_contains(dg_last_error()->message, "there must be a third element");
     assert_contains(ir_graph_text(test->graph), "else:\n    require n >= 3\n");
 }
@@ -66,19 +67,19 @@ static void add_element(const void *outer, ir_body *body)
 
 TEST(a_counted_loop_gives_sizes_in_the_dims)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 100);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 100);
     ir_node *x = ir_input(test->graph, DG_INT32, SIZES(n));
     ir_node *state[] = {ir_int(test->graph, DG_INT32, 10), ir_unary(IR_NEG, x)};
     ir_node **results = ir_loop(test->graph, n, state, 2, (ir_body_builder){add_element, x});
     assert_string_equal(shape_text(&results[0]->shape), "[n]");
     assert_string_equal(shape_text(&results[2]->shape), "[2 * n]");
     for (int i = 0; i < 3; i++)
-        trial_output(test, results[i]);
-    trial_compile(test);
+        graph_test_output(test, results[i]);
+    graph_test_compile(test);
     for (int64_t size = 0; size <= 40; size += 1 + size)
-        trial_check(test, VALUES(size));
-    rt_tensor *got = trial_run(test, VALUES(3), (const void *[]){(int32_t[]){1, 2, 3}});
+        graph_test_check(test, VALUES(size));
+    rt_tensor *got = graph_test_run(test, VALUES(3), (const void *[]){(int32_t[]){1, 2, 3}});
     assert_int32s(&got[0], (int32_t[]){11, 13, 16}, 3);
     assert_int32s(&got[2], (int32_t[]){3, 2, 1, -1, -2, -3}, 6);
 }
@@ -96,16 +97,16 @@ static void repeat_state(const void *unused, ir_body *body)
 
 TEST(data_ends_a_loop_whose_state_doubles)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(trial_dim(test, "n", 0, 100)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(graph_test_dim(test, "n", 0, 100)));
     ir_node **results =
         ir_loop(test->graph, sym_const(9), &x, 1, (ir_body_builder){repeat_state, NULL});
-    trial_output(test, results[0]);
-    trial_output(test, ir_unary(IR_NEG, results[1]));
-    trial_compile(test);
+    graph_test_output(test, results[0]);
+    graph_test_output(test, ir_unary(IR_NEG, results[1]));
+    graph_test_compile(test);
     for (int64_t size = 0; size <= 40; size += 1 + size)
-        trial_check(test, VALUES(size));
-    rt_tensor *got = trial_run(test, VALUES(1), (const void *[]){(int32_t[]){7}});
+        graph_test_check(test, VALUES(size));
+    rt_tensor *got = graph_test_run(test, VALUES(1), (const void *[]){(int32_t[]){7}});
     assert_int32s(&got[0], (int32_t[]){7, 14, 28, 56}, 4);
     assert_int_equal(got[1].sizes[0], 16);
 }

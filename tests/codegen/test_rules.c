@@ -20,8 +20,8 @@ static bool vectorize_rows(schedule *plan)
 
 TEST(a_schedule_must_cover_each_axis_and_store_neighbours)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 0, 99), sym_const(3)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = input_of(test, SIZES(graph_test_dim(test, "m", 0, 99), sym_const(3)));
     ir_node *y = ir_binary(IR_ADD, x, input_of(test, SIZES(sym_const(1), sym_const(3))));
     ir_graph_finish(test->graph, &y, 1);
     const fused_graph *fused = fuse_graph(scratch(), test->graph, &test->context->target);

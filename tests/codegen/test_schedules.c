@@ -4,20 +4,20 @@
 TEST(an_encoder_layer_is_few_kernels)
 {
     static const int64_t sizes[][2] = {{0, 3}, {2, 0}, {1, 1}, {3, 7}, {2, 32}, {1, 157}};
-    trial *test = encoder(NULL, 1);
-    trial_compile(test);
-    assert_string_equal(trial_launches(test),
+    graph_test *test = encoder(NULL, 1);
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test),
                         "matmul matmul matmul attention matmul rows matmul matmul rows");
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        trial_check(test, sizes[i]);
+        graph_test_check(test, sizes[i]);
 }
 
 TEST(depth_adds_neither_kernels_nor_workspace)
 {
-    trial *shallow = encoder(NULL, 3);
-    trial *deep = encoder(shallow->context, 30);
-    trial_compile(shallow);
-    trial_compile(deep);
+    graph_test *shallow = encoder(NULL, 3);
+    graph_test *deep = encoder(shallow->context, 30);
+    graph_test_compile(shallow);
+    graph_test_compile(deep);
     assert_int_equal(deep->compiled.kernel_count, shallow->compiled.kernel_count);
     assert_int_equal(sym_range_of(deep->compiled.memory.workspace_bytes).max,
                      sym_range_of(shallow->compiled.memory.workspace_bytes).max);
@@ -25,77 +25,78 @@ TEST(depth_adds_neither_kernels_nor_workspace)
 
 TEST(attention_is_found_across_reshapes)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_fractions;
     test->tolerance = 1e-5;
-    sym b = trial_dim(test, "b", 1, 9);
-    sym s = trial_dim(test, "s", 1, INT64_MAX);
-    sym t = trial_dim(test, "t", 1, INT64_MAX);
+    sym b = graph_test_dim(test, "b", 1, 9);
+    sym s = graph_test_dim(test, "s", 1, INT64_MAX);
+    sym t = graph_test_dim(test, "t", 1, INT64_MAX);
     sym batches = sym_scale(b, HEADS);
     ir_node *q = input_of(test, SIZES(batches, s, sym_const(8)));
     ir_node *k = input_of(test, SIZES(batches, t, sym_const(8)));
     ir_node *scores = ir_matmul(q, ir_permute(k, (int[]){0, 2, 1}));
     ir_node *by_head = ir_reshape(scores, SIZES(b, sym_const(HEADS), s, t));
     ir_node *biased = ir_binary(IR_ADD, by_head, input_of(test, SIZES(b, sym_const(1), s, t)));
-    trial_output(test, ir_matmul(softmax(ir_reshape(biased, &scores->shape)), k));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "attention");
-    trial_check(test, VALUES(2, 1, 40));
-    trial_check(test, VALUES(3, 77, 13));
+    graph_test_output(test, ir_matmul(softmax(ir_reshape(biased, &scores->shape)), k));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "attention");
+    graph_test_check(test, VALUES(2, 1, 40));
+    graph_test_check(test, VALUES(3, 77, 13));
 }
 
 TEST(a_norm_with_a_residual_that_is_also_returned_is_one_kernel)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->tolerance = 1e-5;
-    sym m = trial_dim(test, "m", 0, INT64_MAX);
-    ir_node *x = input_of(test, SIZES(m, trial_dim(test, "n", 0, INT64_MAX)));
+    sym m = graph_test_dim(test, "m", 0, INT64_MAX);
+    ir_node *x = input_of(test, SIZES(m, graph_test_dim(test, "n", 0, INT64_MAX)));
     ir_node *sum = ir_binary(IR_ADD, x, input_of(test, &x->shape));
-    trial_output(test, sum);
-    trial_output(test, softmax(layer_norm(sum)));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "rows");
-    trial_check(test, VALUES(3, 0));
-    trial_check(test, VALUES(150, 11));
-    trial_check(test, VALUES(2, 9001));
+    graph_test_output(test, sum);
+    graph_test_output(test, softmax(layer_norm(sum)));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "rows");
+    graph_test_check(test, VALUES(3, 0));
+    graph_test_check(test, VALUES(150, 11));
+    graph_test_check(test, VALUES(2, 9001));
 }
 
 TEST(a_long_chain_is_cut_into_kernels_that_repeat)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(trial_dim(test, "n", 0, 99)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = ir_input(test->graph, DG_INT32, SIZES(graph_test_dim(test, "n", 0, 99)));
     for (int i = 0; i < 5000; i++)
         x = ir_binary(IR_XOR, x, with_number(IR_MUL, x, 6));
-    trial_output(test, x);
-    trial_compile(test);
+    graph_test_output(test, x);
+    graph_test_compile(test);
     assert_in_range(test->compiled.kernel_count, 1, 4);
-    trial_check(test, VALUES(11));
+    graph_test_check(test, VALUES(11));
 }
 
 /* Each reshape uses an index twice, so in one kernel the last index would have 2^40 parts. */
 TEST(a_chain_of_shuffles_is_cut_before_its_indices_explode)
 {
     static const int64_t heights[] = {6, 10, 7, 15};
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 9);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 9);
     ir_node *x = input_of(test, SIZES(n, sym_const(14), sym_const(15)));
     for (int i = 0; i < 40; i++) {
         int64_t height = heights[i % COUNT_OF(heights)];
         x = ir_reshape(ir_permute(x, (int[]){0, 2, 1}),
                        SIZES(n, sym_const(height), sym_const(210 / height)));
     }
-    trial_output(test, ir_matmul(input_of(test, SIZES(n, sym_const(5), x->shape.sizes[1])), x));
-    trial_compile(test);
+    graph_test_output(test,
+                      ir_matmul(input_of(test, SIZES(n, sym_const(5), x->shape.sizes[1])), x));
+    graph_test_compile(test);
     assert_in_range(rt_program_launch_count(test->compiled.program), 5, 11);
-    trial_check(test, VALUES(3));
+    graph_test_check(test, VALUES(3));
 }
 
 TEST(many_parts_and_wide_sums_make_few_small_kernels)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->tolerance = 1e-5;
-    sym m = trial_dim(test, "m", 0, 99);
-    ir_node *x = input_of(test, SIZES(m, trial_dim(test, "n", 0, 99)));
+    sym m = graph_test_dim(test, "m", 0, 99);
+    ir_node *x = input_of(test, SIZES(m, graph_test_dim(test, "n", 0, 99)));
     ir_node *parts[300];
     ir_node *terms[256];
     for (int i = 0; i < COUNT_OF(parts); i++)
@@ -105,20 +106,20 @@ TEST(many_parts_and_wide_sums_make_few_small_kernels)
     for (int count = COUNT_OF(terms); count > 1; count /= 2)
         for (int i = 0; i < count / 2; i++)
             terms[i] = ir_binary(IR_ADD, terms[2 * i], terms[2 * i + 1]);
-    trial_output(test, ir_concat(parts, COUNT_OF(parts), 1));
-    trial_output(test, terms[0]);
-    assert_in_range(strlen(trial_listing(test, "loops.txt")), 1, 400000);
-    trial_check(test, VALUES(2, 0));
-    trial_check(test, VALUES(3, 11));
+    graph_test_output(test, ir_concat(parts, COUNT_OF(parts), 1));
+    graph_test_output(test, terms[0]);
+    assert_in_range(strlen(graph_test_listing(test, "loops.txt")), 1, 400000);
+    graph_test_check(test, VALUES(2, 0));
+    graph_test_check(test, VALUES(3, 11));
 }
 
 /* The pixels under each place of a 3 x 3 window with a stride of 2, as a matrix. */
 TEST(a_convolution_never_stores_its_patches)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 4);
-    sym h = trial_dim(test, "h", 1, 64);
-    sym w = trial_dim(test, "w", 1, 64);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 4);
+    sym h = graph_test_dim(test, "h", 1, 64);
+    sym w = graph_test_dim(test, "w", 1, 64);
     sym channels = sym_const(5);
     sym margins[] = {sym_const(0), sym_const(0), sym_const(1), sym_const(1)};
     ir_node *padded = ir_pad(input_of(test, SIZES(n, channels, h, w)), margins, margins,
@@ -131,62 +132,63 @@ TEST(a_convolution_never_stores_its_patches)
     ir_node *patches = ir_reshape(
         ir_view(padded, SIZES(n, channels, sym_const(3), sym_const(3), rows, columns), &windows),
         SIZES(n, sym_const(45), sym_mul(rows, columns)));
-    ir_node *filters = trial_constant(test, DG_FLOAT32, SIZES(sym_const(7), sym_const(45)));
+    ir_node *filters = graph_test_constant(test, DG_FLOAT32, SIZES(sym_const(7), sym_const(45)));
     ir_node *y = ir_matmul(ir_broadcast(filters, SIZES(n, sym_const(7), sym_const(45))), patches);
-    trial_output(test,
-                 with_number(IR_MAX, ir_reshape(y, SIZES(n, sym_const(7), rows, columns)), 0));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "map matmul");
-    trial_check(test, VALUES(1, 1, 1));
-    trial_check(test, VALUES(3, 23, 37));
-    trial_check(test, VALUES(2, 6, 64));
+    graph_test_output(test,
+                      with_number(IR_MAX, ir_reshape(y, SIZES(n, sym_const(7), rows, columns)), 0));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "map matmul");
+    graph_test_check(test, VALUES(1, 1, 1));
+    graph_test_check(test, VALUES(3, 23, 37));
+    graph_test_check(test, VALUES(2, 6, 64));
 }
 
 TEST(thin_products_are_reductions)
 {
-    trial *test = trial_new(NULL);
-    sym b = trial_dim(test, "b", 0, 99);
-    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    graph_test *test = graph_test_new(NULL);
+    sym b = graph_test_dim(test, "b", 0, 99);
+    sym n = graph_test_dim(test, "n", 0, INT64_MAX);
     sym one = sym_const(1);
     ir_node *x = input_of(test, SIZES(b, sym_const(9), n));
-    trial_output(test, ir_matmul(input_of(test, SIZES(b, one, sym_const(9))), x));
-    trial_output(test, ir_matmul(x, input_of(test, SIZES(b, n, one))));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "map reduce");
-    trial_check(test, VALUES(2, 0));
-    trial_check(test, VALUES(5, 139));
+    graph_test_output(test, ir_matmul(input_of(test, SIZES(b, one, sym_const(9))), x));
+    graph_test_output(test, ir_matmul(x, input_of(test, SIZES(b, n, one))));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "map reduce");
+    graph_test_check(test, VALUES(2, 0));
+    graph_test_check(test, VALUES(5, 139));
 }
 
 TEST(matmuls_are_right_across_blocks)
 {
-    trial *test = trial_new(NULL);
-    sym m = trial_dim(test, "m", 0, INT64_MAX);
-    sym k = trial_dim(test, "k", 0, INT64_MAX);
-    sym n = trial_dim(test, "n", 0, INT64_MAX);
+    graph_test *test = graph_test_new(NULL);
+    sym m = graph_test_dim(test, "m", 0, INT64_MAX);
+    sym k = graph_test_dim(test, "k", 0, INT64_MAX);
+    sym n = graph_test_dim(test, "n", 0, INT64_MAX);
     ir_node *left = input_of(test, SIZES(sym_const(2), m, k));
     ir_node *turned = ir_permute(input_of(test, SIZES(k, sym_const(2), m)), (int[]){1, 2, 0});
-    trial_output(test, times_shared(left, input_of(test, SIZES(k, n))));
-    trial_output(test, ir_matmul(turned, ir_permute(input_of(test, SIZES(sym_const(2), n, k)),
-                                                    (int[]){0, 2, 1})));
-    trial_compile(test);
+    graph_test_output(test, times_shared(left, input_of(test, SIZES(k, n))));
+    graph_test_output(test, ir_matmul(turned, ir_permute(input_of(test, SIZES(sym_const(2), n, k)),
+                                                         (int[]){0, 2, 1})));
+    graph_test_compile(test);
     for (int64_t rows = 0; rows < 20; rows++)
-        trial_check(test, VALUES(rows, rows % 4, 17));
-    trial_check(test, VALUES(301, 3, 150));
-    trial_check(test, VALUES(3, 70, 290));
-    trial_check(test, VALUES(25, 17000, 1));
+        graph_test_check(test, VALUES(rows, rows % 4, 17));
+    graph_test_check(test, VALUES(301, 3, 150));
+    graph_test_check(test, VALUES(3, 70, 290));
+    graph_test_check(test, VALUES(25, 17000, 1));
 }
 
-static trial *times_weights(codegen_context *context, const rt_tensor *data, int64_t max_rows)
+static graph_test *times_weights(codegen_context *context, const rt_tensor *data, int64_t max_rows)
 {
-    trial *test = trial_new(context);
+    graph_test *test = graph_test_new(context);
     ir_node *stored = ir_constant(test->graph, DG_FLOAT16, SIZES(sym_const(20), sym_const(8)),
                                   data->data, data->buffer);
     ir_node *weights = ir_slice(ir_permute(ir_cast(stored, DG_FLOAT32), (int[]){1, 0}), 1,
                                 sym_const(19), sym_const(10), sym_const(-2));
-    sym n = trial_dim(test, "n", 1, max_rows);
-    trial_output(test, times_shared(input_of(test, SIZES(n, sym_const(1), sym_const(8))), weights));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "matmul");
+    sym n = graph_test_dim(test, "n", 1, max_rows);
+    graph_test_output(test,
+                      times_shared(input_of(test, SIZES(n, sym_const(1), sym_const(8))), weights));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "matmul");
     return test;
 }
 
@@ -196,10 +198,10 @@ static void fill_halves(const rt_tensor *data, int offset)
         element_store_float(DG_FLOAT16, (uint16_t *)data->data + i, i + offset);
 }
 
-static float first_weight(const trial *test)
+static float first_weight(const graph_test *test)
 {
     const float row[8] = {1};
-    return *(const float *)trial_run(test, VALUES(1), (const void *[]){row})->data;
+    return *(const float *)graph_test_run(test, VALUES(1), (const void *[]){row})->data;
 }
 
 TEST(weights_are_packed_once_until_refreshed)
@@ -207,8 +209,8 @@ TEST(weights_are_packed_once_until_refreshed)
     rt_tensor data = rt_tensor_allocate(DG_FLOAT16, 2, VALUES(20, 8));
     rt_buffer_defer(scratch(), data.buffer);
     fill_halves(&data, 0);
-    trial *first = times_weights(NULL, &data, 9);
-    trial_check(first, VALUES(7));
+    graph_test *first = times_weights(NULL, &data, 9);
+    graph_test_check(first, VALUES(7));
 
     fill_halves(&data, 1000);
     assert_float_equal(first_weight(times_weights(first->context, &data, 99)), 152, 0);
@@ -219,53 +221,54 @@ TEST(weights_are_packed_once_until_refreshed)
 
 TEST(wide_weights_are_packed_in_bands_from_either_layout)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     sym depth = sym_const(19);
     sym columns = sym_const(2100);
     ir_node *x = input_of(test, SIZES(sym_const(2), depth));
-    ir_node *turned = trial_constant(test, DG_FLOAT32, SIZES(columns, depth));
-    trial_output(test, ir_matmul(x, trial_constant(test, DG_FLOAT32, SIZES(depth, columns))));
-    trial_output(test, ir_matmul(x, ir_permute(turned, (int[]){1, 0})));
-    trial_compile(test);
-    trial_check(test, NULL);
+    ir_node *turned = graph_test_constant(test, DG_FLOAT32, SIZES(columns, depth));
+    graph_test_output(test,
+                      ir_matmul(x, graph_test_constant(test, DG_FLOAT32, SIZES(depth, columns))));
+    graph_test_output(test, ir_matmul(x, ir_permute(turned, (int[]){1, 0})));
+    graph_test_compile(test);
+    graph_test_check(test, NULL);
 }
 
 TEST(large_weights_are_dequantised_by_compiled_code)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     sym depth = sym_const(33);
     sym columns = sym_const(2100);
-    ir_node *levels = trial_constant(test, DG_INT8, SIZES(columns, depth));
-    ir_node *scales = trial_constant(test, DG_FLOAT16, SIZES(columns, sym_const(1)));
+    ir_node *levels = graph_test_constant(test, DG_INT8, SIZES(columns, depth));
+    ir_node *scales = graph_test_constant(test, DG_FLOAT16, SIZES(columns, sym_const(1)));
     ir_node *weights = ir_binary(IR_MUL, ir_cast(levels, DG_FLOAT32), ir_cast(scales, DG_FLOAT32));
-    ir_node *x = input_of(test, SIZES(trial_dim(test, "m", 1, 9), depth));
-    trial_output(test, ir_matmul(x, ir_permute(weights, (int[]){1, 0})));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "matmul");
-    trial_check(test, VALUES(2));
+    ir_node *x = input_of(test, SIZES(graph_test_dim(test, "m", 1, 9), depth));
+    graph_test_output(test, ir_matmul(x, ir_permute(weights, (int[]){1, 0})));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "matmul");
+    graph_test_check(test, VALUES(2));
 }
 
 TEST(weights_may_follow_from_a_chain_deeper_than_the_stack)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     const shape *sizes = SIZES(sym_const(2), sym_const(2));
-    ir_node *weights = trial_constant(test, DG_FLOAT32, sizes);
+    ir_node *weights = graph_test_constant(test, DG_FLOAT32, sizes);
     for (int i = 0; i < 50001; i++)
         weights = ir_unary(IR_NEG, weights);
-    trial_output(test, ir_matmul(input_of(test, sizes), weights));
-    trial_compile(test);
-    assert_string_equal(trial_launches(test), "matmul");
-    trial_check(test, NULL);
+    graph_test_output(test, ir_matmul(input_of(test, sizes), weights));
+    graph_test_compile(test);
+    assert_string_equal(graph_test_launches(test), "matmul");
+    graph_test_check(test, NULL);
 }
 
 static const char *loops_of_negation(int64_t step)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 0, 1024);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 0, 1024);
     sym_assume(sym_eq(sym_mod(n, sym_const(step)), sym_const(0)));
-    trial_output(test, ir_unary(IR_NEG, input_of(test, SIZES(n))));
-    const char *listing = trial_listing(test, "ll");
-    trial_check(test, VALUES(3 * step));
+    graph_test_output(test, ir_unary(IR_NEG, input_of(test, SIZES(n))));
+    const char *listing = graph_test_listing(test, "ll");
+    graph_test_check(test, VALUES(3 * step));
     return listing;
 }
 
@@ -278,13 +281,13 @@ TEST(a_step_that_fills_vectors_leaves_no_tail)
 /* Reading a transposed matrix in flat order divides each lane's index. */
 static const char *loops_of_flattening(int64_t most)
 {
-    trial *test = trial_new(
+    graph_test *test = graph_test_new(
         codegen_context_new(scratch(), (codegen_options){.target = "x86-64-v3", .threads = 1}));
-    sym m = trial_dim(test, "m", 1, most);
-    sym n = trial_dim(test, "n", 1, most);
+    sym m = graph_test_dim(test, "m", 1, most);
+    sym n = graph_test_dim(test, "n", 1, most);
     ir_node *turned = ir_permute(input_of(test, SIZES(m, n)), (int[]){1, 0});
-    trial_output(test, ir_unary(IR_NEG, ir_reshape(turned, SIZES(sym_mul(m, n)))));
-    return trial_listing(test, "loops.txt");
+    graph_test_output(test, ir_unary(IR_NEG, ir_reshape(turned, SIZES(sym_mul(m, n)))));
+    return graph_test_listing(test, "loops.txt");
 }
 
 TEST(indices_have_32_bits_only_where_proven)
@@ -299,14 +302,14 @@ TEST(indices_have_32_bits_only_where_proven)
 
 TEST(offsets_beyond_32_bits_are_right)
 {
-    trial *test = trial_new(NULL);
-    sym n = trial_dim(test, "n", 16, 100000);
+    graph_test *test = graph_test_new(NULL);
+    sym n = graph_test_dim(test, "n", 16, 100000);
     ir_node *square = ir_reshape(ir_iota(test->graph, sym_mul(n, n)), SIZES(n, n));
     ir_node *flat = ir_reshape(ir_permute(square, (int[]){1, 0}), SIZES(sym_mul(n, n)));
-    trial_output(test,
-                 ir_slice(flat, 0, sym_offset(sym_mul(n, n), -9), sym_const(9), sym_const(1)));
-    trial_compile(test);
-    const int64_t *last = trial_run(test, VALUES(100000), NULL)->data;
+    graph_test_output(test,
+                      ir_slice(flat, 0, sym_offset(sym_mul(n, n), -9), sym_const(9), sym_const(1)));
+    graph_test_compile(test);
+    const int64_t *last = graph_test_run(test, VALUES(100000), NULL)->data;
     for (int64_t i = 0; i < 9; i++)
         assert_int_equal(last[i], (99991 + i) * 100000 + 99999);
 }
@@ -318,7 +321,7 @@ TEST(code_follows_the_target)
                                            {"aarch64", "fmla\tv"}};
     for (int i = 0; i < COUNT_OF(marks); i++)
         assert_contains(
-            trial_listing(
+            graph_test_listing(
                 encoder(codegen_context_new(scratch(),
                                             (codegen_options){.target = marks[i][0], .threads = 2}),
                         1),
@@ -338,11 +341,11 @@ TEST(code_for_another_machine_refuses_to_run)
 #else
     const char *foreign = "x86-64";
 #endif
-    trial *test = trial_new(
+    graph_test *test = graph_test_new(
         codegen_context_new(scratch(), (codegen_options){.target = foreign, .threads = 1}));
-    trial_output(test, ir_iota(test->graph, trial_dim(test, "n", 0, 9)));
-    trial_compile(test);
-    assert_raises(DG_ERROR_DEVICE, trial_run(test, VALUES(3), NULL));
+    graph_test_output(test, ir_iota(test->graph, graph_test_dim(test, "n", 0, 9)));
+    graph_test_compile(test);
+    assert_raises(DG_ERROR_DEVICE, graph_test_run(test, VALUES(3), NULL));
     assert_contains(dg_last_error()->message, foreign);
 }
 

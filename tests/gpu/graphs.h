@@ -19,7 +19,7 @@ typedef struct product_case {
 } product_case;
 
 /* Compiled, like the next ones. Its epilogue adds a bias. */
-trial *product_trial(product_case wanted);
+graph_test *product_graph_test(product_case wanted);
 
 typedef struct attention_case {
     dg_dtype dtype;
@@ -32,24 +32,24 @@ typedef struct attention_case {
 } attention_case;
 
 /* Its dims are the queries and the keys. */
-trial *attention_trial(attention_case wanted);
+graph_test *attention_graph_test(attention_case wanted);
 
 /* Attention and a sum over the tokens that the first input marks. Its dims are the rows and their
  * length. It is not yet compiled. */
-trial *padded_trial(attention_case wanted);
+graph_test *padded_graph_test(attention_case wanted);
 
 /* A softmax, a norm, a scan and a sum of each row. Its dims are the rows and their length. */
-trial *rows_trial(const char *target);
+graph_test *rows_graph_test(const char *target);
 
 /* A sum, a maximum and a scan down the columns of two matrices. Its dims are their sizes. */
-trial *columns_trial(void);
+graph_test *columns_graph_test(void);
 
-trial *library_trial(int64_t count);
+graph_test *library_graph_test(int64_t count);
 
 /* The PTX of each of its kernels. */
-string_vec kernels_of(const trial *test);
+string_vec kernels_of(const graph_test *test);
 
 /* Checks it, and returns what one run took. On hardware nothing is counted. */
-gpu_counts counted_check(trial *test, const int64_t *sizes);
+gpu_counts counted_check(graph_test *test, const int64_t *sizes);
 
 #endif

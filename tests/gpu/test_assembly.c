@@ -41,15 +41,16 @@ static loop_mix main_loop(const char *listing, const char *product, int fewest)
     return best;
 }
 
-static void assemble(const trial *test)
+static void assemble(const graph_test *test)
 {
     string_vec kernels = kernels_of(test);
     for (int i = 0; i < kernels.count; i++)
         assert_true(gpu_assemble(kernels.items[i]));
 }
 
-/* Of the trial's last kernel, on both chips. */
-static void expect_mix(const trial *test, bool on_tensor_cores, int products, int least_percent)
+/* Of the test's last kernel, on both chips. */
+static void expect_mix(const graph_test *test, bool on_tensor_cores, int products,
+                       int least_percent)
 {
     static const char *const chips[] = {"sm_80", "sm_90"};
     string_vec kernels = kernels_of(test);
@@ -78,28 +79,28 @@ TEST(tiles_spend_their_main_loops_on_products)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         product_case wanted = cases[i].tile;
         wanted.unit = 8;
-        expect_mix(product_trial(wanted), wanted.dtype != DG_FLOAT32 || wanted.allows_tf32, 16,
+        expect_mix(product_graph_test(wanted), wanted.dtype != DG_FLOAT32 || wanted.allows_tf32, 16,
                    cases[i].least_percent);
     }
 }
 
 TEST(attention_spends_its_main_loop_on_products)
 {
-    expect_mix(attention_trial((attention_case){DG_FLOAT16, 16, 128, .is_causal = true}), true, 128,
-               5);
-    expect_mix(attention_trial((attention_case){DG_FLOAT32, 12, 32, .is_causal = false}), false, 64,
-               70);
+    expect_mix(attention_graph_test((attention_case){DG_FLOAT16, 16, 128, .is_causal = true}), true,
+               128, 5);
+    expect_mix(attention_graph_test((attention_case){DG_FLOAT32, 12, 32, .is_causal = false}),
+               false, 64, 70);
 }
 
 TEST(the_other_schedules_do_not_spill)
 {
-    assemble(
-        product_trial((product_case){DG_FLOAT16, {16, 64}, .unit = 8, .target = "cuda:sm_90"}));
-    assemble(product_trial((product_case){DG_FLOAT16, {128, 256}, .unit = 1}));
-    assemble(attention_trial((attention_case){DG_FLOAT32, 2, 128, .is_causal = true}));
-    assemble(rows_trial("cuda:sm_90"));
-    assemble(columns_trial());
-    assemble(library_trial(1000));
+    assemble(product_graph_test(
+        (product_case){DG_FLOAT16, {16, 64}, .unit = 8, .target = "cuda:sm_90"}));
+    assemble(product_graph_test((product_case){DG_FLOAT16, {128, 256}, .unit = 1}));
+    assemble(attention_graph_test((attention_case){DG_FLOAT32, 2, 128, .is_causal = true}));
+    assemble(rows_graph_test("cuda:sm_90"));
+    assemble(columns_graph_test());
+    assemble(library_graph_test(1000));
 }
 
 /* Their arguments take registers, where other kernels read them from constant memory. */
@@ -109,8 +110,8 @@ TEST(kernels_that_take_many_rows_do_not_spill)
                                            {DG_FLOAT32, 2, .width = 128},
                                            {DG_FLOAT32, 12, .width = 32}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        trial *test = padded_trial(cases[i]);
-        trial_compile(test);
+        graph_test *test = padded_graph_test(cases[i]);
+        graph_test_compile(test);
         assert_true(test->compiled.memory.skips_padding);
         assemble(test);
     }

@@ -137,9 +137,9 @@ static void *count_up(void *context)
 TEST(threads_may_write_different_views_of_one_tensor)
 {
     const int64_t rows[] = {3, 5000};
-    for (int trial = 0; trial < 2 * COUNT_OF(rows); trial++) {
-        dg_shape sizes = DG_SHAPE(rows[trial / 2], 2);
-        dg_tensor *table = on(trial % 2, dg_zeros(sizes, DG_FLOAT32));
+    for (int attempt = 0; attempt < 2 * COUNT_OF(rows); attempt++) {
+        dg_shape sizes = DG_SHAPE(rows[attempt / 2], 2);
+        dg_tensor *table = on(attempt % 2, dg_zeros(sizes, DG_FLOAT32));
         counter both[2];
         for (int i = 0; i < COUNT_OF(both); i++) {
             both[i] = (counter){.column = i, .table = table};

@@ -6,10 +6,10 @@
 TEST(an_encoder_matches_in_one_launch_for_each_kernel)
 {
     static const int64_t sizes[][2] = {{0, 3}, {2, 0}, {1, 1}, {3, 7}};
-    trial *test = encoder(NULL, 1);
-    trial_compile(test);
+    graph_test *test = encoder(NULL, 1);
+    graph_test_compile(test);
     for (int i = 0; i < COUNT_OF(sizes); i++)
-        trial_check(test, sizes[i]);
+        graph_test_check(test, sizes[i]);
     gpu_counts counts = counted_check(test, VALUES(2, 65));
     assert_counted(counts.launches, 9, 9);
     assert_counted(counts.matrix_products, 0, 0);
@@ -17,18 +17,19 @@ TEST(an_encoder_matches_in_one_launch_for_each_kernel)
 
 TEST(maps_take_whole_sectors_and_a_long_row_takes_global_scratch)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = input_of(test, SIZES(trial_dim(test, "n", 0, INT32_MAX)));
-    trial_output(test, ir_unary(IR_NEG, x));
-    trial_compile(test);
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = input_of(test, SIZES(graph_test_dim(test, "n", 0, INT32_MAX)));
+    graph_test_output(test, ir_unary(IR_NEG, x));
+    graph_test_compile(test);
     assert_contains(kernels_of(test).items[0], "st.global.v4");
     assert_counted(counted_check(test, VALUES(4096)).sectors, 1024, 1024);
-    test = trial_new(NULL);
+    test = graph_test_new(NULL);
     test->tolerance = 1e-5;
-    trial_output(test, softmax(input_of(test, SIZES(N(2), trial_dim(test, "n", 0, 16000)))));
-    trial_compile(test);
-    trial_check(test, VALUES(5));
-    trial_check(test, VALUES(12301));
+    graph_test_output(test,
+                      softmax(input_of(test, SIZES(N(2), graph_test_dim(test, "n", 0, 16000)))));
+    graph_test_compile(test);
+    graph_test_check(test, VALUES(5));
+    graph_test_check(test, VALUES(12301));
 }
 
 TEST(float64_functions_are_within_four_epsilons)
@@ -46,7 +47,7 @@ TEST(float64_functions_are_within_four_epsilons)
     }
     x[0] = ldexp(6381956970095103, 797); /* The float64 nearest to a quarter turn. */
     y[0] = 1;
-    const rt_tensor *got = trial_run(library_trial(COUNT), NULL, (const void *[]){x, y});
+    const rt_tensor *got = graph_test_run(library_graph_test(COUNT), NULL, (const void *[]){x, y});
     for (int i = 0; i < COUNT; i++) {
         long double wanted[] = {
             sinl(x[i]),      cosl(x[i]), tanhl(x[i]), erfl(x[i]), powl(fabs(x[i]), y[i]),

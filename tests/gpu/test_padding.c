@@ -21,19 +21,19 @@ static void fill_padded(rng *random, int input, dg_dtype dtype, int64_t place, v
         fill_fractions(random, input, dtype, place, element);
 }
 
-static trial *compiled(int heads, int width, int64_t group_bytes)
+static graph_test *compiled(int heads, int width, int64_t group_bytes)
 {
-    trial *test = padded_trial((attention_case){DG_FLOAT32, heads, .width = width});
+    graph_test *test = padded_graph_test((attention_case){DG_FLOAT32, heads, .width = width});
     if (group_bytes)
         test->context->target.group_bytes = group_bytes;
     test->fill = fill_padded;
-    trial_compile(test);
+    graph_test_compile(test);
     return test;
 }
 
 TEST(launches_and_waits_do_not_grow_with_the_rows)
 {
-    trial *test = compiled(2, 8, 0);
+    graph_test *test = compiled(2, 8, 0);
     (void)counted_check(test, VALUES(1, LENGTH)); /* It uploads the weights. */
     gpu_counts few = counted_check(test, VALUES(2, LENGTH));
     gpu_counts many = counted_check(test, VALUES(9, LENGTH));
@@ -51,7 +51,7 @@ TEST(launches_and_waits_do_not_grow_with_the_rows)
 
 TEST(a_repeated_queue_takes_each_calls_own_lengths)
 {
-    trial *test = compiled(1, 4, 0);
+    graph_test *test = compiled(1, 4, 0);
     int before = mock.graph_launches;
     for (int i = 0; i < 4; i++) {
         swaps_rows = i % 2 == 0;
@@ -63,10 +63,10 @@ TEST(a_repeated_queue_takes_each_calls_own_lengths)
 /* With three floats to a token, a row's results would start at any multiple of four bytes. */
 TEST(groups_of_odd_widths_stay_aligned_and_in_bounds)
 {
-    trial *test = compiled(1, 3, 1);
-    trial_check(test, VALUES(0, LENGTH));
-    trial_check(test, VALUES(2, 0));
-    trial_check(test, VALUES(3, LENGTH));
+    graph_test *test = compiled(1, 3, 1);
+    graph_test_check(test, VALUES(0, LENGTH));
+    graph_test_check(test, VALUES(2, 0));
+    graph_test_check(test, VALUES(3, LENGTH));
     gpu_counts one = counted_check(test, VALUES(3, LENGTH));
     assert_counted(counted_check(test, VALUES(34, LENGTH)).waits, one.waits + 1, one.waits + 1);
 }

@@ -10,7 +10,7 @@ static const int tiles[][2] = {{16, 64}, {64, 64}, {128, 128}, {128, 256}};
 static void check_tile(product_case wanted)
 {
     wanted.unit = 8;
-    trial *test = product_trial(wanted);
+    graph_test *test = product_graph_test(wanted);
     test->label = arena_format(scratch(), "%dx%d, turned %d %d,", wanted.tile[0], wanted.tile[1],
                                wanted.is_left_turned, wanted.is_right_turned);
     int rows = wanted.tile[0] / 8;
@@ -55,25 +55,27 @@ TEST(sizes_that_fill_no_vector_and_other_dtypes_are_right)
     static const dg_dtype dtypes[] = {DG_FLOAT16, DG_FLOAT32, DG_FLOAT64, DG_INT8};
     for (int i = 0; i < COUNT_OF(dtypes); i++) {
         int side = i < 2 ? 128 : 64;
-        trial *test =
-            product_trial((product_case){dtypes[i], {side, side}, false, i % 2, i / 2, .unit = 1});
-        trial_check(test, VALUES(side + 3, 67, 37));
-        trial_check(test, VALUES(1, 1, 1));
+        graph_test *test = product_graph_test(
+            (product_case){dtypes[i], {side, side}, false, i % 2, i / 2, .unit = 1});
+        graph_test_check(test, VALUES(side + 3, 67, 37));
+        graph_test_check(test, VALUES(1, 1, 1));
     }
 }
 
-static int64_t blocks_for(trial *test, int64_t rows, int64_t columns)
+static int64_t blocks_for(graph_test *test, int64_t rows, int64_t columns)
 {
     void *zeros = ARENA_ARRAY(scratch(), uint16_t, 8 * (rows + columns));
     mock.counts = (gpu_counts){0};
-    (void)trial_run(test, VALUES(rows / 8, 1, columns / 8), (const void *[]){zeros, zeros, zeros});
+    (void)graph_test_run(test, VALUES(rows / 8, 1, columns / 8),
+                         (const void *[]){zeros, zeros, zeros});
     assert_counted(mock.counts.launches, 1, 1);
     return mock.counts.blocks;
 }
 
 TEST(one_variant_chooses_its_tile_by_size)
 {
-    trial *test = product_trial((product_case){DG_FLOAT16, .unit = 8, .target = "cuda:sm_89"});
+    graph_test *test =
+        product_graph_test((product_case){DG_FLOAT16, .unit = 8, .target = "cuda:sm_89"});
     assert_counted(blocks_for(test, 32, 256), 2 * 4, 2 * 4);
     assert_counted(blocks_for(test, 256, 256), 4 * 4, 4 * 4);
     assert_counted(blocks_for(test, 72, 58 * 128), 58, 58);
@@ -83,8 +85,8 @@ TEST(one_variant_chooses_its_tile_by_size)
 TEST(few_rows_split_the_depth)
 {
     for (int i = 0; i < 2; i++) {
-        trial *test =
-            product_trial((product_case){i ? DG_FLOAT16 : DG_FLOAT32, {16, 64}, .unit = i ? 8 : 1});
+        graph_test *test = product_graph_test(
+            (product_case){i ? DG_FLOAT16 : DG_FLOAT32, {16, 64}, .unit = i ? 8 : 1});
         gpu_counts counts = counted_check(test, i ? VALUES(3, 129, 9) : VALUES(17, 1025, 65));
         assert_counted(counts.launches, 2, 2);
         assert_counted(counts.blocks, 4 * (4 + 1), 4 * (4 + 1));
@@ -95,25 +97,25 @@ TEST(few_rows_split_the_depth)
 TEST(an_unknown_tile_is_refused)
 {
     assert_int_equal(setenv("DIMGUARD_GPU_TILE", "8x8", 1), 0);
-    assert_raises(DG_ERROR_ARGUMENT, trial_new(NULL));
+    assert_raises(DG_ERROR_ARGUMENT, graph_test_new(NULL));
     assert_contains(dg_last_error()->message, "DIMGUARD_GPU_TILE");
     assert_int_equal(setenv("DIMGUARD_GPU_TILE", "128x256", 1), 0);
-    assert_int_equal(trial_new(NULL)->context->target.forced_tile[1], 256);
+    assert_int_equal(graph_test_new(NULL)->context->target.forced_tile[1], 256);
     assert_int_equal(unsetenv("DIMGUARD_GPU_TILE"), 0);
 }
 
 TEST(quantised_weights_stay_packed)
 {
     for (int seed = 0; seed < 12; seed++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         memcpy(test->context->target.forced_tile, tiles[seed / 3 % 3], sizeof *tiles);
         recipe made = random_recipe(test, seed);
         made.depth += seed < 2 ? 512 : 0;
         dg_dtype dtype = seed % 2 ? DG_FLOAT16 : DG_FLOAT32;
         ir_node *x = ir_input(test->graph, dtype, SIZES(N(19), N(made.depth)));
         ir_node *weights = ir_cast(ir_cast(dequantised(test, &made), dtype), DG_FLOAT32);
-        trial_output(test, ir_matmul(ir_cast(x, DG_FLOAT32), ir_move_axis(weights, 0, 1)));
-        trial_compile(test);
+        graph_test_output(test, ir_matmul(ir_cast(x, DG_FLOAT32), ir_move_axis(weights, 0, 1)));
+        graph_test_compile(test);
         int64_t packed = (int64_t)(made.depth + 32) * (made.columns + 8) * (made.bits + 4) / 8;
         assert_in_range(test->compiled.memory.weight_bytes, 1, packed);
         gpu_counts counts = counted_check(test, NULL);
@@ -128,7 +130,7 @@ TEST(quantised_weights_stay_packed)
 TEST(a_convolution_of_halves_runs_on_tensor_cores_even_if_padded)
 {
     for (int form = 0; form < 3; form++) {
-        trial *test = trial_new(NULL);
+        graph_test *test = graph_test_new(NULL);
         int64_t side = form > 0;
         const sym sides[] = {N(0), N(0), N(side)};
         ir_node *image = ir_input(test->graph, DG_FLOAT16, SIZES(N(2), N(8), N(21 - 2 * side)));
@@ -137,8 +139,8 @@ TEST(a_convolution_of_halves_runs_on_tensor_cores_even_if_padded)
         ir_view_map taps = {{0, 2, 2, 1}, .steps = {N(1), N(1), N(1), N(1)}};
         ir_node *windows = ir_view(image, SIZES(N(2), N(19), N(3), N(8)), &taps);
         ir_node *filters = ir_input(test->graph, DG_FLOAT16, SIZES(N(1), N(3), N(8), N(16)));
-        trial_output(test, ir_convolution(windows, ir_cast(filters, DG_FLOAT32), DG_FLOAT32));
-        assert_contains(trial_listing(test, "loops.txt"), "schedule tiles");
+        graph_test_output(test, ir_convolution(windows, ir_cast(filters, DG_FLOAT32), DG_FLOAT32));
+        assert_contains(graph_test_listing(test, "loops.txt"), "schedule tiles");
         assert_counted(counted_check(test, NULL).matrix_products > 0, form < 2, form < 2);
     }
 }

@@ -231,10 +231,10 @@ TEST(a_call_follows_the_work_on_the_stream_that_it_is_given)
 
 TEST(a_kernel_that_reads_out_of_bounds_fails_the_call)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(sym_const(9)));
-    trial_output(test, ir_unary(IR_NEG, x));
-    trial_compile(test);
+    graph_test_output(test, ir_unary(IR_NEG, x));
+    graph_test_compile(test);
     rt_buffer *one_short = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, 8 * sizeof(float)));
     rt_tensor output;
     rt_call call = {.inputs = (const void *[]){one_short->data}, .outputs = &output, .device = 1};
@@ -248,9 +248,10 @@ TEST(blocks_with_much_scratch_take_turns)
         TASKS = 5,
         COUNT = TASKS * RT_GPU_THREADS * 4
     };
-    trial *test = trial_new(NULL);
-    trial_output(test, ir_unary(IR_NOT, ir_input(test->graph, DG_UINT8, SIZES(sym_const(COUNT)))));
-    trial_compile(test);
+    graph_test *test = graph_test_new(NULL);
+    graph_test_output(test,
+                      ir_unary(IR_NOT, ir_input(test->graph, DG_UINT8, SIZES(sym_const(COUNT)))));
+    graph_test_compile(test);
     uint8_t bytes[COUNT] = {0};
     void *data = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, COUNT))->data;
     cuda_upload(1, data, bytes, COUNT);

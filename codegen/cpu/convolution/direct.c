@@ -164,14 +164,14 @@ static void list_even_rows(loop_nest *nest, memory_block entries, int lanes)
     loop_end(fn);
 }
 
-static void stage_addresses(loop_nest *nest, const schedule_step *step)
+static void pack_addresses(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     span rows = nest_span(nest, ROLE_ROW);
-    memory_block *entries = &nest->staged[0];
+    memory_block *entries = &nest->packed[0];
     entries->stride = sym_offset(span_max_length(rows), step->lanes);
     entries->element.base = lower_scratch(
-        lower, DG_INT64, sym_mul(entries->stride, stage_extent(nest->stage, ROLE_LINE)));
+        lower, DG_INT64, sym_mul(entries->stride, stage_extent(nest->stage, ROLE_OUTER)));
     if (fused_is_pointwise(nest->stage->result.node)) {
         list_even_rows(nest, *entries, step->lanes);
         return;
@@ -223,7 +223,7 @@ void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layo
     given[DIRECT_TAPS] = loop_index(lower->fn, layout->filters.taps);
     epilogue_set_parameters(nest, stage, given);
     /* Pooling reads no filters, so any address will do. */
-    given[DIRECT_FILTERS] = layout->config.format ? nest->staged[1].element.base : lower->scratch;
+    given[DIRECT_FILTERS] = layout->config.format ? nest->packed[1].element.base : lower->scratch;
     packed_weights *weights = nest->stage->operands[1].weights;
     if (weights) {
         weights->layout.width = layout->filters.width;
@@ -241,7 +241,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     direct_layout layout = direct_layout_of(nest->sched->target, nest->stage);
     span columns = nest_span(nest, ROLE_COLUMN);
     loop_value *given[DIRECT_PARAMETER_COUNT];
-    direct_set_parameters(nest, step->stage, &layout, nest->staged[0], given);
+    direct_set_parameters(nest, step->stage, &layout, nest->packed[0], given);
     if (layout.filters.groups == 1) {
         direct_call(lower, &layout, given, loop_index(fn, 0), columns);
         return;
@@ -257,5 +257,5 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-const step_routine direct_addresses = {"addresses", stage_addresses};
+const step_routine direct_addresses = {"addresses", pack_addresses};
 const step_routine direct_register_tiles = {"register tiles through addresses", call_microkernel};

@@ -20,7 +20,7 @@ static inline bool direct_is_zipped(const microkernel_config *config)
     return config->is_depthwise && config->run > 1;
 }
 
-/* direct_addresses stages the table, and direct_panels the filters that vary from call to call. */
+/* direct_addresses packs the table, and direct_panels the filters that vary from call to call. */
 extern const step_routine direct_addresses;
 extern const step_routine direct_panels;
 

@@ -4,7 +4,7 @@
 
 #include "ir/axes.h"
 
-/* The staged operand's elements. The bias starts on a cache line. */
+/* The packed operand's elements. The bias starts on a cache line. */
 enum {
     LOWER_BOUND = 0,
     UPPER_BOUND = 1,
@@ -63,7 +63,7 @@ typedef struct bias_copy {
     const fused_node *bias;
     int column_axis;
     span columns;
-    loop_value *staged;
+    loop_value *packed;
 } bias_copy;
 
 /* Adding -0 changes no number, not even the sign of a zero. */
@@ -72,12 +72,12 @@ static void copy_bias(void *context)
     const bias_copy *job = context;
     position pos = {0};
     pos.at[job->column_axis] = job->columns.index;
-    lower_store(job->lower, job->staged, sym_offset(span_offset(job->columns), FIRST_BIAS),
+    lower_store(job->lower, job->packed, sym_offset(span_offset(job->columns), FIRST_BIAS),
                 job->bias ? lower_element(job->lower, job->bias, &pos)
                           : loop_number(job->lower->fn, DG_FLOAT32, -0.0));
 }
 
-static void stage_operands(loop_nest *nest, const schedule_step *step)
+static void pack_operands(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -87,26 +87,26 @@ static void stage_operands(loop_nest *nest, const schedule_step *step)
     bias_copy job = {lower, parts.bias, root->shape.rank - 1,
                      .columns = nest_span(nest, ROLE_COLUMN)};
     sym count = sym_offset(lower_round_up(span_max_length(job.columns), step->lanes), FIRST_BIAS);
-    job.staged = nest->staged[step->operand].element.base = lower_scratch(lower, DG_FLOAT32, count);
+    job.packed = nest->packed[step->operand].element.base = lower_scratch(lower, DG_FLOAT32, count);
     for (int side = LOWER_BOUND; side <= UPPER_BOUND; side++)
-        lower_store(lower, job.staged, sym_const(side),
+        lower_store(lower, job.packed, sym_const(side),
                     parts.bounds[side]
                         ? lower_element(lower, parts.bounds[side], &(position){0})
                         : loop_number(fn, DG_FLOAT32, side == LOWER_BOUND ? -INFINITY : INFINITY));
     span_vector_loop(lower, job.columns, step->lanes, 1, copy_bias, &job);
 }
 
-const step_routine epilogue_operands = {"bias and bounds", stage_operands};
+const step_routine epilogue_operands = {"bias and bounds", pack_operands};
 
 void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given)
 {
     lowering *lower = &nest->lower;
-    loop_value *staged = nest->staged[EPILOGUE_OPERAND].element.base;
-    given[DIRECT_HAS_EPILOGUE] = loop_index(lower->fn, staged != NULL);
-    given[DIRECT_EPILOGUE] = staged ? staged : lower->scratch;
+    loop_value *packed = nest->packed[EPILOGUE_OPERAND].element.base;
+    given[DIRECT_HAS_EPILOGUE] = loop_index(lower->fn, packed != NULL);
+    given[DIRECT_EPILOGUE] = packed ? packed : lower->scratch;
     const fused_node *root = nest->sched->kernel->stages.items[stage + 1]->mapped.node;
     /* A local result overwrites its sums. */
-    if (!staged || root->storage == STORAGE_LOCAL) {
+    if (!packed || root->storage == STORAGE_LOCAL) {
         memory_block sums = nest->buffers[stage];
         given[DIRECT_SUMS] = nest_block_start(nest, sums, ROLE_COLUMN);
         given[DIRECT_SUMS_STRIDE] = lower_scalar(lower, sums.stride);
@@ -120,10 +120,10 @@ void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given)
     given[DIRECT_SUMS_STRIDE] = lower_scalar(lower, stride);
 }
 
-static loop_value *load_staged(loop_function *fn, loop_value *offset, int lanes)
+static loop_value *load_packed(loop_function *fn, loop_value *offset, int lanes)
 {
-    loop_value *staged = fn->parameters.items[DIRECT_EPILOGUE];
-    return loop_load(fn, loop_address(fn, staged, DG_FLOAT32, offset), DG_FLOAT32, lanes, NULL);
+    loop_value *packed = fn->parameters.items[DIRECT_EPILOGUE];
+    return loop_load(fn, loop_address(fn, packed, DG_FLOAT32, offset), DG_FLOAT32, lanes, NULL);
 }
 
 void epilogue_apply(loop_function *fn, const microkernel_config *config, loop_value *first_output,
@@ -135,10 +135,10 @@ void epilogue_apply(loop_function *fn, const microkernel_config *config, loop_va
     for (int i = 0; i < count; i++) {
         int64_t offset = FIRST_BIAS + (int64_t)(i % config->vectors) * config->lanes;
         loop_value *bias =
-            load_staged(fn, loop_with_int(fn, LOOP_ADD, first_output, offset), config->lanes);
+            load_packed(fn, loop_with_int(fn, LOOP_ADD, first_output, offset), config->lanes);
         loop_value *value = loop_binary(fn, LOOP_ADD, loop_get(fn, sums[i]), bias);
-        value = loop_max(fn, value, load_staged(fn, loop_index(fn, LOWER_BOUND), 1));
-        loop_set(fn, sums[i], loop_min(fn, value, load_staged(fn, loop_index(fn, UPPER_BOUND), 1)));
+        value = loop_max(fn, value, load_packed(fn, loop_index(fn, LOWER_BOUND), 1));
+        loop_set(fn, sums[i], loop_min(fn, value, load_packed(fn, loop_index(fn, UPPER_BOUND), 1)));
     }
     loop_end(fn);
 }

@@ -5,13 +5,13 @@
 
 #include "codegen/cpu/convolution/direct.h"
 
-/* The staged operand that holds the clamp's bounds and the bias. */
+/* The packed operand that holds the clamp's bounds and the bias. */
 #define EPILOGUE_OPERAND 2
 
 /* Whether the microkernel of the product at that stage can do the next stage's work. */
 bool epilogue_fits_registers(const kernel_ir *kernel, int stage, const direct_layout *layout);
 
-/* Stages that operand. */
+/* Packs that operand. */
 extern const step_routine epilogue_operands;
 
 /* Sets the microkernel's parameters that say where and how it stores the task's tile. */

@@ -270,12 +270,13 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
 {
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
-    int64_t lines = (int64_t)TILE_UNROLL * config->run * loops->width *
-                    (int64_t)dg_dtype_size(config->weight) / CACHE_LINE_BYTES;
+    int64_t cache_lines = (int64_t)TILE_UNROLL * config->run * loops->width *
+                          (int64_t)dg_dtype_size(config->weight) / CACHE_LINE_BYTES;
     row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], config->rows);
     row_tiles_open(&tiles);
-    loop_value *line = loop_with_int(fn, LOOP_AND, tiles.index, lines > 0 ? lines - 1 : 0);
-    loops->ahead = loop_fma(fn, line, loop_index(fn, CACHE_LINE_BYTES), panel_bytes);
+    loop_value *cache_line =
+        loop_with_int(fn, LOOP_AND, tiles.index, cache_lines > 0 ? cache_lines - 1 : 0);
+    loops->ahead = loop_fma(fn, cache_line, loop_index(fn, CACHE_LINE_BYTES), panel_bytes);
     loops->first_row = loop_unary(fn, LOOP_OPAQUE, tiles.first_row);
     row_tiles_close(&tiles, multiply_tile, loops);
 }

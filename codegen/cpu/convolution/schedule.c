@@ -143,7 +143,7 @@ static void add_direct_steps(schedule *sched)
         ADD_STEP(sched, MICROKERNEL, .routine = &sliding_tiles, .lanes = lanes);
         return;
     }
-    ADD_STEP(sched, STAGE, .routine = &direct_addresses, .lanes = lanes);
+    ADD_STEP(sched, PACK, .routine = &direct_addresses, .lanes = lanes);
     ADD_STEP(sched, MICROKERNEL, .routine = &direct_register_tiles);
 }
 
@@ -159,9 +159,9 @@ static void add_layer(schedule *sched, int number, int64_t columns)
         ADD_STEP(sched, BUFFER, .dtype = layout.config.sum,
                  .amount = sym_const(columns + (has_spare ? filters->width : 0)));
     if (layout.config.format && !stage->operands[1].weights)
-        ADD_STEP(sched, STAGE, .operand = 1, .routine = &direct_panels);
+        ADD_STEP(sched, PACK, .operand = 1, .routine = &direct_panels);
     if (is_in_registers)
-        ADD_STEP(sched, STAGE, .operand = EPILOGUE_OPERAND, .routine = &epilogue_operands,
+        ADD_STEP(sched, PACK, .operand = EPILOGUE_OPERAND, .routine = &epilogue_operands,
                  .lanes = layout.config.lanes);
     add_direct_steps(sched);
     (is_in_registers ? cpu_skip_pass : cpu_add_pass)(sched, number + 1);

@@ -61,8 +61,8 @@ static void pack_outputs(void *context)
     lower_loop_end(lower, runs);
 }
 
-/* The staged address is where the first filter would be if all of them were packed. */
-static void stage_panels(loop_nest *nest, const schedule_step *step)
+/* The address in `nest->packed` is where the first filter would be if all of them were packed. */
+static void pack_panels(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -76,7 +76,7 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     int64_t unit_elements = (has_groups ? panel_count(filters) : 1) * panel_elements(filters);
     sym units = sym_ceil_div(span_max_length(job.outputs), sym_const(unit));
     loop_value *skipped = loop_with_int(fn, LOOP_DIV, job.outputs.begin, unit);
-    job.panels = nest->staged[step->operand].element.base =
+    job.panels = nest->packed[step->operand].element.base =
         loop_address(fn, lower_scratch(lower, dtype, sym_scale(units, unit_elements)), dtype,
                      loop_with_int(fn, LOOP_MUL, skipped, -unit_elements));
 
@@ -96,4 +96,4 @@ static void stage_panels(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-const step_routine direct_panels = {"panels", stage_panels};
+const step_routine direct_panels = {"panels", pack_panels};

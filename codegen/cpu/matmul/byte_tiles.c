@@ -226,7 +226,7 @@ static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
     config.rows = matmul_byte_tile_rows(lower->target);
     config.blocks.zero = 0;
     memory_block sums = nest->buffers[step->stage];
-    given[TILES_LEFT] = nest->staged[0].element.base;
+    given[TILES_LEFT] = nest->packed[0].element.base;
     given[TILES_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
     given[TILES_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
     given[TILES_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));

@@ -55,7 +55,7 @@ static void build_decoder(loop_function *fn, const microkernel_config *config)
 }
 
 /* The schedule must have narrowed the columns to one panel, and aligned the depth to a unit. */
-static void stage_decoded_panel(loop_nest *nest, const schedule_step *step)
+static void pack_decoded_panel(loop_nest *nest, const schedule_step *step)
 {
     (void)step;
     lowering *lower = &nest->lower;
@@ -67,11 +67,11 @@ static void stage_decoded_panel(loop_nest *nest, const schedule_step *step)
     int unit = block_unit(&config.blocks);
     sym elements = sym_scale(lower_round_up(span_max_length(depth), unit),
                              (int64_t)config.lanes * config.vectors);
-    given[DECODE_TO] = nest->staged[1].element.base = lower_scratch(lower, DG_FLOAT32, elements);
+    given[DECODE_TO] = nest->packed[1].element.base = lower_scratch(lower, DG_FLOAT32, elements);
     given[DECODE_FIRST_UNIT] = loop_with_int(fn, LOOP_DIV, depth.begin, unit);
     given[DECODE_END_UNIT] =
         loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, depth.end, unit - 1), unit);
     matmul_call(nest, &config, given, DECODE_PARAMETER_COUNT);
 }
 
-const step_routine matmul_decoded_panel = {"decoded panel", stage_decoded_panel};
+const step_routine matmul_decoded_panel = {"decoded panel", pack_decoded_panel};

@@ -45,8 +45,8 @@ bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *sta
 
 memory_block matmul_find_left(loop_nest *nest)
 {
-    if (nest->staged[0].element.base)
-        return nest->staged[0];
+    if (nest->packed[0].element.base)
+        return nest->packed[0];
     position pos = nest->stage->operands[0].pos;
     const fused_node *node = position_follow(nest->stage->operands[0].node, &pos);
     memory_block left = {lower_locate(&nest->lower, node, &pos), .dtype = node->dtype};
@@ -59,18 +59,18 @@ static void copy_left_vector(void *context)
 {
     loop_nest *nest = context;
     const kernel_operand *left = &nest->stage->operands[0];
-    lower_store(&nest->lower, nest->staged[0].element.base, nest->staged[0].element.offset,
+    lower_store(&nest->lower, nest->packed[0].element.base, nest->packed[0].element.offset,
                 lower_element(&nest->lower, left->node, &left->pos));
 }
 
-/* Fills the last run of each staged row with zeros. */
+/* Fills the last run of each packed row with zeros. */
 static void clear_row_ends(loop_nest *nest)
 {
     if (!has_partial_run(nest->stage))
         return;
     lowering *lower = &nest->lower;
     span rows = nest_span(nest, ROLE_ROW);
-    memory_block left = nest->staged[0];
+    memory_block left = nest->packed[0];
     span_loop(lower, rows);
     sym end =
         sym_add(sym_mul(span_offset(rows), left.stride), stage_extent(nest->stage, ROLE_DEPTH));
@@ -79,12 +79,12 @@ static void clear_row_ends(loop_nest *nest)
     span_loop_end(lower, rows);
 }
 
-static void stage_rows(loop_nest *nest, const schedule_step *step)
+static void pack_rows(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
     span rows = nest_span(nest, ROLE_ROW);
     span depth = nest_span(nest, ROLE_DEPTH);
-    nest->staged[0] = nest_new_block(nest, nest->stage->operands[0].node->dtype,
+    nest->packed[0] = nest_new_block(nest, nest->stage->operands[0].node->dtype,
                                      span_max_length(rows), step->amount, depth);
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     span_loop(lower, rows);
@@ -97,7 +97,7 @@ static void stage_rows(loop_nest *nest, const schedule_step *step)
     loop_end(lower->fn);
 }
 
-static void stage_transposed_rows(loop_nest *nest, const schedule_step *step)
+static void pack_transposed_rows(loop_nest *nest, const schedule_step *step)
 {
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     transposed.emit(nest, step);
@@ -148,7 +148,7 @@ static loop_value *packed_column(const panels *right, loop_value *column)
     loop_value *in_panel = loop_with_int(fn, LOOP_AND, column, right->tile.columns - 1);
     loop_value *start =
         loop_fma(fn, loop_binary(fn, LOOP_SUB, column, in_panel), right->height, in_panel);
-    return loop_address(fn, right->nest->staged[1].element.base, right->dtype, start);
+    return loop_address(fn, right->nest->packed[1].element.base, right->dtype, start);
 }
 
 static void pack_vector(void *context)
@@ -191,7 +191,7 @@ static void clear_last_panel(const panels *right)
     loop_if(fn, loop_with_int(fn, LOOP_NE, rest, 0));
     loop_value *offset =
         loop_for(fn, LOOP_VECTOR, loop_binary(fn, LOOP_SUB, end, size), end, right->tile.lanes);
-    loop_store(fn, loop_address(fn, right->nest->staged[1].element.base, right->dtype, offset),
+    loop_store(fn, loop_address(fn, right->nest->packed[1].element.base, right->dtype, offset),
                loop_splat(fn, loop_int(fn, right->dtype, 0), right->tile.lanes), NULL);
     loop_end(fn);
     loop_end(fn);
@@ -216,14 +216,14 @@ static void pack_in_order(panels *right)
 }
 
 /* A transposed strip may write past its panel's depth. The next panel then overwrites that. */
-static void stage_panels(loop_nest *nest, const schedule_step *step)
+static void pack_panels(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
     panels right = panels_of(nest, nest_unskipped_span); /* Other rows may need the skipped keys. */
     int width = right.tile.columns;
     sym elements = sym_mul(lower_round_up(span_max_length(right.columns), width),
                            sym_ceil_div(span_max_length(right.depth), sym_const(right.run)));
-    nest->staged[1].element.base = lower_scratch(
+    nest->packed[1].element.base = lower_scratch(
         &nest->lower, right.dtype, sym_offset(elements, (int64_t)right.tile.lanes * width));
     matmul_begin_if_not_packed(nest, ROLE_DEPTH, ROLE_COLUMN);
     loop_if(fn, loop_with_int(fn, LOOP_NE, right.height, 0));
@@ -252,7 +252,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     panels right = panels_of(nest, nest_span);
-    loop_value *packed = nest->staged[1].element.base;
+    loop_value *packed = nest->packed[1].element.base;
     const packed_weights *weights = packed ? NULL : nest->stage->operands[1].weights;
     microkernel_config config = {matmul_microkernel,
                                  format_of_varying(nest->sched->target, nest->stage->result.node),
@@ -289,7 +289,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     matmul_call(nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
 }
 
-const step_routine matmul_rows = {"rows", stage_rows};
-const step_routine matmul_transposed_rows = {"transposed rows", stage_transposed_rows};
-const step_routine matmul_panels = {"panels", stage_panels};
+const step_routine matmul_rows = {"rows", pack_rows};
+const step_routine matmul_transposed_rows = {"transposed rows", pack_transposed_rows};
+const step_routine matmul_panels = {"panels", pack_panels};
 const step_routine matmul_register_tiles = {"register tiles", call_microkernel};

@@ -47,7 +47,7 @@ static inline bool matmul_has_plain_rows(const fused_node *node)
     return node->storage != STORAGE_NONE || !(node->is_strided || node->is_ragged);
 }
 
-/* matmul_rows and matmul_transposed_rows stage the left operand, and matmul_panels the right. */
+/* matmul_rows and matmul_transposed_rows pack the left operand, and matmul_panels the right. */
 extern const step_routine matmul_rows;
 extern const step_routine matmul_transposed_rows;
 extern const step_routine matmul_panels;
@@ -65,7 +65,7 @@ int matmul_byte_tile_rows(const codegen_target *target);
 
 /* Helpers for those routines. */
 
-/* Where the left operand's current rows are, whether staged or in place. */
+/* Where the left operand's current rows are, whether packed or in place. */
 memory_block matmul_find_left(loop_nest *nest);
 
 /* Opens a block that is skipped if this thread has just packed the same part of the same batch's

@@ -219,7 +219,7 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
 
 /* One row has too few sums in a panel to keep the multipliers busy, so it takes several panels at
  * once, with each panel's sums where a tile has a row's. The CPU's own prefetcher follows these
- * streams, and prefetch instructions only slow it. */
+ * sequential reads, and prefetch instructions only slow it. */
 static void multiply_row_by_panels(microkernel *micro, loop_value *first_panel, int panels)
 {
     loop_function *fn = micro->fn;

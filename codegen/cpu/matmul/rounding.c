@@ -85,7 +85,7 @@ static void build_rounding(loop_function *fn, const microkernel_config *config)
     loop_end(fn);
 }
 
-static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
+static void pack_rounded_rows(loop_nest *nest, const schedule_step *step)
 {
     (void)step;
     lowering *lower = &nest->lower;
@@ -98,13 +98,13 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
                                             .zero = blocks->zero, .has_zeros = blocks->has_zeros}};
     span rows = nest_span(nest, ROLE_ROW);
     memory_block left = matmul_find_left(nest);
-    nest->staged[0] =
+    nest->packed[0] =
         nest_new_block(nest, DG_UINT8, span_max_length(rows),
                        sym_const(layout.units * rounded_record_bytes(blocks)), (span){0});
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
     loop_value *given[] = {
         [ROUND_FROM] = nest_block_start(nest, left, ROLE_DEPTH),
-        [ROUND_TO] = nest->staged[0].element.base,
+        [ROUND_TO] = nest->packed[0].element.base,
         [ROUND_FROM_STRIDE] = lower_scalar(lower, left.stride),
         [ROUND_ROWS] = span_length(lower->fn, rows),
         [ROUND_DEPTH] = loop_index(lower->fn, weights->layout.inputs),
@@ -113,4 +113,4 @@ static void stage_rounded_rows(loop_nest *nest, const schedule_step *step)
     loop_end(lower->fn);
 }
 
-const step_routine matmul_rounded_rows = {"rounded rows", stage_rounded_rows};
+const step_routine matmul_rounded_rows = {"rounded rows", pack_rounded_rows};

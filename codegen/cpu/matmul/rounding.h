@@ -6,8 +6,7 @@
 #include "codegen/cpu/matmul/matmul.h"
 
 /* A row has one record for each unit of the depth: a header, and then the bytes. The bytes are
- * deinterleaved, so that each four line up with one bit field of the four bytes in a run of
- * codes. */
+ * deinterleaved, so that each four match one bit field of the four bytes in a run of codes. */
 enum {
     ROUNDED_SCALE = 0, /* A float32. */
     /* Minus the sum of the bytes as a float32, if each block has its own zero point. Otherwise that

@@ -84,11 +84,11 @@ static bool rounds_left(const schedule *sched)
 static void add_block_steps(schedule *sched)
 {
     if (rounds_left(sched))
-        ADD_STEP(sched, STAGE, .routine = &matmul_rounded_rows);
+        ADD_STEP(sched, PACK, .routine = &matmul_rounded_rows);
     ADD_STEP(sched, SPLIT, ROLE_COLUMN, .amount = sym_const(tile_of(sched).columns));
     if (!rounds_left(sched)) {
         ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = sym_const(DECODED_DEPTH));
-        ADD_STEP(sched, STAGE, .operand = 1, .routine = &matmul_decoded_panel);
+        ADD_STEP(sched, PACK, .operand = 1, .routine = &matmul_decoded_panel);
     }
     ADD_STEP(sched, MICROKERNEL,
              .routine = rounds_left(sched) ? &matmul_byte_tiles : &matmul_register_tiles);
@@ -102,10 +102,10 @@ void matmul_add_steps(schedule *sched, sym depth_block)
     int run = matmul_run(stage);
     sym depth = schedule_max_extent(sched, ROLE_DEPTH);
     if (stage->operands[0].contiguous_axis == stage->axes[ROLE_ROW])
-        ADD_STEP(sched, STAGE, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
+        ADD_STEP(sched, PACK, ROLE_DEPTH, .routine = &matmul_transposed_rows, .lanes = lanes,
                  .amount = sym_offset(lower_round_up(depth, lanes), lanes));
     else if (!matmul_reads_left_in_place(sched->kernel, stage))
-        ADD_STEP(sched, STAGE, .routine = &matmul_rows,
+        ADD_STEP(sched, PACK, .routine = &matmul_rows,
                  .amount = run == 1 ? depth : sym_offset(lower_round_up(depth, run), run));
 
     if (right->weights && right->weights->layout.format->bits) {
@@ -124,14 +124,13 @@ void matmul_add_steps(schedule *sched, sym depth_block)
     if (!sym_is(depth_block, 0))
         ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = depth_block);
     if (!right->weights)
-        ADD_STEP(sched, STAGE, ROLE_COLUMN, .operand = 1, .routine = &matmul_panels,
-                 .lanes = lanes);
+        ADD_STEP(sched, PACK, ROLE_COLUMN, .operand = 1, .routine = &matmul_panels, .lanes = lanes);
     ADD_STEP(sched, MICROKERNEL, .routine = &matmul_register_tiles);
 }
 
-/* Prepacked weights stream past a block of left rows that stays in the cache. If the right operand
- * must be packed in each call, it is the one that stays. Either way, threads split the columns when
- * the rows are few. */
+/* A block of left rows stays in the cache while all the prepacked weights are read. If the right
+ * operand must be packed in each call, it is the one that stays. Either way, threads split the
+ * columns when the rows are few. */
 void matmul_schedule(schedule *sched)
 {
     sched->stage = 0;

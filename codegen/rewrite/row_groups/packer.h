@@ -1,8 +1,8 @@
 /* Declarations shared by the files that build the levels of packing.h. */
-#ifndef DIMGUARD_CODEGEN_REWRITE_ROWS_PACKER_H
-#define DIMGUARD_CODEGEN_REWRITE_ROWS_PACKER_H
+#ifndef DIMGUARD_CODEGEN_REWRITE_ROW_GROUPS_PACKER_H
+#define DIMGUARD_CODEGEN_REWRITE_ROW_GROUPS_PACKER_H
 
-#include "codegen/rewrite/rows/packing.h"
+#include "codegen/rewrite/row_groups/packing.h"
 
 /* The level that a value is wanted at. */
 typedef struct level {
@@ -22,8 +22,8 @@ split_shape level_split(level at, const ir_node *old, const label_set *set);
 /* The level's part of a value that has all rows and positions. */
 ir_node *part_of_whole(level at, ir_node *value, const ir_node *old, const label_set *set);
 
-/* One row's part of a value that was computed at `from`, where only the node's own labelled subaxes
- * were cut. */
+/* One batch row's part of a value that was computed at `from`, where only the node's own labelled
+ * subaxes were cut. */
 ir_node *part_of_row(level at, level from, ir_node *value, const ir_node *old,
                      const label_set *set);
 

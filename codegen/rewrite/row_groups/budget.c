@@ -1,15 +1,16 @@
-/* Chooses the size of a group of rows: small enough that its values stay in the cache, and large
- * enough to pay for reading the weights once more. A GPU's groups only bound its workspace. */
+/* Chooses the size of a group of batch rows: small enough that its values stay in the cache, and
+ * large enough to pay for reading the weights once more. A GPU's groups only bound its
+ * workspace. */
 #include "base/dtype.h"
 #include "base/error.h"
 #include "base/integer.h"
-#include "codegen/rewrite/rows/packing.h"
+#include "codegen/rewrite/row_groups/packing.h"
 #include "ir/axes.h"
 
 /* How often a group multiplies by each weight, on average. */
 #define MIN_WEIGHT_USES 512
 
-/* The cost of one row, or with a mask of one token. */
+/* The cost of one batch row, or with a mask of one token. */
 typedef struct row_cost {
     sym largest_bytes;
     sym products;
@@ -77,7 +78,7 @@ static bool is_one_kernel(const row_cost *cost)
     return cost->reductions <= 2 && cost->batched_products <= (cost->reductions ? 2 : 1);
 }
 
-sym rows_budget(const batch_labels *labels, int64_t group_bytes)
+sym row_groups_budget(const batch_labels *labels, int64_t group_bytes)
 {
     sym one = sym_const(1);
     row_cost cost = {.largest_bytes = one};

@@ -1,5 +1,5 @@
 /* The views by which a value passes from one level to another. */
-#include "codegen/rewrite/rows/packer.h"
+#include "codegen/rewrite/row_groups/packer.h"
 
 sym level_rows(level at)
 {
@@ -7,7 +7,7 @@ sym level_rows(level at)
                                                                  : sym_const(1);
 }
 
-/* A KV cache is never cut, and a row that has one starts at its first position. */
+/* A KV cache is never cut, and a batch row that has one starts at its first position. */
 static bool is_cache(level at, subaxis positions)
 {
     return !sym_same(sym_add(positions.offset, positions.extent), at.labels->length);

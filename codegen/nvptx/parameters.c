@@ -22,7 +22,8 @@ static loop_value *load_word(loop_function *fn, loop_value *list, int word, dg_d
     return loop_load_invariant(fn, loop_address(fn, list, DG_INT64, loop_index(fn, word)), dtype);
 }
 
-/* In a loop over single rows, finds the block's row, and takes the arguments from its record. */
+/* In a loop over single batch rows, finds the block's batch row, and takes the arguments from its
+ * record. */
 static void enter_row(lowering *lower)
 {
     loop_function *fn = lower->fn;

@@ -15,7 +15,7 @@ enum {
 
 static dg_dtype carried_dtype(const loop_nest *nest)
 {
-    return nest->sched->kernel->stream.sum->result.node->dtype;
+    return nest->sched->kernel->softmax.sum->result.node->dtype;
 }
 
 static loop_value *address_of(loop_nest *nest, int which)
@@ -32,18 +32,18 @@ static loop_value *load(loop_nest *nest, int which)
 static loop_value *is_later_block(loop_nest *nest)
 {
     return loop_with_int(nest->lower.fn, LOOP_NE,
-                         nest_span_of(nest, nest->sched->kernel->stream.keys).begin, 0);
+                         nest_span_of(nest, nest->sched->kernel->softmax.keys).begin, 0);
 }
 
 static loop_value *is_last_block(loop_nest *nest)
 {
-    span keys = nest_span_of(nest, nest->sched->kernel->stream.keys);
+    span keys = nest_span_of(nest, nest->sched->kernel->softmax.keys);
     loop_value *end =
         nest->last_key_end ? nest->last_key_end : lower_scalar(&nest->lower, keys.extent);
     return loop_binary(nest->lower.fn, LOOP_EQ, keys.end, end);
 }
 
-void stream_begin(loop_nest *nest)
+void softmax_begin(loop_nest *nest)
 {
     sym rows = span_max_length(nest_span(nest, ROLE_ROW));
     for (int i = 0; i < COUNT_OF(nest->carried); i++)
@@ -51,7 +51,7 @@ void stream_begin(loop_nest *nest)
             nest_new_block(nest, carried_dtype(nest), rows, sym_const(1), (span){0}).element;
 }
 
-loop_value *stream_runs_stage(loop_nest *nest)
+loop_value *softmax_runs_stage(loop_nest *nest)
 {
     const kernel_ir *kernel = nest->sched->kernel;
     if (nest->stage == kernel->stages.items[kernel->stages.count - 1])
@@ -60,7 +60,7 @@ loop_value *stream_runs_stage(loop_nest *nest)
                                              : loop_int(nest->lower.fn, DG_BOOL, 1);
 }
 
-loop_value *stream_factor(loop_function *fn, loop_value *earlier, loop_value *maximum)
+loop_value *softmax_factor(loop_function *fn, loop_value *earlier, loop_value *maximum)
 {
     loop_value *drop = loop_select(fn, loop_binary(fn, LOOP_EQ, earlier, maximum),
                                    loop_number(fn, maximum->dtype, 0),
@@ -68,7 +68,7 @@ loop_value *stream_factor(loop_function *fn, loop_value *earlier, loop_value *ma
     return math_exp_of_nonpositive(fn, drop);
 }
 
-loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum)
+loop_value *softmax_share(loop_function *fn, loop_value *part, loop_value *sum)
 {
     loop_value *share = loop_binary(fn, LOOP_DIV, part, sum);
     return loop_select(fn, loop_binary(fn, LOOP_EQ, share, share), share,
@@ -78,7 +78,7 @@ loop_value *stream_share(loop_function *fn, loop_value *part, loop_value *sum)
 /* If every key so far is masked, a later one may not be, so the masked keys must weigh 0 and not
  * NaN. Weights are also halved until the last block, so that rounding cannot make their sum
  * overflow. */
-loop_value *stream_early_value(loop_function *fn, loop_value *value, bool is_sum)
+loop_value *softmax_early_value(loop_function *fn, loop_value *value, bool is_sum)
 {
     double lowest = value->dtype == DG_FLOAT32 ? -FLT_MAX : -DBL_MAX;
     return loop_select(fn, loop_with_number(fn, LOOP_EQ, value, is_sum ? 0 : -INFINITY),
@@ -92,7 +92,7 @@ static loop_value *join_maximum(loop_nest *nest, loop_value *value)
     loop_function *fn = nest->lower.fn;
     loop_value *earlier = load(nest, CARRIED_MAXIMUM);
     value = primitive_binary(fn, IR_MAX, earlier, value);
-    loop_value *factor = stream_factor(fn, earlier, value);
+    loop_value *factor = softmax_factor(fn, earlier, value);
     loop_store(fn, address_of(nest, CARRIED_FACTOR), factor, NULL);
     return value;
 }
@@ -106,27 +106,27 @@ static loop_value *join_sum(loop_nest *nest, loop_value *value)
     loop_value *earlier =
         loop_binary(fn, LOOP_MUL, load(nest, CARRIED_SUM), load(nest, CARRIED_FACTOR));
     value = loop_binary(fn, LOOP_ADD, earlier, value);
-    loop_value *share = stream_share(fn, earlier, value);
+    loop_value *share = softmax_share(fn, earlier, value);
     share = loop_select(fn, is_last_block(nest), loop_binary(fn, LOOP_ADD, share, share), share);
     loop_store(fn, address_of(nest, CARRIED_FACTOR), share, NULL);
     return value;
 }
 
-loop_value *stream_carry(loop_nest *nest, loop_value *value)
+loop_value *softmax_carry(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;
-    bool is_sum = nest->stage == nest->sched->kernel->stream.sum;
+    bool is_sum = nest->stage == nest->sched->kernel->softmax.sum;
     loop_value *joined = loop_variable(fn, value);
     loop_if(fn, is_later_block(nest));
     loop_set(fn, joined, (is_sum ? join_sum : join_maximum)(nest, value));
     loop_end(fn);
     value = loop_get(fn, joined);
     loop_store(fn, address_of(nest, is_sum ? CARRIED_SUM : CARRIED_MAXIMUM), value, NULL);
-    loop_value *early = stream_early_value(fn, value, is_sum);
+    loop_value *early = softmax_early_value(fn, value, is_sum);
     return loop_select(fn, is_last_block(nest), value, early);
 }
 
-void stream_rescale(loop_nest *nest)
+void softmax_rescale(loop_nest *nest)
 {
     lowering *lower = &nest->lower;
     const fused_node *product = nest->stage->result.node;

@@ -1,4 +1,4 @@
-/* Brings a product's operands into shared memory, a panel at a time. */
+/* Packs a product's operands into shared memory, a panel at a time. */
 
 #include "base/integer.h"
 #include "codegen/nvptx/panel.h"
@@ -7,7 +7,7 @@
 #define ELEMENTS_AT_ONCE 4
 #define MAX_CODES 16
 
-dg_dtype staging_source_dtype(const kernel_operand *operand)
+dg_dtype packing_source_dtype(const kernel_operand *operand)
 {
     if (operand->weights)
         return operand->weights->from.blocks.precision;
@@ -18,22 +18,22 @@ dg_dtype staging_source_dtype(const kernel_operand *operand)
     return is_cast ? node->operands[0]->dtype : node->dtype;
 }
 
-dg_dtype staging_dtype(const kernel_stage *product)
+dg_dtype packing_dtype(const kernel_stage *product)
 {
-    dg_dtype left = staging_source_dtype(&product->operands[0]);
-    return left == staging_source_dtype(&product->operands[1]) ? left : product->result.node->dtype;
+    dg_dtype left = packing_source_dtype(&product->operands[0]);
+    return left == packing_source_dtype(&product->operands[1]) ? left : product->result.node->dtype;
 }
 
-bool staging_suits_tensor_cores(const codegen_target *target, dg_dtype dtype)
+bool packing_suits_tensor_cores(const codegen_target *target, dg_dtype dtype)
 {
     return dtype_is_half(dtype) || (dtype == DG_FLOAT32 && target->allows_tf32);
 }
 
-kernel_operand staging_source(const kernel_operand *operand, dg_dtype dtype)
+kernel_operand packing_source(const kernel_operand *operand, dg_dtype dtype)
 {
     kernel_operand source = *operand;
     source.node = position_follow(source.node, &source.pos);
-    if (source.node->dtype != dtype && staging_source_dtype(operand) == dtype)
+    if (source.node->dtype != dtype && packing_source_dtype(operand) == dtype)
         source.node = position_follow(source.node->operands[0], &source.pos);
     return source;
 }
@@ -44,27 +44,27 @@ static int chunk_length(const panel *in)
 }
 
 /* Gives the panel the operand's memory order, so that global loads are coalesced. */
-static void follow_memory(staged_operand *operand)
+static void follow_memory(packed_operand *operand)
 {
     const kernel_operand *source = &operand->source;
     const shape *sizes = &source->node->shape;
     sym offset = position_flatten(&source->pos, sizes, 0, sizes->rank);
     bool is_depth_contiguous = position_take_unit_step(&offset, operand->depth_axis->index);
-    if (!is_depth_contiguous && !position_take_unit_step(&offset, operand->line_axis->index))
+    if (!is_depth_contiguous && !position_take_unit_step(&offset, operand->fiber_axis->index))
         return;
     operand->panel.is_depth_contiguous = is_depth_contiguous;
-    sym run = (is_depth_contiguous ? operand->depth_axis : operand->line_axis)->extent;
+    sym run = (is_depth_contiguous ? operand->depth_axis : operand->fiber_axis)->extent;
     operand->uses_async_copy = !source->node->tied_product &&
                                sym_known_divisor(run) % chunk_length(&operand->panel) == 0 &&
                                sym_known_divisor(offset) % chunk_length(&operand->panel) == 0;
 }
 
-staged_operand staging_layout(loop_nest *nest, const kernel_stage *product, bool is_right,
-                              dg_dtype dtype, int lines, int depth)
+packed_operand packing_layout(loop_nest *nest, const kernel_stage *product, bool is_right,
+                              dg_dtype dtype, int fibers, int depth)
 {
-    bool on_tensor_cores = staging_suits_tensor_cores(nest->sched->target, dtype);
-    staged_operand operand = {
-        {nest->lower.fn, NULL, dtype, lines, depth, is_right, on_tensor_cores, !is_right},
+    bool on_tensor_cores = packing_suits_tensor_cores(nest->sched->target, dtype);
+    packed_operand operand = {
+        {nest->lower.fn, NULL, dtype, fibers, depth, is_right, on_tensor_cores, !is_right},
         nest,
         product->operands[is_right],
         product->axes[is_right ? ROLE_COLUMN : ROLE_ROW],
@@ -73,7 +73,7 @@ staged_operand staging_layout(loop_nest *nest, const kernel_stage *product, bool
         operand.panel.is_depth_contiguous = on_tensor_cores;
         return operand;
     }
-    operand.source = staging_source(&operand.source, dtype);
+    operand.source = packing_source(&operand.source, dtype);
     if (fused_is_array(operand.source.node))
         follow_memory(&operand);
     return operand;
@@ -81,9 +81,9 @@ staged_operand staging_layout(loop_nest *nest, const kernel_stage *product, bool
 
 /* A position in the panel, and the corresponding one in the operand. */
 typedef struct slot {
-    coordinate line;
+    coordinate fiber;
     coordinate depth;
-    loop_value *line_index;
+    loop_value *fiber_index;
     loop_value *depth_index;
     loop_value *is_inside;
 } slot;
@@ -102,17 +102,17 @@ static loop_value *is_within(loop_function *fn, span over, coordinate at)
                        loop_with_int(fn, LOOP_SUB, loop_convert(fn, left, DG_INT32), at.fixed));
 }
 
-/* Also binds the indices of the line and depth axes. */
-static slot enter_slot(const staged_operand *operand, const span spans[2], coordinate line,
+/* Also binds the indices of the fiber and depth axes. */
+static slot enter_slot(const packed_operand *operand, const span spans[2], coordinate fiber,
                        coordinate depth)
 {
     lowering *lower = &operand->nest->lower;
     loop_function *fn = lower->fn;
-    slot at = {line, depth, index_at(fn, spans[0], line),
+    slot at = {fiber, depth, index_at(fn, spans[0], fiber),
                .depth_index = index_at(fn, spans[1], depth)};
     at.is_inside =
-        loop_binary(fn, LOOP_AND, is_within(fn, spans[0], line), is_within(fn, spans[1], depth));
-    lower_set_index(lower, operand->line_axis->index, at.line_index);
+        loop_binary(fn, LOOP_AND, is_within(fn, spans[0], fiber), is_within(fn, spans[1], depth));
+    lower_set_index(lower, operand->fiber_axis->index, at.fiber_index);
     lower_set_index(lower, operand->depth_axis->index, at.depth_index);
     return at;
 }
@@ -123,41 +123,41 @@ static loop_value *quotient(loop_function *fn, loop_value *value, int power_of_t
 }
 
 /* enter_slot for the element with that number in the panel's memory order, before the swizzle. */
-static slot enter_element(const staged_operand *operand, const span spans[2], loop_value *own,
+static slot enter_element(const packed_operand *operand, const span spans[2], loop_value *own,
                           int fixed)
 {
     const panel *in = &operand->panel;
-    int run = in->is_depth_contiguous ? in->depth : in->lines;
+    int run = in->is_depth_contiguous ? in->depth : in->fibers;
     coordinate along = {loop_with_int(in->fn, LOOP_AND, own, run - 1), fixed % run};
     coordinate across = {quotient(in->fn, own, run), fixed / run};
     return in->is_depth_contiguous ? enter_slot(operand, spans, across, along)
                                    : enter_slot(operand, spans, along, across);
 }
 
-static void copy_chunks(const staged_operand *operand, const span spans[2])
+static void copy_chunks(const packed_operand *operand, const span spans[2])
 {
     lowering *lower = &operand->nest->lower;
     loop_function *fn = lower->fn;
     const panel *in = &operand->panel;
-    int count = in->lines * in->depth;
+    int count = in->fibers * in->depth;
     int step = fn->threads * chunk_length(in);
     loop_value *own = loop_with_int(fn, LOOP_MUL, team_member(fn, fn->threads), chunk_length(in));
     loop_if(fn, count < step ? loop_with_int(fn, LOOP_LT, own, count) : loop_int(fn, DG_BOOL, 1));
     for (int first = 0; first < count; first += step) {
         slot at = enter_element(operand, spans, own, first);
         memory_ref from = lower_locate(lower, operand->source.node, &operand->source.pos);
-        loop_async_copy(fn, panel_address(in, at.line, at.depth),
+        loop_async_copy(fn, panel_address(in, at.fiber, at.depth),
                         lower_address(lower, from.base, in->dtype, from.offset), at.is_inside);
     }
     loop_end(fn);
 }
 
-static void compute_elements(const staged_operand *operand, const span spans[2])
+static void compute_elements(const packed_operand *operand, const span spans[2])
 {
     lowering *lower = &operand->nest->lower;
     loop_function *fn = lower->fn;
     const panel *in = &operand->panel;
-    int count = in->lines * in->depth;
+    int count = in->fibers * in->depth;
     int at_once = (int)int_max(int_min(count / fn->threads, ELEMENTS_AT_ONCE), 1);
     loop_value *own = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads), loop_index(fn, count),
                                at_once * fn->threads);
@@ -172,13 +172,13 @@ static void compute_elements(const staged_operand *operand, const span spans[2])
         loop_end(fn);
     }
     for (int i = 0; i < at_once; i++)
-        loop_store(fn, panel_address(in, slots[i].line, slots[i].depth), loop_get(fn, values[i]),
+        loop_store(fn, panel_address(in, slots[i].fiber, slots[i].depth), loop_get(fn, values[i]),
                    NULL);
     loop_end(fn);
 }
 
 /* Loads from one part of the packed weights, stored as [groups of depths, a panel's outputs]. */
-static loop_value *load_part(const staged_operand *operand, const slot *at, int part,
+static loop_value *load_part(const packed_operand *operand, const slot *at, int part,
                              dg_dtype dtype, int group)
 {
     lowering *lower = &operand->nest->lower;
@@ -186,18 +186,18 @@ static loop_value *load_part(const staged_operand *operand, const slot *at, int 
     const packed_weights *weights = operand->source.weights;
     int width = (int)weights->layout.width;
     loop_value *start =
-        loop_fma(fn, quotient(fn, at->line_index, width), loop_index(fn, panel_bytes(weights)),
+        loop_fma(fn, quotient(fn, at->fiber_index, width), loop_index(fn, panel_bytes(weights)),
                  loop_index(fn, block_layout_of(weights).starts[part]));
     start = loop_address(fn, lower_argument(lower, ARGUMENT_WEIGHTS, weights), DG_UINT8, start);
     loop_value *row =
         loop_with_int(fn, LOOP_DIV, loop_convert(fn, at->depth_index, DG_UINT64), group);
     loop_value *offset = loop_fma(fn, loop_convert(fn, row, DG_INT64), loop_index(fn, width),
-                                  loop_with_int(fn, LOOP_AND, at->line_index, width - 1));
+                                  loop_with_int(fn, LOOP_AND, at->fiber_index, width - 1));
     return loop_load(fn, loop_address(fn, start, dtype, offset), dtype, 1, NULL);
 }
 
 /* Decodes one word of codes, giving exactly the model's values. */
-static void decode_word(const staged_operand *operand, const slot *at, loop_value *const *values)
+static void decode_word(const packed_operand *operand, const slot *at, loop_value *const *values)
 {
     loop_function *fn = operand->panel.fn;
     const packed_weights *weights = operand->source.weights;
@@ -226,16 +226,16 @@ static void decode_word(const staged_operand *operand, const slot *at, loop_valu
     }
 }
 
-static void decode_words(const staged_operand *operand, const span spans[2])
+static void decode_words(const packed_operand *operand, const span spans[2])
 {
     const panel *in = &operand->panel;
     loop_function *fn = in->fn;
     int run = operand->source.weights->layout.format->run;
     loop_value *word = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads),
-                                loop_index(fn, in->lines * in->depth / run), fn->threads);
-    loop_value *depth = loop_with_int(fn, LOOP_MUL, quotient(fn, word, in->lines), run);
+                                loop_index(fn, in->fibers * in->depth / run), fn->threads);
+    loop_value *depth = loop_with_int(fn, LOOP_MUL, quotient(fn, word, in->fibers), run);
     slot at = enter_slot(operand, spans,
-                         (coordinate){loop_with_int(fn, LOOP_AND, word, in->lines - 1), 0},
+                         (coordinate){loop_with_int(fn, LOOP_AND, word, in->fibers - 1), 0},
                          (coordinate){depth, 0});
     loop_value *values[MAX_CODES] = {0};
     for (int i = 0; i < run; i++)
@@ -247,14 +247,14 @@ static void decode_words(const staged_operand *operand, const span spans[2])
         values[i] = loop_get(fn, values[i]);
     int lanes = in->is_depth_contiguous ? (int)int_min(run, chunk_length(in)) : 1;
     for (int i = 0; i < run; i += lanes)
-        loop_store(fn, panel_address(in, at.line, (coordinate){depth, i}),
+        loop_store(fn, panel_address(in, at.fiber, (coordinate){depth, i}),
                    loop_vector(fn, values + i, lanes), NULL);
     loop_end(fn);
 }
 
-void staging_fill(const staged_operand *operand, span lines, span depths)
+void packing_fill(const packed_operand *operand, span fibers, span depths)
 {
-    span spans[] = {lines, depths};
+    span spans[] = {fibers, depths};
     if (operand->source.weights)
         decode_words(operand, spans);
     else

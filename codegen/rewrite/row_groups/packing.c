@@ -1,7 +1,7 @@
 /* Copies each node to its level, and finds its operands at theirs. */
 #include "base/cancel.h"
 #include "base/error.h"
-#include "codegen/rewrite/rows/packer.h"
+#include "codegen/rewrite/row_groups/packer.h"
 
 #define MAX_DEPTH 256
 
@@ -42,7 +42,7 @@ static ir_node *captured_whole(packer *out, level at, const ir_node *old)
     return at.kind == LEVEL_ROW ? row_loop_capture(at.loop, value) : value;
 }
 
-/* Computes the node in a loop over single rows. At LEVEL_GROUP the result is padded again. */
+/* Computes the node in a loop over single batch rows. At LEVEL_GROUP the result is padded again. */
 static ir_node *from_rows(packer *out, level at, const ir_node *old, const label_set *set)
 {
     row_loop loop = row_loop_begin(out->groups.body, out->row_symbols,
@@ -72,7 +72,7 @@ static ir_node *computed(packer *out, level at, const ir_node *old, const label_
 {
     label_set *sets = ARENA_ARRAY(scratch(), label_set, old->operand_count);
     for (int i = 0; i < old->operand_count; i++)
-        if (!rows_operand_set(out->labels, old, i, set, &sets[i]))
+        if (!row_groups_operand_set(out->labels, old, i, set, &sets[i]))
             return NULL;
     if (out->copies_left-- == 0)
         give_up();
@@ -97,7 +97,7 @@ static bool is_copied_whole(level at, const ir_node *old)
 {
     if (old->op == IR_INPUT || old->op == IR_MATMUL || old->op == IR_CONVOLUTION)
         return false;
-    if (old->operand_count == 0 || rows_is_cheap(old))
+    if (old->operand_count == 0 || row_groups_is_cheap(old))
         return true;
     return shape_is_fixed(&old->shape) && at.kind != LEVEL_ROW;
 }
@@ -111,7 +111,7 @@ static ir_node *shared_value(packer *out, level at, const ir_node *old, const la
     /* What the model repeats for each row would grow with the batch if it were stored whole. */
     bool is_repeated = set->has_rows && old->operand_count > 0 && old->origin != IR_FROM_CONSTANTS;
     ir_node *value =
-        (rows_is_cheap(old) || is_repeated) && !mixes ? computed(out, at, old, set) : NULL;
+        (row_groups_is_cheap(old) || is_repeated) && !mixes ? computed(out, at, old, set) : NULL;
     return value ? value : part_of_whole(at, value_at(out, at, old, &(label_set){0}), old, set);
 }
 
@@ -119,7 +119,7 @@ static ir_node *row_value(packer *out, level at, const ir_node *old, const label
 {
     level_kind kind = out->plan->levels[old->id];
     /* A mask costs less to compute in each row's body than to pack and unpack. */
-    bool is_auxiliary = labels_at(out->labels, old)->is_auxiliary && rows_is_cheap(old);
+    bool is_auxiliary = labels_at(out->labels, old)->is_auxiliary && row_groups_is_cheap(old);
     bool is_view = old->op == IR_VIEW || old->op == IR_RESHAPE;
     ir_node *value =
         kind == LEVEL_ROW || is_view || is_auxiliary ? computed(out, at, old, set) : NULL;
@@ -136,7 +136,8 @@ static ir_node *row_value(packer *out, level at, const ir_node *old, const label
 static ir_node *find_value(packer *out, level at, const ir_node *old, const label_set *set)
 {
     level_kind kind = out->plan->levels[old->id];
-    if (at.kind == LEVEL_PACKED && kind != LEVEL_PACKED && !rows_is_uniform(out->labels, old, set))
+    if (at.kind == LEVEL_PACKED && kind != LEVEL_PACKED &&
+        !row_groups_is_uniform(out->labels, old, set))
         return from_rows(out, at, old, set);
     if (labels_at(out->labels, old)->is_shared)
         return shared_value(out, at, old, set);
@@ -239,7 +240,7 @@ static void gather_outputs(packer *out, ir_graph *top, sym length)
     }
 }
 
-ir_graph *rows_pack(arena *owner, const row_packing *plan)
+ir_graph *row_groups_pack(arena *owner, const row_packing *plan)
 {
     const batch_labels *labels = plan->labels;
     const ir_graph *graph = labels->graph;

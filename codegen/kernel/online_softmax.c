@@ -31,7 +31,7 @@ typedef struct stored_term {
 
 typedef struct analysis {
     const kernel_ir *kernel;
-    kernel_stream stream;
+    online_softmax softmax;
     map stored; /* The kernel's own values, by node. */
     map computed;
 } analysis;
@@ -59,7 +59,7 @@ static bool is_at_key(const analysis *info, const fused_node *node, const positi
     const shape *sizes = &node->shape;
     int split = shape_split(sizes, info->kernel->source->rows);
     return pos && split >= 0 &&
-           sym_same(position_flatten(pos, sizes, split, sizes->rank), info->stream.keys->index);
+           sym_same(position_flatten(pos, sizes, split, sizes->rank), info->softmax.keys->index);
 }
 
 static term combined(const analysis *info, const fused_node *node, const position *pos,
@@ -67,7 +67,7 @@ static term combined(const analysis *info, const fused_node *node, const positio
 {
     fused_node *const *operands = node->operands;
     if (node->op == IR_SUB && of[1] == TERM_MAXIMUM && is_at_key(info, node, pos) &&
-        operands[0] == info->stream.maximum->operands[0].node)
+        operands[0] == info->softmax.maximum->operands[0].node)
         return TERM_SHIFTED;
     if (node->op == IR_EXP && of[0] == TERM_SHIFTED)
         return TERM_EXPONENTIAL;
@@ -138,26 +138,26 @@ static bool note(analysis *info, const fused_node *node, term kind, bool has_key
 
 static term reduced(analysis *info, const kernel_stage *stage, term source, bool has_keys)
 {
-    kernel_stream *stream = &info->stream;
+    online_softmax *softmax = &info->softmax;
     if (!has_keys)
         return source == TERM_FREE && !stage->axes[ROLE_COLUMN]->limit.node ? TERM_FREE
                                                                             : TERM_OTHER;
-    if (stage_combine(stage) == IR_MAX && is_plain_score(source) && !stream->maximum) {
-        stream->maximum = stage;
+    if (stage_combine(stage) == IR_MAX && is_plain_score(source) && !softmax->maximum) {
+        softmax->maximum = stage;
         return TERM_MAXIMUM;
     }
-    if (stage_combine(stage) == IR_ADD && source == TERM_EXPONENTIAL && !stream->sum) {
-        stream->sum = stage;
+    if (stage_combine(stage) == IR_ADD && source == TERM_EXPONENTIAL && !softmax->sum) {
+        softmax->sum = stage;
         return TERM_SUM;
     }
     return TERM_OTHER;
 }
 
-static bool can_stream(analysis *info, const kernel_stage *stage)
+static bool suits_online_softmax(analysis *info, const kernel_stage *stage)
 {
-    bool has_keys = stage->axes[ROLE_COLUMN] == info->stream.keys;
+    bool has_keys = stage->axes[ROLE_COLUMN] == info->softmax.keys;
     const kernel_operand *mapped = &stage->mapped;
-    if (has_keys && !sym_is(stage_extent(stage, ROLE_LINE), 1))
+    if (has_keys && !sym_is(stage_extent(stage, ROLE_OUTER), 1))
         return false;
     if (mapped->node &&
         !note(info, mapped->node, term_computed(info, mapped->node, &mapped->pos), has_keys))
@@ -165,7 +165,7 @@ static bool can_stream(analysis *info, const kernel_stage *stage)
     if (stage->op == KERNEL_MAP)
         return true;
     term source = term_read(info, stage->operands[0].node, &stage->operands[0].pos);
-    if (stage == info->stream.product)
+    if (stage == info->softmax.product)
         return source == TERM_WEIGHT;
     if (stage->op == KERNEL_PRODUCT)
         return source == TERM_FREE && note(info, stage->result.node, TERM_FREE, has_keys);
@@ -184,28 +184,29 @@ static bool is_outside(const kernel_ir *kernel, const fused_node *node, int step
     return !fused_is_product(node);
 }
 
-void kernel_find_stream(kernel_ir *kernel)
+void kernel_find_online_softmax(kernel_ir *kernel)
 {
     kernel_stage *epilogue = kernel->stages.items[kernel->stages.count - 1];
     kernel_stage *product = kernel->stages.items[kernel->stages.count - 2];
     int64_t max_keys = sym_range_of(stage_extent(product, ROLE_DEPTH)).max;
-    bool streams_few = kernel->target->streams_few_keys;
-    if (max_keys <= (streams_few ? 1 : MIN_SKIPPED_KEYS))
+    bool prefers_online = kernel->target->prefers_online_softmax;
+    if (max_keys <= (prefers_online ? 1 : MIN_SKIPPED_KEYS))
         return;
-    analysis info = {kernel, .stream = {product->axes[ROLE_DEPTH], .product = product}};
+    analysis info = {kernel, .softmax = {product->axes[ROLE_DEPTH], .product = product}};
     for (int i = 0; i < kernel->stages.count; i++)
-        if (!can_stream(&info, kernel->stages.items[i]))
+        if (!suits_online_softmax(&info, kernel->stages.items[i]))
             return;
-    kernel_mask mask = kernel_find_mask(info.stream.maximum);
+    kernel_mask mask = kernel_find_mask(info.softmax.maximum);
     const fused_node *mask_node = mask.operand.node;
     if (max_keys > MIN_SKIPPED_KEYS && mask_node && is_outside(kernel, mask_node, MAX_MASK_STEPS))
-        info.stream.mask = mask;
+        info.softmax.mask = mask;
     int rank = mask_node ? mask_node->shape.rank : 0;
-    bool may_be_causal = info.stream.mask.operand.node && rank > 1 &&
+    bool may_be_causal = info.softmax.mask.operand.node && rank > 1 &&
                          !node_repeats_along(mask_node->ir, rank - 2, rank - 1);
-    if (!streams_few && max_keys <= (may_be_causal ? MIN_SKIPPED_KEYS : kernel->target->key_block))
+    if (!prefers_online &&
+        max_keys <= (may_be_causal ? MIN_SKIPPED_KEYS : kernel->target->key_block))
         return;
-    kernel->stream = info.stream;
+    kernel->softmax = info.softmax;
     kernel_stage rescale = {KERNEL_RESCALE, .pos = product->pos, .result = product->result,
                             .is_plain = true};
     for (axis_role role = 0; role < ROLE_COUNT; role++)

@@ -1,4 +1,4 @@
-#include "codegen/rewrite/rows/loop.h"
+#include "codegen/rewrite/row_groups/loop.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* A kernel's frame: its arguments, its scratch memory, and the addresses of stored values. */
+/* A kernel's arguments, its scratch memory, and the addresses of stored values. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "codegen/lower/lower.h"

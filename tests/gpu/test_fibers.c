@@ -1,9 +1,9 @@
-/* Reductions, scans and sorts that spread a few long lines over thread blocks. */
+/* Reductions, scans and sorts that spread a few long fibers over thread blocks. */
 #include <math.h>
 
 #include "tests/gpu/graphs.h"
 
-static gpu_counts expect_grid(trial *test, const int64_t *sizes, int launches, int blocks)
+static gpu_counts expect_grid(graph_test *test, const int64_t *sizes, int launches, int blocks)
 {
     gpu_counts counts = counted_check(test, sizes);
     assert_counted(counts.launches, launches, launches);
@@ -11,28 +11,28 @@ static gpu_counts expect_grid(trial *test, const int64_t *sizes, int launches, i
     return counts;
 }
 
-static trial *compiled(trial *test, ir_node *output)
+static graph_test *compiled(graph_test *test, ir_node *output)
 {
-    trial_output(test, output);
-    trial_compile(test);
+    graph_test_output(test, output);
+    graph_test_compile(test);
     return test;
 }
 
 TEST(a_few_long_rows_are_spread)
 {
-    trial *test = rows_trial(NULL);
+    graph_test *test = rows_graph_test(NULL);
     assert_counted(counted_check(test, VALUES(3, 5)).launches, 4, 4);
     expect_grid(test, VALUES(1, 13001), 4, 4);
     expect_grid(test, VALUES(2, 25001), 5 + 5 + 2 + 2, 2 * (9 * 3 + 5));
 }
 
-/* Two lines that a broadcast keeps apart, in vectors. */
-TEST(a_row_of_a_few_lines_is_spread)
+/* Two parts of a row that a broadcast keeps apart, in vectors. */
+TEST(a_row_with_a_short_outer_axis_is_spread)
 {
-    trial *test = trial_new(NULL);
-    ir_node *x = input_of(test, SIZES(N(2), sym_scale(trial_dim(test, "n", 0, INT32_MAX), 4)));
+    graph_test *test = graph_test_new(NULL);
+    ir_node *x = input_of(test, SIZES(N(2), sym_scale(graph_test_dim(test, "n", 0, INT32_MAX), 4)));
     compiled(test, ir_reduce(IR_ADD, ir_binary(IR_MUL, x, input_of(test, SIZES(N(2), N(1)))), 3));
-    trial_check(test, VALUES(0));
+    graph_test_check(test, VALUES(0));
     expect_grid(test, VALUES(9), 1, 1);
     gpu_counts counts = expect_grid(test, VALUES(3104), 2, 3 + 1);
     assert_counted(counts.sectors, 3104, 3104 + 3104 / 8);
@@ -49,25 +49,26 @@ static void fill_limits(rng *random, int input, dg_dtype dtype, int64_t place, v
 
 TEST(rows_that_end_at_a_limit_are_spread)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_limits;
     ir_node *x = input_of(test, SIZES(N(3), N(17000)));
     ir_node *is_kept = ir_binary(IR_LT, ir_unsqueeze(ir_iota(test->graph, N(17000)), 0),
                                  ir_input(test->graph, DG_INT64, SIZES(N(3), N(1))));
-    trial_output(test,
-                 ir_reduce(IR_ADD, ir_select(is_kept, x, ir_float(test->graph, DG_FLOAT32, 0)), 2));
-    assert_contains(trial_listing(test, "loops.txt"), "axis kept");
+    graph_test_output(
+        test, ir_reduce(IR_ADD, ir_select(is_kept, x, ir_float(test->graph, DG_FLOAT32, 0)), 2));
+    assert_contains(graph_test_listing(test, "loops.txt"), "axis kept");
     expect_grid(test, NULL, 2, 3 * (2 + 1));
 }
 
 TEST(a_few_long_columns_are_spread)
 {
-    trial *test = columns_trial();
-    trial_check(test, VALUES(0, 3));
-    trial_check(test, VALUES(2100, 0));
-    trial_check(test, VALUES(2049, 1));
+    graph_test *test = columns_graph_test();
+    graph_test_check(test, VALUES(0, 3));
+    graph_test_check(test, VALUES(2100, 0));
+    graph_test_check(test, VALUES(2049, 1));
     expect_grid(test, VALUES(2047, 3), 3, 3);
-    /* Eight parts of 32 lines fill two blocks. The input is read four times, and a scan written. */
+    /* Eight parts of 32 fibers fill two blocks. The input is read four times, and a scan
+     * written. */
     gpu_counts counts = expect_grid(test, VALUES(2101, 16), 3 * 2, (2 + 1) + (2 + 1) + (2 + 2));
     const int64_t sectors = (int64_t)(4 + 1) * 2 * 2101 * 16 / 8;
     assert_counted(counts.sectors, sectors, sectors + sectors / 50);
@@ -75,20 +76,20 @@ TEST(a_few_long_columns_are_spread)
 
 TEST(a_running_product_of_floats_keeps_its_order)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     compiled(test, ir_scan(IR_MUL, input_of(test, SIZES(N(9000), N(2))), 0));
-    assert_string_equal(trial_launches(test), "scan");
+    assert_string_equal(graph_test_launches(test), "scan");
 }
 
 /* Any later part's own product is infinite. */
 TEST(a_running_product_of_a_long_row_stays_zero)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     compiled(test, ir_scan(IR_MUL, input_of(test, SIZES(N(17000))), 0));
-    float *line = ARENA_ARRAY(scratch(), float, 17000);
+    float *fiber = ARENA_ARRAY(scratch(), float, 17000);
     for (int i = 1; i < 17000; i++)
-        line[i] = 2;
-    const float *products = trial_run(test, NULL, (const void *[]){line})->data;
+        fiber[i] = 2;
+    const float *products = graph_test_run(test, NULL, (const void *[]){fiber})->data;
     for (int i = 0; i < 17000; i++)
         assert_true(products[i] == 0);
 }
@@ -97,12 +98,12 @@ TEST(a_running_product_of_a_long_row_stays_zero)
 TEST(huge_reductions_with_a_short_last_axis_are_spread)
 {
     for (int is_view = 0; is_view < 2; is_view++) {
-        trial *test = trial_new(NULL);
-        sym n = trial_dim(test, "n", 0, INT32_MAX);
+        graph_test *test = graph_test_new(NULL);
+        sym n = graph_test_dim(test, "n", 0, INT32_MAX);
         ir_node *x = is_view ? ir_move_axis(input_of(test, SIZES(N(3), n)), 0, 1)
                              : input_of(test, SIZES(n, N(2), N(3)));
         compiled(test, ir_reduce(IR_ADD, x, is_view ? 3 : 5));
-        trial_check(test, VALUES(5));
+        graph_test_check(test, VALUES(5));
         expect_grid(test, VALUES(17000), 2, 2 + 1);
     }
 }
@@ -117,24 +118,24 @@ static void fill_tied_keys(rng *random, int input, dg_dtype dtype, int64_t place
 
 TEST(chunks_of_a_sort_merge_stably)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_tied_keys;
-    ir_node *x =
-        input_of(test, SIZES(trial_dim(test, "n", 0, INT64_MAX), trial_dim(test, "m", 0, 9)));
+    ir_node *x = input_of(
+        test, SIZES(graph_test_dim(test, "n", 0, INT64_MAX), graph_test_dim(test, "m", 0, 9)));
     compiled(test, ir_argsort(x, 0, false));
     assert_int_equal(test->compiled.kernel_count, 3);
-    trial_check(test, VALUES(0, 2));
-    trial_check(test, VALUES(1025, 2));
+    graph_test_check(test, VALUES(0, 2));
+    graph_test_check(test, VALUES(1025, 2));
     expect_grid(test, VALUES(1024, 1), 1, 1);
     expect_grid(test, VALUES(2100, 1), 1 + 2 + 1, 3 + (2 + 1) * 17);
 }
 
 TEST(a_top_k_merges_only_the_first_k_of_each_run)
 {
-    trial *test = trial_new(NULL);
+    graph_test *test = graph_test_new(NULL);
     test->fill = fill_tied_keys;
     ir_node *order = ir_argsort(input_of(test, SIZES(N(4200))), 0, true);
-    compiled(test, ir_slice(order, 0, N(0), trial_dim(test, "k", 0, 4200), N(1)));
+    compiled(test, ir_slice(order, 0, N(0), graph_test_dim(test, "k", 0, 4200), N(1)));
     gpu_counts most = counted_check(test, VALUES(1500));
     assert_counted(most.launches, 1 + 3 + 1 + 1, 1 + 3 + 1 + 1);
     assert_counted(counted_check(test, VALUES(10)).global_bytes, 1, most.global_bytes / 8);
@@ -143,8 +144,8 @@ TEST(a_top_k_merges_only_the_first_k_of_each_run)
 /* A sector holds eight floats. Spread over blocks, the row is read twice. */
 TEST(a_scan_of_a_row_takes_whole_sectors)
 {
-    trial *test = trial_new(NULL);
-    compiled(test, ir_scan(IR_ADD, input_of(test, SIZES(trial_dim(test, "n", 0, 32768))), 0));
+    graph_test *test = graph_test_new(NULL);
+    compiled(test, ir_scan(IR_ADD, input_of(test, SIZES(graph_test_dim(test, "n", 0, 32768))), 0));
     gpu_counts counts = expect_grid(test, VALUES(4096), 1, 1);
     assert_counted(counts.sectors, 2 * 4096 / 8, 2 * 4096 / 8);
     assert_counted(counts.bank_conflicts, 0, 0);
@@ -157,8 +158,8 @@ TEST(a_scan_of_a_row_takes_whole_sectors)
  * so it has some bank conflicts, and a later round takes several sectors for each element. */
 TEST(a_sort_keeps_its_chunks_in_shared_memory)
 {
-    trial *test = trial_new(NULL);
-    compiled(test, ir_argsort(input_of(test, SIZES(trial_dim(test, "n", 0, 2048))), 0, false));
+    graph_test *test = graph_test_new(NULL);
+    compiled(test, ir_argsort(input_of(test, SIZES(graph_test_dim(test, "n", 0, 2048))), 0, false));
     gpu_counts counts = expect_grid(test, VALUES(1024), 1, 1);
     assert_counted(counts.sectors, 1024 / 8 + 1024 / 4, 1024 / 8 + 1024 / 4);
     assert_counted(counts.bank_conflicts, 0, 4500);
@@ -171,7 +172,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_few_long_rows_are_spread),
-        cmocka_unit_test(a_row_of_a_few_lines_is_spread),
+        cmocka_unit_test(a_row_with_a_short_outer_axis_is_spread),
         cmocka_unit_test(rows_that_end_at_a_limit_are_spread),
         cmocka_unit_test(a_few_long_columns_are_spread),
         cmocka_unit_test(a_running_product_of_floats_keeps_its_order),

@@ -1,6 +1,6 @@
-/* Builds a loop over rows, whose body is a graph in the same environment; see rt_row_loop. */
-#ifndef DIMGUARD_CODEGEN_REWRITE_ROWS_LOOP_H
-#define DIMGUARD_CODEGEN_REWRITE_ROWS_LOOP_H
+/* Builds a loop over batch rows, whose body is a graph in the same environment; see rt_row_loop. */
+#ifndef DIMGUARD_CODEGEN_REWRITE_ROW_GROUPS_LOOP_H
+#define DIMGUARD_CODEGEN_REWRITE_ROW_GROUPS_LOOP_H
 
 #include "ir/build.h"
 

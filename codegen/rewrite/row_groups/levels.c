@@ -1,11 +1,11 @@
 /* Decides at which level each node is computed. */
 #include "base/error.h"
-#include "codegen/rewrite/rows/packing.h"
+#include "codegen/rewrite/row_groups/packing.h"
 #include "ir/axes.h"
 
 #define MAX_UNIFORM_STEPS 6
 
-bool rows_is_cheap(const ir_node *node)
+bool row_groups_is_cheap(const ir_node *node)
 {
     bool is_function =
         (node->op >= IR_SQRT && node->op <= IR_ERF) || node->op == IR_POW || node->op == IR_RANDOM;
@@ -21,8 +21,8 @@ static bool has_positions_at(const label_set *set, subaxis part)
     return false;
 }
 
-bool rows_operand_set(const batch_labels *labels, const ir_node *node, int operand,
-                      const label_set *set, label_set *out)
+bool row_groups_operand_set(const batch_labels *labels, const ir_node *node, int operand,
+                            const label_set *set, label_set *out)
 {
     *out = labels_at(labels, node->operands[operand])->set;
     subaxis list[MAX_SUBAXES];
@@ -59,24 +59,24 @@ static bool is_uniform_within(const batch_labels *labels, const ir_node *node, c
 {
     if (!set->has_rows && set->position_count == 0)
         return true;
-    if (steps == 0 || !rows_is_cheap(node) || labels_at(labels, node)->mixes_rows)
+    if (steps == 0 || !row_groups_is_cheap(node) || labels_at(labels, node)->mixes_rows)
         return false;
     for (int i = 0; i < node->operand_count; i++) {
         label_set inner;
-        if (!rows_operand_set(labels, node, i, set, &inner) ||
+        if (!row_groups_operand_set(labels, node, i, set, &inner) ||
             !is_uniform_within(labels, node->operands[i], &inner, steps - 1))
             return false;
     }
     return true;
 }
 
-bool rows_is_uniform(const batch_labels *labels, const ir_node *node, const label_set *set)
+bool row_groups_is_uniform(const batch_labels *labels, const ir_node *node, const label_set *set)
 {
     return labels_at(labels, node)->is_shared &&
            is_uniform_within(labels, node, set, MAX_UNIFORM_STEPS);
 }
 
-/* Whether the set indexes each token once: a row, and one subaxis over the new positions. */
+/* Whether the set indexes each token once: a batch row, and one subaxis over the new positions. */
 static bool is_of_tokens(const batch_labels *labels, const label_set *set)
 {
     return set->has_rows != sym_is(labels->rows, 1) && set->position_count == 1 &&
@@ -100,8 +100,9 @@ static bool can_pack(const batch_labels *labels, const ir_node *node)
         return false;
     for (int i = 0; i < node->operand_count; i++) {
         label_set inner;
-        if (!rows_operand_set(labels, node, i, &own->set, &inner) ||
-            !(is_of_tokens(labels, &inner) || rows_is_uniform(labels, node->operands[i], &inner)))
+        if (!row_groups_operand_set(labels, node, i, &own->set, &inner) ||
+            !(is_of_tokens(labels, &inner) ||
+              row_groups_is_uniform(labels, node->operands[i], &inner)))
             return false;
     }
     return true;
@@ -158,7 +159,7 @@ static bool *find_models_own(const batch_labels *labels)
     return is_own;
 }
 
-const level_kind *rows_assign_levels(const batch_labels *labels)
+const level_kind *row_groups_assign_levels(const batch_labels *labels)
 {
     const ir_node_vec *nodes = &labels->graph->nodes;
     const bool *is_own = find_models_own(labels);

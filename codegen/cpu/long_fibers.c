@@ -1,5 +1,5 @@
-/* Decides which lines are split into chunks, and lays out the partial results. */
-#include "codegen/cpu/long_lines.h"
+/* Decides which fibers are split into chunks, and lays out the partial results. */
+#include "codegen/cpu/long_fibers.h"
 
 #include "base/integer.h"
 
@@ -8,8 +8,8 @@
 /* A multiple of any vector's lanes. */
 #define CHUNK_ALIGNMENT 64
 
-/* This many lines keep the threads busy by themselves, or fill a vector. */
-#define MANY_LINES 8
+/* This many fibers keep the threads busy by themselves, or fill a vector. */
+#define MANY_FIBERS 8
 
 /* Enough for any vector. */
 #define SLOT_BYTES 128
@@ -18,7 +18,7 @@
  * every chunk repeats that sort, which pays only if it has this many times k * k keys. */
 #define MIN_KEYS_PER_K_SQUARED 256
 
-/* If the line has room for fewer chunks of that length, its chunks share one threshold. */
+/* If the fiber has room for fewer chunks of that length, its chunks share one threshold. */
 #define MIN_OWN_THRESHOLD_CHUNKS 8
 
 /* The last stage that does more than map. */
@@ -30,7 +30,7 @@ static const kernel_stage *main_stage(const kernel_ir *kernel)
     return kernel->stages.items[number];
 }
 
-bool line_is_exact(const kernel_stage *stage)
+bool fiber_is_exact(const kernel_stage *stage)
 {
     const fused_node *node = stage->result.node;
     return stage->op == KERNEL_SORT || !dtype_is_float(node->dtype) ||
@@ -42,10 +42,10 @@ bool line_is_exact(const kernel_stage *stage)
 static bool can_split(const kernel_stage *stage, axis_role along, sym length)
 {
     const fused_node *source = stage->operands[0].node;
-    if (!sym_is(stage_extent(stage, ROLE_LINE), 1) || axis_has_own_bounds(stage->axes[along]))
+    if (!sym_is(stage_extent(stage, ROLE_OUTER), 1) || axis_has_own_bounds(stage->axes[along]))
         return false;
     if (stage->op == KERNEL_REDUCE)
-        return line_is_exact(stage) && !source->is_partial &&
+        return fiber_is_exact(stage) && !source->is_partial &&
                sym_same(stage_extent(stage, along), length);
     if (stage->op == KERNEL_MAP)
         return sym_is(stage_extent(stage, along), 1) ||
@@ -53,9 +53,9 @@ static bool can_split(const kernel_stage *stage, axis_role along, sym length)
     return stage->op != KERNEL_SCATTER;
 }
 
-/* Several lines of unbounded length are usually short, like position ids and masks, and not worth
- * compiling more launches for. The exceptions are argmax and argmin, which end in an int64 minimum.
- */
+/* Several fibers of unbounded length are usually short, like position ids and masks, and not worth
+ * compiling more launches for. The exceptions are argmax and argmin, which end in an int64
+ * minimum. */
 static bool is_likely_long(const kernel_stage *stage, sym length)
 {
     bool finds_index = stage->op == KERNEL_REDUCE && stage->result.node->dtype == DG_INT64 &&
@@ -75,16 +75,16 @@ static sym needs_chunks(const kernel_ir *kernel, axis_role along)
         if (!can_split(kernel->stages.items[i], along, length))
             return sym_const(0);
     sym columns = along == ROLE_DEPTH ? stage_extent(stage, ROLE_COLUMN) : sym_const(1);
-    sym lines = sym_mul(stage_extent(stage, ROLE_ROW), columns);
+    sym fibers = sym_mul(stage_extent(stage, ROLE_ROW), columns);
     sym splits = sym_gt(length, sym_const(MAX_UNSPLIT_ROW_LENGTH));
     if (stage->op == KERNEL_SORT) /* Its merges keep indices in 32 bits. */
         splits = sym_and(splits, sym_le(length, sym_const(UINT32_MAX)));
-    /* In a loop over rows, their count depends on the number of threads, and rounding must not. So
-     * in a region's body, an inexact stage ignores that count. */
-    if (!line_is_exact(stage) && stage->result.node->ir->graph->is_body &&
-        sym_range_of(lines).min < MANY_LINES)
-        lines = columns;
-    return sym_and(splits, sym_lt(lines, sym_const(MANY_LINES)));
+    /* In a loop over batch rows, their count depends on the number of threads, and rounding must
+     * not. So in a region's body, an inexact stage ignores that count. */
+    if (!fiber_is_exact(stage) && stage->result.node->ir->graph->is_body &&
+        sym_range_of(fibers).min < MANY_FIBERS)
+        fibers = columns;
+    return sym_and(splits, sym_lt(fibers, sym_const(MANY_FIBERS)));
 }
 
 static sym max_chunks(sym length)
@@ -103,7 +103,7 @@ static sym max_own_threshold_chunks(const kernel_stage *stage)
 }
 
 /* The chunks are nearly equal, so even the last has thousands of elements. */
-line_chunks line_chunks_of(const kernel_ir *kernel)
+fiber_chunks fiber_chunks_of(const kernel_ir *kernel)
 {
     const kernel_stage *stage = main_stage(kernel);
     /* Scans and sorts always run along the depth. */
@@ -112,13 +112,13 @@ line_chunks line_chunks_of(const kernel_ir *kernel)
     sym length = stage_extent(stage, along);
     sym splits = needs_chunks(kernel, along);
     if (sym_range_of(splits).max == 0)
-        return (line_chunks){sym_const(1), length, sym_const(0), along};
+        return (fiber_chunks){sym_const(1), length, sym_const(0), along};
     sym affordable = max_own_threshold_chunks(stage);
     sym too_few = sym_lt(affordable, sym_const(MIN_OWN_THRESHOLD_CHUNKS));
     sym count = sym_min(max_chunks(length), sym_max(affordable, sym_scale(too_few, MAX_CHUNKS)));
     count = sym_max(sym_mul(splits, count), sym_const(1));
     length = lower_round_up(sym_max(sym_ceil_div(length, count), sym_const(1)), CHUNK_ALIGNMENT);
-    return (line_chunks){count, length, splits, along};
+    return (fiber_chunks){count, length, splits, along};
 }
 
 sym sort_shared_groups(const kernel_ir *kernel)
@@ -126,7 +126,7 @@ sym sort_shared_groups(const kernel_ir *kernel)
     const kernel_stage *stage = main_stage(kernel);
     sym length = stage_extent(stage, ROLE_DEPTH);
     sym wanted = stage->result.node->top_k;
-    line_chunks chunks = line_chunks_of(kernel);
+    fiber_chunks chunks = fiber_chunks_of(kernel);
     if (sym_is(chunks.is_split, 0) || sym_same(wanted, length))
         return sym_const(0);
     sym groups = sym_ceil_div(wanted, chunks.count);
@@ -135,12 +135,12 @@ sym sort_shared_groups(const kernel_ir *kernel)
     return sym_mul(sym_and(gains, fits), groups);
 }
 
-schedule *line_launch(schedule *first, sym condition, int stage, bool by_chunk)
+schedule *fiber_launch(schedule *first, sym condition, int stage, bool by_chunk)
 {
     schedule *sched = schedule_launch_if(first, condition);
     if (!sched)
         return NULL;
-    line_chunks chunks = line_chunks_of(sched->kernel);
+    fiber_chunks chunks = fiber_chunks_of(sched->kernel);
     sched->stage = stage;
     if (by_chunk)
         ADD_STEP(sched, PARALLEL, chunks.along, .amount = chunks.length);
@@ -148,18 +148,18 @@ schedule *line_launch(schedule *first, sym condition, int stage, bool by_chunk)
     return sched;
 }
 
-loop_value *line_chunk_number(loop_nest *nest)
+loop_value *fiber_chunk_number(loop_nest *nest)
 {
-    span chunk = nest_span(nest, line_chunks_of(nest->sched->kernel).along);
+    span chunk = nest_span(nest, fiber_chunks_of(nest->sched->kernel).along);
     return loop_binary(nest->lower.fn, LOOP_DIV, chunk.begin,
                        lower_scalar(&nest->lower, chunk.block));
 }
 
-memory_ref line_slot(loop_nest *nest, int area, sym chunk, dg_dtype dtype)
+memory_ref fiber_slot(loop_nest *nest, int area, sym chunk, dg_dtype dtype)
 {
     const kernel_ir *kernel = nest->sched->kernel;
     const kernel_stage *stage = main_stage(kernel);
-    axis_role along = line_chunks_of(kernel).along;
+    axis_role along = fiber_chunks_of(kernel).along;
     const kernel_axis *rows = stage->axes[ROLE_ROW];
     int64_t areas = int_max(kernel->stages.count, 2);
     sym slots = max_chunks(stage_extent(stage, along));
@@ -171,9 +171,9 @@ memory_ref line_slot(loop_nest *nest, int area, sym chunk, dg_dtype dtype)
                 along == ROLE_DEPTH ? stage->axes[ROLE_COLUMN]->index : sym_const(0))};
 }
 
-loop_value *line_slot_address(loop_nest *nest, int area, loop_value *chunk, dg_dtype dtype)
+loop_value *fiber_slot_address(loop_nest *nest, int area, loop_value *chunk, dg_dtype dtype)
 {
     sym number = lower_bind(&nest->lower, "chunk", chunk, sym_const(MAX_CHUNKS));
-    memory_ref slot = line_slot(nest, area, number, dtype);
+    memory_ref slot = fiber_slot(nest, area, number, dtype);
     return lower_address(&nest->lower, slot.base, dtype, slot.offset);
 }
