@@ -21,6 +21,7 @@
 #define MAX_ENTRIES 2048 /* Limited because each store lists them all. */
 #define KEY_DIGITS 32
 #define SUFFIX ".code"
+/* A temporary file this old was left by a process that has died. */
 #define ABANDONED_SECONDS 3600
 
 static const char *default_folder(void)
@@ -141,7 +142,7 @@ static void close_folder(void *folder)
     closedir(folder);
 }
 
-static void trim(const code_cache *cache)
+static void evict_to_cap(const code_cache *cache)
 {
     DIR *folder = opendir(cache->folder);
     if (!folder)
@@ -171,5 +172,5 @@ void code_cache_store(const code_cache *cache, digest source, const file_bytes *
     archive *io = archive_for_writing(scratch());
     serialize_entry(io, key, &objects, count);
     archive_save_as(io, path_of(cache, key), FILE_PRIVATE);
-    trim(cache);
+    evict_to_cap(cache);
 }

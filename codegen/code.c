@@ -11,7 +11,8 @@
 
 #define MIN_FUNCTIONS_FOR_WORKERS 2
 
-/* Each thread needs its own compiler, and few models have more long functions than this. */
+/* The most threads that compile while kernels are still being scheduled. Each needs its own LLVM
+ * compiler, and few models have more long functions than this. */
 #define MAX_EARLY_THREADS 8
 
 static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry)
@@ -20,7 +21,7 @@ static file_bytes compile_entry(llvm_compiler *compiler, const code_entry *entry
     bool is_ptx = source.function->is_gpu_kernel;
     file_bytes object = llvm_compile(compiler, scratch(), &source, 1,
                                      is_ptx ? LLVM_OUTPUT_ASSEMBLY : LLVM_OUTPUT_OBJECT);
-    object.size += is_ptx; /* The driver reads up to the zero. */
+    object.size += is_ptx; /* The driver reads PTX up to its terminating zero. */
     return object;
 }
 
@@ -31,7 +32,7 @@ static void load_entry(const codegen_context *codegen, code_entry *entry, int th
     entry->object = rt_buffer_new(object.size);
     memcpy(entry->object->data, object.data, object.size);
     /* Code for another instruction set is never called, so a dummy address will do. */
-    entry->fresh =
+    entry->loaded =
         codegen->target.is_native ? rt_load_object(object.data, object.size) : rt_buffer_new(1);
 }
 
@@ -121,14 +122,14 @@ void code_request_abandon(code_request *request)
     error_free(request->queue.error);
 }
 
-static void release_fresh(void *entry)
+static void release_buffers(void *entry)
 {
-    rt_buffer_release(((code_entry *)entry)->fresh);
+    rt_buffer_release(((code_entry *)entry)->loaded);
     rt_buffer_release(((code_entry *)entry)->object);
 }
 
 /* With a cache, compiling must wait, since one lookup covers all functions. */
-static bool compiles_at_once(const code_request *request)
+static bool may_compile_early(const code_request *request)
 {
     return !request->codegen->cache;
 }
@@ -150,9 +151,9 @@ const code_entry *code_request_function(code_request *request, const char *kind,
     VEC_PUSH(scratch(), &request->entries, entry);
     if (entry->code->buffer)
         return entry;
-    arena_defer(scratch(), release_fresh, entry);
+    arena_defer(scratch(), release_buffers, entry);
     enqueue(&request->queue, entry);
-    if (++request->missing_count == MIN_FUNCTIONS_FOR_WORKERS && compiles_at_once(request))
+    if (++request->missing_count == MIN_FUNCTIONS_FOR_WORKERS && may_compile_early(request))
         start_workers(request, (int)int_min(codegen->threads, MAX_EARLY_THREADS));
     return entry;
 }
@@ -172,7 +173,7 @@ static void load_missing(code_request *request, int max_threads)
         code_entry *entry = request->entries.items[i];
         if (entry->code->buffer)
             continue;
-        rt_buffer *code = rt_buffer_defer(codegen->arena, rt_buffer_retain(entry->fresh));
+        rt_buffer *code = rt_buffer_defer(codegen->arena, rt_buffer_retain(entry->loaded));
         rt_buffer *object = rt_buffer_defer(codegen->arena, rt_buffer_retain(entry->object));
         *entry->code = (resource){code, code->data, 0, object};
     }

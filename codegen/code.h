@@ -11,8 +11,8 @@ typedef struct code_entry {
     const char *description; /* Its kernel and schedule, if they are to be dumped. */
     resource *code;          /* Owned by the context. Its buffer is NULL until it is compiled. */
     file_bytes cached;       /* Its object, if the cache has it. */
-    rt_buffer *fresh;
-    rt_buffer *object;
+    rt_buffer *loaded;       /* The code that a worker has loaded, until it becomes `code`. */
+    rt_buffer *object;       /* The object file or PTX that it came from. */
     struct code_entry *next_waiting;
 } code_entry;
 
@@ -30,9 +30,9 @@ typedef struct code_queue {
 typedef struct code_request {
     codegen_context *codegen;
     bool is_dumped;
-    map by_key;
+    map by_key; /* The entries, by loop_function_key. */
     VEC(code_entry *) entries;
-    int missing_count;
+    int missing_count; /* The entries that the context has no code for. */
     code_queue queue;
 } code_request;
 

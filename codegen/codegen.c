@@ -17,6 +17,7 @@
 
 #define MIN_WEIGHT_BYTES_TO_TRIM (16 << 20)
 
+/* The code and the packed weights that one compilation needs. */
 typedef struct requests {
     code_request code;
     weight_request weights;
@@ -41,14 +42,14 @@ static void request_for_job(requests *needs, host_job *job)
     for (int i = 0; i < kernel->arguments.count; i++) {
         const kernel_argument *argument = &kernel->arguments.items[i];
         if (argument->kind == ARGUMENT_WEIGHTS)
-            job->resources[i] = weights_request(&needs->weights, argument->subject);
+            job->resources[i] = weights_request(&needs->weights, argument->referent);
         if (argument->kind == ARGUMENT_MICROKERNEL)
-            job->resources[i] = request_microkernel(needs, argument->subject);
+            job->resources[i] = request_microkernel(needs, argument->referent);
     }
 }
 
-/* Of identical kernels only the first keeps its loop IR, so memory does not grow with model
- * depth. */
+/* Lowers the job's launch number `launch`, and then its later ones. Of identical kernels only the
+ * first keeps its loop IR, so memory does not grow with model depth. */
 static void schedule_job(requests *needs, const fused_graph *fused, host_job *job, int launch)
 {
     code_request *code = needs ? &needs->code : NULL;
@@ -85,7 +86,8 @@ static void schedule_job(requests *needs, const fused_graph *fused, host_job *jo
         schedule_job(needs, fused, job->next, launch + 1);
 }
 
-/* Adds the graph's work to the list, and then that of its regions' bodies. `needs` may be NULL. */
+/* Adds the graph's work to the list, and then that of its regions' bodies. `needs` is NULL when
+ * only measuring memory. */
 static const host_graph *schedule_graph(codegen_context *codegen, requests *needs,
                                         const ir_graph *graph, host_graph_vec *all)
 {

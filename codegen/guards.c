@@ -15,10 +15,11 @@
 #define MAX_BRANCHES 200
 #define BATCH 32
 
-typedef struct checked {
+/* A value, and a bool that says whether computing it overflowed. */
+typedef struct checked_value {
     loop_value *value;
     loop_value *overflowed;
-} checked;
+} checked_value;
 
 typedef struct guard_builder {
     loop_function *fn;
@@ -30,9 +31,9 @@ typedef struct guard_builder {
     map *loads; /* Those of this batch, by address. */
 } guard_builder;
 
-static checked exact(loop_function *fn, loop_value *value)
+static checked_value without_overflow(loop_function *fn, loop_value *value)
 {
-    return (checked){value, loop_int(fn, DG_BOOL, 0)};
+    return (checked_value){value, loop_int(fn, DG_BOOL, 0)};
 }
 
 static loop_value *load(const guard_builder *build, loop_value *address, dg_dtype dtype)
@@ -45,7 +46,7 @@ static loop_value *load(const guard_builder *build, loop_value *address, dg_dtyp
     return *known;
 }
 
-static checked read_symbol(const guard_builder *build, const sym_symbol *symbol)
+static checked_value read_symbol(const guard_builder *build, const sym_symbol *symbol)
 {
     loop_function *fn = build->fn;
     rt_source source = build->sources[symbol->id];
@@ -54,21 +55,22 @@ static checked read_symbol(const guard_builder *build, const sym_symbol *symbol)
         base = load(build, loop_address(fn, build->inputs, DG_INT64, loop_index(fn, source.input)),
                     LOOP_POINTER);
     loop_value *field = loop_address(fn, base, DG_UINT8, loop_index(fn, source.offset));
-    return exact(fn, load(build, field, DG_INT64));
+    return without_overflow(fn, load(build, field, DG_INT64));
 }
 
-static checked add_or_multiply(loop_function *fn, loop_op op, checked a, checked b)
+static checked_value add_or_multiply(loop_function *fn, loop_op op, checked_value a,
+                                     checked_value b)
 {
     loop_value *value = loop_binary(fn, op, a.value, b.value);
     loop_value *overflowed = loop_binary(fn, LOOP_OR, a.overflowed, b.overflowed);
     if (value == a.value || value == b.value) /* The other operand was the identity. */
-        return (checked){value, overflowed};
+        return (checked_value){value, overflowed};
     loop_op test = op == LOOP_ADD ? LOOP_ADD_OVERFLOWS : LOOP_MUL_OVERFLOWS;
-    return (checked){value,
-                     loop_binary(fn, LOOP_OR, overflowed, loop_binary(fn, test, a.value, b.value))};
+    return (checked_value){
+        value, loop_binary(fn, LOOP_OR, overflowed, loop_binary(fn, test, a.value, b.value))};
 }
 
-static checked evaluate(guard_builder *build, sym a);
+static checked_value evaluate(guard_builder *build, sym a);
 
 static loop_value *apply(loop_function *fn, sym_kind kind, loop_value *a, loop_value *b)
 {
@@ -118,40 +120,40 @@ static loop_value *equate_sizes(const guard_builder *build, const sym_atom *atom
 }
 
 /* A comparison gives a bool. */
-static checked evaluate_atom(guard_builder *build, const sym_atom *atom)
+static checked_value evaluate_atom(guard_builder *build, const sym_atom *atom)
 {
     loop_function *fn = build->fn;
     if (atom->symbol)
         return read_symbol(build, atom->symbol);
     loop_value *equal = equate_sizes(build, atom);
     if (equal)
-        return exact(fn, equal);
+        return without_overflow(fn, equal);
     void **known = map_at_pointer(fn->arena, &build->atoms, atom);
     if (*known)
-        return *(const checked *)*known;
+        return *(const checked_value *)*known;
     sym_sides operands = sym_sides_of(atom);
-    checked a = evaluate(build, operands.left);
-    checked b = evaluate(build, operands.right);
-    checked result = {apply(fn, atom->kind, a.value, b.value), NULL};
+    checked_value a = evaluate(build, operands.left);
+    checked_value b = evaluate(build, operands.right);
+    checked_value result = {apply(fn, atom->kind, a.value, b.value), NULL};
     result.overflowed = loop_binary(fn, LOOP_OR, a.overflowed, b.overflowed);
     if (atom->kind == SYM_DIV && (atom->b.expr || atom->b.value == -1)) {
         loop_value *wraps = loop_with_int(fn, LOOP_EQ, a.value, INT64_MIN);
         wraps = loop_binary(fn, LOOP_AND, wraps, loop_with_int(fn, LOOP_EQ, b.value, -1));
         result.overflowed = loop_binary(fn, LOOP_OR, result.overflowed, wraps);
     }
-    *known = ARENA_COPY(fn->arena, checked, &result, 1);
+    *known = ARENA_COPY(fn->arena, checked_value, &result, 1);
     return result;
 }
 
-static checked evaluate(guard_builder *build, sym a)
+static checked_value evaluate(guard_builder *build, sym a)
 {
     loop_function *fn = build->fn;
-    checked sum = exact(fn, loop_index(fn, a.expr ? a.expr->constant : a.value));
+    checked_value sum = without_overflow(fn, loop_index(fn, a.expr ? a.expr->constant : a.value));
     for (int t = 0; a.expr && t < a.expr->term_count; t++) {
         const sym_term *term = &a.expr->terms[t];
-        checked product = exact(fn, loop_index(fn, term->coefficient));
+        checked_value product = without_overflow(fn, loop_index(fn, term->coefficient));
         for (int f = 0; f < term->factor_count; f++) {
-            checked factor = evaluate_atom(build, term->factors[f]);
+            checked_value factor = evaluate_atom(build, term->factors[f]);
             factor.value = loop_convert(fn, factor.value, DG_INT64);
             product = add_or_multiply(fn, LOOP_MUL, product, factor);
         }
@@ -160,7 +162,8 @@ static checked evaluate(guard_builder *build, sym a)
     return sum;
 }
 
-/* x - y == 0, where negating y may overflow. */
+/* Tests x - y == 0 for two fields. It is false for INT64_MIN, whose negation overflows. NULL for
+ * any other sum. */
 static loop_value *compare_two_fields(const guard_builder *build, const sym_expr *sum)
 {
     loop_function *fn = build->fn;
@@ -191,7 +194,7 @@ static loop_value *holds(guard_builder *build, sym condition)
     loop_value *simple = compare_fields(build, atom);
     if (simple)
         return simple;
-    checked result = atom ? evaluate_atom(build, atom) : evaluate(build, condition);
+    checked_value result = atom ? evaluate_atom(build, atom) : evaluate(build, condition);
     loop_value *is_true = primitive_cast(fn, result.value, DG_BOOL);
     if (result.overflowed->op == LOOP_CONST)
         return is_true;
@@ -207,8 +210,8 @@ static int *run_of(map *runs, sym condition)
     return *slot;
 }
 
-/* Returns the conditions that every variant has, and puts each variant's others in `own`. */
-static sym_vec split_off_common(const codegen_guards *guards, sym_vec *own)
+/* Returns the conditions that every variant has, and puts each variant's others in `specific`. */
+static sym_vec split_off_common(const codegen_guards *guards, sym_vec *specific)
 {
     map runs = {0};
     for (int v = 0; v < guards->variant_count; v++) {
@@ -222,7 +225,7 @@ static sym_vec split_off_common(const codegen_guards *guards, sym_vec *own)
         for (int i = 0; i < guards->variants[v].count; i++) {
             sym condition = guards->variants[v].items[i];
             if (*run_of(&runs, condition) < guards->variant_count)
-                VEC_PUSH(scratch(), &own[v], condition);
+                VEC_PUSH(scratch(), &specific[v], condition);
             else if (v == 0)
                 VEC_PUSH(scratch(), &common, condition);
         }
@@ -251,8 +254,9 @@ static loop_value *all_hold(guard_builder *build, const sym *conditions, int cou
     return loop_with_int(fn, LOOP_NE, hidden, 0);
 }
 
-/* Returns whether the variant accepts every call that gets this far. */
-static bool offer_variant(guard_builder *build, const sym_vec *conditions, int number)
+/* Emits code that returns `number` if the conditions hold. If they always do, emits no return and
+ * gives true. */
+static bool emit_variant_test(guard_builder *build, const sym_vec *conditions, int number)
 {
     int batch = build->is_batched ? BATCH : INT32_MAX;
     int opened = 0;
@@ -282,11 +286,11 @@ static llvm_source build_guards(const codegen_guards *guards)
     guard_builder build = {fn, guards->sources, .inputs = loop_parameter(fn, LOOP_POINTER),
                            .loads = ARENA_NEW(scratch(), map)};
     build.extras = loop_parameter(fn, LOOP_POINTER);
-    sym_vec *own = ARENA_ARRAY(scratch(), sym_vec, guards->variant_count);
-    sym_vec common = split_off_common(guards, own);
+    sym_vec *specific = ARENA_ARRAY(scratch(), sym_vec, guards->variant_count);
+    sym_vec common = split_off_common(guards, specific);
     int total = common.count;
     for (int v = 0; v < guards->variant_count; v++)
-        total += own[v].count;
+        total += specific[v].count;
     build.is_batched = total > MAX_BRANCHES;
     for (int first = 0, batch = build.is_batched ? BATCH : 1; first < common.count;
          first += batch) {
@@ -296,12 +300,13 @@ static llvm_source build_guards(const codegen_guards *guards)
     }
     int fallback = -1;
     for (int v = 0; v < guards->variant_count && fallback < 0; v++)
-        fallback = offer_variant(&build, &own[v], v) ? v : -1;
+        fallback = emit_variant_test(&build, &specific[v], v) ? v : -1;
     loop_return(fn, loop_int(fn, DG_INT32, fallback));
     return (llvm_source){RT_ENTRY_NAME, fn};
 }
 
-/* A call with more inputs takes far longer than its guards, so those need no optimising. */
+/* With more inputs than this, a call takes far longer than its guards, so they are not
+ * optimised. */
 #define MAX_OPTIMISED_INPUTS 16
 
 static llvm_compiler *baseline_compiler(const codegen_guards *guards, const char *architecture)

@@ -8,10 +8,11 @@
 /* A sum of more terms is replaced by its bound. */
 #define MAX_SUMMED_TERMS 512
 
-static sym gpu_scratch_bytes(sym each)
+/* The global memory that a GPU's scratch takes: none if a block's fits in shared memory. */
+static sym gpu_scratch_bytes(sym per_block)
 {
-    return sym_select(sym_le(each, sym_const(RT_GPU_SHARED_SCRATCH_BYTES)), sym_const(0),
-                      sym_max(each, sym_const(RT_GPU_SCRATCH_BYTES)));
+    return sym_select(sym_le(per_block, sym_const(RT_GPU_SHARED_SCRATCH_BYTES)), sym_const(0),
+                      sym_max(per_block, sym_const(RT_GPU_SCRATCH_BYTES)));
 }
 
 /* The loops over batch rows that enclose a graph, innermost first. */
@@ -128,6 +129,7 @@ static const void *identity_of(const ir_node *node, void *unused)
     return node->op == IR_CONSTANT ? node->constant.data : (const void *)node;
 }
 
+/* `bytes` the first time that the key is seen, and 0 after that. */
 static int64_t counted_once(map *counted, const void *key, size_t key_bytes, int64_t bytes)
 {
     void **seen = map_at(scratch(), counted, key, key_bytes);
@@ -154,7 +156,7 @@ static int64_t weight_bytes(const host_graph *work, map *counted)
         for (int k = 0; kernel && k < kernel->arguments.count; k++) {
             if (kernel->arguments.items[k].kind != ARGUMENT_WEIGHTS)
                 continue;
-            const packed_weights *weights = kernel->arguments.items[k].subject;
+            const packed_weights *weights = kernel->arguments.items[k].referent;
             text key = weights_key(weights, identity_of, NULL);
             total = int_checked_add(
                 total, counted_once(counted, key.chars, key.length, weights_packed_bytes(weights)));

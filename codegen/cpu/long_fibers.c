@@ -113,9 +113,10 @@ fiber_chunks fiber_chunks_of(const kernel_ir *kernel)
     sym splits = needs_chunks(kernel, along);
     if (sym_range_of(splits).max == 0)
         return (fiber_chunks){sym_const(1), length, sym_const(0), along};
-    sym affordable = max_own_threshold_chunks(stage);
-    sym too_few = sym_lt(affordable, sym_const(MIN_OWN_THRESHOLD_CHUNKS));
-    sym count = sym_min(max_chunks(length), sym_max(affordable, sym_scale(too_few, MAX_CHUNKS)));
+    sym own_threshold_chunks = max_own_threshold_chunks(stage);
+    sym too_few = sym_lt(own_threshold_chunks, sym_const(MIN_OWN_THRESHOLD_CHUNKS));
+    sym count =
+        sym_min(max_chunks(length), sym_max(own_threshold_chunks, sym_scale(too_few, MAX_CHUNKS)));
     count = sym_max(sym_mul(splits, count), sym_const(1));
     length = lower_round_up(sym_max(sym_ceil_div(length, count), sym_const(1)), CHUNK_ALIGNMENT);
     return (fiber_chunks){count, length, splits, along};
@@ -125,11 +126,11 @@ sym sort_shared_groups(const kernel_ir *kernel)
 {
     const kernel_stage *stage = main_stage(kernel);
     sym length = stage_extent(stage, ROLE_DEPTH);
-    sym wanted = stage->result.node->top_k;
+    sym top_k = stage->result.node->top_k;
     fiber_chunks chunks = fiber_chunks_of(kernel);
-    if (sym_is(chunks.is_split, 0) || sym_same(wanted, length))
+    if (sym_is(chunks.is_split, 0) || sym_same(top_k, length))
         return sym_const(0);
-    sym groups = sym_ceil_div(wanted, chunks.count);
+    sym groups = sym_ceil_div(top_k, chunks.count);
     sym fits = sym_le(groups, sym_div(sym_div(length, sym_const(SHARED_KEY_LANES)), chunks.count));
     sym gains = sym_and(chunks.is_split, sym_lt(max_own_threshold_chunks(stage), chunks.count));
     return sym_mul(sym_and(gains, fits), groups);

@@ -19,18 +19,18 @@ typedef struct run_pair {
 } run_pair;
 
 /* Past the run's end, this gives some other index of the fiber. */
-static loop_value *index_at(const run_pair *pair, int run, loop_value *address)
+static loop_value *index_at(const run_pair *pair, int run, loop_value *offset)
 {
     loop_function *fn = pair->sort.fn;
     loop_value *other = loop_select(fn, loop_with_int(fn, LOOP_EQ, pair->lengths[0], 0),
                                     pair->starts[1], pair->starts[0]);
-    loop_value *depth = loop_select(fn, loop_binary(fn, LOOP_LT, address, pair->lengths[run]),
-                                    loop_binary(fn, LOOP_ADD, pair->starts[run], address), other);
+    loop_value *depth = loop_select(fn, loop_binary(fn, LOOP_LT, offset, pair->lengths[run]),
+                                    loop_binary(fn, LOOP_ADD, pair->starts[run], offset), other);
     return loop_load_ordered(fn, sort_half_at(pair->sort.nest, depth, pair->half), DG_UINT32);
 }
 
-/* How many of the merged run's first `count` come from the left run, which wins ties. */
-static loop_value *taken_from_left(const run_pair *pair, loop_value *count)
+/* How many of the merged run's first `count` come from the left run, which comes first in a tie. */
+static loop_value *count_from_left(const run_pair *pair, loop_value *count)
 {
     loop_function *fn = pair->sort.fn;
     loop_value *zero = loop_index(fn, 0);
@@ -57,22 +57,23 @@ static void merge_part(const run_pair *pair, loop_value *first, loop_value *end,
 {
     loop_nest *nest = pair->sort.nest;
     loop_function *fn = pair->sort.fn;
-    loop_value *taken = loop_variable(fn, taken_from_left(pair, first));
+    loop_value *from_left = loop_variable(fn, count_from_left(pair, first));
     loop_value *progress = checkpoint_begin(&nest->lower, max);
     loop_value *next = loop_for(fn, LOOP_SERIAL, first, end, 1);
-    loop_value *left = loop_get(fn, taken);
+    loop_value *left = loop_get(fn, from_left);
     loop_value *right = loop_binary(fn, LOOP_SUB, next, left);
     loop_value *a = index_at(pair, 0, left);
     loop_value *b = index_at(pair, 1, right);
-    loop_value *right_wins = sorter_index_precedes(&pair->sort, b, a);
-    right_wins =
-        loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, pair->lengths[1]), right_wins);
-    right_wins =
-        loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LE, pair->lengths[0], left), right_wins);
+    loop_value *takes_right = sorter_index_precedes(&pair->sort, b, a);
+    takes_right =
+        loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, pair->lengths[1]), takes_right);
+    takes_right =
+        loop_binary(fn, LOOP_OR, loop_binary(fn, LOOP_LE, pair->lengths[0], left), takes_right);
     loop_value *address = sort_half_at(nest, loop_binary(fn, LOOP_ADD, pair->starts[0], next),
                                        loop_with_int(fn, LOOP_XOR, pair->half, 1));
-    loop_store(fn, address, loop_select(fn, right_wins, b, a), NULL);
-    loop_set(fn, taken, loop_select(fn, right_wins, left, loop_with_int(fn, LOOP_ADD, left, 1)));
+    loop_store(fn, address, loop_select(fn, takes_right, b, a), NULL);
+    loop_set(fn, from_left,
+             loop_select(fn, takes_right, left, loop_with_int(fn, LOOP_ADD, left, 1)));
     checkpoint_after(&nest->lower, progress, sym_const(1));
     loop_end(fn);
 }
@@ -88,9 +89,9 @@ static loop_value *count_sorted(loop_nest *nest, loop_value *begin, loop_value *
     loop_value *chunk = loop_for(
         fn, LOOP_SERIAL, loop_binary(fn, LOOP_DIV, begin, size),
         loop_min(fn, loop_binary(fn, LOOP_DIV, end, size), lower_scalar(lower, chunks.count)), 1);
-    loop_value *own =
+    loop_value *in_chunk =
         loop_load_ordered(fn, fiber_slot_address(nest, AREA_COUNTS, chunk, DG_INT64), DG_INT64);
-    loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), own));
+    loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), in_chunk));
     loop_end(fn);
     return loop_get(fn, sum);
 }
@@ -104,7 +105,7 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     span chunk = nest_span(nest, ROLE_DEPTH);
     loop_value *round =
         lower_add_argument(lower, (kernel_argument){ARGUMENT_SIZE, .size = step->amount});
-    loop_value *wanted = lower_scalar(lower, node->top_k);
+    loop_value *top_k = lower_scalar(lower, node->top_k);
     loop_value *width = loop_binary(fn, LOOP_SHL, lower_scalar(lower, chunk.block), round);
     loop_value *first =
         loop_binary(fn, LOOP_REM, chunk.begin, loop_with_int(fn, LOOP_MUL, width, 2));
@@ -114,11 +115,11 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     pair.starts[1] = loop_binary(fn, LOOP_ADD, pair.starts[0], width);
     for (int run = 0; run < 2; run++) {
         loop_value *run_end = loop_binary(fn, LOOP_ADD, pair.starts[run], width);
-        pair.lengths[run] = loop_min(fn, count_sorted(nest, pair.starts[run], run_end), wanted);
+        pair.lengths[run] = loop_min(fn, count_sorted(nest, pair.starts[run], run_end), top_k);
     }
     loop_value *end =
         loop_min(fn, loop_binary(fn, LOOP_SUB, chunk.end, pair.starts[0]),
-                 loop_min(fn, loop_binary(fn, LOOP_ADD, pair.lengths[0], pair.lengths[1]), wanted));
+                 loop_min(fn, loop_binary(fn, LOOP_ADD, pair.lengths[0], pair.lengths[1]), top_k));
     loop_if(fn, loop_binary(fn, LOOP_LT, first, end));
     merge_part(&pair, first, end, span_max_length(chunk));
     loop_end(fn);

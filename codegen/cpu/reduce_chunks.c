@@ -5,6 +5,7 @@
 #include "codegen/cpu/schedule.h"
 #include "codegen/schedule/checkpoint.h"
 
+/* How many elements total_in_order combines before it adds them to the chunk's total. */
 #define RUN_LENGTH 8
 
 static bool lacks_array(const fused_node *node)
@@ -71,7 +72,8 @@ static loop_value *total_in_order(loop_nest *nest, span chunk)
     return loop_get(fn, whole.variable);
 }
 
-/* A scan carries one number. Which of two zeros is the extreme depends on their order. */
+/* Combines the lanes, since a scan carries one number. Whether a minimum or maximum is +0 or -0
+ * depends on the order, so a zero is computed again in order. */
 static loop_value *total_for_scan(loop_nest *nest, span chunk)
 {
     loop_function *fn = nest->lower.fn;

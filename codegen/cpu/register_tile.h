@@ -32,7 +32,7 @@ typedef struct microkernel_config {
     int run;          /* The format's, or 1. */
     int is_depthwise; /* Each output channel reads only its own input channel. */
     int is_masked;    /* The last vector is partial. */
-    int leftover;     /* The inputs after the last whole run, or if depthwise the taps. */
+    int leftover;     /* How many inputs, or if depthwise taps, follow the last whole run. */
     int few_inputs;   /* The number of inputs, if they are too few for a loop; otherwise 0. */
     int slide_taps;   /* This and the stride are along a line, for the sliding microkernel. */
     int slide_stride;

@@ -2,7 +2,7 @@
  *
  * For floats that is a guess. A chunk's own total may overflow or underflow where the running one
  * does not, and the reverse. So a last launch compares each carry with the running total at the end
- * of the chunk before, and scans again in order as far as it has doubts. */
+ * of the chunk before, and where they disagree, scans again in order. */
 #include <math.h>
 
 #include "codegen/cpu/long_fibers.h"
@@ -67,8 +67,8 @@ static loop_value *agrees(loop_function *fn, loop_value *carry, loop_value *tota
                        loop_binary(fn, LOOP_LT, error, limit));
 }
 
-/* Whether the total can still change by degrees. Once it cannot, it never can again. */
-static loop_value *is_ordinary(loop_function *fn, ir_op combine, loop_value *total)
+/* Whether the total is finite, and for a product not 0. A saturated total never recovers. */
+static loop_value *is_unsaturated(loop_function *fn, ir_op combine, loop_value *total)
 {
     loop_value *is_finite =
         loop_with_number(fn, LOOP_LT, loop_unary(fn, LOOP_ABS, total), INFINITY);
@@ -77,8 +77,8 @@ static loop_value *is_ordinary(loop_function *fn, ir_op combine, loop_value *tot
                : is_finite;
 }
 
-/* The first `settled` chunks have the results of one pass. A chunk in which the total stops being
- * ordinary is doubted too, since the carry's rounding may have tipped it over. */
+/* The first `settled` chunks have the results of one pass. A chunk in which the total saturates is
+ * scanned again too, since the carry's rounding may have caused that. */
 static void emit_repair(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
@@ -92,13 +92,13 @@ static void emit_repair(loop_nest *nest, const schedule_step *step)
     fiber_join_totals(nest, step->stage, chunk);
     loop_value *before = running_total(nest, loop_with_int(fn, LOOP_SUB, chunk, 1));
     loop_value *holds =
-        loop_binary(fn, LOOP_OR, is_ordinary(fn, combine, running_total(nest, chunk)),
-                    primitive_unary(fn, IR_NOT, is_ordinary(fn, combine, before)));
+        loop_binary(fn, LOOP_OR, is_unsaturated(fn, combine, running_total(nest, chunk)),
+                    primitive_unary(fn, IR_NOT, is_unsaturated(fn, combine, before)));
     holds =
         loop_binary(fn, LOOP_AND, holds, agrees(fn, loop_get(fn, nest->total.variable), before));
-    loop_value *doubts = primitive_unary(fn, IR_NOT, holds);
-    loop_if(fn,
-            loop_any(fn, lower->mask ? loop_binary(fn, LOOP_AND, doubts, lower->mask) : doubts));
+    loop_value *needs_rescan = primitive_unary(fn, IR_NOT, holds);
+    loop_if(fn, loop_any(fn, lower->mask ? loop_binary(fn, LOOP_AND, needs_rescan, lower->mask)
+                                         : needs_rescan));
     loop_value *first = loop_get(fn, settled);
     loop_value *end = loop_with_int(fn, LOOP_ADD, chunk, 1);
     loop_value *size = lower_scalar(lower, chunks.length);

@@ -5,11 +5,13 @@
 #include "codegen/cpu/register_tile.h"
 #include "codegen/cpu/transpose.h"
 
-#define TASK_ELEMENTS 8192
+#define TASK_ELEMENTS 8192 /* About how many elements a task takes. */
 #define MAX_TASK_ROWS 64
-#define ORDERED_COLUMNS 64
+#define ORDERED_COLUMNS 64 /* Per task of a scan, sort or scatter. */
+/* Limits on the rows of an attention task: at least so many register tiles, and with several blocks
+ * of keys, at most so many times the rows that it would otherwise take. */
 #define MIN_ATTENTION_TILES 4
-#define MAX_ONLINE_SOFTMAX_TILES 16
+#define MAX_ATTENTION_ROW_BLOCKS 16
 #define MIN_VECTOR_COLUMNS 4
 
 /* The range of `code_size` that gains from several vectors at a time. Smaller code is bound by
@@ -17,7 +19,7 @@
 #define MIN_WIDE_CODE 10
 #define MAX_WIDE_CODE 48
 
-#define FURTHEST_PREFETCH 8192
+#define FURTHEST_PREFETCH 8192 /* In elements. */
 
 /* A vector's lanes, or 1 for so few columns that most would be idle. */
 static int column_lanes(const schedule *sched)
@@ -244,7 +246,7 @@ static void add_key_blocks(schedule *sched, sym rows)
     const kernel_ir *kernel = sched->kernel;
     sym block = sym_const(sched->target->key_block);
     sym has_blocks = sym_gt(kernel->softmax.keys->extent, block);
-    sym max = sym_const(MAX_ONLINE_SOFTMAX_TILES);
+    sym max = sym_const(MAX_ATTENTION_ROW_BLOCKS);
     sym many =
         sym_min(tiling_even_block(schedule_extent(sched, ROLE_ROW), rows, max), sym_mul(rows, max));
     ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = sym_max(rows, sym_mul(has_blocks, many)));

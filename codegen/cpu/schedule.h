@@ -8,7 +8,7 @@ extern const schedule_rule cpu_rules[];
 
 /* The rest is private to codegen/cpu/. */
 
-/* Adds the steps of a stage that is a map, a reduction of rows, or both. */
+/* Adds the steps of a pass: a stage that is a map, a reduction of rows, or both. */
 void cpu_add_pass(schedule *sched, int number);
 
 /* For an epilogue that its product's microkernel has applied already. */
@@ -28,7 +28,7 @@ void direct_schedule(schedule *sched);
 void matmul_add_buffer(schedule *sched);
 void matmul_add_steps(schedule *sched, sym depth_block);
 
-/* A top-k selects candidates in vectors of this many keys, if there are k vectors. */
+/* A top-k selects candidates in vectors of this many keys, if there are at least k vectors. */
 #define SORT_KEY_LANES 8
 
 extern const step_routine merge_sort;

@@ -11,9 +11,9 @@ static void merge_runs(const sorter *sort, loop_value *begin, loop_value *width)
     loop_value *middle = loop_min(fn, loop_binary(fn, LOOP_ADD, begin, width), sort->length);
     loop_value *end = loop_min(fn, loop_binary(fn, LOOP_ADD, middle, width), sort->length);
     loop_value *last = loop_with_int(fn, LOOP_SUB, end, 1);
-    loop_value *taken = loop_variable(fn, begin);
+    loop_value *left_cursor = loop_variable(fn, begin);
     loop_value *next = loop_for(fn, LOOP_SERIAL, begin, end, 1);
-    loop_value *left = loop_get(fn, taken);
+    loop_value *left = loop_get(fn, left_cursor);
     loop_value *right = loop_binary(fn, LOOP_ADD, middle, loop_binary(fn, LOOP_SUB, next, left));
     loop_value *a = array_read(fn, sort->from, DG_INT64, loop_min(fn, left, last));
     loop_value *b = array_read(fn, sort->from, DG_INT64, loop_min(fn, right, last));
@@ -22,7 +22,8 @@ static void merge_runs(const sorter *sort, loop_value *begin, loop_value *width)
                     loop_binary(fn, LOOP_AND, loop_binary(fn, LOOP_LT, right, end),
                                 sorter_precedes(sort, b, a)));
     array_write(fn, sort->to, next, loop_select(fn, takes_right, b, a));
-    loop_set(fn, taken, loop_select(fn, takes_right, left, loop_with_int(fn, LOOP_ADD, left, 1)));
+    loop_set(fn, left_cursor,
+             loop_select(fn, takes_right, left, loop_with_int(fn, LOOP_ADD, left, 1)));
     loop_end(fn);
 }
 
@@ -96,7 +97,8 @@ static loop_value *first_of_group(const sorter *sort, loop_value *first, loop_va
 }
 
 /* Makes `threshold` the key, if that is the first one or sorts after it. */
-static void loosen(const sorter *sort, loop_value *threshold, loop_value *key, loop_value *is_first)
+static void loosen_threshold(const sorter *sort, loop_value *threshold, loop_value *key,
+                             loop_value *is_first)
 {
     loop_function *fn = sort->fn;
     loop_value *so_far = loop_get(fn, threshold);
@@ -105,9 +107,10 @@ static void loosen(const sorter *sort, loop_value *threshold, loop_value *key, l
     loop_set(fn, threshold, loop_select(fn, replaces, key, so_far));
 }
 
-/* Deals the keys into `groups` groups, and takes `count` of those from number `first` on. Returns
- * the last among their first keys, which at least `count` keys do not sort after. The groups
- * interleave, so that a fiber that is already sorted gives a tight threshold too. */
+/* Divides the keys into `groups` groups, and takes `count` of those from number `first` on. Finds
+ * the key that sorts first in each, and returns the last of these. So at least `count` keys meet
+ * that threshold. The groups interleave, so that a fiber that is already sorted gives a tight
+ * threshold too. */
 static loop_value *find_threshold(const sorter *sort, loop_value *groups, loop_value *first,
                                   loop_value *count)
 {
@@ -117,7 +120,7 @@ static loop_value *find_threshold(const sorter *sort, loop_value *groups, loop_v
         loop_for(fn, LOOP_SERIAL, first, loop_binary(fn, LOOP_ADD, first, count), 1);
     loop_value *key = first_of_group(sort, loop_with_int(fn, LOOP_MUL, group, key_lanes(sort)),
                                      loop_with_int(fn, LOOP_MUL, groups, key_lanes(sort)));
-    loosen(sort, threshold, key, loop_binary(fn, LOOP_EQ, group, first));
+    loosen_threshold(sort, threshold, key, loop_binary(fn, LOOP_EQ, group, first));
     loop_end(fn);
     return loop_get(fn, threshold);
 }
@@ -130,12 +133,12 @@ static void emit_threshold(loop_nest *nest, const schedule_step *step)
     const kernel_stage *stage = nest->stage;
     sorter sort = {nest, fn, stage->operands[0].node->dtype, stage->result.node->ir->descending,
                    .length = lower_scalar(lower, stage_extent(stage, ROLE_DEPTH))};
-    loop_value *own = fiber_chunk_number(nest);
+    loop_value *chunk = fiber_chunk_number(nest);
     loop_value *count = lower_scalar(lower, step->amount);
     loop_value *tasks = lower_scalar(lower, fiber_chunks_of(nest->sched->kernel).count);
     loop_value *threshold = find_threshold(&sort, loop_binary(fn, LOOP_MUL, tasks, count),
-                                           loop_binary(fn, LOOP_MUL, own, count), count);
-    loop_store(fn, fiber_slot_address(nest, AREA_THRESHOLDS, own, sort.dtype), threshold, NULL);
+                                           loop_binary(fn, LOOP_MUL, chunk, count), count);
+    loop_store(fn, fiber_slot_address(nest, AREA_THRESHOLDS, chunk, sort.dtype), threshold, NULL);
 }
 
 static const step_routine shared_threshold = {"shared threshold", emit_threshold};
@@ -146,8 +149,9 @@ void sort_add_threshold(schedule *first)
     sort_add_launch(first, sym_gt(groups, sym_const(0)), &shared_threshold, groups);
 }
 
-/* The loosest of the thresholds that the tasks found, if they did; and otherwise its own. */
-static loop_value *choose_threshold(const sorter *sort, sym is_shared, loop_value *wanted)
+/* If the threshold is shared, the loosest that any task found. Otherwise finds one in this
+ * chunk. */
+static loop_value *choose_threshold(const sorter *sort, sym is_shared, loop_value *top_k)
 {
     lowering *lower = &sort->nest->lower;
     loop_function *fn = sort->fn;
@@ -157,12 +161,12 @@ static loop_value *choose_threshold(const sorter *sort, sym is_shared, loop_valu
         sym tasks = sym_mul(is_shared, fiber_chunks_of(sort->nest->sched->kernel).count);
         loop_value *task = loop_for(fn, LOOP_SERIAL, zero, lower_scalar(lower, tasks), 1);
         loop_value *slot = fiber_slot_address(sort->nest, AREA_THRESHOLDS, task, sort->dtype);
-        loosen(sort, threshold, loop_load_ordered(fn, slot, sort->dtype),
-               loop_binary(fn, LOOP_EQ, task, zero));
+        loosen_threshold(sort, threshold, loop_load_ordered(fn, slot, sort->dtype),
+                         loop_binary(fn, LOOP_EQ, task, zero));
         loop_end(fn);
     }
     loop_if(fn, lower_condition(lower, sym_not(is_shared)));
-    loop_set(fn, threshold, find_threshold(sort, wanted, zero, wanted));
+    loop_set(fn, threshold, find_threshold(sort, top_k, zero, top_k));
     loop_end(fn);
     return loop_get(fn, threshold);
 }
@@ -207,12 +211,12 @@ static void list_indices(sorter *sort)
     loop_function *fn = sort->fn;
     lowering *lower = &sort->nest->lower;
     sym length = stage_extent(sort->nest->stage, ROLE_DEPTH);
-    sym wanted = sort->nest->stage->result.node->top_k;
+    sym top_k = sort->nest->stage->result.node->top_k;
     loop_value *kept = loop_variable(fn, sort->length);
     loop_value *selects = loop_int(fn, DG_BOOL, 0);
-    sym groups = sym_max(wanted, sym_const(1));
+    sym groups = sym_max(top_k, sym_const(1));
     sym min_count = sym_scale(groups, SORT_KEY_LANES);
-    if (!sym_same(wanted, length) && !sym_is(sym_le(min_count, length), 0)) {
+    if (!sym_same(top_k, length) && !sym_is(sym_le(min_count, length), 0)) {
         sym is_shared = sym_gt(sort_shared_groups(sort->nest->sched->kernel), sym_const(0));
         selects = loop_binary(
             fn, LOOP_OR, loop_binary(fn, LOOP_LE, lower_scalar(lower, min_count), sort->length),

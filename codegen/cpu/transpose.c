@@ -64,9 +64,10 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     span columns = (is_panel ? nest_unskipped_span : nest_span)(nest, step->role);
     dg_dtype moved = is_panel ? nest->stage->result.node->dtype : dtype;
     int run = (int)(dg_dtype_size(moved) / dg_dtype_size(dtype));
-    int reach = lanes * run;
+    int vector_elements = lanes * run;
     /* One vector of padding avoids cache set conflicts between the fibers. */
-    sym length = sym_offset(lower_round_up(span_max_length(block), reach), reach);
+    sym length =
+        sym_offset(lower_round_up(span_max_length(block), vector_elements), vector_elements);
     loop_value *fibers = lower_scratch(lower, dtype, sym_scale(length, lanes));
     loop_value *pitch = lower_scalar(lower, length);
     span rows = from_zero(lower, block);
@@ -84,7 +85,7 @@ void transpose_strip(loop_nest *nest, const schedule_step *step, loop_value *fir
     loop_end(fn);
 
     lower_open_scope(lower);
-    loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, reach);
+    loop_value *row = loop_for(fn, LOOP_VECTOR, rows.begin, rows.end, vector_elements);
     loop_value *vectors[MAX_LANES];
     for (int i = 0; i < lanes; i++) {
         loop_value *from = row_at(fn, fibers, dtype, loop_index(fn, i), pitch);

@@ -13,8 +13,10 @@ static const ir_node *stored_in_runs(const codegen_target *target, const fused_n
                                      dg_dtype left)
 {
     int run = (int)(sizeof(int32_t) / dg_dtype_size(left));
-    bool is_quick = run == 4 ? target_multiplies_bytes(target) : run <= target->products_per_lane;
-    bool suits = product->dtype == DG_INT32 && product->ir->operands[0]->dtype == left && is_quick;
+    bool is_supported =
+        run == 4 ? target_multiplies_bytes(target) : run <= target->products_per_lane;
+    bool suits =
+        product->dtype == DG_INT32 && product->ir->operands[0]->dtype == left && is_supported;
     if (!suits)
         return NULL;
     return product->weights ? product->weights->source : product->ir->operands[1];

@@ -48,7 +48,7 @@ typedef struct panel_layout {
     int64_t width; /* Of a panel. A convolution's schedule chooses it. */
 
     /* If not 0, the filters are depthwise and their runs are of taps. A panel is stored as [runs,
-     * outputs, a run's taps]. Its outputs are dealt among this many vectors, ZIPPED_PIECE at a
+     * outputs, a run's taps]. Its outputs go round-robin to this many vectors, ZIPPED_PIECE at a
      * time, which is the order that zipping leaves the inputs in. */
     int64_t zipped_vectors;
 } panel_layout;

@@ -8,6 +8,7 @@ static int last_axis(const shape *sizes)
     return (int)int_max(shape_previous_axis(sizes, sizes->rank), 0);
 }
 
+/* The `flat_from` that a reader sees. A stored array is flat from axis 0. */
 static int flat_when_read(const fused_node *node)
 {
     return node->storage == STORAGE_NONE ? node->flat_from : 0;
@@ -27,7 +28,8 @@ static bool keeps_axis(const fused_node *view, int axis, int source_axis)
            sym_same(view->shape.sizes[axis], view->operands[0]->shape.sizes[source_axis]);
 }
 
-/* The trailing axes must all broadcast, or all be the source's own. */
+/* A view's `flat_from`. Axes can be flattened if they all broadcast, or are all whole axes of the
+ * source, in order. */
 static int view_flat_from(const fused_node *view)
 {
     const fused_node *source = view->operands[0];
@@ -177,7 +179,6 @@ static bool pad_keeps_rows(const fused_node *pad, int split)
     return true;
 }
 
-/* Whether each of the node's rows needs only the same row of the operand. */
 bool fused_is_pointwise(const fused_node *node)
 {
     const windowed_product *windows = node->windows;
@@ -197,6 +198,7 @@ bool fused_is_pointwise(const fused_node *node)
                     shape_numel(&node->operands[0]->shape));
 }
 
+/* Whether each of the node's rows needs only the same row of the operand. */
 static bool keeps_rows(const fused_node *node, int operand, sym rows)
 {
     int split = shape_split(&node->shape, rows);

@@ -1,7 +1,7 @@
 /* In-place updates: finds the results that can overwrite a dead value. */
 #include "codegen/fusion/fusion.h"
 
-static bool fits_over(const fused_node *node, const fused_node *old)
+static bool can_overwrite(const fused_node *node, const fused_node *old)
 {
     return old->storage == STORAGE_LOCAL && old->dtype == node->dtype &&
            shape_same(&old->shape, &node->shape);
@@ -14,11 +14,11 @@ static const fused_node *find_dead_local(const fused_graph *fused, const fused_s
     if (stage->kind != STAGE_MAP || node->storage != STORAGE_LOCAL)
         return NULL;
     if (node->product)
-        return fits_over(node, node->product) ? node->product : NULL;
+        return can_overwrite(node, node->product) ? node->product : NULL;
     fused_read_vec reads = fused_stage_reads(fused->arena, stage, stage->kernel->rows);
     for (int i = 0; i < reads.count; i++) {
         const fused_node *old = reads.items[i].node;
-        if (fits_over(node, old) && old->readers.items[0] == stage &&
+        if (can_overwrite(node, old) && old->readers.items[0] == stage &&
             fused_reads_in_place(fused->arena, stage, old))
             return old;
     }

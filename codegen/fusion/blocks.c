@@ -10,6 +10,7 @@
 #include "ir/facts/facts.h"
 
 #define LARGEST_BLOCK (1 << 20)
+/* How much of the scales is tested at a time for fitting bfloat16. */
 #define SCANNED_BYTES 1024
 
 /* A node's element, at a position expressed in the matrix's indices. */
@@ -44,6 +45,7 @@ static element beneath_views(element at)
     return at;
 }
 
+/* Whether the dtype holds every int8 and uint8 exactly. */
 static bool holds_bytes(dg_dtype dtype)
 {
     return dtype_is_float(dtype) || (dtype_is_signed(dtype) && dg_dtype_size(dtype) > 1);
@@ -77,6 +79,7 @@ static bool take_step(sym *offset, sym index, int64_t *step)
     return is_linear && sym_is_const(coefficient);
 }
 
+/* Fills in `numbers`, if the flat `index` is linear in `depth` and `column`. */
 static bool find_numbers(element at, sym index, sym depth, sym column, stored_numbers *numbers)
 {
     ir_bit_fields fields = ir_as_bit_fields(at.node->ir);
@@ -91,12 +94,13 @@ static bool find_numbers(element at, sym index, sym depth, sym column, stored_nu
     return is_linear && sym_is_const(index);
 }
 
-/* Sets how many bits the codes need. */
-static bool find_codes(element at, const matrix *whole, fused_weights *weights)
+/* Locates the codes, and sets how many bits they need. False if they are not integers of at most 8
+ * bits. */
+static bool find_codes(element at, const matrix *axes, fused_weights *weights)
 {
     stored_numbers *codes = &weights->parts[PART_CODES];
     if (!at.node || !dtype_is_integer(at.node->dtype) ||
-        !find_numbers(at, flat_offset(at), whole->depth_index, whole->column_index, codes))
+        !find_numbers(at, flat_offset(at), axes->depth_index, axes->column_index, codes))
         return false;
     sym_range range = {dtype_min(at.node->dtype), dtype_max(at.node->dtype)};
     if (codes->field_bits) {
@@ -118,35 +122,36 @@ static bool find_codes(element at, const matrix *whole, fused_weights *weights)
     return false;
 }
 
-static sym at_depth(sym offset, const matrix *whole, sym depth)
+static sym at_depth(sym offset, const matrix *axes, sym depth)
 {
-    const sym_symbol *index = sym_as_symbol(whole->depth_index);
+    const sym_symbol *index = sym_as_symbol(axes->depth_index);
     return sym_simplify(index ? sym_substitute(offset, index, depth) : offset);
 }
 
 /* Guesses the block size: the first sampled depth at which the element changes. */
-static int64_t guess_block(element at, const matrix *whole)
+static int64_t guess_block(element at, const matrix *axes)
 {
     sym index = flat_offset(at);
-    sym first = at_depth(index, whole, sym_const(0));
-    for (int64_t size = MIN_BLOCK_SIZE; size < whole->depth && !sym_same(index, first);
+    sym first = at_depth(index, axes, sym_const(0));
+    for (int64_t size = MIN_BLOCK_SIZE; size < axes->depth && !sym_same(index, first);
          size += MIN_BLOCK_SIZE)
-        if (!sym_same(first, at_depth(index, whole, sym_const(size))))
+        if (!sym_same(first, at_depth(index, axes, sym_const(size))))
             return size;
-    return (whole->depth + DEFAULT_BLOCK_SIZE - 1) / DEFAULT_BLOCK_SIZE * DEFAULT_BLOCK_SIZE;
+    return (axes->depth + DEFAULT_BLOCK_SIZE - 1) / DEFAULT_BLOCK_SIZE * DEFAULT_BLOCK_SIZE;
 }
 
 /* Succeeds if the element is a constant's, and the same throughout each block. */
-static bool find_by_block(element at, const matrix *whole, int64_t size, stored_numbers *numbers)
+static bool find_by_block(element at, const matrix *axes, int64_t size, stored_numbers *numbers)
 {
     sym_env *env = at.node->ir->graph->env;
-    sym block = position_new_index(env, "block", sym_const((whole->depth + size - 1) / size));
-    sym within = position_new_index(env, "within", sym_const(int_min(size, whole->depth)));
-    sym index = at_depth(flat_offset(at), whole, sym_add(sym_scale(block, size), within));
-    return find_numbers(at, index, block, whole->column_index, numbers) &&
+    sym block = position_new_index(env, "block", sym_const((axes->depth + size - 1) / size));
+    sym within = position_new_index(env, "within", sym_const(int_min(size, axes->depth)));
+    sym index = at_depth(flat_offset(at), axes, sym_add(sym_scale(block, size), within));
+    return find_numbers(at, index, block, axes->column_index, numbers) &&
            numbers->source->op == IR_CONSTANT;
 }
 
+/* The OR of all the 32-bit words. */
 static uint32_t bits_in_any(const unsigned char *words, int64_t bytes)
 {
     uint32_t copy[SCANNED_BYTES / sizeof(uint32_t)] = {
@@ -187,11 +192,11 @@ static bool are_bytes(const stored_numbers *zeros, int offset)
     return true;
 }
 
-static bool find_zeros(element difference, element at, const matrix *whole, fused_weights *weights)
+static bool find_zeros(element difference, element at, const matrix *axes, fused_weights *weights)
 {
     block_quantization *quantization = &weights->blocks;
     stored_numbers *zeros = &weights->parts[PART_ZEROS];
-    if (!find_by_block(at, whole, quantization->size, zeros))
+    if (!find_by_block(at, axes, quantization->size, zeros))
         return false;
     bool is_byte = are_bytes(zeros, quantization->offset);
     if (is_byte && zeros->depth_step == 0 && zeros->column_step == 0) {
@@ -208,7 +213,7 @@ static bool find_zeros(element difference, element at, const matrix *whole, fuse
                        !difference.may_have_rounded && !at.may_have_rounded);
 }
 
-static bool match_factors(element centred, element scale, const matrix *whole,
+static bool match_factors(element centred, element scale, const matrix *axes,
                           fused_weights *weights)
 {
     if (!is_op(scale, IR_CONSTANT) || !dtype_is_float(scale.node->dtype) || scale.may_have_rounded)
@@ -216,12 +221,12 @@ static bool match_factors(element centred, element scale, const matrix *whole,
     bool has_zeros = is_op(centred, IR_SUB) && holds_bytes(centred.node->dtype);
     element codes = has_zeros ? beneath_casts(operand_of(centred, 0)) : centred;
     element zeros = has_zeros ? beneath_casts(operand_of(centred, 1)) : scale;
-    if (!zeros.node || !find_codes(codes, whole, weights))
+    if (!zeros.node || !find_codes(codes, axes, weights))
         return false;
-    int64_t size = int_min(guess_block(scale, whole), guess_block(zeros, whole));
+    int64_t size = int_min(guess_block(scale, axes), guess_block(zeros, axes));
     weights->blocks.size = (int)size;
-    if (size > LARGEST_BLOCK || !find_by_block(scale, whole, size, &weights->parts[PART_SCALES]) ||
-        (has_zeros && !find_zeros(centred, zeros, whole, weights)))
+    if (size > LARGEST_BLOCK || !find_by_block(scale, axes, size, &weights->parts[PART_SCALES]) ||
+        (has_zeros && !find_zeros(centred, zeros, axes, weights)))
         return false;
     weights->blocks.scale_dtype = narrowest_for_scales(scale.node->ir);
     return true;
@@ -231,7 +236,7 @@ bool fusion_match_blocks(const fused_node *node, const position *pos, sym depth,
                          const fused_node *product, fused_weights *weights)
 {
     const shape *right = &product->operands[1]->shape;
-    matrix whole = {depth, column, right->sizes[right->rank - 2].value};
+    matrix axes = {depth, column, right->sizes[right->rank - 2].value};
     dg_dtype precision = DG_FLOAT32;
     element at = beneath_views((element){node, .pos = *pos});
     if (at.node && fused_widens(at.node)) {
@@ -240,10 +245,10 @@ bool fusion_match_blocks(const fused_node *node, const position *pos, sym depth,
         at = is_op(at, IR_CAST) ? beneath_views(operand_of(at, 0)) : (element){0};
     }
     for (int i = 0; is_op(at, IR_MUL) && at.node->dtype == DG_FLOAT32 && i < 2; i++) {
-        fused_weights found = {.blocks.precision = precision};
+        fused_weights matched = {.blocks.precision = precision};
         if (match_factors(beneath_casts(operand_of(at, i)), beneath_casts(operand_of(at, 1 - i)),
-                          &whole, &found)) {
-            *weights = found;
+                          &axes, &matched)) {
+            *weights = matched;
             return true;
         }
     }

@@ -37,6 +37,7 @@ static fused_node *beneath_reshapes(fused_node *node)
     return node;
 }
 
+/* Makes a windowed product read its windows' source, which must then be stored. */
 static void read_through_windows(fused_graph *fused, fused_node *node, fused_node *const *imported)
 {
     node->operands[0] = beneath_reshapes(imported[node->windows->parts.source->id]);
@@ -90,23 +91,23 @@ static fused_node *import_node(fused_graph *fused, const ir_node *ir, fused_node
     return is_split ? split_into_chunks(fused, node) : node;
 }
 
-static bool waits_for_data(const ir_node *node)
+static bool has_data_dependent_size(const ir_node *node)
 {
     const ir_graph *graph = node->graph;
-    /* A loop over batch rows gives all the symbols of its body. */
+    /* In the body of a loop over batch rows, the loop supplies every symbol in advance. */
     for (int axis = 0; graph->hidden_parameters == 0 && axis < node->shape.rank; axis++)
         if (sym_newest_unbacked(node->shape.sizes[axis]))
             return true;
     return false;
 }
 
-/* A reshape needs no kernel if its source is written straight to the output, but the output's sizes
- * must be known by then. */
+/* Picks the node that is stored in that output. A reshape needs no kernel if its source is written
+ * straight to the output, but the output's sizes must be known by then. */
 static fused_node *claim_output(fused_graph *fused, fused_node *node, int output)
 {
     if (node->op == IR_APPEND || node->storage == STORAGE_APPENDED)
         return node;
-    if (!waits_for_data(node->ir))
+    if (!has_data_dependent_size(node->ir))
         node = beneath_reshapes(node);
     if (fused_is_row_result(node) ? node->storage == STORAGE_OUTPUT
                                   : node->storage != STORAGE_NONE || fused_is_effect(node))

@@ -94,22 +94,22 @@ struct fused_node {
     /* The access pattern of computing this node from stored values. */
     int flat_from;   /* The axes from here on can be flattened into one loop. */
     bool is_strided; /* Neighbouring elements read memory that is far apart. */
-    bool is_plain;   /* Short vector code, on contiguous elements. */
+    bool is_plain;   /* It compiles to short vector code, on contiguous elements. */
     bool is_ragged;  /* The last axis is merged from several that cannot be flattened. */
 
     /* Private to fusion. */
     bool is_derived;   /* Added by fusion, so `ir` does not describe it. */
     bool is_frozen;    /* Depends only on constants. */
-    int free_cost;     /* Ops to compute it without reading an array; 0 if there are many. */
+    int free_cost;     /* Ops to compute it without reading an array, if few do; else 0. */
     bool is_statistic; /* Has one value for each row of a reduction. */
     bool is_live;
-    bool is_shared;     /* Its elements are needed more than once. */
-    bool is_read_whole; /* Has a use other than as the source of a gather. */
-    bool is_pinned;     /* The host or a convolution reads it, so it must be stored. */
-    fused_node *root;   /* The stored node that computes it. */
-    int stage_code;     /* The code size of a stored node's stage. */
-    int divisions;      /* The most index-dividing reshapes on any path from a stored node. */
-    fused_node *owner;  /* The user that needs each element once, via elementwise ops alone. */
+    bool is_shared;       /* Its elements are needed more than once. */
+    bool is_read_whole;   /* Has a use other than as the source of a gather. */
+    bool is_pinned;       /* The host or a convolution reads it, so it must be stored. */
+    fused_node *root;     /* The stored node that computes it. */
+    int stage_code;       /* The code size of a stored node's stage. */
+    int divisions;        /* The most index-dividing reshapes on any path from a stored node. */
+    fused_node *consumer; /* The user that needs each element once, via elementwise ops alone. */
     VEC(struct fused_stage *) readers; /* In reverse order. */
 };
 
@@ -143,7 +143,7 @@ typedef struct fused_stage {
 } fused_stage;
 
 struct fused_kernel {
-    int position;
+    int position; /* Its index in the graph's kernels. */
     VEC(fused_stage *) stages;
     bool has_rows; /* False for a lone stage that may be tiled in any way. */
     sym rows; /* Unless a stage `fills_lines`, its domain starts with axes of this many elements. */
@@ -180,7 +180,7 @@ static inline bool fused_is_product(const fused_node *node)
 /* Whether the node is a convolution whose windows are the rows of its operand, in order. */
 bool fused_is_pointwise(const fused_node *node);
 
-/* The last of the chain of in-place scatters on this node. Memory is allocated for that one. */
+/* The last of the sequence of in-place scatters on this node. Memory is allocated for that one. */
 static inline const fused_node *fused_memory_owner(const fused_node *node)
 {
     while (node->overwritten_by)
@@ -205,6 +205,7 @@ static inline bool fused_updates_base(const fused_node *node)
     return node->op == IR_SCATTER || node->op == IR_OVERWRITE;
 }
 
+/* Whether the node casts a 16-bit float to float32. */
 static inline bool fused_widens(const fused_node *node)
 {
     return node->op == IR_CAST && node->dtype == DG_FLOAT32 &&
@@ -256,8 +257,9 @@ typedef struct tied_part {
 
 tied_part fused_tied_part(const fused_node *product, const ir_node *constant);
 
-/* If the node widens a view, or multiplies one by something cheap, that view. Likewise the
- * bytes that it widens to int16, or takes one zero point from. Otherwise NULL. */
+/* The operand that a matmul can convert as it packs it, or NULL. That is a view that the node
+ * widens or multiplies by something cheap, bytes that it widens to int16, or such widened bytes
+ * from which it subtracts one zero point. */
 const fused_node *fused_converted_view(const fused_node *node);
 
 /* The distinct source locations of the nodes that the kernel computes. */
@@ -277,6 +279,7 @@ void fusion_find_aliases(fused_graph *fused);
 bool fusion_match_blocks(const fused_node *node, const struct position *pos, sym depth, sym column,
                          const fused_node *product, fused_weights *weights);
 
+/* Whether the node reduces trailing axes that may be long, and so needs a STAGE_REDUCE. */
 bool fused_reduces_rows(const fused_node *node);
 
 /* The stored nodes that the stage reads, some perhaps more than once. */

@@ -7,13 +7,15 @@
 #define MAX_STAGES 16
 #define MAX_PRODUCTS 2
 
-/* A chain's tasks split only its rows. Layers with filters this small have large images. */
+/* A chain is several convolution layers in one kernel. Its tasks split only the rows, so it needs
+ * large images, which layers with this few weights have. */
 #define MAX_CHAIN_WEIGHTS 16384
 
-/* A layer that sums so few terms takes about as long to store its result as to compute it. Each
- * thread computes the lines at the ends of its share again, so deeper layers would lose. */
-#define MAX_LINE_DEPTH 27
-#define MIN_LINE_IMAGE_SIDE 48
+/* Limits on a layer that fills a line buffer. With so few terms, storing its result takes about as
+ * long as computing it. With more, recomputing the lines at the ends of each thread's share would
+ * cost more than the buffer saves. */
+#define MAX_LINE_BUFFER_TERMS 27
+#define MIN_LINE_BUFFER_IMAGE_SIDE 48
 
 static sym product_rows(const fused_node *product)
 {
@@ -39,7 +41,7 @@ static fused_stage *new_stage(const fused_graph *fused, stage_kind kind, fused_n
 }
 
 /* Whether the stage's operation determines its rows. If so, sets `*rows`. */
-static bool own_rows(const fused_stage *stage, sym *rows)
+static bool find_required_rows(const fused_stage *stage, sym *rows)
 {
     if (stage->kind == STAGE_REDUCE)
         *rows = shape_numel(&stage->node->shape);
@@ -73,7 +75,7 @@ static bool involves_reduction(const fused_graph *fused, const fused_stage *stag
     return stage->kind == STAGE_REDUCE;
 }
 
-static bool stays_inside(const fused_node *node, const fused_kernel *kernel)
+static bool is_private_to_kernel(const fused_node *node, const fused_kernel *kernel)
 {
     for (int i = 0; i < node->readers.count; i++)
         if (node->readers.items[i]->kernel != kernel)
@@ -90,9 +92,10 @@ static int64_t count_weights(const windowed_product *windows)
 static bool is_layer(const fused_stage *stage)
 {
     const fused_node *node = stage->node;
-    const fused_node *own = node->product;
-    return stage->kind == STAGE_MAP && node->dtype == DG_FLOAT32 && own && own->windows &&
-           own->weights && own->dtype == node->dtype && shape_same(&node->shape, &own->shape);
+    const fused_node *product = node->product;
+    return stage->kind == STAGE_MAP && node->dtype == DG_FLOAT32 && product && product->windows &&
+           product->weights && product->dtype == node->dtype &&
+           shape_same(&node->shape, &product->shape);
 }
 
 /* A depthwise or pointwise layer, or elementwise ops such as the scaling of squeeze-and-excite. */
@@ -106,6 +109,7 @@ static bool may_be_in_chain(const fused_stage *stage)
            node->is_plain;
 }
 
+/* Stages are in reverse order until all kernels exist. */
 static const fused_stage *first_stage(const fused_kernel *kernel)
 {
     return kernel->stages.items[kernel->stages.count - 1];
@@ -113,8 +117,8 @@ static const fused_stage *first_stage(const fused_kernel *kernel)
 
 static bool has_few_weights(const fused_stage *stage, const fused_kernel *kernel)
 {
-    const fused_node *own = stage->node->product;
-    int64_t weights = own ? count_weights(own->windows) : 0;
+    const fused_node *product = stage->node->product;
+    int64_t weights = product ? count_weights(product->windows) : 0;
     for (int i = 0; i < kernel->stages.count; i++)
         weights += count_weights(kernel->stages.items[i]->node->product->windows);
     return weights <= MAX_CHAIN_WEIGHTS;
@@ -127,10 +131,11 @@ static bool extends_chain(const fused_stage *stage, const fused_kernel *kernel)
     const fused_node *reader = first_stage(kernel)->node->product;
     return may_be_in_chain(stage) && reader && reader->weights && fused_is_pointwise(reader) &&
            reader->operands[0] == stage->node && has_few_weights(stage, kernel) &&
-           stays_inside(stage->node, kernel);
+           is_private_to_kernel(stage->node, kernel);
 }
 
-/* Whether each line of a large image's windows reads adjacent lines, a fixed number further on. */
+/* Whether the image may be large, and each output line reads adjacent input lines, at a constant
+ * stride. */
 static bool slides_down_lines(const fused_node *product)
 {
     const window_parts *parts = &product->windows->parts;
@@ -142,7 +147,7 @@ static bool slides_down_lines(const fused_node *product)
         return false;
     for (int axis = 1; axis <= 2; axis++)
         if (view->axes[axis] != axis || view->axes[axis + 2] != axis ||
-            sym_range_of(parts->source->shape.sizes[axis]).max < MIN_LINE_IMAGE_SIDE)
+            sym_range_of(parts->source->shape.sizes[axis]).max < MIN_LINE_BUFFER_IMAGE_SIDE)
             return false;
     return view->axes[0] <= 0 && view->axes[5] == 3 && sym_is(view->steps[3], 1) &&
            sym_is_const(view->steps[1]) && view->steps[1].value >= 1;
@@ -164,23 +169,25 @@ static bool may_fill_lines(const fused_graph *fused, const fused_stage *stage,
     for (int i = 0; i < reads.count; i++)
         if (reads.items[i].node == node && !reads.items[i].in_windows)
             return false;
-    const windowed_product *own = node->product->windows;
-    return !own->is_depthwise && own->groups == 1 &&
-           count_weights(own) <= MAX_LINE_DEPTH * own->outputs && has_few_weights(stage, kernel);
+    const windowed_product *windows = node->product->windows;
+    return !windows->is_depthwise && windows->groups == 1 &&
+           count_weights(windows) <= MAX_LINE_BUFFER_TERMS * windows->outputs &&
+           has_few_weights(stage, kernel);
 }
 
-/* A matmul does best alone, tiled in both directions. Only batches of small matmuls with reductions
- * between them gain more from keeping their rows in the cache. */
+/* Whether the products of the stage and the kernel allow joining them. A matmul does best alone,
+ * tiled in both directions. Only batches of small matmuls with reductions between them gain more
+ * from keeping their rows in the cache. */
 static bool suits_products(const fused_graph *fused, const fused_stage *stage,
                            const fused_kernel *kernel)
 {
     const fused_node *last = kernel->stages.items[0]->node->product;
-    const fused_node *own = stage->node->product;
+    const fused_node *product = stage->node->product;
     if (!last)
-        return !own;
+        return !product;
     if (last->windows)
         return extends_chain(stage, kernel);
-    if (own && own->windows)
+    if (product && product->windows)
         return false;
     int products = 0;
     bool reduces = false;
@@ -190,8 +197,8 @@ static bool suits_products(const fused_graph *fused, const fused_stage *stage,
     }
     if (last->shares_right || !(reduces || involves_reduction(fused, stage, kernel->rows)))
         return false;
-    return !own || (!own->shares_right && products < MAX_PRODUCTS &&
-                    sym_same(rows_of_a_batch(own), rows_of_a_batch(last)));
+    return !product || (!product->shares_right && products < MAX_PRODUCTS &&
+                        sym_same(rows_of_a_batch(product), rows_of_a_batch(last)));
 }
 
 static bool works_by_row(const fused_stage *stage)
@@ -216,13 +223,13 @@ static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kern
         return true;
     }
     sym rows = kernel->rows;
-    bool has_own = own_rows(stage, &rows);
-    if (!has_own && !kernel->has_rows && stage->node->is_statistic) {
+    bool requires_rows = find_required_rows(stage, &rows);
+    if (!requires_rows && !kernel->has_rows && stage->node->is_statistic) {
         rows = shape_numel(&stage->node->shape);
-        has_own = true;
+        requires_rows = true;
     }
     if (!works_by_row(stage) || !works_by_row(kernel->stages.items[0]) ||
-        kernel->stages.count >= MAX_STAGES || !(kernel->has_rows || has_own) ||
+        kernel->stages.count >= MAX_STAGES || !(kernel->has_rows || requires_rows) ||
         (kernel->has_rows && !sym_same(rows, kernel->rows)))
         return false;
     if (sym_is(rows, 1) && (is_long(stage) || is_long(kernel->stages.items[0])))
@@ -235,6 +242,7 @@ static bool try_to_join(const fused_graph *fused, fused_stage *stage, fused_kern
     return true;
 }
 
+/* The stage's `feeds_next`. */
 static bool feeds(const fused_graph *fused, const fused_stage *stage, const fused_stage *next)
 {
     return stage->kind == STAGE_MAP && next->kind == STAGE_REDUCE &&
@@ -259,12 +267,12 @@ static void add_stage(fused_graph *fused, stage_kind kind, fused_node *node)
     fused_kernel *kernel = first_reader(node);
     if (kernel && try_to_join(fused, stage, kernel)) {
         stage->feeds_next = feeds(fused, stage, first_stage(kernel));
-        if (stays_inside(node, kernel))
+        if (is_private_to_kernel(node, kernel))
             node->storage = STORAGE_LOCAL;
     } else {
         stage->kernel = kernel = ARENA_NEW(fused->arena, fused_kernel);
         kernel->position = fused->kernels.count;
-        kernel->has_rows = own_rows(stage, &kernel->rows);
+        kernel->has_rows = find_required_rows(stage, &kernel->rows);
         VEC_PUSH(fused->arena, &fused->kernels, kernel);
     }
     VEC_PUSH(fused->arena, &kernel->stages, stage);

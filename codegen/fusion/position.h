@@ -34,6 +34,7 @@ void position_unflatten(position *pos, const shape *sizes, int first, int end, s
 
 position position_reshape(const position *pos, const shape *from, const shape *to);
 
+/* The position in a view's source, from one in the view. */
 position position_through(const ir_view_map *mapping, int rank, int source_rank,
                           const position *pos);
 

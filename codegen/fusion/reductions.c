@@ -3,6 +3,7 @@
 #include "codegen/rewrite/rewrite.h"
 #include "ir/axes.h"
 
+/* A shorter column is reduced inline, as a small window is. */
 #define SHORTEST_COLUMN 64
 
 /* Beyond this many terms, a float32 sum is kept in float64. */

@@ -47,23 +47,24 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
 
     bool is_narrow = !dtype_is_float(node->dtype) && node->dtype != product->dtype;
     int divisions = 0;
-    bool was_known = false;
+    bool was_constant = false;
     for (position pos = indices;; node = node->operands[0]) {
         product->shares_right |= !uses_any(&pos, node->shape.rank, &indices, batch_rank);
         fused_weights weights = {.source = node->ir};
-        /* Small integers are packed in advance only for windows, and then at any cost. */
-        bool is_known = product->windows ? node->ir->origin == IR_FROM_CONSTANTS
-                                         : node->is_frozen && !is_narrow;
-        if (fused->target->packs_blocks && is_fixed && is_known && !product->windows &&
-            !was_known &&
+        /* Small integers are packed in advance only for a windowed product, which takes any value
+         * that is computed from constants. */
+        bool is_constant = product->windows ? node->ir->origin == IR_FROM_CONSTANTS
+                                            : node->is_frozen && !is_narrow;
+        if (fused->target->packs_blocks && is_fixed && is_constant && !product->windows &&
+            !was_constant &&
             fusion_match_blocks(node, &pos, indices.at[batch_rank], indices.at[batch_rank + 1],
                                 product, &weights)) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);
             return;
         }
-        was_known = is_known;
-        if (fused->target->packs_operands && is_fixed && is_known &&
+        was_constant = is_constant;
+        if (fused->target->packs_operands && is_fixed && is_constant &&
             match_steps(&weights, &pos, indices.at[batch_rank], indices.at[batch_rank + 1])) {
             product->shares_right = true;
             product->weights = ARENA_COPY(fused->arena, fused_weights, &weights, 1);

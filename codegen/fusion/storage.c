@@ -4,6 +4,8 @@
 #include "codegen/fusion/position.h"
 #include "codegen/rewrite/rewrite.h"
 
+/* A value that takes at most this many ops, and reads no array, is recomputed wherever it is
+ * read. */
 #define MAX_FREE_COST 12
 
 /* LLVM's time is superlinear in a function's size. Stages of this size also tend to repeat. */
@@ -126,12 +128,12 @@ static sym positions_read(const fused_node *user, const fused_node *sort)
     sym end = sym_const(1);
     if (user->op != IR_VIEW || !sym_is(user->ir->view->starts[axis], 0))
         return sort->shape.sizes[axis];
-    for (int own = 0; own < user->shape.rank; own++) {
-        if (user->ir->view->axes[own] != axis)
+    for (int view_axis = 0; view_axis < user->shape.rank; view_axis++) {
+        if (user->ir->view->axes[view_axis] != axis)
             continue;
-        if (!sym_is(user->ir->view->steps[own], 1))
+        if (!sym_is(user->ir->view->steps[view_axis], 1))
             return sort->shape.sizes[axis];
-        end = sym_add(end, sym_offset(user->shape.sizes[own], -1));
+        end = sym_add(end, sym_offset(user->shape.sizes[view_axis], -1));
     }
     return sym_newest_unbacked(end) ? sort->shape.sizes[axis] : end;
 }
@@ -143,9 +145,9 @@ static void note_use(fused_node *user, int slot)
         return;
     bool is_inline = user->storage == STORAGE_NONE;
     bool in_place = ir_is_elementwise(user->op);
-    fused_node *owner = is_inline && in_place ? user->owner : user;
+    fused_node *consumer = is_inline && in_place ? user->consumer : user;
     if ((is_inline && user->is_shared) || reads_repeatedly(user, slot) ||
-        (operand->owner && (operand->owner != owner || !in_place)))
+        (operand->consumer && (operand->consumer != consumer || !in_place)))
         operand->is_shared = true;
     if (operand->op == IR_ARGSORT)
         operand->top_k = sym_max(operand->top_k, positions_read(user, operand));
@@ -154,7 +156,7 @@ static void note_use(fused_node *user, int slot)
         operand->divisions = divisions;
     if (user->op != IR_GATHER || slot != 0)
         operand->is_read_whole |= !is_inline || user->is_read_whole;
-    operand->owner = owner;
+    operand->consumer = consumer;
     operand->is_live = true;
     operand->root = is_inline ? user->root : user;
 }
@@ -166,7 +168,7 @@ static fused_node *find_epilogue(fused_node *node)
     while (node->storage == STORAGE_NONE) {
         if (node->is_shared || !(ir_is_elementwise(node->op) || node->op == IR_RESHAPE))
             return NULL;
-        node = node->owner;
+        node = node->consumer;
     }
     return ir_is_elementwise(node->op) && !node->product ? node : NULL;
 }
@@ -181,7 +183,8 @@ static int code_size(const fused_node *node)
     return node->op >= IR_EXP && node->op <= IR_ERF ? 10 : 1;
 }
 
-/* A view straight onto memory adds next to no code. */
+/* Whether inlining the node would give its stage too much code, or too many index divisions. A lone
+ * view adds next to no code. */
 static bool overfills_stage(const fused_node *node)
 {
     if (node->divisions >= MAX_DIVIDING_RESHAPES && fused_divides_indices(node))
@@ -201,13 +204,13 @@ static bool must_be_stored(const fused_graph *fused, const fused_node *node)
     /* A matmul that copies its operands anyway can scale or widen them on the way. */
     bool is_only_read = fused_is_view(node) ||
                         (fused->target->multiplies_halves && fused_widens(node)) ||
-                        (fused->target->packs_operands && node->owner->op == IR_MATMUL &&
+                        (fused->target->packs_operands && node->consumer->op == IR_MATMUL &&
                          fused_converted_view(node));
     return (node->is_shared && !is_only_read) || overfills_stage(node);
 }
 
 /* All of the node's users must have been decided. */
-static void decide(const fused_graph *fused, fused_node *node)
+static void decide_storage(const fused_graph *fused, fused_node *node)
 {
     if (fused_is_product(node))
         node->storage = STORAGE_LOCAL;
@@ -247,5 +250,5 @@ void fusion_choose_storage(fused_graph *fused)
     }
     for (int i = fused->nodes.count - 1; i >= 0; i--)
         if (fused->nodes.items[i]->is_live)
-            decide(fused, fused->nodes.items[i]);
+            decide_storage(fused, fused->nodes.items[i]);
 }

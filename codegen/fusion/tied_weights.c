@@ -3,7 +3,7 @@
 #include "codegen/fusion/position.h"
 
 /* Locates the weights in the constant under their views and widening cast. */
-static stored_numbers plain_numbers(const fused_weights *weights)
+static stored_numbers locate_plain_weights(const fused_weights *weights)
 {
     const ir_node *source = weights->source;
     position places[3] = {0}; /* The first element, and a step from it along each axis. */
@@ -35,7 +35,8 @@ tied_part fused_tied_part(const fused_node *product, const ir_node *constant)
     int64_t depth = right->sizes[right->rank - 2].value;
     int64_t columns = right->sizes[right->rank - 1].value;
     for (int part = PART_CODES; part <= (blocks->bits ? PART_SCALES : PART_CODES); part++) {
-        stored_numbers numbers = blocks->bits ? weights->parts[part] : plain_numbers(weights);
+        stored_numbers numbers =
+            blocks->bits ? weights->parts[part] : locate_plain_weights(weights);
         if (numbers.source->op != IR_CONSTANT || numbers.source->dtype != constant->dtype ||
             numbers.source->constant.data != constant->constant.data || numbers.start != 0)
             continue;
@@ -50,32 +51,32 @@ tied_part fused_tied_part(const fused_node *product, const ir_node *constant)
     return (tied_part){.part = -1};
 }
 
-static void note_tied_product(arena *owner, map *holders, const ir_node *source,
+static void note_tied_product(arena *owner, map *products, const ir_node *source,
                               fused_node *product)
 {
     if (source && source->op == IR_CONSTANT)
-        *map_at_pointer(owner, holders, source->constant.data) = product;
+        *map_at_pointer(owner, products, source->constant.data) = product;
 }
 
 void fusion_find_tied_weights(fused_graph *fused)
 {
-    map holders = {0}; /* By the address of a constant's data. */
+    map products = {0}; /* By the address of a constant's data. */
     for (int i = 0; i < fused->nodes.count; i++) {
         fused_node *node = fused->nodes.items[i];
         if (!node->is_live || !node->weights || node->windows)
             continue;
         const fused_weights *weights = node->weights;
-        note_tied_product(fused->arena, &holders,
-                          weights->blocks.bits ? weights->source : plain_numbers(weights).source,
-                          node);
-        note_tied_product(fused->arena, &holders, weights->parts[PART_SCALES].source, node);
+        note_tied_product(
+            fused->arena, &products,
+            weights->blocks.bits ? weights->source : locate_plain_weights(weights).source, node);
+        note_tied_product(fused->arena, &products, weights->parts[PART_SCALES].source, node);
     }
     for (int i = 0; i < fused->nodes.count; i++) {
         fused_node *node = fused->nodes.items[i];
         if (node->op != IR_CONSTANT || !node->is_live || node->is_read_whole || node->is_pinned ||
             fused_scalar(node))
             continue;
-        const fused_node *product = map_get_pointer(&holders, node->ir->constant.data);
+        const fused_node *product = map_get_pointer(&products, node->ir->constant.data);
         if (product && fused_tied_part(product, node->ir).part >= 0)
             node->tied_product = product;
     }

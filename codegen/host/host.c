@@ -6,12 +6,13 @@
 #include "codegen/host/steps.h"
 #include "runtime/custom/invoke.h"
 
-/* Nobody could read a longer expression in an error, which gives its dims' sizes anyway. */
-#define HEAVIEST_QUOTED 100
+/* An error omits an expression with a larger sym_weight, as too long to read. It still gives the
+ * dims' sizes. */
+#define MAX_QUOTED_WEIGHT 100
 
 typedef struct writer {
     arena *temporary;
-    arena *kept; /* The program's. */
+    arena *kept; /* Lives as long as the program. */
     const fused_graph *fused;
     const memory_plan *memory;
     step_list steps;
@@ -19,12 +20,12 @@ typedef struct writer {
     VEC(rt_symbol) symbols;
     map defined; /* From a symbol to its index in `symbols`. */
     VEC(rt_launch) launches;
-    VEC(const void *) resources;
-    VEC(rt_resource) sources;
+    VEC(const void *) resources; /* Their addresses in this process. */
+    VEC(rt_resource) sources;    /* Their bytes: for code, the object file. */
     VEC(rt_op_call) op_calls;
     VEC(rt_control) controls;
     VEC(rt_append) appends;
-    int_vec holders; /* The nodes whose results have not been released. */
+    int_vec unreleased; /* The nodes whose results have not been released. */
     rt_resource_kind code_kind;
     map resource_steps;
     map checked_sizes;
@@ -78,7 +79,7 @@ static void require_all(writer *out, dg_status kind, const ir_check_vec *checks)
 {
     for (int i = 0; i < checks->count; i++) {
         const ir_check *check = &checks->items[i];
-        const char *message = sym_weight(check->condition) > HEAVIEST_QUOTED
+        const char *message = sym_weight(check->condition) > MAX_QUOTED_WEIGHT
                                   ? check->why
                                   : arena_format(out->temporary, "%s: %s is false", check->why,
                                                  sym_text(check->condition));
@@ -284,19 +285,19 @@ static void write_append(writer *out, const fused_node *node)
     VEC_PUSH(out->kept, &out->appends, append->attributes);
 }
 
-/* Releases dead results. Called just before more are made, where the GPU must be waited for
- * anyway. */
+/* Releases dead results. Called just before an effect makes more, since the host waits for the GPU
+ * there anyway. */
 static void release_dead_results(writer *out, int job)
 {
     int kept = 0;
-    for (int i = 0; i < out->holders.count; i++) {
-        int id = out->holders.items[i];
+    for (int i = 0; i < out->unreleased.count; i++) {
+        int id = out->unreleased.items[i];
         if (out->memory->last_use[id] < job)
             step_add(&out->steps, RT_RELEASE, 0, &out->addresses[id], 1);
         else
-            out->holders.items[kept++] = id;
+            out->unreleased.items[kept++] = id;
     }
-    out->holders.count = kept;
+    out->unreleased.count = kept;
 }
 
 static void write_effect(writer *out, const fused_node *node, int job)
@@ -315,7 +316,7 @@ static void write_effect(writer *out, const fused_node *node, int job)
     }
     if (ir_has_results(node->op)) {
         release_dead_results(out, job);
-        VEC_PUSH(out->temporary, &out->holders, node->id);
+        VEC_PUSH(out->temporary, &out->unreleased, node->id);
     }
     writers[node->ir->op](out, node);
 }
@@ -342,7 +343,7 @@ static void write_launch(writer *out, const host_job *job)
         if (argument->kind == ARGUMENT_SIZE)
             operands[count++] = step_size(&out->steps, argument->size);
         else if (argument->kind == ARGUMENT_BUFFER)
-            operands[count++] = address_of(out, argument->subject);
+            operands[count++] = address_of(out, argument->referent);
         else if (argument->kind == ARGUMENT_PARTIALS)
             operands[count++] = address_of_partials(out, job->source->position);
         else
@@ -370,7 +371,7 @@ static void check_size(writer *out, const fused_node *node)
     int operands[] = {step_leaf(&out->steps, RT_NUMBER, max), count};
     int holds = step_add(&out->steps, RT_GE, 0, operands, 2);
     const char *sizes =
-        sym_weight(elements) > HEAVIEST_QUOTED
+        sym_weight(elements) > MAX_QUOTED_WEIGHT
             ? ""
             : arena_format(out->temporary, " with the sizes %s", shape_text(&node->shape));
     const char *message =
@@ -380,6 +381,7 @@ static void check_size(writer *out, const fused_node *node)
              add_check(out, DG_ERROR_LIMIT, node->ir->where, message, elements), &holds, 1);
 }
 
+/* Checks the nodes with those ids, and returns the first id that is still unchecked. */
 static int check_sizes_through(writer *out, int first, int last)
 {
     for (int id = first; id <= last; id++) {

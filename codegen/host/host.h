@@ -26,6 +26,7 @@ typedef struct host_job {
     const resource **resources; /* By argument, for weights and microkernels. */
 } host_job;
 
+/* Where a value lies in the workspace. */
 typedef struct placement {
     int segment;
     sym offset;

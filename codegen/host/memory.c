@@ -8,7 +8,8 @@
 /* Sizes are compared as if each symbol had about this value. It affects only the plan's
  * tightness. */
 #define TYPICAL_SIZE 64
-#define WORST_FIT 8.0
+/* A value reuses a slot only if their estimated sizes differ by less than this factor. */
+#define MAX_SIZE_RATIO 8.0
 
 typedef struct slot {
     int segment;
@@ -46,7 +47,7 @@ static double estimate_of(const planner *plan, sym bytes)
 static slot *find_slot(const planner *plan, int segment, int job, double estimate)
 {
     slot *best = NULL;
-    double best_fit = WORST_FIT;
+    double best_fit = MAX_SIZE_RATIO;
     for (int i = 0; i < plan->slots.count; i++) {
         slot *candidate = plan->slots.items[i];
         if (candidate->segment != segment || candidate->busy_until >= job)
@@ -61,11 +62,12 @@ static slot *find_slot(const planner *plan, int segment, int job, double estimat
     return best;
 }
 
-static bool has_member(sym largest, sym bytes)
+static bool is_in_maximum(sym largest, sym bytes)
 {
     const sym_atom *atom = sym_as_atom(largest);
-    return sym_same(largest, bytes) || (atom && atom->kind == SYM_MAX &&
-                                        (has_member(atom->a, bytes) || has_member(atom->b, bytes)));
+    return sym_same(largest, bytes) ||
+           (atom && atom->kind == SYM_MAX &&
+            (is_in_maximum(atom->a, bytes) || is_in_maximum(atom->b, bytes)));
 }
 
 static void assign_slot(planner *plan, int id, int segment, int job, sym bytes)
@@ -77,7 +79,7 @@ static void assign_slot(planner *plan, int id, int segment, int job, sym bytes)
         *chosen = (slot){.segment = segment, .bytes = bytes};
         VEC_PUSH(plan->fused->arena, &plan->slots, chosen);
     }
-    if (!has_member(chosen->bytes, bytes))
+    if (!is_in_maximum(chosen->bytes, bytes))
         chosen->bytes = sym_max(chosen->bytes, bytes);
     chosen->estimate = fmax(chosen->estimate, estimate);
     chosen->busy_until = (int)int_max(job, plan->last_use[id]);
@@ -96,40 +98,41 @@ static void place_value(planner *plan, const memory_plan *memory, const fused_no
 }
 
 static void place_partials(planner *plan, const memory_plan *memory, const host_job *job,
-                           int moment)
+                           int job_index)
 {
     for (; job && job->kernel; job = job->next) {
         for (int i = 0; i < job->kernel->arguments.count; i++) {
             const kernel_argument *argument = &job->kernel->arguments.items[i];
             if (argument->kind != ARGUMENT_PARTIALS)
                 continue;
-            memory->partials[moment].bytes = argument->size;
-            assign_slot(plan, plan->fused->nodes.count + moment, memory->segment_bytes.count - 1,
-                        moment, argument->size);
+            memory->partials[job_index].bytes = argument->size;
+            assign_slot(plan, plan->fused->nodes.count + job_index, memory->segment_bytes.count - 1,
+                        job_index, argument->size);
             return;
         }
     }
 }
 
-static void note_use(const planner *plan, const fused_node *node, int moment)
+static void note_use(const planner *plan, const fused_node *node, int job_index)
 {
-    bool is_makers = node->op == IR_RESULT && node->storage == STORAGE_GIVEN;
-    plan->last_use[(is_makers ? node->operands[0] : fused_memory_owner(node))->id] = moment;
+    bool is_held_by_producer = node->op == IR_RESULT && node->storage == STORAGE_GIVEN;
+    plan->last_use[(is_held_by_producer ? node->operands[0] : fused_memory_owner(node))->id] =
+        job_index;
 }
 
-static void note_uses(const planner *plan, const host_job *job, int moment)
+static void note_uses(const planner *plan, const host_job *job, int job_index)
 {
     const fused_node *effect = job->kernel ? NULL : host_effect(job);
     if (effect && ir_producer(effect->ir))
-        note_use(plan, effect->operands[0], moment);
+        note_use(plan, effect->operands[0], job_index);
     for (int i = 0; effect && i < effect->operand_count; i++)
         if (fused_effect_source(effect, i))
-            note_use(plan, fused_effect_source(effect, i), moment);
+            note_use(plan, fused_effect_source(effect, i), job_index);
     for (int i = 0; job->kernel && i < job->kernel->arguments.count; i++)
         if (job->kernel->arguments.items[i].kind == ARGUMENT_BUFFER)
-            note_use(plan, job->kernel->arguments.items[i].subject, moment);
+            note_use(plan, job->kernel->arguments.items[i].referent, job_index);
     if (job->next)
-        note_uses(plan, job->next, moment);
+        note_uses(plan, job->next, job_index);
 }
 
 memory_plan plan_memory(const fused_graph *fused, const host_job *jobs)

@@ -88,14 +88,15 @@ static kernel_operand *add_operand(kernel_stage *stage, const fused_node *node)
     return &stage->operands[stage->operand_count++];
 }
 
-static const kernel_axis *find_unit_axis(const kernel_operand *operand, const kernel_axis *last,
-                                         const kernel_axis *other)
+static const kernel_axis *find_contiguous_axis(const kernel_operand *operand,
+                                               const kernel_axis *last, const kernel_axis *other)
 {
     if (fused_is_contiguous_along(operand->node, operand->pos, last->index))
         return last;
     return fused_is_contiguous_along(operand->node, operand->pos, other->index) ? other : NULL;
 }
 
+/* Adds a matmul's left and right operands. */
 static void add_factors(const describer *out, kernel_stage *stage, const fused_node *product)
 {
     int last = product->shape.rank - 1;
@@ -109,9 +110,9 @@ static void add_factors(const describer *out, kernel_stage *stage, const fused_n
                            sym_scale(out->batch->index, out->group));
     right->pos.at[last - 1] = depth->index;
     right->pos.at[last] = stage->axes[ROLE_COLUMN]->index;
-    left->contiguous_axis = find_unit_axis(left, depth, out->row);
+    left->contiguous_axis = find_contiguous_axis(left, depth, out->row);
     if (!product->weights)
-        right->contiguous_axis = find_unit_axis(right, stage->axes[ROLE_COLUMN], depth);
+        right->contiguous_axis = find_contiguous_axis(right, stage->axes[ROLE_COLUMN], depth);
 }
 
 static void add_product(describer *out, const fused_node *product)
@@ -157,26 +158,26 @@ typedef struct transposes {
 } transposes;
 
 /* Looks through elementwise ops, which do not change the position. */
-static void find_transposes(const kernel_ir *kernel, transposes *found, const fused_node *node)
+static void find_transposes(const kernel_ir *kernel, transposes *search, const fused_node *node)
 {
-    void **visit = map_at_pointer(kernel->arena, &found->seen, node);
-    if (*visit || !node->is_strided || (node != found->root && node->storage != STORAGE_NONE))
+    void **visit = map_at_pointer(kernel->arena, &search->seen, node);
+    if (*visit || !node->is_strided || (node != search->root && node->storage != STORAGE_NONE))
         return;
-    *visit = found;
+    *visit = search;
     for (int i = 0; ir_is_elementwise(node->op) && i < node->operand_count; i++)
-        find_transposes(kernel, found, node->operands[i]);
+        find_transposes(kernel, search, node->operands[i]);
     if (!fused_is_view(node))
         return;
-    position own = position_of_any(kernel->env, &node->shape);
-    position in_source = position_in_source(node, &own);
+    position pos = position_of_any(kernel->env, &node->shape);
+    position in_source = position_in_source(node, &pos);
     int axis = node->shape.rank - 1;
-    while (axis >= 0 && !fused_is_contiguous_along(node->operands[0], in_source, own.at[axis]))
+    while (axis >= 0 && !fused_is_contiguous_along(node->operands[0], in_source, pos.at[axis]))
         axis--;
-    if (axis < 0 || axis == found->last || found->count == MAX_STAGE_OPERANDS ||
-        (found->count > 0 && axis != found->axis))
+    if (axis < 0 || axis == search->last || search->count == MAX_STAGE_OPERANDS ||
+        (search->count > 0 && axis != search->axis))
         return;
-    found->axis = axis;
-    found->views[found->count++] = node;
+    search->axis = axis;
+    search->views[search->count++] = node;
 }
 
 /* Adds a map whose outer axis is the contiguous axis of its transposed views. NULL unless there are
@@ -185,18 +186,18 @@ static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
 {
     const codegen_target *target = out->kernel->target;
     const shape *sizes = &node->shape;
-    transposes found = {node, .last = shape_previous_axis(sizes, sizes->rank)};
+    transposes search = {node, .last = shape_previous_axis(sizes, sizes->rank)};
     if (target->transposes && !node->product && node->op != IR_OVERWRITE)
-        find_transposes(out->kernel, &found, node);
-    if (found.count == 0 || sym_range_of(sizes->sizes[found.axis]).max < target_lanes(target) ||
-        sym_range_of(sizes->sizes[found.last]).max < target_lanes(target))
+        find_transposes(out->kernel, &search, node);
+    if (search.count == 0 || sym_range_of(sizes->sizes[search.axis]).max < target_lanes(target) ||
+        sym_range_of(sizes->sizes[search.last]).max < target_lanes(target))
         return NULL;
-    uint32_t parts[ROLE_COUNT] = {[ROLE_OUTER] = 1U << found.axis,
-                                  [ROLE_COLUMN] = 1U << found.last};
+    uint32_t parts[ROLE_COUNT] = {[ROLE_OUTER] = 1U << search.axis,
+                                  [ROLE_COLUMN] = 1U << search.last};
     parts[ROLE_ROW] = ~(parts[ROLE_OUTER] | parts[ROLE_COLUMN]);
     kernel_stage *stage = add_stage(out, KERNEL_MAP, sizes, parts, false);
-    for (int i = 0; i < found.count; i++)
-        add_operand(stage, found.views[i])->contiguous_axis = stage->axes[ROLE_OUTER];
+    for (int i = 0; i < search.count; i++)
+        add_operand(stage, search.views[i])->contiguous_axis = stage->axes[ROLE_OUTER];
     return stage;
 }
 

@@ -1,17 +1,18 @@
 /* Merges batches that share a right operand into the rows of one product, which reads it once. */
 #include "codegen/kernel/kernel.h"
 
-static const fused_node *next_on_way(const fused_node *node)
+/* The operand under an inline view or conversion, or NULL. */
+static const fused_node *next_in_view_chain(const fused_node *node)
 {
     if (!node->is_live || node->storage != STORAGE_NONE)
         return NULL;
     return fused_is_view(node) ? node->operands[0] : fused_converted_view(node);
 }
 
-/* The size of the last axis that a view on the way broadcasts, or 1. */
+/* The size of the last axis that a view in the chain broadcasts, or 1. */
 static int64_t guess_group(const fused_node *node)
 {
-    for (; next_on_way(node); node = next_on_way(node))
+    for (; next_in_view_chain(node); node = next_in_view_chain(node))
         for (int axis = node->shape.rank - 1; node->op == IR_VIEW && axis >= 0; axis--)
             if (node->ir->view->axes[axis] < 0 && sym_is_const(node->shape.sizes[axis]) &&
                 node->shape.sizes[axis].value > 1)
@@ -42,8 +43,8 @@ static bool repeats_in_groups(sym_env *env, const fused_node *product, int64_t g
         sym_scale(position_new_index(env, "group", sym_div(batches, sym_const(group))), group);
     position pos = position_of_any(env, &node->shape);
     position_unflatten(&pos, &product->shape, 0, batch_rank, sym_add(first, member));
-    for (; next_on_way(node) && (fused_is_view(node) || is_evenly_converted(node));
-         node = next_on_way(node))
+    for (; next_in_view_chain(node) && (fused_is_view(node) || is_evenly_converted(node));
+         node = next_in_view_chain(node))
         if (fused_is_view(node))
             pos = position_in_source(node, &pos);
     return !sym_uses(position_flatten(&pos, &node->shape, 0, node->shape.rank),

@@ -47,7 +47,7 @@ typedef enum axis_role {
 } axis_role;
 
 typedef enum stage_op {
-    KERNEL_MAP,     /* Stores `mapped`. Its operands are the transposing views in that. */
+    KERNEL_MAP,     /* Stores `mapped`. Its operands are any transposing views that it reads. */
     KERNEL_REDUCE,  /* Reduces its operand, after storing `mapped` if it has one. */
     KERNEL_PRODUCT, /* Sums products of two operands, or pools one. The next stage stores them. */
     KERNEL_RESCALE, /* Rescales a carried product to the current block of keys. */
@@ -61,11 +61,11 @@ typedef enum stage_op {
 typedef struct kernel_stage {
     stage_op op;
     const kernel_axis *axes[ROLE_COUNT];
-    position pos;
+    position pos; /* In the stage's iteration space. */
     int operand_count;
     kernel_operand operands[MAX_STAGE_OPERANDS];
-    kernel_operand mapped; /* The node of this and of `result` may be NULL. */
-    kernel_operand result;
+    kernel_operand mapped; /* Computed and stored at each position. Its node may be NULL. */
+    kernel_operand result; /* What its op gives. The node is NULL for a map. */
 
     int code_size; /* As fused_node's `stage_code`. */
     bool is_plain; /* As fused_node's. */
@@ -74,8 +74,8 @@ typedef struct kernel_stage {
 /* The attention mask: what hides keys from a row of scores, so that their weights are exactly 0. */
 typedef struct kernel_mask {
     kernel_operand operand; /* Its node is NULL if there is no mask. */
-    bool hides_if; /* For a bool mask. An additive mask hides where it is at most `hiding`. */
-    double hiding;
+    bool hides_if;          /* A bool mask hides a key where it has this value. */
+    double hiding;          /* An additive mask hides a key where it is at most this. */
 } kernel_mask;
 
 /* Online softmax, as in FlashAttention: a softmax and the product that it weights, as one reduction

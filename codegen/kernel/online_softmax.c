@@ -62,28 +62,30 @@ static bool is_at_key(const analysis *info, const fused_node *node, const positi
            sym_same(position_flatten(pos, sizes, split, sizes->rank), info->softmax.keys->index);
 }
 
-static term combined(const analysis *info, const fused_node *node, const position *pos,
-                     const term *of)
+static term term_of_op(const analysis *info, const fused_node *node, const position *pos,
+                       const term *operand_terms)
 {
     fused_node *const *operands = node->operands;
-    if (node->op == IR_SUB && of[1] == TERM_MAXIMUM && is_at_key(info, node, pos) &&
+    if (node->op == IR_SUB && operand_terms[1] == TERM_MAXIMUM && is_at_key(info, node, pos) &&
         operands[0] == info->softmax.maximum->operands[0].node)
         return TERM_SHIFTED;
-    if (node->op == IR_EXP && of[0] == TERM_SHIFTED)
+    if (node->op == IR_EXP && operand_terms[0] == TERM_SHIFTED)
         return TERM_EXPONENTIAL;
-    if (node->op == IR_DIV && of[0] == TERM_EXPONENTIAL && of[1] == TERM_SUM)
+    if (node->op == IR_DIV && operand_terms[0] == TERM_EXPONENTIAL && operand_terms[1] == TERM_SUM)
         return TERM_WEIGHT;
-    if ((node->op == IR_EQ && of[0] == TERM_MAXIMUM && fused_number(operands[1]) == -INFINITY) ||
-        (node->op == IR_NE && of[0] == TERM_WEIGHT && operands[0] == operands[1]))
+    if ((node->op == IR_EQ && operand_terms[0] == TERM_MAXIMUM &&
+         fused_number(operands[1]) == -INFINITY) ||
+        (node->op == IR_NE && operand_terms[0] == TERM_WEIGHT && operands[0] == operands[1]))
         return TERM_IS_FULLY_MASKED;
-    if (node->op == IR_SELECT && of[0] == TERM_IS_FULLY_MASKED && fused_number(operands[1]) == 0 &&
-        of[2] == TERM_WEIGHT)
-        return of[2];
+    if (node->op == IR_SELECT && operand_terms[0] == TERM_IS_FULLY_MASKED &&
+        fused_number(operands[1]) == 0 && operand_terms[2] == TERM_WEIGHT)
+        return operand_terms[2];
     if ((node->op == IR_CAST || node->op == IR_COPY) && dtype_is_float(node->dtype) &&
-        of[0] == TERM_WEIGHT)
-        return of[0];
+        operand_terms[0] == TERM_WEIGHT)
+        return operand_terms[0];
     for (int i = 0; node->op == IR_MUL && i < 2; i++)
-        if (of[i] == TERM_WEIGHT && is_plain_score(of[1 - i]) && is_small_factor(operands[1 - i]))
+        if (operand_terms[i] == TERM_WEIGHT && is_plain_score(operand_terms[1 - i]) &&
+            is_small_factor(operands[1 - i]))
             return TERM_WEIGHT;
     return TERM_OTHER;
 }
@@ -97,25 +99,25 @@ static term term_computed(analysis *info, const fused_node *node, const position
         return term_read(info, node->operands[0], &in_source);
     }
     bool in_place = ir_is_elementwise(node->op);
-    term of[3] = {0};
-    term max = TERM_FREE;
+    term operand_terms[3] = {0};
+    term highest = TERM_FREE;
     for (int i = 0; i < node->operand_count; i++) {
         term kind = term_read(info, node->operands[i], in_place ? pos : NULL);
         if (kind == TERM_OTHER || (!in_place && kind != TERM_FREE))
             return TERM_OTHER;
-        of[in_place ? i : 0] = kind;
-        max = kind > max ? kind : max;
+        operand_terms[in_place ? i : 0] = kind;
+        highest = kind > highest ? kind : highest;
     }
-    return is_plain_score(max) ? max : combined(info, node, pos, of);
+    return is_plain_score(highest) ? highest : term_of_op(info, node, pos, operand_terms);
 }
 
 static term term_read(analysis *info, const fused_node *node, const position *pos)
 {
     if (!node->is_live || node->storage != STORAGE_NONE) {
-        const stored_term *own = map_get_pointer(&info->stored, node);
-        if (own && own->has_keys && !fused_is_product(node) && !is_at_key(info, node, pos))
+        const stored_term *entry = map_get_pointer(&info->stored, node);
+        if (entry && entry->has_keys && !fused_is_product(node) && !is_at_key(info, node, pos))
             return TERM_OTHER;
-        return own ? own->kind : TERM_FREE;
+        return entry ? entry->kind : TERM_FREE;
     }
     /* An elementwise expression can reach a node along many paths. */
     sym key[1 + DG_MAX_RANK] = {sym_const(pos ? node->id : -1 - node->id)};
@@ -128,15 +130,17 @@ static term term_read(analysis *info, const fused_node *node, const position *po
     return *(const term *)*known;
 }
 
-static bool note(analysis *info, const fused_node *node, term kind, bool has_keys)
+/* Returns whether online softmax allows the value. One that differs from block to block must stay
+ * inside the kernel. */
+static bool record_stored_term(analysis *info, const fused_node *node, term kind, bool has_keys)
 {
     arena *owner = info->kernel->arena;
-    stored_term own = {kind == TERM_FREE && has_keys ? TERM_SCORE : kind, has_keys};
-    *map_at_pointer(owner, &info->stored, node) = ARENA_COPY(owner, stored_term, &own, 1);
-    return kind != TERM_OTHER && (own.kind == TERM_FREE || node->storage == STORAGE_LOCAL);
+    stored_term entry = {kind == TERM_FREE && has_keys ? TERM_SCORE : kind, has_keys};
+    *map_at_pointer(owner, &info->stored, node) = ARENA_COPY(owner, stored_term, &entry, 1);
+    return kind != TERM_OTHER && (entry.kind == TERM_FREE || node->storage == STORAGE_LOCAL);
 }
 
-static term reduced(analysis *info, const kernel_stage *stage, term source, bool has_keys)
+static term term_of_reduction(analysis *info, const kernel_stage *stage, term source, bool has_keys)
 {
     online_softmax *softmax = &info->softmax;
     if (!has_keys)
@@ -160,7 +164,8 @@ static bool suits_online_softmax(analysis *info, const kernel_stage *stage)
     if (has_keys && !sym_is(stage_extent(stage, ROLE_OUTER), 1))
         return false;
     if (mapped->node &&
-        !note(info, mapped->node, term_computed(info, mapped->node, &mapped->pos), has_keys))
+        !record_stored_term(info, mapped->node, term_computed(info, mapped->node, &mapped->pos),
+                            has_keys))
         return false;
     if (stage->op == KERNEL_MAP)
         return true;
@@ -168,18 +173,20 @@ static bool suits_online_softmax(analysis *info, const kernel_stage *stage)
     if (stage == info->softmax.product)
         return source == TERM_WEIGHT;
     if (stage->op == KERNEL_PRODUCT)
-        return source == TERM_FREE && note(info, stage->result.node, TERM_FREE, has_keys);
-    return note(info, stage->result.node, reduced(info, stage, source, has_keys), false);
+        return source == TERM_FREE &&
+               record_stored_term(info, stage->result.node, TERM_FREE, has_keys);
+    return record_stored_term(info, stage->result.node,
+                              term_of_reduction(info, stage, source, has_keys), false);
 }
 
 /* Whether the node can be computed before any of the kernel's stages has run. */
-static bool is_outside(const kernel_ir *kernel, const fused_node *node, int steps)
+static bool is_independent_of_kernel(const kernel_ir *kernel, const fused_node *node, int steps)
 {
     for (int i = 0; i < kernel->source->stages.count; i++)
         if (kernel->source->stages.items[i]->node == node)
             return false;
     for (int i = 0; node->storage == STORAGE_NONE && i < node->operand_count; i++)
-        if (steps == 0 || !is_outside(kernel, node->operands[i], steps - 1))
+        if (steps == 0 || !is_independent_of_kernel(kernel, node->operands[i], steps - 1))
             return false;
     return !fused_is_product(node);
 }
@@ -198,7 +205,8 @@ void kernel_find_online_softmax(kernel_ir *kernel)
             return;
     kernel_mask mask = kernel_find_mask(info.softmax.maximum);
     const fused_node *mask_node = mask.operand.node;
-    if (max_keys > MIN_SKIPPED_KEYS && mask_node && is_outside(kernel, mask_node, MAX_MASK_STEPS))
+    if (max_keys > MIN_SKIPPED_KEYS && mask_node &&
+        is_independent_of_kernel(kernel, mask_node, MAX_MASK_STEPS))
         info.softmax.mask = mask;
     int rank = mask_node ? mask_node->shape.rank : 0;
     bool may_be_causal = info.softmax.mask.operand.node && rank > 1 &&

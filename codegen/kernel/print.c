@@ -8,23 +8,23 @@ typedef struct printer {
     map printed;
 } printer;
 
-static void print_definition(printer *print, const fused_node *node, bool is_own)
+static void print_definition(printer *print, const fused_node *node, bool is_stage_root)
 {
-    static const char *const homes[] = {[STORAGE_NONE] = "",
-                                        [STORAGE_GIVEN] = " given",
-                                        [STORAGE_OUTPUT] = " in an output",
-                                        [STORAGE_APPENDED] = " in place",
-                                        [STORAGE_WORKSPACE] = " in the workspace",
-                                        [STORAGE_LOCAL] = " local"};
+    static const char *const storage_names[] = {[STORAGE_NONE] = "",
+                                                [STORAGE_GIVEN] = " given",
+                                                [STORAGE_OUTPUT] = " in an output",
+                                                [STORAGE_APPENDED] = " in place",
+                                                [STORAGE_WORKSPACE] = " in the workspace",
+                                                [STORAGE_LOCAL] = " local"};
     void **is_printed = map_at_pointer(print->out.owner, &print->printed, node);
     if (*is_printed)
         return;
     *is_printed = print;
-    bool is_computed = node->is_live && (is_own || node->storage == STORAGE_NONE);
+    bool is_computed = node->is_live && (is_stage_root || node->storage == STORAGE_NONE);
     for (int i = 0; is_computed && i < node->operand_count; i++)
         print_definition(print, node->operands[i], false);
     text_format(&print->out, "  %%%d %s%s%s", node->id, dg_dtype_name(node->dtype),
-                shape_text(&node->shape), homes[node->storage]);
+                shape_text(&node->shape), storage_names[node->storage]);
     if (is_computed)
         text_format(&print->out, " = %s", ir_op_name(node->op));
     for (int i = 0; is_computed && i < node->operand_count; i++)
@@ -33,10 +33,10 @@ static void print_definition(printer *print, const fused_node *node, bool is_own
 }
 
 static void print_operand(text *out, const char *before, const kernel_operand *operand,
-                          bool has_place)
+                          bool has_position)
 {
     text_format(out, "%s%%%d", before, operand->node->id);
-    if (has_place)
+    if (has_position)
         text_add(out, shape_text((shape[]){shape_of(operand->node->shape.rank, operand->pos.at)}));
     const packed_weights *weights = operand->weights;
     if (weights && weights->layout.format->bits)

@@ -13,8 +13,8 @@ static LLVMValueRef offset_pointer(const emitter *out, LLVMValueRef pointer, siz
     return LLVMBuildGEP2(out->code, element, pointer, &offset, 1, "");
 }
 
-static LLVMValueRef aligned(const emitter *out, LLVMValueRef access, const loop_value *pointer,
-                            dg_dtype dtype, int lanes)
+static LLVMValueRef with_alignment(const emitter *out, LLVMValueRef access,
+                                   const loop_value *pointer, dg_dtype dtype, int lanes)
 {
     LLVMSetAlignment(access, out->zero_bits ? emit_gpu_alignment(out, pointer, dtype, lanes) : 1);
     return access;
@@ -47,9 +47,9 @@ static LLVMValueRef gather(const emitter *out, const loop_value *value, LLVMType
         LLVMValueRef pointer =
             offset_pointer(out, operand(out, value, 0), dg_dtype_size(value->dtype),
                            emit_lane_of(out, value->operands[1], lane));
-        LLVMValueRef element =
-            aligned(out, LLVMBuildLoad2(out->code, memory_type(out, value->dtype, 1), pointer, ""),
-                    value->operands[0], value->dtype, 1);
+        LLVMValueRef element = with_alignment(
+            out, LLVMBuildLoad2(out->code, memory_type(out, value->dtype, 1), pointer, ""),
+            value->operands[0], value->dtype, 1);
         result = emit_with_lane(out, result, lane, element);
     }
     return result;
@@ -64,8 +64,8 @@ static LLVMValueRef emit_load(const emitter *out, const loop_value *value)
     else if (value->operand_count > 1)
         loaded = masked_access(out, type, operand(out, value, 0), operand(out, value, 1), NULL);
     else
-        loaded = aligned(out, LLVMBuildLoad2(out->code, type, operand(out, value, 0), ""),
-                         value->operands[0], value->dtype, value->lanes);
+        loaded = with_alignment(out, LLVMBuildLoad2(out->code, type, operand(out, value, 0), ""),
+                                value->operands[0], value->dtype, value->lanes);
     if (value->dtype == DG_BOOL)
         return LLVMBuildICmp(out->code, LLVMIntNE, loaded, LLVMConstNull(type), "");
     return out->zero_bits && value->dtype == LOOP_POINTER ? emit_global_pointer(out, loaded)
@@ -81,19 +81,19 @@ static LLVMValueRef emit_store(const emitter *out, const loop_value *value)
         bits = LLVMBuildZExt(out->code, bits, type, "");
     if (value->operand_count > 2)
         return masked_access(out, type, operand(out, value, 0), operand(out, value, 2), bits);
-    return aligned(out, LLVMBuildStore(out->code, bits, operand(out, value, 0)), value->operands[0],
-                   stored->dtype, stored->lanes);
+    return with_alignment(out, LLVMBuildStore(out->code, bits, operand(out, value, 0)),
+                          value->operands[0], stored->dtype, stored->lanes);
 }
 
 static LLVMValueRef emit_prefetch(const emitter *out, LLVMValueRef pointer)
 {
     enum {
         FOR_READING = 0,
-        SECOND_CACHE = 2,
+        LOCALITY_L2 = 2,
         DATA = 1
     };
     LLVMValueRef arguments[] = {pointer, emit_integer(out, DG_INT32, FOR_READING),
-                                emit_integer(out, DG_INT32, SECOND_CACHE),
+                                emit_integer(out, DG_INT32, LOCALITY_L2),
                                 emit_integer(out, DG_INT32, DATA)};
     return emit_direct_call(out, emit_intrinsic(out, "llvm.prefetch", LLVMTypeOf(pointer), NULL),
                             arguments);

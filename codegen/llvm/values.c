@@ -108,10 +108,11 @@ static int source_lane(const loop_value *shuffle, int lane)
     if (shuffle->op == LOOP_DEINTERLEAVE)
         return lane - lane % (4 * bits) + lane % 4 * bits + lane / 4 % bits;
     if (shuffle->op == LOOP_ZIP) {
-        int own = shuffle->operands[0]->lanes;
+        int operand_lanes = shuffle->operands[0]->lanes;
         int piece = 16 / (int)dg_dtype_size(shuffle->dtype);
-        int zipped = (lane / piece * (2 * own / shuffle->lanes) + bits) * piece + lane % piece;
-        return zipped / 2 + lane % 2 * own;
+        int zipped =
+            (lane / piece * (2 * operand_lanes / shuffle->lanes) + bits) * piece + lane % piece;
+        return zipped / 2 + lane % 2 * operand_lanes;
     }
     if (shuffle->op != LOOP_INTERLEAVE)
         return (lane + bits) % shuffle->operands[0]->lanes;
@@ -148,7 +149,7 @@ static LLVMValueRef emit_library(const emitter *out, const loop_value *value)
     return result;
 }
 
-/* Chooses by the dtype of the first operand. */
+/* The choices are for a first operand that is float, signed and unsigned. */
 static int by_kind(const loop_value *value, const int choices[3])
 {
     dg_dtype dtype = value->operands[0]->dtype;

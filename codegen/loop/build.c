@@ -7,9 +7,9 @@
 
 /* Where a new value goes. */
 typedef enum placement {
-    PLACE_OUTERMOST,
-    PLACE_INSIDE_IF,
-    PLACE_HERE,
+    PLACE_OUTERMOST, /* The outermost block that its operands allow. */
+    PLACE_INSIDE_IF, /* Likewise, but not outside the innermost LOOP_IF. */
+    PLACE_HERE,      /* The current block. It is never shared. */
 } placement;
 
 static loop_value *new_value(loop_function *fn, const loop_value *draft)
@@ -58,8 +58,8 @@ static loop_value *add(loop_function *fn, placement where, loop_value draft)
     return *known = append(fn, block, new_value(fn, &draft));
 }
 
-static loop_value form_of(loop_op op, dg_dtype dtype, int lanes, loop_value *a, loop_value *b,
-                          loop_value *c)
+static loop_value draft_of(loop_op op, dg_dtype dtype, int lanes, loop_value *a, loop_value *b,
+                           loop_value *c)
 {
     return (loop_value){.op = op, .dtype = dtype, .lanes = lanes, .operands = {a, b, c}};
 }
@@ -74,7 +74,7 @@ static loop_value *add_with_bits(loop_function *fn, loop_value draft, int64_t bi
 static loop_value lanewise(loop_function *fn, loop_op op, dg_dtype dtype, loop_value *a,
                            loop_value *b, loop_value *c)
 {
-    loop_value draft = form_of(op, dtype, 1, a, b, c);
+    loop_value draft = draft_of(op, dtype, 1, a, b, c);
     for (int i = 0; draft.operands[i]; i++)
         if (draft.operands[i]->lanes > draft.lanes)
             draft.lanes = draft.operands[i]->lanes;
@@ -94,7 +94,7 @@ loop_function *loop_function_new(arena *owner, dg_dtype result)
 
 loop_value *loop_parameter(loop_function *fn, dg_dtype dtype)
 {
-    loop_value *parameter = add_with_bits(fn, form_of(LOOP_PARAMETER, dtype, 1, NULL, NULL, NULL),
+    loop_value *parameter = add_with_bits(fn, draft_of(LOOP_PARAMETER, dtype, 1, NULL, NULL, NULL),
                                           fn->parameters.count);
     VEC_PUSH(fn->arena, &fn->parameters, parameter);
     return parameter;
@@ -102,7 +102,7 @@ loop_value *loop_parameter(loop_function *fn, dg_dtype dtype)
 
 static loop_value *constant(loop_function *fn, dg_dtype dtype, int lanes, int64_t bits)
 {
-    return add_with_bits(fn, form_of(LOOP_CONST, dtype, lanes, NULL, NULL, NULL), bits);
+    return add_with_bits(fn, draft_of(LOOP_CONST, dtype, lanes, NULL, NULL, NULL), bits);
 }
 
 loop_value *loop_int(loop_function *fn, dg_dtype dtype, int64_t value)
@@ -136,7 +136,7 @@ double loop_const_number(const loop_value *constant)
 
 loop_value *loop_lane(loop_function *fn, dg_dtype dtype, int lanes)
 {
-    return add(fn, PLACE_OUTERMOST, form_of(LOOP_LANE, dtype, lanes, NULL, NULL, NULL));
+    return add(fn, PLACE_OUTERMOST, draft_of(LOOP_LANE, dtype, lanes, NULL, NULL, NULL));
 }
 
 loop_value *loop_splat(loop_function *fn, loop_value *x, int lanes)
@@ -146,7 +146,7 @@ loop_value *loop_splat(loop_function *fn, loop_value *x, int lanes)
     ENSURE(x->lanes == 1);
     if (x->op == LOOP_CONST)
         return constant(fn, x->dtype, lanes, x->bits);
-    return add(fn, PLACE_OUTERMOST, form_of(LOOP_SPLAT, x->dtype, lanes, x, NULL, NULL));
+    return add(fn, PLACE_OUTERMOST, draft_of(LOOP_SPLAT, x->dtype, lanes, x, NULL, NULL));
 }
 
 loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane)
@@ -154,13 +154,13 @@ loop_value *loop_shuffle(loop_function *fn, loop_op op, loop_value *x, int lane)
     if (x->lanes == 1)
         return x;
     int lanes = op == LOOP_EXTRACT ? 1 : x->lanes;
-    return add_with_bits(fn, form_of(op, x->dtype, lanes, x, NULL, NULL), lane);
+    return add_with_bits(fn, draft_of(op, x->dtype, lanes, x, NULL, NULL), lane);
 }
 
 loop_value *loop_part(loop_function *fn, loop_value *x, int first, int lanes)
 {
     ENSURE(lanes > 1 && first + lanes <= x->lanes);
-    return add_with_bits(fn, form_of(LOOP_PART, x->dtype, lanes, x, NULL, NULL), first);
+    return add_with_bits(fn, draft_of(LOOP_PART, x->dtype, lanes, x, NULL, NULL), first);
 }
 
 loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes)
@@ -175,14 +175,14 @@ loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes
 loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd)
 {
     ENSURE(a->lanes == b->lanes && width < a->lanes);
-    return add_with_bits(fn, form_of(LOOP_INTERLEAVE, a->dtype, a->lanes, a, b, NULL),
+    return add_with_bits(fn, draft_of(LOOP_INTERLEAVE, a->dtype, a->lanes, a, b, NULL),
                          odd ? -width : width);
 }
 
 loop_value *loop_zip(loop_function *fn, loop_value *a, loop_value *b, int part, int parts)
 {
     ENSURE(a->lanes == b->lanes && part < parts && parts <= 2);
-    return add_with_bits(fn, form_of(LOOP_ZIP, a->dtype, 2 * a->lanes / parts, a, b, NULL), part);
+    return add_with_bits(fn, draft_of(LOOP_ZIP, a->dtype, 2 * a->lanes / parts, a, b, NULL), part);
 }
 
 loop_value *loop_deinterleave(loop_function *fn, loop_value *x, int ways)
@@ -196,14 +196,14 @@ loop_value *loop_load_alternate(loop_function *fn, loop_value *pointer, dg_dtype
     loop_value *low = loop_load(fn, pointer, dtype, lanes, NULL);
     loop_value *high = loop_load(fn, loop_address(fn, pointer, dtype, loop_index(fn, lanes - 1)),
                                  dtype, lanes, NULL);
-    return add_with_bits(fn, form_of(LOOP_ALTERNATE, dtype, lanes, low, high, NULL), 0);
+    return add_with_bits(fn, draft_of(LOOP_ALTERNATE, dtype, lanes, low, high, NULL), 0);
 }
 
 loop_value *loop_any(loop_function *fn, loop_value *mask)
 {
     if (mask->lanes == 1)
         return mask;
-    return add(fn, PLACE_OUTERMOST, form_of(LOOP_ANY, DG_BOOL, 1, mask, NULL, NULL));
+    return add(fn, PLACE_OUTERMOST, draft_of(LOOP_ANY, DG_BOOL, 1, mask, NULL, NULL));
 }
 
 loop_value *loop_unary(loop_function *fn, loop_op op, loop_value *x)
@@ -258,7 +258,7 @@ loop_value *loop_dot(loop_function *fn, loop_value *words, loop_value *factors)
     ENSURE(words->dtype == DG_INT32 && (factors->dtype == DG_INT16 || factors->dtype == DG_INT8));
     int lanes = factors->lanes * (int)dg_dtype_size(factors->dtype) / (int)sizeof(int32_t);
     return add(fn, PLACE_OUTERMOST,
-               form_of(LOOP_DOT, DG_INT32, lanes, loop_splat(fn, words, lanes), factors, NULL));
+               draft_of(LOOP_DOT, DG_INT32, lanes, loop_splat(fn, words, lanes), factors, NULL));
 }
 
 loop_value *loop_byte_dot(loop_function *fn, loop_value *unsigned_bytes, loop_value *signed_bytes,
@@ -310,7 +310,7 @@ loop_value *loop_bitcast(loop_function *fn, loop_value *x, dg_dtype dtype)
     int bytes = x->lanes * (int)dg_dtype_size(x->dtype);
     int size = (int)dg_dtype_size(dtype);
     ENSURE(bytes % size == 0);
-    return add(fn, PLACE_OUTERMOST, form_of(LOOP_BITCAST, dtype, bytes / size, x, NULL, NULL));
+    return add(fn, PLACE_OUTERMOST, draft_of(LOOP_BITCAST, dtype, bytes / size, x, NULL, NULL));
 }
 
 loop_value *loop_library(loop_function *fn, const char *name, loop_value *a, loop_value *b)
@@ -328,7 +328,7 @@ loop_value *loop_address(loop_function *fn, loop_value *pointer, dg_dtype elemen
     ENSURE(pointer->dtype == LOOP_POINTER && offset->dtype == DG_INT64 && offset->lanes == 1);
     if (is_int(offset, 0))
         return pointer;
-    return add_with_bits(fn, form_of(LOOP_ADDRESS, LOOP_POINTER, 1, pointer, offset, NULL),
+    return add_with_bits(fn, draft_of(LOOP_ADDRESS, LOOP_POINTER, 1, pointer, offset, NULL),
                          (int64_t)dg_dtype_size(element));
 }
 
@@ -339,18 +339,18 @@ loop_value *loop_load(loop_function *fn, loop_value *pointer, dg_dtype dtype, in
      * the mask. So hide from it that the masks are the same. */
     if (mask && mask->lanes > 1 && fn->has_mask_registers)
         mask = loop_unary(fn, LOOP_OPAQUE, mask);
-    return add(fn, PLACE_INSIDE_IF, form_of(LOOP_LOAD, dtype, lanes, pointer, mask, NULL));
+    return add(fn, PLACE_INSIDE_IF, draft_of(LOOP_LOAD, dtype, lanes, pointer, mask, NULL));
 }
 
 loop_value *loop_gather(loop_function *fn, loop_value *pointer, dg_dtype dtype, loop_value *offsets)
 {
     return add(fn, PLACE_INSIDE_IF,
-               form_of(LOOP_GATHER, dtype, offsets->lanes, pointer, offsets, NULL));
+               draft_of(LOOP_GATHER, dtype, offsets->lanes, pointer, offsets, NULL));
 }
 
 loop_value *loop_load_invariant(loop_function *fn, loop_value *pointer, dg_dtype dtype)
 {
-    return add(fn, PLACE_OUTERMOST, form_of(LOOP_LOAD, dtype, 1, pointer, NULL, NULL));
+    return add(fn, PLACE_OUTERMOST, draft_of(LOOP_LOAD, dtype, 1, pointer, NULL, NULL));
 }
 
 loop_value *loop_load_ordered(loop_function *fn, loop_value *pointer, dg_dtype dtype)
@@ -361,7 +361,7 @@ loop_value *loop_load_ordered(loop_function *fn, loop_value *pointer, dg_dtype d
 loop_value *loop_load_vector_ordered(loop_function *fn, loop_value *pointer, dg_dtype dtype,
                                      int lanes)
 {
-    return add(fn, PLACE_HERE, form_of(LOOP_LOAD, dtype, lanes, pointer, NULL, NULL));
+    return add(fn, PLACE_HERE, draft_of(LOOP_LOAD, dtype, lanes, pointer, NULL, NULL));
 }
 
 void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_value *mask)
@@ -371,18 +371,18 @@ void loop_store(loop_function *fn, loop_value *pointer, loop_value *value, loop_
     if (mask && mask->lanes > 1 && fn->has_mask_registers && value->dtype != DG_FLOAT32 &&
         dg_dtype_size(value->dtype) < sizeof(int64_t))
         mask = loop_unary(fn, LOOP_OPAQUE, mask);
-    add(fn, PLACE_HERE, form_of(LOOP_STORE, LOOP_VOID, 1, pointer, value, mask));
+    add(fn, PLACE_HERE, draft_of(LOOP_STORE, LOOP_VOID, 1, pointer, value, mask));
 }
 
 void loop_prefetch(loop_function *fn, loop_value *pointer)
 {
-    add(fn, PLACE_HERE, form_of(LOOP_PREFETCH, LOOP_VOID, 1, pointer, NULL, NULL));
+    add(fn, PLACE_HERE, draft_of(LOOP_PREFETCH, LOOP_VOID, 1, pointer, NULL, NULL));
 }
 
 loop_value *loop_variable(loop_function *fn, loop_value *initial)
 {
     loop_value *variable = add(
-        fn, PLACE_HERE, form_of(LOOP_VARIABLE, initial->dtype, initial->lanes, NULL, NULL, NULL));
+        fn, PLACE_HERE, draft_of(LOOP_VARIABLE, initial->dtype, initial->lanes, NULL, NULL, NULL));
     loop_set(fn, variable, initial);
     return variable;
 }
@@ -390,20 +390,20 @@ loop_value *loop_variable(loop_function *fn, loop_value *initial)
 loop_value *loop_get(loop_function *fn, loop_value *variable)
 {
     return add(fn, PLACE_HERE,
-               form_of(LOOP_GET, variable->dtype, variable->lanes, variable, NULL, NULL));
+               draft_of(LOOP_GET, variable->dtype, variable->lanes, variable, NULL, NULL));
 }
 
 void loop_set(loop_function *fn, loop_value *variable, loop_value *value)
 {
     ENSURE(variable->dtype == value->dtype);
     value = loop_splat(fn, value, variable->lanes);
-    add(fn, PLACE_HERE, form_of(LOOP_SET, LOOP_VOID, 1, variable, value, NULL));
+    add(fn, PLACE_HERE, draft_of(LOOP_SET, LOOP_VOID, 1, variable, value, NULL));
 }
 
 void loop_call(loop_function *fn, loop_value *function, loop_value *const *arguments, int count)
 {
     ENSURE(count < LOOP_MAX_OPERANDS);
-    loop_value draft = form_of(LOOP_CALL, LOOP_VOID, 1, function, NULL, NULL);
+    loop_value draft = draft_of(LOOP_CALL, LOOP_VOID, 1, function, NULL, NULL);
     for (int i = 0; i < count; i++)
         draft.operands[1 + i] = arguments[i];
     add(fn, PLACE_HERE, draft);
@@ -411,7 +411,7 @@ void loop_call(loop_function *fn, loop_value *function, loop_value *const *argum
 
 void loop_return(loop_function *fn, loop_value *value)
 {
-    add(fn, PLACE_HERE, form_of(LOOP_RETURN, LOOP_VOID, 1, value, NULL, NULL));
+    add(fn, PLACE_HERE, draft_of(LOOP_RETURN, LOOP_VOID, 1, value, NULL, NULL));
 }
 
 /* The header is added to its parent only at loop_end, so that values hoisted meanwhile precede
@@ -428,7 +428,7 @@ static loop_value *open_block(loop_function *fn, loop_value draft)
 
 loop_value *loop_for(loop_function *fn, loop_tag tag, loop_value *begin, loop_value *end, int step)
 {
-    loop_value draft = form_of(LOOP_FOR, DG_INT64, 1, begin, end, NULL);
+    loop_value draft = draft_of(LOOP_FOR, DG_INT64, 1, begin, end, NULL);
     draft.tag = tag;
     draft.bits = step;
     return open_block(fn, draft);
@@ -442,7 +442,7 @@ loop_value *loop_parallel(loop_function *fn, loop_value *task)
 void loop_if(loop_function *fn, loop_value *condition)
 {
     ENSURE(condition->dtype == DG_BOOL && condition->lanes == 1);
-    open_block(fn, form_of(LOOP_IF, LOOP_VOID, 1, condition, NULL, NULL));
+    open_block(fn, draft_of(LOOP_IF, LOOP_VOID, 1, condition, NULL, NULL));
 }
 
 void loop_end(loop_function *fn)
@@ -455,22 +455,22 @@ void loop_end(loop_function *fn)
 
 loop_value *loop_coordinate(loop_function *fn, loop_op op)
 {
-    return add(fn, PLACE_OUTERMOST, form_of(op, DG_INT64, 1, NULL, NULL, NULL));
+    return add(fn, PLACE_OUTERMOST, draft_of(op, DG_INT64, 1, NULL, NULL, NULL));
 }
 
 loop_value *loop_shared(loop_function *fn, int bytes)
 {
-    return add_with_bits(fn, form_of(LOOP_SHARED, LOOP_POINTER, 1, NULL, NULL, NULL), bytes);
+    return add_with_bits(fn, draft_of(LOOP_SHARED, LOOP_POINTER, 1, NULL, NULL, NULL), bytes);
 }
 
 void loop_synchronise(loop_function *fn, loop_op op)
 {
-    add(fn, PLACE_HERE, form_of(op, LOOP_VOID, 1, NULL, NULL, NULL));
+    add(fn, PLACE_HERE, draft_of(op, LOOP_VOID, 1, NULL, NULL, NULL));
 }
 
 loop_value *loop_warp_shuffle(loop_function *fn, loop_value *word, loop_value *member)
 {
-    return add(fn, PLACE_HERE, form_of(LOOP_WARP_SHUFFLE, DG_UINT32, 1, word, member, NULL));
+    return add(fn, PLACE_HERE, draft_of(LOOP_WARP_SHUFFLE, DG_UINT32, 1, word, member, NULL));
 }
 
 void loop_await_copies(loop_function *fn, int pending_groups)
@@ -484,17 +484,17 @@ void loop_async_copy(loop_function *fn, loop_value *to, loop_value *from, loop_v
 {
     loop_value *bytes =
         loop_select(fn, condition, loop_int(fn, DG_INT32, 16), loop_int(fn, DG_INT32, 0));
-    add(fn, PLACE_HERE, form_of(LOOP_ASYNC_COPY, LOOP_VOID, 1, to, from, bytes));
+    add(fn, PLACE_HERE, draft_of(LOOP_ASYNC_COPY, LOOP_VOID, 1, to, from, bytes));
 }
 
 loop_value *loop_pack_halves(loop_function *fn, dg_dtype dtype, loop_value *low, loop_value *high)
 {
-    return add_with_bits(fn, form_of(LOOP_PACK_HALVES, DG_UINT32, 1, low, high, NULL), dtype);
+    return add_with_bits(fn, draft_of(LOOP_PACK_HALVES, DG_UINT32, 1, low, high, NULL), dtype);
 }
 
 loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transposes)
 {
-    loop_value draft = form_of(LOOP_LOAD_MATRICES, DG_UINT32, 4, row, NULL, NULL);
+    loop_value draft = draft_of(LOOP_LOAD_MATRICES, DG_UINT32, 4, row, NULL, NULL);
     draft.bits = transposes;
     return add(fn, PLACE_HERE, draft);
 }
@@ -502,7 +502,7 @@ loop_value *loop_load_matrices(loop_function *fn, loop_value *row, bool transpos
 loop_value *loop_mma(loop_function *fn, dg_dtype dtype, loop_value *const *operands)
 {
     loop_value draft =
-        form_of(LOOP_MMA, DG_FLOAT32, LOOP_MMA_OPERANDS - LOOP_MMA_WORDS, NULL, NULL, NULL);
+        draft_of(LOOP_MMA, DG_FLOAT32, LOOP_MMA_OPERANDS - LOOP_MMA_WORDS, NULL, NULL, NULL);
     draft.bits = dtype;
     for (int i = 0; i < LOOP_MMA_OPERANDS; i++)
         draft.operands[i] = operands[i];

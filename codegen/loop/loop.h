@@ -12,7 +12,8 @@
 #include "base/text.h"
 #include "base/vec.h"
 
-/* The types beyond dg_dtype's. A bool is a byte in memory, and a half is only its bits. */
+/* The types beyond dg_dtype's. A bool is a byte in memory, and a half (float16 or bfloat16) is only
+ * its bits. */
 #define LOOP_POINTER ((dg_dtype)DTYPE_COUNT)
 #define LOOP_VOID ((dg_dtype)(DTYPE_COUNT + 1))
 
@@ -35,7 +36,7 @@ typedef enum loop_op {
     LOOP_INTERLEAVE,   /* See loop_interleave. */
     LOOP_ZIP,          /* See loop_zip. */
     LOOP_ALTERNATE,    /* The even lanes of one operand, then the odd lanes of the other. */
-    LOOP_ANY,
+    LOOP_ANY,          /* Whether any lane is true. */
 
     /* The machine's own arithmetic, signed or not as the dtype is. Integers wrap. */
     LOOP_ADD,
@@ -132,7 +133,7 @@ struct loop_value {
     int lanes;
     int operand_count;
     loop_value *operands[LOOP_MAX_OPERANDS];
-    int64_t bits;
+    int64_t bits; /* The op's immediate; see loop_op. */
     const char *name;
     loop_tag tag;
     loop_block *block;
@@ -164,7 +165,7 @@ typedef struct loop_function {
 
     /* Private to the builder. */
     loop_block *current;
-    map known;
+    map known; /* The values so far, for common subexpression elimination. */
 } loop_function;
 
 loop_function *loop_function_new(arena *owner, dg_dtype result);
@@ -190,8 +191,9 @@ loop_value *loop_vector(loop_function *fn, loop_value *const *scalars, int lanes
 /* Interleaves groups of `width` lanes from a and b: the even groups of each, or the odd ones. */
 loop_value *loop_interleave(loop_function *fn, loop_value *a, loop_value *b, int width, bool odd);
 
-/* Alternates the lanes of a and b. The result's pieces of 16 bytes are dealt among `parts` vectors,
- * and this gives number `part`. With two parts, no lane leaves its piece, which is quickest. */
+/* Alternates the lanes of a and b. The result's pieces of 16 bytes go round-robin to `parts`
+ * vectors, and this gives number `part`. With two parts, no lane leaves its piece, which is
+ * quickest. */
 loop_value *loop_zip(loop_function *fn, loop_value *a, loop_value *b, int part, int parts);
 
 /* Deinterleaves each group of 4 * `ways` lanes: lane i goes to part i % `ways`, and the parts

@@ -13,7 +13,7 @@ typedef struct float_format {
     int bias;
     double ln2_high; /* Has so few bits that its product with any exponent is exact. */
     double ln2_low;
-    double exp_reach; /* Further from 0 than this, exp is 0 or infinite. */
+    double exp_limit; /* Further from 0 than this, exp is 0 or infinite. */
     int log_terms;
 } float_format;
 
@@ -27,7 +27,7 @@ static const float_format *format_of(const loop_value *x)
     return x->dtype == DG_FLOAT32 ? &single_format : &double_format;
 }
 
-static loop_value *like(loop_function *fn, const loop_value *x, double value)
+static loop_value *constant_like(loop_function *fn, const loop_value *x, double value)
 {
     return loop_number(fn, x->dtype, value);
 }
@@ -36,9 +36,9 @@ static loop_value *like(loop_function *fn, const loop_value *x, double value)
 static loop_value *polynomial(loop_function *fn, loop_value *x, const double *coefficients,
                               int count)
 {
-    loop_value *sum = like(fn, x, coefficients[count - 1]);
+    loop_value *sum = constant_like(fn, x, coefficients[count - 1]);
     for (int i = count - 2; i >= 0; i--)
-        sum = loop_fma(fn, sum, x, like(fn, x, coefficients[i]));
+        sum = loop_fma(fn, sum, x, constant_like(fn, x, coefficients[i]));
     return sum;
 }
 
@@ -58,13 +58,13 @@ loop_value *math_factorial_series(loop_function *fn, loop_value *x, int first, i
 }
 
 /* NaN passes through. */
-static loop_value *clamp(loop_function *fn, loop_value *x, double reach)
+static loop_value *clamp(loop_function *fn, loop_value *x, double limit)
 {
-    return loop_min(fn, loop_max(fn, x, like(fn, x, -reach)), like(fn, x, reach));
+    return loop_min(fn, loop_max(fn, x, constant_like(fn, x, -limit)), constant_like(fn, x, limit));
 }
 
 /* Adding this rounds a small value to an integer, which the sum's low bits then hold. */
-static double rounder(const float_format *format)
+static double rounding_bias(const float_format *format)
 {
     return ldexp(1.5, format->fraction_bits);
 }
@@ -73,12 +73,12 @@ static double rounder(const float_format *format)
 static loop_value *reduce_exponent(loop_function *fn, loop_value *x, int offset, loop_value **whole)
 {
     const float_format *format = format_of(x);
-    double shift = rounder(format) + offset;
-    loop_value *sum = loop_fma(fn, x, like(fn, x, M_LOG2E), like(fn, x, shift));
+    double shift = rounding_bias(format) + offset;
+    loop_value *sum = loop_fma(fn, x, constant_like(fn, x, M_LOG2E), constant_like(fn, x, shift));
     *whole = loop_bitcast(fn, sum, x->dtype == DG_FLOAT32 ? DG_UINT32 : DG_UINT64);
     loop_value *n = loop_with_number(fn, LOOP_SUB, sum, shift);
-    loop_value *r = loop_fma(fn, n, like(fn, x, -format->ln2_high), x);
-    return loop_fma(fn, n, like(fn, x, -format->ln2_low), r);
+    loop_value *r = loop_fma(fn, n, constant_like(fn, x, -format->ln2_high), x);
+    return loop_fma(fn, n, constant_like(fn, x, -format->ln2_low), r);
 }
 
 /* Multiplies by the power of two whose exponent field is in the low bits of `field`. */
@@ -102,7 +102,7 @@ static loop_value *exp_with_terms(loop_function *fn, loop_value *x, int terms)
 {
     const float_format *format = format_of(x);
     loop_value *whole = NULL;
-    loop_value *r = reduce_exponent(fn, clamp(fn, x, format->exp_reach), 2 * format->bias, &whole);
+    loop_value *r = reduce_exponent(fn, clamp(fn, x, format->exp_limit), 2 * format->bias, &whole);
     loop_value *result = x->dtype == DG_FLOAT32 ? exp_near_zero(fn, r, 0)
                                                 : math_factorial_series(fn, r, 0, 1, 1, terms);
     loop_value *half = loop_with_int(fn, LOOP_SHR, whole, 1);
@@ -122,7 +122,7 @@ static loop_value *exp_in_window(loop_function *fn, loop_value *x, int power)
 {
     int offset = single_format.bias - power;
     loop_value *field = NULL;
-    x = loop_max(fn, x, like(fn, x, -offset * M_LN2));
+    x = loop_max(fn, x, constant_like(fn, x, -offset * M_LN2));
     loop_value *r = reduce_exponent(fn, x, offset, &field);
     return scale_by_field(fn, exp_near_zero(fn, r, power), field);
 }
@@ -139,7 +139,8 @@ loop_value *math_one_plus_exp(loop_function *fn, loop_value *x)
     /* At the upper end the scale is infinite. */
     loop_value *power =
         x->dtype == DG_FLOAT32
-            ? exp_in_window(fn, loop_min(fn, x, like(fn, x, (single_format.bias + 2) * M_LN2)), 1)
+            ? exp_in_window(
+                  fn, loop_min(fn, x, constant_like(fn, x, (single_format.bias + 2) * M_LN2)), 1)
             : math_exp(fn, x);
     return loop_with_number(fn, LOOP_ADD, power, 1);
 }
@@ -147,7 +148,7 @@ loop_value *math_one_plus_exp(loop_function *fn, loop_value *x)
 static loop_value *split_normal(loop_function *fn, loop_value *x, loop_value **exponent)
 {
     const float_format *format = format_of(x);
-    loop_value *lowest = loop_bitcast(fn, like(fn, x, M_SQRT1_2), format->integer);
+    loop_value *lowest = loop_bitcast(fn, constant_like(fn, x, M_SQRT1_2), format->integer);
     loop_value *bits = loop_bitcast(fn, x, format->integer);
     loop_value *power =
         loop_with_int(fn, LOOP_SHR, loop_binary(fn, LOOP_SUB, bits, lowest), format->fraction_bits);
@@ -183,12 +184,14 @@ static loop_value *log_with_terms(loop_function *fn, loop_value *x, int terms)
     loop_value *rest = loop_fma(fn, square, polynomial(fn, square, coefficients, terms),
                                 loop_unary(fn, LOOP_NEG, f));
     loop_value *small = loop_fma(fn, s, rest, loop_with_number(fn, LOOP_MUL, n, format->ln2_low));
-    loop_value *result =
-        loop_fma(fn, n, like(fn, x, format->ln2_high), loop_binary(fn, LOOP_ADD, f, small));
+    loop_value *result = loop_fma(fn, n, constant_like(fn, x, format->ln2_high),
+                                  loop_binary(fn, LOOP_ADD, f, small));
 
     result = loop_select(fn, loop_with_number(fn, LOOP_LT, x, INFINITY), result, x);
-    result = loop_select(fn, loop_with_number(fn, LOOP_LT, x, 0), like(fn, x, NAN), result);
-    return loop_select(fn, loop_with_number(fn, LOOP_EQ, x, 0), like(fn, x, -INFINITY), result);
+    result =
+        loop_select(fn, loop_with_number(fn, LOOP_LT, x, 0), constant_like(fn, x, NAN), result);
+    return loop_select(fn, loop_with_number(fn, LOOP_EQ, x, 0), constant_like(fn, x, -INFINITY),
+                       result);
 }
 
 loop_value *math_log(loop_function *fn, loop_value *x)
@@ -215,11 +218,12 @@ static loop_value *near_sine(loop_function *fn, loop_value *x, int quarter_turns
     static const double quarter_high = 0x1.921fb544p0;
     static const double quarter_low = 6.077100506506192e-11;
     loop_value *wide = loop_convert(fn, x, DG_FLOAT64);
-    double offset = rounder(&double_format) + quarter_turns;
-    loop_value *sum = loop_fma(fn, wide, like(fn, wide, M_2_PI), like(fn, wide, offset));
+    double offset = rounding_bias(&double_format) + quarter_turns;
+    loop_value *sum =
+        loop_fma(fn, wide, constant_like(fn, wide, M_2_PI), constant_like(fn, wide, offset));
     loop_value *n = loop_with_number(fn, LOOP_SUB, sum, offset);
-    wide = loop_fma(fn, n, like(fn, wide, -quarter_high), wide);
-    wide = loop_fma(fn, n, like(fn, wide, -quarter_low), wide);
+    wide = loop_fma(fn, n, constant_like(fn, wide, -quarter_high), wide);
+    wide = loop_fma(fn, n, constant_like(fn, wide, -quarter_low), wide);
 
     loop_value *r = loop_convert(fn, wide, DG_FLOAT32);
     loop_value *quadrant = loop_convert(fn, loop_bitcast(fn, sum, DG_INT64), DG_INT32);
@@ -231,7 +235,8 @@ static loop_value *sine(loop_function *fn, loop_value *x, const char *name, int 
     if (x->dtype == DG_FLOAT64)
         return loop_library(fn, name, x, NULL);
     loop_value *near = near_sine(fn, x, quarter_turns);
-    loop_value *is_far = loop_binary(fn, LOOP_LT, like(fn, x, 0x1p20), loop_unary(fn, LOOP_ABS, x));
+    loop_value *is_far =
+        loop_binary(fn, LOOP_LT, constant_like(fn, x, 0x1p20), loop_unary(fn, LOOP_ABS, x));
     loop_value *result = loop_variable(fn, near);
     loop_if(fn, loop_any(fn, is_far));
     loop_set(fn, result, loop_select(fn, is_far, loop_library(fn, name, x, NULL), near));
@@ -250,10 +255,10 @@ loop_value *math_cos(loop_function *fn, loop_value *x)
 }
 
 /* An odd function that levels off at 1, as x P(x^2) / Q(x^2): a minimax fit of the relative error
- * up to `reach`, beyond which the function rounds to 1. */
+ * up to `limit`, beyond which the function rounds to 1. */
 typedef struct sigmoid_fit {
     const char *name;
-    double reach;
+    double limit;
     int terms;
     double numerator[6];
     double denominator[6];
@@ -264,8 +269,8 @@ static loop_value *fitted_sigmoid(loop_function *fn, loop_value *x, const sigmoi
     if (x->dtype == DG_FLOAT64)
         return loop_library(fn, fit->name, x, NULL);
     /* Only the square is clamped here, so further out the result grows until the final clamp. */
-    loop_value *square =
-        loop_min(fn, loop_binary(fn, LOOP_MUL, x, x), like(fn, x, fit->reach * fit->reach));
+    loop_value *square = loop_min(fn, loop_binary(fn, LOOP_MUL, x, x),
+                                  constant_like(fn, x, fit->limit * fit->limit));
     loop_value *above = polynomial(fn, square, fit->numerator, fit->terms);
     loop_value *below = polynomial(fn, square, fit->denominator, fit->terms);
     return clamp(fn, loop_binary(fn, LOOP_DIV, loop_binary(fn, LOOP_MUL, x, above), below), 1);
@@ -298,9 +303,9 @@ static loop_value *is_whole(loop_function *fn, loop_value *x)
 }
 
 /* |x|^y as exp(y log |x|) in float64, with only as many terms as a float32 result needs. */
-static loop_value *power_of_magnitude(loop_function *fn, loop_value *size, loop_value *y)
+static loop_value *power_of_magnitude(loop_function *fn, loop_value *magnitude, loop_value *y)
 {
-    loop_value *logarithm = log_with_terms(fn, loop_convert(fn, size, DG_FLOAT64), 6);
+    loop_value *logarithm = log_with_terms(fn, loop_convert(fn, magnitude, DG_FLOAT64), 6);
     loop_value *exponent = loop_binary(fn, LOOP_MUL, loop_convert(fn, y, DG_FLOAT64), logarithm);
     return loop_convert(fn, exp_with_terms(fn, exponent, 9), DG_FLOAT32);
 }
@@ -308,13 +313,13 @@ static loop_value *power_of_magnitude(loop_function *fn, loop_value *size, loop_
 loop_value *math_pow_from_magnitude(loop_function *fn, loop_value *x, loop_value *y,
                                     loop_value *result)
 {
-    loop_value *size = loop_unary(fn, LOOP_ABS, x);
+    loop_value *magnitude = loop_unary(fn, LOOP_ABS, x);
     loop_value *is_one =
         loop_binary(fn, LOOP_OR, loop_with_number(fn, LOOP_EQ, y, 0),
-                    loop_binary(fn, LOOP_AND, loop_with_number(fn, LOOP_EQ, size, 1),
+                    loop_binary(fn, LOOP_AND, loop_with_number(fn, LOOP_EQ, magnitude, 1),
                                 loop_binary(fn, LOOP_OR, is_whole(fn, y),
                                             loop_with_number(fn, LOOP_EQ, x, 1))));
-    result = loop_select(fn, is_one, like(fn, x, 1), result);
+    result = loop_select(fn, is_one, constant_like(fn, x, 1), result);
 
     /* A negative base keeps its sign under an odd power. If finite, it gives NaN under a fractional
      * one. */
@@ -326,9 +331,9 @@ loop_value *math_pow_from_magnitude(loop_function *fn, loop_value *x, loop_value
     loop_value *whole_result = loop_select(fn, loop_binary(fn, LOOP_AND, has_sign, is_odd),
                                            loop_unary(fn, LOOP_NEG, result), result);
     loop_value *has_no_root = loop_binary(fn, LOOP_AND, loop_with_number(fn, LOOP_LT, x, 0),
-                                          loop_with_number(fn, LOOP_LT, size, INFINITY));
+                                          loop_with_number(fn, LOOP_LT, magnitude, INFINITY));
     return loop_select(fn, is_whole(fn, y), whole_result,
-                       loop_select(fn, has_no_root, like(fn, x, NAN), result));
+                       loop_select(fn, has_no_root, constant_like(fn, x, NAN), result));
 }
 
 loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y)
@@ -337,7 +342,7 @@ loop_value *math_pow(loop_function *fn, loop_value *x, loop_value *y)
     if (exponent == 1)
         return x;
     if (exponent == -1)
-        return loop_binary(fn, LOOP_DIV, like(fn, x, 1), x);
+        return loop_binary(fn, LOOP_DIV, constant_like(fn, x, 1), x);
     if (exponent == 2)
         return loop_binary(fn, LOOP_MUL, x, x);
     if (exponent == 3)

@@ -19,14 +19,14 @@ static loop_value *widen_half(loop_function *fn, loop_value *x)
     loop_value *bits = loop_convert(fn, loop_bitcast(fn, x, DG_UINT16), DG_INT32);
     if (x->dtype == DG_BFLOAT16)
         return loop_bitcast(fn, loop_with_int(fn, LOOP_SHL, bits, 16), DG_FLOAT32);
-    loop_value *size = loop_with_int(fn, LOOP_AND, bits, 0x7fff);
-    loop_value *moved = loop_with_int(fn, LOOP_SHL, size, FLOAT16_SHIFT);
+    loop_value *magnitude = loop_with_int(fn, LOOP_AND, bits, 0x7fff);
+    loop_value *moved = loop_with_int(fn, LOOP_SHL, magnitude, FLOAT16_SHIFT);
     loop_value *denormal =
-        loop_with_number(fn, LOOP_MUL, loop_convert(fn, size, DG_FLOAT32), 0x1p-24);
-    loop_value *wide = loop_select(fn, loop_with_int(fn, LOOP_LT, size, 0x7c00),
+        loop_with_number(fn, LOOP_MUL, loop_convert(fn, magnitude, DG_FLOAT32), 0x1p-24);
+    loop_value *wide = loop_select(fn, loop_with_int(fn, LOOP_LT, magnitude, 0x7c00),
                                    loop_with_int(fn, LOOP_ADD, moved, FLOAT16_REBIAS),
                                    loop_with_int(fn, LOOP_OR, moved, FLOAT32_INFINITY));
-    wide = loop_select(fn, loop_with_int(fn, LOOP_LT, size, 0x400),
+    wide = loop_select(fn, loop_with_int(fn, LOOP_LT, magnitude, 0x400),
                        loop_bitcast(fn, denormal, DG_INT32), wide);
     loop_value *sign = loop_with_int(fn, LOOP_SHL, loop_with_int(fn, LOOP_AND, bits, 0x8000), 16);
     return loop_bitcast(fn, loop_binary(fn, LOOP_OR, wide, sign), DG_FLOAT32);
@@ -42,15 +42,16 @@ static loop_value *round_off(loop_function *fn, loop_value *bits, int count)
 
 static loop_value *float16_bits(loop_function *fn, loop_value *x)
 {
-    loop_value *size = loop_unary(fn, LOOP_ABS, x);
+    loop_value *magnitude = loop_unary(fn, LOOP_ABS, x);
     loop_value *rebiased =
-        loop_with_int(fn, LOOP_SUB, loop_bitcast(fn, size, DG_UINT32), FLOAT16_REBIAS);
+        loop_with_int(fn, LOOP_SUB, loop_bitcast(fn, magnitude, DG_UINT32), FLOAT16_REBIAS);
     /* Floats near 1/2 are as far apart as float16's denormals, so adding it rounds to those. */
-    loop_value *denormal = loop_bitcast(fn, loop_with_number(fn, LOOP_ADD, size, 0.5), DG_UINT32);
-    loop_value *bits = loop_select(fn, loop_with_number(fn, LOOP_LT, size, 0x1p-14),
+    loop_value *denormal =
+        loop_bitcast(fn, loop_with_number(fn, LOOP_ADD, magnitude, 0.5), DG_UINT32);
+    loop_value *bits = loop_select(fn, loop_with_number(fn, LOOP_LT, magnitude, 0x1p-14),
                                    loop_with_int(fn, LOOP_AND, denormal, 0x7ff),
                                    round_off(fn, rebiased, FLOAT16_SHIFT));
-    bits = loop_select(fn, loop_with_number(fn, LOOP_LT, size, 65520), bits,
+    bits = loop_select(fn, loop_with_number(fn, LOOP_LT, magnitude, 65520), bits,
                        loop_int(fn, DG_UINT32, 0x7c00));
     loop_value *high = loop_with_int(fn, LOOP_SHR, loop_bitcast(fn, x, DG_UINT32), 16);
     return loop_binary(fn, LOOP_OR, bits, loop_with_int(fn, LOOP_AND, high, 0x8000));
@@ -149,7 +150,8 @@ static loop_value *quotient(loop_function *fn, loop_value *a, loop_value *b)
                        loop_binary(fn, LOOP_DIV, a, divisor));
 }
 
-static loop_value *rest_after(loop_function *fn, loop_value *a, loop_value *b, loop_value *times)
+static loop_value *remainder_after(loop_function *fn, loop_value *a, loop_value *b,
+                                   loop_value *times)
 {
     return loop_binary(fn, LOOP_SUB, a, loop_binary(fn, LOOP_MUL, times, b));
 }
@@ -159,7 +161,7 @@ static loop_value *floor_quotient(loop_function *fn, loop_value *a, loop_value *
     loop_value *truncated = quotient(fn, a, b);
     if (!dtype_is_signed(a->dtype))
         return truncated;
-    loop_value *rest = rest_after(fn, a, b, truncated);
+    loop_value *rest = remainder_after(fn, a, b, truncated);
     loop_value *inexact = loop_binary(fn, LOOP_AND, loop_with_int(fn, LOOP_NE, rest, 0),
                                       loop_with_int(fn, LOOP_NE, b, 0));
     loop_value *negative = loop_with_int(fn, LOOP_LT, loop_binary(fn, LOOP_XOR, a, b), 0);
@@ -214,11 +216,12 @@ loop_value *primitive_binary(loop_function *fn, ir_op op, loop_value *a, loop_va
     case IR_DIV:
         return is_float ? loop_binary(fn, LOOP_DIV, a, b) : quotient(fn, a, b);
     case IR_REM:
-        return is_float ? loop_library(fn, "fmod", a, b) : rest_after(fn, a, b, quotient(fn, a, b));
+        return is_float ? loop_library(fn, "fmod", a, b)
+                        : remainder_after(fn, a, b, quotient(fn, a, b));
     case IR_FLOOR_DIV:
         return floor_quotient(fn, a, b);
     case IR_FLOOR_MOD:
-        return rest_after(fn, a, b, floor_quotient(fn, a, b));
+        return remainder_after(fn, a, b, floor_quotient(fn, a, b));
     case IR_RANDOM:
         return loop_threefry(fn, a, b);
     case IR_POW:

@@ -14,7 +14,8 @@ void lower_begin(lowering *lower, arena *owner, const codegen_target *target, sy
 {
     loop_function *fn = target_new_function(owner, target);
     *lower = (lowering){.arena = owner, .env = env, .target = target, .fn = fn, .lanes = 1};
-    /* Strength reduction takes a fifth of LLVM's time, and then gains only in microkernels. */
+    /* LLVM's loop strength reduction takes a fifth of its time. If addresses can scale an index for
+     * free, only microkernels gain from it. */
     fn->hides_indices = target->scales_indices;
     lower->kernel = ARENA_NEW(fn->arena, lowered_kernel);
     lower->kernel->tasks = sym_const(1);
@@ -34,7 +35,7 @@ lowered_kernel *lower_finish(lowering *lower)
 
 loop_value *lower_add_argument(lowering *lower, kernel_argument argument)
 {
-    intptr_t key[] = {argument.kind, (intptr_t)argument.size.expr, (intptr_t)argument.subject};
+    intptr_t key[] = {argument.kind, (intptr_t)argument.size.expr, (intptr_t)argument.referent};
     void **known = map_at(lower->arena, &lower->arguments, key, sizeof key);
     if (!*known) {
         loop_function *fn = lower->fn;
@@ -47,9 +48,9 @@ loop_value *lower_add_argument(lowering *lower, kernel_argument argument)
     return *known;
 }
 
-loop_value *lower_argument(lowering *lower, argument_kind kind, const void *subject)
+loop_value *lower_argument(lowering *lower, argument_kind kind, const void *referent)
 {
-    return lower_add_argument(lower, (kernel_argument){.kind = kind, .subject = subject});
+    return lower_add_argument(lower, (kernel_argument){.kind = kind, .referent = referent});
 }
 
 sym lower_aligned_bytes(dg_dtype dtype, sym count)

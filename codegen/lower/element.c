@@ -5,7 +5,7 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lanes.h"
 
-#define MAX_BORDER_TERMS 3
+#define MAX_PART_START_TERMS 3
 #define MAX_UNROLLED_TERMS 7
 
 typedef struct known_element {
@@ -81,9 +81,9 @@ static void set_active_lanes(lowering *lower, loop_value *variable, loop_value *
 
 /* The offset at which a part of a concat starts. The host computes one with many terms, since LLVM
  * is slow on many addresses that share long sums. */
-static sym lower_border(lowering *lower, sym border, sym length)
+static sym lower_part_start(lowering *lower, sym border, sym length)
 {
-    if (sym_is_const(border) || border.expr->term_count <= MAX_BORDER_TERMS)
+    if (sym_is_const(border) || border.expr->term_count <= MAX_PART_START_TERMS)
         return border;
     sym unit = sym_const(sym_known_divisor(border)); /* Kept visible, to prove lanes aligned. */
     loop_value *units = lower_scalar(lower, sym_div(border, unit));
@@ -91,8 +91,8 @@ static sym lower_border(lowering *lower, sym border, sym length)
 }
 
 /* Finds the part by bisection. `start` is where the first of these parts begins. */
-static void choose_part(lowering *lower, const fused_node *node, const position *pos,
-                        loop_value *result, int first, int end, sym start)
+static void compute_concat_part(lowering *lower, const fused_node *node, const position *pos,
+                                loop_value *result, int first, int end, sym start)
 {
     int axis = node->ir->axis;
     if (end - first == 1) {
@@ -105,13 +105,13 @@ static void choose_part(lowering *lower, const fused_node *node, const position 
     sym border = sym_const(0);
     for (int i = 0; i < middle; i++)
         border = sym_add(border, node->operands[i]->shape.sizes[axis]);
-    border = lower_border(lower, border, node->shape.sizes[axis]);
+    border = lower_part_start(lower, border, node->shape.sizes[axis]);
     loop_value *is_past = lower_condition(lower, sym_ge(pos->at[axis], border));
     loop_value *outer_mask = branch_begin(lower, primitive_unary(lower->fn, IR_NOT, is_past));
-    choose_part(lower, node, pos, result, first, middle, start);
+    compute_concat_part(lower, node, pos, result, first, middle, start);
     branch_end(lower, outer_mask);
     (void)branch_begin(lower, is_past);
-    choose_part(lower, node, pos, result, middle, end, border);
+    compute_concat_part(lower, node, pos, result, middle, end, border);
     branch_end(lower, outer_mask);
 }
 
@@ -120,7 +120,7 @@ static loop_value *compute_concat(lowering *lower, const fused_node *node, const
     loop_function *fn = lower->fn;
     loop_value *result =
         loop_variable(fn, loop_splat(fn, loop_int(fn, node->dtype, 0), lower->lanes));
-    choose_part(lower, node, pos, result, 0, node->operand_count, sym_const(0));
+    compute_concat_part(lower, node, pos, result, 0, node->operand_count, sym_const(0));
     return loop_get(fn, result);
 }
 
@@ -213,7 +213,6 @@ static loop_value *compute_overwrite(lowering *lower, const fused_node *node, co
     return lower_element(lower, node->operands[1], &inside);
 }
 
-/* Each lane reduces its own elements, one after the other. */
 /* The last axis of a window whose terms are too cheap to pay for a loop, or -1. */
 static int unrolled_axis(const lowering *lower, const fused_node *node, const shape *window)
 {
@@ -229,6 +228,7 @@ static int unrolled_axis(const lowering *lower, const fused_node *node, const sh
                : -1;
 }
 
+/* Each lane reduces its own elements, one after the other. */
 static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *pos)
 {
     const fused_node *source = node->operands[0];

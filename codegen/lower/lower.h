@@ -17,7 +17,7 @@ typedef enum argument_kind {
 typedef struct kernel_argument {
     argument_kind kind;
     sym size;
-    const void *subject; /* By kind: a fused_node, packed_weights or a microkernel_config. */
+    const void *referent; /* By kind: a fused_node, packed_weights or a microkernel_config. */
 } kernel_argument;
 
 /* A kernel's code, and all that the host needs to launch it. */
@@ -49,12 +49,12 @@ typedef struct lowering {
 
     map arguments;
     map indices;
-    map indexed_atoms;
+    map indexed_atoms; /* Memoises lower_atom_uses_index. */
     map locals;
-    map elements;
+    map elements;     /* The values computed so far, by node and position. */
     map in_registers; /* By local node: its value at the current position, or NULL. */
-    map inlined;
-    map held; /* Packed weights, by their product. */
+    map inlined;      /* The nodes given to lower_inline. */
+    map tied_weights; /* Packed weights, by their product. */
 } lowering;
 
 /* Starts a kernel, and opens its parallel loop. */
@@ -63,7 +63,7 @@ lowered_kernel *lower_finish(lowering *lower);
 
 /* Adds a kernel argument, unless the kernel has it already, and returns its value. */
 loop_value *lower_add_argument(lowering *lower, kernel_argument argument);
-loop_value *lower_argument(lowering *lower, argument_kind kind, const void *subject);
+loop_value *lower_argument(lowering *lower, argument_kind kind, const void *referent);
 
 sym lower_round_up(sym a, int64_t multiple);
 sym lower_aligned_bytes(dg_dtype dtype, sym count);

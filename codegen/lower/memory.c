@@ -27,8 +27,9 @@ static loop_value *close_with(lowering *lower, loop_value *result, loop_value *v
     return loop_get(lower->fn, result);
 }
 
-/* For an axis that may or may not broadcast. */
-static loop_value *load_either_way(lowering *lower, loop_value *address, dg_dtype dtype, sym stride)
+/* For a stride that is 0 or 1, which is known only at run time. */
+static loop_value *load_maybe_broadcast(lowering *lower, loop_value *address, dg_dtype dtype,
+                                        sym stride)
 {
     loop_value *repeats = loop_with_int(lower->fn, LOOP_EQ, lower_scalar(lower, stride), 0);
     loop_value *result = open_unless_adjacent(lower, repeats, address, dtype);
@@ -84,8 +85,8 @@ loop_value *lower_load(lowering *lower, loop_value *base, dg_dtype dtype, sym of
                          lower->mask);
     sym_range strides = sym_range_of(pattern.stride);
     if (pattern.is_linear && strides.min >= 0 && strides.max <= 1)
-        return load_either_way(lower, lower_address(lower, base, dtype, offset), dtype,
-                               pattern.stride);
+        return load_maybe_broadcast(lower, lower_address(lower, base, dtype, offset), dtype,
+                                    pattern.stride);
     if (pattern.is_linear && !lower->mask && sym_is(pattern.stride, 2) &&
         !lower->target->gpu_architecture)
         return loop_load_alternate(fn, lower_address(lower, base, dtype, offset), dtype,

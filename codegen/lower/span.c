@@ -69,9 +69,9 @@ static bool emit_whole_vectors(lowering *lower, span *over, int lanes, span_body
 static void emit_masked_vector(lowering *lower, span over, int lanes, span_body body, void *context)
 {
     loop_function *fn = lower->fn;
-    loop_value *left = loop_convert(fn, span_length(fn, over), DG_INT32);
-    loop_if(fn, loop_with_int(fn, LOOP_NE, left, 0));
-    lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), left);
+    loop_value *remaining = loop_convert(fn, span_length(fn, over), DG_INT32);
+    loop_if(fn, loop_with_int(fn, LOOP_NE, remaining, 0));
+    lower->mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, lanes), remaining);
     span_emit_vector(lower, over.index, over.begin, lanes, body, context);
     loop_end(fn);
 }

@@ -15,14 +15,14 @@ static const fused_node *subtracted_maximum(sym_env *env, const fused_node *node
 {
     if (node->op != IR_SUB)
         return NULL;
-    position own = position_of_any(env, &node->shape);
-    position pos = own;
+    position result_pos = position_of_any(env, &node->shape);
+    position pos = result_pos;
     const fused_node *maximum = position_follow(node->operands[1], &pos);
     if (maximum->op != IR_REDUCE || maximum->ir->combine != IR_MAX ||
         maximum->operands[0] != node->operands[0])
         return NULL;
     for (int axis = 0; axis < node->shape.rank; axis++)
-        if (!fused_reduces_axis(maximum, axis) && !sym_same(pos.at[axis], own.at[axis]))
+        if (!fused_reduces_axis(maximum, axis) && !sym_same(pos.at[axis], result_pos.at[axis]))
             return NULL;
     return maximum;
 }

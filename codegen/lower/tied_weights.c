@@ -1,4 +1,5 @@
-/* Reads a constant's elements from the packed weights that contain it; see fusion/holders.c. */
+/* Reads a constant's elements from the packed weights that contain it; see
+ * fusion/tied_weights.c. */
 #include "codegen/formats/formats.h"
 #include "codegen/loop/primitive.h"
 #include "codegen/lower/lower.h"
@@ -6,20 +7,20 @@
 loop_value *lower_tied_weight(lowering *lower, const fused_node *constant, const position *pos)
 {
     loop_function *fn = lower->fn;
-    void **known = map_at_pointer(lower->arena, &lower->held, constant->tied_product);
+    void **known = map_at_pointer(lower->arena, &lower->tied_weights, constant->tied_product);
     if (!*known)
         *known = weights_in_format(lower->target, constant->tied_product);
     const packed_weights *weights = *known;
     const block_quantization *blocks = &weights->from.blocks;
-    tied_part held = fused_tied_part(constant->tied_product, constant->ir);
+    tied_part tied = fused_tied_part(constant->tied_product, constant->ir);
 
     sym flat = position_flatten(pos, &constant->shape, 0, constant->shape.rank);
-    sym row = sym_const(held.is_transposed ? weights->layout.outputs : held.column_length);
-    sym column = sym_simplify((held.is_transposed ? sym_mod : sym_div)(flat, row));
-    sym depth = sym_simplify((held.is_transposed ? sym_div : sym_mod)(flat, row));
+    sym row = sym_const(tied.is_transposed ? weights->layout.outputs : tied.column_length);
+    sym column = sym_simplify((tied.is_transposed ? sym_mod : sym_div)(flat, row));
+    sym depth = sym_simplify((tied.is_transposed ? sym_div : sym_mod)(flat, row));
 
-    bool is_code = blocks->bits && held.part == PART_CODES;
-    dg_dtype stored = held.part == PART_SCALES ? blocks->scale_dtype : weights->from.source->dtype;
+    bool is_code = blocks->bits && tied.part == PART_CODES;
+    dg_dtype stored = tied.part == PART_SCALES ? blocks->scale_dtype : weights->from.source->dtype;
     int64_t size = (int64_t)dg_dtype_size(stored);
     sym run = sym_const(is_code ? sizeof(uint32_t) : 1);
     sym width = sym_const(weights->layout.width);
@@ -27,7 +28,7 @@ loop_value *lower_tied_weight(lowering *lower, const fused_node *constant, const
     sym offset = sym_add(sym_scale(sym_div(column, width), panel_bytes(weights) / size),
                          sym_add(sym_mul(runs, run), sym_mod(depth, run)));
     if (blocks->bits)
-        offset = sym_offset(offset, block_layout_of(weights).starts[held.part] / size);
+        offset = sym_offset(offset, block_layout_of(weights).starts[tied.part] / size);
     loop_value *value =
         lower_load(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights), stored, offset);
     if (is_code && blocks->offset)

@@ -7,7 +7,7 @@
 #define MAX_PARTS 32
 
 _Static_assert(sizeof(float) * MAX_PARTIAL_TASKS * RT_GPU_THREADS * QUERY_SLOTS *
-                       (MAX_IN_SLOT + 2) <=
+                       (MAX_SLOT_LENGTH + 2) <=
                    RT_GPU_PARTIAL_BYTES,
                "the records of the widest heads must fit");
 
@@ -16,9 +16,9 @@ static bool is_narrow(sym width)
     return sym_range_of(width).max <= MAX_HEAD_WIDTH;
 }
 
-static int in_pieces(sym width)
+static int padded_width(sym width)
 {
-    return (int)(int_max(sym_range_of(width).max, 1) + PIECE - 1) / PIECE * PIECE;
+    return (int)(int_max(sym_range_of(width).max, 1) + MMA_SIDE - 1) / MMA_SIDE * MMA_SIDE;
 }
 
 /* The product that gives the scores. NULL if some stage would need memory: a stage without keys is
@@ -68,22 +68,22 @@ bool gpu_choose_attention(schedule *sched)
     attention_config *config = ARENA_NEW(kernel->arena, attention_config);
     *config = (attention_config){scores, packing_dtype(scores),
                                  choose_value_dtype(kernel, packing_dtype(scores)),
-                                 in_pieces(stage_extent(scores, ROLE_DEPTH)),
-                                 .value_width = in_pieces(schedule_extent(sched, ROLE_COLUMN))};
-    config->keys = dtype_is_half(config->value_dtype) ? 4 * PIECE : 2 * PIECE;
+                                 padded_width(stage_extent(scores, ROLE_DEPTH)),
+                                 .value_width = padded_width(schedule_extent(sched, ROLE_COLUMN))};
+    config->keys = dtype_is_half(config->value_dtype) ? 4 * MMA_SIDE : 2 * MMA_SIDE;
 
     sym tasks = sym_mul(schedule_extent(sched, ROLE_BATCH),
                         sym_ceil_div(schedule_extent(sched, ROLE_ROW), sym_const(BLOCK_QUERIES)));
     sym parts =
         gpu_parts(sched, tasks, sym_div(kernel->softmax.keys->extent, sym_const(MIN_KEYS_PER_PART)),
                   MAX_PARTS);
-    schedule *early = schedule_launch_if(sched, sym_gt(parts, sym_const(1)));
-    if (early) {
-        ADD_STEP(early, PARALLEL, .amount = sym_const(1),
+    schedule *partial = schedule_launch_if(sched, sym_gt(parts, sym_const(1)));
+    if (partial) {
+        ADD_STEP(partial, PARALLEL, .amount = sym_const(1),
                  .axis = kernel_new_axis(kernel, "part", parts));
-        add_queries(early, config, &gpu_partial_attention, parts);
+        add_queries(partial, config, &gpu_partial_attention, parts);
     }
     add_queries(schedule_launch_if(sched, sym_const(1)), config, &gpu_attention,
-                early ? parts : sym_const(0));
+                partial ? parts : sym_const(0));
     return true;
 }

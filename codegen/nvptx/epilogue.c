@@ -8,7 +8,7 @@ typedef struct epilogue {
     bool takes_vectors;
 } epilogue;
 
-static void emit_place(void *nest)
+static void emit_element(void *nest)
 {
     nest_emit_element(nest);
 }
@@ -27,7 +27,7 @@ static void finish_run(void *context, loop_value *row, loop_value *column, loop_
     lower_set_index(lower, rows.index, row);
     if (last->takes_vectors) {
         lower_hold(lower, last->product, run);
-        span_emit_vector(lower, columns.index, column, RUN_LENGTH, emit_place, last->nest);
+        span_emit_vector(lower, columns.index, column, RUN_LENGTH, emit_element, last->nest);
     } else {
         loop_value *count = loop_min(fn, loop_binary(fn, LOOP_SUB, columns.end, column),
                                      loop_index(fn, RUN_LENGTH));
@@ -55,8 +55,8 @@ void tile_finish(loop_nest *nest, const warp_tile *tile, const fused_node *produ
 loop_value *partial_address(loop_function *fn, dg_dtype dtype, loop_value *record, int count,
                             int value)
 {
-    loop_value *own = loop_fma(fn, record, loop_index(fn, (int64_t)count * fn->threads),
-                               team_member(fn, fn->threads));
-    return loop_address(fn, loop_address(fn, gpu_partials(fn), dtype, own), dtype,
+    loop_value *offset = loop_fma(fn, record, loop_index(fn, (int64_t)count * fn->threads),
+                                  team_member(fn, fn->threads));
+    return loop_address(fn, loop_address(fn, gpu_partials(fn), dtype, offset), dtype,
                         loop_index(fn, (int64_t)value * fn->threads));
 }

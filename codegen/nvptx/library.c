@@ -20,10 +20,10 @@
 #define WORD(value) loop_int(fn, DG_UINT64, (int64_t)(value))
 #define IS_BELOW(a, b) loop_binary(fn, LOOP_LT, a, b)
 
-static loop_value *with_sign_of(loop_function *fn, loop_value *size, loop_value *x)
+static loop_value *with_sign_of(loop_function *fn, loop_value *magnitude, loop_value *x)
 {
     loop_value *has_sign = loop_with_int(fn, LOOP_LT, loop_bitcast(fn, x, DG_INT64), 0);
-    return loop_select(fn, has_sign, NEG(size), size);
+    return loop_select(fn, has_sign, NEG(magnitude), magnitude);
 }
 
 /* A magnitude, as whole * 2^(exponent - EXPONENT_BIAS - FRACTION_BITS). */
@@ -32,9 +32,9 @@ typedef struct float_parts {
     loop_value *exponent;
 } float_parts;
 
-static float_parts take_apart(loop_function *fn, loop_value *size)
+static float_parts take_apart(loop_function *fn, loop_value *magnitude)
 {
-    loop_value *bits = loop_bitcast(fn, size, DG_UINT64);
+    loop_value *bits = loop_bitcast(fn, magnitude, DG_UINT64);
     loop_value *exponent = loop_max(fn, loop_with_int(fn, LOOP_SHR, bits, FRACTION_BITS), WORD(1));
     return (float_parts){
         SUB(bits, loop_with_int(fn, LOOP_SHL, SUB(exponent, WORD(1)), FRACTION_BITS)), exponent};
@@ -43,13 +43,13 @@ static float_parts take_apart(loop_function *fn, loop_value *size)
 /* Exact, by long division. */
 static loop_value *float_remainder(loop_function *fn, loop_value *x, loop_value *y)
 {
-    loop_value *x_size = loop_unary(fn, LOOP_ABS, x);
-    loop_value *y_size = loop_unary(fn, LOOP_ABS, y);
-    float_parts above = take_apart(fn, x_size);
-    float_parts below = take_apart(fn, y_size);
-    loop_value *divisor = loop_max(fn, below.whole, WORD(1));
-    loop_value *rest = loop_variable(fn, loop_binary(fn, LOOP_REM, above.whole, divisor));
-    loop_value *gap = loop_convert(fn, SUB(above.exponent, below.exponent), DG_INT64);
+    loop_value *x_magnitude = loop_unary(fn, LOOP_ABS, x);
+    loop_value *y_magnitude = loop_unary(fn, LOOP_ABS, y);
+    float_parts numerator = take_apart(fn, x_magnitude);
+    float_parts denominator = take_apart(fn, y_magnitude);
+    loop_value *divisor = loop_max(fn, denominator.whole, WORD(1));
+    loop_value *rest = loop_variable(fn, loop_binary(fn, LOOP_REM, numerator.whole, divisor));
+    loop_value *gap = loop_convert(fn, SUB(numerator.exponent, denominator.exponent), DG_INT64);
     loop_value *done = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), gap, SPARE_BITS);
     loop_value *shift = loop_min(fn, SUB(gap, done), loop_index(fn, SPARE_BITS));
     loop_value *raised =
@@ -57,14 +57,14 @@ static loop_value *float_remainder(loop_function *fn, loop_value *x, loop_value 
     loop_set(fn, rest, loop_binary(fn, LOOP_REM, raised, divisor));
     loop_end(fn);
 
-    loop_value *scale =
-        loop_bitcast(fn, loop_with_int(fn, LOOP_SHL, below.exponent, FRACTION_BITS), DG_FLOAT64);
+    loop_value *scale = loop_bitcast(
+        fn, loop_with_int(fn, LOOP_SHL, denominator.exponent, FRACTION_BITS), DG_FLOAT64);
     loop_value *fraction =
         MUL(loop_convert(fn, loop_get(fn, rest), DG_FLOAT64), REAL(ldexp(1, -FRACTION_BITS)));
-    loop_value *result =
-        loop_select(fn, IS_BELOW(x_size, y_size), x, with_sign_of(fn, MUL(fraction, scale), x));
-    loop_value *is_defined =
-        loop_binary(fn, LOOP_AND, IS_BELOW(x_size, REAL(INFINITY)), IS_BELOW(REAL(0), y_size));
+    loop_value *result = loop_select(fn, IS_BELOW(x_magnitude, y_magnitude), x,
+                                     with_sign_of(fn, MUL(fraction, scale), x));
+    loop_value *is_defined = loop_binary(fn, LOOP_AND, IS_BELOW(x_magnitude, REAL(INFINITY)),
+                                         IS_BELOW(REAL(0), y_magnitude));
     return loop_select(fn, is_defined, result, REAL(NAN));
 }
 
@@ -106,9 +106,9 @@ static loop_value *turn_bits(loop_function *fn, loop_value *bit, int words_furth
 /* Payne-Hanek reduction of a magnitude of at least 1/2: its angle from the nearest quarter turn.
  * The fraction of a turn is computed to 128 bits, since some values are very near a quarter
  * turn. */
-static loop_value *reduce_angle(loop_function *fn, loop_value *size, loop_value **quarter)
+static loop_value *reduce_angle(loop_function *fn, loop_value *magnitude, loop_value **quarter)
 {
-    float_parts parts = take_apart(fn, size);
+    float_parts parts = take_apart(fn, magnitude);
     loop_value *bit = SUB(parts.exponent, WORD(EXPONENT_BIAS + FRACTION_BITS - 64));
     loop_value *middle = turn_bits(fn, bit, 1);
     loop_value *partial = MUL(parts.whole, middle);
@@ -123,27 +123,27 @@ static loop_value *reduce_angle(loop_function *fn, loop_value *size, loop_value 
     loop_value *flip = loop_select(fn, is_before, WORD(UINT64_MAX), WORD(0));
     high = loop_binary(fn, LOOP_XOR, high, flip);
     loop_value *tail = loop_with_int(fn, LOOP_AND, high, (1 << SPARE_BITS) - 1);
-    loop_value *max = loop_convert(fn, SUB(high, tail), DG_FLOAT64);
+    loop_value *head = loop_convert(fn, SUB(high, tail), DG_FLOAT64);
     loop_value *rest =
         loop_fma(fn, loop_convert(fn, loop_binary(fn, LOOP_XOR, low, flip), DG_FLOAT64),
                  REAL(0x1p-64), loop_convert(fn, tail, DG_FLOAT64));
     loop_value *unit = REAL(M_PI * 0x1p-63);
     loop_value *unit_error = REAL(1.2246467991473532e-16 * 0x1p-63);
-    loop_value *angle = loop_fma(fn, max, unit, loop_fma(fn, max, unit_error, MUL(rest, unit)));
+    loop_value *angle = loop_fma(fn, head, unit, loop_fma(fn, head, unit_error, MUL(rest, unit)));
     return loop_select(fn, is_before, NEG(angle), angle);
 }
 
 static loop_value *sine(loop_function *fn, loop_value *x, bool is_cosine)
 {
-    loop_value *size = loop_unary(fn, LOOP_ABS, x);
+    loop_value *magnitude = loop_unary(fn, LOOP_ABS, x);
     loop_value *quarter = NULL;
-    loop_value *reduced = reduce_angle(fn, loop_max(fn, size, REAL(0.5)), &quarter);
-    loop_value *is_small = IS_BELOW(size, REAL(M_PI_4));
-    loop_value *r = loop_select(fn, is_small, size, reduced);
+    loop_value *reduced = reduce_angle(fn, loop_max(fn, magnitude, REAL(0.5)), &quarter);
+    loop_value *is_small = IS_BELOW(magnitude, REAL(M_PI_4));
+    loop_value *r = loop_select(fn, is_small, magnitude, reduced);
     quarter = ADD(loop_select(fn, is_small, WORD(0), quarter), WORD(is_cosine));
     loop_value *result = math_sine_in_quarter(fn, r, quarter, 9);
     result = is_cosine ? result : with_sign_of(fn, result, x);
-    return loop_select(fn, IS_BELOW(size, REAL(INFINITY)), result, REAL(NAN));
+    return loop_select(fn, IS_BELOW(magnitude, REAL(INFINITY)), result, REAL(NAN));
 }
 
 /* With t = e^(2x) - 1, it is t / (t + 2). Beyond 20 it rounds to 1. */
@@ -162,20 +162,20 @@ static loop_value *error_function(loop_function *fn, loop_value *x)
     enum {
         TERMS = 100
     };
-    loop_value *size = loop_min(fn, loop_unary(fn, LOOP_ABS, x), REAL(6));
-    loop_value *square = MUL(size, size);
+    loop_value *magnitude = loop_min(fn, loop_unary(fn, LOOP_ABS, x), REAL(6));
+    loop_value *square = MUL(magnitude, magnitude);
     loop_value *series = loop_variable(fn, REAL(1));
-    loop_value *fraction = loop_variable(fn, size);
+    loop_value *fraction = loop_variable(fn, magnitude);
     loop_value *done = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, TERMS), 1);
     loop_value *n = SUB(REAL(TERMS), loop_convert(fn, done, DG_FLOAT64));
     loop_set(fn, series,
              loop_fma(fn, loop_get(fn, series), DIV(square, ADD(n, REAL(0.5))), REAL(1)));
-    loop_set(fn, fraction, ADD(size, DIV(MUL(n, REAL(0.5)), loop_get(fn, fraction))));
+    loop_set(fn, fraction, ADD(magnitude, DIV(MUL(n, REAL(0.5)), loop_get(fn, fraction))));
     loop_end(fn);
     loop_value *slope = MUL(math_exp(fn, NEG(square)), REAL(M_2_SQRTPI));
-    loop_value *near = MUL(MUL(slope, loop_get(fn, series)), size);
+    loop_value *near = MUL(MUL(slope, loop_get(fn, series)), magnitude);
     loop_value *far = loop_fma(fn, DIV(slope, loop_get(fn, fraction)), REAL(-0.5), REAL(1));
-    return with_sign_of(fn, loop_select(fn, IS_BELOW(size, REAL(1.5)), near, far), x);
+    return with_sign_of(fn, loop_select(fn, IS_BELOW(magnitude, REAL(1.5)), near, far), x);
 }
 
 /* A double-double: a number as the sum of two float64s, for twice the precision. */
@@ -207,11 +207,11 @@ static wide wide_log(loop_function *fn, loop_value *x)
     };
     loop_value *n = NULL;
     loop_value *m = math_split_exponent(fn, x, &n);
-    loop_value *above = SUB(m, REAL(1));
-    wide below = wide_add(fn, (wide){m, REAL(0)}, (wide){REAL(1), REAL(0)});
-    wide s = {.high = DIV(above, below.high)};
-    loop_value *left = loop_fma(fn, NEG(s.high), below.high, above);
-    s.low = DIV(loop_fma(fn, NEG(s.high), below.low, left), below.high);
+    loop_value *numerator = SUB(m, REAL(1));
+    wide denominator = wide_add(fn, (wide){m, REAL(0)}, (wide){REAL(1), REAL(0)});
+    wide s = {.high = DIV(numerator, denominator.high)};
+    loop_value *residual = loop_fma(fn, NEG(s.high), denominator.high, numerator);
+    s.low = DIV(loop_fma(fn, NEG(s.high), denominator.low, residual), denominator.high);
 
     wide square = wide_multiply(fn, s, s);
     loop_value *tail = REAL(0);
@@ -227,20 +227,17 @@ static wide wide_log(loop_function *fn, loop_value *x)
 
 static loop_value *power(loop_function *fn, loop_value *x, loop_value *y)
 {
-    loop_value *size = loop_unary(fn, LOOP_ABS, x);
-    loop_value *rough = MUL(y, math_log(fn, size));
-    loop_value *assumes_typical_inputs = IS_BELOW(loop_unary(fn, LOOP_ABS, rough), REAL(750));
-    wide exponent = wide_multiply(fn, wide_log(fn, size), (wide){y, REAL(0)});
-    loop_value *result =
-        math_exp(fn, loop_select(fn, assumes_typical_inputs, exponent.high, rough));
-    assumes_typical_inputs =
-        loop_binary(fn, LOOP_AND, assumes_typical_inputs, IS_BELOW(result, REAL(INFINITY)));
-    result =
-        loop_select(fn, assumes_typical_inputs, loop_fma(fn, result, exponent.low, result), result);
+    loop_value *magnitude = loop_unary(fn, LOOP_ABS, x);
+    loop_value *rough = MUL(y, math_log(fn, magnitude));
+    loop_value *is_in_range = IS_BELOW(loop_unary(fn, LOOP_ABS, rough), REAL(750));
+    wide exponent = wide_multiply(fn, wide_log(fn, magnitude), (wide){y, REAL(0)});
+    loop_value *result = math_exp(fn, loop_select(fn, is_in_range, exponent.high, rough));
+    is_in_range = loop_binary(fn, LOOP_AND, is_in_range, IS_BELOW(result, REAL(INFINITY)));
+    result = loop_select(fn, is_in_range, loop_fma(fn, result, exponent.low, result), result);
     return math_pow_from_magnitude(fn, x, y, result);
 }
 
-static loop_value *spell(loop_function *fn, const char *name, loop_value *x, loop_value *y)
+static loop_value *emit_function(loop_function *fn, const char *name, loop_value *x, loop_value *y)
 {
     if (y)
         return strcmp(name, "pow") == 0 ? power(fn, x, y) : float_remainder(fn, x, y);
@@ -256,6 +253,6 @@ loop_value *gpu_library(loop_function *fn, const char *name, loop_value *a, loop
     ENSURE(a->lanes == 1 && (!b || b->lanes == 1));
     /* Pass through a variable, so that the code is not hoisted out of the branch that needs it. */
     loop_value *x = loop_convert(fn, loop_get(fn, loop_variable(fn, a)), DG_FLOAT64);
-    return loop_convert(fn, spell(fn, name, x, b ? loop_convert(fn, b, DG_FLOAT64) : NULL),
+    return loop_convert(fn, emit_function(fn, name, x, b ? loop_convert(fn, b, DG_FLOAT64) : NULL),
                         a->dtype);
 }

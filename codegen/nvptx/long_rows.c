@@ -150,7 +150,7 @@ static const step_routine part_of_row = {"a part of a row", emit_part};
 static const step_routine joined_totals = {"the parts' totals", emit_result};
 static const step_routine scan_of_part = {"warp scan after the earlier parts", emit_scan};
 
-/* A task takes one row: with an axis, that much of it. */
+/* A task takes one row, or if an axis is given, `length` indices of that axis in one row. */
 static void add_tasks(schedule *sched, const kernel_axis *axis, sym length)
 {
     if (axis)

@@ -86,17 +86,17 @@ static void emit_whole(loop_nest *nest, const schedule_step *step)
 
 static loop_value *address_of_part(const warp_tile *sums, loop_value *record, int number)
 {
-    return partial_address(sums->fn, sums->sums[0][0]->dtype, record, sums->slots * sums->in_slot,
-                           number);
+    return partial_address(sums->fn, sums->sums[0][0]->dtype, record,
+                           sums->slots * sums->slot_length, number);
 }
 
 static void emit_part(loop_nest *nest, const schedule_step *step)
 {
     loop_function *fn = nest->lower.fn;
     warp_tile sums = multiply_alone(nest, step->config);
-    for (int i = 0; i < sums.slots * sums.in_slot; i++)
+    for (int i = 0; i < sums.slots * sums.slot_length; i++)
         loop_store(fn, address_of_part(&sums, nest->lower.task, i),
-                   loop_get(fn, sums.sums[i / sums.in_slot][i % sums.in_slot]), NULL);
+                   loop_get(fn, sums.sums[i / sums.slot_length][i % sums.slot_length]), NULL);
 }
 
 static void emit_joined(loop_nest *nest, const schedule_step *step)
@@ -106,8 +106,8 @@ static void emit_joined(loop_nest *nest, const schedule_step *step)
     loop_value *parts = lower_scalar(&nest->lower, step->amount);
     loop_value *part = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), parts, 1);
     loop_value *record = loop_fma(fn, nest->lower.task, parts, part);
-    for (int i = 0; i < sums.slots * sums.in_slot; i++) {
-        loop_value *sum = sums.sums[i / sums.in_slot][i % sums.in_slot];
+    for (int i = 0; i < sums.slots * sums.slot_length; i++) {
+        loop_value *sum = sums.sums[i / sums.slot_length][i % sums.slot_length];
         loop_value *more = loop_load_ordered(fn, address_of_part(&sums, record, i), sum->dtype);
         loop_set(fn, sum, loop_binary(fn, LOOP_ADD, loop_get(fn, sum), more));
     }

@@ -28,12 +28,12 @@ static void enter_row(lowering *lower)
 {
     loop_function *fn = lower->fn;
     loop_value *list = lower->argument_list;
-    loop_value *each = load_word(fn, list, RT_GPU_ROW_TASKS, DG_INT64);
-    loop_value *row = loop_binary(fn, LOOP_DIV, lower->task, each);
+    loop_value *tasks_per_row = load_word(fn, list, RT_GPU_ROW_TASKS, DG_INT64);
+    loop_value *row = loop_binary(fn, LOOP_DIV, lower->task, tasks_per_row);
     loop_value *record = loop_address(
         fn, load_word(fn, list, RT_GPU_ROW_TABLE, LOOP_POINTER), DG_INT64,
         loop_binary(fn, LOOP_MUL, row, load_word(fn, list, RT_GPU_ROW_WORDS, DG_INT64)));
-    lower->task = loop_binary(fn, LOOP_REM, lower->task, each);
+    lower->task = loop_binary(fn, LOOP_REM, lower->task, tasks_per_row);
     loop_if(fn, loop_binary(fn, LOOP_LE, load_word(fn, record, 0, DG_INT64), lower->task));
     loop_return(fn, NULL);
     loop_end(fn);
@@ -49,6 +49,7 @@ static void begin_block(loop_nest *nest)
     fn->library = gpu_library;
     for (int i = PARAMETER_SCRATCH_BYTES; i <= PARAMETER_PARTIALS; i++)
         (void)loop_parameter(fn, i == PARAMETER_SCRATCH_BYTES ? DG_INT64 : LOOP_POINTER);
+    /* Does nothing if the launch was given a failure flag, and that is set. */
     loop_value *failure = fn->parameters.items[PARAMETER_FAILURE];
     loop_if(fn, loop_with_int(fn, LOOP_NE, loop_convert(fn, failure, DG_INT64), 0));
     loop_if(fn, loop_with_int(fn, LOOP_NE, loop_load_ordered(fn, failure, DG_INT64), 0));

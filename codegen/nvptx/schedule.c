@@ -7,6 +7,7 @@
 #include "codegen/nvptx/attention.h"
 #include "codegen/nvptx/tiles.h"
 
+/* A longer row may get a whole thread block. */
 #define MAX_WARP_ROW_LENGTH 1024
 
 /* The tile for attention that keeps its scores in memory. */
@@ -50,10 +51,10 @@ int gpu_column_lanes(const kernel_ir *kernel, const kernel_stage *stage, bool ha
 
 sym gpu_parts(const schedule *sched, sym tasks, sym max, int static_max)
 {
-    sym wanted = sym_const(int_min(2 * sched->target->multiprocessors, MAX_PARTIAL_TASKS));
+    sym target_tasks = sym_const(int_min(2 * sched->target->multiprocessors, MAX_PARTIAL_TASKS));
     /* Batch rows that share a launch would share its partial results too. */
     max = sym_mul(max, sym_le(gpu_loop_rows(sched), sym_const(1)));
-    sym parts = sym_min(sym_div(wanted, sym_max(tasks, sym_const(1))), max);
+    sym parts = sym_min(sym_div(target_tasks, sym_max(tasks, sym_const(1))), max);
     return sym_max(sym_min(parts, sym_const(static_max)), sym_const(1));
 }
 

@@ -37,13 +37,13 @@ void gpu_add_items(schedule *sched, int team, int lanes);
 schedule *gpu_spread_long_rows(schedule *first);
 schedule *gpu_spread_long_columns(schedule *first);
 
-/* As gpu_parts, for those. They wait for memory, and so need more blocks. */
+/* As gpu_parts, for those two. Their launches are bound by memory, and so need more blocks. */
 #define FIBER_PART_FACTOR 4
 #define MAX_FIBER_TASKS (FIBER_PART_FACTOR * MAX_PARTIAL_TASKS)
 sym gpu_fiber_parts(const schedule *sched, sym tasks, sym max);
 
-/* These start the nest's total of so many terms; give the address of a total with that number in
- * the partial results; and add that one to the nest's. */
+/* gpu_begin_total starts the nest's total, for that many terms. gpu_partial_total is the address of
+ * total `number` in the partial results, and gpu_join_total adds that total to the nest's. */
 void gpu_begin_total(loop_nest *nest, sym terms, int lanes);
 loop_value *gpu_partial_total(loop_nest *nest, loop_value *number);
 void gpu_join_total(loop_nest *nest, loop_value *number);

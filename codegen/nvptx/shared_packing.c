@@ -44,7 +44,7 @@ static int chunk_length(const panel *in)
 }
 
 /* Gives the panel the operand's memory order, so that global loads are coalesced. */
-static void follow_memory(packed_operand *operand)
+static void adopt_memory_order(packed_operand *operand)
 {
     const kernel_operand *source = &operand->source;
     const shape *sizes = &source->node->shape;
@@ -75,18 +75,18 @@ packed_operand packing_layout(loop_nest *nest, const kernel_stage *product, bool
     }
     operand.source = packing_source(&operand.source, dtype);
     if (fused_is_array(operand.source.node))
-        follow_memory(&operand);
+        adopt_memory_order(&operand);
     return operand;
 }
 
 /* A position in the panel, and the corresponding one in the operand. */
-typedef struct slot {
+typedef struct panel_position {
     coordinate fiber;
     coordinate depth;
     loop_value *fiber_index;
     loop_value *depth_index;
     loop_value *is_inside;
-} slot;
+} panel_position;
 
 static loop_value *index_at(loop_function *fn, span over, coordinate at)
 {
@@ -97,19 +97,20 @@ static loop_value *index_at(loop_function *fn, span over, coordinate at)
 /* Computed in 32 bits, since every copy in the main loop needs it. */
 static loop_value *is_within(loop_function *fn, span over, coordinate at)
 {
-    loop_value *left = loop_min(fn, span_length(fn, over), loop_index(fn, INT16_MAX));
-    return loop_binary(fn, LOOP_LT, loop_convert(fn, at.per_thread, DG_INT32),
-                       loop_with_int(fn, LOOP_SUB, loop_convert(fn, left, DG_INT32), at.fixed));
+    loop_value *remaining = loop_min(fn, span_length(fn, over), loop_index(fn, INT16_MAX));
+    return loop_binary(
+        fn, LOOP_LT, loop_convert(fn, at.per_thread, DG_INT32),
+        loop_with_int(fn, LOOP_SUB, loop_convert(fn, remaining, DG_INT32), at.fixed));
 }
 
 /* Also binds the indices of the fiber and depth axes. */
-static slot enter_slot(const packed_operand *operand, const span spans[2], coordinate fiber,
-                       coordinate depth)
+static panel_position enter_position(const packed_operand *operand, const span spans[2],
+                                     coordinate fiber, coordinate depth)
 {
     lowering *lower = &operand->nest->lower;
     loop_function *fn = lower->fn;
-    slot at = {fiber, depth, index_at(fn, spans[0], fiber),
-               .depth_index = index_at(fn, spans[1], depth)};
+    panel_position at = {fiber, depth, index_at(fn, spans[0], fiber),
+                         .depth_index = index_at(fn, spans[1], depth)};
     at.is_inside =
         loop_binary(fn, LOOP_AND, is_within(fn, spans[0], fiber), is_within(fn, spans[1], depth));
     lower_set_index(lower, operand->fiber_axis->index, at.fiber_index);
@@ -122,16 +123,17 @@ static loop_value *quotient(loop_function *fn, loop_value *value, int power_of_t
     return loop_with_int(fn, LOOP_SHR, value, __builtin_ctz((unsigned)power_of_two));
 }
 
-/* enter_slot for the element with that number in the panel's memory order, before the swizzle. */
-static slot enter_element(const packed_operand *operand, const span spans[2], loop_value *own,
-                          int fixed)
+/* enter_position for the element with that number in the panel's memory order, before the
+ * swizzle. */
+static panel_position enter_element(const packed_operand *operand, const span spans[2],
+                                    loop_value *per_thread, int fixed)
 {
     const panel *in = &operand->panel;
     int run = in->is_depth_contiguous ? in->depth : in->fibers;
-    coordinate along = {loop_with_int(in->fn, LOOP_AND, own, run - 1), fixed % run};
-    coordinate across = {quotient(in->fn, own, run), fixed / run};
-    return in->is_depth_contiguous ? enter_slot(operand, spans, across, along)
-                                   : enter_slot(operand, spans, along, across);
+    coordinate along = {loop_with_int(in->fn, LOOP_AND, per_thread, run - 1), fixed % run};
+    coordinate across = {quotient(in->fn, per_thread, run), fixed / run};
+    return in->is_depth_contiguous ? enter_position(operand, spans, across, along)
+                                   : enter_position(operand, spans, along, across);
 }
 
 static void copy_chunks(const packed_operand *operand, const span spans[2])
@@ -141,10 +143,12 @@ static void copy_chunks(const packed_operand *operand, const span spans[2])
     const panel *in = &operand->panel;
     int count = in->fibers * in->depth;
     int step = fn->threads * chunk_length(in);
-    loop_value *own = loop_with_int(fn, LOOP_MUL, team_member(fn, fn->threads), chunk_length(in));
-    loop_if(fn, count < step ? loop_with_int(fn, LOOP_LT, own, count) : loop_int(fn, DG_BOOL, 1));
+    loop_value *per_thread =
+        loop_with_int(fn, LOOP_MUL, team_member(fn, fn->threads), chunk_length(in));
+    loop_if(fn, count < step ? loop_with_int(fn, LOOP_LT, per_thread, count)
+                             : loop_int(fn, DG_BOOL, 1));
     for (int first = 0; first < count; first += step) {
-        slot at = enter_element(operand, spans, own, first);
+        panel_position at = enter_element(operand, spans, per_thread, first);
         memory_ref from = lower_locate(lower, operand->source.node, &operand->source.pos);
         loop_async_copy(fn, panel_address(in, at.fiber, at.depth),
                         lower_address(lower, from.base, in->dtype, from.offset), at.is_inside);
@@ -159,26 +163,26 @@ static void compute_elements(const packed_operand *operand, const span spans[2])
     const panel *in = &operand->panel;
     int count = in->fibers * in->depth;
     int at_once = (int)int_max(int_min(count / fn->threads, ELEMENTS_AT_ONCE), 1);
-    loop_value *own = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads), loop_index(fn, count),
-                               at_once * fn->threads);
-    slot slots[ELEMENTS_AT_ONCE];
+    loop_value *per_thread = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads),
+                                      loop_index(fn, count), at_once * fn->threads);
+    panel_position positions[ELEMENTS_AT_ONCE];
     loop_value *values[ELEMENTS_AT_ONCE];
     for (int i = 0; i < at_once; i++) {
-        slots[i] = enter_element(operand, spans, own, i * fn->threads);
+        positions[i] = enter_element(operand, spans, per_thread, i * fn->threads);
         values[i] = loop_variable(fn, loop_int(fn, in->dtype, 0));
-        loop_if(fn, slots[i].is_inside);
+        loop_if(fn, positions[i].is_inside);
         loop_value *value = lower_element(lower, operand->source.node, &operand->source.pos);
         loop_set(fn, values[i], primitive_cast(fn, value, in->dtype));
         loop_end(fn);
     }
     for (int i = 0; i < at_once; i++)
-        loop_store(fn, panel_address(in, slots[i].fiber, slots[i].depth), loop_get(fn, values[i]),
-                   NULL);
+        loop_store(fn, panel_address(in, positions[i].fiber, positions[i].depth),
+                   loop_get(fn, values[i]), NULL);
     loop_end(fn);
 }
 
 /* Loads from one part of the packed weights, stored as [groups of depths, a panel's outputs]. */
-static loop_value *load_part(const packed_operand *operand, const slot *at, int part,
+static loop_value *load_part(const packed_operand *operand, const panel_position *at, int part,
                              dg_dtype dtype, int group)
 {
     lowering *lower = &operand->nest->lower;
@@ -197,7 +201,8 @@ static loop_value *load_part(const packed_operand *operand, const slot *at, int 
 }
 
 /* Decodes one word of codes, giving exactly the model's values. */
-static void decode_word(const packed_operand *operand, const slot *at, loop_value *const *values)
+static void decode_word(const packed_operand *operand, const panel_position *at,
+                        loop_value *const *values)
 {
     loop_function *fn = operand->panel.fn;
     const packed_weights *weights = operand->source.weights;
@@ -234,9 +239,9 @@ static void decode_words(const packed_operand *operand, const span spans[2])
     loop_value *word = loop_for(fn, LOOP_SERIAL, team_member(fn, fn->threads),
                                 loop_index(fn, in->fibers * in->depth / run), fn->threads);
     loop_value *depth = loop_with_int(fn, LOOP_MUL, quotient(fn, word, in->fibers), run);
-    slot at = enter_slot(operand, spans,
-                         (coordinate){loop_with_int(fn, LOOP_AND, word, in->fibers - 1), 0},
-                         (coordinate){depth, 0});
+    panel_position at = enter_position(
+        operand, spans, (coordinate){loop_with_int(fn, LOOP_AND, word, in->fibers - 1), 0},
+        (coordinate){depth, 0});
     loop_value *values[MAX_CODES] = {0};
     for (int i = 0; i < run; i++)
         values[i] = loop_variable(fn, loop_int(fn, in->dtype, 0));

@@ -1,28 +1,28 @@
 /* The stages between attention's products, on scores in registers. */
 #include "codegen/nvptx/attention.h"
 
-#define MAX_KEYS_IN_SLOT 16
+#define MAX_KEYS_PER_SLOT 16
 
 /* One slot's elements of a value over the keys. A per-row value is repeated in each. */
 typedef struct held_value {
     const fused_node *node;
-    loop_value *elements[MAX_KEYS_IN_SLOT];
+    loop_value *elements[MAX_KEYS_PER_SLOT];
 } held_value;
 
 typedef struct slot_work {
-    const attention_rows *own;
+    const attention_rows *state;
     int slot;
     int count;
     loop_value *is_last;
-    loop_value *keys[MAX_KEYS_IN_SLOT];
-    loop_value *exists[MAX_KEYS_IN_SLOT];
+    loop_value *keys[MAX_KEYS_PER_SLOT];
+    loop_value *exists[MAX_KEYS_PER_SLOT];
     VEC(held_value) held;
     loop_value *factor;
 } slot_work;
 
 static void enter_element(const slot_work *work, int element)
 {
-    loop_nest *nest = work->own->nest;
+    loop_nest *nest = work->state->nest;
     lower_set_index(&nest->lower, nest->sched->kernel->softmax.keys->index, work->keys[element]);
     lower_forget_elements(&nest->lower);
     for (int i = 0; i < work->held.count; i++)
@@ -31,7 +31,7 @@ static void enter_element(const slot_work *work, int element)
 
 static void run_map(slot_work *work, const kernel_operand *mapped)
 {
-    lowering *lower = &work->own->nest->lower;
+    lowering *lower = &work->state->nest->lower;
     held_value result = {.node = mapped->node};
     for (int i = 0; i < work->count; i++) {
         enter_element(work, i);
@@ -43,7 +43,7 @@ static void run_map(slot_work *work, const kernel_operand *mapped)
 /* Reduces over the keys of this block. All threads of the quad get bit-identical results. */
 static loop_value *reduce(const slot_work *work, const kernel_stage *stage)
 {
-    lowering *lower = &work->own->nest->lower;
+    lowering *lower = &work->state->nest->lower;
     loop_function *fn = lower->fn;
     ir_op combine = stage_combine(stage);
     loop_value *identity = primitive_identity(fn, combine, DG_FLOAT32);
@@ -60,10 +60,10 @@ static loop_value *reduce(const slot_work *work, const kernel_stage *stage)
 
 static void run_reduction(slot_work *work, const kernel_stage *stage)
 {
-    const attention_rows *own = work->own;
-    loop_function *fn = own->nest->lower.fn;
-    bool is_sum = stage == own->nest->sched->kernel->softmax.sum;
-    loop_value *carried = (is_sum ? own->sums : own->maxima)[work->slot];
+    const attention_rows *state = work->state;
+    loop_function *fn = state->nest->lower.fn;
+    bool is_sum = stage == state->nest->sched->kernel->softmax.sum;
+    loop_value *carried = (is_sum ? state->sums : state->maxima)[work->slot];
     loop_value *earlier = loop_get(fn, carried);
     loop_value *value = reduce(work, stage);
     if (is_sum) {
@@ -81,13 +81,13 @@ static void run_reduction(slot_work *work, const kernel_stage *stage)
     for (int i = 0; i < work->count; i++)
         result.elements[i] =
             loop_select(fn, work->is_last, value, softmax_early_value(fn, value, is_sum));
-    VEC_PUSH(own->nest->lower.arena, &work->held, result);
+    VEC_PUSH(state->nest->lower.arena, &work->held, result);
 }
 
 static void run_stages(slot_work *work, const warp_tile *scores)
 {
-    lowering *lower = &work->own->nest->lower;
-    const kernel_ir *kernel = work->own->nest->sched->kernel;
+    lowering *lower = &work->state->nest->lower;
+    const kernel_ir *kernel = work->state->nest->sched->kernel;
     for (kernel_stage *const *next = kernel->stages.items; (*next)->op != KERNEL_RESCALE; next++) {
         const kernel_stage *stage = *next;
         if (stage->axes[ROLE_COLUMN] != kernel->softmax.keys)
@@ -110,24 +110,24 @@ static loop_value *clamped(loop_function *fn, span over, coordinate at, loop_val
 {
     loop_value *last =
         loop_with_int(fn, LOOP_SUB, loop_convert(fn, span_length(fn, over), DG_INT32), 1);
-    loop_value *own =
+    loop_value *offset =
         loop_with_int(fn, LOOP_ADD, loop_convert(fn, at.per_thread, DG_INT32), at.fixed);
-    *exists = loop_binary(fn, LOOP_LE, own, last);
+    *exists = loop_binary(fn, LOOP_LE, offset, last);
     return loop_binary(fn, LOOP_ADD, over.begin,
-                       loop_convert(fn, loop_select(fn, *exists, own, last), DG_INT64));
+                       loop_convert(fn, loop_select(fn, *exists, offset, last), DG_INT64));
 }
 
-static void weigh(const attention_rows *own, const attention_config *config,
+static void weigh(const attention_rows *state, const attention_config *config,
                   const warp_tile *scores, span keys, loop_value *is_last, bool is_full)
 {
-    lowering *lower = &own->nest->lower;
+    lowering *lower = &state->nest->lower;
     loop_function *fn = lower->fn;
-    kernel_operand weights = packing_source(&own->nest->sched->kernel->softmax.product->operands[0],
-                                            config->value_dtype);
+    kernel_operand weights = packing_source(
+        &state->nest->sched->kernel->softmax.product->operands[0], config->value_dtype);
     for (int slot = 0; slot < QUERY_SLOTS; slot++) {
-        slot_work work = {own, slot, scores->in_slot, .is_last = is_last};
-        lower_set_index(lower, own->rows.index,
-                        clamped(fn, own->rows, tile_row(scores, slot), work.exists));
+        slot_work work = {state, slot, scores->slot_length, .is_last = is_last};
+        lower_set_index(lower, state->rows.index,
+                        clamped(fn, state->rows, tile_row(scores, slot), work.exists));
         for (int i = 0; i < work.count; i++) {
             coordinate column = tile_column(scores, i);
             work.exists[i] = loop_int(fn, DG_BOOL, 1);
@@ -145,8 +145,8 @@ static void weigh(const attention_rows *own, const attention_config *config,
             loop_set(fn, scores->sums[slot][i],
                      loop_select(fn, work.exists[i], weight, loop_number(fn, DG_FLOAT32, 0)));
         }
-        for (int i = 0; i < own->results.in_slot; i++) {
-            loop_value *result = own->results.sums[slot][i];
+        for (int i = 0; i < state->results.slot_length; i++) {
+            loop_value *result = state->results.sums[slot][i];
             loop_set(fn, result, loop_binary(fn, LOOP_MUL, loop_get(fn, result), work.factor));
         }
     }
@@ -154,15 +154,15 @@ static void weigh(const attention_rows *own, const attention_config *config,
 }
 
 /* Checking for the end of the keys takes a third of the work, so full blocks get separate code. */
-void attention_weigh(const attention_rows *own, const attention_config *config,
+void attention_weigh(const attention_rows *state, const attention_config *config,
                      const warp_tile *scores, span keys, loop_value *is_last)
 {
     loop_function *fn = scores->fn;
-    int64_t max = sym_range_of(own->nest->sched->kernel->softmax.keys->extent).max;
+    int64_t max = sym_range_of(state->nest->sched->kernel->softmax.keys->extent).max;
     for (int is_full = 0; is_full <= (max >= config->keys); is_full++) {
         loop_if(fn, loop_with_int(fn, is_full ? LOOP_EQ : LOOP_NE, span_length(fn, keys),
                                   config->keys));
-        weigh(own, config, scores, keys, is_last, is_full);
+        weigh(state, config, scores, keys, is_last, is_full);
         loop_end(fn);
     }
 }

@@ -23,8 +23,8 @@ static loop_value *index_at(const merge_round *merge, loop_value *place)
                        : array_read(sort->fn, sort->from, DG_INT64, place);
 }
 
-/* Where the element at `place`, whose index is `own`, goes in this round. */
-static loop_value *merged_place(const merge_round *merge, loop_value *place, loop_value *own)
+/* Where the element at `place`, whose index is `own_index`, goes in this round. */
+static loop_value *merged_place(const merge_round *merge, loop_value *place, loop_value *own_index)
 {
     const sorter *sort = merge->sort;
     loop_function *fn = sort->fn;
@@ -46,9 +46,9 @@ static loop_value *merged_place(const merge_round *merge, loop_value *place, loo
     loop_if(fn, loop_binary(fn, LOOP_LT, probe, other_end));
     loop_value *other = index_at(merge, probe);
     /* Of equal keys, that of the earlier run comes first. */
-    loop_value *later = loop_select(fn, is_later, own, other);
+    loop_value *later = loop_select(fn, is_later, own_index, other);
     loop_value *swaps = (merge->half ? sorter_index_precedes : sorter_precedes)(
-        sort, later, loop_select(fn, is_later, other, own));
+        sort, later, loop_select(fn, is_later, other, own_index));
     loop_set(
         fn, passed,
         loop_select(fn, loop_binary(fn, LOOP_NE, swaps, is_later), more, loop_get(fn, passed)));
@@ -80,8 +80,8 @@ static void merge_in_block(const sorter *sort, loop_value *bits)
     loop_function *fn = sort->fn;
     merge_round merge = {sort, bits, .kept = loop_binary(fn, LOOP_SHL, loop_index(fn, 1), bits)};
     loop_value *place = open_element_loop(sort);
-    loop_value *own = index_at(&merge, place);
-    array_write(fn, sort->to, merged_place(&merge, place, own), own);
+    loop_value *own_index = index_at(&merge, place);
+    array_write(fn, sort->to, merged_place(&merge, place, own_index), own_index);
     close_element_loop(sort);
 }
 
@@ -134,9 +134,9 @@ static void emit_round(loop_nest *nest, const schedule_step *step)
     merge_round merge = {&sort, bits, loop_min(fn, width, lower_scalar(lower, node->top_k)),
                          loop_with_int(fn, LOOP_AND, round, 1)};
     loop_value *place = open_kept_element(nest, loop_with_int(fn, LOOP_SUB, width, 1), merge.kept);
-    loop_value *own = index_at(&merge, place);
-    place = merged_place(&merge, place, own);
-    loop_store(fn, sort_half_at(nest, place, loop_with_int(fn, LOOP_XOR, merge.half, 1)), own,
+    loop_value *own_index = index_at(&merge, place);
+    place = merged_place(&merge, place, own_index);
+    loop_store(fn, sort_half_at(nest, place, loop_with_int(fn, LOOP_XOR, merge.half, 1)), own_index,
                NULL);
     loop_end(fn);
 }

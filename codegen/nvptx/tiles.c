@@ -10,7 +10,7 @@
  */
 static const gpu_tile for_halves[] = {{128, 256, 256, 4, 3}, {128, 128, 128, 2, 3}};
 static const gpu_tile for_float32[] = {{128, 128, 256, 4, 3}};
-static const gpu_tile usual = {64, 64, 128, 2, 4};
+static const gpu_tile default_tile = {64, 64, 128, 2, 4};
 static const gpu_tile thin = {16, 64, 128, 4, 4};
 
 #define MAX_THIN_ROWS 32
@@ -95,13 +95,13 @@ bool gpu_choose_tiles(schedule *sched)
     sym is_thin = unless_forced(sched, &thin,
                                 sym_le(schedule_extent(sched, ROLE_ROW), sym_const(MAX_THIN_ROWS)));
     add_thin(sched, is_thin);
-    sym is_left = sym_not(is_thin);
+    sym is_unmatched = sym_not(is_thin);
     for (int i = 0; i < count; i++) {
         sym suits = unless_forced(sched, &large[i], fills_gpu(sched, &large[i]));
-        add_whole(sched, sym_and(is_left, suits), &large[i]);
-        is_left = sym_and(is_left, sym_not(suits));
+        add_whole(sched, sym_and(is_unmatched, suits), &large[i]);
+        is_unmatched = sym_and(is_unmatched, sym_not(suits));
     }
-    add_whole(sched, is_left, &usual);
+    add_whole(sched, is_unmatched, &default_tile);
     ENSURE(sched->outer);
     return true;
 }

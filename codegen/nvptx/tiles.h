@@ -8,7 +8,7 @@ typedef struct gpu_tile {
     int rows;
     int columns;
     int threads;
-    int warps_across;
+    int warps_across;   /* How many warps share the columns. */
     int pipeline_depth; /* How many pairs of panels are in shared memory. */
 } gpu_tile;
 

@@ -28,14 +28,15 @@ static void emit_warp_scan(loop_nest *nest, const schedule_step *step)
     loop_value *index = loop_binary(fn, LOOP_ADD, first, team_member(fn, WARP_THREADS));
     loop_value *is_inside = loop_binary(fn, LOOP_LT, index, fiber.end);
     lower_set_index(lower, stage->axes[ROLE_DEPTH]->index, index);
-    loop_value *own = loop_variable(fn, primitive_identity(fn, before.combine, dtype));
+    loop_value *element = loop_variable(fn, primitive_identity(fn, before.combine, dtype));
     loop_if(fn, is_inside);
-    loop_set(fn, own,
+    loop_set(fn, element,
              loop_convert(fn, lower_element(lower, stage->operands[0].node, &stage->pos), dtype));
     loop_end(fn);
 
-    loop_value *total = primitive_binary(fn, before.combine, loop_get(fn, before.variable),
-                                         scan_across_warp(fn, before.combine, loop_get(fn, own)));
+    loop_value *total =
+        primitive_binary(fn, before.combine, loop_get(fn, before.variable),
+                         scan_across_warp(fn, before.combine, loop_get(fn, element)));
     loop_set(fn, before.variable, warp_shuffle(fn, total, loop_index(fn, WARP_THREADS - 1)));
     loop_if(fn, is_inside);
     nest_store_result(nest, total);

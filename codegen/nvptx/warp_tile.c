@@ -3,7 +3,7 @@
 #include "base/integer.h"
 
 /* Without tensor cores, a thread takes this much of the depth at a time. */
-#define PLAIN_DEPTH 4
+#define FMA_DEPTH 4
 
 /* `count` bits of the thread's number from bit `first` on, times the factor. */
 static loop_value *thread_bits(loop_function *fn, int first, int count, int factor)
@@ -29,7 +29,7 @@ warp_tile tile_new(loop_function *fn, bool on_tensor_cores, dg_dtype dtype, int 
                       thread_bits(fn, 5 + across_bits, down_bits, rows),
                       .first_column = thread_bits(fn, 5, across_bits, columns)};
     for (int slot = 0; slot < tile.slots; slot++)
-        for (int i = 0; i < tile.in_slot; i++)
+        for (int i = 0; i < tile.slot_length; i++)
             tile.sums[slot][i] = loop_variable(fn, loop_int(fn, dtype, 0));
     return tile;
 }
@@ -47,10 +47,10 @@ coordinate tile_column(const warp_tile *tile, int element)
                         element / adjacent * adjacent * QUAD_THREADS + element % adjacent};
 }
 
-/* Loads PIECE fibers by two chunks of depth, as four matrices of eight fibers by one chunk. They
+/* Loads MMA_SIDE fibers by two chunks of depth, as four matrices of eight fibers by one chunk. They
  * come in the order that an mma takes, since its registers must be adjacent: the fibers vary
  * fastest on the left, and the depth on the right. */
-static void load_piece(const panel *in, coordinate fiber, int depth, loop_value **words)
+static void load_fragment(const panel *in, coordinate fiber, int depth, loop_value **words)
 {
     loop_function *fn = in->fn;
     int chunk = CHUNK_BYTES / (int)dg_dtype_size(in->dtype);
@@ -58,9 +58,9 @@ static void load_piece(const panel *in, coordinate fiber, int depth, loop_value 
     int depth_bit = !in->is_right;
     if (!in->is_depth_contiguous &&
         !dtype_is_half(in->dtype)) { /* ldmatrix transposes only halves. */
-        loop_value *own = plus(fn, fiber.per_thread, thread_bits(fn, 2, 3, 1));
+        loop_value *per_thread = plus(fn, fiber.per_thread, thread_bits(fn, 2, 3, 1));
         for (int i = 0; i < 4; i++) {
-            coordinate across = {own, fiber.fixed + (i >> fiber_bit & 1) * SLOT_ROWS};
+            coordinate across = {per_thread, fiber.fixed + (i >> fiber_bit & 1) * SLOT_ROWS};
             coordinate deep = {thread_bits(fn, 0, 2, 1), depth + (i >> depth_bit & 1) * chunk};
             words[i] = loop_load_ordered(fn, panel_address(in, across, deep), DG_UINT32);
         }
@@ -95,13 +95,14 @@ static void multiply_half(const warp_tile *tile, dg_dtype dtype, loop_value *con
 void tile_multiply_words(const warp_tile *tile, loop_value *const *words, const panel *right,
                          int right_offset)
 {
-    for (int first = 0; first < tile->in_slot; first += RUN_LENGTH) {
-        loop_value *piece[4];
-        load_piece(right, (coordinate){tile->first_column, first * QUAD_THREADS}, right_offset,
-                   piece);
+    for (int first = 0; first < tile->slot_length; first += RUN_LENGTH) {
+        loop_value *fragment[4];
+        load_fragment(right, (coordinate){tile->first_column, first * QUAD_THREADS}, right_offset,
+                      fragment);
         for (int slot = 0; slot < tile->slots; slot += 2)
             for (int half = 0; half < 2; half++)
-                multiply_half(tile, right->dtype, words + 2 * slot, piece, slot, first + 2 * half);
+                multiply_half(tile, right->dtype, words + 2 * slot, fragment, slot,
+                              first + 2 * half);
     }
 }
 
@@ -111,7 +112,8 @@ static void multiply_on_tensor_cores(const warp_tile *tile, const panel *left, c
     for (int k = 0; k < depth; k += 2 * CHUNK_BYTES / (int)dg_dtype_size(left->dtype)) {
         loop_value *words[2 * MAX_SLOTS] = {0};
         for (int slot = 0; slot < tile->slots; slot += 2)
-            load_piece(left, (coordinate){tile->first_row, slot * SLOT_ROWS}, k, words + 2 * slot);
+            load_fragment(left, (coordinate){tile->first_row, slot * SLOT_ROWS}, k,
+                          words + 2 * slot);
         tile_multiply_words(tile, words, right, right_offset + k);
     }
 }
@@ -129,20 +131,20 @@ static loop_value *read_element(const panel *in, coordinate fiber, coordinate de
     return loop_shuffle(in->fn, LOOP_EXTRACT, loaded, lane);
 }
 
-static void multiply_plainly(const warp_tile *tile, const panel *left, const panel *right,
-                             int depth, int right_offset)
+static void multiply_without_tensor_cores(const warp_tile *tile, const panel *left,
+                                          const panel *right, int depth, int right_offset)
 {
     loop_function *fn = tile->fn;
     loop_value *first =
-        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, depth), PLAIN_DEPTH);
-    for (int k = 0; k < PLAIN_DEPTH; k++) {
-        loop_value *rights[MAX_IN_SLOT] = {0};
-        for (int i = 0; i < tile->in_slot; i++)
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, depth), FMA_DEPTH);
+    for (int k = 0; k < FMA_DEPTH; k++) {
+        loop_value *rights[MAX_SLOT_LENGTH] = {0};
+        for (int i = 0; i < tile->slot_length; i++)
             rights[i] =
                 read_element(right, tile_column(tile, i), (coordinate){first, right_offset + k});
         for (int slot = 0; slot < tile->slots; slot++) {
             loop_value *factor = read_element(left, tile_row(tile, slot), (coordinate){first, k});
-            for (int i = 0; i < tile->in_slot; i++)
+            for (int i = 0; i < tile->slot_length; i++)
                 loop_set(fn, tile->sums[slot][i],
                          loop_fma(fn, factor, rights[i], loop_get(fn, tile->sums[slot][i])));
         }
@@ -153,8 +155,8 @@ static void multiply_plainly(const warp_tile *tile, const panel *left, const pan
 void tile_multiply(const warp_tile *tile, const panel *left, const panel *right, int depth,
                    int right_offset)
 {
-    (tile->on_tensor_cores ? multiply_on_tensor_cores : multiply_plainly)(tile, left, right, depth,
-                                                                          right_offset);
+    (tile->on_tensor_cores ? multiply_on_tensor_cores
+                           : multiply_without_tensor_cores)(tile, left, right, depth, right_offset);
 }
 
 /* An mma leaves each thread two pairs, eight columns apart. It keeps one and swaps the other. */
@@ -167,10 +169,10 @@ loop_value *tile_run(const warp_tile *tile, loop_value *const *elements)
     loop_value *partner = loop_with_int(fn, LOOP_XOR, team_member(fn, WARP_THREADS), 1);
     loop_value *run[RUN_LENGTH];
     for (int i = 0; i < 2; i++) {
-        loop_value *taken =
+        loop_value *received =
             warp_shuffle(fn, loop_select(fn, is_odd, elements[i], elements[2 + i]), partner);
-        run[i] = loop_select(fn, is_odd, taken, elements[i]);
-        run[2 + i] = loop_select(fn, is_odd, elements[2 + i], taken);
+        run[i] = loop_select(fn, is_odd, received, elements[i]);
+        run[2 + i] = loop_select(fn, is_odd, elements[2 + i], received);
     }
     return loop_vector(fn, run, RUN_LENGTH);
 }
@@ -191,7 +193,7 @@ void tile_visit(const warp_tile *tile, run_visitor visit, void *context)
     loop_function *fn = tile->fn;
     loop_value *rows = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
                                 loop_index(fn, (int64_t)tile->slots * SLOT_ROWS), SLOT_ROWS);
-    for (int first = 0; first < tile->in_slot; first += RUN_LENGTH) {
+    for (int first = 0; first < tile->slot_length; first += RUN_LENGTH) {
         loop_value *elements[RUN_LENGTH];
         for (int i = 0; i < RUN_LENGTH; i++)
             elements[i] = loop_get(fn, tile->sums[0][first + i]);
@@ -200,7 +202,7 @@ void tile_visit(const warp_tile *tile, run_visitor visit, void *context)
               tile_run(tile, elements));
     }
     for (int slot = 1; slot < tile->slots; slot++)
-        for (int i = 0; i < tile->in_slot; i++)
+        for (int i = 0; i < tile->slot_length; i++)
             loop_set(fn, tile->sums[slot - 1][i], loop_get(fn, tile->sums[slot][i]));
     loop_end(fn);
 }

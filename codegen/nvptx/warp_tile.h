@@ -8,19 +8,19 @@
 
 #define QUAD_THREADS 4
 #define SLOT_ROWS (WARP_THREADS / QUAD_THREADS)
-#define RUN_LENGTH 4
-#define PIECE 16 /* A tile's sides are multiples of it. */
+#define RUN_LENGTH 4 /* The adjacent columns that a thread writes as one vector. */
+#define MMA_SIDE 16  /* The rows of one mma. A tile's sides are multiples of it. */
 #define MAX_SLOTS 8
-#define MAX_IN_SLOT 32
+#define MAX_SLOT_LENGTH 32
 
 typedef struct warp_tile {
     loop_function *fn;
     bool on_tensor_cores;
     int slots;
-    int in_slot;
+    int slot_length;       /* The elements that a thread holds in each slot. */
     loop_value *first_row; /* This and `first_column` are within the block's tile. */
     loop_value *first_column;
-    loop_value *sums[MAX_SLOTS][MAX_IN_SLOT]; /* Variables. */
+    loop_value *sums[MAX_SLOTS][MAX_SLOT_LENGTH]; /* Variables. */
 } warp_tile;
 
 /* A tile of zeros. The block's warps form a grid that is `warps_across` wide. */
@@ -35,13 +35,13 @@ coordinate tile_column(const warp_tile *tile, int element);
 void tile_multiply(const warp_tile *tile, const panel *left, const panel *right, int depth,
                    int right_offset);
 
-/* As tile_multiply, on tensor cores over one PIECE of the depth and of the rows. The left operand
- * is the thread's four mma words. */
+/* As tile_multiply, on tensor cores over one mma's depth. The left operand is the thread's four mma
+ * words for each MMA_SIDE rows. */
 void tile_multiply_words(const warp_tile *tile, loop_value *const *words, const panel *right,
                          int right_offset);
 
 /* Shuffles four of a slot's elements within the quad into a run: a vector of adjacent columns. The
- * run for elements 4 * n on starts at column PIECE * n + tile_run_column. */
+ * run for elements 4 * n on starts at column MMA_SIDE * n + tile_run_column. */
 loop_value *tile_run(const warp_tile *tile, loop_value *const *elements);
 loop_value *tile_run_column(const warp_tile *tile);
 

@@ -47,7 +47,8 @@ static int find_group(const ir_graph *graph, int first, loop_order *orders)
     return last;
 }
 
-/* What is written in an IR_APPEND's memory must stay after the nodes that read the old values. */
+/* A graph with an IR_APPEND is not reordered, since writes to that memory must stay after the nodes
+ * that read the old values. */
 static bool may_have_group(const ir_graph *graph)
 {
     int loops = 0;

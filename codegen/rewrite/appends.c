@@ -19,8 +19,8 @@ typedef struct candidate {
     const ir_node *limit;
     const ir_node *pad;
 
-    ir_node *memory; /* In the new graph, once it has been made. */
-    ir_node *written;
+    ir_node *memory;  /* The IR_APPEND in the new graph, once it has been made. */
+    ir_node *written; /* That memory after the writes so far. */
 } candidate;
 
 typedef struct rewriter {
@@ -64,63 +64,67 @@ static const ir_node *find_limit(const ir_node *condition, int axis)
 
 static bool pads_only_end(const ir_node *pad, int axis)
 {
-    for (int own = 0; own < pad->shape.rank; own++)
-        if (!sym_is(pad->pad_before[own], 0) ||
-            (own != axis && !sym_same(pad->shape.sizes[own], pad->operands[0]->shape.sizes[own])))
+    for (int other_axis = 0; other_axis < pad->shape.rank; other_axis++)
+        if (!sym_is(pad->pad_before[other_axis], 0) ||
+            (other_axis != axis &&
+             !sym_same(pad->shape.sizes[other_axis], pad->operands[0]->shape.sizes[other_axis])))
             return false;
     return true;
 }
 
 /* The node that the scatter updates, or NULL. The scatter must write whole slices, and be the only
  * user of what it overwrites. */
-static const ir_node *beneath_scatter(const rewriter *out, candidate *found)
+static const ir_node *beneath_scatter(const rewriter *out, candidate *pair)
 {
-    const ir_node *scatter = found->result;
+    const ir_node *scatter = pair->result;
     const ir_node *base = scatter->operands[0];
     if (scatter->combine != IR_SELECT || scatter->axis == scatter->shape.rank - 1 ||
         !node_repeats_along(scatter->operands[1], scatter->axis + 1, scatter->shape.rank))
         return NULL;
-    if (base->op == IR_PAD && out->uses[base->id] == 1 && pads_only_end(base, found->axis)) {
-        found->pad = base;
+    if (base->op == IR_PAD && out->uses[base->id] == 1 && pads_only_end(base, pair->axis)) {
+        pair->pad = base;
         base = base->operands[0];
     }
     if (base->op == IR_SELECT && out->uses[base->id] == 1) {
-        found->select = base;
-        found->limit = find_limit(base->operands[0], found->axis);
-        base = found->limit ? base->operands[1] : base;
+        pair->select = base;
+        pair->limit = find_limit(base->operands[0], pair->axis);
+        base = pair->limit ? base->operands[1] : base;
     }
     return out->uses[base->id] == 1 ? base : NULL;
 }
 
-static const ir_node *beneath_concat(const rewriter *out, const candidate *found)
+/* The concat's first operand if the concat can append to it in place, or NULL. */
+static const ir_node *beneath_concat(const rewriter *out, const candidate *pair)
 {
-    const ir_node *first = found->result->operands[0];
-    bool waits = false;
+    const ir_node *first = pair->result->operands[0];
+    bool has_data_dependent_size = false;
     for (int axis = 0; axis < first->shape.rank; axis++)
-        waits = waits || sym_newest_unbacked(found->result->shape.sizes[axis]);
+        has_data_dependent_size =
+            has_data_dependent_size || sym_newest_unbacked(pair->result->shape.sizes[axis]);
     /* An earlier reader would need the memory before its size is known. */
-    if (waits && out->uses[first->id] > 1)
+    if (has_data_dependent_size && out->uses[first->id] > 1)
         return NULL;
-    return sym_is_const(first->shape.sizes[found->axis]) ? NULL : first;
+    return sym_is_const(first->shape.sizes[pair->axis]) ? NULL : first;
 }
 
 /* Only floats qualify: guards may read an integer input's elements, which must stay contiguous. */
 static bool find_candidate(rewriter *out, const ir_node *result, int output)
 {
-    candidate found = {result, result, output, .axis = result->op == IR_INPUT ? 0 : result->axis};
+    candidate pair = {result, result, output, .axis = result->op == IR_INPUT ? 0 : result->axis};
     if (result->op == IR_SCATTER)
-        found.input = beneath_scatter(out, &found);
+        pair.input = beneath_scatter(out, &pair);
     if (result->op == IR_CONCAT)
-        found.input = beneath_concat(out, &found);
-    if (!found.input || found.input->op != IR_INPUT || !dtype_is_float(result->dtype) ||
+        pair.input = beneath_concat(out, &pair);
+    if (!pair.input || pair.input->op != IR_INPUT || !dtype_is_float(result->dtype) ||
         result->shape.rank == 0 || shape_is_empty(&result->shape) ||
-        out->candidates[found.input->id])
+        out->candidates[pair.input->id])
         return false;
-    out->candidates[found.input->id] = out->candidates[result->id] =
-        ARENA_COPY(scratch(), candidate, &found, 1);
+    out->candidates[pair.input->id] = out->candidates[result->id] =
+        ARENA_COPY(scratch(), candidate, &pair, 1);
     return true;
 }
 
+/* -1 if the length has none. */
 static int64_t upper_bound(rewriter *out, sym length)
 {
     void **known = map_at(scratch(), &out->upper_bounds, &length, sizeof length);
@@ -129,13 +133,14 @@ static int64_t upper_bound(rewriter *out, sym length)
     return *(const int64_t *)*known == INT64_MAX ? -1 : *(const int64_t *)*known;
 }
 
-static ir_node *first_part(ir_node *memory, const shape *sizes)
+static ir_node *leading_slice(ir_node *memory, const shape *sizes)
 {
     ir_view_map mapping = ir_identity_map(sizes->rank);
     return ir_view(memory, sizes, &mapping);
 }
 
-/* From here on, the input is read from the output's memory. */
+/* Adds the IR_APPEND, in which the positions from `first` to `end` may be written. From here on,
+ * the input is read from that memory. */
 static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
 {
     const shape *sizes = &pair->result->shape;
@@ -158,7 +163,7 @@ static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
     draft.shape.sizes[pair->axis] = sym_new_unbacked(out->graph->env, (sym_range){0, LIMIT_BYTES});
     draft.append = ARENA_COPY(out->graph->arena, ir_append, &append, 1);
     pair->written = pair->memory = ir_copy(out->graph, &draft, &out->nodes[pair->input->id]);
-    out->nodes[pair->input->id] = first_part(pair->memory, &pair->input->shape);
+    out->nodes[pair->input->id] = leading_slice(pair->memory, &pair->input->shape);
 }
 
 static void open_for_concat(rewriter *out, candidate *pair)
@@ -243,7 +248,7 @@ static ir_node *rewritten(rewriter *out, const ir_node *old)
     if (!pair || old->op == IR_INPUT)
         return ir_copy_over(out->graph, old, out->nodes);
     (old->op == IR_SCATTER ? write_scatter : write_concat)(out, pair);
-    return first_part(pair->written, &old->shape);
+    return leading_slice(pair->written, &old->shape);
 }
 
 static int *count_uses(const ir_graph *graph)
@@ -265,9 +270,9 @@ const ir_graph *rewrite_appends(const ir_graph *graph)
     bool has_any = false;
     /* Only one output can keep an input's memory. Prefer one that changes it, and then the later
      * one. */
-    for (int passes_on = 0; passes_on <= 1; passes_on++)
+    for (int is_input = 0; is_input <= 1; is_input++)
         for (int i = graph->outputs.count - 1; i >= 0; i--)
-            if ((graph->outputs.items[i]->op == IR_INPUT) == passes_on)
+            if ((graph->outputs.items[i]->op == IR_INPUT) == is_input)
                 has_any |= find_candidate(&out, graph->outputs.items[i], i);
     if (!has_any)
         return graph;

@@ -54,12 +54,15 @@ ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype)
     int tap_axes = filters->shape.rank - 3;
     const sym *bank = filters->shape.sizes;
     int64_t channels = bank[0].value * bank[1 + tap_axes].value;
-    bool has_runs = channels > 1 && windows_are_adjacent(&parts, last);
-    if (!has_runs && tap_axes > 0 && sym_is(bank[0], 1) && windows_are_adjacent(&parts, last - 1) &&
+    bool has_contiguous_channels = channels > 1 && windows_are_adjacent(&parts, last);
+    /* If the last axis of taps is contiguous and long enough, it takes the place of the
+     * channels. */
+    if (!has_contiguous_channels && tap_axes > 0 && sym_is(bank[0], 1) &&
+        windows_are_adjacent(&parts, last - 1) &&
         bank[tap_axes].value >= int_min(channels, FEW_CHANNELS))
         return ir_convolution(ir_move_axis(windows, last, last - tap_axes),
                               widened_last(ir_move_axis(filters, 1 + tap_axes, 1)), dtype);
-    if (!has_runs && channels > 1 && parts.view.axes[last] >= 0)
+    if (!has_contiguous_channels && channels > 1 && parts.view.axes[last] >= 0)
         windows = with_channels_last(&parts);
     return ir_convolution(windows, widened_last(filters), dtype);
 }
@@ -148,7 +151,7 @@ ir_node *convolution_as_matmul(const codegen_target *target, ir_node *windows, i
     ir_node *right = ir_reshape(patches, &(shape){4, {batch, groups, depth, positions}});
     ir_node *product = matmul_of_integers(target, left, right);
     if (!product)
-        product = expanded(ir_matmul(left, right));
+        product = expand_node(ir_matmul(left, right));
     shape sizes = {2, {batch, sym_mul(groups, outputs)}};
     for (int axis = 1; axis < row_axes; axis++)
         shape_append(&sizes, windows->shape.sizes[axis]);

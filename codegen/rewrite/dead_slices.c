@@ -4,8 +4,8 @@
 #include "codegen/rewrite/rewrite.h"
 #include "ir/facts/subaxis.h"
 
-/* How far back a slice is recomputed through ops whose other users need all of them. */
-#define MAX_REPEATED_STEPS 24
+/* How far back a slice is recomputed through ops whose other users need the whole value. */
+#define MAX_RECOMPUTED_STEPS 24
 
 typedef enum demand_kind {
     DEMAND_NONE,
@@ -13,6 +13,7 @@ typedef enum demand_kind {
     DEMAND_ALL,
 } demand_kind;
 
+/* How much of a value its users need. A slice is the one `index` of the subaxis `along`. */
 typedef struct demand {
     demand_kind kind;
     subaxis along;
@@ -24,13 +25,13 @@ typedef struct narrower {
     demand *demands; /* The three arrays are by the old node's id. */
     bool *follows_product;
     ir_node **nodes; /* For a node with DEMAND_SLICE, only that slice. */
-    map repeated;
+    map recomputed;
 } narrower;
 
 static const demand all = {.kind = DEMAND_ALL};
 
 /* The slice that the view reads, if it takes one index of an axis. Otherwise all. */
-static demand taken_by_view(const ir_node *view)
+static demand slice_read_by_view(const ir_node *view)
 {
     const shape *source = &view->operands[0]->shape;
     for (int axis = 0; axis < source->rank; axis++) {
@@ -48,7 +49,7 @@ static demand taken_by_view(const ir_node *view)
 
 /* What a slice of the node needs of an operand. DEMAND_NONE if the slice cannot be computed
  * alone. */
-static demand passed_on(const ir_node *node, int operand, demand slice)
+static demand slice_of_operand(const ir_node *node, int operand, demand slice)
 {
     subaxis at = slice.along;
     subaxis_source source = subaxis_backward(node, operand, at, &slice.along);
@@ -68,16 +69,16 @@ static bool can_narrow(const ir_node *node, demand slice)
         (node->op == IR_MATMUL && slice.along.axis == node->shape.rank - 1))
         return false;
     for (int i = 0; i < node->operand_count; i++)
-        if (passed_on(node, i, slice).kind == DEMAND_NONE)
+        if (slice_of_operand(node, i, slice).kind == DEMAND_NONE)
             return false;
     return true;
 }
 
-static demand demand_on_operand(const ir_node *node, int operand, demand own)
+static demand demand_on_operand(const ir_node *node, int operand, demand of_node)
 {
-    if (own.kind == DEMAND_SLICE)
-        return passed_on(node, operand, own);
-    return node->op == IR_VIEW ? taken_by_view(node) : all;
+    if (of_node.kind == DEMAND_SLICE)
+        return slice_of_operand(node, operand, of_node);
+    return node->op == IR_VIEW ? slice_read_by_view(node) : all;
 }
 
 static bool is_same_slice(demand a, demand b)
@@ -114,7 +115,7 @@ static ir_node *computed_slice(narrower *out, const ir_node *old, demand slice, 
 {
     ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, old->operand_count);
     for (int i = 0; i < old->operand_count; i++)
-        operands[i] = slice_of(out, old->operands[i], passed_on(old, i, slice), steps);
+        operands[i] = slice_of(out, old->operands[i], slice_of_operand(old, i, slice), steps);
     split_shape split = subaxis_split(&old->shape, &slice.along, 1);
     split.sizes.sizes[split.axes[0]] = sym_const(1);
     shape sizes = subaxis_join(&split);
@@ -139,7 +140,7 @@ static ir_node *slice_of(narrower *out, const ir_node *old, demand slice, int st
     if (is_cheap && steps > 0 && !out->follows_product[old->id] && can_narrow(old, slice)) {
         sym key[] = {sym_const(old->id), sym_const(slice.along.axis), slice.along.inner,
                      slice.along.extent, slice.index};
-        void **known = map_at(scratch(), &out->repeated, key, sizeof key);
+        void **known = map_at(scratch(), &out->recomputed, key, sizeof key);
         if (!*known)
             *known = computed_slice(out, old, slice, steps - 1);
         return *known;
@@ -155,13 +156,13 @@ static ir_node *slice_of(narrower *out, const ir_node *old, demand slice, int st
 static ir_node *narrowed(narrower *out, const ir_node *old)
 {
     if (out->demands[old->id].kind == DEMAND_SLICE)
-        return computed_slice(out, old, out->demands[old->id], MAX_REPEATED_STEPS);
+        return computed_slice(out, old, out->demands[old->id], MAX_RECOMPUTED_STEPS);
     if (old->op != IR_VIEW)
         return ir_copy_over(out->graph, old, out->nodes);
     ir_view_map mapping = *old->view;
-    const demand *taken = &out->demands[old->operands[0]->id];
-    if (taken->kind == DEMAND_SLICE)
-        mapping.starts[taken->along.axis] = sym_const(0);
+    const demand *of_source = &out->demands[old->operands[0]->id];
+    if (of_source->kind == DEMAND_SLICE)
+        mapping.starts[of_source->along.axis] = sym_const(0);
     return ir_view(out->nodes[old->operands[0]->id], &old->shape, &mapping);
 }
 

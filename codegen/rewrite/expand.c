@@ -6,9 +6,11 @@
 /* Enough for the window of a convolution with one output for each group. */
 #define MAX_THIN_DEPTH 49
 
+/* Trailing axes with fewer elements are not worth a reduction of their own. */
 #define SHORTEST_SPLIT_ROW 32
 
-/* One thread takes all of a reduction that is neither of rows nor of columns. */
+/* A reduction that is neither of rows nor of columns computes each result on one thread, so one
+ * with more terms than this is split in two. */
 #define MAX_WINDOW 65536
 
 /* Which operand of a matmul is a vector that would leave most of a register tile empty, or -1. */
@@ -32,10 +34,10 @@ static ir_node *thin_product(const ir_node *product, int thin)
     ir_node *matrix = product->operands[1 - thin];
     int depth_axis = product->shape.rank - 2 + thin;
     int other_axis = product->shape.rank - 1 - thin;
-    ir_view_map turned = ir_identity_map(product->shape.rank);
-    turned.axes[depth_axis] = other_axis;
-    turned.axes[other_axis] = -1;
-    ir_node *vector = ir_view(product->operands[thin], &matrix->shape, &turned);
+    ir_view_map transposed = ir_identity_map(product->shape.rank);
+    transposed.axes[depth_axis] = other_axis;
+    transposed.axes[other_axis] = -1;
+    ir_node *vector = ir_view(product->operands[thin], &matrix->shape, &transposed);
     return ir_reduce(IR_ADD, ir_binary(IR_MUL, matrix, vector), 1U << depth_axis);
 }
 
@@ -63,10 +65,11 @@ static bool may_be_huge(const ir_node *reduction)
     return sym_range_of(terms).max > MAX_WINDOW;
 }
 
-/* The mask of the trailing axes that a reduction should take first, or 0. That is all of them if it
- * also takes an axis before a kept one, as for a channel's statistics; or a view's short last one.
- * What remains is a reduction of rows or of columns. */
-static uint32_t separable_rows(const ir_node *node)
+/* The mask of the trailing axes to reduce in a separate first step, or 0. If the node also reduces
+ * an axis before a kept one, as for a channel's statistics, that is all its trailing reduced axes.
+ * If it reduces a view whose last axis is short, it is that axis. What remains is a reduction of
+ * rows or of columns. */
+static uint32_t axes_to_reduce_first(const ir_node *node)
 {
     if (node->op != IR_REDUCE || node->origin == IR_FROM_CONSTANTS)
         return 0;
@@ -91,16 +94,17 @@ static bool has_many_parts(const ir_node *node)
 
 bool needs_expanding(const ir_node *node)
 {
-    return thin_operand(node) >= 0 || separable_rows(node) || has_many_parts(node);
+    return thin_operand(node) >= 0 || axes_to_reduce_first(node) || has_many_parts(node);
 }
 
-ir_node *expanded(ir_node *node)
+ir_node *expand_node(ir_node *node)
 {
     if (thin_operand(node) >= 0)
         return thin_product(node, thin_operand(node));
-    uint32_t rows = separable_rows(node);
+    uint32_t rows = axes_to_reduce_first(node);
     if (rows)
-        return ir_reduce(node->combine, expanded(ir_reduce(node->combine, node->operands[0], rows)),
+        return ir_reduce(node->combine,
+                         expand_node(ir_reduce(node->combine, node->operands[0], rows)),
                          node->axes & ~rows);
     return has_many_parts(node) ? nested_concat(node->operands, node->operand_count, node->axis)
                                 : node;

@@ -15,12 +15,13 @@
 
 #define SIGN_BIT 0x80
 
-/* Weights with a zero point take one more vector of products, which needs this many to be small. */
+/* Weights with a zero point cost one more vector of products. That is a small share only if the
+ * outputs fill this many vectors. */
 #define MIN_OFFSET_VECTORS 4
 
 /* "Filters" are either kind of right operand: [groups, taps..., inputs, outputs] for a convolution,
  * and [batches..., depth, columns] for a matmul. */
-typedef struct product {
+typedef struct product_form {
     const codegen_target *target;
     bool is_convolution;
     bool is_depthwise;
@@ -28,7 +29,7 @@ typedef struct product {
     int first_summed; /* The filters are summed from this axis up to their last. */
     /* The axes along which the left operand must have one scale and zero point. */
     uint32_t left_axes;
-} product;
+} product_form;
 
 static bool has_dot_products(const codegen_target *target)
 {
@@ -41,19 +42,19 @@ static bool multiplies_pairs(const codegen_target *target)
 }
 
 /* Whether the filters are packed when compiling, and not in each call. */
-static bool is_prepacked(const product *kind, const ir_node *filters)
+static bool is_prepacked(const product_form *form, const ir_node *filters)
 {
     return filters->origin == IR_FROM_CONSTANTS &&
-           (kind->is_convolution || filters->shape.rank == 2);
+           (form->is_convolution || filters->shape.rank == 2);
 }
 
-static uint32_t summed_axes(const product *kind, const ir_node *filters)
+static uint32_t summed_axes(const product_form *form, const ir_node *filters)
 {
     ENSURE(filters->shape.rank >= 2 && filters->shape.rank <= DG_MAX_RANK);
-    return (1U << (filters->shape.rank - 1)) - (1U << kind->first_summed);
+    return (1U << (filters->shape.rank - 1)) - (1U << form->first_summed);
 }
 
-static ir_node *in_all_batches(const ir_node *left, ir_node *right)
+static ir_node *broadcast_to_batches(const ir_node *left, ir_node *right)
 {
     shape sizes = left->shape;
     for (int from_end = 1; from_end <= 2; from_end++)
@@ -61,33 +62,33 @@ static ir_node *in_all_batches(const ir_node *left, ir_node *right)
     return ir_broadcast(right, &sizes);
 }
 
-static ir_node *sums_of_products(const product *kind, ir_node *left, ir_node *filters)
+static ir_node *sums_of_products(const product_form *form, ir_node *left, ir_node *filters)
 {
-    if (kind->is_convolution)
+    if (form->is_convolution)
         return convolution_direct(left, filters, DG_INT32);
-    return ir_widening_matmul(left, in_all_batches(left, filters), DG_INT32);
+    return ir_widening_matmul(left, broadcast_to_batches(left, filters), DG_INT32);
 }
 
 /* The left operand's scale or zero point, to broadcast against the sums; or NULL. */
-static ir_node *of_rows(const product *kind, ir_node *parameter)
+static ir_node *per_row_parameter(const product_form *form, ir_node *parameter)
 {
-    parameter = quantised_parameter(parameter, kind->left_axes);
-    return parameter && kind->is_convolution ? ir_reshape(parameter, &(shape){0}) : parameter;
+    parameter = quantised_parameter(parameter, form->left_axes);
+    return parameter && form->is_convolution ? ir_reshape(parameter, &(shape){0}) : parameter;
 }
 
-/* The same for what belongs to the filters. */
-static ir_node *of_outputs(const product *kind, ir_node *parameter)
+/* The same for a value that belongs to the filters, such as their scale. */
+static ir_node *per_output_parameter(const product_form *form, ir_node *parameter)
 {
     if (parameter->shape.rank == 0)
         return parameter;
-    ir_node *values = quantised_parameter(parameter, summed_axes(kind, parameter));
-    if (values && kind->is_convolution)
+    ir_node *values = quantised_parameter(parameter, summed_axes(form, parameter));
+    if (values && form->is_convolution)
         values = ir_reshape(values, &(shape){1, {shape_numel(&values->shape)}});
     return values;
 }
 
-/* Spares the kernel the views and reshapes of a constant. */
-static ir_node *folded(ir_node *node)
+/* Evaluates a value that depends only on constants, so that the kernel reads it directly. */
+static ir_node *fold_constant(ir_node *node)
 {
     if (node->origin != IR_FROM_CONSTANTS || node->op == IR_CONSTANT)
         return node;
@@ -103,30 +104,31 @@ static ir_node *sum_of_bytes(ir_node *bytes, uint32_t axes)
     if (is_transposed)
         return ir_move_axis(sum_of_bytes(ir_move_axis(bytes, last - 1, last), 1U << last), last,
                             last - 1);
-    return expanded(ir_reduce(IR_ADD, ir_cast(bytes, DG_INT32), axes));
+    return expand_node(ir_reduce(IR_ADD, ir_cast(bytes, DG_INT32), axes));
 }
 
 /* sums - a * b */
-static ir_node *less_product(ir_node *sums, ir_node *a, ir_node *b)
+static ir_node *subtract_product(ir_node *sums, ir_node *a, ir_node *b)
 {
     return ir_binary(
         IR_SUB, sums,
         ir_binary(IR_MUL, ir_broadcast(a, &sums->shape), ir_broadcast(b, &sums->shape)));
 }
 
-/* In the bytes that the target multiplies: those that are stored, if it can. */
-static offset_bytes left_bytes(const product *kind, ir_node *left)
+/* The left operand as bytes and a zero point, or NULLs. The bytes keep their stored signedness if
+ * the target can multiply that. */
+static offset_bytes left_bytes(const product_form *form, ir_node *left)
 {
-    bool has_signed = kind->target->has_signed_byte_dots;
+    bool has_signed = form->target->has_signed_byte_dots;
     offset_bytes a =
         quantised_bytes(left, has_signed ? DG_INT8 : DG_UINT8,
-                        has_signed && !kind->target->has_byte_dots ? DG_INT8 : DG_UINT8);
-    a.offset = a.bytes ? of_rows(kind, a.offset) : NULL;
+                        has_signed && !form->target->has_byte_dots ? DG_INT8 : DG_UINT8);
+    a.offset = a.bytes ? per_row_parameter(form, a.offset) : NULL;
     return a.offset ? a : (offset_bytes){0};
 }
 
 /* The sum of each output's constant filter; NULL if an element is too large to multiply bytes. */
-static ir_node *filter_sums(const product *kind, const ir_node *filters)
+static ir_node *filter_sums(const product_form *form, const ir_node *filters)
 {
     const rt_tensor *source =
         ir_constant_value(filters->op == IR_VIEW ? filters->operands[0] : filters);
@@ -134,19 +136,19 @@ static ir_node *filter_sums(const product *kind, const ir_node *filters)
         filters->op == IR_VIEW ? ir_interpret_node(scratch(), filters, &source, NULL) : *source;
     int last = (int)bank.rank - 1;
     int64_t outputs = bank.sizes[last];
-    int64_t count = kind->groups * outputs;
+    int64_t count = form->groups * outputs;
     uint32_t *sums = ARENA_ARRAY(scratch(), uint32_t, count);
-    bool may_saturate = !has_dot_products(kind->target);
+    bool may_saturate = !has_dot_products(form->target);
     int flip = filters->dtype == DG_INT8 ? SIGN_BIT : 0;
     int64_t index[DG_MAX_RANK] = {0};
     do {
         const uint8_t *row = rt_tensor_element(&bank, index);
-        uint32_t *own = sums + (kind->groups > 1 ? index[0] * outputs : 0);
+        uint32_t *group_sums = sums + (form->groups > 1 ? index[0] * outputs : 0);
         for (int64_t i = 0, step = bank.strides[last]; i < outputs; i++) {
             int value = (row[i * step] ^ flip) + INT8_MIN;
             if (may_saturate && abs(value) > LARGEST_BYTE_FILTER)
                 return NULL;
-            own[i] += (uint32_t)value;
+            group_sums[i] += (uint32_t)value;
         }
     } while (rt_next_index(last, bank.sizes, index));
     return ir_constant(filters->graph, DG_INT32, &(shape){1, {sym_const(count)}}, sums, NULL);
@@ -154,90 +156,95 @@ static ir_node *filter_sums(const product *kind, const ir_node *filters)
 
 /* Multiplies the raw bytes, and subtracts the left zero point's contribution from the sums. Or
  * NULL. Unsigned filters stand for their values less 128. */
-static ir_node *product_of_bytes(const product *kind, offset_bytes a, ir_node *filters)
+static ir_node *product_of_bytes(const product_form *form, offset_bytes a, ir_node *filters)
 {
-    ir_node *totals = is_prepacked(kind, filters) ? filter_sums(kind, filters) : NULL;
-    if (!totals && !has_dot_products(kind->target))
+    ir_node *totals = is_prepacked(form, filters) ? filter_sums(form, filters) : NULL;
+    if (!totals && !has_dot_products(form->target))
         return NULL;
     if (filters->dtype == DG_UINT8)
         filters = ir_cast(ir_binary(IR_XOR, filters, ir_int(filters->graph, DG_UINT8, SIGN_BIT)),
                           DG_INT8);
-    ir_node *sums = sums_of_products(kind, a.bytes, filters);
+    ir_node *sums = sums_of_products(form, a.bytes, filters);
     if (is_all_zeros(a.offset))
         return sums;
     if (!totals)
-        totals = of_outputs(kind, sum_of_bytes(filters, summed_axes(kind, filters)));
-    return less_product(sums, totals, a.offset);
+        totals = per_output_parameter(form, sum_of_bytes(filters, summed_axes(form, filters)));
+    return subtract_product(sums, totals, a.offset);
 }
 
-/* The sum of each window or row, less its zero point; NULL if that would cost too much. */
-static ir_node *window_sums(const product *kind, offset_bytes a, const ir_node *filters)
+/* The sum of each window or row, with the zero point subtracted from every element; NULL if that
+ * would cost too much. */
+static ir_node *window_sums(const product_form *form, offset_bytes a, const ir_node *filters)
 {
     int last = filters->shape.rank - 1;
-    if (!kind->is_convolution && !is_prepacked(kind, filters)) {
+    if (!form->is_convolution && !is_prepacked(form, filters)) {
         ir_node *depth = ir_sym(filters->graph, filters->shape.sizes[last - 1]);
-        return less_product(sum_of_bytes(a.bytes, kind->left_axes), ir_cast(depth, DG_INT32),
-                            a.offset);
+        return subtract_product(sum_of_bytes(a.bytes, form->left_axes), ir_cast(depth, DG_INT32),
+                                a.offset);
     }
     shape column = filters->shape;
-    if (kind->groups > 1 ||
-        column.sizes[last].value < (int64_t)MIN_OFFSET_VECTORS * target_lanes(kind->target))
+    if (form->groups > 1 ||
+        column.sizes[last].value < (int64_t)MIN_OFFSET_VECTORS * target_lanes(form->target))
         return NULL;
     column.sizes[last] = sym_const(1);
     size_t count = (size_t)shape_numel(&column).value;
     void *ones = memset(ARENA_ARRAY(scratch(), int8_t, count), 1, count);
-    return product_of_bytes(kind, a, ir_constant(filters->graph, DG_INT8, &column, ones, NULL));
+    return product_of_bytes(form, a, ir_constant(filters->graph, DG_INT8, &column, ones, NULL));
 }
 
 /* For filters whose zero point takes them beyond a byte: multiplies their bytes, and subtracts the
  * zero point times each window's sum. Or NULL. */
-static ir_node *product_of_offset_filters(const product *kind, offset_bytes a, ir_node *filters)
+static ir_node *product_of_offset_filters(const product_form *form, offset_bytes a,
+                                          ir_node *filters)
 {
     /* Unsigned constants stay as they are, so that filter_sums reads them in place. */
     offset_bytes b =
-        quantised_bytes(filters, DG_INT8, is_prepacked(kind, filters) ? DG_UINT8 : DG_INT8);
-    ir_node *offset = b.bytes ? of_outputs(kind, b.offset) : NULL;
+        quantised_bytes(filters, DG_INT8, is_prepacked(form, filters) ? DG_UINT8 : DG_INT8);
+    ir_node *offset = b.bytes ? per_output_parameter(form, b.offset) : NULL;
     if (!offset)
         return NULL;
     ir_node *shift = ir_int(offset->graph, DG_INT32, dtype_min(b.bytes->dtype) - INT8_MIN);
-    offset = folded(ir_binary(IR_SUB, offset, shift));
+    offset = fold_constant(ir_binary(IR_SUB, offset, shift));
     if (is_all_zeros(offset))
-        return product_of_bytes(kind, a, b.bytes);
-    ir_node *totals = window_sums(kind, a, b.bytes);
-    return totals ? less_product(product_of_bytes(kind, a, b.bytes), totals, offset) : NULL;
+        return product_of_bytes(form, a, b.bytes);
+    ir_node *totals = window_sums(form, a, b.bytes);
+    return totals ? subtract_product(product_of_bytes(form, a, b.bytes), totals, offset) : NULL;
 }
 
-/* NULL if the operands do not suit. A target with no dot product of int16 splits one that exceeds a
- * byte in two, which takes half the multiplications of widening it. */
-static ir_node *sums_in_bytes(const product *kind, ir_node *left, ir_node *filters)
+/* The product's int32 sums, from multiplying bytes; NULL if the operands do not suit. If the target
+ * has no dot product of int16, an operand that exceeds a byte is split into two that fit, which
+ * takes half the multiplications of widening it. */
+static ir_node *sums_in_bytes(const product_form *form, ir_node *left, ir_node *filters)
 {
-    offset_bytes a = left_bytes(kind, left);
+    offset_bytes a = left_bytes(form, left);
     ir_node *sums = NULL;
     if (a.bytes && quantised_fits(filters, DG_INT8))
-        sums = product_of_bytes(kind, a, quantised_narrowed(filters, DG_INT8));
-    else if (a.bytes && has_dot_products(kind->target))
-        sums = product_of_offset_filters(kind, a, filters);
-    if (sums || multiplies_pairs(kind->target) || quantised_magnitude(left) > UINT8_MAX ||
+        sums = product_of_bytes(form, a, quantised_narrowed(filters, DG_INT8));
+    else if (a.bytes && has_dot_products(form->target))
+        sums = product_of_offset_filters(form, a, filters);
+    if (sums || multiplies_pairs(form->target) || quantised_magnitude(left) > UINT8_MAX ||
         quantised_magnitude(filters) > UINT8_MAX)
         return sums;
     ir_node *parts[2];
     for (int i = 0; i < 2; i++)
-        parts[i] = a.bytes ? sums_in_bytes(kind, left, quantised_part(filters, i))
-                           : sums_in_bytes(kind, quantised_part(left, i), filters);
+        parts[i] = a.bytes ? sums_in_bytes(form, left, quantised_part(filters, i))
+                           : sums_in_bytes(form, quantised_part(left, i), filters);
     return parts[0] && parts[1] ? ir_binary(IR_SUB, parts[0], parts[1]) : NULL;
 }
 
-/* A lane sums a group's inputs, or a depthwise filter's taps. Two or fewer fit a pair of int16, if
- * the target multiplies those. Pairs also load a part of a word sooner. */
-static bool gains_from_bytes(const product *kind, const ir_node *filters)
+/* A lane sums a group's inputs, or a depthwise filter's taps. If the target multiplies pairs of
+ * int16, those are as good for two terms or fewer, and quicker for depthwise channels that do not
+ * fill whole 32-bit words. */
+static bool gains_from_bytes(const product_form *form, const ir_node *filters)
 {
     const shape *bank = &filters->shape;
-    sym terms = kind->is_depthwise ? shape_span(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
-    bool fills_words = !kind->is_depthwise || kind->groups % 4 == 0;
-    return (sym_range_of(terms).max > 2 && fills_words) || !multiplies_pairs(kind->target);
+    sym terms = form->is_depthwise ? shape_span(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
+    bool fills_words = !form->is_depthwise || form->groups % 4 == 0;
+    return (sym_range_of(terms).max > 2 && fills_words) || !multiplies_pairs(form->target);
 }
 
-/* In int16. Bytes with one zero point widen after their views, so that packing can do it. */
+/* The operand as int16. Bytes with one zero point widen after their views, so that packing can do
+ * it. */
 static ir_node *widened_bytes(ir_node *right)
 {
     offset_bytes b = quantised_bytes(right, DG_INT8, DG_UINT8);
@@ -246,31 +253,32 @@ static ir_node *widened_bytes(ir_node *right)
     return ir_binary(IR_SUB, ir_cast(b.bytes, DG_INT16), ir_cast(b.offset, DG_INT16));
 }
 
-/* NULL if the target gains nothing. Only known filters can rule out that pmaddubsw saturates. */
-static ir_node *exact_sums(const product *kind, ir_node *left, ir_node *filters)
+/* The product's int32 sums; NULL if the target gains nothing from integers. Only constant filters
+ * can rule out that pmaddubsw saturates. */
+static ir_node *exact_sums(const product_form *form, ir_node *left, ir_node *filters)
 {
-    bool is_known = is_prepacked(kind, filters);
-    bool has_bytes = (is_known ? target_multiplies_bytes : has_dot_products)(kind->target);
+    bool is_known = is_prepacked(form, filters);
+    bool has_bytes = (is_known ? target_multiplies_bytes : has_dot_products)(form->target);
     ir_node *sums =
-        has_bytes && gains_from_bytes(kind, filters) ? sums_in_bytes(kind, left, filters) : NULL;
-    if (sums || !(is_known || multiplies_pairs(kind->target)))
+        has_bytes && gains_from_bytes(form, filters) ? sums_in_bytes(form, left, filters) : NULL;
+    if (sums || !(is_known || multiplies_pairs(form->target)))
         return sums;
     dg_dtype stored = is_known && quantised_fits(filters, DG_INT8) ? DG_INT8 : DG_INT16;
-    ir_node *right = is_known || kind->is_convolution
+    ir_node *right = is_known || form->is_convolution
                          ? quantised_narrowed(filters, stored)
-                         : widened_bytes(in_all_batches(left, filters));
-    return sums_of_products(kind, quantised_narrowed(left, DG_INT16), right);
+                         : widened_bytes(broadcast_to_batches(left, filters));
+    return sums_of_products(form, quantised_narrowed(left, DG_INT16), right);
 }
 
 /* A float sum does not wrap, so the integer sum that replaces it must not either. */
-static bool sums_fit(const product *kind, const ir_node *left, const ir_node *filters)
+static bool sums_fit(const product_form *form, const ir_node *left, const ir_node *filters)
 {
-    sym depth = shape_span(&filters->shape, kind->first_summed, filters->shape.rank - 1);
+    sym depth = shape_span(&filters->shape, form->first_summed, filters->shape.rank - 1);
     return sym_range_of(depth).max <=
            INT32_MAX / quantised_magnitude(left) / quantised_magnitude(filters);
 }
 
-static ir_node *product_of_integers(const product *kind, ir_node *left, ir_node *filters)
+static ir_node *product_of_integers(const product_form *form, ir_node *left, ir_node *filters)
 {
     if (!is_quantised(left) || !is_quantised(filters))
         return NULL;
@@ -279,21 +287,23 @@ static ir_node *product_of_integers(const product *kind, ir_node *left, ir_node 
     if (!a.values || !b.values || !is_quantised(a.values) || !is_quantised(b.values))
         return NULL;
     if (!a.scale)
-        return exact_sums(kind, a.values, b.values);
-    /* Without dot products, such a layer is quicker in floats, whose tiles slide. */
-    if (kind->is_depthwise && b.scale->shape.rank > 0 && !has_dot_products(kind->target))
+        return exact_sums(form, a.values, b.values);
+    /* Without dot products, a depthwise layer with per-channel scales is quicker in floats, which
+     * have the sliding microkernel. */
+    if (form->is_depthwise && b.scale->shape.rank > 0 && !has_dot_products(form->target))
         return NULL;
-    ir_node *by_row = of_rows(kind, a.scale);
-    ir_node *by_output = of_outputs(kind, b.scale);
-    ir_node *sums = by_row && by_output && sums_fit(kind, a.values, b.values)
-                        ? exact_sums(kind, a.values, b.values)
+    ir_node *by_row = per_row_parameter(form, a.scale);
+    ir_node *by_output = per_output_parameter(form, b.scale);
+    ir_node *sums = by_row && by_output && sums_fit(form, a.values, b.values)
+                        ? exact_sums(form, a.values, b.values)
                         : NULL;
     if (!sums)
         return NULL;
     ir_node *scaled =
         ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), ir_broadcast(by_row, &sums->shape));
-    return ir_binary(IR_MUL, scaled,
-                     ir_broadcast(kind->groups > 1 ? folded(by_output) : by_output, &sums->shape));
+    return ir_binary(
+        IR_MUL, scaled,
+        ir_broadcast(form->groups > 1 ? fold_constant(by_output) : by_output, &sums->shape));
 }
 
 ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows, ir_node *filters)
@@ -301,8 +311,9 @@ ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows,
     const shape *bank = &filters->shape;
     int64_t groups = bank->sizes[0].value;
     bool is_depthwise = groups > 1 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1);
-    product kind = {target, true, is_depthwise, groups, .first_summed = 1, .left_axes = UINT32_MAX};
-    return product_of_integers(&kind, windows, filters);
+    product_form form = {
+        target, true, is_depthwise, groups, .first_summed = 1, .left_axes = UINT32_MAX};
+    return product_of_integers(&form, windows, filters);
 }
 
 ir_node *matmul_of_integers(const codegen_target *target, ir_node *left, ir_node *right)
@@ -314,8 +325,8 @@ ir_node *matmul_of_integers(const codegen_target *target, ir_node *left, ir_node
     bool is_thin = needs_expanding(ir_matmul(left, right));
     if (node_repeats_along(right, 0, batch_axes))
         right = ir_squeeze(right, (1U << batch_axes) - 1);
-    product kind = {target, .groups = 1, .first_summed = right->shape.rank - 2,
-                    .left_axes = 1U << (batch_axes + 1)};
+    product_form form = {target, .groups = 1, .first_summed = right->shape.rank - 2,
+                         .left_axes = 1U << (batch_axes + 1)};
     /* A product with a vector is a reduction, which reads the matrix once and packs nothing. */
-    return is_thin && !is_prepacked(&kind, right) ? NULL : product_of_integers(&kind, left, right);
+    return is_thin && !is_prepacked(&form, right) ? NULL : product_of_integers(&form, left, right);
 }

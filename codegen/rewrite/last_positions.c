@@ -8,8 +8,8 @@
 #define MAX_STEPS 12
 
 typedef struct trimming {
-    shape rows; /* The output's sizes. Every value on the way has its rows, of some length. */
-    sym count;
+    shape rows; /* The output's sizes. The values that lead to it differ only in the last. */
+    sym count;  /* How many of the last positions are wanted. */
 } trimming;
 
 static sym last_size(const ir_node *node)

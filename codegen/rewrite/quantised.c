@@ -40,7 +40,8 @@ static bool fits(sym_range range, dg_dtype dtype)
     return range.min >= dtype_min(dtype) && range.max <= dtype_max(dtype);
 }
 
-/* Folding has widened small constants already, so only their values show their range. */
+/* Constant folding has cast small constants to a wider dtype already, so only their values show
+ * their range. */
 static sym_range range_of_constant(const ir_node *node)
 {
     sym_range range = {0, 0};

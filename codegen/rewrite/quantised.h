@@ -28,11 +28,12 @@ typedef struct quantised {
 quantised quantised_take_apart(ir_node *node);
 
 typedef struct offset_bytes {
-    ir_node *bytes; /* NULL if the values are not bytes minus a zero point. */
-    ir_node *offset;
+    ir_node *bytes;  /* NULL if the values are not bytes minus a zero point. */
+    ir_node *offset; /* The zero point. */
 } offset_bytes;
 
-/* The bytes and zero point of an int32 node. int8 and uint8 become the dtypes that are given. */
+/* Splits an int32 node into bytes and a zero point. Bytes stored as int8 are converted to
+ * `from_int8`, and uint8 to `from_uint8`, with the zero point shifted to match. */
 offset_bytes quantised_bytes(ir_node *node, dg_dtype from_int8, dg_dtype from_uint8);
 
 /* The scale or zero point with size 1 along the axes in that mask; NULL if it may vary along

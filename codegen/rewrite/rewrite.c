@@ -43,8 +43,8 @@ ir_node *pad_with_axis_last(const ir_node *pad, int axis, ir_node *source, ir_no
     return ir_copy(source->graph, &draft, (ir_node *[]){source, fill});
 }
 
-/* The old node's value, with its axes in their own order. */
-static ir_node *restored(const rewriter *out, const ir_node *old)
+/* The old node's value, with its axes in their original order. */
+static ir_node *in_original_order(const rewriter *out, const ir_node *old)
 {
     arranged value = out->nodes[old->id];
     if (value.channels < 0)
@@ -52,17 +52,18 @@ static ir_node *restored(const rewriter *out, const ir_node *old)
     return ir_move_axis(value.node, old->shape.rank - 1, value.channels);
 }
 
-static ir_node **restored_operands(const rewriter *out, const ir_node *old)
+static ir_node **operands_in_original_order(const rewriter *out, const ir_node *old)
 {
     ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, old->operand_count);
     for (int i = 0; i < old->operand_count; i++)
-        operands[i] = restored(out, old->operands[i]);
+        operands[i] = in_original_order(out, old->operands[i]);
     return operands;
 }
 
-static arranged as_it_was(const rewriter *out, const ir_node *old)
+static arranged copy_in_original_order(const rewriter *out, const ir_node *old)
 {
-    return (arranged){expanded(ir_copy(out->graph, old, restored_operands(out, old))), -1};
+    return (arranged){expand_node(ir_copy(out->graph, old, operands_in_original_order(out, old))),
+                      -1};
 }
 
 /* For an op whose operands have its rank, and which treats all axes alike. */
@@ -70,7 +71,7 @@ static arranged with_channels_last(const rewriter *out, const ir_node *old, int 
 {
     int rank = old->shape.rank;
     ENSURE(channels >= 0 && channels < rank);
-    ir_node **operands = restored_operands(out, old);
+    ir_node **operands = operands_in_original_order(out, old);
     for (int i = 0; i < (old->op == IR_PAD ? 1 : old->operand_count); i++)
         operands[i] = ir_move_axis(operands[i], channels, rank - 1);
     if (old->op == IR_PAD)
@@ -84,7 +85,7 @@ static arranged with_channels_last(const rewriter *out, const ir_node *old, int 
         for (int axis = 0; axis < rank; axis++)
             draft.axes |= (old->axes >> axis & 1) << place_after_move(axis, channels, rank);
     }
-    return (arranged){expanded(ir_copy(out->graph, &draft, operands)), channels};
+    return (arranged){expand_node(ir_copy(out->graph, &draft, operands)), channels};
 }
 
 /* Whether the view only adds and drops axes of size 1. */
@@ -102,7 +103,8 @@ static bool keeps_order(const ir_node *view)
     return shape_previous_axis(source, from) < 0;
 }
 
-/* An epilogue reaches through a reshape, and a convolution reads one without a copy. */
+/* A reshape is better than a view: an epilogue can be fused through it, and a convolution reads it
+ * without a copy. */
 static ir_node *as_reshape_if_possible(ir_node *node)
 {
     if (node->op != IR_VIEW || !keeps_order(node))
@@ -114,7 +116,7 @@ static ir_node *as_reshape_if_possible(ir_node *node)
 
 static arranged arrange_view(const rewriter *out, const ir_node *old, int source_channels)
 {
-    ir_node *view = ir_view(restored(out, old->operands[0]), &old->shape, old->view);
+    ir_node *view = ir_view(in_original_order(out, old->operands[0]), &old->shape, old->view);
     int last = old->shape.rank - 1;
     for (int axis = last; axis >= 0; axis--)
         if (old->view->axes[axis] == source_channels && !sym_is(old->shape.sizes[axis], 1))
@@ -140,15 +142,16 @@ static arranged arrange_reshape(const rewriter *out, const ir_node *old, int sou
     int channels =
         source_channels == source->shape.rank - 1 ? rank - 1 : surviving_axis(old, source_channels);
     if (channels < 0) /* If it is read many times, fusion can then store the moved source. */
-        return (arranged){ir_reshape(ir_unary(IR_COPY, restored(out, source)), &old->shape), -1};
+        return (arranged){
+            ir_reshape(ir_unary(IR_COPY, in_original_order(out, source)), &old->shape), -1};
     shape sizes = with_axis_last(old->shape.sizes, rank, channels);
     return (arranged){ir_reshape(out->nodes[source->id].node, &sizes), channels};
 }
 
 static arranged arrange_convolution(const rewriter *out, const ir_node *old)
 {
-    ir_node *windows = restored(out, old->operands[0]);
-    ir_node *filters = restored(out, old->operands[1]);
+    ir_node *windows = in_original_order(out, old->operands[0]);
+    ir_node *filters = in_original_order(out, old->operands[1]);
     ir_node *direct = NULL;
     if (out->target->convolves && convolution_can_be_direct(windows, filters)) {
         bool gains =
@@ -176,9 +179,9 @@ static bool multiplies_integers(const codegen_target *target, const ir_node *nod
 
 static arranged arrange_integer_product(const rewriter *out, const ir_node *old)
 {
-    ir_node **operands = restored_operands(out, old);
+    ir_node **operands = operands_in_original_order(out, old);
     ir_node *node = matmul_of_integers(out->target, operands[0], operands[1]);
-    return node ? (arranged){node, -1} : as_it_was(out, old);
+    return node ? (arranged){node, -1} : copy_in_original_order(out, old);
 }
 
 static arranged arrange(const rewriter *out, const ir_node *old)
@@ -191,9 +194,10 @@ static arranged arrange(const rewriter *out, const ir_node *old)
     for (int i = 0; i < old->operand_count && channels < 0; i++)
         channels = out->nodes[old->operands[i]->id].channels;
     if (old->op == IR_VIEW && channels < 0)
-        return (arranged){ir_view(restored(out, old->operands[0]), &old->shape, old->view), -1};
+        return (arranged){ir_view(in_original_order(out, old->operands[0]), &old->shape, old->view),
+                          -1};
     if (channels < 0)
-        return as_it_was(out, old);
+        return copy_in_original_order(out, old);
     switch (old->op) {
     case IR_VIEW:
         return arrange_view(out, old, channels);
@@ -206,7 +210,7 @@ static arranged arrange(const rewriter *out, const ir_node *old)
         return with_channels_last(out, old, channels);
     default:
         return ir_is_elementwise(old->op) ? with_channels_last(out, old, channels)
-                                          : as_it_was(out, old);
+                                          : copy_in_original_order(out, old);
     }
 }
 
@@ -235,8 +239,8 @@ static bool *find_feeders(const ir_graph *graph)
     return feeds;
 }
 
-/* A cache that grows in place stays whole, so its graph is not run in groups. A GPU gains nothing
- * from groups alone. */
+/* A KV cache that grows in place stays whole, so its graph is not run in groups. A GPU gains
+ * nothing from groups unless they skip padding. */
 static const ir_graph *rewrite_batch(const ir_graph *graph, const codegen_target *target)
 {
     const ir_graph *packed = rewrite_padding(graph, target);
@@ -269,7 +273,7 @@ const ir_graph *rewrite_graph(const ir_graph *graph, const codegen_target *targe
     }
     for (int i = 0; i < graph->outputs.count; i++) {
         frame.where = graph->outputs.items[i]->where;
-        VEC_PUSH(copy->arena, &copy->outputs, restored(&out, graph->outputs.items[i]));
+        VEC_PUSH(copy->arena, &copy->outputs, in_original_order(&out, graph->outputs.items[i]));
     }
     ir_graph_prune(copy);
     return copy;

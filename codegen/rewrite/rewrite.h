@@ -8,7 +8,7 @@
 /* No concat in the rewritten graph has more operands than this. */
 #define MAX_CONCAT_PARTS 16
 
-/* A reduction of shorter rows takes them side by side. */
+/* A reduction of rows shorter than this puts one row in each lane of a vector. */
 #define SHORTEST_ROW 8
 
 /* A convolution that is faster done directly gets a channels-last layout, which the following nodes
@@ -34,18 +34,20 @@ const ir_graph *rewrite_adjacent_loops(const ir_graph *graph);
 const ir_graph *rewrite_padding(const ir_graph *graph, const codegen_target *target);
 const ir_graph *rewrite_row_groups(const ir_graph *graph, const codegen_target *target);
 
-/* Sets the graph's `wanted` for its first output that a product gives row by row, if it has one. */
+/* Makes the first output that a matmul gives row by row, if there is one, compute only as many of
+ * its last positions as the call asks for. Records that in the graph's `wanted`. */
 void trim_to_wanted_positions(ir_graph *graph);
 
-/* `expanded` gives the node's value as other nodes if needs_expanding holds, and else the node. */
+/* expand_node gives the node's value as other nodes if needs_expanding holds, and else the node. */
 bool needs_expanding(const ir_node *node);
-ir_node *expanded(ir_node *node);
+ir_node *expand_node(ir_node *node);
 
 /* A convolution's value, as a direct one or as a matmul. */
 ir_node *convolution_direct(ir_node *windows, ir_node *filters, dg_dtype dtype);
 ir_node *convolution_as_matmul(const codegen_target *target, ir_node *windows, ir_node *filters);
 
-/* The same windows, but halves that are widened and then padded with zeros are padded first. */
+/* The same windows, but 16-bit floats that are widened and then padded with zeros are padded
+ * first. */
 ir_node *convolution_pad_as_halves(ir_node *windows);
 
 bool convolution_can_be_direct(ir_node *windows, const ir_node *filters);

@@ -6,7 +6,7 @@
 /* A longer sum needs the accuracy that ordinary reductions give it. */
 #define MAX_POOLED_TAPS 1024
 
-static window_parts whole(ir_node *windows)
+static window_parts as_own_source(ir_node *windows)
 {
     return (window_parts){windows->shape, ir_identity_map(windows->shape.rank), NULL, windows};
 }
@@ -14,7 +14,7 @@ static window_parts whole(ir_node *windows)
 window_parts windows_take_apart(ir_node *windows)
 {
     if (windows->op != IR_VIEW)
-        return whole(windows);
+        return as_own_source(windows);
     window_parts parts = {windows->shape, *windows->view, NULL, windows->operands[0]};
     if (parts.source->op == IR_PAD && parts.source->operands[1]->origin == IR_FROM_CONSTANTS) {
         parts.pad = parts.source;
@@ -36,6 +36,8 @@ bool windows_are_padded(const window_parts *parts, int source_axis)
            !sym_same(parts->pad->shape.sizes[source_axis], parts->source->shape.sizes[source_axis]);
 }
 
+/* As windows_take_apart, but with a source in which the last axis is contiguous and unpadded. That
+ * may be the pad, or the windows themselves. */
 static window_parts windows_in_memory(ir_node *windows)
 {
     window_parts parts = windows_take_apart(windows);
@@ -43,7 +45,7 @@ static window_parts windows_in_memory(ir_node *windows)
     if (sym_is(parts.sizes.sizes[last], 1))
         return parts;
     if (!windows_are_adjacent(&parts, last))
-        return whole(windows);
+        return as_own_source(windows);
     if (windows_are_padded(&parts, parts.view.axes[last]))
         return (window_parts){parts.sizes, parts.view, NULL, parts.pad};
     return parts;
@@ -57,7 +59,7 @@ static shape pooled_taps(const ir_node *reduction)
 }
 
 /* Whether a reduced axis and a kept one step along the same axis of the source. */
-static bool slides(const ir_node *reduction, int first_tap)
+static bool windows_slide(const ir_node *reduction, int first_tap)
 {
     const int *axes = reduction->operands[0]->view->axes;
     for (int tap = first_tap; tap < reduction->shape.rank - 1; tap++)
@@ -75,7 +77,7 @@ static bool pools_channels(const ir_node *node)
     ir_node *windows = node->operands[0];
     int last = node->shape.rank - 1;
     int first_tap = __builtin_ctz(node->axes);
-    if (node->axes != (1U << last) - (1U << first_tap) || !slides(node, first_tap))
+    if (node->axes != (1U << last) - (1U << first_tap) || !windows_slide(node, first_tap))
         return false;
     shape taps = pooled_taps(node);
     sym channels = node->shape.sizes[last];

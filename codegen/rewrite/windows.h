@@ -25,7 +25,7 @@ typedef struct windowed_product {
      * is the windows node itself. */
     window_parts parts;
     ir_op combine;
-    shape taps;
+    shape taps; /* The sizes of one window. */
     int64_t groups;
     int64_t inputs; /* This and `outputs` are per group. */
     int64_t outputs;

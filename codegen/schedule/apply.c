@@ -48,9 +48,10 @@ static void apply_split(loop_nest *nest, const schedule_step *step)
     }
     loop_value *count = lower_scalar(lower, count_blocks(over.extent, step->amount));
     if (!sym_is(over.block, 0) || over.end != lower_scalar(lower, over.extent)) {
-        loop_value *spare = lower_scalar(lower, sym_offset(step->amount, -1));
-        count = loop_binary(fn, LOOP_DIV, loop_binary(fn, LOOP_ADD, span_length(fn, over), spare),
-                            lower_scalar(lower, step->amount));
+        loop_value *round_up = lower_scalar(lower, sym_offset(step->amount, -1));
+        count =
+            loop_binary(fn, LOOP_DIV, loop_binary(fn, LOOP_ADD, span_length(fn, over), round_up),
+                        lower_scalar(lower, step->amount));
     }
     /* With nothing to reduce, one empty block still writes the identity. */
     bool may_be_empty =
@@ -148,11 +149,11 @@ static void apply_threads(loop_nest *nest, const schedule_step *step)
     int teams = (int)step->amount.value;
     int lanes = step->lanes ? step->lanes : 1;
     nest->team /= teams;
-    loop_value *own = loop_with_int(fn, LOOP_AND, team_number(fn, nest->team), teams - 1);
-    loop_value *index = loop_fma(fn, own, loop_index(fn, lanes), over.begin);
-    bool takes_turns = sym_range_of(span_max_length(over)).max > (int64_t)teams * lanes;
+    loop_value *own_team = loop_with_int(fn, LOOP_AND, team_number(fn, nest->team), teams - 1);
+    loop_value *index = loop_fma(fn, own_team, loop_index(fn, lanes), over.begin);
+    bool needs_loop = sym_range_of(span_max_length(over)).max > (int64_t)teams * lanes;
     loop_if(fn, loop_binary(fn, LOOP_LT, index, over.end));
-    if (takes_turns)
+    if (needs_loop)
         index = loop_for(fn, LOOP_SERIAL, index, over.end, teams * lanes);
     continuation rest = {nest, step};
     lower_set_index(lower, over.index, index);
@@ -160,7 +161,7 @@ static void apply_threads(loop_nest *nest, const schedule_step *step)
         enter_fused(&rest, step->axis);
     else
         span_emit_vector(lower, over.index, index, lanes, apply_rest, &rest);
-    if (takes_turns)
+    if (needs_loop)
         loop_end(fn);
     loop_end(fn);
     nest->team *= teams;

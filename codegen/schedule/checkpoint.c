@@ -11,6 +11,7 @@ static void open_if_many(loop_function *fn, loop_value *elements)
     loop_if(fn, loop_binary(fn, LOOP_LE, loop_index(fn, ELEMENTS_BETWEEN_CHECKPOINTS), elements));
 }
 
+/* The scratch header holds a callback or NULL, and in the next word the callback's answer. */
 static void return_if_cancelled(loop_function *fn)
 {
     loop_value *header = fn->parameters.items[2];

@@ -2,7 +2,8 @@
 #include "codegen/loop/primitive.h"
 #include "codegen/schedule/nest.h"
 
-/* A key whose mask value is at least this far outweighs a key masked with the lowest float. */
+/* A key is clearly visible if its mask value is this or more. It then far outweighs a key that is
+ * masked with the lowest float. */
 #define MIN_VISIBLE_MASK (-1e30)
 
 typedef struct mask_scan {
@@ -18,13 +19,14 @@ static loop_value *in_any_lane(const lowering *lower, loop_value *holds)
 }
 
 loop_value *softmax_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
-                               loop_value **is_clear)
+                               loop_value **is_clearly_visible)
 {
     if (value->dtype == DG_BOOL)
-        return *is_clear = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
+        return *is_clearly_visible = mask->hides_if ? primitive_unary(fn, IR_NOT, value) : value;
     loop_value *is_seen =
         primitive_unary(fn, IR_NOT, loop_with_number(fn, LOOP_LE, value, mask->hiding));
-    *is_clear = loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, MIN_VISIBLE_MASK), value);
+    *is_clearly_visible =
+        loop_binary(fn, LOOP_LE, loop_number(fn, value->dtype, MIN_VISIBLE_MASK), value);
     return is_seen;
 }
 
@@ -37,11 +39,12 @@ static void scan_vector(void *context)
     loop_value *value = lower_element(lower, mask->operand.node, &mask->operand.pos);
     loop_value *end =
         loop_with_int(fn, LOOP_ADD, lower_scalar(lower, scan->keys.index), lower->lanes);
-    loop_value *is_clear = NULL;
-    loop_value *is_seen = softmax_mask_shows(fn, mask, value, &is_clear);
-    if (is_clear != is_seen) {
+    loop_value *is_clearly_visible = NULL;
+    loop_value *is_seen = softmax_mask_shows(fn, mask, value, &is_clearly_visible);
+    /* A key that is neither hidden nor clearly visible rules out skipping any. */
+    if (is_clearly_visible != is_seen) {
         loop_value *is_between =
-            loop_binary(fn, LOOP_AND, is_seen, primitive_unary(fn, IR_NOT, is_clear));
+            loop_binary(fn, LOOP_AND, is_seen, primitive_unary(fn, IR_NOT, is_clearly_visible));
         end = loop_select(fn, in_any_lane(lower, is_between), scan->keys.end, end);
     }
     loop_value *so_far = loop_get(fn, scan->end);

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "runtime/abi.h"
 
-/* The limit may be any int64. */
+/* Ends the span at the axis's limit, which is read from data and so may be any int64. */
 static span up_to_limit(lowering *lower, const kernel_axis *axis, span whole)
 {
     loop_function *fn = lower->fn;

@@ -23,12 +23,11 @@ struct loop_nest {
     int team;              /* How many threads run the code being emitted together. */
     loop_value *task_rest; /* What is left of the task number for later STEP_PARALLELs. */
     int cache_tags;        /* Words of the scratch header in use. */
-    accumulator total;
-    memory_block *buffers;                   /* By stage. */
+    accumulator total;     /* Of the current STEP_ACCUMULATE. */
+    memory_block *buffers; /* By stage. */
     memory_block packed[MAX_STAGE_OPERANDS]; /* By operand: what a STEP_PACK has made. */
 
-    /* While stages fill a line buffer: the lines that it holds, and which they write. Otherwise 0.
-     */
+    /* While stages fill a line buffer: its size in lines, and the one being written. Else 0. */
     int64_t ring_capacity;
     sym ring_slot;
 
@@ -79,10 +78,10 @@ loop_value *softmax_factor(loop_function *fn, loop_value *earlier, loop_value *m
 loop_value *softmax_share(loop_function *fn, loop_value *part, loop_value *sum);
 loop_value *softmax_early_value(loop_function *fn, loop_value *value, bool is_sum);
 
-/* Whether a mask element leaves its key visible. `*is_clear` says that it is clearly visible: that
- * key far outweighs any hidden one. */
+/* Whether a mask element leaves its key visible. `*is_clearly_visible` says that the key also far
+ * outweighs any hidden one. */
 loop_value *softmax_mask_shows(loop_function *fn, const kernel_mask *mask, loop_value *value,
-                               loop_value **is_clear);
+                               loop_value **is_clearly_visible);
 
 /* The rest is private to codegen/schedule/. */
 

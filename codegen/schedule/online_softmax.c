@@ -87,7 +87,7 @@ loop_value *softmax_early_value(loop_function *fn, loop_value *value, bool is_su
 }
 
 /* The earlier exponentials were relative to the earlier maximum. The factor corrects them. */
-static loop_value *join_maximum(loop_nest *nest, loop_value *value)
+static loop_value *merge_maximum(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;
     loop_value *earlier = load(nest, CARRIED_MAXIMUM);
@@ -100,7 +100,7 @@ static loop_value *join_maximum(loop_nest *nest, loop_value *value)
 /* The factor becomes the earlier blocks' share of the sum. Where that is NaN, so are this block's
  * probabilities, and they alone decide whether the row ends as NaN or as zeros. The last block
  * makes up for the halved weights of the others. */
-static loop_value *join_sum(loop_nest *nest, loop_value *value)
+static loop_value *merge_sum(loop_nest *nest, loop_value *value)
 {
     loop_function *fn = nest->lower.fn;
     loop_value *earlier =
@@ -118,7 +118,7 @@ loop_value *softmax_carry(loop_nest *nest, loop_value *value)
     bool is_sum = nest->stage == nest->sched->kernel->softmax.sum;
     loop_value *joined = loop_variable(fn, value);
     loop_if(fn, is_later_block(nest));
-    loop_set(fn, joined, (is_sum ? join_sum : join_maximum)(nest, value));
+    loop_set(fn, joined, (is_sum ? merge_sum : merge_maximum)(nest, value));
     loop_end(fn);
     value = loop_get(fn, joined);
     loop_store(fn, address_of(nest, is_sum ? CARRIED_SUM : CARRIED_MAXIMUM), value, NULL);

@@ -53,9 +53,9 @@ schedule *schedule_choose(kernel_ir *kernel, const schedule_rule *rules)
     schedule *sched = new_schedule(kernel);
     while (!rules->choose(sched))
         rules++;
-    for (schedule *each = sched; each; each = each->next) {
-        each->name = rules->name;
-        verify(each);
+    for (schedule *launch = sched; launch; launch = launch->next) {
+        launch->name = rules->name;
+        verify(launch);
     }
     return sched;
 }

@@ -15,15 +15,16 @@ typedef enum step_kind {
     STEP_LOOP,       /* A loop over each index. */
     STEP_THREADS,    /* The threads form `amount` teams, which take `lanes` indices each in turn. */
     STEP_VECTORIZE,  /* A loop of `lanes` at a time, or `vectors` times that while enough remain. */
-    /* The stage's totals are kept in scratch memory as `dtype`, in rows `amount` apart. Those are
-     * rounded up to a multiple of `lanes`. */
+    /* The stage's totals (its running reductions) are kept in scratch memory as `dtype`, in rows
+     * `amount` apart. The number of rows is rounded up to a multiple of `lanes`. */
     STEP_BUFFER,
     /* The loops inside add to a total of `dtype`. Unless this is inside a vector loop, it has
      * `lanes` parts, which are combined at the end. */
     STEP_ACCUMULATE,
     STEP_PACK, /* `routine` copies the current block of `operand` to scratch memory. */
-    /* The keys end at the last that the softmax's mask shows to any of the current rows, rounded up
-     * to `amount`. The first such step reads the mask, `lanes` at a time. */
+    /* Skips the keys after the last one that the softmax's mask shows to any of the current rows.
+     * That end is rounded up to a multiple of `amount`. The first such step reads the mask, `lanes`
+     * at a time. */
     STEP_SKIP,
     /* The stages before this step's compute the image lines that its windows reach, and keep them
      * for the next line. The current rows must be the pixels of one line. */
@@ -65,11 +66,11 @@ typedef struct schedule {
     kernel_ir *kernel;
     const codegen_target *target;
     const char *name;
-    schedule_step *outer;
-    schedule_step **stages;
-    int threads;           /* Threads per task. */
-    sym condition;         /* Unless it holds, the launch has no tasks. */
-    struct schedule *next; /* A later launch for the same kernel, or NULL. */
+    schedule_step *outer;   /* The kernel's list. */
+    schedule_step **stages; /* Each stage's list. */
+    int threads;            /* Threads per task. */
+    sym condition;          /* Unless it holds, the launch has no tasks. */
+    struct schedule *next;  /* A later launch for the same kernel, or NULL. */
 
     /* The builder's state: where the next step goes, and the stage whose axes it refers to. */
     schedule_step **end;

@@ -17,8 +17,8 @@ typedef struct sorter {
     bool descending;
     loop_value *length;
     loop_value *keys;
-    loop_value *orders;
-    loop_value *from; /* `from` and `to` are the orders before and after this round. */
+    loop_value *orders; /* Two arrays of `length` indices into `keys`. */
+    loop_value *from;   /* `from` and `to` are the orders before and after this round. */
     loop_value *to;
 } sorter;
 

@@ -17,8 +17,8 @@ loop_value *warp_shuffle(loop_function *fn, loop_value *value, loop_value *membe
 /* Combines the values of each team of at most a warp. All its threads get the result. */
 loop_value *warp_reduce(loop_function *fn, int team, ir_op combine, loop_value *value);
 
-/* Combines a value with those of the block's warps from `first_warp` on. A barrier must come
- * between two such calls. */
+/* Combines the value with that of the first thread of each of the block's warps, from `first_warp`
+ * on. A barrier must come between two such calls. */
 loop_value *block_reduce(loop_function *fn, int team, ir_op combine, loop_value *value,
                          int first_warp);
 

@@ -89,7 +89,7 @@ static loop_value *buffered_total(loop_nest *nest, memory_block buffer)
 
 /* A product goes on from the earlier sums where it can, so that it adds in the same order as a
  * microkernel. */
-static bool resumes(const loop_nest *nest)
+static bool resumes_from_buffer(const loop_nest *nest)
 {
     return nest->stage->op == KERNEL_PRODUCT && nest->lower.lanes > 1;
 }
@@ -99,7 +99,7 @@ void nest_begin_total(loop_nest *nest, const schedule_step *step)
     lowering *lower = &nest->lower;
     int lanes = lower->lanes > 1 || !step->lanes ? lower->lanes : step->lanes;
     nest->total = accumulator_new(lower, stage_combine(nest->stage), step->dtype, lanes);
-    if (resumes(nest))
+    if (resumes_from_buffer(nest))
         loop_set(lower->fn, nest->total.variable, buffered_total(nest, nest->buffers[step->stage]));
 }
 
@@ -109,7 +109,7 @@ static void add_to_buffer(loop_nest *nest, memory_block buffer, loop_value *valu
     loop_function *fn = lower->fn;
     span depth = nest_span(nest, ROLE_DEPTH);
     value = loop_convert(fn, value, buffer.dtype);
-    if (!resumes(nest) && !sym_is(depth.block, 0))
+    if (!resumes_from_buffer(nest) && !sym_is(depth.block, 0))
         value = primitive_binary(fn, nest->total.combine, buffered_total(nest, buffer), value);
     lower_store(lower, buffer.element.base, buffer.element.offset, value);
     if (nest->stage->op == KERNEL_PRODUCT)

@@ -90,11 +90,11 @@ static int level_of_arm_host(void)
 }
 
 /* LLVM has no CPU names for Arm's levels, so their extensions are listed. */
-static const char *with_arm_extensions(arena *owner, const char *features, int wanted)
+static const char *with_arm_extensions(arena *owner, const char *features, int target_level)
 {
-    for (int own = ARM_DOTPROD; own <= wanted; own++)
-        features =
-            arena_format(owner, "%s%s+%s", features, *features ? "," : "", levels[own].extensions);
+    for (int index = ARM_DOTPROD; index <= target_level; index++)
+        features = arena_format(owner, "%s%s+%s", features, *features ? "," : "",
+                                levels[index].extensions);
     return features;
 }
 
@@ -108,24 +108,24 @@ static int level_of_host(const llvm_target *host)
     return best;
 }
 
-static codegen_target describe(int wanted, int host_level)
+static codegen_target describe(int target_level, int host_level)
 {
-    const level *set = &levels[wanted];
-    bool is_native = (wanted >= ARM_V8) == (host_level >= ARM_V8);
+    const level *set = &levels[target_level];
+    bool is_native = (target_level >= ARM_V8) == (host_level >= ARM_V8);
     return (codegen_target){.machine = {set->triple, set->cpu, ""},
                             .is_native = is_native,
-                            .runs_here = is_native && wanted <= host_level,
+                            .runs_here = is_native && target_level <= host_level,
                             .threads = 1,
                             .vector_bytes = set->vector_bytes,
                             .vector_registers = set->vector_registers,
                             .products_per_lane = set->products_per_lane,
                             .key_block = 512,
                             .group_bytes = 4 << 20,
-                            .converts_float16 = wanted >= X86_V3,
-                            .has_mask_registers = wanted == X86_V4,
-                            .scales_indices = wanted <= X86_V4,
-                            .has_byte_dots = wanted >= ARM_I8MM,
-                            .has_signed_byte_dots = wanted >= ARM_DOTPROD,
+                            .converts_float16 = target_level >= X86_V3,
+                            .has_mask_registers = target_level == X86_V4,
+                            .scales_indices = target_level <= X86_V4,
+                            .has_byte_dots = target_level >= ARM_I8MM,
+                            .has_signed_byte_dots = target_level >= ARM_DOTPROD,
                             .packs_operands = true,
                             .packs_blocks = true,
                             .convolves = true,
@@ -185,8 +185,8 @@ const char *cpu_target_needs(const codegen_target *target)
     const llvm_target *machine = &target->machine;
     text needs = {.owner = scratch()};
     text_add_bytes(&needs, machine->triple, strcspn(machine->triple, "-"));
-    for (int own = X86_V2; own <= X86_V4; own++) {
-        for (int below = own; below > X86_V1 && !strcmp(machine->cpu, levels[own].cpu); below--)
+    for (int index = X86_V2; index <= X86_V4; index++) {
+        for (int below = index; below > X86_V1 && !strcmp(machine->cpu, levels[index].cpu); below--)
             text_format(&needs, " %s", levels[below].extensions);
     }
     for (const char *next = machine->features; (next = strchr(next, '+')); next++)

@@ -22,16 +22,16 @@ static int usual_multiprocessors(int architecture)
 static void read_forced_tile(int sides[2])
 {
     static const int tiles[][2] = {{16, 64}, {64, 64}, {128, 128}, {128, 256}};
-    const char *given = getenv("DIMGUARD_GPU_TILE");
-    if (!given || !*given)
+    const char *setting = getenv("DIMGUARD_GPU_TILE");
+    if (!setting || !*setting)
         return;
     for (int i = 0; i < COUNT_OF(tiles); i++)
-        if (strcmp(given, arena_format(scratch(), "%dx%d", tiles[i][0], tiles[i][1])) == 0)
+        if (strcmp(setting, arena_format(scratch(), "%dx%d", tiles[i][0], tiles[i][1])) == 0)
             memcpy(sides, tiles[i], sizeof tiles[i]);
     if (!sides[0])
         raise_error(DG_ERROR_ARGUMENT,
                     "DIMGUARD_GPU_TILE is \"%s\", and must be 16x64, 64x64, 128x128 or 128x256",
-                    given);
+                    setting);
 }
 
 static void expect_known(const char *name)

@@ -11,7 +11,7 @@ typedef struct codegen_target {
     int64_t device;       /* As runtime/device.h numbers them. */
     int gpu_architecture; /* Such as 90; 0 for a CPU. */
     bool is_native;       /* It has this machine's instruction set, perhaps with more extensions. */
-    bool runs_here;
+    bool runs_here;       /* This CPU can run its code. */
 
     int threads;         /* Threads per task. */
     int multiprocessors; /* For a GPU: the count on a typical chip of its architecture. */

@@ -27,8 +27,8 @@ static int64_t stored_bits(const stored_numbers *numbers)
 static bool lie_in_runs(const stored_numbers *codes, int bits)
 {
     int in_a_byte = CHAR_BIT / bits;
-    int64_t each = stored_bits(codes);
-    return each == bits && codes->depth_step == 1 && codes->start % in_a_byte == 0 &&
+    int64_t source_bits = stored_bits(codes);
+    return source_bits == bits && codes->depth_step == 1 && codes->start % in_a_byte == 0 &&
            codes->column_step % in_a_byte == 0;
 }
 
@@ -94,17 +94,17 @@ static void gather_runs(const panel *part, int64_t first_run)
     const block_quantization quantization = part->weights->from.blocks;
     const panel_layout *layout = &part->weights->layout;
     int64_t run = layout->format->run;
-    int64_t each = stored_bits(&codes);
+    int64_t source_bits = stored_bits(&codes);
     const uint8_t *bytes = part->codes;
     for (int64_t depth = first_run * run; depth < layout->inputs; depth++) {
         uint32_t *to = (uint32_t *)part->to + depth / run * layout->width;
         int64_t shift = depth % run * quantization.bits;
-        uint64_t bit = (uint64_t)(stored_offset(&codes, depth, part->first) * each);
+        uint64_t bit = (uint64_t)(stored_offset(&codes, depth, part->first) * source_bits);
         for (int64_t output = 0, count = part->count; output < count; output++) {
             uint32_t code =
                 (uint32_t)(bytes[bit / CHAR_BIT] >> bit % CHAR_BIT) + (uint32_t)quantization.offset;
             to[output] |= (code & ((1U << quantization.bits) - 1)) << shift;
-            bit += (uint64_t)(codes.column_step * each);
+            bit += (uint64_t)(codes.column_step * source_bits);
         }
     }
 }

@@ -41,7 +41,7 @@ static const void *copy_into(const ir_node *source, void *graph)
     return frozen_copy(graph, source);
 }
 
-static resource *place_for(weight_cache *cache, const packed_weights *weights)
+static resource *find_or_add_entry(weight_cache *cache, const packed_weights *weights)
 {
     if (!cache->sources)
         cache->sources = ir_graph_new(&cache->arena, sym_env_new(&cache->arena), false);
@@ -61,20 +61,21 @@ void weight_cache_share(weight_cache *cache, const weight_cache *other)
 {
     for (int i = 0; i < other->entries.count; i++) {
         const cached_weights *theirs = other->entries.items[i];
-        resource *own = place_for(cache, &theirs->weights);
-        if (theirs->packed.buffer && !own->buffer) {
+        resource *ours = find_or_add_entry(cache, &theirs->weights);
+        if (theirs->packed.buffer && !ours->buffer) {
             (void)rt_buffer_defer(&cache->arena, rt_buffer_retain(theirs->packed.buffer));
-            *own = theirs->packed;
+            *ours = theirs->packed;
         }
     }
 }
 
 const resource *weights_request(weight_request *request, const packed_weights *weights)
 {
-    resource *result = place_for(request->cache, weights);
+    resource *result = find_or_add_entry(request->cache, weights);
     void **requested = map_at_pointer(scratch(), &request->requested, result);
     if (!result->buffer && !*requested) {
-        *requested = ARENA_COPY(scratch(), packing, (&(packing){weights, .result = result}), 1);
+        *requested =
+            ARENA_COPY(scratch(), packing_job, (&(packing_job){weights, .result = result}), 1);
         VEC_PUSH(scratch(), &request->missing, *requested);
     }
     return result;

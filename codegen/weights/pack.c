@@ -12,7 +12,7 @@
 #define BAND_COLUMNS 1024
 
 typedef struct band {
-    packing *job;
+    packing_job *job;
     int64_t first_column;
     int64_t end_column;
 } band;
@@ -30,7 +30,7 @@ static void pack_band(void *bands, int64_t task, int thread)
 {
     (void)thread;
     const band *part = (const band *)bands + task;
-    packing *job = part->job;
+    packing_job *job = part->job;
     const fused_weights *from = &job->weights->from;
     bool is_transformed = job->weights->layout.format->tile > 0;
     (from->blocks.bits ? blocks_write : (is_transformed ? winograd_write : panels_write))(
@@ -45,7 +45,7 @@ static void pack_band(void *bands, int64_t task, int thread)
 }
 
 /* A source that must be interpreted first is left to one task. */
-static void add_bands(band_list *list, packing *job)
+static void add_bands(band_list *list, packing_job *job)
 {
     int64_t columns = job->weights->layout.outputs;
     bool splits = job->source || job->weights->from.source->op == IR_CONSTANT;
@@ -57,7 +57,7 @@ static void add_bands(band_list *list, packing *job)
 
 /* Packs weights that `evaluate` computes, or returns false. Only one such source is alive at a
  * time. */
-static bool pack_computed(packing *job, int threads, weight_evaluator evaluate, void *context)
+static bool pack_computed(packing_job *job, int threads, weight_evaluator evaluate, void *context)
 {
     CATCH(frame)
         raise_again();
@@ -94,7 +94,7 @@ void weights_pack(weight_request *request, int threads, weight_evaluator evaluat
     char *next = buffer->data;
     band_list list = {0};
     for (int i = 0; i < request->missing.count; i++) {
-        packing *job = request->missing.items[i];
+        packing_job *job = request->missing.items[i];
         job->panels = next;
         next += weights_packed_bytes(job->weights);
         /* Packing may stop short of the aligned end, and an artifact saves all of it. */
@@ -107,7 +107,7 @@ void weights_pack(weight_request *request, int threads, weight_evaluator evaluat
     memory_prefer_huge_pages(buffer->data, buffer->bytes);
     (void)rt_buffer_defer(&request->cache->arena, rt_buffer_retain(buffer));
     for (int i = 0; i < request->missing.count; i++) {
-        const packing *job = request->missing.items[i];
+        const packing_job *job = request->missing.items[i];
         *job->result =
             (resource){buffer, job->panels, (size_t)weights_packed_bytes(job->weights), NULL};
     }

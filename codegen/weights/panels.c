@@ -66,16 +66,16 @@ static void write_matrix(const panel_layout *layout, const rt_tensor *bank, cons
     int64_t run = layout->format->run;
     int64_t input_step = bank->strides[bank->rank - 2] * size;
     int64_t output_step = bank->strides[bank->rank - 1] * size;
-    int64_t each_panel = panel_elements(layout) * size;
+    int64_t bytes_per_panel = panel_elements(layout) * size;
     int64_t block = llabs(input_step) < llabs(output_step) ? layout->inputs : INPUT_BLOCK;
     for (int64_t first = 0; first < layout->inputs; first += block) {
-        char *panel = to + first_output / layout->width * each_panel;
+        char *panel = to + first_output / layout->width * bytes_per_panel;
         for (int64_t output = first_output; output < end_output;
-             output += layout->width, panel += each_panel) {
+             output += layout->width, panel += bytes_per_panel) {
             strided_copy copy = {int_min(layout->width, layout->outputs - output), run * size,
                                  output_step};
             if (first == 0 && (copy.count < layout->width || layout->inputs % run != 0))
-                memset(panel, 0, (size_t)(each_panel / layout->taps));
+                memset(panel, 0, (size_t)(bytes_per_panel / layout->taps));
             for (int64_t input = first; input < int_min(first + block, layout->inputs); input++) {
                 int64_t in_run = input & (run - 1);
                 copy_elements(panel + ((input - in_run) * layout->width + in_run) * size,
@@ -116,17 +116,17 @@ void panels_write(const packed_weights *weights, const rt_tensor *source, int64_
         write_zipped(layout, &bank, first_output, end_output, packed);
         return;
     }
-    int64_t each_panel = panel_elements(layout) * (int64_t)dg_dtype_size((dg_dtype)bank.dtype);
+    int64_t bytes_per_panel = panel_elements(layout) * (int64_t)dg_dtype_size((dg_dtype)bank.dtype);
     /* A panel's taps are adjacent, so all are written before the next panel. */
     int64_t band = layout->taps > 1 ? layout->width : end_output - first_output;
     for (int64_t group = 0; group < layout->groups; group++) {
         for (int64_t output = first_output; output < end_output; output += band) {
-            char *to = packed + group * panel_count(layout) * each_panel;
+            char *to = packed + group * panel_count(layout) * bytes_per_panel;
             int64_t tap[DG_MAX_RANK] = {group};
             do {
                 write_matrix(layout, &bank, rt_tensor_element(&bank, tap), output,
                              int_min(output + band, end_output), to);
-                to += each_panel / layout->taps;
+                to += bytes_per_panel / layout->taps;
             } while (rt_next_index((int)bank.rank - 3, bank.sizes + 1, tap + 1));
         }
     }

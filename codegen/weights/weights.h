@@ -9,8 +9,8 @@
 /* All zeros is an empty cache. */
 typedef struct weight_cache {
     arena arena;
-    /* A graph with one node for all sources that compute the same from the same memory. It keeps
-     * that memory alive, so that its address is never reused for other data. */
+    /* A graph of copies of the sources, in which equal computations on the same memory are one
+     * node. It keeps that memory alive, so that its address is never reused for other data. */
     ir_graph *sources;
     map packed;
     VEC(struct cached_weights *) entries; /* The values of `packed`. */
@@ -29,21 +29,21 @@ text weights_key(const packed_weights *weights,
                  const void *(*identify)(const ir_node *source, void *context), void *context);
 
 /* Weights that are yet to be packed. */
-typedef struct packing {
+typedef struct packing_job {
     const packed_weights *weights;
     resource *result;
 
     /* Private to weights_pack. */
     char *panels;
     const rt_tensor *source; /* If it has been computed ahead. */
-    atomic_int bands_left;
-} packing;
+    atomic_int bands_left;   /* The tasks, each a band of columns, that have yet to finish. */
+} packing_job;
 
 /* The weights that one compilation needs. Set `cache` to start one. */
 typedef struct weight_request {
     weight_cache *cache;
     map requested;
-    VEC(packing *) missing;
+    VEC(packing_job *) missing;
 } weight_request;
 
 /* The result is filled in by weights_pack, and lasts until the cache is cleared. */

@@ -13,7 +13,7 @@ typedef struct run {
     float outputs[RUN];
 } run;
 
-static inline run combined(const double *coefficients, const run *taps, int step)
+static inline run linear_combination(const double *coefficients, const run *taps, int step)
 {
     float factors[] = {(float)coefficients[0], (float)coefficients[1], (float)coefficients[2]};
     run sum;
@@ -30,9 +30,9 @@ static void write_run(const winograd_matrices *matrices, const run *taps, char *
     for (int row = 0; row < matrices->side; row++) {
         run line[WINOGRAD_TAPS];
         for (int tap = 0; tap < WINOGRAD_TAPS; tap++)
-            line[tap] = combined(matrices->filters[row], &taps[tap], WINOGRAD_TAPS);
+            line[tap] = linear_combination(matrices->filters[row], &taps[tap], WINOGRAD_TAPS);
         for (int column = 0; column < matrices->side; column++, to += tap_bytes) {
-            run value = combined(matrices->filters[column], line, 1);
+            run value = linear_combination(matrices->filters[column], line, 1);
             memcpy(to, &value, sizeof value);
         }
     }

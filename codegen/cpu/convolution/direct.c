@@ -181,28 +181,28 @@ static void pack_addresses(loop_nest *nest, const schedule_step *step)
     list_rows(&table, rows, step->lanes);
 }
 
-void direct_call(lowering *lower, const direct_layout *layout, loop_value **given,
+void direct_call(lowering *lower, const direct_layout *layout, loop_value **arguments,
                  loop_value *group, span columns)
 {
     loop_function *fn = lower->fn;
     const panel_layout *filters = &layout->filters;
     loop_value *panel = loop_fma(fn, group, loop_index(fn, panel_count(filters)),
                                  loop_with_int(fn, LOOP_DIV, columns.begin, filters->width));
-    given[DIRECT_FILTERS] =
-        loop_address(fn, given[DIRECT_FILTERS], layout->config.weight,
+    arguments[DIRECT_FILTERS] =
+        loop_address(fn, arguments[DIRECT_FILTERS], layout->config.weight,
                      loop_with_int(fn, LOOP_MUL, panel, panel_elements(filters)));
     loop_value *first = loop_with_int(fn, LOOP_MUL, group, filters->inputs);
-    given[DIRECT_FIRST_INPUT] = layout->config.is_depthwise ? columns.begin : first;
-    given[DIRECT_END_INPUT] = layout->config.is_depthwise
-                                  ? columns.end
-                                  : loop_with_int(fn, LOOP_ADD, first, filters->inputs);
-    given[DIRECT_PANELS] = loop_with_int(
+    arguments[DIRECT_FIRST_INPUT] = layout->config.is_depthwise ? columns.begin : first;
+    arguments[DIRECT_END_INPUT] = layout->config.is_depthwise
+                                      ? columns.end
+                                      : loop_with_int(fn, LOOP_ADD, first, filters->inputs);
+    arguments[DIRECT_PANELS] = loop_with_int(
         fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, span_length(fn, columns), filters->width - 1),
         filters->width);
     loop_call(fn,
               lower_argument(lower, ARGUMENT_MICROKERNEL,
                              ARENA_COPY(scratch(), microkernel_config, &layout->config, 1)),
-              given, DIRECT_PARAMETER_COUNT);
+              arguments, DIRECT_PARAMETER_COUNT);
 }
 
 loop_value *direct_open_groups(loop_nest *nest, const panel_layout *filters)
@@ -214,21 +214,22 @@ loop_value *direct_open_groups(loop_nest *nest, const panel_layout *filters)
 }
 
 void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layout,
-                           memory_block table, loop_value **given)
+                           memory_block table, loop_value **arguments)
 {
     lowering *lower = &nest->lower;
-    given[DIRECT_TABLE] = table.element.base;
-    given[DIRECT_TABLE_STRIDE] = lower_scalar(lower, table.stride);
-    given[DIRECT_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
-    given[DIRECT_TAPS] = loop_index(lower->fn, layout->filters.taps);
-    epilogue_set_parameters(nest, stage, given);
+    arguments[DIRECT_TABLE] = table.element.base;
+    arguments[DIRECT_TABLE_STRIDE] = lower_scalar(lower, table.stride);
+    arguments[DIRECT_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
+    arguments[DIRECT_TAPS] = loop_index(lower->fn, layout->filters.taps);
+    epilogue_set_parameters(nest, stage, arguments);
     /* Pooling reads no filters, so any address will do. */
-    given[DIRECT_FILTERS] = layout->config.format ? nest->packed[1].element.base : lower->scratch;
+    arguments[DIRECT_FILTERS] =
+        layout->config.format ? nest->packed[1].element.base : lower->scratch;
     packed_weights *weights = nest->stage->operands[1].weights;
     if (weights) {
         weights->layout.width = layout->filters.width;
         weights->layout.zipped_vectors = layout->filters.zipped_vectors;
-        given[DIRECT_FILTERS] =
+        arguments[DIRECT_FILTERS] =
             lower_address(lower, lower_argument(lower, ARGUMENT_WEIGHTS, weights),
                           layout->config.weight, sym_const(winograd_plain_start(&weights->layout)));
     }
@@ -240,19 +241,19 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     loop_function *fn = lower->fn;
     direct_layout layout = direct_layout_of(nest->sched->target, nest->stage);
     span columns = nest_span(nest, ROLE_COLUMN);
-    loop_value *given[DIRECT_PARAMETER_COUNT];
-    direct_set_parameters(nest, step->stage, &layout, nest->packed[0], given);
+    loop_value *arguments[DIRECT_PARAMETER_COUNT];
+    direct_set_parameters(nest, step->stage, &layout, nest->packed[0], arguments);
     if (layout.filters.groups == 1) {
-        direct_call(lower, &layout, given, loop_index(fn, 0), columns);
+        direct_call(lower, &layout, arguments, loop_index(fn, 0), columns);
         return;
     }
     /* Groups go in order, since the padding of one's last panel spills into the next one's
      * columns. */
     loop_value *group = direct_open_groups(nest, &layout.filters);
     loop_value *first = loop_with_int(fn, LOOP_MUL, group, layout.filters.outputs);
-    given[DIRECT_SUMS] = loop_address(fn, given[DIRECT_SUMS], layout.config.sum,
-                                      loop_binary(fn, LOOP_SUB, first, columns.begin));
-    direct_call(lower, &layout, given, group,
+    arguments[DIRECT_SUMS] = loop_address(fn, arguments[DIRECT_SUMS], layout.config.sum,
+                                          loop_binary(fn, LOOP_SUB, first, columns.begin));
+    direct_call(lower, &layout, arguments, group,
                 span_whole(lower, sym_const(0), sym_const(layout.filters.outputs)));
     loop_end(fn);
 }

@@ -50,7 +50,7 @@ void direct_close_taps(lowering *lower, const shape *taps);
 /* The last axis of the product's rows that is longer than 1. */
 int direct_line_axis(const fused_node *product);
 
-/* The part of one image line that is among a task's rows. */
+/* The part of one image line whose pixels are among a task's rows. */
 typedef struct line_run {
     position pos;      /* Of the line's start, in the windows. */
     loop_value *begin; /* This and `end` count along the line. */
@@ -84,10 +84,10 @@ enum {
 
 /* Sets the parameters for all of the task's rows, apart from those that direct_call sets. */
 void direct_set_parameters(loop_nest *nest, int stage, const direct_layout *layout,
-                           memory_block table, loop_value **given);
+                           memory_block table, loop_value **arguments);
 
 /* Calls the microkernel on the columns, which must be in one group. */
-void direct_call(lowering *lower, const direct_layout *layout, loop_value **given,
+void direct_call(lowering *lower, const direct_layout *layout, loop_value **arguments,
                  loop_value *group, span columns);
 
 loop_value *const *direct_declare_parameters(loop_function *fn);

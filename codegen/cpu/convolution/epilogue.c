@@ -98,26 +98,26 @@ static void pack_operands(loop_nest *nest, const schedule_step *step)
 
 const step_routine epilogue_operands = {"bias and bounds", pack_operands};
 
-void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given)
+void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **arguments)
 {
     lowering *lower = &nest->lower;
     loop_value *packed = nest->packed[EPILOGUE_OPERAND].element.base;
-    given[DIRECT_HAS_EPILOGUE] = loop_index(lower->fn, packed != NULL);
-    given[DIRECT_EPILOGUE] = packed ? packed : lower->scratch;
+    arguments[DIRECT_HAS_EPILOGUE] = loop_index(lower->fn, packed != NULL);
+    arguments[DIRECT_EPILOGUE] = packed ? packed : lower->scratch;
     const fused_node *root = nest->sched->kernel->stages.items[stage + 1]->mapped.node;
     /* A local result overwrites its sums. */
     if (!packed || root->storage == STORAGE_LOCAL) {
         memory_block sums = nest->buffers[stage];
-        given[DIRECT_SUMS] = nest_block_start(nest, sums, ROLE_COLUMN);
-        given[DIRECT_SUMS_STRIDE] = lower_scalar(lower, sums.stride);
+        arguments[DIRECT_SUMS] = nest_block_start(nest, sums, ROLE_COLUMN);
+        arguments[DIRECT_SUMS_STRIDE] = lower_scalar(lower, sums.stride);
         return;
     }
     sym stride = stage_extent(nest->stage, ROLE_COLUMN);
     sym start = sym_add(sym_mul(nest_span(nest, ROLE_ROW).first, stride),
                         nest_span(nest, ROLE_COLUMN).first);
-    given[DIRECT_SUMS] =
+    arguments[DIRECT_SUMS] =
         lower_address(lower, lower_argument(lower, ARGUMENT_BUFFER, root), DG_FLOAT32, start);
-    given[DIRECT_SUMS_STRIDE] = lower_scalar(lower, stride);
+    arguments[DIRECT_SUMS_STRIDE] = lower_scalar(lower, stride);
 }
 
 static loop_value *load_packed(loop_function *fn, loop_value *offset, int lanes)

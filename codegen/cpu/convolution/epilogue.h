@@ -15,7 +15,7 @@ bool epilogue_fits_registers(const kernel_ir *kernel, int stage, const direct_la
 extern const step_routine epilogue_operands;
 
 /* Sets the microkernel's parameters that say where and how it stores the task's tile. */
-void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **given);
+void epilogue_set_parameters(loop_nest *nest, int stage, loop_value **arguments);
 
 /* In a microkernel: applies the epilogue, if it was given one, to `count` variables that hold the
  * sums of the outputs from `first_output` on, in rows of `config->vectors`. */

@@ -6,7 +6,7 @@
 typedef struct direct_loops {
     loop_function *fn;
     const microkernel_config *config;
-    loop_value *const *given;
+    loop_value *const *arguments;
     int width;             /* Of a panel. */
     loop_value *tap_depth; /* The inputs that a panel has for each tap. */
 
@@ -14,7 +14,7 @@ typedef struct direct_loops {
     loop_value *first_output;
     loop_value *panel;
     /* The byte offset from a position in the panel to this tile's share of the next. */
-    loop_value *ahead;
+    loop_value *prefetch_offset;
     loop_value *first_row;
     int height;
     loop_value *sums[TILE_MAX_ROWS][TILE_MAX_VECTORS];
@@ -24,7 +24,7 @@ typedef struct direct_loops {
     loop_value *rows[TILE_MAX_ROWS];
 } direct_loops;
 
-static loop_value *skip(loop_function *fn, loop_value *pointer, dg_dtype dtype, int64_t count)
+static loop_value *offset_by(loop_function *fn, loop_value *pointer, dg_dtype dtype, int64_t count)
 {
     return loop_address(fn, pointer, dtype, loop_index(fn, count));
 }
@@ -39,7 +39,7 @@ static loop_value *filter_vector(const direct_loops *loops, loop_value *address,
 {
     int count = loops->config->lanes * loops->config->run;
     return loop_load(loops->fn,
-                     skip(loops->fn, address, loops->config->weight, (int64_t)vector * count),
+                     offset_by(loops->fn, address, loops->config->weight, (int64_t)vector * count),
                      loops->config->weight, count, NULL);
 }
 
@@ -58,7 +58,7 @@ static loop_value *load_inputs(const direct_loops *loops, loop_value *address, i
         return loop_load(fn, address, count > 1 ? DG_INT32 : config->source, 1, NULL);
     loop_value *word = loop_int(fn, DG_INT32, 0);
     for (int i = 0; i < count * (int)dg_dtype_size(config->source); i++) {
-        loop_value *byte = loop_load(fn, skip(fn, address, DG_UINT8, i), DG_UINT8, 1, NULL);
+        loop_value *byte = loop_load(fn, offset_by(fn, address, DG_UINT8, i), DG_UINT8, 1, NULL);
         word = loop_binary(
             fn, LOOP_OR, word,
             loop_with_int(fn, LOOP_SHL, loop_convert(fn, byte, DG_INT32), INT64_C(8) * i));
@@ -72,10 +72,10 @@ static void multiply_step(const direct_loops *loops, loop_value *input, int offs
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
     loop_value *filters =
-        skip(fn, filters_at(loops, input), config->weight, (int64_t)offset * loops->width);
+        offset_by(fn, filters_at(loops, input), config->weight, (int64_t)offset * loops->width);
     for (int r = 0; r < loops->height; r++) {
         loop_value *address = loop_address(fn, loops->rows[r], config->source, input);
-        loop_value *a = load_inputs(loops, skip(fn, address, config->source, offset), count);
+        loop_value *a = load_inputs(loops, offset_by(fn, address, config->source, offset), count);
         for (int v = 0; v < config->vectors; v++)
             accumulate(loops, loops->sums[r][v], a, filter_vector(loops, filters, v));
     }
@@ -91,7 +91,8 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
     loop_value *end = loop_with_int(fn, LOOP_AND, inputs, -stride);
     loop_value *input = loop_for(fn, LOOP_SERIAL, begin, end, stride);
     if (count > 1)
-        loop_prefetch(fn, loop_address(fn, filters_at(loops, input), DG_UINT8, loops->ahead));
+        loop_prefetch(fn,
+                      loop_address(fn, filters_at(loops, input), DG_UINT8, loops->prefetch_offset));
     for (int i = 0; i < count; i++)
         multiply_step(loops, input, i * config->run, config->run);
     loop_end(fn);
@@ -101,8 +102,8 @@ static loop_value *multiply_steps(const direct_loops *loops, loop_value *begin, 
 static void multiply_dense(const direct_loops *loops)
 {
     loop_function *fn = loops->fn;
-    loop_value *inputs =
-        loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], loops->given[DIRECT_FIRST_INPUT]);
+    loop_value *inputs = loop_binary(fn, LOOP_SUB, loops->arguments[DIRECT_END_INPUT],
+                                     loops->arguments[DIRECT_FIRST_INPUT]);
     loop_value *done = loop_index(fn, 0);
     if (loops->config->few_inputs) {
         for (int i = 0; i < loops->config->few_inputs; i++)
@@ -123,12 +124,12 @@ static loop_value *channel_mask(const direct_loops *loops, int unit)
     if (!loops->config->is_masked)
         return NULL;
     loop_value *first =
-        loop_binary(fn, LOOP_ADD, loops->given[DIRECT_FIRST_INPUT], loops->first_output);
-    loop_value *left = loop_binary(fn, LOOP_SUB, loops->given[DIRECT_END_INPUT], first);
+        loop_binary(fn, LOOP_ADD, loops->arguments[DIRECT_FIRST_INPUT], loops->first_output);
+    loop_value *remaining = loop_binary(fn, LOOP_SUB, loops->arguments[DIRECT_END_INPUT], first);
     return loop_binary(
         fn, LOOP_LT,
         loop_with_int(fn, LOOP_MUL, loop_lane(fn, DG_INT32, loops->config->lanes), unit),
-        loop_convert(fn, left, DG_INT32));
+        loop_convert(fn, remaining, DG_INT32));
 }
 
 static void multiply_depthwise(const direct_loops *loops)
@@ -139,7 +140,7 @@ static void multiply_depthwise(const direct_loops *loops)
     for (int r = 0; r < loops->height; r++)
         for (int v = 0; v < config->vectors; v++) {
             loop_value *address =
-                skip(fn, loops->rows[r], config->source, (int64_t)v * config->lanes);
+                offset_by(fn, loops->rows[r], config->source, (int64_t)v * config->lanes);
             loop_value *inputs = loop_load(fn, address, config->source, config->lanes, mask);
             loop_value *sum = loops->sums[r][v];
             if (config->format)
@@ -155,15 +156,15 @@ static void find_tap(direct_loops *loops, loop_value *tap)
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
     loop_value *entries =
-        loop_address(fn, loops->given[DIRECT_TABLE], DG_INT64,
-                     loop_fma(fn, tap, loops->given[DIRECT_TABLE_STRIDE], loops->first_row));
-    loop_value *first = loops->given[DIRECT_FIRST_INPUT];
+        loop_address(fn, loops->arguments[DIRECT_TABLE], DG_INT64,
+                     loop_fma(fn, tap, loops->arguments[DIRECT_TABLE_STRIDE], loops->first_row));
+    loop_value *first = loops->arguments[DIRECT_FIRST_INPUT];
     if (config->is_depthwise)
         first = loop_binary(fn, LOOP_ADD, first, loops->first_output);
     for (int r = 0; r < loops->height; r++)
-        loops->rows[r] =
-            loop_address(fn, loop_load(fn, skip(fn, entries, DG_INT64, r), LOOP_POINTER, 1, NULL),
-                         config->source, first);
+        loops->rows[r] = loop_address(
+            fn, loop_load(fn, offset_by(fn, entries, DG_INT64, r), LOOP_POINTER, 1, NULL),
+            config->source, first);
     loops->filters =
         loop_address(fn, loops->panel, config->weight,
                      loop_binary(fn, LOOP_MUL, tap,
@@ -223,9 +224,9 @@ static void multiply_taps(direct_loops *loops)
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
     int step = direct_is_zipped(config) ? config->run : 1;
-    loop_value *end = loop_with_int(fn, LOOP_AND, loops->given[DIRECT_TAPS], -step);
+    loop_value *end = loop_with_int(fn, LOOP_AND, loops->arguments[DIRECT_TAPS], -step);
     loop_value *tap = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
-                               step > 1 ? end : loops->given[DIRECT_TAPS], step);
+                               step > 1 ? end : loops->arguments[DIRECT_TAPS], step);
     if (step > 1) {
         multiply_zipped(loops, tap, step);
     } else {
@@ -251,14 +252,14 @@ static void multiply_tile(void *context, int height)
     multiply_taps(loops);
     epilogue_apply(fn, config, loops->first_output, sums, height * config->vectors);
 
-    loop_value *stride = loops->given[DIRECT_SUMS_STRIDE];
-    loop_value *row = loop_address(fn, loops->given[DIRECT_SUMS], config->sum,
+    loop_value *stride = loops->arguments[DIRECT_SUMS_STRIDE];
+    loop_value *row = loop_address(fn, loops->arguments[DIRECT_SUMS], config->sum,
                                    loop_fma(fn, loops->first_row, stride, loops->first_output));
     int piece = direct_is_zipped(config) && config->vectors > 1 ? ZIPPED_PIECE : config->lanes;
     for (int r = 0; r < loops->height; r++, row = loop_address(fn, row, config->sum, stride))
         for (int i = 0; i < loops->width / piece; i++) {
             loop_value *sum = loop_get(fn, loops->sums[r][i % config->vectors]);
-            loop_store(fn, skip(fn, row, config->sum, (int64_t)i * piece),
+            loop_store(fn, offset_by(fn, row, config->sum, (int64_t)i * piece),
                        piece < sum->lanes ? loop_part(fn, sum, i / config->vectors * piece, piece)
                                           : sum,
                        NULL);
@@ -272,11 +273,12 @@ static void multiply_panel(direct_loops *loops, loop_value *panel_bytes)
     const microkernel_config *config = loops->config;
     int64_t cache_lines = (int64_t)TILE_UNROLL * config->run * loops->width *
                           (int64_t)dg_dtype_size(config->weight) / CACHE_LINE_BYTES;
-    row_tiles tiles = row_tiles_new(fn, loops->given[DIRECT_ROWS], config->rows);
+    row_tiles tiles = row_tiles_new(fn, loops->arguments[DIRECT_ROWS], config->rows);
     row_tiles_open(&tiles);
     loop_value *cache_line =
         loop_with_int(fn, LOOP_AND, tiles.index, cache_lines > 0 ? cache_lines - 1 : 0);
-    loops->ahead = loop_fma(fn, cache_line, loop_index(fn, CACHE_LINE_BYTES), panel_bytes);
+    loops->prefetch_offset =
+        loop_fma(fn, cache_line, loop_index(fn, CACHE_LINE_BYTES), panel_bytes);
     loops->first_row = loop_unary(fn, LOOP_OPAQUE, tiles.first_row);
     row_tiles_close(&tiles, multiply_tile, loops);
 }
@@ -291,24 +293,24 @@ loop_value *const *direct_declare_parameters(loop_function *fn)
 void direct_microkernel(loop_function *fn, const microkernel_config *config)
 {
     ENSURE(config->rows <= TILE_MAX_ROWS && config->vectors <= TILE_MAX_VECTORS);
-    loop_value *const *given = direct_declare_parameters(fn);
-    direct_loops loops = {fn, config, given, config->vectors * config->lanes,
+    loop_value *const *arguments = direct_declare_parameters(fn);
+    direct_loops loops = {fn, config, arguments, config->vectors * config->lanes,
                           .tap_depth = loop_index(fn, 1)};
     if (!config->is_depthwise)
         loops.tap_depth = loop_with_int(
             fn, LOOP_ADD,
-            loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]),
+            loop_binary(fn, LOOP_SUB, arguments[DIRECT_END_INPUT], arguments[DIRECT_FIRST_INPUT]),
             config->leftover ? config->run - config->leftover : 0);
-    loop_value *taps = given[DIRECT_TAPS];
+    loop_value *taps = arguments[DIRECT_TAPS];
     if (direct_is_zipped(config) && config->leftover)
         taps = loop_with_int(fn, LOOP_ADD, taps, config->run - config->leftover);
     loop_value *panel_bytes =
         loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, taps, loops.tap_depth),
                       loops.width * (int64_t)dg_dtype_size(config->weight));
 
-    loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_PANELS], 1);
+    loop_value *panel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), arguments[DIRECT_PANELS], 1);
     loops.first_output = loop_with_int(fn, LOOP_MUL, panel, loops.width);
-    loops.panel = loop_address(fn, given[DIRECT_FILTERS], DG_UINT8,
+    loops.panel = loop_address(fn, arguments[DIRECT_FILTERS], DG_UINT8,
                                loop_binary(fn, LOOP_MUL, panel, panel_bytes));
     multiply_panel(&loops, panel_bytes);
     loop_end(fn);

@@ -6,6 +6,7 @@
 #include "codegen/cpu/convolution/sliding.h"
 #include "codegen/cpu/convolution/winograd.h"
 
+/* The size of a task: register tiles of rows, and columns. */
 #define MIN_BLOCK_TILES 4
 #define MAX_BLOCK_TILES 16
 #define BLOCK_COLUMNS 64
@@ -23,9 +24,9 @@
 #define MIN_CHUNK_TILES 16
 #define MAX_CHUNK_TILES 64
 
-/* A task transforms its inputs again for each block of columns. */
-#define TILED_BLOCKS 4
-#define MAX_TILED_COLUMNS 128
+/* Winograd aims for this many blocks of columns, since each block transforms the inputs again. */
+#define WINOGRAD_COLUMN_BLOCKS 4
+#define MAX_WINOGRAD_COLUMNS 128
 
 static int64_t round_up(int64_t a, int64_t multiple)
 {
@@ -42,7 +43,8 @@ static bool is_too_wide(const windowed_product *windows, int64_t width)
 }
 
 /* Whether three vectors cover the outputs with less to spare than two, as with 24 or 72 outputs on
- * AVX2. With sixteen registers they leave none for a product, so they need fused multiply-adds. */
+ * AVX2. With sixteen registers, three vectors leave none for a temporary, so they need fused
+ * multiply-adds. */
 static bool suits_three_vectors(const codegen_target *target, const microkernel_config *config,
                                 int64_t outputs)
 {
@@ -52,8 +54,9 @@ static bool suits_three_vectors(const codegen_target *target, const microkernel_
                round_up(outputs, INT64_C(2) * config->lanes);
 }
 
-/* One vector of inputs zips into a run of vectors, and narrower ones take slower shuffles. So the
- * last panel is masked by words, if the target can do that and the channels fill them. */
+/* Zipping full vectors of inputs gives `run` vectors, and a narrower tile needs slower shuffles. So
+ * the tile stays that wide, with its last panel masked by 32-bit words, if the target can do that
+ * and the channels fill whole words. */
 static void adapt_to_zipping(const codegen_target *target, const windowed_product *windows,
                              microkernel_config *config)
 {
@@ -75,10 +78,10 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
     const fused_node *node = stage->result.node;
     const windowed_product *windows = node->windows;
     const packed_weights *weights = stage->operands[1].weights;
-    bool is_tiled = weights && weights->layout.format->tile;
+    bool is_winograd = weights && weights->layout.format->tile;
     const weight_format *format =
         weights ? weights->layout.format : format_of_varying(target, node);
-    format = is_tiled ? plain_format : format;
+    format = is_winograd ? plain_format : format;
     register_tile tile = register_tile_of(target, node->dtype);
     microkernel_config config = {direct_microkernel,
                                  stage->operand_count > 1 ? format : NULL,
@@ -91,9 +94,9 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
                                  .vectors = tile.columns / tile.lanes,
                                  .run = format->run,
                                  .is_depthwise = windows->is_depthwise};
-    bool has_three = !is_tiled && suits_three_vectors(target, &config, windows->outputs);
+    bool has_three = !is_winograd && suits_three_vectors(target, &config, windows->outputs);
     config.vectors = has_three ? 3 : config.vectors;
-    while (!is_tiled && !has_three && config.vectors > 1 &&
+    while (!is_winograd && !has_three && config.vectors > 1 &&
            is_too_wide(windows, (int64_t)config.vectors * config.lanes))
         config.vectors /= 2;
     /* Beside the sums and the filters: an input, a product, and for bytes a vector of ones. */
@@ -115,12 +118,12 @@ direct_layout direct_layout_of(const codegen_target *target, const kernel_stage 
 
 /* The columns per task: whole panels, whole groups and whole vectors of the epilogue. */
 static int64_t column_block(const codegen_target *target, const panel_layout *filters,
-                            int64_t wanted)
+                            int64_t preferred)
 {
     int64_t unit = filters->groups > 1 ? filters->outputs : filters->width;
     unit = int_checked_mul(unit / int_gcd(unit, target_lanes(target)), target_lanes(target));
     int64_t units = (filters->groups * filters->outputs + unit - 1) / unit;
-    int64_t blocks = (units * unit + wanted - 1) / wanted;
+    int64_t blocks = (units * unit + preferred - 1) / preferred;
     return (units + blocks - 1) / blocks * unit;
 }
 
@@ -154,10 +157,10 @@ static void add_layer(schedule *sched, int number, int64_t columns)
     direct_layout layout = direct_layout_of(sched->target, stage);
     const panel_layout *filters = &layout.filters;
     bool is_in_registers = epilogue_fits_registers(sched->kernel, number, &layout);
-    bool has_spare = filters->groups > 1 && filters->outputs % filters->width != 0;
+    bool has_padded_panel = filters->groups > 1 && filters->outputs % filters->width != 0;
     if (!is_in_registers || number + 2 < sched->kernel->stages.count)
         ADD_STEP(sched, BUFFER, .dtype = layout.config.sum,
-                 .amount = sym_const(columns + (has_spare ? filters->width : 0)));
+                 .amount = sym_const(columns + (has_padded_panel ? filters->width : 0)));
     if (layout.config.format && !stage->operands[1].weights)
         ADD_STEP(sched, PACK, .operand = 1, .routine = &direct_panels);
     if (is_in_registers)
@@ -211,9 +214,9 @@ static sym rows_of_chunk(const shape *sizes, int tile, int64_t chunk)
 static void winograd_schedule(schedule *sched, const packed_weights *weights)
 {
     const panel_layout *filters = &weights->layout;
-    int64_t wanted =
-        int_min(int_max(filters->outputs / TILED_BLOCKS, BLOCK_COLUMNS), MAX_TILED_COLUMNS);
-    int64_t columns = column_block(sched->target, filters, wanted);
+    int64_t preferred = int_min(int_max(filters->outputs / WINOGRAD_COLUMN_BLOCKS, BLOCK_COLUMNS),
+                                MAX_WINOGRAD_COLUMNS);
+    int64_t columns = column_block(sched->target, filters, preferred);
     int64_t tap_bytes =
         (filters->taps - (int64_t)WINOGRAD_TAPS * WINOGRAD_TAPS) * (int64_t)sizeof(float);
     bool are_large = tap_bytes * filters->inputs * filters->outputs > sched->target->l2_bytes;
@@ -256,18 +259,18 @@ void direct_schedule(schedule *sched)
     direct_layout layout = direct_layout_of(target, stage);
     const panel_layout *filters = &layout.filters;
     int64_t panel_bytes = panel_elements(filters) * (int64_t)dg_dtype_size(layout.config.weight);
-    int64_t wanted = layout.config.is_depthwise ? DEPTHWISE_BLOCK_COLUMNS : BLOCK_COLUMNS;
-    int64_t columns =
-        column_block(target, filters, panel_bytes > target->l2_bytes / 8 ? wanted / 2 : wanted);
+    int64_t preferred = layout.config.is_depthwise ? DEPTHWISE_BLOCK_COLUMNS : BLOCK_COLUMNS;
+    int64_t columns = column_block(target, filters,
+                                   panel_bytes > target->l2_bytes / 8 ? preferred / 2 : preferred);
     sym rows = tiling_even_block(stage_extent(stage, ROLE_ROW), sym_const(layout.config.rows),
                                  sym_const(count_row_tiles(target, &layout, columns)));
     bool varies = layout.config.format && !stage->operands[1].weights;
     int64_t bytes = int_checked_mul(filters->groups * panel_count(filters), panel_bytes);
-    bool meets_all_rows = varies || (layout.config.format && bytes > target->l2_bytes / 2);
-    if (meets_all_rows)
+    bool splits_filters = varies || (layout.config.format && bytes > target->l2_bytes / 2);
+    if (splits_filters)
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
     ADD_STEP(sched, PARALLEL, ROLE_COLUMN, .amount = sym_const(columns));
-    if (!meets_all_rows)
+    if (!splits_filters)
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = rows);
     add_layer(sched, 0, columns);
 }

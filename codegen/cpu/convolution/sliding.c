@@ -27,15 +27,16 @@ static void add_filter_line(const sliding_loops *loops, loop_value *line)
 {
     loop_function *fn = loops->fn;
     const microkernel_config *config = loops->config;
-    loop_value *const *given = fn->parameters.items;
+    loop_value *const *arguments = fn->parameters.items;
     loop_value *first_entry = loop_with_int(fn, LOOP_MUL, loops->first_row, config->slide_stride);
-    loop_value *entries = loop_address(fn, given[DIRECT_TABLE], DG_INT64,
-                                       loop_fma(fn, line, given[DIRECT_TABLE_STRIDE], first_entry));
-    loop_value *line_start = loop_fma(fn, loops->channel, given[DIRECT_TAPS],
+    loop_value *entries =
+        loop_address(fn, arguments[DIRECT_TABLE], DG_INT64,
+                     loop_fma(fn, line, arguments[DIRECT_TABLE_STRIDE], first_entry));
+    loop_value *line_start = loop_fma(fn, loops->channel, arguments[DIRECT_TAPS],
                                       loop_with_int(fn, LOOP_MUL, line, config->lanes));
-    loop_value *filters = loop_address(fn, given[DIRECT_FILTERS], config->weight,
+    loop_value *filters = loop_address(fn, arguments[DIRECT_FILTERS], config->weight,
                                        loop_with_int(fn, LOOP_MUL, line_start, config->slide_taps));
-    loop_value *channel = loop_binary(fn, LOOP_ADD, given[DIRECT_FIRST_INPUT], loops->channel);
+    loop_value *channel = loop_binary(fn, LOOP_ADD, arguments[DIRECT_FIRST_INPUT], loops->channel);
     for (int x = 0; x < tile_reach(config); x++) {
         loop_value *pixel = loop_load(fn, loop_address(fn, entries, DG_INT64, loop_index(fn, x)),
                                       LOOP_POINTER, 1, NULL);
@@ -61,17 +62,17 @@ static void add_filter_line(const sliding_loops *loops, loop_value *line)
 static void store_tile(const sliding_loops *loops)
 {
     loop_function *fn = loops->fn;
-    loop_value *const *given = fn->parameters.items;
-    loop_value *left = loop_binary(fn, LOOP_SUB, given[DIRECT_ROWS], loops->first_row);
+    loop_value *const *arguments = fn->parameters.items;
+    loop_value *remaining = loop_binary(fn, LOOP_SUB, arguments[DIRECT_ROWS], loops->first_row);
     loop_value *address =
-        loop_address(fn, given[DIRECT_SUMS], loops->config->sum,
-                     loop_fma(fn, loops->first_row, given[DIRECT_SUMS_STRIDE], loops->channel));
+        loop_address(fn, arguments[DIRECT_SUMS], loops->config->sum,
+                     loop_fma(fn, loops->first_row, arguments[DIRECT_SUMS_STRIDE], loops->channel));
     for (int r = 0; r < SLIDING_TILE; r++) {
         loop_store(fn, address, loop_get(fn, loops->sums[r]), loops->mask);
         if (r + 1 == SLIDING_TILE)
             break;
-        loop_if(fn, loop_binary(fn, LOOP_LT, loop_index(fn, r + 1), left));
-        address = loop_address(fn, address, loops->config->sum, given[DIRECT_SUMS_STRIDE]);
+        loop_if(fn, loop_binary(fn, LOOP_LT, loop_index(fn, r + 1), remaining));
+        address = loop_address(fn, address, loops->config->sum, arguments[DIRECT_SUMS_STRIDE]);
     }
     for (int r = 1; r < SLIDING_TILE; r++)
         loop_end(fn);
@@ -82,12 +83,12 @@ static void store_tile(const sliding_loops *loops)
  * whole tiles reach. */
 static void sliding_microkernel(loop_function *fn, const microkernel_config *config)
 {
-    loop_value *const *given = direct_declare_parameters(fn);
+    loop_value *const *arguments = direct_declare_parameters(fn);
     sliding_loops loops = {.fn = fn, .config = config};
     loop_value *channels =
-        loop_binary(fn, LOOP_SUB, given[DIRECT_END_INPUT], given[DIRECT_FIRST_INPUT]);
+        loop_binary(fn, LOOP_SUB, arguments[DIRECT_END_INPUT], arguments[DIRECT_FIRST_INPUT]);
     loops.first_row =
-        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_ROWS], SLIDING_TILE);
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), arguments[DIRECT_ROWS], SLIDING_TILE);
     loops.channel = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), channels, config->lanes);
     if (config->is_masked)
         loops.mask = loop_binary(
@@ -97,7 +98,8 @@ static void sliding_microkernel(loop_function *fn, const microkernel_config *con
         loop_splat(fn, primitive_identity(fn, config->combine, config->sum), config->lanes);
     for (int r = 0; r < SLIDING_TILE; r++)
         loops.sums[r] = loop_variable(fn, start);
-    add_filter_line(&loops, loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[DIRECT_TAPS], 1));
+    add_filter_line(&loops,
+                    loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), arguments[DIRECT_TAPS], 1));
     loop_end(fn);
     epilogue_apply(fn, config, loops.channel, loops.sums, SLIDING_TILE);
     store_tile(&loops);
@@ -170,18 +172,18 @@ static void slide_along_lines(loop_nest *nest, const schedule_step *step)
                                       tile_reach(config) + step->lanes);
     table.entries.element.base =
         lower_scratch(lower, DG_INT64, sym_scale(table.entries.stride, filter_lines));
-    loop_value *given[DIRECT_PARAMETER_COUNT];
-    direct_set_parameters(nest, step->stage, &layout, table.entries, given);
+    loop_value *arguments[DIRECT_PARAMETER_COUNT];
+    direct_set_parameters(nest, step->stage, &layout, table.entries, arguments);
 
     line_run run = direct_open_lines(&table, rows);
     list_inputs(&table, config, run, step->lanes);
-    given[DIRECT_SUMS] =
-        loop_address(fn, given[DIRECT_SUMS], config->sum,
+    arguments[DIRECT_SUMS] =
+        loop_address(fn, arguments[DIRECT_SUMS], config->sum,
                      loop_binary(fn, LOOP_MUL, loop_binary(fn, LOOP_ADD, run.first_row, run.begin),
-                                 given[DIRECT_SUMS_STRIDE]));
-    given[DIRECT_ROWS] = loop_binary(fn, LOOP_SUB, run.end, run.begin);
-    given[DIRECT_TAPS] = loop_index(fn, filter_lines);
-    direct_call(lower, &layout, given, loop_index(fn, 0), nest_span(nest, ROLE_COLUMN));
+                                 arguments[DIRECT_SUMS_STRIDE]));
+    arguments[DIRECT_ROWS] = loop_binary(fn, LOOP_SUB, run.end, run.begin);
+    arguments[DIRECT_TAPS] = loop_index(fn, filter_lines);
+    direct_call(lower, &layout, arguments, loop_index(fn, 0), nest_span(nest, ROLE_COLUMN));
     loop_end(fn);
 }
 

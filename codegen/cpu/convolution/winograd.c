@@ -120,14 +120,14 @@ static void list_outputs(const tiled_task *task, const position *corner, loop_va
     loop_value *row = loop_binary(
         fn, LOOP_SUB, lower_scalar(lower, position_flatten(&pos, task->sizes, 0, WIDTH + 1)),
         rows.begin);
-    loop_value *is_own = loop_binary(fn, LOOP_LT, loop_convert(fn, row, DG_UINT64),
-                                     loop_convert(fn, span_length(fn, rows), DG_UINT64));
+    loop_value *is_in_task = loop_binary(fn, LOOP_LT, loop_convert(fn, row, DG_UINT64),
+                                         loop_convert(fn, span_length(fn, rows), DG_UINT64));
     memory_block sums = nest->buffers[0];
     loop_value *address =
         loop_address(fn, nest_block_start(nest, sums, ROLE_COLUMN), DG_FLOAT32,
                      loop_binary(fn, LOOP_MUL, row, lower_scalar(lower, sums.stride)));
     close_square(task, task->tile, entries, sym_offset(number, (int64_t)task->side * task->side),
-                 loop_select(fn, loop_binary(fn, LOOP_AND, is_own, is_within(task, &pos, 0)),
+                 loop_select(fn, loop_binary(fn, LOOP_AND, is_in_task, is_within(task, &pos, 0)),
                              loop_convert(fn, address, DG_INT64), task->discarded));
 }
 
@@ -188,7 +188,7 @@ static void call_transform(const tiled_task *task, const transformed_block *bloc
                            loop_value *count)
 {
     loop_function *fn = task->nest->lower.fn;
-    loop_value *given[] = {
+    loop_value *arguments[] = {
         [WINOGRAD_TABLE] = task->table,
         [WINOGRAD_TRANSFORMED] = block->start,
         [WINOGRAD_FILTERS] =
@@ -202,7 +202,7 @@ static void call_transform(const tiled_task *task, const transformed_block *bloc
     };
     microkernel_config config = config_of(
         task, block == &task->inputs ? winograd_transform_inputs : winograd_transform_products);
-    matmul_call(task->nest, &config, given, WINOGRAD_PARAMETER_COUNT);
+    matmul_call(task->nest, &config, arguments, WINOGRAD_PARAMETER_COUNT);
 }
 
 static loop_value *at_tap(loop_function *fn, const transformed_block *block, loop_value *tap)
@@ -216,7 +216,7 @@ static void multiply_taps(const tiled_task *task, loop_value *count)
     loop_function *fn = task->nest->lower.fn;
     loop_value *tap = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0),
                                loop_index(fn, (int64_t)task->side * task->side), 1);
-    loop_value *given[] = {
+    loop_value *arguments[] = {
         [MICROKERNEL_LEFT] = at_tap(fn, &task->inputs, tap),
         [MICROKERNEL_RIGHT] = filters_at(
             task, loop_with_int(fn, LOOP_MUL, tap, winograd_tap_elements(&task->weights->layout)),
@@ -232,9 +232,9 @@ static void multiply_taps(const tiled_task *task, loop_value *count)
         [MICROKERNEL_CONTINUES] = loop_index(fn, 0),
         [MICROKERNEL_PREFETCHES] = loop_index(fn, 1),
     };
-    matmul_set_no_epilogue(fn, given);
+    matmul_set_no_epilogue(fn, arguments);
     microkernel_config config = config_of(task, matmul_microkernel);
-    matmul_call(task->nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
+    matmul_call(task->nest, &config, arguments, MICROKERNEL_PARAMETER_COUNT);
     loop_end(fn);
 }
 

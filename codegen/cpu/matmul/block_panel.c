@@ -2,7 +2,7 @@
 
 #include "codegen/loop/primitive.h"
 
-microkernel_config block_panel_arguments(loop_nest *nest, loop_value **given)
+microkernel_config block_panel_arguments(loop_nest *nest, loop_value **arguments)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
@@ -10,11 +10,11 @@ microkernel_config block_panel_arguments(loop_nest *nest, loop_value **given)
     block_layout layout = block_layout_of(weights);
     loop_value *panel =
         loop_with_int(fn, LOOP_DIV, nest_span(nest, ROLE_COLUMN).begin, weights->layout.width);
-    given[PANEL_START] =
+    arguments[PANEL_START] =
         loop_address(fn, lower_argument(lower, ARGUMENT_WEIGHTS, weights), DG_UINT8,
                      loop_with_int(fn, LOOP_MUL, panel, layout.panel_bytes));
-    given[PANEL_SCALES] = loop_index(fn, layout.starts[PART_SCALES]);
-    given[PANEL_ZEROS] = loop_index(fn, layout.starts[PART_ZEROS]);
+    arguments[PANEL_SCALES] = loop_index(fn, layout.starts[PART_SCALES]);
+    arguments[PANEL_ZEROS] = loop_index(fn, layout.starts[PART_ZEROS]);
     microkernel_config config = {.format = weights->layout.format,
                                  .lanes = target_lanes(lower->target),
                                  .vectors = target_tile_vectors(lower->target),

@@ -17,7 +17,7 @@ enum {
 
 /* Fills in those arguments for the panel of the first current column. Returns the config, with
  * `build` and `rows` left to set. */
-microkernel_config block_panel_arguments(loop_nest *nest, loop_value **given);
+microkernel_config block_panel_arguments(loop_nest *nest, loop_value **arguments);
 
 /* One unit of a panel's depth; see block_layout. */
 typedef struct panel_unit {

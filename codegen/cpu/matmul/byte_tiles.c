@@ -18,7 +18,7 @@ enum {
 typedef struct byte_tile {
     loop_function *fn;
     const microkernel_config *config;
-    loop_value *const *given;
+    loop_value *const *arguments;
     loop_value *first_row;
     int rows;
 
@@ -51,8 +51,9 @@ static loop_value *add_quad(const byte_tile *tile, loop_value *codes, loop_value
     return loop_signed_byte_dot(fn, codes, bytes, sums);
 }
 
-/* What the products of a unit's row are added to. */
-static loop_value *first_sum(const byte_tile *tile, int row)
+/* A row's starting sum for one unit. It holds the part of the zero-point correction that is an
+ * integer. */
+static loop_value *initial_sum(const byte_tile *tile, int row)
 {
     loop_function *fn = tile->fn;
     if (!tile->config->blocks.has_zeros)
@@ -112,7 +113,7 @@ static void multiply_unit(byte_tile *tile, loop_value *totals[TILE_MAX_ROWS][TIL
     bool has_zeros = config->blocks.has_zeros;
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < config->vectors; v++)
-            tile->sums[r][v] = first_sum(tile, r);
+            tile->sums[r][v] = initial_sum(tile, r);
     if (fn->has_byte_dots || fn->has_signed_byte_dots)
         add_products(tile, 0, config->blocks.bits, tile->sums);
     else
@@ -139,7 +140,7 @@ static void prefetch_ahead(const byte_tile *tile, loop_value *number)
     int64_t width = (int64_t)config->lanes * config->vectors;
     int64_t bytes = width * (block_unit(&config->blocks) * config->blocks.bits / CHAR_BIT +
                              (int64_t)dg_dtype_size(config->blocks.scale_dtype));
-    loop_value *ahead = loop_address(fn, tile->given[PANEL_START], DG_UINT8,
+    loop_value *ahead = loop_address(fn, tile->arguments[PANEL_START], DG_UINT8,
                                      loop_with_int(fn, LOOP_MUL, number, bytes));
     for (int64_t byte = 0; byte < bytes; byte += CACHE_LINE_BYTES)
         loop_prefetch(
@@ -151,14 +152,14 @@ static loop_value *row_number(const byte_tile *tile, int row)
 {
     loop_function *fn = tile->fn;
     return loop_min(fn, loop_with_int(fn, LOOP_ADD, tile->first_row, row),
-                    loop_with_int(fn, LOOP_SUB, tile->given[TILES_ROWS], 1));
+                    loop_with_int(fn, LOOP_SUB, tile->arguments[TILES_ROWS], 1));
 }
 
 static void multiply_tile(byte_tile *tile, int rows)
 {
     loop_function *fn = tile->fn;
     const microkernel_config *config = tile->config;
-    loop_value *const *given = tile->given;
+    loop_value *const *arguments = tile->arguments;
     tile->rows = rows;
     loop_value *totals[TILE_MAX_ROWS][TILE_MAX_VECTORS] = {0};
     for (int r = 0; r < rows; r++)
@@ -167,16 +168,16 @@ static void multiply_tile(byte_tile *tile, int rows)
                 loop_variable(fn, loop_splat(fn, loop_number(fn, DG_FLOAT32, 0), config->lanes));
 
     int64_t record = rounded_record_bytes(&config->blocks);
-    loop_value *number = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[TILES_UNITS], 1);
+    loop_value *number = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), arguments[TILES_UNITS], 1);
     if (rows < config->rows)
         prefetch_ahead(tile, number);
-    tile->unit = panel_unit_at(fn, config, given[PANEL_START], number);
+    tile->unit = panel_unit_at(fn, config, arguments[PANEL_START], number);
     for (int r = 0; r < rows; r++) {
         loop_value *row = row_number(tile, r);
-        loop_value *records =
-            loop_with_int(fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, row, given[TILES_UNITS]), record);
+        loop_value *records = loop_with_int(
+            fn, LOOP_MUL, loop_binary(fn, LOOP_MUL, row, arguments[TILES_UNITS]), record);
         records =
-            loop_unary(fn, LOOP_OPAQUE, loop_address(fn, given[TILES_LEFT], DG_UINT8, records));
+            loop_unary(fn, LOOP_OPAQUE, loop_address(fn, arguments[TILES_LEFT], DG_UINT8, records));
         tile->records[r] =
             loop_address(fn, records, DG_UINT8, loop_with_int(fn, LOOP_MUL, number, record));
     }
@@ -185,10 +186,10 @@ static void multiply_tile(byte_tile *tile, int rows)
 
     for (int r = 0; r < rows; r++) {
         loop_value *row =
-            loop_binary(fn, LOOP_MUL, row_number(tile, r), given[TILES_PRODUCT_STRIDE]);
+            loop_binary(fn, LOOP_MUL, row_number(tile, r), arguments[TILES_PRODUCT_STRIDE]);
         for (int v = 0; v < config->vectors; v++)
             loop_store(fn,
-                       loop_address(fn, given[TILES_PRODUCT], DG_FLOAT32,
+                       loop_address(fn, arguments[TILES_PRODUCT], DG_FLOAT32,
                                     loop_with_int(fn, LOOP_ADD, row, (int64_t)v * config->lanes)),
                        loop_get(fn, totals[r][v]), NULL);
     }
@@ -200,16 +201,16 @@ static void build_byte_tiles(loop_function *fn, const microkernel_config *config
         (void)loop_parameter(fn, i == PANEL_START || i == TILES_LEFT || i == TILES_PRODUCT
                                      ? LOOP_POINTER
                                      : DG_INT64);
-    byte_tile tile = {fn, config, .given = fn->parameters.items};
+    byte_tile tile = {fn, config, .arguments = fn->parameters.items};
     tile.first_row =
-        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tile.given[TILES_ROWS], config->rows);
-    loop_value *left = loop_binary(fn, LOOP_SUB, tile.given[TILES_ROWS], tile.first_row);
+        loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), tile.arguments[TILES_ROWS], config->rows);
+    loop_value *remaining = loop_binary(fn, LOOP_SUB, tile.arguments[TILES_ROWS], tile.first_row);
     const int heights[] = {config->rows, config->rows / 2, 1, 0};
     for (int i = 0; heights[i] > 0; i++) {
-        loop_value *suits = loop_binary(fn, LOOP_LT, loop_index(fn, heights[i + 1]), left);
+        loop_value *suits = loop_binary(fn, LOOP_LT, loop_index(fn, heights[i + 1]), remaining);
         loop_if(fn, i == 0 ? suits
                            : loop_binary(fn, LOOP_AND, suits,
-                                         loop_with_int(fn, LOOP_LE, left, heights[i])));
+                                         loop_with_int(fn, LOOP_LE, remaining, heights[i])));
         multiply_tile(&tile, heights[i]);
         loop_end(fn);
     }
@@ -220,19 +221,19 @@ static void build_byte_tiles(loop_function *fn, const microkernel_config *config
 static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
 {
     lowering *lower = &nest->lower;
-    loop_value *given[TILES_PARAMETER_COUNT];
-    microkernel_config config = block_panel_arguments(nest, given);
+    loop_value *arguments[TILES_PARAMETER_COUNT];
+    microkernel_config config = block_panel_arguments(nest, arguments);
     config.build = build_byte_tiles;
     config.rows = matmul_byte_tile_rows(lower->target);
     config.blocks.zero = 0;
     memory_block sums = nest->buffers[step->stage];
-    given[TILES_LEFT] = nest->packed[0].element.base;
-    given[TILES_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
-    given[TILES_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
-    given[TILES_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
-    given[TILES_UNITS] =
+    arguments[TILES_LEFT] = nest->packed[0].element.base;
+    arguments[TILES_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
+    arguments[TILES_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
+    arguments[TILES_ROWS] = span_length(lower->fn, nest_span(nest, ROLE_ROW));
+    arguments[TILES_UNITS] =
         loop_index(lower->fn, block_layout_of(nest->stage->operands[1].weights).units);
-    matmul_call(nest, &config, given, TILES_PARAMETER_COUNT);
+    matmul_call(nest, &config, arguments, TILES_PARAMETER_COUNT);
 }
 
 const step_routine matmul_byte_tiles = {"byte tiles", call_byte_tiles};

@@ -28,21 +28,21 @@ static void build_decoder(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < DECODE_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i == PANEL_START || i == DECODE_TO ? LOOP_POINTER : DG_INT64);
-    loop_value *const *given = fn->parameters.items;
+    loop_value *const *arguments = fn->parameters.items;
     int64_t width = (int64_t)config->lanes * config->vectors;
     int runs = block_unit(&config->blocks) / config->run;
     loop_value *number =
-        loop_for(fn, LOOP_SERIAL, given[DECODE_FIRST_UNIT], given[DECODE_END_UNIT], 1);
-    panel_unit unit = panel_unit_at(fn, config, given[PANEL_START], number);
+        loop_for(fn, LOOP_SERIAL, arguments[DECODE_FIRST_UNIT], arguments[DECODE_END_UNIT], 1);
+    panel_unit unit = panel_unit_at(fn, config, arguments[PANEL_START], number);
     loop_value *run = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, runs), 1);
     unit.parts[PART_CODES] =
         loop_address(fn, unit.parts[PART_CODES], DG_INT32, loop_with_int(fn, LOOP_MUL, run, width));
     for (int64_t byte = 0; byte < width * (int64_t)sizeof(int32_t); byte += CACHE_LINE_BYTES)
         loop_prefetch(fn, loop_address(fn, unit.parts[PART_CODES], DG_UINT8,
                                        loop_index(fn, PANEL_PREFETCH_BYTES + byte)));
-    run = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, given[DECODE_FIRST_UNIT]),
+    run = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, arguments[DECODE_FIRST_UNIT]),
                    loop_index(fn, runs), run);
-    loop_value *to = loop_address(fn, given[DECODE_TO], DG_FLOAT32,
+    loop_value *to = loop_address(fn, arguments[DECODE_TO], DG_FLOAT32,
                                   loop_with_int(fn, LOOP_MUL, run, config->run * width));
     for (int depth = 0; depth < config->run; depth++)
         for (int v = 0; v < config->vectors; v++)
@@ -60,18 +60,19 @@ static void pack_decoded_panel(loop_nest *nest, const schedule_step *step)
     (void)step;
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
-    loop_value *given[DECODE_PARAMETER_COUNT];
-    microkernel_config config = block_panel_arguments(nest, given);
+    loop_value *arguments[DECODE_PARAMETER_COUNT];
+    microkernel_config config = block_panel_arguments(nest, arguments);
     config.build = build_decoder;
     span depth = nest_span(nest, ROLE_DEPTH);
     int unit = block_unit(&config.blocks);
     sym elements = sym_scale(lower_round_up(span_max_length(depth), unit),
                              (int64_t)config.lanes * config.vectors);
-    given[DECODE_TO] = nest->packed[1].element.base = lower_scratch(lower, DG_FLOAT32, elements);
-    given[DECODE_FIRST_UNIT] = loop_with_int(fn, LOOP_DIV, depth.begin, unit);
-    given[DECODE_END_UNIT] =
+    arguments[DECODE_TO] = nest->packed[1].element.base =
+        lower_scratch(lower, DG_FLOAT32, elements);
+    arguments[DECODE_FIRST_UNIT] = loop_with_int(fn, LOOP_DIV, depth.begin, unit);
+    arguments[DECODE_END_UNIT] =
         loop_with_int(fn, LOOP_DIV, loop_with_int(fn, LOOP_ADD, depth.end, unit - 1), unit);
-    matmul_call(nest, &config, given, DECODE_PARAMETER_COUNT);
+    matmul_call(nest, &config, arguments, DECODE_PARAMETER_COUNT);
 }
 
 const step_routine matmul_decoded_panel = {"decoded panel", pack_decoded_panel};

@@ -1,6 +1,6 @@
-/* What the microkernel does for a matmul's epilogue. It prefetches the epilogue's arrays. If that
- * only adds a bias or a residual, the microkernel adds them in registers, and stores the results.
- */
+/* What the microkernel does for a matmul's epilogue. It prefetches the epilogue's arrays. If the
+ * epilogue only adds a bias or a residual, the microkernel adds them in registers, and stores the
+ * results. */
 #include "codegen/cpu/matmul/matmul.h"
 
 /* (sum + bias) + residual. Either array may be NULL. */
@@ -102,22 +102,22 @@ static loop_value *block_start(loop_nest *nest, const fused_node *array, sym off
     return nest_block_start(nest, (memory_block){element, .dtype = array->dtype}, ROLE_COLUMN);
 }
 
-void matmul_set_no_epilogue(loop_function *fn, loop_value **given)
+void matmul_set_no_epilogue(loop_function *fn, loop_value **arguments)
 {
     for (int i = MICROKERNEL_RESULT; i <= MICROKERNEL_ADDS_RESIDUAL; i++)
-        given[i] = i <= MICROKERNEL_BIAS ? given[MICROKERNEL_LEFT] : loop_index(fn, 0);
+        arguments[i] = i <= MICROKERNEL_BIAS ? arguments[MICROKERNEL_LEFT] : loop_index(fn, 0);
 }
 
-void matmul_set_epilogue(loop_nest *nest, int stage, loop_value **given)
+void matmul_set_epilogue(loop_nest *nest, int stage, loop_value **arguments)
 {
     lowering *lower = &nest->lower;
     loop_function *fn = lower->fn;
     const kernel_ir *kernel = nest->sched->kernel;
     memory_block sums = nest->buffers[stage];
-    matmul_set_no_epilogue(fn, given);
+    matmul_set_no_epilogue(fn, arguments);
     if (sums.element.base) {
-        given[MICROKERNEL_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
-        given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
+        arguments[MICROKERNEL_PRODUCT] = nest_block_start(nest, sums, ROLE_COLUMN);
+        arguments[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, sums.stride);
     }
     sym stride = sym_const(0);
     if (stage + 2 != kernel->stages.count || !find_result_stride(kernel, &stride))
@@ -126,22 +126,22 @@ void matmul_set_epilogue(loop_nest *nest, int stage, loop_value **given)
     const kernel_operand *result = &last_stage(kernel)->mapped;
     sym offset = offset_of(result->node, &result->pos);
     addends added = {0};
-    given[MICROKERNEL_RESULT] = block_start(nest, result->node, offset);
+    arguments[MICROKERNEL_RESULT] = block_start(nest, result->node, offset);
     if (!sums.element.base) {
         (void)match_addends(kernel, &added);
-        given[MICROKERNEL_PRODUCT] = given[MICROKERNEL_RESULT];
-        given[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, stride);
+        arguments[MICROKERNEL_PRODUCT] = arguments[MICROKERNEL_RESULT];
+        arguments[MICROKERNEL_PRODUCT_STRIDE] = lower_scalar(lower, stride);
     }
     if (added.bias)
-        given[MICROKERNEL_BIAS] =
+        arguments[MICROKERNEL_BIAS] =
             block_start(nest, added.bias, nest->stage->axes[ROLE_COLUMN]->index);
     const fused_node *residual = added.residual ? added.residual : find_residual(kernel);
-    given[MICROKERNEL_RESIDUAL] = block_start(nest, residual ? residual : result->node, offset);
-    given[MICROKERNEL_ADDS_BIAS] = loop_index(fn, added.bias != NULL);
-    given[MICROKERNEL_ADDS_RESIDUAL] = loop_index(fn, added.residual != NULL);
+    arguments[MICROKERNEL_RESIDUAL] = block_start(nest, residual ? residual : result->node, offset);
+    arguments[MICROKERNEL_ADDS_BIAS] = loop_index(fn, added.bias != NULL);
+    arguments[MICROKERNEL_ADDS_RESIDUAL] = loop_index(fn, added.residual != NULL);
 
     span depth = nest_span(nest, ROLE_DEPTH);
     loop_value *is_last = loop_binary(fn, LOOP_EQ, depth.end, lower_scalar(lower, depth.extent));
-    given[MICROKERNEL_RESULT_STRIDE] =
+    arguments[MICROKERNEL_RESULT_STRIDE] =
         loop_select(fn, is_last, lower_scalar(lower, stride), loop_index(fn, 0));
 }

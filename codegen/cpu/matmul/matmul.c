@@ -239,11 +239,11 @@ static void pack_panels(loop_nest *nest, const schedule_step *step)
     loop_end(fn);
 }
 
-void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *given,
+void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *arguments,
                  int count)
 {
     const microkernel_config *kept = ARENA_COPY(scratch(), microkernel_config, config, 1);
-    loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), given,
+    loop_call(nest->lower.fn, lower_argument(&nest->lower, ARGUMENT_MICROKERNEL, kept), arguments,
               count);
 }
 
@@ -273,7 +273,7 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
     memory_block left = matmul_find_left(nest);
     ENSURE(sym_known_divisor(left.stride) % right.run == 0 &&
            (weights || config.format->run == right.run));
-    loop_value *given[MICROKERNEL_PARAMETER_COUNT] = {
+    loop_value *arguments[MICROKERNEL_PARAMETER_COUNT] = {
         [MICROKERNEL_LEFT] = nest_block_start(nest, left, ROLE_DEPTH),
         [MICROKERNEL_RIGHT] = packed,
         [MICROKERNEL_LEFT_STRIDE] = lower_scalar(lower, sym_div(left.stride, sym_const(right.run))),
@@ -285,8 +285,8 @@ static void call_microkernel(loop_nest *nest, const schedule_step *step)
         [MICROKERNEL_CONTINUES] = right.depth.begin,
         [MICROKERNEL_PREFETCHES] = loop_index(fn, weights != NULL),
     };
-    matmul_set_epilogue(nest, step->stage, given);
-    matmul_call(nest, &config, given, MICROKERNEL_PARAMETER_COUNT);
+    matmul_set_epilogue(nest, step->stage, arguments);
+    matmul_call(nest, &config, arguments, MICROKERNEL_PARAMETER_COUNT);
 }
 
 const step_routine matmul_rows = {"rows", pack_rows};

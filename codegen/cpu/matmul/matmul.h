@@ -32,8 +32,8 @@ enum {
 /* Each element is summed in order of depth, so it is the same however the product is tiled. */
 void matmul_microkernel(loop_function *fn, const microkernel_config *config);
 
-/* How many elements along the depth a lane multiplies at once. The microkernel takes such a run of
- * small integers as one int32. */
+/* The length of a run: how many elements along the depth a lane multiplies at once. The microkernel
+ * takes a run of small integers as one int32. */
 int matmul_run(const kernel_stage *stage);
 
 /* Whether the left operand is in memory with contiguous, evenly spaced rows of whole runs. */
@@ -73,13 +73,13 @@ memory_block matmul_find_left(loop_nest *nest);
 void matmul_begin_if_not_packed(loop_nest *nest, axis_role down, axis_role across);
 
 /* Sets the parameters from MICROKERNEL_RESULT to MICROKERNEL_ADDS_RESIDUAL for no epilogue. */
-void matmul_set_no_epilogue(loop_function *fn, loop_value **given);
+void matmul_set_no_epilogue(loop_function *fn, loop_value **arguments);
 
 /* Sets those, and the product's, for the stage. A stage with no buffer stores its results
  * directly. */
-void matmul_set_epilogue(loop_nest *nest, int stage, loop_value **given);
+void matmul_set_epilogue(loop_nest *nest, int stage, loop_value **arguments);
 
-void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *given,
+void matmul_call(loop_nest *nest, const microkernel_config *config, loop_value *const *arguments,
                  int count);
 
 #endif

@@ -1,3 +1,4 @@
+/* Quantises the left operand's rows to int8, in the layout that rounding.h describes. */
 #include "codegen/cpu/matmul/rounding.h"
 
 #include <limits.h>
@@ -61,19 +62,19 @@ static void build_rounding(loop_function *fn, const microkernel_config *config)
 {
     for (int i = 0; i < ROUND_PARAMETER_COUNT; i++)
         (void)loop_parameter(fn, i <= ROUND_TO ? LOOP_POINTER : DG_INT64);
-    loop_value *const *given = fn->parameters.items;
+    loop_value *const *arguments = fn->parameters.items;
     int unit = block_unit(&config->blocks);
-    loop_value *next = loop_variable(fn, given[ROUND_TO]);
-    loop_value *row = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_ROWS], 1);
-    loop_value *from = loop_address(fn, given[ROUND_FROM], DG_FLOAT32,
-                                    loop_binary(fn, LOOP_MUL, row, given[ROUND_FROM_STRIDE]));
-    loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), given[ROUND_DEPTH], unit);
+    loop_value *next = loop_variable(fn, arguments[ROUND_TO]);
+    loop_value *row = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), arguments[ROUND_ROWS], 1);
+    loop_value *from = loop_address(fn, arguments[ROUND_FROM], DG_FLOAT32,
+                                    loop_binary(fn, LOOP_MUL, row, arguments[ROUND_FROM_STRIDE]));
+    loop_value *first = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), arguments[ROUND_DEPTH], unit);
     loop_value *mask = NULL;
     if (config->is_masked) {
-        loop_value *left = loop_min(fn, loop_binary(fn, LOOP_SUB, given[ROUND_DEPTH], first),
-                                    loop_index(fn, unit));
+        loop_value *remaining = loop_min(
+            fn, loop_binary(fn, LOOP_SUB, arguments[ROUND_DEPTH], first), loop_index(fn, unit));
         mask = loop_binary(fn, LOOP_LT, loop_lane(fn, DG_INT32, unit),
-                           loop_convert(fn, left, DG_INT32));
+                           loop_convert(fn, remaining, DG_INT32));
     }
     loop_value *x =
         loop_load(fn, loop_address(fn, from, DG_FLOAT32, first), DG_FLOAT32, unit, mask);
@@ -102,14 +103,14 @@ static void pack_rounded_rows(loop_nest *nest, const schedule_step *step)
         nest_new_block(nest, DG_UINT8, span_max_length(rows),
                        sym_const(layout.units * rounded_record_bytes(blocks)), (span){0});
     matmul_begin_if_not_packed(nest, ROLE_ROW, ROLE_DEPTH);
-    loop_value *given[] = {
+    loop_value *arguments[] = {
         [ROUND_FROM] = nest_block_start(nest, left, ROLE_DEPTH),
         [ROUND_TO] = nest->packed[0].element.base,
         [ROUND_FROM_STRIDE] = lower_scalar(lower, left.stride),
         [ROUND_ROWS] = span_length(lower->fn, rows),
         [ROUND_DEPTH] = loop_index(lower->fn, weights->layout.inputs),
     };
-    matmul_call(nest, &config, given, ROUND_PARAMETER_COUNT);
+    matmul_call(nest, &config, arguments, ROUND_PARAMETER_COUNT);
     loop_end(lower->fn);
 }
 

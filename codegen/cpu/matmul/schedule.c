@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/matmul/matmul.h"
 
+/* The register tiles of rows in a task. */
 #define MIN_BLOCK_TILES 8
 #define MAX_BLOCK_TILES 24
 #define MAX_BLOCK_DEPTH 16384
@@ -145,8 +146,9 @@ void matmul_schedule(schedule *sched)
         row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(sched->target)),
                                       sym_const(MAX_ROUNDED_TILES));
     if (right->weights) {
-        /* Threads wait for each launch's last task, so tasks are narrow unless rows are few.
-         * Quantised weights are little work, which balances only in narrow tasks too. */
+        /* Threads wait for each launch's last task, so tasks are narrow unless rows are few. With
+         * quantised weights a launch is short, so its tasks are always narrow, to balance the
+         * threads. */
         sym is_wide =
             right->weights->layout.format->bits ? sym_const(0) : sym_le(rows, sym_const(FEW_ROWS));
         ADD_STEP(sched, PARALLEL, ROLE_COLUMN,

@@ -7,14 +7,14 @@
 #include "codegen/rewrite/row_groups/packing.h"
 #include "ir/axes.h"
 
-/* How often a group multiplies by each weight, on average. */
+/* A group should multiply by each weight at least this often, on average. */
 #define MIN_WEIGHT_USES 512
 
 /* The cost of one batch row, or with a mask of one token. */
 typedef struct row_cost {
-    sym largest_bytes;
-    sym products;
-    int64_t weights;
+    sym largest_bytes; /* Of any one value. */
+    sym multiplications;
+    int64_t weights; /* How many there are, in all products. */
     int reductions;
     int batched_products;
     int stored_values; /* Other products, scans, sorts and scatters. */
@@ -44,15 +44,15 @@ static void count_product(row_cost *cost, const ir_node *node, sym elements)
     if (!sym_is_const(weights))
         return;
     cost->weights = int_checked_add(cost->weights, weights.value);
-    cost->products = sym_add(cost->products, sym_mul(elements, depth));
+    cost->multiplications = sym_add(cost->multiplications, sym_mul(elements, depth));
 }
 
 static void count_node(row_cost *cost, const batch_labels *labels, const ir_node *node)
 {
-    const node_labels *own = labels_at(labels, node);
+    const node_labels *labelled = labels_at(labels, node);
     bool is_product = node->op == IR_MATMUL || node->op == IR_CONVOLUTION;
     bool is_ordered = node->op == IR_SCAN || node->op == IR_ARGSORT || node->op == IR_SCATTER;
-    if (own->is_shared ||
+    if (labelled->is_shared ||
         !(is_product || is_ordered || node->op == IR_REDUCE || node->op == IR_INPUT))
         return;
     bool is_batched = node->op == IR_MATMUL
@@ -62,9 +62,9 @@ static void count_node(row_cost *cost, const batch_labels *labels, const ir_node
     cost->batched_products += is_batched;
     cost->stored_values += is_ordered || (is_product && !is_batched);
     /* Attention's scores are never stored. */
-    if (is_batched || (labels->mask >= 0 && own->set.position_count != 1))
+    if (is_batched || (labels->mask >= 0 && labelled->set.position_count != 1))
         return;
-    sym elements = elements_of_one(node, &own->set);
+    sym elements = elements_of_one(node, &labelled->set);
     count_bytes(cost, elements, node->dtype);
     if (is_product)
         count_product(cost, node, elements);
@@ -86,10 +86,10 @@ sym row_groups_budget(const batch_labels *labels, int64_t group_bytes)
         count_node(&cost, labels, labels->graph->nodes.items[id]);
     if (labels->mask < 0 && is_one_kernel(&cost))
         return sym_const(0);
-    sym fitting = sym_div(sym_const(group_bytes), cost.largest_bytes);
-    sym paying = sym_ceil_div(sym_scale(sym_const(cost.weights), MIN_WEIGHT_USES),
-                              sym_max(cost.products, one));
-    sym budget = sym_max(sym_max(fitting, paying), one);
+    sym to_fit_cache = sym_div(sym_const(group_bytes), cost.largest_bytes);
+    sym to_amortise_weights = sym_ceil_div(sym_scale(sym_const(cost.weights), MIN_WEIGHT_USES),
+                                           sym_max(cost.multiplications, one));
+    sym budget = sym_max(sym_max(to_fit_cache, to_amortise_weights), one);
     bool is_one_group = sym_range_of(budget).min >= sym_range_of(labels->rows).max;
     return labels->mask < 0 && is_one_group ? sym_const(0) : budget;
 }

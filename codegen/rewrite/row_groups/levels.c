@@ -31,14 +31,14 @@ bool row_groups_operand_set(const batch_labels *labels, const ir_node *node, int
         bool is_rows = set->has_rows && i == 0;
         subaxis part;
         subaxis_source source = subaxis_backward(node, operand, list[i], &part);
-        bool is_own = has_positions_at(&labels_at(labels, node)->set, list[i]);
+        bool is_labelled = has_positions_at(&labels_at(labels, node)->set, list[i]);
         bool is_sliced = source == SUBAXIS_UNKNOWN || !sym_same(part.extent, list[i].extent) ||
                          !sym_same(part.offset, list[i].offset);
         /* The node's own labels came through the slice or concat, so the operand has them
          * already. */
-        bool passes_own =
-            is_own && (node->op == IR_VIEW || node->op == IR_CONCAT || node->op == IR_SCAN);
-        if (source == SUBAXIS_ABSENT || (is_sliced && passes_own))
+        bool passes_labels =
+            is_labelled && (node->op == IR_VIEW || node->op == IR_CONCAT || node->op == IR_SCAN);
+        if (source == SUBAXIS_ABSENT || (is_sliced && passes_labels))
             continue;
         if (is_sliced || !(is_rows ? label_set_add_rows : label_set_add_positions)(out, part))
             return false;
@@ -83,7 +83,8 @@ static bool is_of_tokens(const batch_labels *labels, const label_set *set)
            sym_same(set->positions[0].extent, labels->new_positions);
 }
 
-/* A value that has its heads first is on its way into attention or out of it. */
+/* Whether no axis but the rows precedes the positions. A value with its heads first is an operand
+ * or a result of attention, and is not packed. */
 static bool has_tokens_first(const ir_node *node, const label_set *set)
 {
     split_shape split = label_set_split(set, &node->shape);
@@ -94,13 +95,13 @@ static bool has_tokens_first(const ir_node *node, const label_set *set)
 
 static bool can_pack(const batch_labels *labels, const ir_node *node)
 {
-    const node_labels *own = labels_at(labels, node);
-    if (own->spans_positions || !is_of_tokens(labels, &own->set) ||
-        !has_tokens_first(node, &own->set))
+    const node_labels *labelled = labels_at(labels, node);
+    if (labelled->spans_positions || !is_of_tokens(labels, &labelled->set) ||
+        !has_tokens_first(node, &labelled->set))
         return false;
     for (int i = 0; i < node->operand_count; i++) {
         label_set inner;
-        if (!row_groups_operand_set(labels, node, i, &own->set, &inner) ||
+        if (!row_groups_operand_set(labels, node, i, &labelled->set, &inner) ||
             !(is_of_tokens(labels, &inner) ||
               row_groups_is_uniform(labels, node->operands[i], &inner)))
             return false;
@@ -110,10 +111,11 @@ static bool can_pack(const batch_labels *labels, const ir_node *node)
 
 static level_kind level_kind_of(const batch_labels *labels, const ir_node *node)
 {
-    const node_labels *own = labels_at(labels, node);
-    if (own->is_shared || node->op == IR_INPUT || (own->is_auxiliary && own->spans_positions))
+    const node_labels *labelled = labels_at(labels, node);
+    if (labelled->is_shared || node->op == IR_INPUT ||
+        (labelled->is_auxiliary && labelled->spans_positions))
         return LEVEL_BATCH;
-    if (own->set.position_count == 0 && !own->spans_positions)
+    if (labelled->set.position_count == 0 && !labelled->spans_positions)
         return LEVEL_GROUP;
     return can_pack(labels, node) ? LEVEL_PACKED : LEVEL_ROW;
 }
@@ -130,44 +132,44 @@ static bool can_cut(const batch_labels *labels, subaxis part)
 
 static bool is_supported(const batch_labels *labels, const ir_node *node)
 {
-    const node_labels *own = labels_at(labels, node);
+    const node_labels *labelled = labels_at(labels, node);
     if (ir_is_effect(node->op) && node->op != IR_CHECK_INDEX)
         return false;
-    if (own->is_shared)
+    if (labelled->is_shared)
         return true;
-    for (int i = 0; i < own->set.position_count; i++)
-        if (!can_cut(labels, own->set.positions[i]))
+    for (int i = 0; i < labelled->set.position_count; i++)
+        if (!can_cut(labels, labelled->set.positions[i]))
             return false;
     /* The model checks an index at padded positions too, so the check cannot skip them. */
-    return own->is_auxiliary || !(own->mixes_rows || own->mixes_positions ||
-                                  (node->op == IR_CHECK_INDEX && labels->mask >= 0));
+    return labelled->is_auxiliary || !(labelled->mixes_rows || labelled->mixes_positions ||
+                                       (node->op == IR_CHECK_INDEX && labels->mask >= 0));
 }
 
 /* Marks the nodes that the model needs, as opposed to those that only find each row's positions. */
-static bool *find_models_own(const batch_labels *labels)
+static bool *find_model_nodes(const batch_labels *labels)
 {
     const ir_graph *graph = labels->graph;
-    bool *is_own = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
+    bool *is_model_node = ARENA_ARRAY(scratch(), bool, graph->nodes.count);
     for (int i = 0; i < graph->outputs.count - (labels->mask >= 0); i++)
-        is_own[graph->outputs.items[i]->id] = true;
+        is_model_node[graph->outputs.items[i]->id] = true;
     for (int id = graph->nodes.count - 1; id >= 0; id--) {
         const ir_node *node = graph->nodes.items[id];
-        is_own[id] |= ir_is_effect(node->op);
-        for (int i = 0; is_own[id] && i < node->operand_count; i++)
-            is_own[node->operands[i]->id] = true;
+        is_model_node[id] |= ir_is_effect(node->op);
+        for (int i = 0; is_model_node[id] && i < node->operand_count; i++)
+            is_model_node[node->operands[i]->id] = true;
     }
-    return is_own;
+    return is_model_node;
 }
 
 const level_kind *row_groups_assign_levels(const batch_labels *labels)
 {
     const ir_node_vec *nodes = &labels->graph->nodes;
-    const bool *is_own = find_models_own(labels);
+    const bool *is_model_node = find_model_nodes(labels);
     for (int id = 0; id < nodes->count; id++)
-        if (is_own[id] && !is_supported(labels, nodes->items[id]))
+        if (is_model_node[id] && !is_supported(labels, nodes->items[id]))
             return NULL;
     level_kind *levels = ARENA_ARRAY(scratch(), level_kind, nodes->count);
     for (int id = 0; id < nodes->count; id++)
-        levels[id] = is_own[id] ? level_kind_of(labels, nodes->items[id]) : LEVEL_BATCH;
+        levels[id] = is_model_node[id] ? level_kind_of(labels, nodes->items[id]) : LEVEL_BATCH;
     return levels;
 }

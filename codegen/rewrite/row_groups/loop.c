@@ -104,14 +104,14 @@ ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym
                        bool is_for_gpu)
 {
     ir_node_vec *outputs = &loop->body->outputs;
-    ir_node **given = ARENA_COPY(scratch(), ir_node *, outputs->items, outputs->count);
+    ir_node **unpadded = ARENA_COPY(scratch(), ir_node *, outputs->items, outputs->count);
     for (int i = 0; is_for_gpu && i < outputs->count; i++)
-        outputs->items[i] = with_aligned_items(given[i]);
+        outputs->items[i] = with_aligned_items(unpadded[i]);
     ir_node **results = add_region(loop, integers, length);
     for (int i = 0; i < outputs->count; i++) {
-        if (outputs->items[i] == given[i])
+        if (outputs->items[i] == unpadded[i])
             continue;
-        shape sizes = given[i]->shape;
+        shape sizes = unpadded[i]->shape;
         sizes.sizes[0] = length;
         sym width = shape_span(&sizes, 1, sizes.rank);
         results[i] = ir_reshape(ir_slice(results[i], 1, sym_const(0), width, sym_const(1)), &sizes);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "codegen/rewrite/row_groups/packer.h"
 
+/* Limits the recursion of value_at. */
 #define MAX_DEPTH 256
 
 /* Masks are copied for each layer. Many more copies mean that real work is being repeated. */
@@ -19,6 +20,7 @@ typedef struct packer {
     int64_t copies_left;
 } packer;
 
+/* The old node's value at that level, cut along the subaxes of `set`. */
 static ir_node *value_at(packer *out, level at, const ir_node *old, const label_set *set);
 
 static _Noreturn void give_up(void)
@@ -31,7 +33,7 @@ static level group_level(packer *out, level_kind kind)
     return (level){out->labels, kind, &out->groups, &out->in_groups};
 }
 
-static const label_set *own_set(const packer *out, const ir_node *old)
+static const label_set *label_set_of(const packer *out, const ir_node *old)
 {
     return &labels_at(out->labels, old)->set;
 }
@@ -43,7 +45,7 @@ static ir_node *captured_whole(packer *out, level at, const ir_node *old)
 }
 
 /* Computes the node in a loop over single batch rows. At LEVEL_GROUP the result is padded again. */
-static ir_node *from_rows(packer *out, level at, const ir_node *old, const label_set *set)
+static ir_node *compute_row_by_row(packer *out, level at, const ir_node *old, const label_set *set)
 {
     row_loop loop = row_loop_begin(out->groups.body, out->row_symbols,
                                    captured_whole(out, at, out->plan->needed));
@@ -67,8 +69,9 @@ static ir_node *from_rows(packer *out, level at, const ir_node *old, const label
                           split);
 }
 
-/* NULL if one of the subaxes cannot be followed to the operands. */
-static ir_node *computed(packer *out, level at, const ir_node *old, const label_set *set)
+/* Copies the node's op to that level. NULL if one of the subaxes cannot be followed to the
+ * operands. */
+static ir_node *compute_at_level(packer *out, level at, const ir_node *old, const label_set *set)
 {
     label_set *sets = ARENA_ARRAY(scratch(), label_set, old->operand_count);
     for (int i = 0; i < old->operand_count; i++)
@@ -79,15 +82,15 @@ static ir_node *computed(packer *out, level at, const ir_node *old, const label_
     ir_node **operands = ARENA_ARRAY(scratch(), ir_node *, old->operand_count);
     for (int i = 0; i < old->operand_count; i++)
         operands[i] = value_at(out, at, old->operands[i], &sets[i]);
-    const node_labels *own = labels_at(out->labels, old);
-    if (old->op == IR_CHECK_INDEX && (own->is_shared || own->is_auxiliary))
+    const node_labels *labelled = labels_at(out->labels, old);
+    if (old->op == IR_CHECK_INDEX && (labelled->is_shared || labelled->is_auxiliary))
         return operands[0]; /* The outermost level has checked it. */
     split_shape split = level_split(at, old, set);
     shape sizes = subaxis_join(&split);
     CATCH(frame)
         raise_again();
     frame.where = old->where;
-    if (own->spans_positions && (old->op == IR_VIEW || old->op == IR_GATHER))
+    if (labelled->spans_positions && (old->op == IR_VIEW || old->op == IR_GATHER))
         return picked_in_row(at, old, &sizes, operands);
     return subaxis_copy_resized(at.loop->body, old, &sizes, operands);
 }
@@ -106,12 +109,13 @@ static ir_node *shared_value(packer *out, level at, const ir_node *old, const la
 {
     bool mixes = labels_at(out->labels, old)->mixes_rows;
     if (!set->has_rows && set->position_count == 0)
-        return is_copied_whole(at, old) && !mixes ? computed(out, at, old, set)
+        return is_copied_whole(at, old) && !mixes ? compute_at_level(out, at, old, set)
                                                   : captured_whole(out, at, old);
     /* What the model repeats for each row would grow with the batch if it were stored whole. */
     bool is_repeated = set->has_rows && old->operand_count > 0 && old->origin != IR_FROM_CONSTANTS;
-    ir_node *value =
-        (row_groups_is_cheap(old) || is_repeated) && !mixes ? computed(out, at, old, set) : NULL;
+    ir_node *value = (row_groups_is_cheap(old) || is_repeated) && !mixes
+                         ? compute_at_level(out, at, old, set)
+                         : NULL;
     return value ? value : part_of_whole(at, value_at(out, at, old, &(label_set){0}), old, set);
 }
 
@@ -122,13 +126,13 @@ static ir_node *row_value(packer *out, level at, const ir_node *old, const label
     bool is_auxiliary = labels_at(out->labels, old)->is_auxiliary && row_groups_is_cheap(old);
     bool is_view = old->op == IR_VIEW || old->op == IR_RESHAPE;
     ir_node *value =
-        kind == LEVEL_ROW || is_view || is_auxiliary ? computed(out, at, old, set) : NULL;
+        kind == LEVEL_ROW || is_view || is_auxiliary ? compute_at_level(out, at, old, set) : NULL;
     if (value)
         return value;
-    if (kind == LEVEL_ROW && set->position_count == own_set(out, old)->position_count)
+    if (kind == LEVEL_ROW && set->position_count == label_set_of(out, old)->position_count)
         give_up();
     level from = kind == LEVEL_ROW ? at : group_level(out, kind);
-    value = value_at(out, from, old, own_set(out, old));
+    value = value_at(out, from, old, label_set_of(out, old));
     return part_of_row(at, from, kind == LEVEL_ROW ? value : row_loop_capture(at.loop, value), old,
                        set);
 }
@@ -138,7 +142,7 @@ static ir_node *find_value(packer *out, level at, const ir_node *old, const labe
     level_kind kind = out->plan->levels[old->id];
     if (at.kind == LEVEL_PACKED && kind != LEVEL_PACKED &&
         !row_groups_is_uniform(out->labels, old, set))
-        return from_rows(out, at, old, set);
+        return compute_row_by_row(out, at, old, set);
     if (labels_at(out->labels, old)->is_shared)
         return shared_value(out, at, old, set);
     if (kind == LEVEL_BATCH)
@@ -146,8 +150,8 @@ static ir_node *find_value(packer *out, level at, const ir_node *old, const labe
     if (at.kind == LEVEL_ROW)
         return row_value(out, at, old, set);
     if (kind != at.kind)
-        return from_rows(out, at, old, set);
-    ir_node *value = computed(out, at, old, set);
+        return compute_row_by_row(out, at, old, set);
+    ir_node *value = compute_at_level(out, at, old, set);
     if (!value)
         give_up();
     return value;
@@ -173,8 +177,8 @@ static ir_node *value_at(packer *out, level at, const ir_node *old, const label_
 
 static bool stays_whole(const packer *out, const ir_node *old)
 {
-    const node_labels *own = labels_at(out->labels, old);
-    return own->is_shared || own->is_auxiliary || old->op == IR_INPUT;
+    const node_labels *labelled = labels_at(out->labels, old);
+    return labelled->is_shared || labelled->is_auxiliary || old->op == IR_INPUT;
 }
 
 /* Copies every node to the outermost graph. Those that no level reads are pruned later. */
@@ -200,14 +204,14 @@ static void fill_groups(packer *out)
         const ir_node *old = nodes->items[id];
         cancel_point();
         if ((kind == LEVEL_GROUP || kind == LEVEL_PACKED) && !stays_whole(out, old))
-            (void)value_at(out, group_level(out, kind), old, own_set(out, old));
+            (void)value_at(out, group_level(out, kind), old, label_set_of(out, old));
     }
 }
 
 /* An output has all its positions, so only its rows are split out. */
 static split_shape split_by_rows(packer *out, const ir_node *old)
 {
-    label_set rows = *own_set(out, old);
+    label_set rows = *label_set_of(out, old);
     rows.position_count = 0;
     return level_split(group_level(out, LEVEL_GROUP), old, &rows);
 }
@@ -222,7 +226,7 @@ static void gather_outputs(packer *out, ir_graph *top, sym length)
         if (stays_whole(out, old))
             continue;
         split_shape split = split_by_rows(out, old);
-        ir_node *value = value_at(out, group_level(out, LEVEL_GROUP), old, own_set(out, old));
+        ir_node *value = value_at(out, group_level(out, LEVEL_GROUP), old, label_set_of(out, old));
         VEC_PUSH(body->arena, &body->outputs,
                  with_axis_first(ir_reshape(value, &split.sizes), split.axes[0]));
     }

@@ -1,5 +1,6 @@
 /* Rewrites a graph to run a batch in groups of batch rows and, if it has a mask, to skip its
- * padding. In this folder, a row is always a batch row.
+ * padding. In this folder, a row is always a batch row. Labels, from ir/batch/, say which subaxes
+ * of a node run over rows and positions.
  *
  * The result has up to three levels. The outermost checks the inputs and finds the positions that
  * each row needs. Its loop over groups does the per-token work, on a group's tokens packed end to
@@ -24,7 +25,7 @@ typedef struct row_packing {
     const batch_labels *labels;
     const level_kind *levels; /* By id. */
     const ir_node *needed;    /* As batch_needed_positions gives it, or NULL. */
-    sym budget;
+    sym budget;               /* As row_groups_budget gives it. */
     bool is_for_gpu;
 } row_packing;
 

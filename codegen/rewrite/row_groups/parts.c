@@ -41,11 +41,11 @@ static ir_node *joined(ir_node *factored, const split_shape *split)
 static ir_node *part_from(level at, ir_node *factored, const ir_node *old, const label_set *set,
                           const sym *starts)
 {
-    split_shape wanted = level_split(at, old, set);
-    ir_view_map mapping = ir_identity_map(wanted.sizes.rank);
+    split_shape part = level_split(at, old, set);
+    ir_view_map mapping = ir_identity_map(part.sizes.rank);
     for (int i = 0; i < set->has_rows + set->position_count; i++)
-        mapping.starts[wanted.axes[i]] = starts[i];
-    return joined(ir_view(factored, &wanted.sizes, &mapping), &wanted);
+        mapping.starts[part.axes[i]] = starts[i];
+    return joined(ir_view(factored, &part.sizes, &mapping), &part);
 }
 
 ir_node *part_of_whole(level at, ir_node *value, const ir_node *old, const label_set *set)
