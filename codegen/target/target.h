@@ -35,8 +35,7 @@ typedef struct codegen_target {
     bool packs_operands;    /* A matmul packs its operands in panels, and constants in advance. */
     bool convolves;         /* It has a microkernel that reads through sliding windows. */
     bool packs_blocks;      /* It keeps quantised weights packed, and decodes them as it goes. */
-    bool prefers_online_softmax; /* Scores stay in registers, so online softmax pays at any length.
-                                  */
+    bool prefers_online_softmax; /* It pays at any length, since scores stay in registers. */
     bool splits_long_rows;       /* Its schedules spread any long reduction, so fusion need not. */
     bool appends;                /* Its outputs can lie in memory that a session keeps. */
     bool transposes;             /* It transposes square blocks in registers. */
