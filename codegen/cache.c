@@ -54,7 +54,7 @@ code_cache *code_cache_new(arena *owner, const char *folder, int64_t max_bytes)
 
 static digest key_of(const code_cache *cache, digest source)
 {
-    digest parts[] = {cache->build, cache->subject, source};
+    digest parts[] = {cache->build, cache->variant, source};
     return hash_of(parts, sizeof parts);
 }
 

@@ -9,7 +9,7 @@ typedef struct code_cache {
     const char *folder;
     int64_t max_bytes;
     digest build;   /* Identifies this library and LLVM. */
-    digest subject; /* Identifies what is being compiled. Set it before a lookup. */
+    digest variant; /* Identifies what is being compiled. Set it before a lookup. */
     int64_t misses; /* Lookups that have found nothing. */
 } code_cache;
 
@@ -17,7 +17,7 @@ typedef struct code_cache {
  * no file yet. Returns NULL if the user has no home. */
 code_cache *code_cache_new(arena *owner, const char *folder, int64_t max_bytes);
 
-/* An entry's key is the build, the subject, and `source`: a hash of all that LLVM is given. */
+/* An entry's key is the build, the variant, and `source`: a hash of all that LLVM is given. */
 
 /* The entry's `count` object files, in the scratch arena, or NULL on a miss. */
 const file_bytes *code_cache_find(code_cache *cache, digest source, int count);

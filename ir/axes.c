@@ -1,6 +1,6 @@
 #include "ir/axes.h"
 
-sym shape_span(const shape *sizes, int first, int end)
+sym shape_product(const shape *sizes, int first, int end)
 {
     return sym_product(sizes->sizes + first, end - first);
 }
@@ -32,7 +32,7 @@ bool shape_is_empty(const shape *sizes)
     return false;
 }
 
-bool node_repeats_along(const ir_node *node, int first, int end)
+bool node_is_broadcast_along(const ir_node *node, int first, int end)
 {
     for (int axis = first; axis < end; axis++)
         if (!sym_is(node->shape.sizes[axis], 1) &&

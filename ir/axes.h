@@ -6,7 +6,7 @@
 #include "ir/graph.h"
 
 /* The product of the sizes in the range. */
-sym shape_span(const shape *sizes, int first, int end);
+sym shape_product(const shape *sizes, int first, int end);
 
 /* The fewest leading axes whose sizes multiply to `elements`; or -1. */
 int shape_split(const shape *sizes, sym elements);
@@ -18,6 +18,6 @@ int shape_previous_axis(const shape *sizes, int end);
 bool shape_is_empty(const shape *sizes);
 
 /* Whether each axis in the range has size 1 or is broadcast. */
-bool node_repeats_along(const ir_node *node, int first, int end);
+bool node_is_broadcast_along(const ir_node *node, int first, int end);
 
 #endif

@@ -58,9 +58,9 @@ static bool has_strides(const ir_node *view, const int64_t strides[3])
         has_them = has_them && sym_is(view->view->starts[axis], 0);
     for (int axis = 0; has_them && axis < 3; axis++) {
         int from = view->view->axes[axis];
-        sym stride =
-            from < 0 ? sym_const(0)
-                     : sym_mul(view->view->steps[axis], shape_span(source, from + 1, source->rank));
+        sym stride = from < 0 ? sym_const(0)
+                              : sym_mul(view->view->steps[axis],
+                                        shape_product(source, from + 1, source->rank));
         has_them = sym_is(view->shape.sizes[axis], 1) || sym_is(stride, strides[axis]);
     }
     return has_them;

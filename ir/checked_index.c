@@ -95,7 +95,7 @@ static ir_node *check_at_run_time(ir_node *index, sym limit, bool wraps, bool is
 {
     shape distinct = index->shape;
     for (int axis = 0; axis < distinct.rank; axis++)
-        if (node_repeats_along(index, axis, axis + 1) &&
+        if (node_is_broadcast_along(index, axis, axis + 1) &&
             sym_range_of(sym_simplify(distinct.sizes[axis])).min > 0)
             distinct.sizes[axis] = sym_const(1);
     ir_view_map mapping = ir_identity_map(distinct.rank);

@@ -18,7 +18,7 @@ static bool find_affine(const ir_node *index, affine_index *out)
         return false;
     sym at[DG_MAX_RANK] = {0};
     for (int axis = 0; axis < index->shape.rank; axis++)
-        if (!node_repeats_along(index, axis, axis + 1))
+        if (!node_is_broadcast_along(index, axis, axis + 1))
             at[axis] = sym_new_index(index->graph->env, "i", index->shape.sizes[axis]);
     *out = (affine_index){0};
     if (!ir_element(index, at, &(ir_element_rules){0}, &out->start))
@@ -163,7 +163,7 @@ static ir_node *as_gather_within_rows(gathered_table table, int gathered, const 
 static ir_node *as_single_position_view(ir_node *source, const ir_node *index, int axis)
 {
     affine_index flat;
-    if (!node_repeats_along(index, 0, index->shape.rank) || !find_affine(index, &flat) ||
+    if (!node_is_broadcast_along(index, 0, index->shape.rank) || !find_affine(index, &flat) ||
         !is_in_range(interval_at(flat.start), source->shape.sizes[axis]))
         return NULL;
     ir_view_map mapping = ir_identity_map(index->shape.rank);

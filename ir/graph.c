@@ -75,7 +75,7 @@ static text intern_key_of(const ir_node *node, const sym_vec *attributes)
     if (node->op == IR_INPUT)
         head[5] = node->input;
     if (node->op == IR_MATMUL)
-        head[5] = node->may_round_left;
+        head[5] = node->may_quantize_left;
     if (node->op == IR_REDUCE)
         head[5] = (int)node->axes;
     if (node->op == IR_ARGSORT || node->op == IR_CHECK_INDEX)

@@ -206,7 +206,7 @@ typedef struct ir_node {
         bool descending;
         /* MATMUL: the model allows the left operand to be quantised to int8, with a scale for each
          * row and block. The interpreter ignores this. */
-        bool may_round_left;
+        bool may_quantize_left;
         struct {
             sym limit;
             bool wraps;       /* Negative indices count from the end. */

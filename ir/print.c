@@ -159,7 +159,7 @@ static void print_attributes(text *out, const ir_node *node)
     if (op == IR_REDUCE || op == IR_SCAN || op == IR_SCATTER)
         text_format(out, " by %s", ir_op_name(node->combine));
     print_axes(out, node);
-    if (op == IR_MATMUL && node->may_round_left)
+    if (op == IR_MATMUL && node->may_quantize_left)
         text_add(out, " may round its left");
     if (op == IR_CALL)
         text_format(out, " %s", call_text(node->call));

@@ -28,7 +28,7 @@ loop_value *tile_read_run(lowering *lower, const fused_node *node, position pos,
                           sym depth, int run)
 {
     loop_function *fn = lower->fn;
-    sym extent = shape_span(&node->shape, axes.first, axes.end);
+    sym extent = shape_product(&node->shape, axes.first, axes.end);
     position_unflatten(&pos, &node->shape, axes.first, axes.end, depth);
     if (run == 1)
         return lower_element(lower, node, &pos);

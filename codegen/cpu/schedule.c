@@ -88,7 +88,7 @@ static bool scatters_slices(const kernel_stage *stage)
     const fused_node *node = stage->result.node;
     const fused_node *indices = stage->operands[0].node;
     return node->ir->combine == IR_SELECT && fused_is_inline_view(indices) &&
-           node_repeats_along(indices->ir, node->ir->axis + 1, node->shape.rank);
+           node_is_broadcast_along(indices->ir, node->ir->axis + 1, node->shape.rank);
 }
 
 /* Scans, sorts and scatters. A scan takes adjacent fibers in the lanes of a vector. */

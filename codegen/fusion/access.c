@@ -68,7 +68,7 @@ static int flat_from(const fused_node *node)
     case IR_VIEW:
         return view_flat_from(node);
     case IR_RESHAPE:
-        first = shape_split(&node->shape, shape_span(&node->operands[0]->shape, 0, first));
+        first = shape_split(&node->shape, shape_product(&node->operands[0]->shape, 0, first));
         return first < 0 || is_ragged_when_read(node->operands[0]) ? last
                                                                    : (int)int_min(first, last);
     case IR_CONCAT:
@@ -100,7 +100,8 @@ static bool joins_ragged_axes(const fused_node *node)
     if (node->op != IR_RESHAPE || node->shape.rank == 0)
         return false;
     const fused_node *source = node->operands[0];
-    int split = shape_split(&source->shape, shape_span(&node->shape, 0, last_axis(&node->shape)));
+    int split =
+        shape_split(&source->shape, shape_product(&node->shape, 0, last_axis(&node->shape)));
     return split >= 0 && shape_previous_axis(&source->shape, flat_when_read(source)) >= split;
 }
 

@@ -19,7 +19,7 @@
 
 static sym product_rows(const fused_node *product)
 {
-    return shape_span(&product->shape, 0, product->shape.rank - 1);
+    return shape_product(&product->shape, 0, product->shape.rank - 1);
 }
 
 static sym rows_of_a_batch(const fused_node *product)

@@ -66,7 +66,7 @@ position position_reshape(const position *pos, const shape *from, const shape *t
     int to_first = 0;
     for (int from_end = 1; from_end <= from->rank; from_end++) {
         int to_end =
-            from_end == from->rank ? to->rank : shape_split(to, shape_span(from, 0, from_end));
+            from_end == from->rank ? to->rank : shape_split(to, shape_product(from, 0, from_end));
         if (to_end < to_first)
             continue;
         position_unflatten(&result, to, to_first, to_end,
@@ -98,7 +98,7 @@ bool fused_divides_indices(const fused_node *node)
         return false;
     const shape *source = &node->operands[0]->shape;
     for (int axis = 1; axis < source->rank; axis++)
-        if (shape_split(&node->shape, shape_span(source, 0, axis)) < 0)
+        if (shape_split(&node->shape, shape_product(source, 0, axis)) < 0)
             return true;
     return false;
 }

@@ -32,7 +32,7 @@ bool fused_reduces_rows(const fused_node *node)
     if (last < first || shape_is_empty(source))
         return false;
     sym run = node->operands[0]->op == IR_VIEW ? source->sizes[last]
-                                               : shape_span(source, first, source->rank);
+                                               : shape_product(source, first, source->rank);
     return sym_range_of(run).max >= SHORTEST_ROW;
 }
 

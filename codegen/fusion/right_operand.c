@@ -41,7 +41,7 @@ void fusion_describe_right(const fused_graph *fused, fused_node *product)
     int batch_rank = sizes->rank - 2;
     if (shape_is_empty(sizes))
         return;
-    bool is_fixed = sym_is_const(shape_span(sizes, batch_rank, sizes->rank));
+    bool is_fixed = sym_is_const(shape_product(sizes, batch_rank, sizes->rank));
     sym_return_indices(fused->graph->env);
     position indices = position_of_any(fused->graph->env, sizes);
 

@@ -68,7 +68,7 @@ static bool widens_bytes(const fused_node *node)
 const fused_node *fused_converted_view(const fused_node *node)
 {
     if (widens_bytes(node) || (node->op == IR_SUB && widens_bytes(node->operands[0]) &&
-                               node_repeats_along(node->operands[1]->ir, 0, node->shape.rank)))
+                               node_is_broadcast_along(node->operands[1]->ir, 0, node->shape.rank)))
         return node->operands[0];
     if (fused_widens(node) && fused_is_view(node->operands[0]))
         return node->operands[0];

@@ -285,7 +285,7 @@ static void add_stages(describer *out, const fused_kernel *source)
         const fused_stage *first = source->stages.items[i];
         i += first->feeds_next;
         out->row = first->fills_lines
-                       ? kernel_new_axis(out->kernel, "pixel", shape_span(first->domain, 0, 3))
+                       ? kernel_new_axis(out->kernel, "pixel", shape_product(first->domain, 0, 3))
                        : row;
         if (first->node->product)
             add_product(out, first->node->product);
@@ -325,7 +325,7 @@ kernel_ir *kernel_describe(arena *owner, const fused_graph *fused, const fused_k
     if (batch_rank)
         out.group = kernel_find_group(kernel);
     out.batch = kernel_new_axis(
-        kernel, "batch", sym_div(shape_span(last->domain, 0, batch_rank), sym_const(out.group)));
+        kernel, "batch", sym_div(shape_product(last->domain, 0, batch_rank), sym_const(out.group)));
     if (source->has_rows)
         out.row = kernel_new_axis(kernel, "row",
                                   batch_rank ? sym_scale(last->domain->sizes[batch_rank], out.group)

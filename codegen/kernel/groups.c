@@ -26,7 +26,7 @@ static bool is_evenly_converted(const fused_node *node)
     const fused_node *view = fused_converted_view(node);
     for (int i = 0; i < node->operand_count; i++)
         if (node->operands[i] != view &&
-            !node_repeats_along(node->operands[i]->ir, 0, node->shape.rank))
+            !node_is_broadcast_along(node->operands[i]->ir, 0, node->shape.rank))
             return false;
     return true;
 }
@@ -35,7 +35,7 @@ static bool repeats_in_groups(sym_env *env, const fused_node *product, int64_t g
 {
     const fused_node *node = product->operands[1];
     int batch_rank = node->shape.rank - 2;
-    sym batches = shape_span(&product->shape, 0, batch_rank);
+    sym batches = shape_product(&product->shape, 0, batch_rank);
     if (sym_known_divisor(batches) % group != 0 || shape_is_empty(&node->shape))
         return false;
     sym member = position_new_index(env, "member", sym_const(group));

@@ -210,7 +210,7 @@ void kernel_find_online_softmax(kernel_ir *kernel)
         info.softmax.mask = mask;
     int rank = mask_node ? mask_node->shape.rank : 0;
     bool may_be_causal = info.softmax.mask.operand.node && rank > 1 &&
-                         !node_repeats_along(mask_node->ir, rank - 2, rank - 1);
+                         !node_is_broadcast_along(mask_node->ir, rank - 2, rank - 1);
     if (!prefers_online &&
         max_keys <= (may_be_causal ? MIN_SKIPPED_KEYS : kernel->target->key_block))
         return;

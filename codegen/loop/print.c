@@ -65,14 +65,14 @@ static const char *const op_names[LOOP_OP_COUNT] = {
     [LOOP_BLOCK] = "block",
     [LOOP_SHARED] = "shared",
     [LOOP_BARRIER] = "barrier",
-    [LOOP_WARP_SHUFFLE] = "exchange",
-    [LOOP_ASYNC_COPY] = "copy_later",
+    [LOOP_WARP_SHUFFLE] = "warp_shuffle",
+    [LOOP_ASYNC_COPY] = "async_copy",
     [LOOP_COMMIT_COPIES] = "commit_copies",
     [LOOP_AWAIT_COPIES] = "await_copies",
     [LOOP_LOAD_MATRICES] = "load_matrices",
     [LOOP_MAXIMUM] = "maximum",
     [LOOP_PACK_HALVES] = "pack_halves",
-    [LOOP_APPROX_EXP2] = "rough_exp2",
+    [LOOP_APPROX_EXP2] = "approx_exp2",
     [LOOP_MMA] = "mma",
 };
 

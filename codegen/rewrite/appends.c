@@ -79,7 +79,7 @@ static const ir_node *beneath_scatter(const rewriter *out, candidate *pair)
     const ir_node *scatter = pair->result;
     const ir_node *base = scatter->operands[0];
     if (scatter->combine != IR_SELECT || scatter->axis == scatter->shape.rank - 1 ||
-        !node_repeats_along(scatter->operands[1], scatter->axis + 1, scatter->shape.rank))
+        !node_is_broadcast_along(scatter->operands[1], scatter->axis + 1, scatter->shape.rank))
         return NULL;
     if (base->op == IR_PAD && out->uses[base->id] == 1 && pads_only_end(base, pair->axis)) {
         pair->pad = base;

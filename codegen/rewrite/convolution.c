@@ -81,8 +81,8 @@ bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, boo
     int64_t inputs = bank->sizes[bank->rank - 2].value;
     if (groups * int_max(inputs, bank->sizes[bank->rank - 1].value) <= FEW_CHANNELS / 2)
         return false;
-    int64_t taps = shape_span(bank, 1, bank->rank - 2).value;
-    sym positions = shape_span(&windows->shape, 1, windows->shape.rank - (bank->rank - 2));
+    int64_t taps = shape_product(bank, 1, bank->rank - 2).value;
+    sym positions = shape_product(&windows->shape, 1, windows->shape.rank - (bank->rank - 2));
     if (filters->origin != IR_FROM_CONSTANTS &&
         sym_range_of(positions).max < int_max(taps, MIN_PIXELS))
         return false;
@@ -108,8 +108,8 @@ static ir_node *sum_shifted_images(ir_node *patches, ir_node *filters)
 static bool is_small_depthwise(const ir_node *filters)
 {
     const shape *bank = &filters->shape;
-    return bank->rank > 3 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1) &&
-           sym_range_of(shape_span(bank, 1, bank->rank - 2)).max <= MAX_SHIFTED_TAPS;
+    return bank->rank > 3 && sym_is(shape_product(bank, bank->rank - 2, bank->rank), 1) &&
+           sym_range_of(shape_product(bank, 1, bank->rank - 2)).max <= MAX_SHIFTED_TAPS;
 }
 
 ir_node *convolution_pad_as_halves(ir_node *windows)
@@ -144,8 +144,8 @@ ir_node *convolution_as_matmul(const codegen_target *target, ir_node *windows, i
     sym batch = windows->shape.sizes[0];
     sym groups = filters->shape.sizes[0];
     sym outputs = filters->shape.sizes[1];
-    sym depth = shape_span(&filters->shape, 2, filters->shape.rank);
-    sym positions = shape_span(&windows->shape, 1, row_axes);
+    sym depth = shape_product(&filters->shape, 2, filters->shape.rank);
+    sym positions = shape_product(&windows->shape, 1, row_axes);
     ir_node *left = ir_reshape(filters, &(shape){3, {groups, outputs, depth}});
     left = ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}});
     ir_node *right = ir_reshape(patches, &(shape){4, {batch, groups, depth, positions}});

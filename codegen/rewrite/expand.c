@@ -24,7 +24,7 @@ static int thin_operand(const ir_node *product)
     bool is_short_row =
         sym_is(sym_simplify(left[0]), 1) && sym_range_of(left[1]).max <= MAX_THIN_DEPTH;
     /* With one right operand, the rows of all batches make one matrix, however few each has. */
-    bool shares_right = node_repeats_along(product->operands[1], 0, product->shape.rank - 2);
+    bool shares_right = node_is_broadcast_along(product->operands[1], 0, product->shape.rank - 2);
     return is_short_row && !shares_right ? 0 : -1;
 }
 
@@ -79,7 +79,8 @@ static uint32_t axes_to_reduce_first(const ir_node *node)
     uint32_t rows = node->axes >> first << first;
     if (last < first)
         return 0;
-    bool is_long = sym_range_of(shape_span(source, first, source->rank)).max >= SHORTEST_SPLIT_ROW;
+    bool is_long =
+        sym_range_of(shape_product(source, first, source->rank)).max >= SHORTEST_SPLIT_ROW;
     if (rows != node->axes)
         return is_long || may_be_huge(node) ? rows : 0;
     bool ends_short =

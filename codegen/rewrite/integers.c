@@ -238,7 +238,8 @@ static ir_node *sums_in_bytes(const product_form *form, ir_node *left, ir_node *
 static bool gains_from_bytes(const product_form *form, const ir_node *filters)
 {
     const shape *bank = &filters->shape;
-    sym terms = form->is_depthwise ? shape_span(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
+    sym terms =
+        form->is_depthwise ? shape_product(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
     bool fills_words = !form->is_depthwise || form->groups % 4 == 0;
     return (sym_range_of(terms).max > 2 && fills_words) || !multiplies_pairs(form->target);
 }
@@ -273,7 +274,7 @@ static ir_node *exact_sums(const product_form *form, ir_node *left, ir_node *fil
 /* A float sum does not wrap, so the integer sum that replaces it must not either. */
 static bool sums_fit(const product_form *form, const ir_node *left, const ir_node *filters)
 {
-    sym depth = shape_span(&filters->shape, form->first_summed, filters->shape.rank - 1);
+    sym depth = shape_product(&filters->shape, form->first_summed, filters->shape.rank - 1);
     return sym_range_of(depth).max <=
            INT32_MAX / quantised_magnitude(left) / quantised_magnitude(filters);
 }
@@ -310,7 +311,7 @@ ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows,
 {
     const shape *bank = &filters->shape;
     int64_t groups = bank->sizes[0].value;
-    bool is_depthwise = groups > 1 && sym_is(shape_span(bank, bank->rank - 2, bank->rank), 1);
+    bool is_depthwise = groups > 1 && sym_is(shape_product(bank, bank->rank - 2, bank->rank), 1);
     product_form form = {
         target, true, is_depthwise, groups, .first_summed = 1, .left_axes = UINT32_MAX};
     return product_of_integers(&form, windows, filters);
@@ -323,7 +324,7 @@ ir_node *matmul_of_integers(const codegen_target *target, ir_node *left, ir_node
         return NULL;
     int batch_axes = right->shape.rank - 2;
     bool is_thin = needs_expanding(ir_matmul(left, right));
-    if (node_repeats_along(right, 0, batch_axes))
+    if (node_is_broadcast_along(right, 0, batch_axes))
         right = ir_squeeze(right, (1U << batch_axes) - 1);
     product_form form = {target, .groups = 1, .first_summed = right->shape.rank - 2,
                          .left_axes = 1U << (batch_axes + 1)};

@@ -27,7 +27,7 @@ static bool keeps_rows(const ir_node *node)
 static bool follows_product(const ir_node *node, int steps)
 {
     if (node->op == IR_MATMUL)
-        return node_repeats_along(node->operands[1], 0, node->shape.rank - 2);
+        return node_is_broadcast_along(node->operands[1], 0, node->shape.rank - 2);
     for (int i = 0; steps > 0 && keeps_rows(node) && i < node->operand_count; i++)
         if (follows_product(node->operands[i], steps - 1))
             return true;

@@ -198,11 +198,11 @@ offset_bytes quantised_bytes(ir_node *node, dg_dtype from_int8, dg_dtype from_ui
 /* Whether a step along that axis of a fixed reshape can change the index along its source's. */
 static bool overlaps(const shape *sizes, int axis, const shape *source, int source_axis)
 {
-    return shape_span(source, source_axis + 1, source->rank).value %
-                   shape_span(sizes, axis, sizes->rank).value !=
+    return shape_product(source, source_axis + 1, source->rank).value %
+                   shape_product(sizes, axis, sizes->rank).value !=
                0 &&
-           shape_span(sizes, axis + 1, sizes->rank).value %
-                   shape_span(source, source_axis, source->rank).value !=
+           shape_product(sizes, axis + 1, sizes->rank).value %
+                   shape_product(source, source_axis, source->rank).value !=
                0;
 }
 

@@ -130,7 +130,7 @@ static int surviving_axis(const ir_node *reshape, int channels)
     const shape *source = &reshape->operands[0]->shape;
     for (int axis = 0; axis < reshape->shape.rank; axis++)
         if (sym_same(reshape->shape.sizes[axis], source->sizes[channels]) &&
-            sym_same(shape_span(&reshape->shape, 0, axis), shape_span(source, 0, channels)))
+            sym_same(shape_product(&reshape->shape, 0, axis), shape_product(source, 0, channels)))
             return axis;
     return -1;
 }

@@ -91,7 +91,7 @@ static bool pools_channels(const ir_node *node)
 static bool is_constant_matrix(const ir_node *right)
 {
     int depth = right->shape.rank - 2;
-    if (!node_repeats_along(right, 0, depth))
+    if (!node_is_broadcast_along(right, 0, depth))
         return false;
     if (right->op != IR_VIEW)
         return right->origin == IR_FROM_CONSTANTS;

@@ -30,8 +30,9 @@ span line_buffer_open(loop_nest *nest, const kernel_axis *pixels)
     /* A window position is (image, y, x, filter y, ...), and a source's is (image, y, x, channel).
      */
     position window = {0};
-    position_unflatten(&window, &product->shape, 0, 2,
-                       lower_bind(lower, "line", output_line, shape_span(&product->shape, 0, 2)));
+    position_unflatten(
+        &window, &product->shape, 0, 2,
+        lower_bind(lower, "line", output_line, shape_product(&product->shape, 0, 2)));
     loop_value *filter_y =
         loop_for(fn, LOOP_SERIAL, first_missing_filter_y(nest, output_line, window.at[1]),
                  lower_scalar(lower, filter_height), 1);

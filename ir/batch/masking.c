@@ -74,7 +74,7 @@ static ir_node *reshape_by_rows(const padding_proof *proof, const ir_node *old, 
     if (set.has_rows)
         value = ir_move_axis(ir_reshape(value, &split.sizes), split.axes[0], 0);
     shape sizes = {2, {set.has_rows ? proof->labels.rows : sym_const(1)}};
-    sizes.sizes[1] = shape_span(&value->shape, set.has_rows, value->shape.rank);
+    sizes.sizes[1] = shape_product(&value->shape, set.has_rows, value->shape.rank);
     return ir_reshape(value, &sizes);
 }
 

@@ -61,12 +61,13 @@ static bool find_constant(const ir_node *node, int rows, int columns, constant_m
     ir_view_map mapping = source == node ? ir_identity_map(node->shape.rank) : *node->view;
     int64_t steps[DG_MAX_RANK] = {0};
     for (int axis = 0; axis < node->shape.rank; axis++) {
-        if (node_repeats_along(node, axis, axis + 1))
+        if (node_is_broadcast_along(node, axis, axis + 1))
             continue;
         if ((axis != rows && axis != columns) || mapping.steps[axis].expr)
             return false;
-        steps[axis] = mapping.steps[axis].value *
-                      shape_span(&source->shape, mapping.axes[axis] + 1, source->shape.rank).value;
+        steps[axis] =
+            mapping.steps[axis].value *
+            shape_product(&source->shape, mapping.axes[axis] + 1, source->shape.rank).value;
     }
     int64_t start = 0;
     for (int axis = 0; axis < source->shape.rank; axis++) {

@@ -281,7 +281,7 @@ static number_range contraction_range(masked_values *values, const ir_node *node
     number_range term = range_of_product(node->dtype, operand_range(values, node, 0, at),
                                          operand_range(values, node, 1, at));
     return range_of_sum(node->dtype, term,
-                        max_terms(shape_span(left, node->shape.rank - 1, left->rank)));
+                        max_terms(shape_product(left, node->shape.rank - 1, left->rank)));
 }
 
 static number_range range_of_parts(masked_values *values, const ir_node *node,

@@ -44,7 +44,7 @@ static void add_guards(text *out, const dg_guard_list *list)
 }
 
 /* A digest of the graph (without source locations), the declarations and the guards. */
-static digest cache_subject_digest(const variant *described, const ir_graph *graph)
+static digest variant_digest(const variant *described, const ir_graph *graph)
 {
     text out = {.owner = scratch()};
     for (const char *line = ir_graph_text(graph); *line; line += strspn(line, "\n")) {
@@ -62,7 +62,7 @@ static codegen_result generate_code(const dg_function *function, variant *descri
     code_cache *cache = function->cache;
     int64_t misses = cache ? cache->misses : 0;
     if (cache)
-        cache->subject = cache_subject_digest(described, graph);
+        cache->variant = variant_digest(described, graph);
     codegen_result code = codegen_compile(function->codegen, graph, function->options.dump_dir,
                                           arena_format(scratch(), "variant%d", described->info.id));
     described->info.is_from_cache = cache && cache->misses == misses;

@@ -199,7 +199,7 @@ rt_buffer *cuda_allocate(int64_t device, size_t bytes)
     return allocate(device, bytes, true);
 }
 
-rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes)
+rt_buffer *cuda_allocate_uncached(int64_t device, size_t bytes)
 {
     return allocate(device, bytes, false);
 }

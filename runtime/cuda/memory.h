@@ -11,7 +11,7 @@
 rt_buffer *cuda_allocate(int64_t device, size_t bytes);
 
 /* Exactly that many bytes, which go back to the driver when they are released. */
-rt_buffer *cuda_allocate_exactly(int64_t device, size_t bytes);
+rt_buffer *cuda_allocate_uncached(int64_t device, size_t bytes);
 
 /* Call before releasing memory that was exported to another library. Its streams may still use the
  * memory, so the whole device is waited for before any block is reused. */

@@ -42,7 +42,7 @@ static void *load_kernel(resident *code)
 
 static void *load_constant(resident *constant)
 {
-    constant->memory = cuda_allocate_exactly(constant->device, constant->source.bytes);
+    constant->memory = cuda_allocate_uncached(constant->device, constant->source.bytes);
     cuda_upload(constant->device, constant->memory->data, constant->source.source,
                 constant->source.bytes);
     return constant->memory->data;

@@ -194,7 +194,7 @@ static rt_tensor *keep_outputs(const graph_test *test, rt_tensor *outputs)
 
 static rt_buffer *allocate_on_gpu(size_t bytes)
 {
-    return cuda_allocate_exactly(RT_FIRST_GPU, bytes);
+    return cuda_allocate_uncached(RT_FIRST_GPU, bytes);
 }
 
 static file_bytes *input_bytes(const graph_test *test, const rt_call *call)

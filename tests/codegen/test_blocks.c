@@ -8,7 +8,7 @@
 static ir_node *times(ir_node *x, ir_node *weights, bool may_round)
 {
     ir_node draft = *ir_matmul(x, ir_move_axis(weights, 0, 1));
-    draft.may_round_left = may_round;
+    draft.may_quantize_left = may_round;
     return ir_copy(x->graph, &draft, draft.operands);
 }
 

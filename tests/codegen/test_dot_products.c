@@ -412,7 +412,7 @@ TEST(weights_in_blocks_multiply_rounded_rows)
                        .zeros = cases[i].zeros, .scales = DG_FLOAT32};
         ir_node draft = *ir_matmul(input_of(test, SIZES(N(5), N(made.depth))),
                                    ir_move_axis(dequantised(test, &made), 0, 1));
-        draft.may_round_left = true;
+        draft.may_quantize_left = true;
         graph_test_output(test, ir_copy(test->graph, &draft, draft.operands));
         expect(test, cases[i].instruction, NULL);
     }

@@ -93,7 +93,7 @@ static ir_node *grow_slice(generator *make, ir_node *x, int axis)
     return ir_slice(x, axis, start, sym_ceil_div(sym_sub(size, start), step), step);
 }
 
-static shape with_axis(const shape *sizes, int axis, sym size)
+static shape with_inserted_axis(const shape *sizes, int axis, sym size)
 {
     shape result = shape_of(axis, sizes->sizes);
     shape_append(&result, size);
@@ -109,7 +109,7 @@ static ir_node *grow_reshape(generator *make, ir_node *x, int axis)
     int64_t factor = int_gcd(sym_known_divisor(sizes.sizes[axis]), 2 << pick(make, 3));
     if (factor > 1 && pick(make, 2)) {
         sizes.sizes[axis] = sym_div(sizes.sizes[axis], sym_const(factor));
-        sizes = with_axis(&sizes, axis + pick(make, 2), sym_const(factor));
+        sizes = with_inserted_axis(&sizes, axis + pick(make, 2), sym_const(factor));
     } else if (axis + 1 < sizes.rank && pick(make, 3)) {
         sizes.sizes[axis] = sym_mul(sizes.sizes[axis], sizes.sizes[axis + 1]);
         sizes.rank--;
@@ -124,7 +124,7 @@ static ir_node *grow_reshape(generator *make, ir_node *x, int axis)
 
 static ir_node *grow_broadcast(generator *make, ir_node *x, int axis)
 {
-    shape sizes = with_axis(&x->shape, axis, pick_size(make));
+    shape sizes = with_inserted_axis(&x->shape, axis, pick_size(make));
     return ir_broadcast(ir_unsqueeze(x, axis), &sizes);
 }
 

@@ -24,7 +24,7 @@ static sliding pick_sliding(graph_test *test, const ir_node *x)
         shape_append(&slide.strides, sym_const(PICK_FROM(test, 1, 1, 2, 3)));
         shape_append(&slide.dilations, sym_const(PICK_FROM(test, 1, 1, 1, 2)));
         int64_t needed =
-            sliding_reach(&slide, axis - 2).value - sym_range_of(x->shape.sizes[axis]).min;
+            sliding_extent(&slide, axis - 2).value - sym_range_of(x->shape.sizes[axis]).min;
         int64_t padding = int_max(needed, 0) + PICK_FROM(test, 0, 0, 0, 2);
         int64_t before = pick(test, 0, padding);
         shape_append(&slide.before, sym_const(before));
@@ -55,7 +55,7 @@ static ir_node *convolve(graph_test *test, ir_node *x)
     int64_t outputs =
         groups > 3 ? PICK_FROM(test, 1, 1, 1, 2) : PICK_FROM(test, 1, 3, 8, 16, 21, 72 / groups);
     sliding slide = pick_sliding(test, x);
-    shape bank = with_axis(&slide.kernel, 0, sym_const(groups));
+    shape bank = with_inserted_axis(&slide.kernel, 0, sym_const(groups));
     shape_append(&bank, sym_const(channels / groups));
     shape_append(&bank, sym_const(outputs));
     ir_node *filters = pick(test, 0, 2) ? graph_test_constant(test, x->dtype, &bank)
@@ -187,7 +187,7 @@ static ir_node *mobile_layer(graph_test *test, ir_node *x)
         return ir_squeeze(ir_reduce(pick(test, 0, 1) ? IR_MAX : IR_ADD,
                                     node_windows(x, &slide, node_like(x, -3)), tap_axes),
                           tap_axes);
-    shape bank = with_axis(&slide.kernel, 0, sym_const(is_pointwise ? 1 : channels));
+    shape bank = with_inserted_axis(&slide.kernel, 0, sym_const(is_pointwise ? 1 : channels));
     shape_append(&bank, sym_const(is_pointwise ? channels : 1));
     shape_append(&bank, sym_const(is_pointwise ? PICK_FROM(test, channels, 5, 16, 24, 27, 80) : 1));
     ir_node *y =

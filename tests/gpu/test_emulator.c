@@ -13,7 +13,7 @@
 static void *new_memory(void)
 {
     cuda_enter(1);
-    return rt_buffer_defer(scratch(), cuda_allocate_exactly(1, BYTES))->data;
+    return rt_buffer_defer(scratch(), cuda_allocate_uncached(1, BYTES))->data;
 }
 
 /* Runs one block. %t is the thread's number, %own its 16 bytes of shared memory, %other those of

@@ -235,7 +235,7 @@ TEST(a_kernel_that_reads_out_of_bounds_fails_the_call)
     ir_node *x = ir_input(test->graph, DG_FLOAT32, SIZES(sym_const(9)));
     graph_test_output(test, ir_unary(IR_NEG, x));
     graph_test_compile(test);
-    rt_buffer *one_short = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, 8 * sizeof(float)));
+    rt_buffer *one_short = rt_buffer_defer(scratch(), cuda_allocate_uncached(1, 8 * sizeof(float)));
     rt_tensor output;
     rt_call call = {.inputs = (const void *[]){one_short->data}, .outputs = &output, .device = 1};
     assert_raises(DG_ERROR_DEVICE, rt_program_run(test->compiled.program, &call));
@@ -253,7 +253,7 @@ TEST(blocks_with_much_scratch_take_turns)
                       ir_unary(IR_NOT, ir_input(test->graph, DG_UINT8, SIZES(sym_const(COUNT)))));
     graph_test_compile(test);
     uint8_t bytes[COUNT] = {0};
-    void *data = rt_buffer_defer(scratch(), cuda_allocate_exactly(1, COUNT))->data;
+    void *data = rt_buffer_defer(scratch(), cuda_allocate_uncached(1, COUNT))->data;
     cuda_upload(1, data, bytes, COUNT);
     cuda_run *run =
         cuda_run_begin(cuda_program_new(scratch(), rt_program_host(test->compiled.program), test),

@@ -111,7 +111,7 @@ line_run direct_open_lines(const address_table *table, span rows)
                                 loop_with_int(fn, LOOP_ADD, last_line, 1), 1);
     line_run run = {0};
     position_unflatten(&run.pos, sizes, 0, line_axis,
-                       lower_bind(lower, "line", line, shape_span(sizes, 0, line_axis)));
+                       lower_bind(lower, "line", line, shape_product(sizes, 0, line_axis)));
     loop_value *start = loop_binary(fn, LOOP_MUL, line, length);
     run.first_row = loop_binary(fn, LOOP_SUB, start, rows.begin);
     run.begin = loop_max(fn, loop_binary(fn, LOOP_SUB, rows.begin, start), loop_index(fn, 0));

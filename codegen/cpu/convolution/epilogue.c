@@ -46,7 +46,7 @@ static bool match(const fused_node *root, clamped_sum *out)
            (!out->bias ||
             (fused_is_inline_view(out->bias) && out->bias->operands[0]->storage != STORAGE_LOCAL &&
              out->bias->operands[0]->storage != STORAGE_NONE &&
-             node_repeats_along(out->bias->ir, 0, root->shape.rank - 1)));
+             node_is_broadcast_along(out->bias->ir, 0, root->shape.rank - 1)));
 }
 
 bool epilogue_fits_registers(const kernel_ir *kernel, int stage, const direct_layout *layout)

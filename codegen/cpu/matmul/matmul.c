@@ -35,8 +35,9 @@ bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *sta
     sym offset = position_flatten(&pos, &node->shape, first, node->shape.rank);
     sym step = sym_const(1);
     /* A local value's offset is within its row. */
-    sym stride = node->storage == STORAGE_LOCAL ? shape_span(&node->shape, first, node->shape.rank)
-                                                : sym_const(0);
+    sym stride = node->storage == STORAGE_LOCAL
+                     ? shape_product(&node->shape, first, node->shape.rank)
+                     : sym_const(0);
     sym row_step = sym_const(0);
     return position_take_step(&offset, stage->axes[ROLE_DEPTH]->index, &step) && sym_is(step, 1) &&
            position_take_step(&offset, stage->axes[ROLE_ROW]->index, &row_step) &&

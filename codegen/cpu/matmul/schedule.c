@@ -78,7 +78,7 @@ static bool rounds_left(const schedule *sched)
 {
     const kernel_stage *stage = schedule_stage(sched);
     const packed_weights *weights = stage->operands[1].weights;
-    return weights && weights->layout.format->bits && stage->result.node->ir->may_round_left &&
+    return weights && weights->layout.format->bits && stage->result.node->ir->may_quantize_left &&
            weights->from.blocks.precision == DG_FLOAT32 && target_multiplies_bytes(sched->target);
 }
 

@@ -39,7 +39,7 @@ static void count_bytes(row_cost *cost, sym elements, dg_dtype dtype)
 static void count_product(row_cost *cost, const ir_node *node, sym elements)
 {
     const shape *right = &node->operands[1]->shape;
-    sym depth = shape_span(right, node->op == IR_MATMUL ? right->rank - 2 : 1, right->rank - 1);
+    sym depth = shape_product(right, node->op == IR_MATMUL ? right->rank - 2 : 1, right->rank - 1);
     sym weights = sym_mul(depth, node->shape.sizes[node->shape.rank - 1]);
     if (!sym_is_const(weights))
         return;
@@ -56,7 +56,7 @@ static void count_node(row_cost *cost, const batch_labels *labels, const ir_node
         !(is_product || is_ordered || node->op == IR_REDUCE || node->op == IR_INPUT))
         return;
     bool is_batched = node->op == IR_MATMUL
-                          ? !node_repeats_along(node->operands[1], 0, node->shape.rank - 2)
+                          ? !node_is_broadcast_along(node->operands[1], 0, node->shape.rank - 2)
                           : is_product && !labels_at(labels, node->operands[1])->is_shared;
     cost->reductions += node->op == IR_REDUCE;
     cost->batched_products += is_batched;

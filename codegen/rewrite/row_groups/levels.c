@@ -90,7 +90,7 @@ static bool has_tokens_first(const ir_node *node, const label_set *set)
     split_shape split = label_set_split(set, &node->shape);
     if (set->has_rows)
         split.sizes.sizes[split.axes[0]] = sym_const(1);
-    return sym_is(shape_span(&split.sizes, 0, split.axes[set->has_rows]), 1);
+    return sym_is(shape_product(&split.sizes, 0, split.axes[set->has_rows]), 1);
 }
 
 static bool can_pack(const batch_labels *labels, const ir_node *node)

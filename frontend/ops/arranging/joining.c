@@ -154,7 +154,7 @@ static void meta_stack(const op_call *call, op_meta *results)
 {
     sym count = sym_const(call->args[0].tensors.count);
     results[0].dtype = joined_dtype(call);
-    results[0].shape = with_axis(part_sizes(call, 0), op_int(call, 1), count);
+    results[0].shape = with_inserted_axis(part_sizes(call, 0), op_int(call, 1), count);
 }
 
 static void decompose_stack(const op_call *call, ir_node **results)

@@ -24,7 +24,7 @@ static void meta_repeat(const op_call *call, op_meta *results)
  * axis with the original. */
 static ir_node *repeat_and_merge(ir_node *x, int axis, int index, sym count)
 {
-    shape split_sizes = with_axis(&x->shape, index, count);
+    shape split_sizes = with_inserted_axis(&x->shape, index, count);
     return node_join_axes(ir_broadcast(ir_unsqueeze(x, index), &split_sizes), axis, 2);
 }
 

@@ -39,7 +39,7 @@ shape with_axes_replaced(const shape *sizes, int first, int count, const shape *
     return shape_join(shape_join(front, *others), back);
 }
 
-shape with_axis(const shape *sizes, int axis, sym size)
+shape with_inserted_axis(const shape *sizes, int axis, sym size)
 {
     return with_axes_replaced(sizes, axis, 0, &(shape){1, {size}});
 }

@@ -12,7 +12,7 @@ shape at_least_1d(const shape *sizes);
 
 /* The sizes with one replaced, inserted or dropped. */
 shape with_size(const shape *sizes, int axis, sym size);
-shape with_axis(const shape *sizes, int axis, sym size);
+shape with_inserted_axis(const shape *sizes, int axis, sym size);
 shape without_axis(const shape *sizes, int axis);
 shape without_axes(const shape *sizes, uint32_t axes);
 

@@ -50,7 +50,7 @@ static void transpose_sliding(sliding *slide, const shape *input)
 {
     shape dilated = *input;
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
-        sym extent = sliding_reach(slide, axis);
+        sym extent = sliding_extent(slide, axis);
         sym stride = slide->strides.sizes[axis];
         dilated.sizes[axis + 2] = sym_mul(input->sizes[axis + 2], stride);
         slide->strides.sizes[axis] = sym_const(1);
@@ -99,7 +99,7 @@ static void meta_convolution(const op_call *call, op_meta *results)
 /* Splits the weight's first axis into [groups, channels per group]. */
 static ir_node *in_groups(ir_node *weight, sym groups)
 {
-    shape sizes = with_axis(&weight->shape, 0, groups);
+    shape sizes = with_inserted_axis(&weight->shape, 0, groups);
     sizes.sizes[1] = sym_div_positive(sizes.sizes[1], groups);
     return ir_reshape(weight, &sizes);
 }

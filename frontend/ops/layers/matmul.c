@@ -53,15 +53,15 @@ static void meta_matmul(const op_call *call, op_meta *results)
 
 /* Builds a matmul. A vector is treated as a row on the left and as a column on the right, and the
  * added axis is dropped from the result. */
-static ir_node *product(ir_node *a, ir_node *b, bool may_round_left)
+static ir_node *product(ir_node *a, ir_node *b, bool may_quantize_left)
 {
     bool is_row = a->shape.rank == 1;
     bool is_column = b->shape.rank == 1;
     ir_node *result =
         node_matmul(is_row ? ir_unsqueeze(a, 0) : a, is_column ? ir_unsqueeze(b, 1) : b);
-    if (may_round_left && result->op == IR_MATMUL) {
+    if (may_quantize_left && result->op == IR_MATMUL) {
         ir_node draft = *result;
-        draft.may_round_left = true;
+        draft.may_quantize_left = true;
         result = ir_copy(a->graph, &draft, result->operands);
     }
     uint32_t dropped = (is_row ? 1U : 0U) | (is_column ? 2U : 0U);

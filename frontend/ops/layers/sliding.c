@@ -21,7 +21,7 @@ void sliding_require_valid(const sliding *slide)
                     shape_text(&slide->before), shape_text(&slide->after), count);
 }
 
-sym sliding_reach(const sliding *slide, int axis)
+sym sliding_extent(const sliding *slide, int axis)
 {
     sym gaps = sym_offset(slide->kernel.sizes[axis], -1);
     return sym_offset(sym_mul(gaps, slide->dilations.sizes[axis]), 1);
@@ -31,7 +31,7 @@ sym sliding_slack(const sliding *slide, const shape *input, int axis)
 {
     sym size = input->sizes[input->rank - slide->kernel.rank + axis];
     sym padding = sym_add(slide->before.sizes[axis], slide->after.sizes[axis]);
-    return sym_sub(sym_add(size, padding), sliding_reach(slide, axis));
+    return sym_sub(sym_add(size, padding), sliding_extent(slide, axis));
 }
 
 void sliding_fit_windows(sliding *slide, const shape *input)
@@ -41,7 +41,7 @@ void sliding_fit_windows(sliding *slide, const shape *input)
         sym slack = sliding_slack(slide, input, axis);
         SYM_REQUIRE(sym_ge(slack, sym_const(0)),
                     "a window of %s must fit axis %d of %s with its padding",
-                    sym_text(sliding_reach(slide, axis)), input->rank - slide->kernel.rank + axis,
+                    sym_text(sliding_extent(slide, axis)), input->rank - slide->kernel.rank + axis,
                     shape_text(input));
         shape_append(&slide->positions,
                      sym_offset(sym_div_positive(slack, slide->strides.sizes[axis]), 1));

@@ -18,7 +18,7 @@ typedef struct sliding {
 void sliding_require_valid(const sliding *slide);
 
 /* The distance from a window's first element to its last, inclusive. */
-sym sliding_reach(const sliding *slide, int axis);
+sym sliding_extent(const sliding *slide, int axis);
 
 /* The padded input size less the extent of one window. Negative if no window fits. */
 sym sliding_slack(const sliding *slide, const shape *input, int axis);

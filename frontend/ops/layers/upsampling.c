@@ -67,7 +67,7 @@ static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
         shape_append(&plain.after, overhang);
         shape_append(&plain.positions, sym_add(x->shape.sizes[2 + axis], overhang));
     }
-    shape sizes = with_axis(&plain.positions, 0, x->shape.sizes[0]);
+    shape sizes = with_inserted_axis(&plain.positions, 0, x->shape.sizes[0]);
     shape_append(&sizes, weight->shape.sizes[0]);
     sizes = shape_join(sizes, set->count);
     shape_append(&sizes, weight->shape.sizes[2]);

@@ -9,7 +9,7 @@ static void check_unsqueeze(op_call *call)
 static void meta_unsqueeze(const op_call *call, op_meta *results)
 {
     results[0].dtype = op_dtype(call, 0);
-    results[0].shape = with_axis(op_sizes(call, 0), op_int(call, 1), sym_const(1));
+    results[0].shape = with_inserted_axis(op_sizes(call, 0), op_int(call, 1), sym_const(1));
 }
 
 static op_placement layout_unsqueeze(const op_call *call, int result, const shape *sizes)
