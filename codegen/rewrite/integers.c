@@ -1,4 +1,5 @@
 /* Makes a product of quantised operands multiply in 8 or 16 bits. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -279,6 +280,27 @@ static bool sums_fit(const product_form *form, const ir_node *left, const ir_nod
            INT32_MAX / quantised_magnitude(left) / quantised_magnitude(filters);
 }
 
+/* Whether no int32 times the scale can overflow float32. */
+static bool is_moderate(const ir_node *scale)
+{
+    return scale->origin == IR_FROM_CONSTANTS && sym_is(shape_numel(&scale->shape), 1) &&
+           fabs(element_load_float(scale->dtype, ir_constant_value(scale)->data)) < 0x1p96;
+}
+
+/* The smaller scale goes first, so that nothing overflows unless the result does. */
+static ir_node *scaled_sums(ir_node *sums, ir_node *by_row, ir_node *by_output)
+{
+    ir_node *first = ir_broadcast(by_row, &sums->shape);
+    ir_node *second = ir_broadcast(by_output, &sums->shape);
+    if (!is_moderate(by_row)) {
+        ir_node *swaps = ir_binary(IR_LT, ir_unary(IR_ABS, second), ir_unary(IR_ABS, first));
+        ir_node *smaller = ir_select(swaps, second, first);
+        second = ir_select(swaps, first, second);
+        first = smaller;
+    }
+    return ir_binary(IR_MUL, ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), first), second);
+}
+
 static ir_node *product_of_integers(const product_form *form, ir_node *left, ir_node *filters)
 {
     if (!is_quantised(left) || !is_quantised(filters))
@@ -300,11 +322,7 @@ static ir_node *product_of_integers(const product_form *form, ir_node *left, ir_
                         : NULL;
     if (!sums)
         return NULL;
-    ir_node *scaled =
-        ir_binary(IR_MUL, ir_cast(sums, DG_FLOAT32), ir_broadcast(by_row, &sums->shape));
-    return ir_binary(
-        IR_MUL, scaled,
-        ir_broadcast(form->groups > 1 ? fold_constant(by_output) : by_output, &sums->shape));
+    return scaled_sums(sums, by_row, form->groups > 1 ? fold_constant(by_output) : by_output);
 }
 
 ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows, ir_node *filters)

@@ -91,6 +91,20 @@ def test_a_narrow_float_never_passes_for_a_scale():
     assert "a scale that is no float" in refusal("check", save_model(model), status=3)["message"]
 
 
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize(("left", "right"), [(1e35, 1e-35), (1e-35, 1e35), (-1e35, 1e-35)])
+def test_scales_that_cancel_do_not_overflow_an_integer_product(left, right, is_constant):
+    codes = {"a": np.full((8, 32), 20, np.int8), "b": np.full((32, 16), 20, np.int8)}
+    scales = {"s": np.array(left, np.float32), "t": np.array(right, np.float32)}
+    model = with_weights(
+        f"(int8[8,32] a, int8[32,16] b{'' if is_constant else ', float s, float t'}) => (float[] y)"
+        "{ x = DequantizeLinear(a, s) w = DequantizeLinear(b, t) y = MatMul(x, w) }",
+        **(scales if is_constant else {}),
+    )
+    _, [[y]] = run_all(save_model(model), [codes if is_constant else codes | scales])
+    np.testing.assert_allclose(y, np.full((8, 16), 12800 * left * right), rtol=1e-6)
+
+
 def grouped_product(points):
     draw = np.random.default_rng(0)
     packed = draw.integers(0, 256, (5, 2), np.uint8)
