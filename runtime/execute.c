@@ -26,7 +26,7 @@
 /* The blocks of a call's workspace. */
 enum {
     BLOCK_VALUES,
-    BLOCK_SCRATCH,
+    BLOCK_THREAD_SCRATCH,
     BLOCK_FIRST_SEGMENT
 };
 
@@ -241,7 +241,7 @@ static void launch(const host_interpreter *run)
     }
     int threads = (int)int_min(run->threads, tasks);
     char *scratches[RT_MAX_THREADS];
-    char *block = rt_workspace_block(run->workspace, BLOCK_SCRATCH,
+    char *block = rt_workspace_block(run->workspace, BLOCK_THREAD_SCRATCH,
                                      calculate(run, RT_MUL, scratch_bytes, threads));
     for (int i = 0; i < threads; i++)
         scratches[i] = run->call->allocate ? allocate_separately(run, scratch_bytes)
@@ -263,7 +263,8 @@ static void launch_timed(const host_interpreter *run, launch_timer *timer)
     launch(run);
     if (!run->gpu)
         launch_timer_add(timer, clock_seconds() - start);
-    else if (run->operands[RT_LAUNCH_TASKS] > 0) /* A kernel for other sizes has no tasks. */
+    else if (run->operands[RT_LAUNCH_TASKS] >
+             0) /* A launch whose condition fails at these sizes has no tasks. */
         time_gpu_queue(run, timer);
 }
 
@@ -317,8 +318,9 @@ static rt_results *run_control(const host_interpreter *run, const rt_step *step)
 
 static void execute_all(rt_program *program, const rt_call *call, rt_workspace *workspace);
 
-/* Runs the body on each group of rows. `needed_positions` is the host's copy of the loop's first
- * input, or NULL. `recorder` may be NULL. */
+/* Runs the body on each group of rows. `needed_positions` is the host's copy of the positions that
+ * each row needs, or NULL. With a recorder it is the enclosing loop's copy. `recorder` may be NULL.
+ */
 static void run_groups(const host_interpreter *run, const rt_step *step,
                        const void *needed_positions, cuda_row_recorder *recorder)
 {
@@ -331,7 +333,7 @@ static void run_groups(const host_interpreter *run, const rt_step *step,
      * addresses. */
     size_t address_bytes = (size_t)address_count * sizeof(char *);
     char **addresses = (char **)rt_workspace_block(
-        run->workspace, BLOCK_SCRATCH,
+        run->workspace, BLOCK_THREAD_SCRATCH,
         (int64_t)(address_bytes + (size_t)control->result_count * sizeof(rt_tensor)));
     memcpy((void *)addresses, symbols_end, address_bytes);
     rt_call call = {run->operands + RT_ROWS_INTEGERS,
@@ -361,6 +363,8 @@ static void run_groups(const host_interpreter *run, const rt_step *step,
     }
 }
 
+/* On a GPU, for a loop whose budget is 0: records every row's launches, and then launches each of
+ * the body's kernels once for all rows. */
 static void run_as_grouped_launches(const host_interpreter *run, const rt_step *step)
 {
     rt_program *body = run->program->bodies[step->immediate].programs[0];

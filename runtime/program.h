@@ -18,9 +18,9 @@ typedef struct rt_call {
     int threads;               /* 0 means the cores that the process may use. */
     bool profile;
 
-    /* For detecting out-of-bounds accesses. If set, it allocates a separate buffer for every
-     * output, intermediate and thread's scratch, of exactly the size that the program claims to
-     * need. */
+    /* For detecting out-of-bounds accesses, or for keeping a run's tensors out of the buffer pool.
+     * If set, it allocates a separate buffer for every output, intermediate and thread's scratch,
+     * of exactly the size that the program claims to need. */
     rt_buffer *(*allocate)(size_t bytes);
 
     /* The device of the inputs, as rt_tensor_on_device gives them, and of the outputs. It is a GPU

@@ -309,7 +309,7 @@ static void add_prefetches(schedule *sched, sym rows)
         const fused_stage *stage = source->stages.items[i];
         fused_read_vec reads = fused_stage_reads(sched->kernel->arena, stage, source->rows);
         for (int r = 0; r < reads.count; r++)
-            if (reads.items[r].in_place)
+            if (reads.items[r].at_same_position)
                 add_prefetch(sched, reads.items[r].node, distance);
         add_prefetch(sched, stage->node, sym_const(0));
     }

@@ -24,7 +24,7 @@ void matmul_schedule(schedule *sched);
 void direct_schedule(schedule *sched);
 
 /* matmul_add_buffer adds the buffer for a product's sums, and matmul_add_steps the rest of its
- * stage's steps. */
+ * stage's steps. `depth_block` is how much of the depth is packed at a time, or 0 for all of it. */
 void matmul_add_buffer(schedule *sched);
 void matmul_add_steps(schedule *sched, sym depth_block);
 

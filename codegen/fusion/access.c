@@ -233,22 +233,24 @@ typedef struct read_walk {
     fused_read_vec reads;
 } read_walk;
 
-static void walk_operands(read_walk *walk, const fused_node *node, bool in_row, bool in_place)
+static void walk_operands(read_walk *walk, const fused_node *node, bool in_row,
+                          bool at_same_position)
 {
     for (int i = 0; i < fused_read_count(node); i++) {
         fused_node *operand = node->operands[i];
         if (!operand->is_live || (fused_updates_base(node) && walk->updates == (i == 0)))
             continue;
         fused_read read = {operand, in_row && keeps_rows(node, i, walk->rows),
-                           in_place && (ir_is_elementwise(node->op) || fused_reduces_rows(node)),
+                           at_same_position &&
+                               (ir_is_elementwise(node->op) || fused_reduces_rows(node)),
                            .in_windows = node->windows && i == 0};
-        int key[] = {operand->id, read.in_row, read.in_place, read.in_windows};
+        int key[] = {operand->id, read.in_row, read.at_same_position, read.in_windows};
         void **seen = map_at(walk->owner, &walk->seen, key, sizeof key);
         if (*seen)
             continue;
         *seen = operand;
         if (operand->storage == STORAGE_NONE || fused_is_product(operand))
-            walk_operands(walk, operand, read.in_row, read.in_place);
+            walk_operands(walk, operand, read.in_row, read.at_same_position);
         else
             VEC_PUSH(walk->owner, &walk->reads, read);
     }
@@ -273,7 +275,7 @@ bool fused_reads_in_place(arena *owner, const fused_stage *stage, const fused_no
 {
     fused_read_vec reads = fused_stage_reads(owner, stage, stage->kernel->rows);
     for (int i = 0; i < reads.count; i++)
-        if (reads.items[i].node == node && !reads.items[i].in_place)
+        if (reads.items[i].node == node && !reads.items[i].at_same_position)
             return false;
     return true;
 }

@@ -125,9 +125,9 @@ typedef enum stage_kind {
 
 typedef struct fused_read {
     fused_node *node;
-    bool in_row;     /* Each row reads only the same row. */
-    bool in_place;   /* Each element reads only the same element. */
-    bool in_windows; /* It is the source of a product's windows. */
+    bool in_row;           /* Each row reads only the same row. */
+    bool at_same_position; /* Each element reads only the same element. */
+    bool in_windows;       /* It is the source of a product's windows. */
 } fused_read;
 
 typedef VEC(fused_read) fused_read_vec;

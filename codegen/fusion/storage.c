@@ -144,10 +144,10 @@ static void note_use(fused_node *user, int slot)
     if (shape_is_empty(&operand->shape))
         return;
     bool is_inline = user->storage == STORAGE_NONE;
-    bool in_place = ir_is_elementwise(user->op);
-    fused_node *consumer = is_inline && in_place ? user->consumer : user;
+    bool at_same_position = ir_is_elementwise(user->op);
+    fused_node *consumer = is_inline && at_same_position ? user->consumer : user;
     if ((is_inline && user->is_shared) || reads_repeatedly(user, slot) ||
-        (operand->consumer && (operand->consumer != consumer || !in_place)))
+        (operand->consumer && (operand->consumer != consumer || !at_same_position)))
         operand->is_shared = true;
     if (operand->op == IR_ARGSORT)
         operand->top_k = sym_max(operand->top_k, positions_read(user, operand));

@@ -98,14 +98,14 @@ static term term_computed(analysis *info, const fused_node *node, const position
         position in_source = position_in_source(node, pos);
         return term_read(info, node->operands[0], &in_source);
     }
-    bool in_place = ir_is_elementwise(node->op);
+    bool at_same_position = ir_is_elementwise(node->op);
     term operand_terms[3] = {0};
     term highest = TERM_FREE;
     for (int i = 0; i < node->operand_count; i++) {
-        term kind = term_read(info, node->operands[i], in_place ? pos : NULL);
-        if (kind == TERM_OTHER || (!in_place && kind != TERM_FREE))
+        term kind = term_read(info, node->operands[i], at_same_position ? pos : NULL);
+        if (kind == TERM_OTHER || (!at_same_position && kind != TERM_FREE))
             return TERM_OTHER;
-        operand_terms[in_place ? i : 0] = kind;
+        operand_terms[at_same_position ? i : 0] = kind;
         highest = kind > highest ? kind : highest;
     }
     return is_plain_score(highest) ? highest : term_of_op(info, node, pos, operand_terms);

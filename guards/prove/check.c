@@ -5,8 +5,9 @@
 #include "base/text.h"
 #include "guards/risks/limits.h"
 
-/* New bounds can decide a check that was undecided before, so a suggestion can fail and get a fix
- * of its own. Returns whether the suggestion, or the fix that replaces it, is proven. */
+/* New bounds can decide a run-time assertion that was undecided before, so a suggestion can fail
+ * and get a fix of its own. Returns whether the suggestion, or the fix that replaces it, is proven.
+ */
 static bool prove_suggestion(const request *r, suggestion *proposed)
 {
     arena *owner = scratch();
@@ -18,6 +19,7 @@ static bool prove_suggestion(const request *r, suggestion *proposed)
     survey *surveyed = request_survey_under(r, &proposed->declarations, false);
     verdict judged = request_judge(r, surveyed);
     if (judged.error.kind == DG_OK) {
+        /* With one path, `cover` adds nothing, so it is kept only if the user asked for it. */
         proposed->declarations.cover &= surveyed->paths.count > 1 || r->contract.declarations.cover;
         return true;
     }

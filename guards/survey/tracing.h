@@ -52,7 +52,8 @@ typedef struct tracing {
 /* A path_tracer whose context is a `tracing`. */
 path *tracing_run(bool bare, void *context);
 
-/* As tracing_run, but interprets a capture. */
+/* Makes one trace, and adds it to the job's totals. Interprets `capture` in place of the model,
+ * unless that is NULL. */
 path *tracing_interpret(tracing *job, bool bare, const reused_capture *capture);
 
 /* Whether an error must propagate out of a speculative trace. Any other error just means that the

@@ -97,7 +97,7 @@ class InferenceSession:
         return self._models[self._whole]
 
     def stats(self) -> Stats:
-        """As `Model.stats`, summed over every set of outputs that has been asked for."""
+        """As `Model.stats`, summed over the submodels in use since the device last changed."""
         rows = [dataclasses.astuple(model.stats()) for model in list(self._models.values())]
         return Stats(*map(sum, zip(*rows, strict=True)))
 

@@ -1,8 +1,9 @@
 /* Builds JSON with Jansson. Every value is attached to its parent at once, so that raising leaks
  * nothing. Each `put` adds to an object under the key or, if that is NULL, appends to an array.
  *
- * The format is stable across releases. A key is null where it has no value, and absent only if it
- * depends on an option. The key of a time or a number of bytes includes the unit. */
+ * The format is stable across releases. A key is null where it has no value, and only `layout`,
+ * `implied_by` and keys that depend on an option can be absent. The key of a time or a number of
+ * bytes includes the unit. */
 #ifndef DIMGUARD_TOOLS_FORMATS_JSON_H
 #define DIMGUARD_TOOLS_FORMATS_JSON_H
 

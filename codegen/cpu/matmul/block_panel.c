@@ -23,6 +23,7 @@ microkernel_config block_panel_arguments(loop_nest *nest, loop_value **arguments
     /* Layers with one scale for each output then share a microkernel, whatever their depth. */
     if (layout.blocks == 1 && layout.unit == DEFAULT_BLOCK_SIZE)
         config.blocks.size = 0;
+    /* No microkernel reads it, so it must not tell configs apart. */
     config.blocks.offset = 0;
     return config;
 }
@@ -44,6 +45,8 @@ panel_unit panel_unit_at(loop_function *fn, const microkernel_config *config, lo
             loop_with_int(fn, LOOP_DIV, loop_bitcast(fn, number, DG_UINT64), blocks->size / depth);
     loop_value *first = loop_with_int(fn, LOOP_MUL, loop_bitcast(fn, block, DG_INT64), width);
     for (int part = PART_SCALES; part < PART_COUNT; part++)
+        /* PART_SCALES and PART_ZEROS equal PANEL_SCALES and PANEL_ZEROS, so `part` picks its
+         * parameter. */
         unit.parts[part] =
             loop_address(fn, loop_address(fn, panel, DG_UINT8, fn->parameters.items[part]),
                          part == PART_SCALES ? blocks->scale_dtype : blocks->zero_dtype, first);
@@ -59,9 +62,9 @@ static loop_value *load(const panel_unit *unit, int part, dg_dtype dtype, int ve
         dtype, lanes, NULL);
 }
 
-loop_value *panel_run(const panel_unit *unit, int run, int vector)
+loop_value *panel_run(const panel_unit *unit, int run_index, int vector)
 {
-    return load(unit, PART_CODES, DG_INT32, run * unit->config->vectors + vector);
+    return load(unit, PART_CODES, DG_INT32, run_index * unit->config->vectors + vector);
 }
 
 loop_value *panel_scale(const panel_unit *unit, int vector)

@@ -31,7 +31,7 @@ panel_unit panel_unit_at(loop_function *fn, const microkernel_config *config, lo
 
 /* Loads for one vector of outputs: an int32 with a run of codes, and its block's scale and zero
  * point as float32. */
-loop_value *panel_run(const panel_unit *unit, int run, int vector);
+loop_value *panel_run(const panel_unit *unit, int run_index, int vector);
 loop_value *panel_scale(const panel_unit *unit, int vector);
 loop_value *panel_zero(const panel_unit *unit, int vector);
 

@@ -225,6 +225,7 @@ static void call_byte_tiles(loop_nest *nest, const schedule_step *step)
     microkernel_config config = block_panel_arguments(nest, arguments);
     config.build = build_byte_tiles;
     config.rows = matmul_byte_tile_rows(lower->target);
+    /* ROUNDED_SUM already includes it, so layers that differ in it can share a microkernel. */
     config.blocks.zero = 0;
     memory_block sums = nest->buffers[step->stage];
     arguments[TILES_LEFT] = nest->packed[0].element.base;

@@ -34,16 +34,16 @@ static void build_decoder(loop_function *fn, const microkernel_config *config)
     loop_value *number =
         loop_for(fn, LOOP_SERIAL, arguments[DECODE_FIRST_UNIT], arguments[DECODE_END_UNIT], 1);
     panel_unit unit = panel_unit_at(fn, config, arguments[PANEL_START], number);
-    loop_value *run = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, runs), 1);
-    unit.parts[PART_CODES] =
-        loop_address(fn, unit.parts[PART_CODES], DG_INT32, loop_with_int(fn, LOOP_MUL, run, width));
+    loop_value *run_index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), loop_index(fn, runs), 1);
+    unit.parts[PART_CODES] = loop_address(fn, unit.parts[PART_CODES], DG_INT32,
+                                          loop_with_int(fn, LOOP_MUL, run_index, width));
     for (int64_t byte = 0; byte < width * (int64_t)sizeof(int32_t); byte += CACHE_LINE_BYTES)
         loop_prefetch(fn, loop_address(fn, unit.parts[PART_CODES], DG_UINT8,
                                        loop_index(fn, PANEL_PREFETCH_BYTES + byte)));
-    run = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, arguments[DECODE_FIRST_UNIT]),
-                   loop_index(fn, runs), run);
+    run_index = loop_fma(fn, loop_binary(fn, LOOP_SUB, number, arguments[DECODE_FIRST_UNIT]),
+                         loop_index(fn, runs), run_index);
     loop_value *to = loop_address(fn, arguments[DECODE_TO], DG_FLOAT32,
-                                  loop_with_int(fn, LOOP_MUL, run, config->run * width));
+                                  loop_with_int(fn, LOOP_MUL, run_index, config->run * width));
     for (int depth = 0; depth < config->run; depth++)
         for (int v = 0; v < config->vectors; v++)
             loop_store(fn,

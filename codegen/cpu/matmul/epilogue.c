@@ -80,7 +80,8 @@ bool matmul_epilogue_fits_registers(const kernel_ir *kernel)
            find_result_stride(kernel, &(sym){0}) && match_addends(kernel, &(addends){0});
 }
 
-/* An array that any epilogue reads at the result's own position, or NULL. */
+/* An array to prefetch: the first that the epilogue reads at the result's own position, with the
+ * result's dtype and shape; or NULL. The epilogue need not be an addition. */
 static const fused_node *find_residual(const kernel_ir *kernel)
 {
     const fused_kernel *source = kernel->source;
@@ -89,7 +90,7 @@ static const fused_node *find_residual(const kernel_ir *kernel)
         kernel->arena, source->stages.items[source->stages.count - 1], source->rows);
     for (int i = 0; i < reads.count; i++) {
         const fused_node *array = reads.items[i].node;
-        if (reads.items[i].in_place && is_array(array) && array->dtype == result->dtype &&
+        if (reads.items[i].at_same_position && is_array(array) && array->dtype == result->dtype &&
             shape_same(&array->shape, &result->shape))
             return array;
     }

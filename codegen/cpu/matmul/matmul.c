@@ -205,7 +205,7 @@ static void pack_in_order(panels *right)
     lowering *lower = &right->nest->lower;
     if (sym_known_divisor(right->columns.extent) % right->tile.columns != 0)
         clear_last_panel(right);
-    if (matmul_has_plain_rows(right->nest->stage->operands[1].node)) {
+    if (matmul_has_contiguous_rows(right->nest->stage->operands[1].node)) {
         open_runs(right);
         lower->prefetched_row = sym_as_symbol(right->depth.index);
         span_vector_loop(lower, right->columns, right->tile.lanes, 1, pack_vector, right);

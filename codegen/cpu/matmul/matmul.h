@@ -5,8 +5,9 @@
 #include "codegen/cpu/register_tile.h"
 #include "codegen/schedule/nest.h"
 
-/* The microkernel's parameters. Strides are between rows, in elements. It writes whole panels of
- * the product. */
+/* The microkernel's parameters. Strides are between rows. The left stride and both depths count
+ * runs (see matmul_run), and the other strides count elements. It writes whole panels of the
+ * product. */
 enum {
     MICROKERNEL_LEFT,
     MICROKERNEL_RIGHT,
@@ -42,7 +43,9 @@ bool matmul_reads_left_in_place(const kernel_ir *kernel, const kernel_stage *sta
 /* Whether the microkernel can do the epilogue's work itself: adding a bias, a residual or both. */
 bool matmul_epilogue_fits_registers(const kernel_ir *kernel);
 
-static inline bool matmul_has_plain_rows(const fused_node *node)
+/* Whether the node is stored, or is computed without strided or ragged reads, so that it is cheap
+ * to read along its rows. */
+static inline bool matmul_has_contiguous_rows(const fused_node *node)
 {
     return node->storage != STORAGE_NONE || !(node->is_strided || node->is_ragged);
 }

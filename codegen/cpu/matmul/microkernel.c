@@ -1,5 +1,5 @@
-/* The inner loops of every matmul. There is one function for each configuration, which kernels
- * call. */
+/* The microkernel that multiplies rows by packed panels of floats or integers. There is one
+ * function for each configuration, which kernels call. */
 #include "codegen/cpu/matmul/matmul.h"
 
 /* Two multipliers with a latency of four cycles need this many independent sums. */
@@ -220,8 +220,8 @@ static void multiply_panel(microkernel *micro, loop_value *panel)
 }
 
 /* One row has too few sums in a panel to keep the multipliers busy, so it takes several panels at
- * once, with each panel's sums where a tile has a row's. The CPU's own prefetcher follows these
- * sequential reads, and prefetch instructions only slow it. */
+ * once. The first index of `sums` is then the panel, and not the row. The CPU's own prefetcher
+ * follows these sequential reads, and prefetch instructions only slow it. */
 static void multiply_row_by_panels(microkernel *micro, loop_value *first_panel, int panels)
 {
     loop_function *fn = micro->fn;

@@ -6,9 +6,12 @@
 /* The register tiles of rows in a task. */
 #define MIN_BLOCK_TILES 8
 #define MAX_BLOCK_TILES 24
+
+/* In elements: how much of a right operand's depth is packed at a time in a call. */
 #define MAX_BLOCK_DEPTH 16384
 
-/* A right operand that is not prepacked is split into pairs of panels, the width of a wide loop. */
+/* A right operand that is not prepacked is split into pairs of panels. A pair is a multiple of
+ * WIDE_VECTORS vectors wide. */
 #define MAX_BLOCK_PAIRS 2
 
 /* With so few rows, reading the right operand is most of the work. Its blocks are then wide and
@@ -74,7 +77,7 @@ static void add_unpacked_steps(schedule *sched)
     ADD_STEP(sched, PREFETCH, .operand = 1, .amount = sym_const(UNPACKED_PREFETCH));
 }
 
-static bool rounds_left(const schedule *sched)
+static bool quantizes_left(const schedule *sched)
 {
     const kernel_stage *stage = schedule_stage(sched);
     const packed_weights *weights = stage->operands[1].weights;
@@ -82,17 +85,17 @@ static bool rounds_left(const schedule *sched)
            weights->from.blocks.precision == DG_FLOAT32 && target_multiplies_bytes(sched->target);
 }
 
-static void add_block_steps(schedule *sched)
+static void add_block_quantized_steps(schedule *sched)
 {
-    if (rounds_left(sched))
+    if (quantizes_left(sched))
         ADD_STEP(sched, PACK, .routine = &matmul_rounded_rows);
     ADD_STEP(sched, SPLIT, ROLE_COLUMN, .amount = sym_const(tile_of(sched).columns));
-    if (!rounds_left(sched)) {
+    if (!quantizes_left(sched)) {
         ADD_STEP(sched, SPLIT, ROLE_DEPTH, .amount = sym_const(DECODED_DEPTH));
         ADD_STEP(sched, PACK, .operand = 1, .routine = &matmul_decoded_panel);
     }
     ADD_STEP(sched, MICROKERNEL,
-             .routine = rounds_left(sched) ? &matmul_byte_tiles : &matmul_register_tiles);
+             .routine = quantizes_left(sched) ? &matmul_byte_tiles : &matmul_register_tiles);
 }
 
 void matmul_add_steps(schedule *sched, sym depth_block)
@@ -110,7 +113,7 @@ void matmul_add_steps(schedule *sched, sym depth_block)
                  .amount = run == 1 ? depth : sym_offset(lower_round_up(depth, run), run));
 
     if (right->weights && right->weights->layout.format->bits) {
-        add_block_steps(sched);
+        add_block_quantized_steps(sched);
         return;
     }
     sym is_unpacked = sym_le(stage_extent(stage, ROLE_ROW), sym_const(MAX_UNPACKED_ROWS));
@@ -142,7 +145,7 @@ void matmul_schedule(schedule *sched)
         tiling_even_block(rows, sym_const(tile.rows),
                           count_fitting(sched, tile.rows, MIN_BLOCK_TILES, MAX_BLOCK_TILES));
     sym depth_block = sym_const(0);
-    if (rounds_left(sched))
+    if (quantizes_left(sched))
         row_block = tiling_even_block(rows, sym_const(matmul_byte_tile_rows(sched->target)),
                                       sym_const(MAX_ROUNDED_TILES));
     if (right->weights) {
@@ -155,8 +158,8 @@ void matmul_schedule(schedule *sched)
                  .amount = sym_scale(sym_offset(is_wide, 1), INT64_C(2) * tile.columns));
         ADD_STEP(sched, PARALLEL, ROLE_ROW, .amount = row_block);
     } else {
-        sym is_wide =
-            matmul_has_plain_rows(right->node) ? sym_le(rows, sym_const(FEW_ROWS)) : sym_const(0);
+        sym is_wide = matmul_has_contiguous_rows(right->node) ? sym_le(rows, sym_const(FEW_ROWS))
+                                                              : sym_const(0);
         sym is_widest = sym_and(is_wide, sym_le(rows, sym_const(MAX_UNPACKED_ROWS)));
         int pair = 2 * tile.columns;
         sym pairs =

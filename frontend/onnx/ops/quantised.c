@@ -3,8 +3,8 @@
 
 #include "frontend/onnx/ops/convolutions.h"
 
-/* Shapes a scale or zero point to broadcast against `x`. It is a single value, or has one for each
- * index along `axis`. */
+/* Shapes a scale or zero point to broadcast against `x`. It is a single value, or a vector with one
+ * for each index along `axis`. One of higher rank must broadcast as it is. */
 static dg_tensor *aligned_parameter(dg_tensor *parameter, const dg_tensor *x, int64_t axis)
 {
     bool has_axis = axis >= -rank_of(x) && axis < rank_of(x);
@@ -90,13 +90,15 @@ static void dequantize(onnx_call *call)
     dg_tensor *x = input(call, 0);
     if (onnx_is_narrow_float(call->node->narrow_type))
         x = zero_point ? dg_sub(decoded(call, x), decoded(call, zero_point)) : decoded(call, x);
-    else
+    else /* parameter_of has aligned the zero point, so the axis has no effect. */
         x = converted(minus_zero_point(x, zero_point, 0), DG_FLOAT32);
     call->outputs[0] =
         converted(dg_mul(x, widened(scale)), dtype_attribute(call, "output_dtype", scale->dtype));
 }
 
-/* Reduces each row first, since rows run in parallel and a single reduction would not. */
+/* The extreme of each vector along the last axis if `by_row`, and else of the whole tensor. That
+ * too reduces the last axis first, since its vectors run in parallel and a single reduction would
+ * not. */
 static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, shape, bool), dg_tensor *x,
                              bool by_row)
 {
@@ -147,6 +149,7 @@ static dg_tensor *integer_convolution(const onnx_call *call, const operand_indic
     dg_tensor *x = minus_zero_point(input(call, at->a), optional_input(call, at->a_zero_point), 1);
     dg_tensor *weight =
         minus_zero_point(input(call, at->b), optional_input(call, at->b_zero_point), 0);
+    /* Input 8 is QLinearConv's bias. ConvInteger has none. */
     return convolve(call, x, weight, optional_input(call, 8));
 }
 

@@ -14,7 +14,8 @@ typedef struct quantised {
  * saturation. */
 dg_tensor *round_and_saturate(dg_tensor *scaled, dg_tensor *zero_point, dg_dtype dtype);
 
-/* Quantises to uint8, over a range that covers 0 and the elements of the tensor, or of each row. */
+/* Quantises to uint8, over a range that covers 0 and the elements of the tensor, or of each vector
+ * along its last axis. */
 quantised dynamically_quantised(dg_tensor *x, bool by_row);
 
 /* Converts elements of the node's first input, or of its zero point, to float32. If that input has

@@ -179,8 +179,8 @@ dg_tensor *dg_linear_at(const char *where, dg_tensor *x, dg_tensor *weight, dg_t
 
 /* A linear layer whose input a kernel may quantise to int8. decompose_linear tells it from
  * aten::linear by its `traits` not being NULL. */
-static const op_def coarse_linear_op = {
-    .name = "dimguard::coarse_linear",
+static const op_def quantizable_linear_op = {
+    .name = "dimguard::quantizable_linear",
     .signature = "(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",
     .traits = "may round its input",
     .check = check_linear,
@@ -191,7 +191,7 @@ static const op_def coarse_linear_op = {
 
 dg_tensor *op_quantizable_linear(dg_tensor *x, dg_tensor *weight, dg_tensor *bias)
 {
-    return op_apply(op_internal_caller, &coarse_linear_op,
+    return op_apply(op_internal_caller, &quantizable_linear_op,
                     OP_ARGS(arg_tensor(x), arg_tensor(weight), arg_optional(bias)));
 }
 

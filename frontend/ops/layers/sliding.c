@@ -54,7 +54,8 @@ shape sliding_result(const sliding *slide, const shape *input)
     return shape_join(front, slide->positions);
 }
 
-/* The padding after each axis, with more where the last window overhangs it. */
+/* The padding after each axis. In a pool's ceil mode the last window can overhang it, so this adds
+ * stride - 1 unless that window is proven to fit. */
 static shape padding_after(const sliding *slide, const shape *input)
 {
     shape after = slide->after;

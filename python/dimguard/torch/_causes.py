@@ -97,13 +97,13 @@ def _of_structures(
         yield Cause(f"the type of `{name}` changes")
 
 
-def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> Iterator[Cause]:
+def _differences(old: CallKey, new: CallKey, argument_names: Mapping[int, str]) -> Iterator[Cause]:
     for (name, before), (_, after) in zip(old.modes, new.modes, strict=True):
         if before != after:
             detail = f"{before} and then {after}"
             yield Cause(f"{name} changes", "make every call under one setting", detail=detail)
     first, second = (
-        {parameters.get(k, f"x{k}"): structure for k, structure in enumerate(call.args)}
+        {argument_names.get(k, f"x{k}"): structure for k, structure in enumerate(call.args)}
         | dict(call.kwargs)
         for call in (old.call, new.call)
     )
@@ -114,10 +114,10 @@ def _differences(old: CallKey, new: CallKey, parameters: Mapping[int, str]) -> I
     yield from [_TRAITS] * (old.traits != new.traits)
 
 
-def of_key(new: CallKey, earlier: Collection[CallKey], parameters: Mapping[int, str]) -> Cause:
+def of_key(new: CallKey, earlier: Collection[CallKey], argument_names: Mapping[int, str]) -> Cause:
     """Explains a new key by how it differs from the closest earlier key."""
     differences = [
-        list(_differences(each, new, parameters))
+        list(_differences(each, new, argument_names))
         for each in earlier
         if each.submodule is new.submodule
     ]
@@ -170,7 +170,10 @@ def of_guard(
     detail: str,
     guards: Sequence[Mapping[str, Any]],
 ) -> Cause:
-    """Explains a guard that the call failed. `guards` come from the signature's latest variant."""
+    """Explains a guard that the call failed. `guards` come from the signature's latest variant.
+
+    With no `origin` in the user's code, the guard is taken to be that of a static dim.
+    """
     dims = _dims_in(guard["expr"])
     if origin is None:
         dynamic = f'dims={{"{dims[0]}": "dynamic"}}'
@@ -178,7 +181,7 @@ def of_guard(
         return Cause(
             f"`{in_python(dims[0])}` varies, and was compiled as a constant", fix, None, detail
         )
-    if origin.action == "fixes":
+    if origin.action == "specialises":
         what = f"`{origin.code}` fixes `{in_python(dims[0])}`"
         return Cause(what, _remedy_for_specialising(origin.code), guard["where"], detail)
     verb = "is a branch on sizes" if origin.action == "branches" else "depends on the sizes"

@@ -112,8 +112,8 @@ class Origin(NamedTuple):
     """The part of a line that has caused a guard."""
 
     code: str
-    # "fixes" specialises a size, "branches" tests one, and "assumes" is any other guard.
-    action: Literal["fixes", "branches", "assumes"]
+    # "specialises" fixes a size, "branches" tests one, and "assumes" is any other guard.
+    action: Literal["specialises", "branches", "assumes"]
 
 
 def origin(*, specialises: bool) -> Origin:
@@ -127,7 +127,7 @@ def origin(*, specialises: bool) -> Origin:
     while callee.f_back and callee.f_back is not frame:
         callee = callee.f_back
     is_test = callee.f_code.co_name == "__bool__"
-    action: Any = "fixes" if specialises else "branches" if is_test else "assumes"
+    action: Any = "specialises" if specialises else "branches" if is_test else "assumes"
     return Origin(part.strip() or f"line {frame.f_lineno} of {code.co_name}", action)
 
 

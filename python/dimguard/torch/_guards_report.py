@@ -33,7 +33,11 @@ class SignatureReport(NamedTuple):
 def _origin_of(guard: _Json, origins: _Origins) -> Origin | None:
     """Picks among a line's origins. Only specialising a size gives a `size == constant` guard."""
     is_constant = re.fullmatch(r"[^<>!=]+ == -?\d+", guard["expr"])
-    order = ["fixes", "branches", "assumes"] if is_constant else ["branches", "assumes", "fixes"]
+    order = (
+        ["specialises", "branches", "assumes"]
+        if is_constant
+        else ["branches", "assumes", "specialises"]
+    )
     candidates = origins.get(guard["where"], ())
     return min(candidates, key=lambda each: order.index(each.action), default=None)
 
