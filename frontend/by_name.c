@@ -14,7 +14,7 @@ static op_arg unboxed_list(const dg_op *op, schema_base base, const dg_value *li
     }
     if (list->count > DG_MAX_RANK)
         bind_refuse(op, "the list `%s` has more than %d items", list->keyword, DG_MAX_RANK);
-    shape sizes = {.rank = list->count};
+    dg_shape sizes = {.rank = list->count};
     for (int i = 0; i < list->count; i++)
         sizes.sizes[i] = list->items[i].integer;
     return arg_ints(&sizes);

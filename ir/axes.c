@@ -1,11 +1,11 @@
 #include "ir/axes.h"
 
-sym shape_product(const shape *sizes, int first, int end)
+sym shape_product(const dg_shape *sizes, int first, int end)
 {
     return sym_product(sizes->sizes + first, end - first);
 }
 
-int shape_split(const shape *sizes, sym elements)
+int shape_split(const dg_shape *sizes, sym elements)
 {
     sym leading = sym_const(1);
     for (int axis = 0; axis < sizes->rank; axis++) {
@@ -16,7 +16,7 @@ int shape_split(const shape *sizes, sym elements)
     return sym_same(leading, elements) ? sizes->rank : -1;
 }
 
-int shape_previous_axis(const shape *sizes, int end)
+int shape_previous_axis(const dg_shape *sizes, int end)
 {
     int axis = end - 1;
     while (axis >= 0 && sym_is(sizes->sizes[axis], 1))
@@ -24,7 +24,7 @@ int shape_previous_axis(const shape *sizes, int end)
     return axis;
 }
 
-bool shape_is_empty(const shape *sizes)
+bool shape_is_empty(const dg_shape *sizes)
 {
     for (int axis = 0; axis < sizes->rank; axis++)
         if (sym_is(sizes->sizes[axis], 0))

@@ -20,8 +20,8 @@ static ir_node *apply_byte_op(ir_op op, ir_node *x, int byte)
 
 ir_node *ir_unpack_bits(ir_node *bytes, int bits, bool is_signed)
 {
-    shape fields = {1, {sym_const(8 / bits)}};
-    shape sizes = bytes->shape;
+    dg_shape fields = {1, {sym_const(8 / bits)}};
+    dg_shape sizes = bytes->shape;
     shape_append(&sizes, fields.sizes[0]);
     ir_node *factors = ir_constant(bytes->graph, DG_UINT8, &fields, factors_for(bits), NULL);
     ir_node *shifted = ir_binary(
@@ -52,7 +52,7 @@ static bool has_strides(const ir_node *view, const int64_t strides[3])
 {
     if (view->op != IR_VIEW || view->shape.rank != 3)
         return false;
-    const shape *source = &view->operands[0]->shape;
+    const dg_shape *source = &view->operands[0]->shape;
     bool has_them = shape_is_fixed(source);
     for (int axis = 0; axis < source->rank; axis++)
         has_them = has_them && sym_is(view->view->starts[axis], 0);

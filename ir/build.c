@@ -3,13 +3,14 @@
 
 #include "ir/internal.h"
 
-static ir_node draft_of(ir_op op, dg_dtype dtype, const shape *sizes, ir_node **operands, int count)
+static ir_node draft_of(ir_op op, dg_dtype dtype, const dg_shape *sizes, ir_node **operands,
+                        int count)
 {
     return (ir_node){
         .op = op, .dtype = dtype, .shape = *sizes, .operands = operands, .operand_count = count};
 }
 
-ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const shape *sizes)
+ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const dg_shape *sizes)
 {
     ir_node draft = draft_of(IR_INPUT, dtype, sizes, NULL, 0);
     draft.input = graph->inputs.count;
@@ -17,7 +18,7 @@ ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const shape *sizes)
     return graph->inputs.items[draft.input];
 }
 
-ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const shape *sizes, const void *data,
+ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const dg_shape *sizes, const void *data,
                      rt_buffer *buffer)
 {
     ir_node draft = draft_of(IR_CONSTANT, dtype, sizes, NULL, 0);
@@ -31,17 +32,17 @@ ir_node *ir_float(ir_graph *graph, dg_dtype dtype, double value)
 {
     int64_t element = 0;
     element_store_float(dtype, &element, value);
-    return ir_constant(graph, dtype, &(shape){0}, &element, NULL);
+    return ir_constant(graph, dtype, &(dg_shape){0}, &element, NULL);
 }
 
 ir_node *ir_int(ir_graph *graph, dg_dtype dtype, int64_t value)
 {
     int64_t element = 0;
     element_convert(dtype, &element, DG_INT64, &value);
-    return ir_constant(graph, dtype, &(shape){0}, &element, NULL);
+    return ir_constant(graph, dtype, &(dg_shape){0}, &element, NULL);
 }
 
-ir_node *ir_ints(ir_graph *graph, const shape *sizes, const sym *elements)
+ir_node *ir_ints(ir_graph *graph, const dg_shape *sizes, const sym *elements)
 {
     ENSURE(shape_is_fixed(sizes));
     int64_t count = shape_numel(sizes).value;
@@ -59,12 +60,12 @@ ir_node *ir_ints(ir_graph *graph, const shape *sizes, const sym *elements)
 
 ir_node *ir_sym(ir_graph *graph, sym value)
 {
-    return ir_ints(graph, &(shape){0}, &value);
+    return ir_ints(graph, &(dg_shape){0}, &value);
 }
 
 ir_node *ir_iota(ir_graph *graph, sym count)
 {
-    ir_node draft = draft_of(IR_IOTA, DG_INT64, &(shape){1, {count}}, NULL, 0);
+    ir_node draft = draft_of(IR_IOTA, DG_INT64, &(dg_shape){1, {count}}, NULL, 0);
     return graph_add(graph, &draft);
 }
 
@@ -81,9 +82,9 @@ ir_node *ir_unary(ir_op op, ir_node *x)
 }
 
 /* Broadcasts the axes whose size is the constant 1. Other axes keep their size expressions. */
-static ir_node *stretch(ir_node *x, const shape *sizes)
+static ir_node *stretch(ir_node *x, const dg_shape *sizes)
 {
-    shape stretched = *sizes;
+    dg_shape stretched = *sizes;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (!sym_is(x->shape.sizes[axis], 1))
             stretched.sizes[axis] = x->shape.sizes[axis];
@@ -93,9 +94,9 @@ static ir_node *stretch(ir_node *x, const shape *sizes)
 
 static ir_node *elementwise(ir_op op, dg_dtype dtype, ir_node **operands, int count)
 {
-    shape sizes = {0};
+    dg_shape sizes = {0};
     for (int i = 0; i < count; i++) {
-        const shape *own = &operands[i]->shape;
+        const dg_shape *own = &operands[i]->shape;
         ENSURE(own->rank == 0 || sizes.rank == 0 || own->rank == sizes.rank);
         if (sizes.rank == 0)
             sizes = *own;
@@ -126,7 +127,7 @@ ir_node *ir_concat(ir_node *const *parts, int count, int axis)
 {
     ENSURE(count > 0 && axis >= 0 && axis < parts[0]->shape.rank);
     ir_node_vec nonempty = {0};
-    shape sizes = parts[0]->shape;
+    dg_shape sizes = parts[0]->shape;
     sizes.sizes[axis] = sym_const(0);
     for (int i = 0; i < count; i++) {
         sizes.sizes[axis] = sym_add(sizes.sizes[axis], parts[i]->shape.sizes[axis]);
@@ -142,7 +143,7 @@ ir_node *ir_concat(ir_node *const *parts, int count, int axis)
 
 ir_node *ir_pad(ir_node *x, const sym *before, const sym *after, ir_node *fill)
 {
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     bool pads = false;
     for (int axis = 0; axis < sizes.rank; axis++) {
         sizes.sizes[axis] = sym_add(sizes.sizes[axis], sym_add(before[axis], after[axis]));
@@ -219,10 +220,10 @@ ir_node *ir_widening_matmul(ir_node *a, ir_node *b, dg_dtype dtype)
 
 ir_node *ir_convolution(ir_node *windows, ir_node *filters, dg_dtype dtype)
 {
-    const shape *bank = &filters->shape;
+    const dg_shape *bank = &filters->shape;
     int row_axes = windows->shape.rank - (bank->rank - 2);
     ENSURE(bank->rank >= 3 && row_axes >= 1);
-    shape sizes = shape_of(row_axes, windows->shape.sizes);
+    dg_shape sizes = shape_of(row_axes, windows->shape.sizes);
     shape_append(&sizes, sym_mul(bank->sizes[0], bank->sizes[bank->rank - 1]));
     ir_node *operands[] = {windows, filters};
     ir_node draft = draft_of(IR_CONVOLUTION, dtype, &sizes, operands, 2);
@@ -249,7 +250,7 @@ ir_node *ir_copy_over(ir_graph *graph, const ir_node *old, ir_node *const *copie
 
 sym ir_bind(ir_node *x, sym_range range)
 {
-    ir_node *value = ir_cast(ir_reshape(x, &(shape){0}), DG_INT64);
+    ir_node *value = ir_cast(ir_reshape(x, &(dg_shape){0}), DG_INT64);
     sym symbol = sym_new_unbacked(x->graph->env, range);
     ir_node draft = draft_of(IR_BIND, DG_INT64, &value->shape, &value, 1);
     draft.bind.symbol = sym_as_symbol(symbol);

@@ -8,17 +8,17 @@
 
 #include "ir/graph.h"
 
-ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const shape *sizes);
+ir_node *ir_input(ir_graph *graph, dg_dtype dtype, const dg_shape *sizes);
 
 /* Retains `buffer`, or copies the data if `buffer` is NULL. */
-ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const shape *sizes, const void *data,
+ir_node *ir_constant(ir_graph *graph, dg_dtype dtype, const dg_shape *sizes, const void *data,
                      rt_buffer *buffer);
 
 /* Constants of rank 0, converted to the dtype. */
 ir_node *ir_float(ir_graph *graph, dg_dtype dtype, double value);
 ir_node *ir_int(ir_graph *graph, dg_dtype dtype, int64_t value);
 
-ir_node *ir_ints(ir_graph *graph, const shape *sizes, const sym *elements);
+ir_node *ir_ints(ir_graph *graph, const dg_shape *sizes, const sym *elements);
 ir_node *ir_sym(ir_graph *graph, sym value); /* int64 of rank 0. */
 ir_node *ir_iota(ir_graph *graph, sym count);
 
@@ -29,8 +29,8 @@ ir_node *ir_unary(ir_op op, ir_node *x);
 ir_node *ir_binary(ir_op op, ir_node *a, ir_node *b);
 ir_node *ir_select(ir_node *condition, ir_node *yes, ir_node *no);
 
-ir_node *ir_view(ir_node *x, const shape *sizes, const ir_view_map *mapping);
-ir_node *ir_reshape(ir_node *x, const shape *sizes);
+ir_node *ir_view(ir_node *x, const dg_shape *sizes, const ir_view_map *mapping);
+ir_node *ir_reshape(ir_node *x, const dg_shape *sizes);
 ir_node *ir_concat(ir_node *const *parts, int count, int axis);
 ir_node *ir_pad(ir_node *x, const sym *before, const sym *after, ir_node *fill);
 
@@ -57,7 +57,7 @@ ir_node *ir_copy_over(ir_graph *graph, const ir_node *old, ir_node *const *copie
 ir_view_map ir_identity_map(int rank);
 
 /* By NumPy's rule. An axis whose size may or may not be 1 gets a step chosen at run time. */
-ir_node *ir_broadcast(ir_node *x, const shape *sizes);
+ir_node *ir_broadcast(ir_node *x, const dg_shape *sizes);
 
 /* Axis a of the result is axis order[a] of x. */
 ir_node *ir_permute(ir_node *x, const int *order);
@@ -74,7 +74,7 @@ ir_node *ir_unsqueeze(ir_node *x, int axis);
 ir_node *ir_squeeze(ir_node *x, uint32_t axes);
 
 /* As PyTorch's as_strided, on the elements of `x` in row-major order. */
-ir_node *ir_as_strided(ir_node *x, const shape *sizes, const sym *strides, sym offset);
+ir_node *ir_as_strided(ir_node *x, const dg_shape *sizes, const sym *strides, sym offset);
 
 /* Values. */
 

@@ -4,7 +4,7 @@
 #include "runtime/custom/invoke.h"
 
 /* The shape [0], for nodes that have no elements. */
-static const shape no_elements = {.rank = 1};
+static const dg_shape no_elements = {.rank = 1};
 
 static void bind_if_size(ir_node *producer, const ir_type *types, int count,
                          const sym_symbol *symbol)

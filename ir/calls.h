@@ -6,7 +6,7 @@
 
 typedef struct ir_type {
     dg_dtype dtype;
-    shape shape;
+    dg_shape shape;
 } ir_type;
 
 /* Adds the IR_RESULTs of a node for which ir_has_results holds. The list is in the scratch arena.

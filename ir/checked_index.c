@@ -25,7 +25,7 @@ static void require_bounds(const index_rule *rule, interval exact)
 }
 
 /* Requires one bound of `value` at every value of the symbolic index `at`. */
-static bool require_side(const index_rule *rule, sym value, const shape *at, bool upper)
+static bool require_side(const index_rule *rule, sym value, const dg_shape *at, bool upper)
 {
     for (int axis = 0; axis < at->rank; axis++) {
         const sym_symbol *index = sym_as_symbol(at->sizes[axis]);
@@ -36,9 +36,9 @@ static bool require_side(const index_rule *rule, sym value, const shape *at, boo
 }
 
 /* A new index symbol for each axis of the node, or 0 where its size is 1. */
-static shape symbolic_index(const ir_node *index)
+static dg_shape symbolic_index(const ir_node *index)
 {
-    shape at = index->shape;
+    dg_shape at = index->shape;
     for (int axis = 0; axis < at.rank; axis++)
         at.sizes[axis] = sym_is(at.sizes[axis], 1)
                              ? sym_const(0)
@@ -49,7 +49,7 @@ static shape symbolic_index(const ir_node *index)
 /* For monotonic indices computed in floats, as in interpolation: checks only the first and last. */
 static bool require_on_ends(const ir_node *index, const index_rule *rule)
 {
-    shape at = symbolic_index(index);
+    dg_shape at = symbolic_index(index);
     sym holds;
     if (!ir_elements_within(index, at.sizes, rule->min, rule->limit, &holds))
         return false;
@@ -72,7 +72,7 @@ static bool require_on_sizes(const ir_node *index, const index_rule *rule, ir_ta
         }
         return true;
     }
-    shape at = symbolic_index(index);
+    dg_shape at = symbolic_index(index);
     sym value;
     if (!ir_element(index, at.sizes, &rules, &value) || !require_side(rule, value, &at, true) ||
         !require_side(rule, value, &at, false))
@@ -93,7 +93,7 @@ static bool is_moderate(interval a)
  * broadcast. */
 static ir_node *check_at_run_time(ir_node *index, sym limit, bool wraps, bool is_required)
 {
-    shape distinct = index->shape;
+    dg_shape distinct = index->shape;
     for (int axis = 0; axis < distinct.rank; axis++)
         if (node_is_broadcast_along(index, axis, axis + 1) &&
             sym_range_of(sym_simplify(distinct.sizes[axis])).min > 0)

@@ -24,7 +24,7 @@ typedef struct search {
 
 static bool element(search *s, const ir_node *node, const sym *index, exact *out);
 
-static sym flat_position(const shape *sizes, const sym *index)
+static sym flat_position(const dg_shape *sizes, const sym *index)
 {
     sym position = sym_const(0);
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -32,7 +32,7 @@ static sym flat_position(const shape *sizes, const sym *index)
     return sym_simplify(position);
 }
 
-static void unflatten(const shape *sizes, sym position, sym *index)
+static void unflatten(const dg_shape *sizes, sym position, sym *index)
 {
     for (int axis = sizes->rank - 1; axis >= 0; axis--) {
         index[axis] = axis ? sym_mod_positive(position, sizes->sizes[axis]) : position;
@@ -96,7 +96,7 @@ static bool table_element(const ir_node *node, sym position, exact *out)
 }
 
 /* The axes whose size is not 1, in order. Returns their count. */
-static int non_unit_axes(const shape *sizes, int *axes)
+static int non_unit_axes(const dg_shape *sizes, int *axes)
 {
     int count = 0;
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -107,7 +107,7 @@ static int non_unit_axes(const shape *sizes, int *axes)
 
 /* Maps an index through a reshape. Leading and trailing axes that are unchanged keep their index,
  * so it contains no division that would have to cancel. */
-static void reshaped_index(const shape *from, const shape *to, const sym *index, sym *source)
+static void reshaped_index(const dg_shape *from, const dg_shape *to, const sym *index, sym *source)
 {
     int old[DG_MAX_RANK];
     int new[DG_MAX_RANK];
@@ -156,7 +156,7 @@ static bool override(search *s, sym condition, const ir_node *node, const sym *i
 
 static bool concat_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
-    shape inner = shape_of(node->shape.rank, index);
+    dg_shape inner = shape_of(node->shape.rank, index);
     sym *along = &inner.sizes[node->axis];
     *out = exact_integer(sym_const(0));
     for (int i = 0; i < node->operand_count; i++) {
@@ -186,7 +186,7 @@ static bool pad_element(search *s, const ir_node *node, const sym *index, exact 
 
 static bool gather_element(search *s, const ir_node *node, const sym *index, exact *out)
 {
-    shape source = shape_of(node->shape.rank, index);
+    dg_shape source = shape_of(node->shape.rank, index);
     exact position;
     if (!element(s, node->operands[1], index, &position) || position.formula)
         return false;
@@ -200,7 +200,7 @@ static bool scatter_element(search *s, const ir_node *node, const sym *index, ex
     if (node->combine != IR_SELECT || !sym_is_const(count) || count.value > SMALL_TENSOR ||
         !element(s, node->operands[0], index, out))
         return false;
-    shape update = shape_of(node->shape.rank, index);
+    dg_shape update = shape_of(node->shape.rank, index);
     for (int64_t i = 0; i < count.value; i++) {
         update.sizes[node->axis] = sym_const(i);
         exact position;
@@ -224,7 +224,7 @@ static bool sums_exactly(exact element, sym count)
  * and at `index` along the other axes. */
 typedef struct reduced_box {
     const ir_node *node;
-    shape sizes;
+    dg_shape sizes;
     uint32_t axes;
     const sym *index;
 } reduced_box;
@@ -436,7 +436,7 @@ bool ir_elements_within(const ir_node *node, const sym *index, sym min, sym limi
 
 const sym *ir_elements(const ir_node *node, const ir_element_rules *rules)
 {
-    shape sizes = node->shape;
+    dg_shape sizes = node->shape;
     for (int axis = 0; axis < sizes.rank; axis++)
         sizes.sizes[axis] = sym_const(sym_specialize(sizes.sizes[axis], IR_LISTED_WHY));
     int64_t count = shape_numel(&sizes).value;

@@ -58,7 +58,7 @@ static bool find_table(ir_node *source, int axis, gathered_table *out)
 }
 
 /* The axis of the index whose size times its step is the size of the `merged` axis; or -1. */
-static int find_outer_axis(const gathered_table *table, const shape *sizes,
+static int find_outer_axis(const gathered_table *table, const dg_shape *sizes,
                            const affine_index *flat)
 {
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -72,7 +72,7 @@ static int find_outer_axis(const gathered_table *table, const shape *sizes,
 /* Splits the table's `merged` axis into [outer, inner]. No axis of the view maps to either yet. */
 static void split_table(gathered_table *table, int rank, int gathered, sym outer, sym inner)
 {
-    shape sizes = {0};
+    dg_shape sizes = {0};
     ir_view_map *mapping = &table->mapping;
     for (int axis = 0; axis < table->base->shape.rank; axis++) {
         if (axis == table->merged)
@@ -105,7 +105,8 @@ static bool is_in_range(interval values, sym limit)
 }
 
 /* The gather as a view, for an affine index; or NULL. */
-static ir_node *as_view(gathered_table table, const shape *sizes, int gathered, affine_index flat)
+static ir_node *as_view(gathered_table table, const dg_shape *sizes, int gathered,
+                        affine_index flat)
 {
     int outer = find_outer_axis(&table, sizes, &flat);
     sym inner = outer < 0 ? table.base->shape.sizes[table.merged] : flat.steps[outer];
@@ -134,7 +135,7 @@ static ir_node *as_gather_within_rows(gathered_table table, int gathered, const 
                                       ir_node *positions)
 {
     affine_index flat;
-    shape sizes = positions->shape;
+    dg_shape sizes = positions->shape;
     int outer = find_affine(starts, &flat) ? find_outer_axis(&table, &sizes, &flat) : -1;
     for (int axis = 0; outer >= 0 && axis < sizes.rank; axis++)
         if (axis != outer && !sym_is(flat.steps[axis], 0))

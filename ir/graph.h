@@ -153,8 +153,8 @@ typedef struct ir_region {
 
 typedef struct ir_append {
     rt_append attributes;
-    shape sizes; /* The sizes of the output. */
-    sym first;   /* Only positions from `first` up to `end` along the axis are written. */
+    dg_shape sizes; /* The sizes of the output. */
+    sym first;      /* Only positions from `first` up to `end` along the axis are written. */
     sym end;
 } ir_append;
 
@@ -179,7 +179,7 @@ typedef struct ir_node {
     int id; /* Index in the graph's nodes. Operands come first. */
     ir_op op;
     dg_dtype dtype;
-    shape shape;
+    dg_shape shape;
     ir_origin origin;
     int operand_count;
     struct ir_node **operands;

@@ -27,7 +27,7 @@ ir_node *gather_simplified(ir_node *source, ir_node *index, int axis);
 
 void verify_node(const ir_node *node);
 
-static inline bool shape_is_small(const shape *sizes)
+static inline bool shape_is_small(const dg_shape *sizes)
 {
     return shape_is_fixed(sizes) && shape_numel(sizes).value <= SMALL_TENSOR;
 }

@@ -3,27 +3,27 @@
 #include "base/error.h"
 #include "base/text.h"
 
-void shape_append(shape *sizes, sym size)
+void shape_append(dg_shape *sizes, sym size)
 {
     if (sizes->rank == DG_MAX_RANK)
         raise_error(DG_ERROR_LIMIT, "a tensor would have more than %d axes", DG_MAX_RANK);
     sizes->sizes[sizes->rank++] = size;
 }
 
-shape shape_of(int rank, const sym *sizes)
+dg_shape shape_of(int rank, const sym *sizes)
 {
-    shape result = {0};
+    dg_shape result = {0};
     for (int axis = 0; axis < rank; axis++)
         shape_append(&result, sizes[axis]);
     return result;
 }
 
-sym shape_numel(const shape *sizes)
+sym shape_numel(const dg_shape *sizes)
 {
     return sym_product(sizes->sizes, sizes->rank);
 }
 
-bool shape_is_fixed(const shape *sizes)
+bool shape_is_fixed(const dg_shape *sizes)
 {
     bool fixed = true;
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -31,7 +31,7 @@ bool shape_is_fixed(const shape *sizes)
     return fixed;
 }
 
-bool shape_same(const shape *a, const shape *b)
+bool shape_same(const dg_shape *a, const dg_shape *b)
 {
     bool same = a->rank == b->rank;
     for (int axis = 0; same && axis < a->rank; axis++)
@@ -39,7 +39,7 @@ bool shape_same(const shape *a, const shape *b)
     return same;
 }
 
-const char *shape_text(const shape *sizes)
+const char *shape_text(const dg_shape *sizes)
 {
     text out = {.owner = scratch()};
     for (int axis = 0; axis < sizes->rank; axis++) {

@@ -24,7 +24,7 @@ static bool may_be_equal(sym a, sym b)
     return a.expr || b.expr || a.value == b.value;
 }
 
-static bool agree_except(const shape *a, const shape *b, uint32_t axes)
+static bool agree_except(const dg_shape *a, const dg_shape *b, uint32_t axes)
 {
     bool agree = a->rank == b->rank;
     for (int axis = 0; agree && axis < a->rank; axis++)
@@ -93,8 +93,8 @@ static bool factors_are_valid(const ir_node *product)
 
 static bool matmul_is_valid(const ir_node *node)
 {
-    const shape *a = &node->operands[0]->shape;
-    const shape *b = &node->operands[1]->shape;
+    const dg_shape *a = &node->operands[0]->shape;
+    const dg_shape *b = &node->operands[1]->shape;
     return a->rank >= 2 && agree_except(a, b, 3U << (a->rank - 2)) &&
            may_be_equal(a->sizes[a->rank - 1], b->sizes[a->rank - 2]) && factors_are_valid(node);
 }

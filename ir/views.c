@@ -31,7 +31,7 @@ static ir_view_map compose(const ir_node *inner, int rank, const ir_view_map *ou
     return mapping;
 }
 
-static bool is_identity(const ir_node *x, const shape *sizes, const ir_view_map *mapping)
+static bool is_identity(const ir_node *x, const dg_shape *sizes, const ir_view_map *mapping)
 {
     bool same = shape_same(&x->shape, sizes);
     for (int axis = 0; same && axis < sizes->rank; axis++)
@@ -41,7 +41,7 @@ static bool is_identity(const ir_node *x, const shape *sizes, const ir_view_map 
     return same;
 }
 
-ir_node *ir_view(ir_node *x, const shape *sizes, const ir_view_map *mapping)
+ir_node *ir_view(ir_node *x, const dg_shape *sizes, const ir_view_map *mapping)
 {
     ir_view_map direct = x->op == IR_VIEW ? compose(x, sizes->rank, mapping) : *mapping;
     ir_node *source = x->op == IR_VIEW ? x->operands[0] : x;
@@ -62,7 +62,7 @@ ir_node *ir_view(ir_node *x, const shape *sizes, const ir_view_map *mapping)
 }
 
 /* Whether the reshape only adds and drops axes of size 1, and is therefore a view. */
-static bool map_unit_axes(const shape *from, const shape *to, ir_view_map *mapping)
+static bool map_unit_axes(const dg_shape *from, const dg_shape *to, ir_view_map *mapping)
 {
     int source = 0;
     for (int axis = 0; axis <= to->rank; axis++) {
@@ -80,7 +80,7 @@ static bool map_unit_axes(const shape *from, const shape *to, ir_view_map *mappi
     return source == from->rank;
 }
 
-ir_node *ir_reshape(ir_node *x, const shape *sizes)
+ir_node *ir_reshape(ir_node *x, const dg_shape *sizes)
 {
     if (x->op == IR_RESHAPE)
         x = x->operands[0];
@@ -112,7 +112,7 @@ static sym broadcast_step(sym from, sym to)
     return sym_prove(sym_not(is_not_one)) ? sym_const(0) : is_not_one;
 }
 
-ir_node *ir_broadcast(ir_node *x, const shape *sizes)
+ir_node *ir_broadcast(ir_node *x, const dg_shape *sizes)
 {
     int added = sizes->rank - x->shape.rank;
     ENSURE(added >= 0);
@@ -132,7 +132,7 @@ ir_node *ir_broadcast(ir_node *x, const shape *sizes)
 ir_node *ir_permute(ir_node *x, const int *order)
 {
     ir_view_map mapping = ir_identity_map(x->shape.rank);
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     for (int axis = 0; axis < sizes.rank; axis++) {
         mapping.axes[axis] = order[axis];
         sizes.sizes[axis] = x->shape.sizes[order[axis]];
@@ -154,7 +154,7 @@ ir_node *ir_slice(ir_node *x, int axis, sym start, sym count, sym step)
 {
     ENSURE(axis >= 0 && axis < x->shape.rank);
     ir_view_map mapping = ir_identity_map(x->shape.rank);
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     mapping.starts[axis] = start;
     /* A step that is never taken may be so large that strides would overflow. */
     mapping.steps[axis] = sym_range_of(count).max <= 1 ? sym_const(1) : step;
@@ -165,7 +165,7 @@ ir_node *ir_slice(ir_node *x, int axis, sym start, sym count, sym step)
 ir_node *ir_unsqueeze(ir_node *x, int axis)
 {
     ENSURE(axis >= 0 && axis <= x->shape.rank);
-    shape sizes = shape_of(axis, x->shape.sizes);
+    dg_shape sizes = shape_of(axis, x->shape.sizes);
     shape_append(&sizes, sym_const(1));
     for (int later = axis; later < x->shape.rank; later++)
         shape_append(&sizes, x->shape.sizes[later]);
@@ -175,7 +175,7 @@ ir_node *ir_unsqueeze(ir_node *x, int axis)
 ir_node *ir_squeeze(ir_node *x, uint32_t axes)
 {
     ir_view_map mapping = ir_identity_map(x->shape.rank);
-    shape sizes = {0};
+    dg_shape sizes = {0};
     for (int axis = 0; axis < x->shape.rank; axis++) {
         if (!(axes >> axis & 1)) {
             mapping.axes[sizes.rank] = axis;
@@ -185,10 +185,10 @@ ir_node *ir_squeeze(ir_node *x, uint32_t axes)
     return ir_view(x, &sizes, &mapping);
 }
 
-ir_node *ir_as_strided(ir_node *x, const shape *sizes, const sym *strides, sym offset)
+ir_node *ir_as_strided(ir_node *x, const dg_shape *sizes, const sym *strides, sym offset)
 {
     ir_view_map mapping = {.starts = {offset}};
     for (int axis = 0; axis < sizes->rank; axis++)
         mapping.steps[axis] = strides[axis];
-    return ir_view(ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}}), sizes, &mapping);
+    return ir_view(ir_reshape(x, &(dg_shape){1, {shape_numel(&x->shape)}}), sizes, &mapping);
 }

@@ -161,7 +161,7 @@ packed_weights *weights_in_format(const codegen_target *target, const fused_node
     packed_weights weights = {*product->weights, product, {format, .groups = 1, .taps = 1}};
     weights.from.source = stored_in(format, target, product);
     const windowed_product *windows = product->windows;
-    const shape *right = &product->operands[1]->shape;
+    const dg_shape *right = &product->operands[1]->shape;
     weights.layout.inputs = right->sizes[right->rank - 2].value;
     weights.layout.outputs = windows ? windows->outputs : right->sizes[right->rank - 1].value;
     if (windows) {

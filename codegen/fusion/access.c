@@ -3,7 +3,7 @@
 #include "codegen/fusion/fusion.h"
 #include "codegen/fusion/position.h"
 
-static int last_axis(const shape *sizes)
+static int last_axis(const dg_shape *sizes)
 {
     return (int)int_max(shape_previous_axis(sizes, sizes->rank), 0);
 }
@@ -54,7 +54,7 @@ static int view_flat_from(const fused_node *view)
 
 static int last_reduced_axis(const fused_node *reduction)
 {
-    shape window = fused_window(reduction);
+    dg_shape window = fused_window(reduction);
     return shape_previous_axis(&window, window.rank);
 }
 
@@ -156,7 +156,7 @@ bool fused_is_contiguous_along(const fused_node *node, position pos, sym index)
 
 static bool view_keeps_rows(const fused_node *view, int split, int source_split)
 {
-    const shape *source = &view->operands[0]->shape;
+    const dg_shape *source = &view->operands[0]->shape;
     for (int axis = split; axis < view->shape.rank; axis++) {
         int source_axis = view->ir->view->axes[axis];
         if (source_axis >= 0 && source_axis < source_split && !sym_is(view->shape.sizes[axis], 1))

@@ -235,7 +235,7 @@ static bool match_factors(element centred, element scale, const matrix *axes,
 bool fusion_match_blocks(const fused_node *node, const position *pos, sym depth, sym column,
                          const fused_node *product, fused_weights *weights)
 {
-    const shape *right = &product->operands[1]->shape;
+    const dg_shape *right = &product->operands[1]->shape;
     matrix axes = {depth, column, right->sizes[right->rank - 2].value};
     dg_dtype precision = DG_FLOAT32;
     element at = beneath_views((element){node, .pos = *pos});

@@ -52,7 +52,7 @@ static void read_through_windows(fused_graph *fused, fused_node *node, fused_nod
  * follow from the sizes alone, so the result does not depend on the number of threads. */
 static fused_node *split_into_chunks(fused_graph *fused, fused_node *totals)
 {
-    const shape *source = &totals->operands[0]->shape;
+    const dg_shape *source = &totals->operands[0]->shape;
     sym count = shape_numel(source);
     if (!sym_is(shape_numel(&totals->shape), 1) ||
         sym_range_of(count).max <= MAX_UNSPLIT_ROW_LENGTH)

@@ -68,7 +68,7 @@ struct fused_node {
     const ir_node *ir; /* For its attributes. */
     ir_op op;          /* An effect that returns its operand counts as an IR_RESHAPE. */
     dg_dtype dtype;
-    shape shape; /* Simplified, so that sizes known to be equal have one form. */
+    dg_shape shape; /* Simplified, so that sizes known to be equal have one form. */
     int operand_count;
     fused_node **operands;
 
@@ -135,7 +135,7 @@ typedef VEC(fused_read) fused_read_vec;
 typedef struct fused_stage {
     stage_kind kind;
     fused_node *node;
-    const shape *domain; /* The iteration space. */
+    const dg_shape *domain; /* The iteration space. */
     fused_kernel *kernel;
     const fused_node *replaces; /* A value whose memory this one takes over, or NULL. */
     bool feeds_next;            /* It runs inside the loop of the next stage, a reduction. */
@@ -228,7 +228,7 @@ static inline int fused_read_count(const fused_node *node)
 fused_node *fused_effect_source(const fused_node *effect, int operand);
 
 /* A reduction's source's sizes along the reduced axes, and 1 along the others. */
-shape fused_window(const fused_node *reduction);
+dg_shape fused_window(const fused_node *reduction);
 
 /* A single row longer than MAX_UNSPLIT_ROW_LENGTH is spread over threads, in chunks of
  * CHUNK_ELEMENTS or more. */

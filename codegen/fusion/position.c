@@ -5,7 +5,7 @@ sym position_new_index(sym_env *env, const char *name, sym extent)
     return sym_is(extent, 1) ? sym_const(0) : sym_borrow_index(env, name, extent);
 }
 
-position position_of_any(sym_env *env, const shape *sizes)
+position position_of_any(sym_env *env, const dg_shape *sizes)
 {
     position pos = {0};
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -35,7 +35,7 @@ position position_substitute(position pos, sym index, sym value)
     return pos;
 }
 
-sym position_flatten(const position *pos, const shape *sizes, int first, int end)
+sym position_flatten(const position *pos, const dg_shape *sizes, int first, int end)
 {
     sym offset = sym_const(0);
     for (int axis = first; axis < end; axis++)
@@ -44,7 +44,7 @@ sym position_flatten(const position *pos, const shape *sizes, int first, int end
     return offset;
 }
 
-void position_unflatten(position *pos, const shape *sizes, int first, int end, sym offset)
+void position_unflatten(position *pos, const dg_shape *sizes, int first, int end, sym offset)
 {
     for (int axis = end - 1; axis >= first; axis--) {
         if (sym_is(sizes->sizes[axis], 1)) {
@@ -59,7 +59,7 @@ void position_unflatten(position *pos, const shape *sizes, int first, int end, s
 }
 
 /* Works on the smallest groups of axes that match, so that the other indices stay simple. */
-position position_reshape(const position *pos, const shape *from, const shape *to)
+position position_reshape(const position *pos, const dg_shape *from, const dg_shape *to)
 {
     position result = {0};
     int from_first = 0;
@@ -96,7 +96,7 @@ bool fused_divides_indices(const fused_node *node)
 {
     if (node->op != IR_RESHAPE)
         return false;
-    const shape *source = &node->operands[0]->shape;
+    const dg_shape *source = &node->operands[0]->shape;
     for (int axis = 1; axis < source->rank; axis++)
         if (shape_split(&node->shape, shape_product(source, 0, axis)) < 0)
             return true;
@@ -105,7 +105,7 @@ bool fused_divides_indices(const fused_node *node)
 
 position position_in_source(const fused_node *view, const position *pos)
 {
-    const shape *source = &view->operands[0]->shape;
+    const dg_shape *source = &view->operands[0]->shape;
     if (view->op == IR_RESHAPE)
         return position_reshape(pos, &view->shape, source);
     return position_through(view->ir->view, view->shape.rank, source->rank, pos);

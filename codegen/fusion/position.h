@@ -16,7 +16,7 @@ typedef struct position {
 sym position_new_index(sym_env *env, const char *name, sym extent);
 
 /* A new index for each axis. */
-position position_of_any(sym_env *env, const shape *sizes);
+position position_of_any(sym_env *env, const dg_shape *sizes);
 
 /* If `sum` is linear in the index, removes that term and puts its coefficient in `step`. The
  * constant index 0 leaves `step` unchanged. */
@@ -29,10 +29,10 @@ bool position_take_unit_step(sym *sum, sym index);
 position position_substitute(position pos, sym index, sym value);
 
 /* The row-major offset within those axes, and back. */
-sym position_flatten(const position *pos, const shape *sizes, int first, int end);
-void position_unflatten(position *pos, const shape *sizes, int first, int end, sym offset);
+sym position_flatten(const position *pos, const dg_shape *sizes, int first, int end);
+void position_unflatten(position *pos, const dg_shape *sizes, int first, int end, sym offset);
 
-position position_reshape(const position *pos, const shape *from, const shape *to);
+position position_reshape(const position *pos, const dg_shape *from, const dg_shape *to);
 
 /* The position in a view's source, from one in the view. */
 position position_through(const ir_view_map *mapping, int rank, int source_rank,

@@ -23,7 +23,7 @@ bool fused_reduces_rows(const fused_node *node)
 {
     if (node->op != IR_REDUCE || node->windows || node->is_partial)
         return node->is_partial;
-    const shape *source = &node->operands[0]->shape;
+    const dg_shape *source = &node->operands[0]->shape;
     int first = shape_previous_axis(&node->shape, node->shape.rank) + 1;
     int last = shape_previous_axis(source, source->rank);
     for (int axis = 0; axis < first; axis++)
@@ -36,9 +36,9 @@ bool fused_reduces_rows(const fused_node *node)
     return sym_range_of(run).max >= SHORTEST_ROW;
 }
 
-shape fused_window(const fused_node *reduction)
+dg_shape fused_window(const fused_node *reduction)
 {
-    shape window = reduction->operands[0]->shape;
+    dg_shape window = reduction->operands[0]->shape;
     for (int axis = 0; axis < window.rank; axis++)
         if (!fused_reduces_axis(reduction, axis))
             window.sizes[axis] = sym_const(1);
@@ -50,7 +50,7 @@ bool fused_reduces_columns(const fused_node *node)
     if (node->op != IR_REDUCE || node->windows || node->is_partial ||
         shape_is_empty(&node->operands[0]->shape))
         return false;
-    shape window = fused_window(node);
+    dg_shape window = fused_window(node);
     int last = shape_previous_axis(&node->shape, window.rank);
     return last > shape_previous_axis(&window, window.rank) &&
            sym_range_of(shape_numel(&window)).max >= SHORTEST_COLUMN;

@@ -37,7 +37,7 @@ static bool match_steps(fused_weights *weights, const position *pos, sym depth, 
 void fusion_describe_right(const fused_graph *fused, fused_node *product)
 {
     const fused_node *node = product->operands[1];
-    const shape *sizes = &node->shape;
+    const dg_shape *sizes = &node->shape;
     int batch_rank = sizes->rank - 2;
     if (shape_is_empty(sizes))
         return;

@@ -31,7 +31,7 @@ tied_part fused_tied_part(const fused_node *product, const ir_node *constant)
 {
     const fused_weights *weights = product->weights;
     const block_quantization *blocks = &weights->blocks;
-    const shape *right = &product->operands[1]->shape;
+    const dg_shape *right = &product->operands[1]->shape;
     int64_t depth = right->sizes[right->rank - 2].value;
     int64_t columns = right->sizes[right->rank - 1].value;
     for (int part = PART_CODES; part <= (blocks->bits ? PART_SCALES : PART_CODES); part++) {

@@ -202,7 +202,7 @@ static void push_address(writer *out, int_vec *operands, const fused_node *value
 /* Appends the operand's address and sizes. */
 static void push_operand(writer *out, int_vec *operands, const fused_node *effect, int index)
 {
-    const shape *sizes = &effect->ir->operands[index]->shape;
+    const dg_shape *sizes = &effect->ir->operands[index]->shape;
     push_address(out, operands, fused_effect_source(effect, index));
     push_sizes(out, operands, sizes->sizes, sizes->rank);
 }

@@ -44,9 +44,9 @@ static kernel_axis *shared_axis(kernel_ir *kernel, const char *name, sym extent)
     return kernel_new_axis(kernel, name, extent);
 }
 
-static shape only_axes(const shape *sizes, uint32_t axes)
+static dg_shape only_axes(const dg_shape *sizes, uint32_t axes)
 {
-    shape part = *sizes;
+    dg_shape part = *sizes;
     for (int axis = 0; axis < part.rank; axis++)
         if (!(axes >> axis & 1))
             part.sizes[axis] = sym_const(1);
@@ -54,7 +54,7 @@ static shape only_axes(const shape *sizes, uint32_t axes)
 }
 
 /* Adds a stage. `parts` has the axes of the domain that each role runs over, in row-major order. */
-static kernel_stage *add_stage(describer *out, stage_op op, const shape *domain,
+static kernel_stage *add_stage(describer *out, stage_op op, const dg_shape *domain,
                                const uint32_t parts[ROLE_COUNT], bool may_have_keys)
 {
     static const char *const names[] = {"batch", "row", "outer", "column", "depth"};
@@ -62,7 +62,7 @@ static kernel_stage *add_stage(describer *out, stage_op op, const shape *domain,
     kernel_stage *stage = ARENA_NEW(kernel->arena, kernel_stage);
     *stage = (kernel_stage){op, .axes = {out->batch}};
     for (axis_role role = ROLE_ROW; role < ROLE_COUNT; role++) {
-        shape part = only_axes(domain, parts[role]);
+        dg_shape part = only_axes(domain, parts[role]);
         sym extent = shape_numel(&part);
         bool is_key =
             role == ROLE_COLUMN && may_have_keys && out->keys && sym_same(extent, *out->keys);
@@ -185,7 +185,7 @@ static void find_transposes(const kernel_ir *kernel, transposes *search, const f
 static kernel_stage *add_transposing_map(describer *out, const fused_node *node)
 {
     const codegen_target *target = out->kernel->target;
-    const shape *sizes = &node->shape;
+    const dg_shape *sizes = &node->shape;
     transposes search = {node, .last = shape_previous_axis(sizes, sizes->rank)};
     if (target->transposes && !node->product && node->op != IR_OVERWRITE)
         find_transposes(out->kernel, &search, node);
@@ -216,7 +216,7 @@ static void take_chunks(kernel_stage *stage)
 /* A map, a reduction of rows, or a map and the reduction that it feeds. */
 static void add_pass(describer *out, const fused_stage *first, const fused_stage *last)
 {
-    const shape *domain = first->domain;
+    const dg_shape *domain = first->domain;
     const fused_kernel *source = first->kernel;
     int split = flat_axis(first);
     if (source->has_rows && !first->node->product)

@@ -56,7 +56,7 @@ static bool is_small_factor(const fused_node *node)
  * unknown. */
 static bool is_at_key(const analysis *info, const fused_node *node, const position *pos)
 {
-    const shape *sizes = &node->shape;
+    const dg_shape *sizes = &node->shape;
     int split = shape_split(sizes, info->kernel->source->rows);
     return pos && split >= 0 &&
            sym_same(position_flatten(pos, sizes, split, sizes->rank), info->softmax.keys->index);

@@ -37,7 +37,8 @@ static void print_operand(text *out, const char *before, const kernel_operand *o
 {
     text_format(out, "%s%%%d", before, operand->node->id);
     if (has_position)
-        text_add(out, shape_text((shape[]){shape_of(operand->node->shape.rank, operand->pos.at)}));
+        text_add(out,
+                 shape_text((dg_shape[]){shape_of(operand->node->shape.rank, operand->pos.at)}));
     const packed_weights *weights = operand->weights;
     if (weights && weights->layout.format->bits)
         text_format(out, " as %s of %d with %s scales", weights->layout.format->name,

@@ -88,7 +88,7 @@ void lower_replace_local(lowering *lower, const fused_node *node, const fused_no
 
 memory_ref lower_locate(lowering *lower, const fused_node *node, const position *pos)
 {
-    const shape *sizes = &node->shape;
+    const dg_shape *sizes = &node->shape;
     if (node->storage != STORAGE_LOCAL)
         return (memory_ref){lower_argument(lower, ARGUMENT_BUFFER, node),
                             position_flatten(pos, sizes, 0, sizes->rank)};

@@ -214,7 +214,7 @@ static loop_value *compute_overwrite(lowering *lower, const fused_node *node, co
 }
 
 /* The last axis of a window whose terms are too cheap to pay for a loop, or -1. */
-static int unrolled_axis(const lowering *lower, const fused_node *node, const shape *window)
+static int unrolled_axis(const lowering *lower, const fused_node *node, const dg_shape *window)
 {
     const fused_node *source = node->operands[0];
     bool is_cheap =
@@ -232,7 +232,7 @@ static int unrolled_axis(const lowering *lower, const fused_node *node, const sh
 static loop_value *compute_reduce(lowering *lower, const fused_node *node, const position *pos)
 {
     const fused_node *source = node->operands[0];
-    shape window = fused_window(node);
+    dg_shape window = fused_window(node);
     accumulator total = accumulator_new(
         lower, node->ir->combine, fused_total_dtype(node, shape_numel(&window)), lower->lanes);
     int unrolled = unrolled_axis(lower, node, &window);

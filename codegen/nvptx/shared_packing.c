@@ -47,7 +47,7 @@ static int chunk_length(const panel *in)
 static void adopt_memory_order(packed_operand *operand)
 {
     const kernel_operand *source = &operand->source;
-    const shape *sizes = &source->node->shape;
+    const dg_shape *sizes = &source->node->shape;
     sym offset = position_flatten(&source->pos, sizes, 0, sizes->rank);
     bool is_depth_contiguous = position_take_unit_step(&offset, operand->depth_axis->index);
     if (!is_depth_contiguous && !position_take_unit_step(&offset, operand->fiber_axis->index))

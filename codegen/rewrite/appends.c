@@ -133,7 +133,7 @@ static int64_t upper_bound(rewriter *out, sym length)
     return *(const int64_t *)*known == INT64_MAX ? -1 : *(const int64_t *)*known;
 }
 
-static ir_node *leading_slice(ir_node *memory, const shape *sizes)
+static ir_node *leading_slice(ir_node *memory, const dg_shape *sizes)
 {
     ir_view_map mapping = ir_identity_map(sizes->rank);
     return ir_view(memory, sizes, &mapping);
@@ -143,7 +143,7 @@ static ir_node *leading_slice(ir_node *memory, const shape *sizes)
  * the input is read from that memory. */
 static void open_memory(rewriter *out, candidate *pair, sym first, sym end)
 {
-    const shape *sizes = &pair->result->shape;
+    const dg_shape *sizes = &pair->result->shape;
     ir_append append = {
         {RT_GROWS, pair->input->input, pair->output, .axis = pair->axis}, *sizes, first, end};
     sym length = sizes->sizes[pair->axis];

@@ -76,7 +76,7 @@ bool convolution_can_be_direct(ir_node *windows, const ir_node *filters)
 
 bool convolution_gains_from_direct(ir_node *windows, const ir_node *filters, bool feeds_another)
 {
-    const shape *bank = &filters->shape;
+    const dg_shape *bank = &filters->shape;
     int64_t groups = bank->sizes[0].value;
     int64_t inputs = bank->sizes[bank->rank - 2].value;
     if (groups * int_max(inputs, bank->sizes[bank->rank - 1].value) <= FEW_CHANNELS / 2)
@@ -107,7 +107,7 @@ static ir_node *sum_shifted_images(ir_node *patches, ir_node *filters)
 
 static bool is_small_depthwise(const ir_node *filters)
 {
-    const shape *bank = &filters->shape;
+    const dg_shape *bank = &filters->shape;
     return bank->rank > 3 && sym_is(shape_product(bank, bank->rank - 2, bank->rank), 1) &&
            sym_range_of(shape_product(bank, 1, bank->rank - 2)).max <= MAX_SHIFTED_TAPS;
 }
@@ -146,13 +146,13 @@ ir_node *convolution_as_matmul(const codegen_target *target, ir_node *windows, i
     sym outputs = filters->shape.sizes[1];
     sym depth = shape_product(&filters->shape, 2, filters->shape.rank);
     sym positions = shape_product(&windows->shape, 1, row_axes);
-    ir_node *left = ir_reshape(filters, &(shape){3, {groups, outputs, depth}});
-    left = ir_broadcast(left, &(shape){4, {batch, groups, outputs, depth}});
-    ir_node *right = ir_reshape(patches, &(shape){4, {batch, groups, depth, positions}});
+    ir_node *left = ir_reshape(filters, &(dg_shape){3, {groups, outputs, depth}});
+    left = ir_broadcast(left, &(dg_shape){4, {batch, groups, outputs, depth}});
+    ir_node *right = ir_reshape(patches, &(dg_shape){4, {batch, groups, depth, positions}});
     ir_node *product = matmul_of_integers(target, left, right);
     if (!product)
         product = expand_node(ir_matmul(left, right));
-    shape sizes = {2, {batch, sym_mul(groups, outputs)}};
+    dg_shape sizes = {2, {batch, sym_mul(groups, outputs)}};
     for (int axis = 1; axis < row_axes; axis++)
         shape_append(&sizes, windows->shape.sizes[axis]);
     return ir_move_axis(ir_reshape(product, &sizes), 1, row_axes);

@@ -33,7 +33,7 @@ static const demand all = {.kind = DEMAND_ALL};
 /* The slice that the view reads, if it takes one index of an axis. Otherwise all. */
 static demand slice_read_by_view(const ir_node *view)
 {
-    const shape *source = &view->operands[0]->shape;
+    const dg_shape *source = &view->operands[0]->shape;
     for (int axis = 0; axis < source->rank; axis++) {
         subaxis along = subaxis_whole(source, axis);
         subaxis unused;
@@ -118,7 +118,7 @@ static ir_node *computed_slice(narrower *out, const ir_node *old, demand slice, 
         operands[i] = slice_of(out, old->operands[i], slice_of_operand(old, i, slice), steps);
     split_shape split = subaxis_split(&old->shape, &slice.along, 1);
     split.sizes.sizes[split.axes[0]] = sym_const(1);
-    shape sizes = subaxis_join(&split);
+    dg_shape sizes = subaxis_join(&split);
     return subaxis_copy_resized(out->graph, old, &sizes, operands);
 }
 
@@ -149,7 +149,7 @@ static ir_node *slice_of(narrower *out, const ir_node *old, demand slice, int st
     value = ir_slice(ir_reshape(value, &split.sizes), split.axes[0], slice.index, sym_const(1),
                      sym_const(1));
     split.sizes = value->shape;
-    shape sizes = subaxis_join(&split);
+    dg_shape sizes = subaxis_join(&split);
     return ir_reshape(value, &sizes);
 }
 

@@ -73,7 +73,7 @@ static uint32_t axes_to_reduce_first(const ir_node *node)
 {
     if (node->op != IR_REDUCE || node->origin == IR_FROM_CONSTANTS)
         return 0;
-    const shape *source = &node->operands[0]->shape;
+    const dg_shape *source = &node->operands[0]->shape;
     int first = shape_previous_axis(&node->shape, source->rank) + 1;
     int last = shape_previous_axis(source, source->rank);
     uint32_t rows = node->axes >> first << first;

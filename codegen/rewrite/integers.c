@@ -57,7 +57,7 @@ static uint32_t summed_axes(const product_form *form, const ir_node *filters)
 
 static ir_node *broadcast_to_batches(const ir_node *left, ir_node *right)
 {
-    shape sizes = left->shape;
+    dg_shape sizes = left->shape;
     for (int from_end = 1; from_end <= 2; from_end++)
         sizes.sizes[sizes.rank - from_end] = right->shape.sizes[right->shape.rank - from_end];
     return ir_broadcast(right, &sizes);
@@ -74,7 +74,7 @@ static ir_node *sums_of_products(const product_form *form, ir_node *left, ir_nod
 static ir_node *per_row_parameter(const product_form *form, ir_node *parameter)
 {
     parameter = quantised_parameter(parameter, form->left_axes);
-    return parameter && form->is_convolution ? ir_reshape(parameter, &(shape){0}) : parameter;
+    return parameter && form->is_convolution ? ir_reshape(parameter, &(dg_shape){0}) : parameter;
 }
 
 /* The same for a value that belongs to the filters, such as their scale. */
@@ -84,7 +84,7 @@ static ir_node *per_output_parameter(const product_form *form, ir_node *paramete
         return parameter;
     ir_node *values = quantised_parameter(parameter, summed_axes(form, parameter));
     if (values && form->is_convolution)
-        values = ir_reshape(values, &(shape){1, {shape_numel(&values->shape)}});
+        values = ir_reshape(values, &(dg_shape){1, {shape_numel(&values->shape)}});
     return values;
 }
 
@@ -152,7 +152,7 @@ static ir_node *filter_sums(const product_form *form, const ir_node *filters)
             group_sums[i] += (uint32_t)value;
         }
     } while (rt_next_index(last, bank.sizes, index));
-    return ir_constant(filters->graph, DG_INT32, &(shape){1, {sym_const(count)}}, sums, NULL);
+    return ir_constant(filters->graph, DG_INT32, &(dg_shape){1, {sym_const(count)}}, sums, NULL);
 }
 
 /* Multiplies the raw bytes, and subtracts the left zero point's contribution from the sums. Or
@@ -183,7 +183,7 @@ static ir_node *window_sums(const product_form *form, offset_bytes a, const ir_n
         return subtract_product(sum_of_bytes(a.bytes, form->left_axes), ir_cast(depth, DG_INT32),
                                 a.offset);
     }
-    shape column = filters->shape;
+    dg_shape column = filters->shape;
     if (form->groups > 1 ||
         column.sizes[last].value < (int64_t)MIN_OFFSET_VECTORS * target_lanes(form->target))
         return NULL;
@@ -238,7 +238,7 @@ static ir_node *sums_in_bytes(const product_form *form, ir_node *left, ir_node *
  * fill whole 32-bit words. */
 static bool gains_from_bytes(const product_form *form, const ir_node *filters)
 {
-    const shape *bank = &filters->shape;
+    const dg_shape *bank = &filters->shape;
     sym terms =
         form->is_depthwise ? shape_product(bank, 1, bank->rank) : bank->sizes[bank->rank - 2];
     bool fills_words = !form->is_depthwise || form->groups % 4 == 0;
@@ -327,7 +327,7 @@ static ir_node *product_of_integers(const product_form *form, ir_node *left, ir_
 
 ir_node *convolution_of_integers(const codegen_target *target, ir_node *windows, ir_node *filters)
 {
-    const shape *bank = &filters->shape;
+    const dg_shape *bank = &filters->shape;
     int64_t groups = bank->sizes[0].value;
     bool is_depthwise = groups > 1 && sym_is(shape_product(bank, bank->rank - 2, bank->rank), 1);
     product_form form = {

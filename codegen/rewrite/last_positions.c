@@ -8,8 +8,8 @@
 #define MAX_STEPS 12
 
 typedef struct trimming {
-    shape rows; /* The output's sizes. The values that lead to it differ only in the last. */
-    sym count;  /* How many of the last positions are wanted. */
+    dg_shape rows; /* The output's sizes. The values that lead to it differ only in the last. */
+    sym count;     /* How many of the last positions are wanted. */
 } trimming;
 
 static sym last_size(const ir_node *node)
@@ -36,7 +36,7 @@ static bool follows_product(const ir_node *node, int steps)
 
 static ir_node *last_rows(const trimming *trim, ir_node *node)
 {
-    shape sizes = trim->rows;
+    dg_shape sizes = trim->rows;
     int axis = sizes.rank - 2;
     sizes.sizes[axis + 1] = last_size(node);
     return ir_slice(ir_reshape(node, &sizes), axis, sym_sub(sizes.sizes[axis], trim->count),
@@ -58,7 +58,7 @@ static ir_node *trimmed(const trimming *trim, ir_node *node, int steps)
         ENSURE(node->shape.rank >= 2);
         operands[0] = last_rows(trim, node->operands[0]);
         ir_node *matrix = ir_squeeze(node->operands[1], (1U << (node->shape.rank - 2)) - 1);
-        shape sizes = trim->rows;
+        dg_shape sizes = trim->rows;
         sizes.sizes[last - 1] = matrix->shape.sizes[0];
         sizes.sizes[last] = matrix->shape.sizes[1];
         operands[1] = ir_broadcast(matrix, &sizes);

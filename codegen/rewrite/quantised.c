@@ -123,7 +123,7 @@ ir_node *quantised_narrowed(ir_node *node, dg_dtype dtype)
 static ir_node *as_one_number(ir_node *scale)
 {
     ir_node *source = scale->op == IR_VIEW ? scale->operands[0] : scale;
-    return sym_is(shape_numel(&source->shape), 1) ? ir_reshape(source, &(shape){0}) : scale;
+    return sym_is(shape_numel(&source->shape), 1) ? ir_reshape(source, &(dg_shape){0}) : scale;
 }
 
 static const ir_node *beneath_moves(const ir_node *node)
@@ -196,7 +196,7 @@ offset_bytes quantised_bytes(ir_node *node, dg_dtype from_int8, dg_dtype from_ui
 }
 
 /* Whether a step along that axis of a fixed reshape can change the index along its source's. */
-static bool overlaps(const shape *sizes, int axis, const shape *source, int source_axis)
+static bool overlaps(const dg_shape *sizes, int axis, const dg_shape *source, int source_axis)
 {
     return shape_product(source, source_axis + 1, source->rank).value %
                    shape_product(sizes, axis, sizes->rank).value !=
@@ -209,7 +209,7 @@ static bool overlaps(const shape *sizes, int axis, const shape *source, int sour
 /* The mask of the axes along which the node's elements may differ. */
 static uint32_t varying_axes(const ir_node *node, int steps)
 {
-    const shape *source = only_moves(node) ? &node->operands[0]->shape : NULL;
+    const dg_shape *source = only_moves(node) ? &node->operands[0]->shape : NULL;
     bool is_followed = source && steps > 0 &&
                        (node->op == IR_VIEW || (shape_is_fixed(&node->shape) &&
                                                 shape_is_fixed(source) && !shape_is_empty(source)));

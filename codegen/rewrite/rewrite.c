@@ -26,9 +26,9 @@ static int place_after_move(int axis, int moved, int rank)
     return axis == moved ? rank - 1 : axis - (axis > moved);
 }
 
-static shape with_axis_last(const sym *sizes, int rank, int moved)
+static dg_shape with_axis_last(const sym *sizes, int rank, int moved)
 {
-    shape result = {.rank = rank};
+    dg_shape result = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         result.sizes[place_after_move(axis, moved, rank)] = sizes[axis];
     return result;
@@ -36,7 +36,7 @@ static shape with_axis_last(const sym *sizes, int rank, int moved)
 
 ir_node *pad_with_axis_last(const ir_node *pad, int axis, ir_node *source, ir_node *fill)
 {
-    shape before = with_axis_last(pad->pad_before, pad->shape.rank, axis);
+    dg_shape before = with_axis_last(pad->pad_before, pad->shape.rank, axis);
     ir_node draft = *pad;
     draft.shape = with_axis_last(pad->shape.sizes, pad->shape.rank, axis);
     draft.pad_before = before.sizes;
@@ -91,7 +91,7 @@ static arranged with_channels_last(const rewriter *out, const ir_node *old, int 
 /* Whether the view only adds and drops axes of size 1. */
 static bool keeps_order(const ir_node *view)
 {
-    const shape *source = &view->operands[0]->shape;
+    const dg_shape *source = &view->operands[0]->shape;
     int from = source->rank;
     for (int axis = shape_previous_axis(&view->shape, view->shape.rank); axis >= 0;
          axis = shape_previous_axis(&view->shape, axis)) {
@@ -127,7 +127,7 @@ static arranged arrange_view(const rewriter *out, const ir_node *old, int source
 /* The axis of the reshape that is all of its source's channels and nothing else, or -1. */
 static int surviving_axis(const ir_node *reshape, int channels)
 {
-    const shape *source = &reshape->operands[0]->shape;
+    const dg_shape *source = &reshape->operands[0]->shape;
     for (int axis = 0; axis < reshape->shape.rank; axis++)
         if (sym_same(reshape->shape.sizes[axis], source->sizes[channels]) &&
             sym_same(shape_product(&reshape->shape, 0, axis), shape_product(source, 0, channels)))
@@ -144,7 +144,7 @@ static arranged arrange_reshape(const rewriter *out, const ir_node *old, int sou
     if (channels < 0) /* If it is read many times, fusion can then store the moved source. */
         return (arranged){
             ir_reshape(ir_unary(IR_COPY, in_original_order(out, source)), &old->shape), -1};
-    shape sizes = with_axis_last(old->shape.sizes, rank, channels);
+    dg_shape sizes = with_axis_last(old->shape.sizes, rank, channels);
     return (arranged){ir_reshape(out->nodes[source->id].node, &sizes), channels};
 }
 

@@ -25,7 +25,7 @@ window_parts windows_take_apart(ir_node *windows)
 
 bool windows_are_adjacent(const window_parts *parts, int axis)
 {
-    const shape *stored = parts->pad ? &parts->pad->shape : &parts->source->shape;
+    const dg_shape *stored = parts->pad ? &parts->pad->shape : &parts->source->shape;
     return sym_is(parts->view.steps[axis], 1) &&
            parts->view.axes[axis] >= shape_previous_axis(stored, stored->rank);
 }
@@ -51,9 +51,9 @@ static window_parts windows_in_memory(ir_node *windows)
     return parts;
 }
 
-static shape pooled_taps(const ir_node *reduction)
+static dg_shape pooled_taps(const ir_node *reduction)
 {
-    const shape *windows = &reduction->operands[0]->shape;
+    const dg_shape *windows = &reduction->operands[0]->shape;
     int first = __builtin_ctz(reduction->axes);
     return shape_of(windows->rank - 1 - first, windows->sizes + first);
 }
@@ -79,7 +79,7 @@ static bool pools_channels(const ir_node *node)
     int first_tap = __builtin_ctz(node->axes);
     if (node->axes != (1U << last) - (1U << first_tap) || !windows_slide(node, first_tap))
         return false;
-    shape taps = pooled_taps(node);
+    dg_shape taps = pooled_taps(node);
     sym channels = node->shape.sizes[last];
     const ir_node *source = windows_in_memory(windows).source;
     return shape_is_fixed(&taps) && shape_numel(&taps).value <= MAX_POOLED_TAPS &&
@@ -107,7 +107,7 @@ static bool is_constant_matrix(const ir_node *right)
 const windowed_product *windowed_product_of(arena *owner, const ir_node *node)
 {
     windowed_product product = {.combine = IR_ADD, .groups = 1};
-    const shape *weights = node->operand_count == 2 ? &node->operands[1]->shape : NULL;
+    const dg_shape *weights = node->operand_count == 2 ? &node->operands[1]->shape : NULL;
     if (weights && node->op == IR_CONVOLUTION) {
         product.taps = shape_of(weights->rank - 3, weights->sizes + 1);
         product.groups = weights->sizes[0].value;

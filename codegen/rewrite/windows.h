@@ -6,7 +6,7 @@
 
 /* Windows, as a view of a padded source. */
 typedef struct window_parts {
-    shape sizes;
+    dg_shape sizes;
     ir_view_map view;
     ir_node *pad; /* With a constant; or NULL. */
     ir_node *source;
@@ -25,7 +25,7 @@ typedef struct windowed_product {
      * is the windows node itself. */
     window_parts parts;
     ir_op combine;
-    shape taps; /* The sizes of one window. */
+    dg_shape taps; /* The sizes of one window. */
     int64_t groups;
     int64_t inputs; /* This and `outputs` are per group. */
     int64_t outputs;

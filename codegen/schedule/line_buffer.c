@@ -23,7 +23,7 @@ span line_buffer_open(loop_nest *nest, const kernel_axis *pixels)
     loop_function *fn = lower->fn;
     const fused_node *product = nest->stage->result.node;
     const window_parts *parts = &product->windows->parts;
-    const shape *image = &product->operands[0]->shape;
+    const dg_shape *image = &product->operands[0]->shape;
     sym filter_height = product->windows->taps.sizes[0];
     loop_value *output_line = loop_binary(fn, LOOP_DIV, nest_span(nest, ROLE_ROW).begin,
                                           lower_scalar(lower, product->shape.sizes[2]));

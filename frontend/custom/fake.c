@@ -130,7 +130,7 @@ static dg_tensors run_rule(const custom_args *original, ir_node *const *values, 
 static bool is_result_size(const fake_results *predicted, sym symbol)
 {
     for (int i = 0; i < predicted->types.count; i++) {
-        const shape *sizes = &predicted->types.items[i].shape;
+        const dg_shape *sizes = &predicted->types.items[i].shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             if (sym_same(sizes->sizes[axis], symbol))
                 return true;
@@ -182,7 +182,7 @@ fake_results custom_run_fake_rule(const custom_args *args)
  * source. */
 static bool covers_source(const ir_node *view)
 {
-    const shape *source = &view->operands[0]->shape;
+    const dg_shape *source = &view->operands[0]->shape;
     uint32_t covered_axes = 0;
     for (int axis = 0; axis < view->shape.rank; axis++) {
         int from = view->view->axes[axis];

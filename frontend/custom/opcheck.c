@@ -93,7 +93,7 @@ static bool lists_agree(dg_tensors a, dg_tensors b)
 
 /* The element that broadcasts to the flat index `position` of `sizes`, as a tensor of rank 1 or 0.
  */
-static dg_tensor *single_element(const dg_tensor *tensor, const shape *sizes, int64_t position)
+static dg_tensor *single_element(const dg_tensor *tensor, const dg_shape *sizes, int64_t position)
 {
     rt_tensor whole = on_host(tensor);
     int64_t index[DG_MAX_RANK] = {0};
@@ -110,7 +110,7 @@ static dg_tensor *single_element(const dg_tensor *tensor, const shape *sizes, in
 
 static bool is_pointwise(const custom_args *sample, dg_tensors results)
 {
-    shape sizes = {0};
+    dg_shape sizes = {0};
     for (int i = 0; i < sample->operands.count; i++) {
         require_broadcast(&sizes, &custom_tensor(sample, i)->shape);
         sizes = broadcast_shape(&sizes, &custom_tensor(sample, i)->shape);
@@ -169,7 +169,7 @@ static void set_value(map *values, sym symbol, int64_t value)
 static dg_tensor *fake_like(const dg_tensor *real, const char *name, map *values)
 {
     ir_graph *graph = trace_graph();
-    shape sizes = real->shape;
+    dg_shape sizes = real->shape;
     for (int axis = 0; name && axis < sizes.rank; axis++) {
         int64_t example = real->plain.sizes[axis];
         sizes.sizes[axis] =

@@ -28,7 +28,7 @@ op_arg arg_int(int64_t value)
     return arg_size(sym_const(value));
 }
 
-op_arg arg_ints(const shape *list)
+op_arg arg_ints(const dg_shape *list)
 {
     return (op_arg){.kind = ARG_INTS, .list = *list};
 }

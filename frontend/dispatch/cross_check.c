@@ -119,7 +119,7 @@ static const char *describe_result(const outcome *run, int result)
     const dg_tensor *tensor = run->results.items[result];
     if (!tensor)
         return "None";
-    shape strides = shape_of(tensor->shape.rank, tensor->layout.strides);
+    dg_shape strides = shape_of(tensor->shape.rank, tensor->layout.strides);
     int alias = first_alias(run, result);
     return arena_format(scratch(), "%s%s with strides %s and offset %s%s%s",
                         dg_dtype_name(tensor->dtype), shape_text(&tensor->shape),

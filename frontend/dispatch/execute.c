@@ -18,14 +18,14 @@ static ir_node **decompose(op_call *call, ir_graph *graph, ir_node **values)
     return results;
 }
 
-static op_placement placement_of(const op_call *call, int result, const shape *sizes)
+static op_placement placement_of(const op_call *call, int result, const dg_shape *sizes)
 {
     if (call->op->layout)
         return call->op->layout(call, result, sizes);
     return (op_placement){.layout = tensor_contiguous_layout(sizes)};
 }
 
-static dg_tensor *view_at(const op_call *call, const op_placement *placement, const shape *sizes,
+static dg_tensor *view_at(const op_call *call, const op_placement *placement, const dg_shape *sizes,
                           ir_node *value)
 {
     dg_tensor *base = call->args[placement->base].tensor;
@@ -59,7 +59,7 @@ void op_trace(op_call *call, dg_tensor **results)
     ir_node **values = decompose(call, trace_graph(), inputs);
 
     for (int i = 0; i < call->result_count; i++) {
-        const shape *sizes = &values[i]->shape;
+        const dg_shape *sizes = &values[i]->shape;
         if (!meta_matches(&metas[i], values[i]))
             raise_error(DG_ERROR_INTERNAL, "%s promises %s %s but builds %s %s", call->op->name,
                         dg_dtype_name(metas[i].dtype), shape_text(&metas[i].shape),

@@ -25,7 +25,7 @@ typedef struct op_arg {
         dg_tensor *tensor;
         dg_tensors tensors;
         sym integer;
-        shape list;
+        dg_shape list;
         double real;
     };
     ir_node **values; /* For `decompose`: the elements of the tensor or tensors. */
@@ -52,7 +52,7 @@ typedef struct op_call {
 
 typedef struct op_meta {
     dg_dtype dtype;
-    shape shape;
+    dg_shape shape;
 } op_meta;
 
 /* Where a result is stored: in new storage, or as a view of an argument. */
@@ -97,7 +97,7 @@ typedef struct op_def {
     void (*meta)(const op_call *call, op_meta *results);
 
     /* A result's strides, and whether it is a view. NULL means contiguous, in new storage. */
-    op_placement (*layout)(const op_call *call, int result, const shape *sizes);
+    op_placement (*layout)(const op_call *call, int result, const dg_shape *sizes);
 
     void (*decompose)(const op_call *call, ir_node **results);
 
@@ -156,7 +156,7 @@ op_arg arg_optional(dg_tensor *tensor);
 op_arg arg_tensors(dg_tensors tensors);
 op_arg arg_size(sym size);
 op_arg arg_int(int64_t value);
-op_arg arg_ints(const shape *list);
+op_arg arg_ints(const dg_shape *list);
 op_arg arg_real(double value);
 
 /* The argument's tensors, of which it may have none. */
@@ -178,7 +178,7 @@ static inline dg_tensors op_operands(const op_call *call)
 bool op_is_operand(const op_call *call, const dg_tensor *tensor);
 
 /* The sizes of a tensor argument. */
-static inline const shape *op_sizes(const op_call *call, int arg)
+static inline const dg_shape *op_sizes(const op_call *call, int arg)
 {
     return &call->args[arg].tensor->shape;
 }

@@ -92,7 +92,7 @@ int choice_attribute(const onnx_call *call, const char *name, const char *choice
     refuse(call, "%s '%s'", name, value);
 }
 
-shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise)
+dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise)
 {
     sym_vec values;
     optional_ints(call, name, -1, &values);

@@ -134,12 +134,13 @@ int specialised_axis(sym axis, int rank)
     return tensor_wrap_axis(sym_specialize(axis, "it is an axis"), rank);
 }
 
-bool optional_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes)
+bool optional_axes(const onnx_call *call, const char *attribute, int index, int rank,
+                   dg_shape *axes)
 {
     require_count(call, index, 0, rank);
     sym_vec values;
     bool is_present = optional_ints(call, attribute, index, &values);
-    *axes = (shape){0};
+    *axes = (dg_shape){0};
     for (int i = 0; i < values.count; i++) {
         /* Stated as requirements, so that the solver can pick distinct axes when there are no
          * example inputs. */
@@ -172,7 +173,7 @@ dg_tensor *padded_if_empty(dg_tensor *x, int axis)
 {
     if (!sym_prove(sym_eq(size_of(x, axis), sym_const(0))))
         return x;
-    shape sizes = sizes_of(x);
+    dg_shape sizes = sizes_of(x);
     sizes.sizes[axis] = sym_const(1);
     return dg_zeros(sizes, x->dtype);
 }

@@ -31,7 +31,7 @@ typedef struct onnx_op {
     /* For a translation that serves several ops. */
     unary_op unary;
     binary_op binary;
-    dg_tensor *(*reduce)(dg_tensor *x, shape axes, bool keepdim);
+    dg_tensor *(*reduce)(dg_tensor *x, dg_shape axes, bool keepdim);
 } onnx_op;
 
 /* Raises DG_ERROR_UNSUPPORTED: "OP with ... is not supported". */
@@ -79,7 +79,8 @@ void require_count(const onnx_call *call, int index, int min, int max);
 int specialised_axis(sym axis, int rank);
 
 /* As optional_ints for axes, each of which goes through specialised_axis. None may repeat. */
-bool optional_axes(const onnx_call *call, const char *attribute, int index, int rank, shape *axes);
+bool optional_axes(const onnx_call *call, const char *attribute, int index, int rank,
+                   dg_shape *axes);
 
 /* Attributes. */
 
@@ -102,7 +103,7 @@ int axis_attribute(const onnx_call *call, const char *name, int64_t otherwise, i
 int choice_attribute(const onnx_call *call, const char *name, const char *choices);
 
 /* A list of `count` integers, each `otherwise` if the attribute is absent. */
-shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise);
+dg_shape list_attribute(const onnx_call *call, const char *name, int count, int64_t otherwise);
 
 /* Tensors. */
 

@@ -158,7 +158,7 @@ dg_tensor *onnx_tensor_value(const onnx_tensor *tensor)
     bytes.buffer = plain->buffer;
     dg_tensor *numbers = op_unpack_bits(dg_freeze(tensor_from_descriptor(&bytes)),
                                         tensor->narrow_bits, plain->dtype == DG_INT8);
-    shape sizes = {.rank = (int)plain->rank};
+    dg_shape sizes = {.rank = (int)plain->rank};
     for (int axis = 0; axis < sizes.rank; axis++)
         sizes.sizes[axis] = sym_const(plain->sizes[axis]);
     return dg_reshape(dg_narrow(numbers, 1, 0, count), sizes);

@@ -24,7 +24,8 @@ dg_tensor *op_index_put(dg_tensor *x, dg_tensors indices, dg_tensor *values, boo
 
 /* The same as op_index_put, with an integer tensor for each of the axes, which are in ascending
  * order. */
-dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *values, bool accumulate);
+dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
+                  bool accumulate);
 
 /* In these four, a negative index counts from the end. */
 
@@ -49,12 +50,12 @@ dg_tensor *op_nonnegative_index(dg_tensor *index, sym limit);
 void op_check_divisor(dg_tensor *dividend, dg_tensor *divisor);
 
 /* As dg_amax and dg_amin, but an empty reduction gives the dtype's lowest or highest value. */
-dg_tensor *op_amax_or_identity(dg_tensor *x, shape axes, bool keepdim);
-dg_tensor *op_amin_or_identity(dg_tensor *x, shape axes, bool keepdim);
+dg_tensor *op_amax_or_identity(dg_tensor *x, dg_shape axes, bool keepdim);
+dg_tensor *op_amin_or_identity(dg_tensor *x, dg_shape axes, bool keepdim);
 
 /* The gradient of a broadcast: sums `x` down to these sizes. It does not branch on whether a size
  * is 1. */
-dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes);
+dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes);
 
 /* The inverse of unfolding, by overlap-add: windows along the axis, whose kernel is the last axis,
  * become `size` elements. Element k of window i is added at index i * stride + k * dilation -
@@ -62,7 +63,7 @@ dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes);
 dg_tensor *op_fold(dg_tensor *windows, int axis, sym size, sym stride, sym dilation, sym before);
 
 /* Pads the last axes, one amount each, with a scalar. A negative amount crops. */
-dg_tensor *op_pad(dg_tensor *x, shape before, shape after, dg_tensor *fill);
+dg_tensor *op_pad(dg_tensor *x, dg_shape before, dg_shape after, dg_tensor *fill);
 
 typedef enum extend_mode {
     EXTEND_EDGE,
@@ -80,7 +81,7 @@ typedef enum random_distribution {
 
 /* Fresh random numbers on each run, in the compute_dtype of the float `dtype`. The seed may be
  * NULL. */
-dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dtype,
+dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
                      const int64_t *seed);
 
 /* The integers of 2 or 4 bits in uint8 [rows, width], as uint8 or int8 [rows, width * 8 / bits]. */
@@ -104,11 +105,11 @@ adaptive_windows adaptive_windows_of(sym size, sym count);
 
 /* How a kernel slides over the last axes of a tensor. Each list has a value for each such axis. */
 typedef struct op_window {
-    shape kernel;
-    shape strides;
-    shape dilations;
-    shape before;
-    shape after;
+    dg_shape kernel;
+    dg_shape strides;
+    dg_shape dilations;
+    dg_shape before;
+    dg_shape after;
     bool ceil_mode; /* Keeps a last window that overhangs, unless it starts past the input. */
 } op_window;
 

@@ -20,7 +20,7 @@ struct fake_elements {
 
 /* Whether the stride expressions show that the tensor is dense in some order of its axes. Gives
  * that order, outermost first. */
-static bool find_dense_order(const shape *sizes, const tensor_layout *layout, int *order)
+static bool find_dense_order(const dg_shape *sizes, const tensor_layout *layout, int *order)
 {
     uint32_t placed = 0;
     sym count = sym_const(1);
@@ -41,7 +41,7 @@ static bool find_dense_order(const shape *sizes, const tensor_layout *layout, in
     return true;
 }
 
-sym tensor_extent(const shape *sizes, const tensor_layout *layout)
+sym tensor_extent(const dg_shape *sizes, const tensor_layout *layout)
 {
     int order[DG_MAX_RANK];
     if (find_dense_order(sizes, layout, order))
@@ -52,7 +52,7 @@ sym tensor_extent(const shape *sizes, const tensor_layout *layout)
     return sym_add(layout->offset, sym_mul(span, sym_ne(shape_numel(sizes), sym_const(0))));
 }
 
-static bool fills_storage(const tensor_storage *storage, const shape *sizes,
+static bool fills_storage(const tensor_storage *storage, const dg_shape *sizes,
                           const tensor_layout *layout, int *order)
 {
     return sym_is(layout->offset, 0) && sym_same(shape_numel(sizes), storage->length) &&
@@ -76,7 +76,7 @@ void fake_storage_add(tensor_storage *storage, ir_node *value, const tensor_layo
 
 static ir_node *flattened(ir_node *x)
 {
-    return ir_reshape(x, &(shape){1, {shape_numel(&x->shape)}});
+    return ir_reshape(x, &(dg_shape){1, {shape_numel(&x->shape)}});
 }
 
 static ir_node *scatter_piece(ir_node *flat, const fake_view_value *part)
@@ -96,7 +96,7 @@ ir_node *fake_storage_value(const dg_tensor *tensor)
     const fake_view_value *first = contents->pieces.items[0];
     int order[DG_MAX_RANK];
     bool is_whole = fills_storage(storage, &first->value->shape, &first->layout, order);
-    shape sizes = {1, {storage->length}};
+    dg_shape sizes = {1, {storage->length}};
     ir_node *flat = is_whole ? flattened(ir_permute(first->value, order))
                              : ir_broadcast(ir_int(first->value->graph, tensor->dtype, 0), &sizes);
     for (int i = is_whole; i < contents->pieces.count; i++)
@@ -105,7 +105,7 @@ ir_node *fake_storage_value(const dg_tensor *tensor)
     return flat;
 }
 
-static bool matches_piece(const shape *sizes, const tensor_layout *layout,
+static bool matches_piece(const dg_shape *sizes, const tensor_layout *layout,
                           const fake_view_value *part)
 {
     bool same =

@@ -32,7 +32,7 @@ typedef VEC(const fake_view_value *) fake_piece_vec;
 fake_piece_vec fake_storage_written_parts(const tensor_storage *storage);
 
 /* The length of the smallest storage that holds a tensor with this layout. */
-sym tensor_extent(const shape *sizes, const tensor_layout *layout);
+sym tensor_extent(const dg_shape *sizes, const tensor_layout *layout);
 
 /* Whether the stride expressions show that the tensor covers each storage element exactly once. */
 bool tensor_fills_storage(const dg_tensor *tensor);

@@ -12,7 +12,7 @@
 #include "frontend/tensor/scope.h"
 #include "frontend/tensor/storage.h"
 
-static dg_tensor *new_tensor(dg_dtype dtype, const shape *sizes, const tensor_layout *layout)
+static dg_tensor *new_tensor(dg_dtype dtype, const dg_shape *sizes, const tensor_layout *layout)
 {
     dg_tensor *tensor = memory_alloc(sizeof *tensor);
     tensor->references = 1;
@@ -33,7 +33,7 @@ dg_tensor *tensor_quiet_poison(void)
 {
     CATCH(frame)
         return &tensor_no_memory;
-    dg_tensor *tensor = new_tensor(DG_FLOAT32, &(shape){0}, NULL);
+    dg_tensor *tensor = new_tensor(DG_FLOAT32, &(dg_shape){0}, NULL);
     tensor->poison = error_keep(&tensor->metadata_arena, dg_last_error());
     return tensor;
 }
@@ -52,7 +52,7 @@ dg_tensors tensors_poison(int count)
     return (dg_tensors){length, items};
 }
 
-tensor_layout tensor_contiguous_layout(const shape *sizes)
+tensor_layout tensor_contiguous_layout(const dg_shape *sizes)
 {
     tensor_layout layout = {0};
     sym stride = sym_const(1);
@@ -96,7 +96,7 @@ static void point_at_storage(dg_tensor *tensor)
         tensor->plain.data = (char *)tensor->storage->data + offset * dg_dtype_size(tensor->dtype);
 }
 
-dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout)
+dg_tensor *tensor_new_real(dg_dtype dtype, const dg_shape *sizes, const tensor_layout *layout)
 {
     dg_tensor *tensor = new_tensor(dtype, sizes, layout);
     init_descriptor(tensor);
@@ -110,7 +110,7 @@ dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layo
     return tensor;
 }
 
-dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data)
+dg_tensor *tensor_new_filled(dg_dtype dtype, const dg_shape *sizes, const void *data)
 {
     dg_tensor *tensor = tensor_new_real(dtype, sizes, NULL);
     if (data)
@@ -122,7 +122,7 @@ dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *dat
 
 dg_tensor *tensor_from_descriptor(const rt_tensor *plain)
 {
-    shape sizes = {.rank = (int)plain->rank};
+    dg_shape sizes = {.rank = (int)plain->rank};
     tensor_layout layout = {0};
     for (int axis = 0; axis < sizes.rank; axis++) {
         sizes.sizes[axis] = sym_const(plain->sizes[axis]);
@@ -145,8 +145,8 @@ dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout)
     return tensor;
 }
 
-dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tensor_layout *layout,
-                           ir_node *value)
+dg_tensor *tensor_new_view(const dg_tensor *base, const dg_shape *sizes,
+                           const tensor_layout *layout, ir_node *value)
 {
     dg_tensor *tensor = new_tensor(base->dtype, sizes, layout);
     tensor->storage = base->storage;
@@ -206,7 +206,7 @@ void tensor_expect_on_cpu(const dg_tensor *tensor)
                                      "function as an input, or move it with dg_to_device");
 }
 
-void require_sizes(const dg_tensor *tensor, shape sizes, const char *role)
+void require_sizes(const dg_tensor *tensor, dg_shape sizes, const char *role)
 {
     tensor_expect_single(tensor);
     sym same = sym_const(tensor->shape.rank == sizes.rank);
@@ -216,7 +216,7 @@ void require_sizes(const dg_tensor *tensor, shape sizes, const char *role)
                 shape_text(&tensor->shape));
 }
 
-shape sizes_of(const dg_tensor *tensor)
+dg_shape sizes_of(const dg_tensor *tensor)
 {
     return tensor->shape;
 }

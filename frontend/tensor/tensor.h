@@ -65,7 +65,7 @@ struct dg_tensor {
     const dg_error *poison;
 
     dg_dtype dtype;
-    shape shape;
+    dg_shape shape;
     tensor_layout layout;
     tensor_storage *storage;
     bool is_number; /* A scalar from dg_float, dg_integer or dg_bool: weak in type promotion. */
@@ -84,15 +84,15 @@ struct dg_tensor {
 };
 
 /* Row-major strides, as PyTorch gives them: a size of 0 counts as 1. */
-tensor_layout tensor_contiguous_layout(const shape *sizes);
+tensor_layout tensor_contiguous_layout(const dg_shape *sizes);
 
 /* The constructors raise, and give tensors that belong to the innermost scope. */
 
 /* A real tensor in new storage, not zeroed. A NULL layout is contiguous. */
-dg_tensor *tensor_new_real(dg_dtype dtype, const shape *sizes, const tensor_layout *layout);
+dg_tensor *tensor_new_real(dg_dtype dtype, const dg_shape *sizes, const tensor_layout *layout);
 
 /* A contiguous real tensor with a copy of the data, or with zeros if that is NULL. */
-dg_tensor *tensor_new_filled(dg_dtype dtype, const shape *sizes, const void *data);
+dg_tensor *tensor_new_filled(dg_dtype dtype, const dg_shape *sizes, const void *data);
 
 /* A real tensor over the descriptor's data. It retains the buffer, if there is one. */
 dg_tensor *tensor_from_descriptor(const rt_tensor *plain);
@@ -102,8 +102,8 @@ dg_tensor *tensor_new_fake(ir_node *value, const tensor_layout *layout);
 
 /* A view in the base's storage. If it is fake and `value` is NULL, its value is derived from the
  * storage's. */
-dg_tensor *tensor_new_view(const dg_tensor *base, const shape *sizes, const tensor_layout *layout,
-                           ir_node *value);
+dg_tensor *tensor_new_view(const dg_tensor *base, const dg_shape *sizes,
+                           const tensor_layout *layout, ir_node *value);
 
 /* A new tensor with the same storage and layout, and no history. */
 dg_tensor *tensor_new_alias(const dg_tensor *tensor);
@@ -127,9 +127,9 @@ void tensor_expect_single(const dg_tensor *tensor);
 void tensor_expect_on_cpu(const dg_tensor *tensor);
 
 /* Requires exactly these sizes. `role` names the tensor in the message, as in "the seed". */
-void require_sizes(const dg_tensor *tensor, shape sizes, const char *role);
+void require_sizes(const dg_tensor *tensor, dg_shape sizes, const char *role);
 
-shape sizes_of(const dg_tensor *tensor);
+dg_shape sizes_of(const dg_tensor *tensor);
 
 /* Numbers and frozen tensors, which may be mixed with both inference and normal tensors. */
 static inline bool tensor_is_constant(const dg_tensor *tensor)

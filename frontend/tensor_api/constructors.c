@@ -6,10 +6,10 @@
 #include "frontend/trace/fake_mode.h"
 #include "ir/build.h"
 
-static shape checked_shape(dg_dtype dtype, int rank, const int64_t *sizes)
+static dg_shape checked_shape(dg_dtype dtype, int rank, const int64_t *sizes)
 {
     rt_tensor plain = rt_tensor_describe(dtype, rank, sizes);
-    shape fixed = {0};
+    dg_shape fixed = {0};
     for (int axis = 0; axis < rank; axis++)
         shape_append(&fixed, sym_const(plain.sizes[axis]));
     return fixed;
@@ -19,7 +19,7 @@ dg_tensor *dg_tensor_new(dg_dtype dtype, int rank, const int64_t *sizes, const v
 {
     CATCH(frame)
         return tensor_poison();
-    shape fixed = checked_shape(dtype, rank, sizes);
+    dg_shape fixed = checked_shape(dtype, rank, sizes);
     if (!trace_graph() || trace_is_compiling())
         return tensor_new_filled(dtype, &fixed, data);
     fake_mode_lock();
@@ -43,7 +43,7 @@ static dg_tensor *new_number(dg_dtype dtype, const void *value)
 {
     CATCH(frame)
         return tensor_poison();
-    dg_tensor *tensor = tensor_new_filled(dtype, &(shape){0}, value);
+    dg_tensor *tensor = tensor_new_filled(dtype, &(dg_shape){0}, value);
     tensor->storage->is_local = trace_graph() != NULL;
     tensor->is_number = true;
     return tensor;
@@ -66,7 +66,7 @@ dg_tensor *dg_integer_at(const char *where, dg_int value)
     frame.where = where;
     fake_mode_lock();
     sym number = size_expect_valid(value);
-    dg_tensor *tensor = trace_tensor_of_ints(&(shape){0}, &number);
+    dg_tensor *tensor = trace_tensor_of_ints(&(dg_shape){0}, &number);
     tensor->is_number = true;
     return tensor;
 }

@@ -28,7 +28,7 @@ static bool is_whole_storage(const dg_tensor *real)
 
 static dg_tensor *whole_storage(dg_tensor *real)
 {
-    shape flat = {1, {real->storage->length}};
+    dg_shape flat = {1, {real->storage->length}};
     return is_whole_storage(real) ? real : tensor_new_view(real, &flat, NULL, NULL);
 }
 

@@ -138,7 +138,7 @@ static ir_node *isolate_element(ir_node *list, int64_t position)
         list = list->operands[part];
         position = inside;
     }
-    ir_node *flat = ir_reshape(list, &(shape){1, {shape_numel(&list->shape)}});
+    ir_node *flat = ir_reshape(list, &(dg_shape){1, {shape_numel(&list->shape)}});
     return ir_slice(flat, 0, sym_const(position), sym_const(1), sym_const(1));
 }
 
@@ -171,7 +171,7 @@ sym_vec trace_ints(dg_tensor *tensor)
     if (count > MAX_UNBACKED_ELEMENTS)
         raise_error(DG_ERROR_LIMIT, "%d sizes come from one tensor's data; the limit is %d", count,
                     MAX_UNBACKED_ELEMENTS);
-    ir_node *flat = ir_reshape(trace_value(tensor), &(shape){1, {sym_const(count)}});
+    ir_node *flat = ir_reshape(trace_value(tensor), &(dg_shape){1, {sym_const(count)}});
     sym_vec elements = {0};
     for (int i = 0; i < count; i++)
         VEC_PUSH(scratch(), &elements, list_element(flat, i));
@@ -190,7 +190,7 @@ const double *trace_constant_floats(dg_tensor *tensor, int *count)
     return elements;
 }
 
-dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements)
+dg_tensor *trace_tensor_of_ints(const dg_shape *sizes, const sym *elements)
 {
     if (trace_active())
         return tensor_new_fake(ir_ints(trace_graph(), sizes, elements), NULL);
@@ -203,7 +203,7 @@ dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements)
 static const rt_tensor *placeholder(const dg_tensor *fake)
 {
     fake_mode_join(fake);
-    shape fixed = fake->shape;
+    dg_shape fixed = fake->shape;
     for (int axis = 0; axis < fixed.rank; axis++)
         fixed.sizes[axis] = sym_const(sym_specialize(fixed.sizes[axis], "a placeholder is read"));
     return &tensor_new_filled(fake->dtype, &fixed, NULL)->plain;

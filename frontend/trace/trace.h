@@ -43,6 +43,6 @@ const double *trace_constant_floats(dg_tensor *tensor, int *count);
 const rt_tensor *tensor_expect_data(const dg_tensor *tensor);
 
 /* An int64 tensor with these elements. */
-dg_tensor *trace_tensor_of_ints(const shape *sizes, const sym *elements);
+dg_tensor *trace_tensor_of_ints(const dg_shape *sizes, const sym *elements);
 
 #endif

@@ -160,7 +160,7 @@ static void add_collected_sizes_assertion(scope *current, const ir_node *loop)
     result.why = "what a loop collects must have the same sizes in every iteration";
     result.reached = sym_gt(loop->region->integers.items[0], sym_const(1));
     for (int i = 0; i < loop->region->attributes.collected_count; i++) {
-        const shape *sizes = &body->outputs.items[i]->shape;
+        const dg_shape *sizes = &body->outputs.items[i]->shape;
         for (int axis = 0; axis < sizes->rank; axis++) {
             const sym_symbol *local = facts_local_symbol(sym_simplify(sizes->sizes[axis]));
             if (local && local != facts_loop_counter(inside)) {

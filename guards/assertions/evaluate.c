@@ -203,7 +203,7 @@ static rt_tensor run_region(activation *run, const ir_node *node)
     return (rt_tensor){.data = rt_control_run(run->owner, &node->region->attributes, &call)};
 }
 
-static double elements_of(activation *run, const shape *sizes)
+static double elements_of(activation *run, const dg_shape *sizes)
 {
     double count = 1;
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -220,7 +220,7 @@ static double work_of(activation *run, const ir_node *node)
         return elements *
                (double)evaluate(run, node->operands[0]->shape.sizes[node->shape.rank - 1]);
     if (node->op == IR_CONVOLUTION) {
-        const shape *filters = &node->operands[1]->shape;
+        const dg_shape *filters = &node->operands[1]->shape;
         return elements * (double)evaluate(run, sym_product(&filters->sizes[1], filters->rank - 2));
     }
     for (int i = 0; (node->op == IR_REDUCE || node->op == IR_SCATTER) && i < node->operand_count;

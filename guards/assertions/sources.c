@@ -103,7 +103,7 @@ static void follow_control(walk *w, const ir_node *region, input_role role)
                 selector_role(role));
 }
 
-static void follow_shape(walk *w, const shape *sizes, input_role role, bool scales)
+static void follow_shape(walk *w, const dg_shape *sizes, input_role role, bool scales)
 {
     for (int axis = 0; axis < sizes->rank; axis++)
         follow_size(w, sizes->sizes[axis], role, scales);

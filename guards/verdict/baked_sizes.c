@@ -9,7 +9,7 @@
  * or -1. */
 static int axis_before_reshape(const ir_node *reshape, int axis)
 {
-    const shape *source = &reshape->operands[0]->shape;
+    const dg_shape *source = &reshape->operands[0]->shape;
     sym before = sym_simplify(sym_product(reshape->shape.sizes, axis));
     for (int source_axis = 0; source_axis < source->rank; source_axis++) {
         if (sym_same(sym_simplify(sym_product(source->sizes, source_axis)), before) &&

@@ -19,8 +19,8 @@ batch_fault batch_prove_rows(const batch_labels *labels);
 typedef struct picked_position {
     const ir_node *node;
     subaxis from;
-    shape index_sizes; /* A gather's index, cut to one element along each axis that repeats. */
-    bool is_last;      /* It must be the last real position. */
+    dg_shape index_sizes; /* A gather's index, cut to one element along each axis that repeats. */
+    bool is_last;         /* It must be the last real position. */
 } picked_position;
 
 /* A padding proof assumes that a row's mask holds only 0 and 1, that the row has a real position,

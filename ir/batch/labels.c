@@ -14,7 +14,7 @@ int label_set_list(const label_set *set, subaxis list[MAX_SUBAXES])
     return count;
 }
 
-split_shape label_set_split(const label_set *set, const shape *sizes)
+split_shape label_set_split(const label_set *set, const dg_shape *sizes)
 {
     subaxis list[MAX_SUBAXES];
     return subaxis_split(sizes, list, label_set_list(set, list));

@@ -76,6 +76,6 @@ bool label_set_add_positions(label_set *set, subaxis positions);
 /* Lists the set's subaxes, with the rows first if it has them. Returns the count. */
 int label_set_list(const label_set *set, subaxis list[MAX_SUBAXES]);
 
-split_shape label_set_split(const label_set *set, const shape *sizes);
+split_shape label_set_split(const label_set *set, const dg_shape *sizes);
 
 #endif

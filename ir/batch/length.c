@@ -108,7 +108,7 @@ static void choose_any(const length_analysis *w, const ir_node *node, uint32_t a
 static bool index_is_invariant(length_analysis *w, const ir_node *node, const sym *index)
 {
     split_shape split = factors_of(w, node);
-    shape rest = shape_of(node->shape.rank, index);
+    dg_shape rest = shape_of(node->shape.rank, index);
     for (int i = split.sizes.rank - 1; i > 0; i--) {
         int axis = split.origins[i];
         if (split.origins[i - 1] != axis)
@@ -124,7 +124,7 @@ static bool index_is_invariant(length_analysis *w, const ir_node *node, const sy
 static bool is_invariant_along(length_analysis *w, const ir_node *node, const sym *index,
                                uint32_t axes)
 {
-    shape at = shape_of(node->shape.rank, index);
+    dg_shape at = shape_of(node->shape.rank, index);
     choose_any(w, node, axes, at.sizes);
     return element_is_invariant(w, node, at.sizes);
 }
@@ -167,7 +167,7 @@ static bool matmul_is_invariant(length_analysis *w, const ir_node *node, const s
 
 static bool gather_is_invariant(length_analysis *w, const ir_node *node, const sym *index)
 {
-    shape source = shape_of(node->shape.rank, index);
+    dg_shape source = shape_of(node->shape.rank, index);
     if (ir_element(node->operands[1], index, &(ir_element_rules){0}, &source.sizes[node->axis]))
         return element_is_invariant(w, node->operands[0], source.sizes);
     if (!element_is_invariant(w, node->operands[1], index))
@@ -195,7 +195,7 @@ static bool part_is_invariant(length_analysis *w, const ir_node *whole, const ir
 
 static bool concat_is_invariant(length_analysis *w, const ir_node *node, const sym *index)
 {
-    shape at = shape_of(node->shape.rank, index);
+    dg_shape at = shape_of(node->shape.rank, index);
     for (int i = 0; i < node->operand_count; i++) {
         if (!part_is_invariant(w, node, node->operands[i], at.sizes))
             return false;

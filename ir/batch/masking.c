@@ -73,7 +73,7 @@ static ir_node *reshape_by_rows(const padding_proof *proof, const ir_node *old, 
     split_shape split = label_set_split(&set, &value->shape);
     if (set.has_rows)
         value = ir_move_axis(ir_reshape(value, &split.sizes), split.axes[0], 0);
-    shape sizes = {2, {set.has_rows ? proof->labels.rows : sym_const(1)}};
+    dg_shape sizes = {2, {set.has_rows ? proof->labels.rows : sym_const(1)}};
     sizes.sizes[1] = shape_product(&value->shape, set.has_rows, value->shape.rank);
     return ir_reshape(value, &sizes);
 }
@@ -93,7 +93,7 @@ static ir_node *picks_allowed_position(const padding_proof *proof, picked_positi
         reshape_by_rows(proof, index, ir_view(nodes[index->id], &pick.index_sizes, &start));
     positions = ir_binary(IR_ADD, positions, ir_sym(positions->graph, pick.from.offset));
     positions =
-        ir_broadcast(positions, &(shape){2, {proof->labels.rows, positions->shape.sizes[1]}});
+        ir_broadcast(positions, &(dg_shape){2, {proof->labels.rows, positions->shape.sizes[1]}});
     return reduce_each_row(IR_MIN, ir_gather(allowed, positions, 1));
 }
 

@@ -136,9 +136,9 @@ static const char *explain_extreme(prover *p, const ir_node *node, const label_s
                         masked_range(&p->values, node->operands[0], &real).min);
 }
 
-static shape without_repeats(prover *p, const ir_node *index)
+static dg_shape without_repeats(prover *p, const ir_node *index)
 {
-    shape sizes = index->shape;
+    dg_shape sizes = index->shape;
     for (int axis = 0; axis < sizes.rank; axis++)
         if (subaxis_repeats(&p->repeats, index, subaxis_whole(&sizes, axis)))
             sizes.sizes[axis] = sym_min(sizes.sizes[axis], sym_const(1));
@@ -146,7 +146,7 @@ static shape without_repeats(prover *p, const ir_node *index)
 }
 
 /* Whether an index has an element for each position, as that of a roll has. */
-static bool index_spans_length(const prover *p, const ir_node *index, const shape *sizes)
+static bool index_spans_length(const prover *p, const ir_node *index, const dg_shape *sizes)
 {
     const batch_labels *labels = &p->proof->labels;
     const sym_symbol *length = sym_as_symbol(labels->new_positions);

@@ -34,7 +34,7 @@ static bool depends_on_row_count(const ir_node *node, const label_set *node_set,
             return true;
     }
     for (int axis = 0; node->operand_count > 0 && axis < node->operands[0]->shape.rank; axis++) {
-        const shape *source = &node->operands[0]->shape;
+        const dg_shape *source = &node->operands[0]->shape;
         subaxis unused;
         if (node->op == IR_RESHAPE || !uses_any(source->sizes[axis], symbols))
             continue;

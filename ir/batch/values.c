@@ -277,7 +277,7 @@ static number_range contraction_range(masked_values *values, const ir_node *node
                      : INFINITY;
     if (max < 1e30)
         return (number_range){-max, max, true};
-    const shape *left = &node->operands[0]->shape;
+    const dg_shape *left = &node->operands[0]->shape;
     number_range term = range_of_product(node->dtype, operand_range(values, node, 0, at),
                                          operand_range(values, node, 1, at));
     return range_of_sum(node->dtype, term,

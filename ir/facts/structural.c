@@ -162,7 +162,7 @@ bounds bounds_of_gather(facts *known, const ir_node *node)
 /* Part of a list, such as a table's first n entries, has tighter bounds than the whole. */
 static bool bounds_from_expression(const ir_node *node, interval *out)
 {
-    shape at = node->shape;
+    dg_shape at = node->shape;
     for (int axis = 0; axis < at.rank; axis++)
         at.sizes[axis] = sym_new_index(node->graph->env, "i", at.sizes[axis]);
     if (!ir_element(node, at.sizes, &(ir_element_rules){0}, &out->min))
@@ -263,7 +263,7 @@ bounds bounds_of_contraction(facts *known, const ir_node *node)
         return bounds_unknown(false);
     bounds a = facts_bounds(known, node->operands[0]);
     bounds b = facts_bounds(known, node->operands[1]);
-    const shape *right = &node->operands[1]->shape;
+    const dg_shape *right = &node->operands[1]->shape;
     int first = node->op == IR_MATMUL ? right->rank - 2 : 1;
     sym count = sym_product(&right->sizes[first], right->rank - 1 - first);
     bounds term = bounds_from(interval_mul(a.values, b.values), a, b);

@@ -6,7 +6,7 @@
 
 #define MAX_REPEAT_STEPS 200
 
-static sym size_of(const shape *sizes, int axis)
+static sym size_of(const dg_shape *sizes, int axis)
 {
     return sym_simplify(sizes->sizes[axis]);
 }
@@ -20,12 +20,12 @@ static bool divides(sym divisor, sym a, sym *quotient)
     return sym_same(sym_mul(*quotient, divisor), a);
 }
 
-subaxis subaxis_whole(const shape *sizes, int axis)
+subaxis subaxis_whole(const dg_shape *sizes, int axis)
 {
     return (subaxis){axis, true, sym_const(1), size_of(sizes, axis), sym_const(0)};
 }
 
-bool subaxis_lies_in(const shape *sizes, subaxis part)
+bool subaxis_lies_in(const dg_shape *sizes, subaxis part)
 {
     sym unused;
     return part.is_whole ||
@@ -42,7 +42,8 @@ bool subaxis_disjoint(subaxis a, subaxis b)
 
 /* Finds the subaxis in the reshaped sizes `to`. A reshape keeps the stride that a subaxis has in
  * row-major order. */
-static bool map_through_reshape(const shape *from, subaxis part, const shape *to, subaxis *out)
+static bool map_through_reshape(const dg_shape *from, subaxis part, const dg_shape *to,
+                                subaxis *out)
 {
     sym stride = part.inner;
     for (int axis = part.axis + 1; axis < from->rank; axis++)
@@ -170,7 +171,7 @@ static subaxis_source backward_through_view(const ir_node *view, subaxis at, sub
 
 subaxis_source subaxis_backward(const ir_node *node, int operand, subaxis at, subaxis *out)
 {
-    const shape *source = &node->operands[operand]->shape;
+    const dg_shape *source = &node->operands[operand]->shape;
     *out = at;
     if (node->op == IR_RESHAPE)
         return map_through_reshape(&node->shape, at, source, out) ? SUBAXIS_SAME : SUBAXIS_UNKNOWN;
@@ -264,7 +265,7 @@ static void split_axis(split_shape *split, const subaxis *parts, int count, int 
         add_factor(split, axis, rest);
 }
 
-split_shape subaxis_split(const shape *sizes, const subaxis *parts, int count)
+split_shape subaxis_split(const dg_shape *sizes, const subaxis *parts, int count)
 {
     split_shape split = {.axes = {-1, -1, -1}, .original_rank = sizes->rank};
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -275,9 +276,9 @@ split_shape subaxis_split(const shape *sizes, const subaxis *parts, int count)
     return split;
 }
 
-shape subaxis_join(const split_shape *split)
+dg_shape subaxis_join(const split_shape *split)
 {
-    shape sizes = {.rank = split->original_rank};
+    dg_shape sizes = {.rank = split->original_rank};
     for (int axis = 0; axis < sizes.rank; axis++)
         sizes.sizes[axis] = sym_const(1);
     for (int axis = 0; axis < split->sizes.rank; axis++) {
@@ -287,7 +288,7 @@ shape subaxis_join(const split_shape *split)
     return sizes;
 }
 
-ir_node *subaxis_copy_resized(ir_graph *graph, const ir_node *node, const shape *sizes,
+ir_node *subaxis_copy_resized(ir_graph *graph, const ir_node *node, const dg_shape *sizes,
                               ir_node **operands)
 {
     if (node->op == IR_RESHAPE)

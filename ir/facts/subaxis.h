@@ -31,7 +31,7 @@ typedef enum subaxis_source {
     SUBAXIS_UNKNOWN,
 } subaxis_source;
 
-subaxis subaxis_whole(const shape *sizes, int axis);
+subaxis subaxis_whole(const dg_shape *sizes, int axis);
 
 /* `out` is set for SUBAXIS_KEPT and SUBAXIS_SCANNED. A slice keeps the subaxis, with a new extent
  * and offset. */
@@ -63,7 +63,7 @@ static inline void subaxis_write_key(subaxis part, sym *key)
 
 /* Whether the subaxis syntactically divides its axis, and splitting it would not exceed
  * DG_MAX_RANK. */
-bool subaxis_lies_in(const shape *sizes, subaxis part);
+bool subaxis_lies_in(const dg_shape *sizes, subaxis part);
 
 /* Whether the two subaxes do not overlap. */
 bool subaxis_disjoint(subaxis a, subaxis b);
@@ -72,20 +72,20 @@ bool subaxis_disjoint(subaxis a, subaxis b);
 
 /* A shape whose axes are split so that each of the given subaxes is an axis of its own. */
 typedef struct split_shape {
-    shape sizes;
+    dg_shape sizes;
     int axes[MAX_SUBAXES];    /* By subaxis. */
     int origins[DG_MAX_RANK]; /* For each axis, the original axis that it is a factor of. */
     int original_rank;
 } split_shape;
 
 /* The subaxes must not overlap. Raises DG_ERROR_LIMIT above DG_MAX_RANK. */
-split_shape subaxis_split(const shape *sizes, const subaxis *parts, int count);
+split_shape subaxis_split(const dg_shape *sizes, const subaxis *parts, int count);
 
 /* Merges the factors again, perhaps after their sizes were changed. */
-shape subaxis_join(const split_shape *split);
+dg_shape subaxis_join(const split_shape *split);
 
 /* Copies a node with new sizes, over operands whose subaxes have new extents. */
-ir_node *subaxis_copy_resized(ir_graph *graph, const ir_node *node, const shape *sizes,
+ir_node *subaxis_copy_resized(ir_graph *graph, const ir_node *node, const dg_shape *sizes,
                               ir_node **operands);
 
 #endif

@@ -45,7 +45,7 @@ static ir_node *copy_sizes(const ir_body *body, const ir_node *outer)
 
 static ir_node *capture(ir_body *body, ir_node *outer)
 {
-    shape sizes = outer->shape;
+    dg_shape sizes = outer->shape;
     for (int axis = 0; axis < sizes.rank; axis++)
         sizes.sizes[axis] = sym_to_nested(body->graph->env, sizes.sizes[axis]);
     VEC_PUSH(body->graph->arena, &body->captured, outer);

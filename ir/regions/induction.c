@@ -46,7 +46,7 @@ static sym guessed_size(loop *self, int index, int axis)
 static ir_node *guessed_state(loop *self, int index)
 {
     ir_graph *graph = self->body->graph;
-    shape sizes = self->state[index]->shape;
+    dg_shape sizes = self->state[index]->shape;
     for (int axis = 0; axis < sizes.rank; axis++)
         sizes.sizes[axis] = guessed_size(self, index, axis);
     ir_node *input = ir_input(graph, self->state[index]->dtype, &sizes);

@@ -91,7 +91,7 @@ static ir_type collected_type(const loop *self, int index, sym iterations, ir_no
 {
     const ir_node *collected = self->body->outputs.items[index];
     ir_type type = {collected->dtype, {1, {iterations}}};
-    shape empty = {.rank = 1};
+    dg_shape empty = {.rank = 1};
     for (int axis = 0; axis < collected->shape.rank; axis++) {
         sym size = sym_const(0);
         bool is_known =

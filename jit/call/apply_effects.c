@@ -155,7 +155,7 @@ static dg_tensor *new_result(const output_builder *f, int result, const output_e
 /* A view with the sizes of `like`, or NULL if the base's storage is too short for it. */
 static dg_tensor *view_of(const dg_tensor *base, const rt_view *geometry, const rt_tensor *like)
 {
-    shape sizes = {0};
+    dg_shape sizes = {0};
     tensor_layout layout = {.offset = sym_offset(base->layout.offset, geometry->offset)};
     for (int axis = 0; axis < like->rank; axis++) {
         shape_append(&sizes, sym_const(like->sizes[axis]));

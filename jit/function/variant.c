@@ -16,7 +16,7 @@ variant_vec variants_in_order(const variant_vec *variants)
 }
 
 static dg_tensor_info *describe_tensor(arena *owner, const char *name, dg_dtype dtype,
-                                       const shape *sizes)
+                                       const dg_shape *sizes)
 {
     int64_t *fixed = ARENA_ARRAY(owner, int64_t, sizes->rank);
     const char **dims = ARENA_ARRAY(owner, const char *, sizes->rank);
@@ -39,7 +39,7 @@ static void describe_inputs(variant *subject)
     const dg_tensor_info **list = ARENA_ARRAY(owner, const dg_tensor_info *, inputs->spec_count);
     for (int i = 0; i < inputs->spec_count; i++) {
         const input_spec *spec = &inputs->specs[i];
-        shape sizes = {0};
+        dg_shape sizes = {0};
         for (int axis = 0; axis < spec->rank; axis++) {
             int id = spec->size_dims[axis];
             shape_append(&sizes, id == NO_DIM ? sym_const(spec->fixed_sizes[axis])

@@ -35,7 +35,7 @@ static void add_to_geometry(sym_vec *geometry, const tensor_layout *layout, int 
 
 static int add_geometry(const effects_builder *d, const sym_vec *geometry)
 {
-    shape count = {1, {sym_const(geometry->count)}};
+    dg_shape count = {1, {sym_const(geometry->count)}};
     return add_result(d, ir_ints(trace_graph(), &count, geometry->items));
 }
 

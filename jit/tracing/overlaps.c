@@ -139,8 +139,8 @@ static dg_tensor *storage_for_group(const overlap_vec *members, int group, dg_te
             dtype = member->dtype;
         }
     }
-    dg_tensor *shared =
-        tensor_new_fake(ir_broadcast(ir_int(trace_graph(), dtype, 0), &(shape){1, {length}}), NULL);
+    dg_tensor *shared = tensor_new_fake(
+        ir_broadcast(ir_int(trace_graph(), dtype, 0), &(dg_shape){1, {length}}), NULL);
     shared->storage->is_external = true;
     return shared;
 }

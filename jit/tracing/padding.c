@@ -33,10 +33,10 @@ int padding_find_input(const signature *inputs, const char *name)
 }
 
 /* The sizes of the first input other than the mask whose rank is in the given range, or NULL. */
-static const shape *find_sizes(const ir_graph *graph, int mask, int min_rank, int max_rank)
+static const dg_shape *find_sizes(const ir_graph *graph, int mask, int min_rank, int max_rank)
 {
     for (int i = 0; i < graph->inputs.count; i++) {
-        const shape *sizes = &graph->inputs.items[i]->shape;
+        const dg_shape *sizes = &graph->inputs.items[i]->shape;
         if (i != mask && sizes->rank >= min_rank && sizes->rank <= max_rank)
             return sizes;
     }
@@ -48,10 +48,10 @@ void padding_require_sizes(const ir_graph *graph, int mask, const char *name)
     batch_labels labels = labels_of_mask(graph, mask);
     /* The tokens are taken to be the first other input of rank 2 or 3, and the cache the first of
      * rank 4. */
-    const shape *tokens = find_sizes(graph, mask, 2, 3);
+    const dg_shape *tokens = find_sizes(graph, mask, 2, 3);
     if (!tokens || labels_have_tokens(&labels))
         return;
-    const shape *cache = find_sizes(graph, mask, 4, 4);
+    const dg_shape *cache = find_sizes(graph, mask, 4, 4);
     sym length = tokens->sizes[1];
     if (cache && cache->sizes[2].expr && !sym_same(length, labels.length))
         length = sym_add(length, cache->sizes[2]);

@@ -52,10 +52,10 @@ static bool read_input_element(const ir_node *input, int64_t position, void *con
     return true;
 }
 
-static ir_node *permuted_input(ir_graph *graph, const input_spec *spec, const shape *sizes,
+static ir_node *permuted_input(ir_graph *graph, const input_spec *spec, const dg_shape *sizes,
                                tensor_layout *layout)
 {
-    shape stored = *sizes;
+    dg_shape stored = *sizes;
     int position_of[DG_MAX_RANK] = {0};
     for (int stored_axis = 0; stored_axis < spec->rank; stored_axis++) {
         stored.sizes[stored_axis] = sizes->sizes[spec->order[stored_axis]];
@@ -67,20 +67,20 @@ static ir_node *permuted_input(ir_graph *graph, const input_spec *spec, const sh
     return ir_permute(ir_input(graph, spec->dtype, &stored), position_of);
 }
 
-static ir_node *strided_input(const trace_run *r, const input_spec *spec, const shape *sizes,
+static ir_node *strided_input(const trace_run *r, const input_spec *spec, const dg_shape *sizes,
                               tensor_layout *layout)
 {
     for (int axis = 0; axis < spec->rank; axis++)
         layout->strides[axis] = size_of_dim(r, spec->stride_dims[axis]);
     sym span = tensor_extent(sizes, layout);
-    ir_node *stored = ir_input(r->result->trace.graph, spec->dtype, &(shape){1, {span}});
+    ir_node *stored = ir_input(r->result->trace.graph, spec->dtype, &(dg_shape){1, {span}});
     return ir_as_strided(stored, sizes, layout->strides, sym_const(0));
 }
 
 static dg_tensor *fake_input(const trace_run *r, const input_spec *spec)
 {
     ir_graph *graph = r->result->trace.graph;
-    shape sizes = {0};
+    dg_shape sizes = {0};
     for (int axis = 0; axis < spec->rank; axis++) {
         int id = spec->size_dims[axis];
         shape_append(&sizes,

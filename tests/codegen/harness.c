@@ -94,7 +94,7 @@ static void fill_tensor(graph_test *test, input_filler fill, int input, const rt
              (char *)tensor->data + (size_t)i * size);
 }
 
-static rt_tensor allocate_tensor(dg_dtype dtype, const shape *sizes, const int64_t *symbols)
+static rt_tensor allocate_tensor(dg_dtype dtype, const dg_shape *sizes, const int64_t *symbols)
 {
     int64_t values[DG_MAX_RANK] = {0};
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -104,7 +104,7 @@ static rt_tensor allocate_tensor(dg_dtype dtype, const shape *sizes, const int64
     return tensor;
 }
 
-ir_node *graph_test_constant(graph_test *test, dg_dtype dtype, const shape *sizes)
+ir_node *graph_test_constant(graph_test *test, dg_dtype dtype, const dg_shape *sizes)
 {
     rt_tensor tensor = allocate_tensor(dtype, sizes, NULL);
     fill_tensor(test, fill_small, -1, &tensor);

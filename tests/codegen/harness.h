@@ -7,7 +7,7 @@
 #include "ir/build.h"
 #include "tests/support/testing.h"
 
-#define SIZES(...) (&(shape){(int)(sizeof((sym[]){__VA_ARGS__}) / sizeof(sym)), {__VA_ARGS__}})
+#define SIZES(...) (&(dg_shape){(int)(sizeof((sym[]){__VA_ARGS__}) / sizeof(sym)), {__VA_ARGS__}})
 #define VALUES(...) ((const int64_t[]){__VA_ARGS__})
 
 /* Gives element number `pos` of input number `input` its value. */
@@ -41,7 +41,7 @@ sym graph_test_dim(graph_test *test, const char *name, int64_t min, int64_t max)
 void graph_test_output(graph_test *test, ir_node *node);
 
 /* Small whole numbers. */
-ir_node *graph_test_constant(graph_test *test, dg_dtype dtype, const shape *sizes);
+ir_node *graph_test_constant(graph_test *test, dg_dtype dtype, const dg_shape *sizes);
 
 void graph_test_compile(graph_test *test);
 

@@ -1,6 +1,6 @@
 #include "tests/codegen/layers.h"
 
-ir_node *input_of(graph_test *test, const shape *sizes)
+ir_node *input_of(graph_test *test, const dg_shape *sizes)
 {
     return ir_input(test->graph, DG_FLOAT32, sizes);
 }
@@ -36,7 +36,7 @@ ir_node *layer_norm(ir_node *x)
 
 ir_node *times_shared(ir_node *x, ir_node *weights)
 {
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     sizes.sizes[sizes.rank - 2] = weights->shape.sizes[0];
     sizes.sizes[sizes.rank - 1] = weights->shape.sizes[1];
     return ir_matmul(x, ir_broadcast(weights, &sizes));

@@ -7,7 +7,7 @@
 #define WIDTH 48
 #define HEADS 3
 
-ir_node *input_of(graph_test *test, const shape *sizes);
+ir_node *input_of(graph_test *test, const dg_shape *sizes);
 ir_node *with_number(ir_op op, ir_node *x, double number);
 ir_node *softmax(ir_node *x);
 ir_node *layer_norm(ir_node *x);

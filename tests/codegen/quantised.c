@@ -49,7 +49,7 @@ static ir_node *spread(const recipe *made, ir_node *by_block)
 ir_node *dequantised(graph_test *test, const recipe *made)
 {
     int blocks = (made->depth + made->block - 1) / made->block;
-    const shape *by_block = SIZES(N(made->columns), N(blocks));
+    const dg_shape *by_block = SIZES(N(made->columns), N(blocks));
     ir_node *codes = made->is_by_depth
                          ? ir_move_axis(random_codes(test, made, made->depth, made->columns), 0, 1)
                          : random_codes(test, made, made->columns, made->depth);

@@ -158,7 +158,7 @@ TEST(a_narrowed_tail_of_one_element_writes_nothing_beyond_its_row)
                                         {DG_FLOAT32, DG_BFLOAT16}, {DG_FLOAT32, DG_FLOAT16}};
     for (size_t i = 0; i < COUNT_OF(casts); i++) {
         graph_test *test = graph_test_new(NULL);
-        const shape *sizes = SIZES(any_size(test, "m"), sym_const(17));
+        const dg_shape *sizes = SIZES(any_size(test, "m"), sym_const(17));
         ir_node *x = ir_input(test->graph, casts[i][0], sizes);
         ir_node *row = ir_input(test->graph, casts[i][0], SIZES(sym_const(1), sym_const(17)));
         graph_test_output(test,

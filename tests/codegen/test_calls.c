@@ -20,7 +20,7 @@ static dg_status sift(dg_op_context *call, const dg_kernel_arg *args, int count,
     return user ? DG_ERROR_KERNEL : DG_OK;
 }
 
-static ir_node **sifted(ir_node *x, sym shift, const shape *promised)
+static ir_node **sifted(ir_node *x, sym shift, const dg_shape *promised)
 {
     static dg_op *op;
     dg_op_options options = {sizeof options, sift,

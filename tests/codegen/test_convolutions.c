@@ -257,7 +257,7 @@ TEST(filters_that_differ_in_one_attribute_are_packed_apart)
 {
     graph_test *test = graph_test_new(NULL);
     ir_node *x = images(test, DG_FLOAT32, 6);
-    const shape *bank = SIZES(N(1), N(3), N(3), N(6), N(5));
+    const dg_shape *bank = SIZES(N(1), N(3), N(3), N(6), N(5));
     ir_node *whole = graph_test_constant(test, DG_FLOAT32, bank);
     ir_node *low = graph_test_constant(test, DG_FLOAT32, SIZES(N(1), N(2), N(3), N(6), N(5)));
     const sym margins[2][DG_MAX_RANK] = {{N(0)}, {N(0), N(1)}};

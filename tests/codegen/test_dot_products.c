@@ -35,7 +35,7 @@ static bool expect(graph_test *test, const char *instruction, const int64_t *siz
 }
 
 /* Filters from -largest to largest - 1, which take both ends often. */
-static ir_node *any_filters(graph_test *test, const shape *sizes, int largest)
+static ir_node *any_filters(graph_test *test, const dg_shape *sizes, int largest)
 {
     dg_dtype dtype = largest > -INT8_MIN ? DG_INT16 : DG_INT8;
     int64_t count = shape_numel(sizes).value;
@@ -56,11 +56,11 @@ static void add_convolution(graph_test *test, dg_dtype dtype, ir_node *filters, 
     const sym *bank = filters->shape.sizes;
     test->fill = fill_extremes;
     ir_node *x = ir_input(test->graph, dtype, SIZES(N(1), sym_mul(bank[0], bank[3]), N(3), width));
-    ir_node *zero_point = ir_input(test->graph, dtype, &(shape){0});
+    ir_node *zero_point = ir_input(test->graph, dtype, &(dg_shape){0});
     x = ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
     if (filters->dtype == DG_FLOAT32)
         x = with_number(IR_MUL, ir_cast(x, DG_FLOAT32), 0.25);
-    const shape *ones = SIZES(N(1), N(1));
+    const dg_shape *ones = SIZES(N(1), N(1));
     sliding slide = {*SIZES(bank[1], bank[2]), *SIZES(N(1), N(stride)), *ones, .before = *ones,
                      .after = *ones};
     sliding_fit_windows(&slide, &x->shape);
@@ -89,7 +89,7 @@ TEST(dense_and_grouped_convolutions_take_the_instruction_that_suits_their_bytes)
     for (int i = 0; i < FUSED_CASES; i++) {
         const integer_case *own = &integer_cases[i];
         graph_test *test = graph_test_new(graph_test_context(own->target));
-        const shape *bank = SIZES(N(1 + i % 2), N(3), N(3), N(i == 1 ? 2 : 7), N(20));
+        const dg_shape *bank = SIZES(N(1 + i % 2), N(3), N(3), N(i == 1 ? 2 : 7), N(20));
         add_convolution(test, own->dtype, any_filters(test, bank, own->largest), N(5), 1);
         expect(test, own->instruction, NULL);
     }
@@ -106,8 +106,8 @@ static void check_depthwise(codegen_context *context, int seed)
     *random = (rng){(uint64_t)seed};
     test->label = arena_format(scratch(), "seed %d", seed);
     sym height = N(rng_between(random, 1, 3));
-    const shape *bank = SIZES(N(channels[seed % COUNT_OF(channels)]), height,
-                              N(rng_between(random, 3, 5)), N(1), N(1));
+    const dg_shape *bank = SIZES(N(channels[seed % COUNT_OF(channels)]), height,
+                                 N(rng_between(random, 3, 5)), N(1), N(1));
     sym width = graph_test_dim(test, "w", 3, 20);
     add_convolution(test, own->dtype, any_filters(test, bank, own->largest), width,
                     rng_between(random, 1, 2));
@@ -123,7 +123,7 @@ TEST(depthwise_convolutions_multiply_several_taps_in_a_lane)
     graph_test_each_seed(COUNT_OF(integer_cases), check_depthwise);
 }
 
-static ir_node *any_bytes(graph_test *test, dg_dtype dtype, const shape *sizes)
+static ir_node *any_bytes(graph_test *test, dg_dtype dtype, const dg_shape *sizes)
 {
     int64_t count = shape_numel(sizes).value;
     uint8_t *elements = ARENA_ARRAY(scratch(), uint8_t, count);
@@ -143,7 +143,7 @@ static void check_zero_points(codegen_context *context, int seed)
     dg_dtype dtype = seed % 3 > 0 && rng_between(&test->random, 0, 1) ? DG_INT8 : DG_UINT8;
     bool is_matrix = rng_between(&test->random, 0, 1);
     sym outputs = N(rng_between(&test->random, 32, 40));
-    const shape *sizes =
+    const dg_shape *sizes =
         is_matrix ? SIZES(N(133), outputs) : SIZES(N(1), N(3), N(3), N(15), outputs);
     ir_node *zero_point = seed % 3 == 0
                               ? ir_int(test->graph, DG_INT32, 128)
@@ -197,19 +197,19 @@ static bool one_in(graph_test *test, int count)
     return rng_between(&test->random, 1, count) == 1;
 }
 
-static ir_node *input_bytes(graph_test *test, dg_dtype dtype, const shape *sizes)
+static ir_node *input_bytes(graph_test *test, dg_dtype dtype, const dg_shape *sizes)
 {
     return ir_cast(ir_input(test->graph, dtype, sizes), DG_INT32);
 }
 
 /* Bytes with no zero point, with one, or with one for each index along the axis. */
-static ir_node *centred_bytes(graph_test *test, const shape *sizes, int axis, bool is_constant)
+static ir_node *centred_bytes(graph_test *test, const dg_shape *sizes, int axis, bool is_constant)
 {
     dg_dtype dtype = one_in(test, 2) ? DG_INT8 : DG_UINT8;
     ir_node *x = (is_constant ? any_bytes : input_bytes)(test, dtype, sizes);
     if (one_in(test, 5))
         return x;
-    shape points = *sizes;
+    dg_shape points = *sizes;
     for (int other = 0; other < points.rank; other++)
         points.sizes[other] = other == axis ? points.sizes[axis] : N(1);
     if (one_in(test, 2))
@@ -224,8 +224,8 @@ static ir_node *centred_bytes(graph_test *test, const shape *sizes, int axis, bo
 static ir_node *any_matrices(graph_test *test, sym rows, sym columns, int depth_axis)
 {
     bool is_transposed = one_in(test, 2);
-    shape sizes = *SIZES(N(one_in(test, 3) ? 1 : 2), N(one_in(test, 3) ? 1 : 3),
-                         is_transposed ? columns : rows, is_transposed ? rows : columns);
+    dg_shape sizes = *SIZES(N(one_in(test, 3) ? 1 : 2), N(one_in(test, 3) ? 1 : 3),
+                            is_transposed ? columns : rows, is_transposed ? rows : columns);
     sym length = sizes.sizes[3];
     int64_t skipped = one_in(test, 4) ? 3 : 0;
     sizes.sizes[3] = sym_offset(length, skipped);
@@ -295,7 +295,7 @@ static void check_offset_filters(codegen_context *context, int seed)
     sym height = graph_test_dim(test, "h", 1, 3);
     if (is_constant || layer[1] == 1 || !one_in(test, 4))
         height = N(rng_between(&test->random, 1, 3));
-    const shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), height, N(3));
+    const dg_shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), height, N(3));
     ir_node *filters = centred_bytes(test, sizes, 0, is_constant);
     add_convolution(test, one_in(test, 2) ? DG_INT8 : DG_UINT8, in_groups(filters, layer[0]),
                     one_in(test, 4) ? N(1) : width, 1);
@@ -312,7 +312,7 @@ TEST(filters_may_be_inputs_and_have_any_zero_points)
 /* Scales that are powers of two keep small sums exact in floats too. */
 static ir_node *scaled(graph_test *test, ir_node *x, int axis)
 {
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     for (int other = 0; other < sizes.rank; other++)
         sizes.sizes[other] = other == axis ? sizes.sizes[axis] : N(1);
     ir_node *choice = ir_input(test->graph, DG_BOOL, &sizes);
@@ -327,7 +327,7 @@ TEST(dequantised_filters_in_groups_may_have_a_scale_for_each_output)
     for (int i = 0; i < 3; i++) {
         graph_test *test = varying_graph_test(i == 0 ? 1 : 2);
         const int64_t *layer = byte_layers[i == 0 ? 0 : 2];
-        const shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), N(2), N(3));
+        const dg_shape *sizes = SIZES(N(layer[0] * layer[2]), N(layer[1]), N(2), N(3));
         ir_node *filters = scaled(test, any_bytes(test, DG_INT8, sizes), i / 2);
         add_convolution(test, DG_UINT8, in_groups(filters, layer[0]), N(2), 1);
         test->tolerance = 0;

@@ -20,11 +20,11 @@ typedef enum addend {
 static ir_node *add_to(graph_test *test, ir_node *sum, addend kind, bool is_first)
 {
     const sym *sizes = sum->shape.sizes;
-    const shape *shapes[] = {[BIAS] = SIZES(N(1), sizes[1]),
-                             [RESIDUAL] = &sum->shape,
-                             [BY_ROW] = SIZES(sizes[0], N(1)),
-                             [TRANSPOSED] = SIZES(sizes[1], sizes[0]),
-                             [SHIFTED] = SIZES(N(1), sym_offset(sizes[1], 3))};
+    const dg_shape *shapes[] = {[BIAS] = SIZES(N(1), sizes[1]),
+                                [RESIDUAL] = &sum->shape,
+                                [BY_ROW] = SIZES(sizes[0], N(1)),
+                                [TRANSPOSED] = SIZES(sizes[1], sizes[0]),
+                                [SHIFTED] = SIZES(N(1), sym_offset(sizes[1], 3))};
     if (kind == NOTHING)
         return sum;
     ir_node *term = ir_input(test->graph, sum->dtype, shapes[kind]);

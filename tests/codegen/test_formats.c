@@ -20,7 +20,7 @@ typedef enum weight_view {
 
 /* float32 weights of those sizes: halves whose last two axes are viewed before or after the cast.
  */
-static ir_node *widened(graph_test *test, dg_dtype half, shape sizes, weight_view view,
+static ir_node *widened(graph_test *test, dg_dtype half, dg_shape sizes, weight_view view,
                         bool casts_first)
 {
     int last = sizes.rank - 1;
@@ -95,7 +95,8 @@ TEST(convolutions_widen_halves_through_views)
         for (int k = 0; k < 2 * VIEW_COUNT; k++) {
             ir_node *x = image;
             for (int n = 0; n < COUNT_OF(layers); n++) {
-                shape bank = *SIZES(N(layers[n][0]), N(3), N(3), N(layers[n][1]), N(layers[n][2]));
+                dg_shape bank =
+                    *SIZES(N(layers[n][0]), N(3), N(3), N(layers[n][1]), N(layers[n][2]));
                 x = convolve(x, widened(test, halves[i].dtype, bank, k / 2, k % 2));
             }
             graph_test_output(test, x);
@@ -131,7 +132,7 @@ TEST(every_half_keeps_its_value_and_float16_needs_an_instruction)
 TEST(weights_that_are_more_than_widened_are_packed_plainly)
 {
     graph_test *test = graph_test_new(graph_test_context("x86-64-v3"));
-    const shape *sizes = SIZES(N(37), N(43));
+    const dg_shape *sizes = SIZES(N(37), N(43));
     ir_node *x = input_of(test, SIZES(N(5), N(37)));
     ir_node *weights = graph_test_constant(test, DG_FLOAT16, sizes);
     graph_test_output(test, ir_matmul(x, with_number(IR_MUL, ir_cast(weights, DG_FLOAT32), 4097)));

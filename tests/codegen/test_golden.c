@@ -13,7 +13,7 @@
 static void attention(graph_test *test)
 {
     sym s = graph_test_dim(test, "s", 1, 4096);
-    const shape *heads = SIZES(N(12), s, N(64));
+    const dg_shape *heads = SIZES(N(12), s, N(64));
     ir_node *q = input_of(test, heads);
     ir_node *k = ir_permute(input_of(test, heads), (int[]){0, 2, 1});
     ir_node *weights = softmax(with_number(IR_MUL, ir_matmul(q, k), 0.125));

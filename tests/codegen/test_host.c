@@ -59,7 +59,7 @@ TEST(the_first_index_out_of_range_is_reported)
 TEST(an_unused_check_still_runs)
 {
     graph_test *test = graph_test_new(NULL);
-    (void)ir_checked_index(ir_input(test->graph, DG_INT64, &(shape){0}), sym_const(2), false);
+    (void)ir_checked_index(ir_input(test->graph, DG_INT64, &(dg_shape){0}), sym_const(2), false);
     graph_test_compile(test);
     (void)graph_test_run(test, NULL, (const void *[]){VALUES(1)});
     assert_raises(DG_ERROR_INDEX, graph_test_run(test, NULL, (const void *[]){VALUES(-1)}));
@@ -95,7 +95,7 @@ TEST(an_output_may_be_reshaped_by_a_later_size)
     graph_test *test = graph_test_new(NULL);
     ir_node *x = ir_unary(IR_NEG, ir_input(test->graph, DG_INT32, SIZES(sym_const(6))));
     sym rows =
-        ir_bind(ir_input(test->graph, DG_INT64, &(shape){0}), (sym_range){INT64_MIN, INT64_MAX});
+        ir_bind(ir_input(test->graph, DG_INT64, &(dg_shape){0}), (sym_range){INT64_MIN, INT64_MAX});
     SYM_REQUIRE(sym_ge(rows, sym_const(1)), "there must be a row");
     SYM_REQUIRE(sym_eq(sym_mod(sym_const(6), rows), sym_const(0)), "the rows must be whole");
     graph_test_output(test, ir_reshape(x, SIZES(rows, sym_div(sym_const(6), rows))));
@@ -222,7 +222,7 @@ static rt_program *compile_and_forget(void)
     CATCH(frame)
         raise_again();
     ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), false);
-    const shape *sizes = SIZES(sym_const(2), sym_const(2));
+    const dg_shape *sizes = SIZES(sym_const(2), sym_const(2));
     ir_node *weights = ir_constant(graph, DG_FLOAT32, sizes, (float[]){1, 2, 3, 4}, NULL);
     ir_node *y = ir_binary(IR_ADD, ir_matmul(ir_input(graph, DG_FLOAT32, sizes), weights), weights);
     ir_graph_finish(graph, &y, 1);

@@ -6,7 +6,7 @@
 #define N(value) sym_const(value)
 
 /* Each column of the constant is all of one limit or all of the other, or alternates. */
-static ir_node *limits(graph_test *test, const shape *sizes, int lowest, int highest)
+static ir_node *limits(graph_test *test, const dg_shape *sizes, int lowest, int highest)
 {
     int64_t count = shape_numel(sizes).value;
     int64_t columns = sizes->sizes[sizes->rank - 1].value;
@@ -29,7 +29,7 @@ static void fill_high(rng *random, int input, dg_dtype dtype, int64_t place, voi
 
 static ir_node *less_zero_point(graph_test *test, ir_node *x)
 {
-    ir_node *zero_point = ir_input(test->graph, x->dtype, &(shape){0});
+    ir_node *zero_point = ir_input(test->graph, x->dtype, &(dg_shape){0});
     return ir_binary(IR_SUB, ir_cast(x, DG_INT32), ir_cast(zero_point, DG_INT32));
 }
 
@@ -100,12 +100,12 @@ TEST(integer_products_use_the_instructions_of_the_target)
 static void add_convolution(graph_test *test, dg_dtype dtype, ir_node *filters)
 {
     const sym *bank = filters->shape.sizes;
-    shape sizes = {2, {graph_test_dim(test, "n", 0, 8), sym_mul(bank[0], bank[3])}};
+    dg_shape sizes = {2, {graph_test_dim(test, "n", 0, 8), sym_mul(bank[0], bank[3])}};
     shape_append(&sizes, graph_test_dim(test, "h", 1, 99));
     shape_append(&sizes, graph_test_dim(test, "w", 1, 99));
     test->fill = fill_high;
     ir_node *x = less_zero_point(test, ir_input(test->graph, dtype, &sizes));
-    const shape *ones = SIZES(N(1), N(1));
+    const dg_shape *ones = SIZES(N(1), N(1));
     sliding slide = {*SIZES(bank[1], bank[2]), *SIZES(N(2), N(2)), *ones, .before = *ones,
                      .after = *ones};
     sliding_fit_windows(&slide, &x->shape);
@@ -121,7 +121,7 @@ TEST(padding_stands_for_the_zero_point)
 }
 
 /* Unsigned ones have a zero point. */
-static ir_node *extreme_filters(graph_test *test, dg_dtype dtype, const shape *sizes)
+static ir_node *extreme_filters(graph_test *test, dg_dtype dtype, const dg_shape *sizes)
 {
     int64_t count = shape_numel(sizes).value;
     int16_t *elements = ARENA_ARRAY(scratch(), int16_t, count);
@@ -145,7 +145,7 @@ TEST(dense_and_depthwise_layers_are_exact_at_the_limits)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         graph_test *test = graph_test_new(NULL);
         test->label = arena_format(scratch(), "case %d", i);
-        const shape *bank =
+        const dg_shape *bank =
             SIZES(N(cases[i].groups), N(3), N(3), N(cases[i].inputs), N(cases[i].outputs));
         add_convolution(test, i % 2 ? DG_INT8 : DG_UINT8,
                         extreme_filters(test, cases[i].filters, bank));

@@ -67,7 +67,7 @@ TEST(scans_carry_their_totals_across_chunks)
     graph_test *test = graph_test_new(NULL);
     test->fill = fill_fractions;
     test->tolerance = 0x1p-23;
-    const shape *sizes =
+    const dg_shape *sizes =
         SIZES(graph_test_dim(test, "m", 0, 9), graph_test_dim(test, "n", 0, 1 << 20));
     ir_node *x = ir_input(test->graph, DG_FLOAT32, sizes);
     graph_test_output(test, ir_scan(IR_ADD, x, 1));
@@ -255,7 +255,7 @@ TEST(scans_overflow_and_underflow_where_one_pass_does)
         graph_test *test = graph_test_new(NULL);
         test->fill = fill_rare_extremes;
         test->runs_once = true;
-        const shape *sizes = SIZES(N(66000), N(columns));
+        const dg_shape *sizes = SIZES(N(66000), N(columns));
         graph_test_output(test, ir_scan(IR_ADD, ir_input(test->graph, DG_FLOAT64, sizes), 0));
         graph_test_output(test, ir_scan(IR_MUL, ir_input(test->graph, DG_FLOAT64, sizes), 0));
         graph_test_compile(test);

@@ -107,7 +107,7 @@ TEST(every_half_survives_widening_and_rounds_to_even)
     graph_test_check(test, NULL);
 }
 
-static ir_node *index_below(graph_test *test, const shape *sizes, sym limit)
+static ir_node *index_below(graph_test *test, const dg_shape *sizes, sym limit)
 {
     ir_node *any = ir_input(test->graph, DG_INT64, sizes);
     return ir_binary(IR_FLOOR_MOD, any, ir_sym(test->graph, limit));
@@ -181,7 +181,7 @@ TEST(long_float32_sums_stay_accurate)
 {
     graph_test *test = graph_test_new(NULL);
     sym n = graph_test_dim(test, "n", 0, INT64_MAX);
-    ir_node *tenths = ir_broadcast(ir_input(test->graph, DG_FLOAT32, &(shape){0}), SIZES(n));
+    ir_node *tenths = ir_broadcast(ir_input(test->graph, DG_FLOAT32, &(dg_shape){0}), SIZES(n));
     graph_test_output(test, ir_reduce(IR_ADD, tenths, 1));
     graph_test_compile(test);
     const float tenth = 0.1F;

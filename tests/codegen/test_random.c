@@ -31,12 +31,12 @@ static sym pick_size(generator *make)
 }
 
 /* An earlier node of these sizes, or a new leaf, perhaps broadcast. */
-static ir_node *operand_of(generator *make, const shape *sizes)
+static ir_node *operand_of(generator *make, const dg_shape *sizes)
 {
     for (int i = 0; i < make->pool.count; i++)
         if (shape_same(&make->pool.items[i]->shape, sizes) && pick(make, 3) == 0)
             return make->pool.items[i];
-    shape own = *sizes;
+    dg_shape own = *sizes;
     for (int axis = 0; axis < own.rank; axis++) {
         int choice = pick(make, 8);
         if (choice < 2 || sym_newest_unbacked(own.sizes[axis]))
@@ -93,9 +93,9 @@ static ir_node *grow_slice(generator *make, ir_node *x, int axis)
     return ir_slice(x, axis, start, sym_ceil_div(sym_sub(size, start), step), step);
 }
 
-static shape with_inserted_axis(const shape *sizes, int axis, sym size)
+static dg_shape with_inserted_axis(const dg_shape *sizes, int axis, sym size)
 {
-    shape result = shape_of(axis, sizes->sizes);
+    dg_shape result = shape_of(axis, sizes->sizes);
     shape_append(&result, size);
     for (int later = axis; later < sizes->rank; later++)
         shape_append(&result, sizes->sizes[later]);
@@ -104,7 +104,7 @@ static shape with_inserted_axis(const shape *sizes, int axis, sym size)
 
 static ir_node *grow_reshape(generator *make, ir_node *x, int axis)
 {
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     int other = pick(make, sizes.rank);
     int64_t factor = int_gcd(sym_known_divisor(sizes.sizes[axis]), 2 << pick(make, 3));
     if (factor > 1 && pick(make, 2)) {
@@ -124,14 +124,14 @@ static ir_node *grow_reshape(generator *make, ir_node *x, int axis)
 
 static ir_node *grow_broadcast(generator *make, ir_node *x, int axis)
 {
-    shape sizes = with_inserted_axis(&x->shape, axis, pick_size(make));
+    dg_shape sizes = with_inserted_axis(&x->shape, axis, pick_size(make));
     return ir_broadcast(ir_unsqueeze(x, axis), &sizes);
 }
 
 static ir_node *grow_windows(generator *make, ir_node *x, int axis)
 {
     int64_t width = 2 + pick(make, 2);
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     sizes.sizes[axis] = sym_max(sym_offset(sizes.sizes[axis], 1 - width), sym_const(0));
     shape_append(&sizes, sym_const(width));
     ir_view_map mapping = ir_identity_map(sizes.rank);
@@ -141,7 +141,7 @@ static ir_node *grow_windows(generator *make, ir_node *x, int axis)
 
 static ir_node *grow_concat(generator *make, ir_node *x, int axis)
 {
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     sizes.sizes[axis] = pick_size(make);
     ir_node *parts[] = {x, operand_of(make, &sizes), x};
     int first = pick(make, 2);
@@ -154,14 +154,14 @@ static ir_node *grow_pad(generator *make, ir_node *x, int axis)
     sym after[DG_MAX_RANK] = {0};
     before[axis] = pick_size(make);
     after[pick(make, x->shape.rank)] = sym_const(pick(make, 3));
-    return ir_pad(x, before, after, operand_of(make, &(shape){0}));
+    return ir_pad(x, before, after, operand_of(make, &(dg_shape){0}));
 }
 
 /* Empty wherever the axis is, since no index would be valid there. */
 static ir_node *indices_into(generator *make, const ir_node *x, int axis)
 {
     sym size = x->shape.sizes[axis];
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     sizes.sizes[axis] = sym_mul(sym_min(size, sym_const(1)), pick_size(make));
     ir_node *any = ir_cast(operand_of(make, &sizes), DG_INT64);
     ir_node *index = ir_binary(IR_FLOOR_MOD, any, ir_sym(make->graph, size));
@@ -205,7 +205,7 @@ static ir_node *grow_matmul(generator *make, ir_node *x, int axis)
     int last = x->shape.rank - 1;
     if (last == 0)
         return ir_unsqueeze(x, axis);
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     if (pick(make, 4) == 0) {
         sizes.sizes[last] = sizes.sizes[last - 1];
         sizes.sizes[last - 1] = pick_size(make);
@@ -217,7 +217,7 @@ static ir_node *grow_matmul(generator *make, ir_node *x, int axis)
         pick(make, 3)
             ? operand_of(make, &sizes)
             : ir_broadcast(
-                  operand_of(make, &(shape){2, {sizes.sizes[last - 1], sizes.sizes[last]}}),
+                  operand_of(make, &(dg_shape){2, {sizes.sizes[last - 1], sizes.sizes[last]}}),
                   &sizes);
     return tame(make, ir_matmul(x, right));
 }
@@ -322,7 +322,7 @@ static void check_seed(codegen_context *context, int seed)
         make.dims[i] = graph_test_dim(test, arena_format(scratch(), "%c", 'a' + i), least[i],
                                       pick(&make, 2) ? LARGEST_DIM : INT64_MAX);
     }
-    shape first = {0};
+    dg_shape first = {0};
     for (int rank = 1 + pick(&make, 3); first.rank < rank;)
         shape_append(&first, pick_size(&make));
     VEC_PUSH(scratch(), &make.pool, ir_input(make.graph, make.dtype, &first));

@@ -55,7 +55,7 @@ static ir_node *convolve(graph_test *test, ir_node *x)
     int64_t outputs =
         groups > 3 ? PICK_FROM(test, 1, 1, 1, 2) : PICK_FROM(test, 1, 3, 8, 16, 21, 72 / groups);
     sliding slide = pick_sliding(test, x);
-    shape bank = with_inserted_axis(&slide.kernel, 0, sym_const(groups));
+    dg_shape bank = with_inserted_axis(&slide.kernel, 0, sym_const(groups));
     shape_append(&bank, sym_const(channels / groups));
     shape_append(&bank, sym_const(outputs));
     ir_node *filters = pick(test, 0, 2) ? graph_test_constant(test, x->dtype, &bank)
@@ -104,7 +104,7 @@ static ir_node *take_some(graph_test *test, ir_node *x)
 static ir_node *scan_reshaped(graph_test *test, ir_node *x)
 {
     int kept = (int)pick(test, 1, 2);
-    shape sizes = shape_of(kept, x->shape.sizes);
+    dg_shape sizes = shape_of(kept, x->shape.sizes);
     shape_append(&sizes, sym_product(x->shape.sizes + kept, x->shape.rank - kept));
     ir_node *flat = ir_unary(IR_ABS, ir_reshape(x, &sizes));
     return ir_reshape(pick(test, 0, 1) ? flat : ir_scan(IR_MAX, flat, kept), &x->shape);
@@ -138,7 +138,7 @@ static void check_seed(codegen_context *context, int seed)
     test->label = arena_format(scratch(), "seed %d", seed);
     dg_dtype dtype =
         (dg_dtype)PICK_FROM(test, DG_FLOAT32, DG_FLOAT32, DG_INT32, DG_INT32, DG_FLOAT64);
-    shape sizes = {
+    dg_shape sizes = {
         2, {graph_test_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 1, 3, 6, 8, 16, 19))}};
     sym length = graph_test_dim(test, "a", 1, pick(test, 0, 1) ? 200 : INT64_MAX);
     for (int64_t axes = PICK_FROM(test, 1, 2, 2, 3), varying = pick(test, 0, axes - 1); axes-- > 0;)
@@ -187,7 +187,7 @@ static ir_node *mobile_layer(graph_test *test, ir_node *x)
         return ir_squeeze(ir_reduce(pick(test, 0, 1) ? IR_MAX : IR_ADD,
                                     node_windows(x, &slide, node_like(x, -3)), tap_axes),
                           tap_axes);
-    shape bank = with_inserted_axis(&slide.kernel, 0, sym_const(is_pointwise ? 1 : channels));
+    dg_shape bank = with_inserted_axis(&slide.kernel, 0, sym_const(is_pointwise ? 1 : channels));
     shape_append(&bank, sym_const(is_pointwise ? channels : 1));
     shape_append(&bank, sym_const(is_pointwise ? PICK_FROM(test, channels, 5, 16, 24, 27, 80) : 1));
     ir_node *y =
@@ -212,7 +212,8 @@ static void check_mobile_seed(codegen_context *context, int seed)
     graph_test *test = graph_test_new(context);
     test->random.state = (uint64_t)seed;
     test->label = arena_format(scratch(), "seed %d", seed);
-    shape sizes = {2, {graph_test_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};
+    dg_shape sizes = {2,
+                      {graph_test_dim(test, "n", 0, 4), sym_const(PICK_FROM(test, 6, 8, 19, 32))}};
     int64_t narrowest = PICK_FROM(test, 1, 9);
     sym width = graph_test_dim(test, "w", narrowest, 200);
     sym height = graph_test_dim(test, "h", narrowest, 200);

@@ -146,7 +146,7 @@ TEST(long_loops_are_cancelled_alone_and_side_by_side)
     for (int loops = 1; loops <= 2; loops++) {
         graph_test *test = graph_test_new(NULL);
         sym iterations = graph_test_dim(test, "n", 0, INT64_C(1) << 50);
-        ir_node *x = ir_input(test->graph, DG_INT64, &(shape){0});
+        ir_node *x = ir_input(test->graph, DG_INT64, &(dg_shape){0});
         for (int i = 0; i < loops; i++)
             graph_test_output(test, ir_loop(test->graph, iterations, &x, 1,
                                             (ir_body_builder){add_iteration, &factors[i]})[0]);

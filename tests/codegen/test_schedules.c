@@ -251,7 +251,7 @@ TEST(large_weights_are_dequantised_by_compiled_code)
 TEST(weights_may_follow_from_a_chain_deeper_than_the_stack)
 {
     graph_test *test = graph_test_new(NULL);
-    const shape *sizes = SIZES(sym_const(2), sym_const(2));
+    const dg_shape *sizes = SIZES(sym_const(2), sym_const(2));
     ir_node *weights = graph_test_constant(test, DG_FLOAT32, sizes);
     for (int i = 0; i < 50001; i++)
         weights = ir_unary(IR_NEG, weights);

@@ -10,7 +10,7 @@ TEST(the_bits_are_those_of_threefry)
     const uint64_t counters[] = {0, UINT64_MAX, 0x85a308d3243f6a88};
     const uint64_t answers[] = {0x99ba4efe6b200159, 0xbb002be71cb996fc, 0x483df7a0c4923a9c};
     graph_test *test = graph_test_new(NULL);
-    const shape *sizes = SIZES(graph_test_dim(test, "n", 0, 10000));
+    const dg_shape *sizes = SIZES(graph_test_dim(test, "n", 0, 10000));
     ir_node *key = ir_input(test->graph, DG_UINT64, sizes);
     graph_test_output(test, ir_binary(IR_RANDOM, key, ir_input(test->graph, DG_UINT64, sizes)));
     graph_test_compile(test);

@@ -15,7 +15,7 @@ static ir_node *widened(ir_node *x)
 
 static ir_node *matrix(graph_test *test, dg_dtype dtype, sym rows, sym columns, bool is_turned)
 {
-    const shape *sizes = is_turned ? SIZES(columns, rows) : SIZES(rows, columns);
+    const dg_shape *sizes = is_turned ? SIZES(columns, rows) : SIZES(rows, columns);
     ir_node *x = widened(ir_input(test->graph, dtype, sizes));
     return is_turned ? ir_permute(x, (int[]){1, 0}) : x;
 }
@@ -74,12 +74,12 @@ graph_test *padded_graph_test(attention_case wanted)
     graph_test *test = graph_test_for(wanted.target, false);
     sym rows = graph_test_dim(test, "b", 0, 256);
     sym length = graph_test_dim(test, "s", 0, 512);
-    const shape *tokens = SIZES(rows, length, N((int64_t)wanted.heads * wanted.width));
+    const dg_shape *tokens = SIZES(rows, length, N((int64_t)wanted.heads * wanted.width));
     ir_node *is_real = ir_input(test->graph, DG_BOOL, SIZES(rows, length));
     ir_node *x = ir_unary(IR_TANH, input_of(test, tokens));
     ir_node *parts[3];
     for (int i = 0; i < COUNT_OF(parts); i++) {
-        const shape *weights = SIZES(tokens->sizes[2], tokens->sizes[2]);
+        const dg_shape *weights = SIZES(tokens->sizes[2], tokens->sizes[2]);
         ir_node *y = times_shared(x, graph_test_constant(test, DG_FLOAT32, weights));
         y = ir_reshape(ir_cast(with_number(IR_MUL, y, 0.03), wanted.dtype),
                        SIZES(rows, length, N(wanted.heads), N(wanted.width)));

@@ -94,7 +94,7 @@ TEST(other_stages_and_wide_heads_are_right)
         graph_test *test = graph_test_new(NULL);
         test->fill = fill_fractions;
         test->tolerance = 5e-5;
-        const shape *sizes =
+        const dg_shape *sizes =
             SIZES(N(2), graph_test_dim(test, "s", 0, 4096), N(form == 2 ? 132 : 12));
         ir_node *q = input_of(test, sizes);
         q = with_number(IR_MUL, form == 1 ? layer_norm(q) : q, 0.25);

@@ -36,7 +36,7 @@ static ir_node *random_movement(rng *random, ir_node *x, sym n, int depth)
 {
     ir_graph *graph = x->graph;
     sym size = x->shape.sizes[0];
-    ir_node *rows = ir_broadcast(x, &(shape){2, {sym_const(2), size}});
+    ir_node *rows = ir_broadcast(x, &(dg_shape){2, {sym_const(2), size}});
     switch (rng_between(random, 0, 4)) {
     case 0:
         return ir_concat((ir_node *[]){x, random_vector(random, graph, n, depth - 1)}, 2, 0);
@@ -45,7 +45,7 @@ static ir_node *random_movement(rng *random, ir_node *x, sym n, int depth)
     case 2:
         return ir_pad(x, &n, (sym[]){sym_const(1)}, ir_int(graph, DG_INT64, 5));
     case 3:
-        return ir_reshape(ir_permute(rows, (int[]){1, 0}), &(shape){1, {sym_scale(size, 2)}});
+        return ir_reshape(ir_permute(rows, (int[]){1, 0}), &(dg_shape){1, {sym_scale(size, 2)}});
     default:
         return ir_gather(x, ir_binary(IR_DIV, ir_iota(graph, size), ir_int(graph, DG_INT64, 2)), 0);
     }
@@ -53,7 +53,7 @@ static ir_node *random_movement(rng *random, ir_node *x, sym n, int depth)
 
 static ir_node *random_vector(rng *random, ir_graph *graph, sym n, int depth)
 {
-    shape three = {1, {sym_const(3)}};
+    dg_shape three = {1, {sym_const(3)}};
     if (depth == 0) {
         sym listed[] = {sym_const(4), rng_between(random, 0, 1) ? n : sym_const(-9), sym_const(1)};
         return rng_between(random, 0, 1) ? ir_iota(graph, n) : ir_ints(graph, &three, listed);
@@ -138,8 +138,8 @@ TEST(a_long_chain_of_constants_needs_no_deep_stack)
 TEST(a_broken_primitive_is_refused)
 {
     ir_graph *graph = ir_graph_new(scratch(), sym_env_new(scratch()), true);
-    ir_node *two = ir_input(graph, DG_INT32, &(shape){1, {sym_const(2)}});
-    ir_node *three = ir_input(graph, DG_INT32, &(shape){1, {sym_const(3)}});
+    ir_node *two = ir_input(graph, DG_INT32, &(dg_shape){1, {sym_const(2)}});
+    ir_node *three = ir_input(graph, DG_INT32, &(dg_shape){1, {sym_const(3)}});
     assert_raises(DG_ERROR_INTERNAL, ir_binary(IR_ADD, two, three));
     assert_raises(DG_ERROR_INTERNAL, ir_unary(IR_EXP, two));
     assert_raises(DG_ERROR_INTERNAL, ir_reshape(two, &three->shape));

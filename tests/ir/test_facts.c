@@ -41,7 +41,7 @@ static int64_t any_integer(generator *make)
 
 static ir_node *stretched(const generator *make, ir_node *x)
 {
-    return ir_broadcast(x, &(shape){1, {make->length}});
+    return ir_broadcast(x, &(dg_shape){1, {make->length}});
 }
 
 static ir_node *any_node(generator *make)
@@ -105,7 +105,7 @@ static ir_node *grow_combined(generator *make, ir_node *x)
     if (pick(make, 4))
         return stretched(make, ir_reduce(any_combination(make), part, 1));
     ir_node *product = ir_matmul(ir_unsqueeze(x, 0), ir_unsqueeze(operand_like(make, x), 1));
-    return stretched(make, ir_reshape(product, &(shape){0}));
+    return stretched(make, ir_reshape(product, &(dg_shape){0}));
 }
 
 /* Of the two side by side, through a transpose and a view or a gather. */
@@ -116,8 +116,8 @@ static ir_node *one_column(generator *make, ir_node *x, ir_node *other)
     if (pick(make, 2))
         rows = ir_slice(rows, 0, sym_const(1), sym_const(2), sym_const(-1));
     int row = pick(make, 2);
-    ir_node *index =
-        ir_broadcast(ir_int(make->graph, DG_INT64, row), &(shape){2, {sym_const(1), make->length}});
+    ir_node *index = ir_broadcast(ir_int(make->graph, DG_INT64, row),
+                                  &(dg_shape){2, {sym_const(1), make->length}});
     return ir_squeeze(pick(make, 2) ? ir_gather(rows, index, 0)
                                     : ir_slice(rows, 0, sym_const(row), sym_const(1), sym_const(1)),
                       1);
@@ -154,7 +154,7 @@ static ir_graph *random_graph(generator *make)
     sym_env *env = sym_env_new(scratch());
     make->graph = ir_graph_new(scratch(), env, false);
     make->length = sym_new_backed(env, "n", (sym_range){0, pick(make, 2) ? LONGEST : INT64_MAX}, 2);
-    shape sizes = {1, {make->length}};
+    dg_shape sizes = {1, {make->length}};
     ir_node *input = ir_input(make->graph, any_dtype(make), &sizes);
     ir_node *leaves[] = {input, ir_iota(make->graph, make->length),
                          stretched(make, ir_sym(make->graph, make->length)),
@@ -276,7 +276,7 @@ TEST(a_running_count_is_bounded_by_the_length)
     sym_env *env = sym_env_new(scratch());
     ir_graph *graph = ir_graph_new(scratch(), env, true);
     sym length = sym_new_backed(env, "s", (sym_range){1, INT64_MAX}, 2);
-    ir_node *ids = ir_input(graph, DG_INT64, &(shape){1, {length}});
+    ir_node *ids = ir_input(graph, DG_INT64, &(dg_shape){1, {length}});
     ir_node *one = ir_int(graph, DG_INT64, 1);
     ir_node *mask = ir_cast(ir_binary(IR_NE, ids, one), DG_INT64);
     ir_node *positions = ir_binary(IR_ADD, ir_binary(IR_MUL, ir_scan(IR_ADD, mask, 0), mask), one);

@@ -41,7 +41,7 @@ loop_value *direct_address_of(const address_table *table, const position *pos)
     lowering *lower = &table->nest->lower;
     loop_function *fn = lower->fn;
     const window_parts *windows = &table->node->windows->parts;
-    const shape *stored = &windows->source->shape;
+    const dg_shape *stored = &windows->source->shape;
     position at = position_through(&windows->view, windows->sizes.rank, stored->rank, pos);
     sym padded_line = at.at[1];
     loop_value *is_inside = loop_int(fn, DG_BOOL, 1);
@@ -64,7 +64,7 @@ loop_value *direct_address_of(const address_table *table, const position *pos)
     return windows->pad ? loop_select(fn, is_inside, address, table->padding) : address;
 }
 
-sym direct_open_taps(lowering *lower, const shape *taps, sym *indices)
+sym direct_open_taps(lowering *lower, const dg_shape *taps, sym *indices)
 {
     sym tap = sym_const(0);
     for (int axis = 0; axis < taps->rank; axis++) {
@@ -74,7 +74,7 @@ sym direct_open_taps(lowering *lower, const shape *taps, sym *indices)
     return tap;
 }
 
-void direct_close_taps(lowering *lower, const shape *taps)
+void direct_close_taps(lowering *lower, const dg_shape *taps)
 {
     for (int axis = 0; axis < taps->rank; axis++)
         lower_loop_end(lower, taps->sizes[axis]);
@@ -85,7 +85,7 @@ static void list_taps(const address_table *table, position pos, loop_value *entr
 {
     lowering *lower = &table->nest->lower;
     const windowed_product *windows = table->node->windows;
-    shape taps = windows->taps;
+    dg_shape taps = windows->taps;
     sym tap = direct_open_taps(lower, &taps, pos.at + windows->parts.sizes.rank - 1 - taps.rank);
     loop_store(lower->fn,
                lower_address(lower, entry, DG_INT64, sym_mul(tap, table->entries.stride)),
@@ -102,7 +102,7 @@ line_run direct_open_lines(const address_table *table, span rows)
 {
     lowering *lower = &table->nest->lower;
     loop_function *fn = lower->fn;
-    const shape *sizes = &table->node->shape;
+    const dg_shape *sizes = &table->node->shape;
     int line_axis = direct_line_axis(table->node);
     loop_value *length = lower_scalar(lower, sizes->sizes[line_axis]);
     loop_value *last_line =

@@ -44,8 +44,8 @@ loop_value *direct_address_of(const address_table *table, const position *pos);
 loop_value *direct_fill_pixel(loop_nest *nest, const ir_node *constant);
 
 /* Opens a loop for each axis, and sets its index. Returns the tap's number. */
-sym direct_open_taps(lowering *lower, const shape *taps, sym *indices);
-void direct_close_taps(lowering *lower, const shape *taps);
+sym direct_open_taps(lowering *lower, const dg_shape *taps, sym *indices);
+void direct_close_taps(lowering *lower, const dg_shape *taps);
 
 /* The last axis of the product's rows that is longer than 1. */
 int direct_line_axis(const fused_node *product);

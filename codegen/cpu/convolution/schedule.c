@@ -200,7 +200,7 @@ static void chain_schedule(schedule *sched)
 
 /* The rows for about `chunk` tiles: whole images if they are small, and otherwise bands of
  * lines. */
-static sym rows_of_chunk(const shape *sizes, int tile, int64_t chunk)
+static sym rows_of_chunk(const dg_shape *sizes, int tile, int64_t chunk)
 {
     sym one = sym_const(1);
     sym height = sym_max(sizes->sizes[1], one);

@@ -137,7 +137,7 @@ static void list_inputs(const address_table *table, const microkernel_config *co
     loop_function *fn = lower->fn;
     const windowed_product *windows = table->node->windows;
     int tap_axis = windows->parts.sizes.rank - 2;
-    shape lines = shape_of(windows->taps.rank - 1, windows->taps.sizes);
+    dg_shape lines = shape_of(windows->taps.rank - 1, windows->taps.sizes);
     sym line = direct_open_taps(lower, &lines, run.pos.at + tap_axis - lines.rank);
 
     sym outputs = table->node->shape.sizes[direct_line_axis(table->node)];

@@ -35,7 +35,7 @@ static void pack_outputs(void *context)
     const fused_node *node = job->nest->stage->result.node;
     int input_axis = node->windows->taps.rank + 1;
     bool is_zipped = filters->zipped_vectors > 0;
-    shape taps = is_zipped ? (shape){0} : node->windows->taps;
+    dg_shape taps = is_zipped ? (dg_shape){0} : node->windows->taps;
     int run = filters->format->run;
     sym runs = sym_const(((is_zipped ? filters->taps : filters->inputs) + run - 1) / run);
     sym output = job->outputs.index;

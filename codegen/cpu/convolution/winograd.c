@@ -26,10 +26,10 @@ typedef struct transformed_block {
 typedef struct tiled_task {
     loop_nest *nest;
     const packed_weights *weights;
-    const shape *sizes; /* Of the result. */
-    int tile;           /* The side of an output tile. */
-    int side;           /* The side of an input tile. */
-    sym bands;          /* Rows of tiles per image. */
+    const dg_shape *sizes; /* Of the result. */
+    int tile;              /* The side of an output tile. */
+    int side;              /* The side of an input tile. */
+    sym bands;             /* Rows of tiles per image. */
     sym tiles_across;
     address_table pixels;
     /* Dummy addresses: `zeros` for inputs past the image, and `discarded` for outputs past the
@@ -70,7 +70,7 @@ static loop_value *first_tile_at(const tiled_task *task, loop_value *row)
 static sym open_square(const tiled_task *task, int side, const position *corner, position *pos)
 {
     sym steps[2];
-    shape square = {2, {sym_const(side), sym_const(side)}};
+    dg_shape square = {2, {sym_const(side), sym_const(side)}};
     sym number = direct_open_taps(&task->nest->lower, &square, steps);
     *pos = *corner;
     for (int axis = HEIGHT; axis <= WIDTH; axis++)
@@ -84,7 +84,7 @@ static void close_square(const tiled_task *task, int side, loop_value *entries, 
 {
     lowering *lower = &task->nest->lower;
     loop_store(lower->fn, lower_address(lower, entries, DG_INT64, number), address, NULL);
-    direct_close_taps(lower, &(shape){2, {sym_const(side), sym_const(side)}});
+    direct_close_taps(lower, &(dg_shape){2, {sym_const(side), sym_const(side)}});
 }
 
 /* Whether the position is inside the result, extended by `margin` at the bottom and right. */
@@ -136,7 +136,7 @@ static void list_tiles(const tiled_task *task, loop_value *first, loop_value *co
     lowering *lower = &task->nest->lower;
     loop_function *fn = lower->fn;
     loop_value *index = loop_for(fn, LOOP_SERIAL, loop_index(fn, 0), count, 1);
-    shape grid = {3, {task->sizes->sizes[IMAGE], task->bands, task->tiles_across}};
+    dg_shape grid = {3, {task->sizes->sizes[IMAGE], task->bands, task->tiles_across}};
     loop_value *rest = loop_binary(fn, LOOP_ADD, first, index);
     position corner = {0};
     for (int axis = WIDTH; axis > IMAGE; axis--) {
@@ -244,7 +244,7 @@ static tiled_task begin_task(loop_nest *nest, int64_t chunk)
     loop_function *fn = lower->fn;
     const packed_weights *weights = nest->stage->operands[1].weights;
     const panel_layout *layout = &weights->layout;
-    const shape *sizes = &nest->stage->result.node->shape;
+    const dg_shape *sizes = &nest->stage->result.node->shape;
     int tile = layout->format->tile;
     tiled_task task = {nest,
                        weights,

@@ -38,7 +38,7 @@ static void count_bytes(row_cost *cost, sym elements, dg_dtype dtype)
 
 static void count_product(row_cost *cost, const ir_node *node, sym elements)
 {
-    const shape *right = &node->operands[1]->shape;
+    const dg_shape *right = &node->operands[1]->shape;
     sym depth = shape_product(right, node->op == IR_MATMUL ? right->rank - 2 : 1, right->rank - 1);
     sym weights = sym_mul(depth, node->shape.sizes[node->shape.rank - 1]);
     if (!sym_is_const(weights))

@@ -91,8 +91,8 @@ static ir_node **add_region(row_loop *loop, const sym integers[RT_ROWS_INTEGERS]
 static ir_node *with_aligned_items(ir_node *output)
 {
     int64_t unit = RT_GPU_ALIGNMENT / (int64_t)dg_dtype_size(output->dtype);
-    shape flat = {2,
-                  {output->shape.sizes[0], shape_product(&output->shape, 1, output->shape.rank)}};
+    dg_shape flat = {
+        2, {output->shape.sizes[0], shape_product(&output->shape, 1, output->shape.rank)}};
     if (sym_known_divisor(flat.sizes[1]) % unit == 0)
         return output;
     sym rounded = sym_scale(sym_ceil_div(flat.sizes[1], sym_const(unit)), unit);
@@ -112,7 +112,7 @@ ir_node **row_loop_end(row_loop *loop, const sym integers[RT_ROWS_INTEGERS], sym
     for (int i = 0; i < outputs->count; i++) {
         if (outputs->items[i] == unpadded[i])
             continue;
-        shape sizes = unpadded[i]->shape;
+        dg_shape sizes = unpadded[i]->shape;
         sizes.sizes[0] = length;
         sym width = shape_product(&sizes, 1, sizes.rank);
         results[i] = ir_reshape(ir_slice(results[i], 1, sym_const(0), width, sym_const(1)), &sizes);

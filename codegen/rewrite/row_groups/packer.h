@@ -37,6 +37,6 @@ ir_node *with_axis_first(ir_node *factored, int axis);
 ir_node *with_axis_back(ir_node *result, int axis, split_shape split);
 
 /* Copies a view or a gather that reads one position of a row. */
-ir_node *picked_in_row(level at, const ir_node *old, const shape *sizes, ir_node **operands);
+ir_node *picked_in_row(level at, const ir_node *old, const dg_shape *sizes, ir_node **operands);
 
 #endif

@@ -86,7 +86,7 @@ static ir_node *compute_at_level(packer *out, level at, const ir_node *old, cons
     if (old->op == IR_CHECK_INDEX && (labelled->is_shared || labelled->is_auxiliary))
         return operands[0]; /* The outermost level has checked it. */
     split_shape split = level_split(at, old, set);
-    shape sizes = subaxis_join(&split);
+    dg_shape sizes = subaxis_join(&split);
     CATCH(frame)
         raise_again();
     frame.where = old->where;

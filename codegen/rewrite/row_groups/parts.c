@@ -33,7 +33,7 @@ split_shape level_split(level at, const ir_node *old, const label_set *set)
 
 static ir_node *joined(ir_node *factored, const split_shape *split)
 {
-    shape sizes = subaxis_join(split);
+    dg_shape sizes = subaxis_join(split);
     return ir_reshape(factored, &sizes);
 }
 
@@ -99,7 +99,7 @@ ir_node *with_axis_back(ir_node *result, int axis, split_shape split)
     return joined(factored, &split);
 }
 
-ir_node *picked_in_row(level at, const ir_node *old, const shape *sizes, ir_node **operands)
+ir_node *picked_in_row(level at, const ir_node *old, const dg_shape *sizes, ir_node **operands)
 {
     const label_set *source = &labels_at(at.labels, old->operands[0])->set;
     ir_node draft = *old;

@@ -16,7 +16,7 @@ enum {
 
 dg_tensor *split_heads(dg_tensor *x, sym heads)
 {
-    shape sizes = DG_SHAPE(size_of(x, 0), size_of(x, 1), heads, divided_size(x, 2, heads));
+    dg_shape sizes = DG_SHAPE(size_of(x, 0), size_of(x, 1), heads, divided_size(x, 2, heads));
     return dg_transpose(dg_reshape(x, sizes), 1, 2);
 }
 
@@ -52,7 +52,7 @@ dg_tensor *repeat_kv_heads(dg_tensor *x, const dg_tensor *query)
         shape_text(&query->shape), shape_text(&x->shape));
     if (sym_same(heads, wanted))
         return x;
-    shape sizes = DG_SHAPE(-1, -1, sym_div_positive(wanted, heads), -1, -1);
+    dg_shape sizes = DG_SHAPE(-1, -1, sym_div_positive(wanted, heads), -1, -1);
     return dg_reshape(dg_expand(dg_unsqueeze(x, 2), sizes),
                       DG_SHAPE(size_of(x, 0), wanted, size_of(x, 2), size_of(x, 3)));
 }
@@ -97,7 +97,7 @@ static dg_tensor *apply_mask_input(const onnx_call *call, dg_tensor *scores, dg_
     sym is_single = sym_eq(size_of(mask, -1), sym_const(1));
     if (call->node->opset < 24 &&
         !sym_prove(sym_implies(is_single, sym_eq(size_of(scores, 3), sym_const(1))))) {
-        shape sizes = sizes_of(mask);
+        dg_shape sizes = sizes_of(mask);
         sizes.sizes[sizes.rank - 1] = sym_select(is_single, size_of(scores, 3), size_of(mask, -1));
         mask = dg_expand(mask, sizes);
     }
@@ -224,8 +224,8 @@ dg_tensor *rotated(dg_tensor *x, const rotation *by)
 {
     sym pairs = sym_div(by->width, sym_const(2));
     int pair_axis = by->interleaves ? 4 : 3;
-    shape sizes = shape_join(sizes_between(x, 0, 3),
-                             by->interleaves ? DG_SHAPE(pairs, 2) : DG_SHAPE(2, pairs));
+    dg_shape sizes = shape_join(sizes_between(x, 0, 3),
+                                by->interleaves ? DG_SHAPE(pairs, 2) : DG_SHAPE(2, pairs));
     dg_tensor *paired = dg_reshape(dg_narrow(x, 3, 0, by->width), sizes);
     dg_tensor *first = dg_select(paired, pair_axis, 0);
     dg_tensor *second = dg_select(paired, pair_axis, 1);

@@ -43,7 +43,7 @@ static void shape_op(onnx_call *call)
     const dg_tensor *x = input(call, 0);
     int start = clamped_axis(int_attribute(call, "start", 0), rank_of(x));
     int end = clamped_axis(int_attribute(call, "end", rank_of(x)), rank_of(x));
-    shape sizes = {1, {sym_const(int_max(end - start, 0))}};
+    dg_shape sizes = {1, {sym_const(int_max(end - start, 0))}};
     call->outputs[0] = trace_tensor_of_ints(&sizes, x->shape.sizes + start);
 }
 

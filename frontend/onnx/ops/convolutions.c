@@ -4,7 +4,7 @@
 #include "frontend/onnx/ops/sampling.h"
 #include "frontend/onnx/ops/windows.h"
 
-static shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_tensor *weight)
+static dg_shape kernel_of(const onnx_call *call, const dg_tensor *x, const dg_tensor *weight)
 {
     if (rank_of(x) < 3 || rank_of(x) != rank_of(weight))
         raise_error(DG_ERROR_SHAPE, "%s and the weight %s must have one rank, of 3 or more",
@@ -33,7 +33,7 @@ static void conv_transpose(onnx_call *call)
     dg_tensor *x = input(call, 0);
     op_window window = explicit_window(call, kernel_of(call, x, input(call, 1)));
     int rank = window.kernel.rank;
-    shape extra = list_attribute(call, "output_padding", rank, 0);
+    dg_shape extra = list_attribute(call, "output_padding", rank, 0);
     sym_vec sizes;
     optional_ints(call, "output_shape", -1, &sizes);
     if (sizes.count != 0 && sizes.count != rank && sizes.count != rank + 2)
@@ -75,7 +75,7 @@ static void causal_conv(onnx_call *call)
     require_sizes(weight, DG_SHAPE(channels, 1, size_of(weight, 2)), "the weight");
     sym dilation = sym_const(positive_attribute_or(call, "dilation", 1));
     sym history = sym_mul(sym_offset(size_of(weight, 2), -1), dilation);
-    shape sizes = DG_SHAPE(size_of(x, 0), channels, history);
+    dg_shape sizes = DG_SHAPE(size_of(x, 0), channels, history);
     dg_tensor *past = optional_input(call, 3) ? input(call, 3) : dg_zeros(sizes, x->dtype);
     require_sizes(past, sizes, "the past state");
     dg_tensor *all = dg_cat(DG_TENSORS(past, x), 2);
@@ -92,7 +92,7 @@ static void causal_conv(onnx_call *call)
 
 /* The input sampled at each tap of each window, displaced by the offsets and multiplied by the
  * mask: [batch * offset groups, channels of a group, taps * windows]. */
-static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, shape counts)
+static dg_tensor *deformed_windows(const onnx_call *call, const op_window *window, dg_shape counts)
 {
     dg_tensor *x = input(call, 0);
     int rank = counts.rank;
@@ -102,7 +102,7 @@ static dg_tensor *deformed_windows(const onnx_call *call, const op_window *windo
     sym planes = sym_mul(batch, groups);
     require_sizes(input(call, 2), shape_join(DG_SHAPE(batch, sym_scale(taps, rank)), counts),
                   "the offsets");
-    shape sizes = shape_join(shape_join(DG_SHAPE(planes), window->kernel), DG_SHAPE(rank));
+    dg_shape sizes = shape_join(shape_join(DG_SHAPE(planes), window->kernel), DG_SHAPE(rank));
     dg_tensor *offsets = dg_reshape(input(call, 2), shape_join(sizes, counts));
     dg_tensor *positions[DG_MAX_RANK];
     for (int axis = 0; axis < rank; axis++) {
@@ -128,7 +128,7 @@ static void deform_conv(onnx_call *call)
     dg_tensor *x = input(call, 0);
     dg_tensor *weight = input(call, 1);
     op_window window = explicit_window(call, kernel_of(call, x, weight));
-    shape counts = {0};
+    dg_shape counts = {0};
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
         sym slack = sym_sub(sym_add(size_of(x, axis + 2), padding), window_extent(&window, axis));

@@ -59,7 +59,7 @@ static void take_diagonals(term *operand)
         SYM_REQUIRE(sym_eq(size_of(x, first), size_of(x, axis)),
                     "axes %d and %d of %s have one label and must be equal", first, axis,
                     shape_text(&x->shape));
-        shape sizes = sizes_of(x);
+        dg_shape sizes = sizes_of(x);
         sizes.sizes[axis] = sym_const(1);
         dg_tensor *positions = dg_expand(iota_along(size_of(x, first), first, rank_of(x)), sizes);
         operand->tensor = dg_select(dg_gather(x, axis, positions), axis, 0);
@@ -81,15 +81,15 @@ static void sum_unneeded(term *operand, const char *needed, const char *also_nee
 
 static dg_tensor *permuted_to(const term *operand, const char *labels)
 {
-    shape order = {0};
+    dg_shape order = {0};
     for (; *labels; labels++)
         shape_append(&order, sym_const(axis_of(operand, *labels)));
     return dg_permute(operand->tensor, order);
 }
 
-static shape sizes_labelled(const term *operand, const char *labels)
+static dg_shape sizes_labelled(const term *operand, const char *labels)
 {
-    shape sizes = {0};
+    dg_shape sizes = {0};
     for (; *labels; labels++)
         shape_append(&sizes, size_of(operand->tensor, axis_of(operand, *labels)));
     return sizes;
@@ -98,9 +98,9 @@ static shape sizes_labelled(const term *operand, const char *labels)
 static dg_tensor *as_matrices(const term *operand, const char *batch, const char *rows,
                               const char *columns)
 {
-    shape row_sizes = sizes_labelled(operand, rows);
-    shape column_sizes = sizes_labelled(operand, columns);
-    shape matrix = DG_SHAPE(shape_numel(&row_sizes), shape_numel(&column_sizes));
+    dg_shape row_sizes = sizes_labelled(operand, rows);
+    dg_shape column_sizes = sizes_labelled(operand, columns);
+    dg_shape matrix = DG_SHAPE(shape_numel(&row_sizes), shape_numel(&column_sizes));
     dg_tensor *x = permuted_to(operand, arena_format(scratch(), "%s%s%s", batch, rows, columns));
     return dg_reshape(x, shape_join(sizes_labelled(operand, batch), matrix));
 }
@@ -108,14 +108,15 @@ static dg_tensor *as_matrices(const term *operand, const char *batch, const char
 /* Broadcasts the two terms along the label's axis. A contracted axis may broadcast too. */
 static void broadcast_label(term *a, term *b, char label)
 {
-    shape sizes_a = sizes_of(a->tensor);
-    shape sizes_b = sizes_of(b->tensor);
+    dg_shape sizes_a = sizes_of(a->tensor);
+    dg_shape sizes_b = sizes_of(b->tensor);
     sym *size_a = &sizes_a.sizes[axis_of(a, label)];
     sym *size_b = &sizes_b.sizes[axis_of(b, label)];
     if (sym_same(*size_a, *size_b))
         return;
-    require_broadcast(&(shape){1, {*size_a}}, &(shape){1, {*size_b}});
-    *size_a = *size_b = broadcast_shape(&(shape){1, {*size_a}}, &(shape){1, {*size_b}}).sizes[0];
+    require_broadcast(&(dg_shape){1, {*size_a}}, &(dg_shape){1, {*size_b}});
+    *size_a = *size_b =
+        broadcast_shape(&(dg_shape){1, {*size_a}}, &(dg_shape){1, {*size_b}}).sizes[0];
     a->tensor = dg_expand(a->tensor, sizes_a);
     b->tensor = dg_expand(b->tensor, sizes_b);
 }
@@ -146,7 +147,7 @@ static term contract(term a, term b, const char *needed)
         add_label(result.labels, *label++);
     dg_tensor *left = as_matrices(&a, batch, rows, inner);
     dg_tensor *product = dg_matmul(left, as_matrices(&b, batch, inner, columns));
-    shape sizes = shape_join(sizes_labelled(&a, batch), sizes_labelled(&a, rows));
+    dg_shape sizes = shape_join(sizes_labelled(&a, batch), sizes_labelled(&a, rows));
     result.tensor = dg_reshape(product, shape_join(sizes, sizes_labelled(&b, columns)));
     return result;
 }

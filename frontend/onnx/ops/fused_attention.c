@@ -103,7 +103,7 @@ static void attend_to_qkv(onnx_call *call, dg_tensor *qkv, fused_inputs operands
 {
     if (flag_attribute(call, "do_rotary", false))
         refuse(call, "do_rotary");
-    shape widths = list_attribute(call, "qkv_hidden_sizes", PART_COUNT, 0);
+    dg_shape widths = list_attribute(call, "qkv_hidden_sizes", PART_COUNT, 0);
     for (int i = 0; i < widths.rank && !onnx_find_attribute(call, "qkv_hidden_sizes"); i++)
         widths.sizes[i] = sym_div(size_of(qkv, 2), sym_const(PART_COUNT));
     dg_tensor *const *parts = dg_split_with_sizes(qkv, widths, 2).items;

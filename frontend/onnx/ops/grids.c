@@ -22,7 +22,7 @@ static void grid_sample(onnx_call *call)
     if (!dtype_is_float(x->dtype))
         refuse(call, "the dtype %s", dg_dtype_name(x->dtype));
     dg_tensor *grid = input_of_rank(call, 1, rank, rank);
-    shape points = sizes_between(grid, 1, rank - 1);
+    dg_shape points = sizes_between(grid, 1, rank - 1);
     require_sizes(grid, shape_join(shape_join(DG_SHAPE(size_of(x, 0)), points), DG_SHAPE(rank - 2)),
                   "the grid");
     grid = dg_flatten(grid, 1, rank - 2);

@@ -22,7 +22,7 @@ enum {
 static void split_qkv(const onnx_call *call, dg_tensor **parts)
 {
     int64_t kv_heads = positive_attribute(call, "kv_num_heads");
-    shape heads = DG_SHAPE(positive_attribute(call, "num_heads"), kv_heads, kv_heads);
+    dg_shape heads = DG_SHAPE(positive_attribute(call, "num_heads"), kv_heads, kv_heads);
     if (optional_input(call, KEY)) {
         for (int part = 0; part < PART_COUNT; part++)
             parts[part] = split_heads(input_of_rank(call, part, 3, 3), heads.sizes[part]);
@@ -41,7 +41,7 @@ static dg_tensor *updated_cache(dg_tensor *past, dg_tensor *x, dg_tensor *starts
 {
     if (!past)
         past = dg_narrow(x, 2, 0, 0);
-    shape sizes = sizes_of(x);
+    dg_shape sizes = sizes_of(x);
     sizes.sizes[2] = size_of(past, 2);
     require_sizes(past, sizes, "the past");
     dg_tensor *is_kept = dg_lt(iota_along(size_of(past, 2), 2, 4), starts);

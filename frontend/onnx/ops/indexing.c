@@ -133,7 +133,7 @@ static void tensor_scatter(onnx_call *call)
     int rank = rank_of(cache);
     dg_tensor *update = input_of_rank(call, 1, rank, rank);
     int axis = axis_attribute(call, "axis", -2, rank);
-    shape sizes = sizes_of(cache);
+    dg_shape sizes = sizes_of(cache);
     sizes.sizes[axis] = size_of(update, axis);
     require_sizes(update, sizes, "the update");
     dg_tensor *positions = iota_along(size_of(update, axis), axis, rank);

@@ -77,7 +77,7 @@ static void linear_attention(onnx_call *call)
     read_gates(call, parts);
 
     dg_tensor *past = optional_input(call, PAST_STATE);
-    shape sizes = DG_SHAPE(size_of(parts[KEY], 0), heads, width, size_of(parts[VALUE], 3));
+    dg_shape sizes = DG_SHAPE(size_of(parts[KEY], 0), heads, width, size_of(parts[VALUE], 3));
     dg_tensor *state = past ? converted(past, DG_FLOAT32) : dg_zeros(sizes, DG_FLOAT32);
     require_sizes(state, sizes, "the past state");
     for (int i = 0; i < INPUT_COUNT; i++)

@@ -10,8 +10,8 @@ enum {
 static dg_tensor *likelihood_loss(const onnx_call *call, dg_tensor *log_probabilities)
 {
     dg_tensor *labels = input(call, 1);
-    shape sizes = shape_join(sizes_between(log_probabilities, 0, 1),
-                             sizes_between(log_probabilities, 2, rank_of(log_probabilities)));
+    dg_shape sizes = shape_join(sizes_between(log_probabilities, 0, 1),
+                                sizes_between(log_probabilities, 2, rank_of(log_probabilities)));
     require_sizes(labels, sizes, "the labels");
     dg_tensor *is_counted = dg_ones(sizes, DG_BOOL);
     if (onnx_find_attribute(call, "ignore_index")) {

@@ -17,7 +17,7 @@ typedef struct standardised {
     dg_tensor *inverse_deviation;
 } standardised;
 
-static standardised standardise(const onnx_call *call, dg_tensor *x, shape axes,
+static standardised standardise(const onnx_call *call, dg_tensor *x, dg_shape axes,
                                 bool subtracts_mean)
 {
     standardised result = {0};
@@ -94,7 +94,7 @@ static void embed_layer_norm(onnx_call *call)
 static dg_tensor *per_channel(const onnx_call *call, int index, const dg_tensor *x)
 {
     int axis = rank_of(x) > 1;
-    shape sizes = DG_SHAPE(axis ? size_of(x, 1) : sym_const(1));
+    dg_shape sizes = DG_SHAPE(axis ? size_of(x, 1) : sym_const(1));
     if (!flag_attribute(call, "spatial", true))
         sizes = shape_join(sizes, sizes_between(x, 1 + axis, rank_of(x)));
     require_sizes(input(call, index), sizes, "a value for each channel");
@@ -115,7 +115,7 @@ static void batch_norm(onnx_call *call)
     dg_tensor *mean = per_channel(call, 3, x);
     dg_tensor *variance = per_channel(call, 4, x);
     if (flag_attribute(call, "training_mode", false)) {
-        shape axes = shape_join(DG_AXES(0), axes_between(2, rank_of(x)));
+        dg_shape axes = shape_join(DG_AXES(0), axes_between(2, rank_of(x)));
         standardised batch = standardise(call, x, axes, true);
         mean = batch.mean;
         variance = batch.variance;
@@ -156,7 +156,7 @@ static void group_norm(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
     sym groups = sym_const(positive_attribute(call, "num_groups"));
-    shape sizes = DG_SHAPE(size_of(x, 0), groups, divided_size(x, 1, groups));
+    dg_shape sizes = DG_SHAPE(size_of(x, 0), groups, divided_size(x, 1, groups));
     dg_tensor *y = dg_reshape(x, shape_join(sizes, sizes_between(x, 2, rank_of(x))));
     y = standardise(call, y, axes_between(2, rank_of(y)), true).values;
     call->outputs[0] = call->node->opset < 21
@@ -167,7 +167,7 @@ static void group_norm(onnx_call *call)
 static void lp_norm(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    shape axes = DG_AXES(axis_attribute(call, "axis", -1, rank_of(x)));
+    dg_shape axes = DG_AXES(axis_attribute(call, "axis", -1, rank_of(x)));
     int64_t order = int_attribute(call, "p", 2);
     if (order != 1 && order != 2)
         refuse(call, "a p other than 1 or 2");
@@ -179,7 +179,7 @@ static void lp_norm(onnx_call *call)
 static void mean_variance_norm(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    shape axes;
+    dg_shape axes;
     if (!optional_axes(call, "axes", -1, rank_of(x), &axes))
         axes = DG_AXES(0, 2, 3);
     dg_tensor *deviation =

@@ -39,7 +39,7 @@ static void mat_mul_n_bits(onnx_call *call)
     sym columns = sym_const(positive_attribute(call, "K"));
     sym block = sym_const(positive_attribute(call, "block_size"));
     sym blocks = sym_ceil_div(columns, block);
-    shape per_block = DG_SHAPE(rows, blocks, 1);
+    dg_shape per_block = DG_SHAPE(rows, blocks, 1);
     dg_tensor *zero_point = optional_input(call, 3);
     if (zero_point && zero_point->dtype == DG_UINT8)
         zero_point = unpacked(zero_point, rows, bits, blocks);
@@ -61,7 +61,7 @@ static void mat_mul_n_bits(onnx_call *call)
 /* Unpacks the first `count` numbers of `bits` bits along the last axis. */
 static dg_tensor *unpacked_rows(dg_tensor *bytes, int64_t bits, sym count)
 {
-    shape front = sizes_between(bytes, 0, rank_of(bytes) - 1);
+    dg_shape front = sizes_between(bytes, 0, rank_of(bytes) - 1);
     return dg_reshape(unpacked(bytes, shape_numel(&front), bits, count),
                       shape_join(front, DG_SHAPE(count)));
 }
@@ -72,7 +72,7 @@ typedef struct block_gather {
     dg_tensor *index; /* Within the axis, and not negative. */
     int block_axis;
     sym block;           /* Elements per block, along `block_axis`. */
-    shape sizes;         /* The table's, once it is unpacked. */
+    dg_shape sizes;      /* The table's, once it is unpacked. */
     int64_t packed_bits; /* Bits per element of a uint8 table; 0 for a table of a narrow type. */
 } block_gather;
 
@@ -95,7 +95,7 @@ static dg_tensor *gather_parameter(const block_gather *gather, dg_tensor *parame
 }
 
 static dg_tensor *gather_zero_points(const onnx_call *call, const block_gather *gather,
-                                     shape per_block)
+                                     dg_shape per_block)
 {
     int64_t bits = gather->packed_bits;
     if (!optional_input(call, 3))
@@ -140,7 +140,7 @@ static void gather_block_quantized(onnx_call *call)
     dg_tensor *scales = input_of_rank(call, 2, rank_of(table), rank_of(table));
     if (!dtype_is_float(scales->dtype))
         refuse(call, "scales that are no floats of 16 bits or more");
-    shape per_block = gather.sizes;
+    dg_shape per_block = gather.sizes;
     per_block.sizes[gather.block_axis] =
         sym_ceil_div(per_block.sizes[gather.block_axis], gather.block);
     if (onnx_is_narrow_float(call->node->narrow_type))

@@ -14,14 +14,14 @@ static dg_tensor *pooled_input(const onnx_call *call)
     return x;
 }
 
-static shape pool_kernel(const onnx_call *call, const dg_tensor *x)
+static dg_shape pool_kernel(const onnx_call *call, const dg_tensor *x)
 {
     required_ints(call, "kernel_shape", -1);
     return list_attribute(call, "kernel_shape", rank_of(x) - 2, 0);
 }
 
 /* The axes on which op_windows puts the kernel, for windows over `x`. */
-static shape kernel_axes(const dg_tensor *x)
+static dg_shape kernel_axes(const dg_tensor *x)
 {
     return axes_between(rank_of(x), 2 * rank_of(x) - 2);
 }
@@ -46,7 +46,7 @@ static dg_tensor *flat_positions(const dg_tensor *x, const op_window *window,
         sym read = axis < 2 ? size : elements_read(window, axis - 2, size, size_of(pooled, axis));
         dg_tensor *along = iota_along(read, axis, rank_of(x));
         if (!sym_same(read, size)) {
-            shape after = repeated(rank_of(x), 0);
+            dg_shape after = repeated(rank_of(x), 0);
             after.sizes[axis] = sym_sub(size, read);
             along = op_pad(along, repeated(rank_of(x), 0), after, dg_integer(0));
         }
@@ -113,7 +113,7 @@ static void average_pool(onnx_call *call)
     call->outputs[0] = dg_div(sums, window_divisors(call, x, &window, sums));
 }
 
-static dg_tensor *p_norm(const onnx_call *call, dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *p_norm(const onnx_call *call, dg_tensor *x, dg_shape axes, bool keepdim)
 {
     double order = (double)int_attribute(call, "p", 2);
     dg_tensor *total = dg_sum(dg_pow(dg_abs(x), dg_float(order)), axes, keepdim);
@@ -130,7 +130,7 @@ static void lp_pool(onnx_call *call)
 static void global_pool(onnx_call *call)
 {
     dg_tensor *x = pooled_input(call);
-    shape axes = axes_between(2, rank_of(x));
+    dg_shape axes = axes_between(2, rank_of(x));
     if (is_op(call, "GlobalLpPool"))
         call->outputs[0] = p_norm(call, x, axes, true);
     else
@@ -138,12 +138,12 @@ static void global_pool(onnx_call *call)
                                                         : dg_mean(x, axes, true);
 }
 
-static shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
+static dg_shape unpooled_sizes(const onnx_call *call, const dg_tensor *x)
 {
     if (optional_input(call, 2))
         return shape_of(rank_of(x), counted_ints(call, NULL, 2, rank_of(x)).items);
     op_window window = explicit_window(call, pool_kernel(call, x));
-    shape sizes = sizes_between(x, 0, 2);
+    dg_shape sizes = sizes_between(x, 0, 2);
     for (int axis = 0; axis < window.kernel.rank; axis++) {
         sym padding = sym_add(window.before.sizes[axis], window.after.sizes[axis]);
         shape_append(&sizes, sym_sub(covered_length(&window, axis, size_of(x, axis + 2)), padding));
@@ -155,16 +155,16 @@ static void max_unpool(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 3, DG_MAX_RANK);
     require_sizes(input(call, 1), sizes_of(x), "the indices");
-    shape sizes = unpooled_sizes(call, x);
+    dg_shape sizes = unpooled_sizes(call, x);
     dg_tensor *flat = dg_scatter(dg_flatten(dg_zeros(sizes, x->dtype), 0, -1), 0,
                                  dg_flatten(input(call, 1), 0, -1), dg_flatten(x, 0, -1));
     call->outputs[0] = dg_reshape(flat, sizes);
 }
 
 /* How many windows fit along each axis of the image. */
-static shape window_counts(const op_window *window, shape image)
+static dg_shape window_counts(const op_window *window, dg_shape image)
 {
-    shape counts = {0};
+    dg_shape counts = {0};
     for (int axis = 0; axis < image.rank; axis++) {
         sym size = image.sizes[axis];
         sym padding = sym_add(window->before.sizes[axis], window->after.sizes[axis]);
@@ -193,7 +193,8 @@ static dg_tensor *pop_coordinate(dg_tensor **positions, sym size, sym step)
 /* For each element of the block and each window, its index in the flattened image, or one past the
  * end if it lies in the padding. Views would work too, but their sizes are too hard for the solver
  * when the image's and the block's sizes are inputs. */
-static dg_tensor *image_positions(const op_window *window, shape image, shape counts, sym windows)
+static dg_tensor *image_positions(const op_window *window, dg_shape image, dg_shape counts,
+                                  sym windows)
 {
     dg_tensor *in_block = dg_unsqueeze(dg_arange(0, shape_numel(&window->kernel), 1), 1);
     dg_tensor *of_window = dg_arange(0, windows, 1);
@@ -223,16 +224,16 @@ static void col2im(onnx_call *call)
     dg_tensor *columns = input_of_rank(call, 0, 3, 3);
     require_count(call, 1, 1, DG_MAX_RANK);
     sym_vec listed = required_ints(call, NULL, 1);
-    shape image = shape_of(listed.count, listed.items);
+    dg_shape image = shape_of(listed.count, listed.items);
     listed = counted_ints(call, NULL, 2, image.rank);
     op_window window = explicit_window(call, shape_of(listed.count, listed.items));
-    shape counts = window_counts(&window, image);
+    dg_shape counts = window_counts(&window, image);
     sym block = shape_numel(&window.kernel);
     sym channels = sym_div_positive(size_of(columns, 1), block);
     SYM_REQUIRE(sym_eq(sym_mul(channels, block), size_of(columns, 1)),
                 "axis 1 of %s must hold whole blocks", shape_text(&columns->shape));
     dg_tensor *positions = image_positions(&window, image, counts, size_of(columns, 2));
-    shape planes = DG_SHAPE(size_of(columns, 0), channels);
+    dg_shape planes = DG_SHAPE(size_of(columns, 0), channels);
     dg_tensor *updates = dg_flatten(dg_unflatten(columns, 1, DG_SHAPE(channels, block)), 2, 3);
 
     sym image_numel = shape_numel(&image);

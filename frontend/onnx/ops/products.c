@@ -95,7 +95,7 @@ static void eliminate(const void *context, sym iteration, dg_tensor **inputs, dg
 static void determinant(onnx_call *call)
 {
     dg_tensor *x = input_of_rank(call, 0, 2, DG_MAX_RANK);
-    shape batch = sizes_between(x, 0, rank_of(x) - 2);
+    dg_shape batch = sizes_between(x, 0, rank_of(x) - 2);
     sym order = size_of(x, -1);
     require_sizes(x, shape_join(batch, DG_SHAPE(order, order)), "a square matrix");
     dg_tensor *state[] = {x, dg_ones(batch, x->dtype)};

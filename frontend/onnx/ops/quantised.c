@@ -23,7 +23,7 @@ dg_tensor *repeated_in_blocks(dg_tensor *parameter, int axis, sym block, sym siz
 
     /* Use views, so that the code generator can recognise the blocks. */
     parameter = dg_unsqueeze(parameter, axis + 1);
-    shape sizes = sizes_of(parameter);
+    dg_shape sizes = sizes_of(parameter);
     sizes.sizes[axis + 1] = sym_min(block, size);
     return dg_narrow(dg_flatten(dg_expand(parameter, sizes), axis, axis + 1), axis, 0, size);
 }
@@ -37,7 +37,7 @@ static dg_tensor *parameter_of(const onnx_call *call, int index)
         return aligned_parameter(parameter, x, int_attribute(call, "axis", 1));
     sym block = sym_const(positive_attribute(call, "block_size"));
     int axis = axis_attribute(call, "axis", 1, rank_of(x));
-    shape sizes = sizes_of(x);
+    dg_shape sizes = sizes_of(x);
     sizes.sizes[axis] = sym_ceil_div(size_of(x, axis), block);
     require_sizes(parameter, sizes, "a value for each block");
     return repeated_in_blocks(parameter, axis, block, size_of(x, axis));
@@ -99,7 +99,7 @@ static void dequantize(onnx_call *call)
 /* The extreme of each vector along the last axis if `by_row`, and else of the whole tensor. That
  * too reduces the last axis first, since its vectors run in parallel and a single reduction would
  * not. */
-static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, shape, bool), dg_tensor *x,
+static dg_tensor *extreme_of(dg_tensor *(*reduce)(dg_tensor *, dg_shape, bool), dg_tensor *x,
                              bool by_row)
 {
     if (by_row && rank_of(x) > 1)

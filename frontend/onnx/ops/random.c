@@ -3,8 +3,8 @@
 #include "frontend/ops/arranging/distributions.h"
 
 /* The node's `seed` is an integer for Dropout, and otherwise a float. */
-static dg_tensor *draw_random(const onnx_call *call, random_distribution distribution, shape sizes,
-                              dg_dtype dtype)
+static dg_tensor *draw_random(const onnx_call *call, random_distribution distribution,
+                              dg_shape sizes, dg_dtype dtype)
 {
     if (!dtype_is_float(dtype))
         malformed(call, "needs a dtype of floats, not %s", dg_dtype_name(dtype));
@@ -24,7 +24,7 @@ static dg_dtype result_dtype(const onnx_call *call)
                            call->node->op->max_inputs ? input(call, 0)->dtype : DG_FLOAT32);
 }
 
-static shape result_sizes(const onnx_call *call)
+static dg_shape result_sizes(const onnx_call *call)
 {
     if (call->node->op->max_inputs)
         return sizes_of(input(call, 0));
@@ -69,7 +69,7 @@ static void multinomial(onnx_call *call)
     dg_tensor *weights = dg_exp(dg_sub(logits, op_amax_or_identity(logits, DG_AXES(1), true)));
     dg_tensor *totals = dg_unsqueeze(dg_cumsum(weights, 1), 1);
     sym last = sym_offset(classes, -1);
-    shape sizes = DG_SHAPE(size_of(logits, 0), positive_attribute_or(call, "sample_size", 1), 1);
+    dg_shape sizes = DG_SHAPE(size_of(logits, 0), positive_attribute_or(call, "sample_size", 1), 1);
     dg_tensor *thresholds =
         dg_mul(draw_random(call, RANDOM_UNIFORM, sizes, DG_FLOAT64), dg_narrow(totals, 2, last, 1));
     dg_tensor *passed = dg_le(dg_narrow(totals, 2, 0, last), thresholds);

@@ -267,7 +267,7 @@ static void recurrent_op(onnx_call *call, const cell_kind *kind)
     state initial = {0};
     for (int i = 0; i < kind->state_count; i++) {
         dg_tensor *initial_input = optional_input(call, INITIAL_HIDDEN + i);
-        shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
+        dg_shape sizes = DG_SHAPE(directions, size_of(x, 1), width);
         initial.parts[i] =
             initial_input ? time_major(call, initial_input) : dg_zeros(sizes, x->dtype);
         require_sizes(initial.parts[i], sizes, "the initial state");
@@ -304,7 +304,7 @@ static void quantised_lstm(onnx_call *call)
 {
     for (int index = W_SCALE; index <= R_ZERO_POINT; index++) {
         dg_tensor *parameter = input_of_rank(call, index, 1, 2);
-        shape sizes = DG_SHAPE(size_of(input_of_rank(call, W, 3, 3), 0));
+        dg_shape sizes = DG_SHAPE(size_of(input_of_rank(call, W, 3, 3), 0));
         if (rank_of(parameter) == 2)
             shape_append(&sizes, size_of(input(call, W), 2));
         require_sizes(parameter, sizes, "a scale or zero point");

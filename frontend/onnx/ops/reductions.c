@@ -4,18 +4,18 @@
 
 #include <math.h>
 
-static dg_tensor *sum(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *sum(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_sum(x, axes, keepdim);
 }
 
-static dg_tensor *product(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *product(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_prod(x, axes, keepdim);
 }
 
 /* The mean of no elements is 0, and the mean of integers is truncated. */
-static dg_tensor *mean(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *mean(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     sym count = sym_const(1);
     for (int i = 0; i < axes.rank; i++)
@@ -31,27 +31,27 @@ static dg_tensor *as_float(dg_tensor *x)
     return dtype_is_float(x->dtype) ? x : converted(x, DG_FLOAT64);
 }
 
-static dg_tensor *sum_of_magnitudes(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *sum_of_magnitudes(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_sum(dg_abs(x), axes, keepdim);
 }
 
-static dg_tensor *sum_of_squares(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *sum_of_squares(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_sum(dg_mul(x, x), axes, keepdim);
 }
 
-static dg_tensor *euclidean_norm(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *euclidean_norm(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_sqrt(sum_of_squares(as_float(x), axes, keepdim));
 }
 
-static dg_tensor *log_sum(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *log_sum(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_log(dg_sum(as_float(x), axes, keepdim));
 }
 
-static dg_tensor *log_sum_exp(dg_tensor *x, shape axes, bool keepdim)
+static dg_tensor *log_sum_exp(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return dg_logsumexp(as_float(x), axes, keepdim);
 }
@@ -61,7 +61,7 @@ static void reduce(onnx_call *call)
     dg_tensor *x = input(call, 0);
     dg_dtype dtype = x->dtype;
     bool keeps = flag_attribute(call, "keepdims", true);
-    shape axes;
+    dg_shape axes;
     optional_axes(call, "axes", 1, rank_of(x), &axes);
     if (axes.rank == 0 && flag_attribute(call, "noop_with_empty_axes", false)) {
         /* Reduce each element on its own, so that ReduceSumSquare, for example, still squares

@@ -270,7 +270,7 @@ static bool is_identity(const onnx_call *call, const axis_plan *plan)
 static void resize(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    shape axes;
+    dg_shape axes;
     if (!optional_axes(call, "axes", -1, rank_of(x), &axes))
         axes = axes_between(0, rank_of(x));
     dg_tensor *rois = NULL;

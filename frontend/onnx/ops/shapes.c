@@ -27,7 +27,7 @@ static void reshape(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     sym_vec listed = required_ints(call, NULL, 1);
-    shape target = shape_of(listed.count, listed.items);
+    dg_shape target = shape_of(listed.count, listed.items);
     for (int axis = target.rank - 1; axis >= 0 && !flag_attribute(call, "allowzero", false); axis--)
         target.sizes[axis] = resolve_zero(x, axis, target.sizes[axis]);
     call->outputs[0] = dg_reshape(x, target);
@@ -64,7 +64,7 @@ static void squeeze(onnx_call *call)
     sym_vec listed;
     optional_ints(call, "axes", 1, &listed);
     require_unit_axes(x, listed);
-    shape axes;
+    dg_shape axes;
     optional_axes(call, "axes", 1, rank_of(x), &axes);
     for (int axis = rank_of(x) - 1; axis >= 0; axis--) {
         if (axes.rank == 0 || axis_bits(&axes) >> axis & 1)
@@ -78,7 +78,7 @@ static void unsqueeze(onnx_call *call)
     dg_tensor *x = input(call, 0);
     sym_vec listed = required_ints(call, "axes", 1);
     int rank = shape_join(sizes_of(x), shape_of(listed.count, listed.items)).rank;
-    shape axes;
+    dg_shape axes;
     optional_axes(call, "axes", 1, rank, &axes);
     for (int axis = 0; axis < rank; axis++) {
         if (axis_bits(&axes) >> axis & 1)
@@ -90,7 +90,7 @@ static void unsqueeze(onnx_call *call)
 static void transpose(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    shape order;
+    dg_shape order;
     if (!optional_axes(call, "perm", -1, rank_of(x), &order)) {
         for (int axis = rank_of(x) - 1; axis >= 0; axis--)
             shape_append(&order, sym_const(axis));
@@ -102,7 +102,7 @@ static void expand(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
     sym_vec listed = required_ints(call, NULL, 1);
-    shape target = shape_of(listed.count, listed.items);
+    dg_shape target = shape_of(listed.count, listed.items);
     for (int axis = 0; axis < target.rank; axis++)
         require_nonnegative_size(target.sizes[axis]);
     require_broadcast(&x->shape, &target);
@@ -178,7 +178,7 @@ dg_tensor *joined_ignoring_empty(dg_tensors parts, int axis)
         sym length = sym_const(0);
         for (int i = 0; i < parts.count; i++)
             length = sym_add(length, size_of(parts.items[i], axis));
-        shape sizes = sizes_of(parts.items[0]);
+        dg_shape sizes = sizes_of(parts.items[0]);
         sizes.sizes[axis] = length;
         return dg_zeros(sizes, parts.items[0]->dtype);
     }

@@ -203,7 +203,7 @@ static void slice(onnx_call *call)
     sym_vec ends = counted_ints(call, "ends", 2, count);
     sym_vec steps = optional_input(call, 4) ? counted_ints(call, NULL, 4, count) : (sym_vec){0};
     require_count(call, 3, count, count);
-    shape axes;
+    dg_shape axes;
     if (!optional_axes(call, "axes", 3, rank_of(x), &axes))
         axes = axes_between(0, count);
     if (axes.rank != count)
@@ -270,10 +270,10 @@ static void split(onnx_call *call)
     call->outputs = split_pieces(x, axis, lengths);
 }
 
-static shape listed_or_all_axes(const onnx_call *call, const char *attribute, int index)
+static dg_shape listed_or_all_axes(const onnx_call *call, const char *attribute, int index)
 {
     int rank = rank_of(input(call, 0));
-    shape axes;
+    dg_shape axes;
     return optional_axes(call, attribute, index, rank, &axes) ? axes : axes_between(0, rank);
 }
 
@@ -287,7 +287,7 @@ static dg_tensor *pad_value(const onnx_call *call)
 /* Whether op_extend would fail for lack of an element to copy, although none is needed because the
  * input is empty and each of its empty axes stays empty. Constant padding then gives the same
  * result. */
-static bool pads_only_empty(const dg_tensor *x, const shape *before, const shape *after)
+static bool pads_only_empty(const dg_tensor *x, const dg_shape *before, const dg_shape *after)
 {
     sym zero = sym_const(0);
     sym is_empty = zero;
@@ -311,10 +311,10 @@ static bool pads_only_empty(const dg_tensor *x, const shape *before, const shape
 static void pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    shape axes = listed_or_all_axes(call, NULL, 3);
+    dg_shape axes = listed_or_all_axes(call, NULL, 3);
     sym_vec amounts = counted_ints(call, "pads", 1, 2 * axes.rank);
-    shape before = repeated(rank_of(x), 0);
-    shape after = before;
+    dg_shape before = repeated(rank_of(x), 0);
+    dg_shape after = before;
     for (int i = 0; i < axes.rank; i++) {
         before.sizes[axes.sizes[i].value] = amounts.items[i];
         after.sizes[axes.sizes[i].value] = amounts.items[axes.rank + i];
@@ -335,10 +335,10 @@ static void pad(onnx_call *call)
 static void center_crop_pad(onnx_call *call)
 {
     dg_tensor *x = input(call, 0);
-    shape axes = listed_or_all_axes(call, "axes", -1);
+    dg_shape axes = listed_or_all_axes(call, "axes", -1);
     sym_vec sizes = counted_ints(call, NULL, 1, axes.rank);
-    shape before = repeated(rank_of(x), 0);
-    shape after = before;
+    dg_shape before = repeated(rank_of(x), 0);
+    dg_shape after = before;
     for (int i = 0; i < axes.rank; i++) {
         int axis = (int)axes.sizes[i].value;
         sym added = sym_sub(sizes.items[i], size_of(x, axis));

@@ -18,10 +18,10 @@ void split_padding(op_window *window, int axis, sym total, bool more_after)
     window->after.sizes[axis] = sym_sub(total, window->before.sizes[axis]);
 }
 
-op_window explicit_window(const onnx_call *call, shape kernel)
+op_window explicit_window(const onnx_call *call, dg_shape kernel)
 {
     int rank = kernel.rank;
-    shape pads = list_attribute(call, "pads", 2 * rank, 0);
+    dg_shape pads = list_attribute(call, "pads", 2 * rank, 0);
     if (auto_pad_of(call) != PAD_NOT_SET)
         pads = repeated(pads.rank, 0);
     op_window window = {.kernel = kernel,
@@ -37,7 +37,7 @@ op_window explicit_window(const onnx_call *call, shape kernel)
     return window;
 }
 
-op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel)
+op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape kernel)
 {
     op_window window = explicit_window(call, kernel);
     for (int axis = 0; axis < kernel.rank && auto_pad_of(call) >= PAD_SAME_UPPER; axis++) {

@@ -16,10 +16,10 @@ typedef enum auto_pad {
 auto_pad auto_pad_of(const onnx_call *call);
 
 /* The window with the padding that the attribute `pads` gives. */
-op_window explicit_window(const onnx_call *call, shape kernel);
+op_window explicit_window(const onnx_call *call, dg_shape kernel);
 
 /* The same with the padding that `auto_pad` may give `x` instead. */
-op_window window_over(const onnx_call *call, const dg_tensor *x, shape kernel);
+op_window window_over(const onnx_call *call, const dg_tensor *x, dg_shape kernel);
 
 /* Pads each end by half of the total. `more_after` says which end gets an odd element. */
 void split_padding(op_window *window, int axis, sym total, bool more_after);

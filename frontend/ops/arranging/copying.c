@@ -19,7 +19,7 @@ static void meta_to(const op_call *call, op_meta *results)
     results[0] = (op_meta){(dg_dtype)op_int(call, 1), *op_sizes(call, 0)};
 }
 
-static op_placement layout_to(const op_call *call, int result, const shape *sizes)
+static op_placement layout_to(const op_call *call, int result, const dg_shape *sizes)
 {
     if ((dg_dtype)op_int(call, 1) == op_dtype(call, 0))
         return tensor_itself(call);
@@ -64,7 +64,7 @@ static void check_format(op_call *call)
                     rank, shape_text(op_sizes(call, 0)));
 }
 
-static op_placement layout_clone(const op_call *call, int result, const shape *sizes)
+static op_placement layout_clone(const op_call *call, int result, const dg_shape *sizes)
 {
     if (format_of(call) == DG_PRESERVE_FORMAT)
         return layout_like_operands(call, result, sizes);
@@ -99,7 +99,7 @@ static void check_contiguous(op_call *call)
         raise_error(DG_ERROR_ARGUMENT, "contiguous needs a format to put the tensor in");
 }
 
-static op_placement place_contiguous(const op_call *call, const shape *sizes,
+static op_placement place_contiguous(const op_call *call, const dg_shape *sizes,
                                      condition_decider decide)
 {
     if (is_in_format(call->args[0].tensor, format_of(call), decide))
@@ -107,7 +107,7 @@ static op_placement place_contiguous(const op_call *call, const shape *sizes,
     return layout_in_format(sizes, format_of(call));
 }
 
-static op_placement layout_contiguous(const op_call *call, int result, const shape *sizes)
+static op_placement layout_contiguous(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     return view_where_possible(call, sizes, place_contiguous);

@@ -21,7 +21,7 @@ static void check_floats(op_call *call)
 
 static dg_tensor *draw(const op_call *call, random_distribution distribution)
 {
-    const shape *sizes = &call->args[SIZES].list;
+    const dg_shape *sizes = &call->args[SIZES].list;
     return op_random(distribution, *sizes, (dg_dtype)op_int(call, DTYPE), NULL);
 }
 
@@ -95,7 +95,7 @@ static void meta_randint(const op_call *call, op_meta *results)
 
 static void decompose_randint(const op_call *call, ir_node **results)
 {
-    const shape *sizes = &call->args[SIZES].list;
+    const dg_shape *sizes = &call->args[SIZES].list;
     ir_node *positions = ir_cast(ir_iota(call->graph, shape_numel(sizes)), DG_UINT64);
     ir_node *bits = ir_binary(IR_RANDOM, ir_random_key(call->graph, NULL), positions);
     ir_node *low = ir_sym(call->graph, call->args[2].integer);
@@ -161,7 +161,7 @@ static void check_multinomial(op_call *call)
  * the total. */
 static dg_tensor *with_replacement(dg_tensor *weights, sym count)
 {
-    shape sizes = sizes_of(weights);
+    dg_shape sizes = sizes_of(weights);
     sym last = sym_offset(size_of(weights, -1), -1);
     sizes.sizes[sizes.rank - 1] = count;
     dg_tensor *cumulative = dg_cumsum(weights, -1);

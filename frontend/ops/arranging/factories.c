@@ -3,9 +3,9 @@
 
 static void check_full(op_call *call)
 {
-    const shape *sizes = &call->args[0].list;
+    const dg_shape *sizes = &call->args[0].list;
     expect_dtype_arg(call, 2);
-    require_broadcast_to(op_sizes(call, 1), &(shape){0});
+    require_broadcast_to(op_sizes(call, 1), &(dg_shape){0});
     for (int axis = 0; axis < sizes->rank; axis++)
         require_nonnegative_size(sizes->sizes[axis]);
 }

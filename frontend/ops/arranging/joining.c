@@ -6,13 +6,13 @@ static dg_dtype joined_dtype(const op_call *call)
     return promoted_dtype(call->args[0].tensors.items, call->args[0].tensors.count);
 }
 
-static const shape *part_sizes(const op_call *call, int part)
+static const dg_shape *part_sizes(const op_call *call, int part)
 {
     return &call->args[0].tensors.items[part]->shape;
 }
 
 /* The sizes of the first part that is not a vector, or of the first part if all are. */
-static const shape *reference_sizes(const op_call *call)
+static const dg_shape *reference_sizes(const op_call *call)
 {
     for (int part = 0; part < call->args[0].tensors.count; part++) {
         if (part_sizes(call, part)->rank != 1)
@@ -22,14 +22,14 @@ static const shape *reference_sizes(const op_call *call)
 }
 
 /* As in PyTorch, an empty vector may be joined with parts of another rank. */
-static bool is_skipped_vector(const shape *part, const shape *reference)
+static bool is_skipped_vector(const dg_shape *part, const dg_shape *reference)
 {
     return part->rank != reference->rank && part->rank == 1;
 }
 
 /* Requires two parts to have equal sizes on every axis but `exempt_axis`. With -1, no axis is
  * exempt. */
-static void require_matching(const shape *first, const shape *sizes, int exempt_axis)
+static void require_matching(const dg_shape *first, const dg_shape *sizes, int exempt_axis)
 {
     if (sizes->rank != first->rank)
         raise_error(DG_ERROR_SHAPE, "to be joined, %s and %s must have the same rank",
@@ -47,18 +47,18 @@ static bool has_only_empty_vectors(const op_call *call)
 {
     bool has_only = true;
     for (int part = 0; part < call->args[0].tensors.count; part++)
-        has_only &= shape_same(part_sizes(call, part), &(shape){.rank = 1});
+        has_only &= shape_same(part_sizes(call, part), &(dg_shape){.rank = 1});
     return has_only;
 }
 
 static void check_cat(op_call *call)
 {
-    const shape *reference = reference_sizes(call);
+    const dg_shape *reference = reference_sizes(call);
     if (has_only_empty_vectors(call))
         call->args[1] = arg_int(0);
     int axis = wrap_axis_arg(call, 1, reference->rank);
     for (int part = 0; part < call->args[0].tensors.count; part++) {
-        const shape *sizes = part_sizes(call, part);
+        const dg_shape *sizes = part_sizes(call, part);
         if (is_skipped_vector(sizes, reference))
             SYM_REQUIRE(sym_eq(sizes->sizes[0], sym_const(0)),
                         "to be joined with %s, the vector %s must be empty", shape_text(reference),
@@ -71,7 +71,7 @@ static void check_cat(op_call *call)
 /* The length of the first `count` parts. */
 static sym joined_length(const op_call *call, int count)
 {
-    const shape *reference = reference_sizes(call);
+    const dg_shape *reference = reference_sizes(call);
     sym total = sym_const(0);
     for (int part = 0; part < count; part++) {
         if (!is_skipped_vector(part_sizes(call, part), reference))
@@ -88,7 +88,7 @@ static void meta_cat(const op_call *call, op_meta *results)
 }
 
 /* The result is channels-last only if every part suggests that format. */
-static op_placement layout_cat(const op_call *call, int result, const shape *sizes)
+static op_placement layout_cat(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     dg_tensors parts = call->args[0].tensors;
@@ -100,7 +100,7 @@ static op_placement layout_cat(const op_call *call, int result, const shape *siz
 
 static void decompose_cat(const op_call *call, ir_node **results)
 {
-    const shape *reference = reference_sizes(call);
+    const dg_shape *reference = reference_sizes(call);
     dg_dtype dtype = joined_dtype(call);
     ir_node_vec parts = {0};
     for (int part = 0; part < call->args[0].tensors.count; part++) {

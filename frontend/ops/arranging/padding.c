@@ -3,16 +3,16 @@
 
 static sym padded_size(const op_call *call, int index)
 {
-    const shape *sizes = op_sizes(call, 0);
-    const shape *before = &call->args[1].list;
+    const dg_shape *sizes = op_sizes(call, 0);
+    const dg_shape *before = &call->args[1].list;
     sym added = sym_add(before->sizes[index], call->args[2].list.sizes[index]);
     return sym_add(sizes->sizes[sizes->rank - before->rank + index], added);
 }
 
 static void check_pad(op_call *call)
 {
-    const shape *before = &call->args[1].list;
-    const shape *after = &call->args[2].list;
+    const dg_shape *before = &call->args[1].list;
+    const dg_shape *after = &call->args[2].list;
     if (before->rank != after->rank)
         raise_error(DG_ERROR_ARGUMENT, "padding needs an amount before and after each axis");
     expect_min_rank(call, 0, before->rank);
@@ -39,8 +39,8 @@ static void decompose_pad(const op_call *call, ir_node **results)
 
 static dg_tensor *pad_gradient(const op_backward *back)
 {
-    shape before = list_arg(back, 1);
-    shape after = list_arg(back, 2);
+    dg_shape before = list_arg(back, 1);
+    dg_shape after = list_arg(back, 2);
     if (back->arg != 0) {
         /* The fill value's gradient is the sum over the padding. */
         dg_tensor *inside = dg_zeros(sizes_of(shape_only_arg(back, 0)), DG_BOOL);
@@ -60,14 +60,14 @@ static const op_def pad_op = {
     .samples = "float32[2,3] [1,0] [0,2] 1.5; int32[2,5] [-1] [2] 7; float16[0] [1] [1] 0",
 };
 
-static dg_tensor *pad(const char *where, dg_tensor *x, const shape *before, const shape *after,
-                      dg_tensor *fill)
+static dg_tensor *pad(const char *where, dg_tensor *x, const dg_shape *before,
+                      const dg_shape *after, dg_tensor *fill)
 {
     return op_apply(where, &pad_op,
                     OP_ARGS(arg_tensor(x), arg_ints(before), arg_ints(after), arg_tensor(fill)));
 }
 
-dg_tensor *op_pad(dg_tensor *x, shape before, shape after, dg_tensor *fill)
+dg_tensor *op_pad(dg_tensor *x, dg_shape before, dg_shape after, dg_tensor *fill)
 {
     return pad(op_internal_caller, x, &before, &after, fill);
 }
@@ -76,8 +76,8 @@ dg_tensor *dg_pad_at(const char *where, dg_tensor *x, dg_shape amounts, double v
 {
     /* An odd or out-of-range count is passed on in `before`, so that the op rejects it. */
     bool is_list = amounts.rank >= 0 && amounts.rank <= DG_MAX_RANK;
-    shape after = {.rank = is_list ? amounts.rank / 2 : 0};
-    shape before = {.rank = amounts.rank - after.rank};
+    dg_shape after = {.rank = is_list ? amounts.rank / 2 : 0};
+    dg_shape before = {.rank = amounts.rank - after.rank};
     for (int i = 0, pair = 2 * after.rank - 2; pair >= 0; i++, pair -= 2) {
         before.sizes[i] = amounts.sizes[pair];
         after.sizes[i] = amounts.sizes[pair + 1];

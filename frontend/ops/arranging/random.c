@@ -53,7 +53,7 @@ static void meta_random(const op_call *call, op_meta *results)
 
 static void decompose_random(const op_call *call, ir_node **results)
 {
-    const shape *sizes = &call->args[SIZES].list;
+    const dg_shape *sizes = &call->args[SIZES].list;
     dg_dtype dtype = compute_dtype((dg_dtype)op_int(call, DTYPE));
     const int64_t *seed = op_int(call, HAS_SEED) ? &call->args[SEED].integer.value : NULL;
     ir_node *key = ir_random_key(call->graph, seed);
@@ -74,7 +74,7 @@ static const op_def random_op = {
     .is_constant = true,
 };
 
-dg_tensor *op_random(random_distribution distribution, shape sizes, dg_dtype dtype,
+dg_tensor *op_random(random_distribution distribution, dg_shape sizes, dg_dtype dtype,
                      const int64_t *seed)
 {
     ENSURE(dtype_is_float(dtype));

@@ -3,7 +3,7 @@
 
 static void check_repeat(op_call *call)
 {
-    const shape *repeats = &call->args[1].list;
+    const dg_shape *repeats = &call->args[1].list;
     if (repeats->rank < op_sizes(call, 0)->rank)
         raise_error(DG_ERROR_SHAPE, "the repeats %s must cover each axis of %s",
                     shape_text(repeats), shape_text(op_sizes(call, 0)));
@@ -13,7 +13,7 @@ static void check_repeat(op_call *call)
 
 static void meta_repeat(const op_call *call, op_meta *results)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     results[0] = (op_meta){op_dtype(call, 0), call->args[1].list};
     sym *repeated = results[0].shape.sizes + results[0].shape.rank - sizes->rank;
     for (int axis = 0; axis < sizes->rank; axis++)
@@ -24,13 +24,13 @@ static void meta_repeat(const op_call *call, op_meta *results)
  * axis with the original. */
 static ir_node *repeat_and_merge(ir_node *x, int axis, int index, sym count)
 {
-    shape split_sizes = with_inserted_axis(&x->shape, index, count);
+    dg_shape split_sizes = with_inserted_axis(&x->shape, index, count);
     return node_join_axes(ir_broadcast(ir_unsqueeze(x, index), &split_sizes), axis, 2);
 }
 
 static void decompose_repeat(const op_call *call, ir_node **results)
 {
-    const shape *repeats = &call->args[1].list;
+    const dg_shape *repeats = &call->args[1].list;
     ir_node *x = op_value(call, 0);
     while (x->shape.rank < repeats->rank)
         x = ir_unsqueeze(x, 0);
@@ -44,13 +44,13 @@ static void decompose_repeat(const op_call *call, ir_node **results)
 static dg_tensor *repeat_gradient(const op_backward *back)
 {
     const dg_tensor *x = shape_only_arg(back, 0);
-    shape repeats = list_arg(back, 1);
+    dg_shape repeats = list_arg(back, 1);
     int added = repeats.rank - rank_of(x);
     dg_tensor *g = result_grad(back);
     if (added > 0)
         g = dg_sum(g, axes_between(0, added), false);
     for (int axis = 0; axis < rank_of(x); axis++) {
-        shape split_sizes = DG_SHAPE(repeats.sizes[added + axis], size_of(x, axis));
+        dg_shape split_sizes = DG_SHAPE(repeats.sizes[added + axis], size_of(x, axis));
         g = dg_sum(dg_unflatten(g, axis, split_sizes), DG_AXES(axis), false);
     }
     return g;
@@ -93,7 +93,7 @@ static void decompose_interleave(const op_call *call, ir_node **results)
 static dg_tensor *interleave_gradient(const op_backward *back)
 {
     int axis = op_int(back->call, 2);
-    shape split_sizes = DG_SHAPE(size_of(shape_only_arg(back, 0), axis), size_arg(back, 1));
+    dg_shape split_sizes = DG_SHAPE(size_of(shape_only_arg(back, 0), axis), size_arg(back, 1));
     return dg_sum(dg_unflatten(result_grad(back), axis, split_sizes), DG_AXES(axis + 1), false);
 }
 

@@ -10,7 +10,7 @@ static void check_triangle(op_call *call)
 static void decompose_triangle(const op_call *call, ir_node **results)
 {
     ir_node *x = op_value(call, 0);
-    shape matrix = shape_part(&x->shape, x->shape.rank - 2, x->shape.rank);
+    dg_shape matrix = shape_part(&x->shape, x->shape.rank - 2, x->shape.rank);
     ir_node *kept =
         node_triangle(call->graph, &matrix, call->args[1].integer, *(const bool *)call->op->traits);
     results[0] = ir_select(ir_broadcast(kept, &x->shape), x, node_like(x, 0));

@@ -18,7 +18,7 @@ static void check_unpack(op_call *call)
 
 static void meta_unpack(const op_call *call, op_meta *results)
 {
-    const shape *sizes = op_sizes(call, BYTES);
+    const dg_shape *sizes = op_sizes(call, BYTES);
     results[0] =
         (op_meta){op_int(call, IS_SIGNED) ? DG_INT8 : DG_UINT8,
                   with_size(sizes, 1, sym_scale(sizes->sizes[1], 8 / op_int(call, FIELD_BITS)))};
@@ -29,7 +29,7 @@ static void decompose_unpack(const op_call *call, ir_node **results)
     ir_node *fields =
         ir_unpack_bits(op_value(call, BYTES), op_int(call, FIELD_BITS), op_int(call, IS_SIGNED));
     const sym *sizes = fields->shape.sizes;
-    results[0] = ir_reshape(fields, &(shape){2, {sizes[0], sym_mul(sizes[1], sizes[2])}});
+    results[0] = ir_reshape(fields, &(dg_shape){2, {sizes[0], sym_mul(sizes[1], sizes[2])}});
 }
 
 static const op_def unpack_op = {

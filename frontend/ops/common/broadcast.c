@@ -5,7 +5,7 @@
 #include "symbolic/broadcast.h"
 
 /* The size that lies `index` axes from the end, where a missing axis has size 1. */
-static sym size_from_end(const shape *sizes, int index)
+static sym size_from_end(const dg_shape *sizes, int index)
 {
     return index <= sizes->rank ? sizes->sizes[sizes->rank - index] : sym_const(1);
 }
@@ -13,7 +13,7 @@ static sym size_from_end(const shape *sizes, int index)
 /* Larger size expressions are left out of the message, since the requirement shows them already. */
 #define MAX_QUOTED_WEIGHT 24
 
-void require_broadcast(const shape *a, const shape *b)
+void require_broadcast(const dg_shape *a, const dg_shape *b)
 {
     for (int index = 1; index <= a->rank && index <= b->rank; index++) {
         sym m = size_from_end(a, index);
@@ -31,7 +31,7 @@ void require_broadcast(const shape *a, const shape *b)
     }
 }
 
-void require_broadcast_to(const shape *from, const shape *to)
+void require_broadcast_to(const dg_shape *from, const dg_shape *to)
 {
     if (from->rank > to->rank)
         raise_error(DG_ERROR_SHAPE, "%s has too many axes to be broadcast to %s", shape_text(from),
@@ -44,9 +44,9 @@ void require_broadcast_to(const shape *from, const shape *to)
     }
 }
 
-shape broadcast_shape(const shape *a, const shape *b)
+dg_shape broadcast_shape(const dg_shape *a, const dg_shape *b)
 {
-    shape result = {.rank = (int)int_max(a->rank, b->rank)};
+    dg_shape result = {.rank = (int)int_max(a->rank, b->rank)};
     for (int index = 1; index <= result.rank; index++)
         result.sizes[result.rank - index] =
             sym_broadcast(size_from_end(a, index), size_from_end(b, index));

@@ -5,12 +5,12 @@
 #include "ir/graph.h"
 
 /* Requires that the sizes broadcast against each other. */
-void require_broadcast(const shape *a, const shape *b);
+void require_broadcast(const dg_shape *a, const dg_shape *b);
 
 /* Requires that `from` broadcasts to exactly `to`. */
-void require_broadcast_to(const shape *from, const shape *to);
+void require_broadcast_to(const dg_shape *from, const dg_shape *to);
 
 /* The common sizes in their simplest provable form, once require_broadcast has passed. */
-shape broadcast_shape(const shape *a, const shape *b);
+dg_shape broadcast_shape(const dg_shape *a, const dg_shape *b);
 
 #endif

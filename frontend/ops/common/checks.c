@@ -23,7 +23,7 @@ int wrap_axis_arg(op_call *call, int arg, int rank)
 
 uint32_t wrap_axes_arg(op_call *call, int arg, int rank)
 {
-    shape *axes = &call->args[arg].list;
+    dg_shape *axes = &call->args[arg].list;
     uint32_t seen = 0;
     for (int i = 0; i < axes->rank; i++) {
         int axis = tensor_wrap_axis(sym_specialize(axes->sizes[i], "it is an axis"), rank);

@@ -7,7 +7,7 @@ sym size_of(const dg_tensor *x, int axis)
     return x->shape.sizes[tensor_wrap_axis(axis, rank_of(x))];
 }
 
-shape sizes_between(const dg_tensor *x, int first, int end)
+dg_shape sizes_between(const dg_tensor *x, int first, int end)
 {
     return shape_of(end - first, x->shape.sizes + first);
 }
@@ -29,7 +29,7 @@ dg_tensor *widened(dg_tensor *x)
 
 dg_tensor *size_tensor(sym size, dg_dtype dtype)
 {
-    return converted(trace_tensor_of_ints(&(shape){0}, &size), dtype);
+    return converted(trace_tensor_of_ints(&(dg_shape){0}, &size), dtype);
 }
 
 dg_tensor *aligned_to_axis(dg_tensor *x, int axis, int rank)
@@ -69,8 +69,8 @@ dg_tensor *require_broadcastable(dg_tensor *x, const dg_tensor *like)
 
 dg_tensor *shifted(dg_tensor *x, int axis, int shift, dg_tensor *fill)
 {
-    shape before = repeated(rank_of(x), 0);
-    shape after = before;
+    dg_shape before = repeated(rank_of(x), 0);
+    dg_shape after = before;
     before.sizes[axis] = sym_const(shift);
     after.sizes[axis] = sym_const(-shift);
     return op_pad(x, before, after, fill);

@@ -34,7 +34,7 @@ static inline int axes_indexed_by(const dg_tensor *index)
 sym size_of(const dg_tensor *x, int axis);
 
 /* The sizes of the axes in [first, end), and their product. */
-shape sizes_between(const dg_tensor *x, int first, int end);
+dg_shape sizes_between(const dg_tensor *x, int first, int end);
 sym numel_between(const dg_tensor *x, int first, int end);
 
 /* dg_to, without an op where the dtype is the same. */

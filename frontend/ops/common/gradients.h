@@ -34,7 +34,7 @@ static inline sym size_arg(const op_backward *back, int arg)
     return back->call->args[arg].integer;
 }
 
-static inline shape list_arg(const op_backward *back, int arg)
+static inline dg_shape list_arg(const op_backward *back, int arg)
 {
     return back->call->args[arg].list;
 }

@@ -3,7 +3,7 @@
 #include "frontend/ops/common/broadcast.h"
 
 /* Broadcasts `x` to `sizes`, with its own axes starting at `first`. */
-static ir_node *broadcast_at(ir_node *x, const shape *sizes, int first)
+static ir_node *broadcast_at(ir_node *x, const dg_shape *sizes, int first)
 {
     ir_view_map view = {0};
     for (int axis = 0; axis < sizes->rank; axis++) {
@@ -14,17 +14,17 @@ static ir_node *broadcast_at(ir_node *x, const shape *sizes, int first)
     return ir_view(x, sizes, &view);
 }
 
-ir_node *node_along(ir_node *vector, const shape *sizes, int axis)
+ir_node *node_along(ir_node *vector, const dg_shape *sizes, int axis)
 {
     return broadcast_at(vector, sizes, axis);
 }
 
-ir_node *node_iota(ir_graph *graph, const shape *sizes, int axis)
+ir_node *node_iota(ir_graph *graph, const dg_shape *sizes, int axis)
 {
     return broadcast_at(ir_iota(graph, sizes->sizes[axis]), sizes, axis);
 }
 
-ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool upper)
+ir_node *node_triangle(ir_graph *graph, const dg_shape *matrix, sym diagonal, bool upper)
 {
     ir_node *offset = node_sub(node_iota(graph, matrix, 1), node_iota(graph, matrix, 0));
     ir_node *bound = ir_sym(graph, diagonal);
@@ -38,7 +38,7 @@ ir_node *node_take(ir_node *x, int axis, ir_node *index)
         return ir_squeeze(node_take(x, axis, ir_unsqueeze(index, 0)), 1U << axis);
     /* The gather runs along the index's first axis, and the source is repeated along its others. */
     int added = index->shape.rank - 1;
-    shape sizes = with_axes_replaced(&x->shape, axis, 1, &index->shape);
+    dg_shape sizes = with_axes_replaced(&x->shape, axis, 1, &index->shape);
     ir_view_map view = {0};
     for (int i = 0; i < sizes.rank; i++) {
         bool is_added = i > axis && i <= axis + added;
@@ -46,7 +46,7 @@ ir_node *node_take(ir_node *x, int axis, ir_node *index)
         view.axes[i] = is_added ? -1 : source_axis;
         view.steps[i] = sym_const(!is_added);
     }
-    shape source_sizes = with_size(&sizes, axis, x->shape.sizes[axis]);
+    dg_shape source_sizes = with_size(&sizes, axis, x->shape.sizes[axis]);
     return ir_gather(ir_view(x, &source_sizes, &view), broadcast_at(index, &sizes, axis), axis);
 }
 
@@ -62,8 +62,9 @@ ir_node *node_scatter(ir_node *base, ir_node *index, ir_node *updates, int axis,
 
 ir_node *node_join_axes(ir_node *x, int first, int count)
 {
-    shape joined = shape_part(&x->shape, first, first + count);
-    shape sizes = with_axes_replaced(&x->shape, first, count, &(shape){1, {shape_numel(&joined)}});
+    dg_shape joined = shape_part(&x->shape, first, first + count);
+    dg_shape sizes =
+        with_axes_replaced(&x->shape, first, count, &(dg_shape){1, {shape_numel(&joined)}});
     return ir_reshape(x, &sizes);
 }
 
@@ -102,11 +103,11 @@ ir_node *node_with_rank_of(ir_node *x, const ir_node *like)
     return like->shape.rank > 0 ? x : ir_squeeze(x, 1);
 }
 
-ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *fill)
+ir_node *node_pad(ir_node *x, const dg_shape *before, const dg_shape *after, ir_node *fill)
 {
     sym grown_before[DG_MAX_RANK] = {0};
     sym grown_after[DG_MAX_RANK] = {0};
-    shape sizes = x->shape;
+    dg_shape sizes = x->shape;
     ir_view_map crop = ir_identity_map(sizes.rank);
     bool grows = false;
     for (int i = 0, axis = sizes.rank - before->rank; i < before->rank; i++, axis++) {
@@ -123,8 +124,8 @@ ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *
 
 ir_node *node_dilate(ir_node *x, int axis, sym step)
 {
-    shape none = {.rank = x->shape.rank - axis};
-    shape gaps = with_size(&none, 0, sym_offset(step, -1));
+    dg_shape none = {.rank = x->shape.rank - axis};
+    dg_shape gaps = with_size(&none, 0, sym_offset(step, -1));
     return node_join_axes(node_pad(ir_unsqueeze(x, axis + 1), &none, &gaps, node_like(x, 0)), axis,
                           2);
 }
@@ -140,17 +141,17 @@ ir_node *node_softmax(ir_node *x, int axis)
     return node_div(weights, ir_reduce(IR_ADD, weights, 1U << axis));
 }
 
-static ir_node *with_batch(ir_node *x, const shape *batch)
+static ir_node *with_batch(ir_node *x, const dg_shape *batch)
 {
-    shape matrix = shape_part(&x->shape, x->shape.rank - 2, x->shape.rank);
-    shape sizes = shape_join(*batch, matrix);
+    dg_shape matrix = shape_part(&x->shape, x->shape.rank - 2, x->shape.rank);
+    dg_shape sizes = shape_join(*batch, matrix);
     return ir_broadcast(x, &sizes);
 }
 
 ir_node *node_matmul(ir_node *a, ir_node *b)
 {
-    shape batch_a = shape_part(&a->shape, 0, a->shape.rank - 2);
-    shape batch_b = shape_part(&b->shape, 0, b->shape.rank - 2);
-    shape batch = broadcast_shape(&batch_a, &batch_b);
+    dg_shape batch_a = shape_part(&a->shape, 0, a->shape.rank - 2);
+    dg_shape batch_b = shape_part(&b->shape, 0, b->shape.rank - 2);
+    dg_shape batch = broadcast_shape(&batch_a, &batch_b);
     return ir_matmul(with_batch(a, &batch), with_batch(b, &batch));
 }

@@ -65,13 +65,13 @@ static inline ir_node *node_equals(ir_node *x, double value)
 }
 
 /* Each element's index along one axis of these sizes, as int64. */
-ir_node *node_iota(ir_graph *graph, const shape *sizes, int axis);
+ir_node *node_iota(ir_graph *graph, const dg_shape *sizes, int axis);
 
 /* A vector that lies along one axis of these sizes, repeated along the others. */
-ir_node *node_along(ir_node *vector, const shape *sizes, int axis);
+ir_node *node_along(ir_node *vector, const dg_shape *sizes, int axis);
 
 /* True on and above, or on and below, a diagonal of a matrix of these sizes. */
-ir_node *node_triangle(ir_graph *graph, const shape *matrix, sym diagonal, bool upper);
+ir_node *node_triangle(ir_graph *graph, const dg_shape *matrix, sym diagonal, bool upper);
 
 /* As numpy.take: the axes of the index replace `axis`. The index must be in range. */
 ir_node *node_take(ir_node *x, int axis, ir_node *index);
@@ -91,7 +91,7 @@ ir_node *node_at_least_1d(ir_node *x);
 ir_node *node_with_rank_of(ir_node *x, const ir_node *like);
 
 /* Pads the last axes, one amount each, with the scalar. A negative amount crops. */
-ir_node *node_pad(ir_node *x, const shape *before, const shape *after, ir_node *fill);
+ir_node *node_pad(ir_node *x, const dg_shape *before, const dg_shape *after, ir_node *fill);
 
 /* Inserts `step` - 1 zeros after each element along the axis. */
 ir_node *node_dilate(ir_node *x, int axis, sym step);

@@ -1,6 +1,6 @@
 #include "frontend/ops/common/shapes.h"
 
-uint32_t axis_bits(const shape *axes)
+uint32_t axis_bits(const dg_shape *axes)
 {
     uint32_t bits = 0;
     for (int i = 0; i < axes->rank; i++)
@@ -8,45 +8,45 @@ uint32_t axis_bits(const shape *axes)
     return bits;
 }
 
-shape at_least_1d(const shape *sizes)
+dg_shape at_least_1d(const dg_shape *sizes)
 {
-    return sizes->rank > 0 ? *sizes : (shape){1, {sym_const(1)}};
+    return sizes->rank > 0 ? *sizes : (dg_shape){1, {sym_const(1)}};
 }
 
-shape with_size(const shape *sizes, int axis, sym size)
+dg_shape with_size(const dg_shape *sizes, int axis, sym size)
 {
-    shape result = *sizes;
+    dg_shape result = *sizes;
     result.sizes[axis] = size;
     return result;
 }
 
-shape shape_part(const shape *sizes, int first, int end)
+dg_shape shape_part(const dg_shape *sizes, int first, int end)
 {
     return shape_of(end - first, sizes->sizes + first);
 }
 
-shape shape_join(shape front, shape back)
+dg_shape shape_join(dg_shape front, dg_shape back)
 {
     for (int i = 0; i < back.rank; i++)
         shape_append(&front, back.sizes[i]);
     return front;
 }
 
-shape with_axes_replaced(const shape *sizes, int first, int count, const shape *others)
+dg_shape with_axes_replaced(const dg_shape *sizes, int first, int count, const dg_shape *others)
 {
-    shape front = shape_part(sizes, 0, first);
-    shape back = shape_part(sizes, first + count, sizes->rank);
+    dg_shape front = shape_part(sizes, 0, first);
+    dg_shape back = shape_part(sizes, first + count, sizes->rank);
     return shape_join(shape_join(front, *others), back);
 }
 
-shape with_inserted_axis(const shape *sizes, int axis, sym size)
+dg_shape with_inserted_axis(const dg_shape *sizes, int axis, sym size)
 {
-    return with_axes_replaced(sizes, axis, 0, &(shape){1, {size}});
+    return with_axes_replaced(sizes, axis, 0, &(dg_shape){1, {size}});
 }
 
-shape without_axes(const shape *sizes, uint32_t axes)
+dg_shape without_axes(const dg_shape *sizes, uint32_t axes)
 {
-    shape result = {0};
+    dg_shape result = {0};
     for (int axis = 0; axis < sizes->rank; axis++) {
         if (!(axes >> axis & 1))
             shape_append(&result, sizes->sizes[axis]);
@@ -54,27 +54,27 @@ shape without_axes(const shape *sizes, uint32_t axes)
     return result;
 }
 
-shape without_axis(const shape *sizes, int axis)
+dg_shape without_axis(const dg_shape *sizes, int axis)
 {
     return without_axes(sizes, 1U << axis);
 }
 
-shape list_negated(shape list)
+dg_shape list_negated(dg_shape list)
 {
     for (int i = 0; i < list.rank; i++)
         list.sizes[i] = sym_neg(list.sizes[i]);
     return list;
 }
 
-shape axes_between(int first, int end)
+dg_shape axes_between(int first, int end)
 {
-    shape axes = {0};
+    dg_shape axes = {0};
     for (int axis = first; axis < end; axis++)
         shape_append(&axes, sym_const(axis));
     return axes;
 }
 
-sym count_along(const shape *sizes, uint32_t axes)
+sym count_along(const dg_shape *sizes, uint32_t axes)
 {
     sym count = sym_const(1);
     for (int axis = 0; axis < sizes->rank; axis++) {
@@ -84,9 +84,9 @@ sym count_along(const shape *sizes, uint32_t axes)
     return count;
 }
 
-shape repeated(int rank, int64_t value)
+dg_shape repeated(int rank, int64_t value)
 {
-    shape list = {.rank = rank};
+    dg_shape list = {.rank = rank};
     for (int axis = 0; axis < rank; axis++)
         list.sizes[axis] = sym_const(value);
     return list;

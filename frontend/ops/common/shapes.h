@@ -5,34 +5,34 @@
 #include "frontend/tensor/tensor.h"
 
 /* A bit mask of the listed axes, which must be constants that are not negative. */
-uint32_t axis_bits(const shape *axes);
+uint32_t axis_bits(const dg_shape *axes);
 
 /* The sizes, or [1] for a scalar, which ops along an axis treat as one element. */
-shape at_least_1d(const shape *sizes);
+dg_shape at_least_1d(const dg_shape *sizes);
 
 /* The sizes with one replaced, inserted or dropped. */
-shape with_size(const shape *sizes, int axis, sym size);
-shape with_inserted_axis(const shape *sizes, int axis, sym size);
-shape without_axis(const shape *sizes, int axis);
-shape without_axes(const shape *sizes, uint32_t axes);
+dg_shape with_size(const dg_shape *sizes, int axis, sym size);
+dg_shape with_inserted_axis(const dg_shape *sizes, int axis, sym size);
+dg_shape without_axis(const dg_shape *sizes, int axis);
+dg_shape without_axes(const dg_shape *sizes, uint32_t axes);
 
 /* The sizes with `count` axes from `first` replaced by others. */
-shape with_axes_replaced(const shape *sizes, int first, int count, const shape *others);
+dg_shape with_axes_replaced(const dg_shape *sizes, int first, int count, const dg_shape *others);
 
 /* The sizes of the axes from `first` up to but without `end`. */
-shape shape_part(const shape *sizes, int first, int end);
-shape shape_join(shape front, shape back);
+dg_shape shape_part(const dg_shape *sizes, int first, int end);
+dg_shape shape_join(dg_shape front, dg_shape back);
 
 /* The product of the sizes of the axes in the bit mask. */
-sym count_along(const shape *sizes, uint32_t axes);
+sym count_along(const dg_shape *sizes, uint32_t axes);
 
 /* A list of `rank` copies of the value. */
-shape repeated(int rank, int64_t value);
+dg_shape repeated(int rank, int64_t value);
 
-shape list_negated(shape list);
+dg_shape list_negated(dg_shape list);
 
 /* The axes from `first` up to but without `end`. */
-shape axes_between(int first, int end);
+dg_shape axes_between(int first, int end);
 
 /* min(a, b), simplified to one operand where their order is proven. */
 sym simplified_min(sym a, sym b);

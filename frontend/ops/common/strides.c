@@ -20,12 +20,13 @@ static bool branch_unless_unbacked(sym condition)
 
 static bool has_fixed_layout(const dg_tensor *x)
 {
-    shape strides = shape_of(x->shape.rank, x->layout.strides);
+    dg_shape strides = shape_of(x->shape.rank, x->layout.strides);
     return shape_is_fixed(&x->shape) && shape_is_fixed(&strides);
 }
 
-op_placement view_where_possible(const op_call *call, const shape *sizes,
-                                 op_placement (*try_view)(const op_call *call, const shape *sizes,
+op_placement view_where_possible(const op_call *call, const dg_shape *sizes,
+                                 op_placement (*try_view)(const op_call *call,
+                                                          const dg_shape *sizes,
                                                           condition_decider decide))
 {
     op_placement attempt = try_view(call, sizes, is_trivially_true);
@@ -52,7 +53,7 @@ static int axis_in_format(int rank, dg_memory_format format, int index)
 }
 
 /* A dense layout whose axes are in `order`, innermost first. */
-static op_placement layout_in_order(const shape *sizes, const int *order)
+static op_placement layout_in_order(const dg_shape *sizes, const int *order)
 {
     op_placement placement = {0};
     sym stride = sym_const(1);
@@ -64,7 +65,7 @@ static op_placement layout_in_order(const shape *sizes, const int *order)
     return placement;
 }
 
-op_placement layout_in_format(const shape *sizes, dg_memory_format format)
+op_placement layout_in_format(const dg_shape *sizes, dg_memory_format format)
 {
     int order[DG_MAX_RANK] = {0};
     for (int i = 0; i < sizes->rank; i++)
@@ -74,7 +75,7 @@ op_placement layout_in_format(const shape *sizes, dg_memory_format format)
 
 bool is_in_format(const dg_tensor *tensor, dg_memory_format format, condition_decider decide)
 {
-    const shape *sizes = &tensor->shape;
+    const dg_shape *sizes = &tensor->shape;
     if (format == DG_CONTIGUOUS_FORMAT && is_known_contiguous(tensor))
         return true;
     sym is_dense = sym_const(1);
@@ -155,7 +156,7 @@ dg_memory_format suggested_format(const dg_tensor *tensor)
 }
 
 /* The operand's stride along an axis of the result: 0 where it is broadcast. */
-static int64_t stride_along(const dg_tensor *operand, const shape *sizes, int axis)
+static int64_t stride_along(const dg_tensor *operand, const dg_shape *sizes, int axis)
 {
     int operand_axis = axis - (sizes->rank - operand->shape.rank);
     if (operand_axis < 0 ||
@@ -172,7 +173,7 @@ static const dg_tensor *tensor_arg(const op_call *call, int arg)
 
 /* Positive if axis `a` has a larger stride than `b`, in the first operand that orders them; 0 if
  * none does. */
-static int compare_axes(const op_call *call, const shape *sizes, int a, int b)
+static int compare_axes(const op_call *call, const dg_shape *sizes, int a, int b)
 {
     for (int arg = 0; arg < call->arg_count; arg++) {
         const dg_tensor *operand = tensor_arg(call, arg);
@@ -189,7 +190,7 @@ static int compare_axes(const op_call *call, const shape *sizes, int a, int b)
 }
 
 /* An insertion sort, innermost axis first, that steps over the pairs that no operand orders. */
-static void order_axes(const op_call *call, const shape *sizes, int *order)
+static void order_axes(const op_call *call, const dg_shape *sizes, int *order)
 {
     for (int i = 0; i < sizes->rank; i++) {
         order[i] = sizes->rank - 1 - i;
@@ -208,7 +209,7 @@ static void order_axes(const op_call *call, const shape *sizes, int *order)
 }
 
 /* Whether every operand has the result's sizes and is in the format. */
-static bool all_in_format(const op_call *call, const shape *sizes, dg_memory_format format)
+static bool all_in_format(const op_call *call, const dg_shape *sizes, dg_memory_format format)
 {
     for (int arg = 0; arg < call->arg_count; arg++) {
         const dg_tensor *operand = tensor_arg(call, arg);
@@ -219,7 +220,7 @@ static bool all_in_format(const op_call *call, const shape *sizes, dg_memory_for
     return true;
 }
 
-op_placement layout_like_operands(const op_call *call, int result, const shape *sizes)
+op_placement layout_like_operands(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     if (all_in_format(call, sizes, DG_CONTIGUOUS_FORMAT))
@@ -232,13 +233,13 @@ op_placement layout_like_operands(const op_call *call, int result, const shape *
     return layout_in_order(sizes, order);
 }
 
-op_placement layout_like_first(const op_call *call, int result, const shape *sizes)
+op_placement layout_like_first(const op_call *call, int result, const dg_shape *sizes)
 {
     op_call first_only = {.args = call->args, .arg_count = 1};
     return layout_like_operands(&first_only, result, sizes);
 }
 
-op_placement layout_like_images(const op_call *call, int result, const shape *sizes)
+op_placement layout_like_images(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     dg_memory_format format = suggested_format(call->args[0].tensor);

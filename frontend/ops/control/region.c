@@ -27,7 +27,7 @@ static void expect_flag(const dg_tensor *flag)
 static ir_node *flag_value(dg_tensor *flag)
 {
     expect_flag(flag);
-    return ir_reshape(trace_value(flag), &(shape){0});
+    return ir_reshape(trace_value(flag), &(dg_shape){0});
 }
 
 /* Branches on one flag, or on its negation, share a symbol, so facts from one carry over to the

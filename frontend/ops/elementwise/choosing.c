@@ -23,7 +23,7 @@ static bool is_constant_condition(const ir_node *condition, sym *truth)
 
 static ir_node *select_args(const op_call *call, int condition, int yes, int no, dg_dtype dtype)
 {
-    shape sizes = pointwise_shape(call);
+    dg_shape sizes = pointwise_shape(call);
     sym truth;
     if (is_constant_condition(op_value(call, condition), &truth))
         return ir_broadcast(ir_cast(op_value(call, truth.value ? yes : no), dtype), &sizes);
@@ -65,7 +65,7 @@ dg_tensor *dg_where_at(const char *where, dg_tensor *condition, dg_tensor *yes, 
 static void check_masked_fill(op_call *call)
 {
     expect_dtype(call, "a mask", op_dtype(call, 1), BOOLS);
-    require_broadcast_to(op_sizes(call, 2), &(shape){0});
+    require_broadcast_to(op_sizes(call, 2), &(dg_shape){0});
     pointwise_require_broadcast(call);
 }
 
@@ -115,7 +115,7 @@ static void meta_clamp(const op_call *call, op_meta *results)
 static void decompose_clamp(const op_call *call, ir_node **results)
 {
     dg_dtype dtype = pointwise_dtype(call, 0);
-    shape sizes = pointwise_shape(call);
+    dg_shape sizes = pointwise_shape(call);
     ir_node *x = pointwise_operand(call, 0, dtype, &sizes);
     if (op_value(call, 1))
         x = ir_binary(IR_MAX, x, pointwise_operand(call, 1, dtype, &sizes));

@@ -4,7 +4,7 @@
 
 void pointwise_require_broadcast(const op_call *call)
 {
-    shape sizes = *op_sizes(call, 0);
+    dg_shape sizes = *op_sizes(call, 0);
     for (int arg = 1; arg < call->arg_count; arg++) {
         if (!call->args[arg].tensor)
             continue;
@@ -14,9 +14,9 @@ void pointwise_require_broadcast(const op_call *call)
     }
 }
 
-shape pointwise_shape(const op_call *call)
+dg_shape pointwise_shape(const op_call *call)
 {
-    shape sizes = *op_sizes(call, 0);
+    dg_shape sizes = *op_sizes(call, 0);
     for (int arg = 1; arg < call->arg_count; arg++) {
         if (call->args[arg].tensor)
             sizes = broadcast_shape(&sizes, op_sizes(call, arg));
@@ -32,7 +32,7 @@ dg_dtype pointwise_dtype(const op_call *call, int first)
     return promoted_dtype(operands, MAX_OPERANDS);
 }
 
-ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
+ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const dg_shape *sizes)
 {
     return ir_broadcast(ir_cast(op_value(call, arg), compute_dtype(dtype)), sizes);
 }
@@ -72,7 +72,7 @@ static ir_node *apply_binary(const pointwise_traits *traits, ir_node *a, ir_node
     return traits->binary ? traits->binary(a, b) : ir_binary(traits->primitive, a, b);
 }
 
-static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const shape *sizes)
+static ir_node *operand_of(const op_call *call, int arg, dg_dtype dtype, const dg_shape *sizes)
 {
     const pointwise_traits *traits = call->op->traits;
     if (traits->keeps_scalar_precision && arg == 1 && op_sizes(call, arg)->rank == 0)
@@ -86,7 +86,7 @@ void pointwise_decompose(const op_call *call, ir_node **results)
 {
     const pointwise_traits *traits = call->op->traits;
     dg_dtype dtype = operand_dtype(call);
-    shape sizes = pointwise_shape(call);
+    dg_shape sizes = pointwise_shape(call);
     ir_node *x = operand_of(call, 0, dtype, &sizes);
     ir_node *result = call->arg_count == 1
                           ? apply_unary(traits, x)

@@ -24,7 +24,7 @@ typedef struct pointwise_traits {
 
 /* For these, each argument must be a tensor or be left out. */
 void pointwise_require_broadcast(const op_call *call);
-shape pointwise_shape(const op_call *call);
+dg_shape pointwise_shape(const op_call *call);
 
 /* The promoted dtype of the arguments from `first` on. */
 dg_dtype pointwise_dtype(const op_call *call, int first);
@@ -34,7 +34,7 @@ dg_dtype pointwise_dtype(const op_call *call, int first);
 void pointwise_require_uniform(const op_call *call, int first);
 
 /* An argument converted to compute_dtype(dtype), and broadcast to the sizes. */
-ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const shape *sizes);
+ir_node *pointwise_operand(const op_call *call, int arg, dg_dtype dtype, const dg_shape *sizes);
 
 /* The op_def functions of an op that has pointwise_traits. */
 void pointwise_check(op_call *call);

@@ -11,17 +11,17 @@ enum {
 
 /* The indexed axes are made adjacent and flattened into one. */
 typedef struct index_plan {
-    int order[DG_MAX_RANK]; /* The permutation that makes them adjacent. */
-    int axis;               /* Where they then start: at the front, unless already adjacent. */
-    shape permuted_sizes;   /* The tensor's sizes in that order. */
-    shape positions;        /* The indices' broadcast sizes. */
-    shape result_sizes;     /* The result's sizes. */
+    int order[DG_MAX_RANK];  /* The permutation that makes them adjacent. */
+    int axis;                /* Where they then start: at the front, unless already adjacent. */
+    dg_shape permuted_sizes; /* The tensor's sizes in that order. */
+    dg_shape positions;      /* The indices' broadcast sizes. */
+    dg_shape result_sizes;   /* The result's sizes. */
 } index_plan;
 
 static void plan_permutation(const op_call *call, index_plan *plan)
 {
-    const shape *axes = &call->args[AXES].list;
-    const shape *sizes = op_sizes(call, SELF);
+    const dg_shape *axes = &call->args[AXES].list;
+    const dg_shape *sizes = op_sizes(call, SELF);
     int first = (int)axes->sizes[0].value;
     plan->axis = axes->sizes[axes->rank - 1].value - first == axes->rank - 1 ? first : 0;
     for (int axis = 0, indexed = 0, others = 0; axis < sizes->rank; axis++) {
@@ -36,7 +36,7 @@ static void plan_permutation(const op_call *call, index_plan *plan)
 
 static void check_pick(op_call *call)
 {
-    const shape *axes = &call->args[AXES].list;
+    const dg_shape *axes = &call->args[AXES].list;
     dg_tensors indices = call->args[INDICES].tensors;
     wrap_axes_arg(call, AXES, op_sizes(call, SELF)->rank);
     bool is_valid = axes->rank == indices.count;
@@ -116,7 +116,7 @@ static const op_def pick_op = {
                "float32[2,3,2,4]T [1,3] (int64[5]~3,int64[]~4); int8[3] [0] (int64[0,2])",
 };
 
-static dg_tensor *pick(dg_tensor *x, shape axes, dg_tensors indices)
+static dg_tensor *pick(dg_tensor *x, dg_shape axes, dg_tensors indices)
 {
     return op_apply(op_internal_caller, &pick_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices)));
@@ -171,7 +171,8 @@ static const op_def put_op = {
                "bool[3] [0] (int64[4]<3) bool[4] True",
 };
 
-dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *values, bool accumulate)
+dg_tensor *op_put(dg_tensor *x, dg_shape axes, dg_tensors indices, dg_tensor *values,
+                  bool accumulate)
 {
     return op_apply(op_internal_caller, &put_op,
                     OP_ARGS(arg_tensor(x), arg_ints(&axes), arg_tensors(indices),
@@ -181,7 +182,7 @@ dg_tensor *op_put(dg_tensor *x, shape axes, dg_tensors indices, dg_tensor *value
 /* A list of indices as PyTorch takes it, with each mask turned into the indices of its true
  * elements. */
 typedef struct integer_indices {
-    shape axes;
+    dg_shape axes;
     dg_tensor *indices[DG_MAX_RANK];
 } integer_indices;
 

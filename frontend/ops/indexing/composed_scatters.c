@@ -33,7 +33,7 @@ static dg_tensor *scatter_reduce(dg_tensor *x, dg_tensor *updates, scatter_spec 
 {
     static const ir_op combiners[] = {IR_ADD, IR_ADD, IR_MAX, IR_MIN, IR_MUL};
     dg_tensor *index = op_nonnegative_index(spec.index, size_of(x, spec.axis));
-    shape sizes = sizes_of(index);
+    dg_shape sizes = sizes_of(index);
     if (!spec.includes_self)
         x = dg_scatter(x, spec.axis, index,
                        dg_full(sizes, identity_of(spec.kind, x->dtype), x->dtype));

@@ -14,20 +14,20 @@ static ir_node *true_positions(ir_node *mask, sym min_count)
     /* Stream compaction: each true element's index is scattered to the number of true elements
      * before it. The others go to a spare slot at the end. */
     ir_node *slots = ir_select(mask, node_plus(ir_scan(IR_ADD, ones, 0), -1), ir_sym(graph, count));
-    ir_node *empty = ir_broadcast(node_like(ones, 0), &(shape){1, {sym_offset(count, 1)}});
+    ir_node *empty = ir_broadcast(node_like(ones, 0), &(dg_shape){1, {sym_offset(count, 1)}});
     ir_node *packed = ir_scatter(empty, slots, ir_iota(graph, length), 0, IR_SELECT);
     return ir_slice(packed, 0, sym_const(0), count, sym_const(1));
 }
 
 static void meta_nonzero(const op_call *call, op_meta *results)
 {
-    shape sizes = {2, {sym_const(OP_SIZE_FROM_DATA), sym_const(op_sizes(call, 0)->rank)}};
+    dg_shape sizes = {2, {sym_const(OP_SIZE_FROM_DATA), sym_const(op_sizes(call, 0)->rank)}};
     results[0] = (op_meta){DG_INT64, sizes};
 }
 
 static void decompose_nonzero(const op_call *call, ir_node **results)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     ir_node *mask = node_flatten(ir_cast(op_value(call, 0), DG_BOOL));
     ir_node *rest = ir_unsqueeze(true_positions(mask, sym_const(0)), 1);
     if (sizes->rank == 0) {
@@ -70,7 +70,7 @@ static void check_masked_select(op_call *call)
 
 static void decompose_masked_select(const op_call *call, ir_node **results)
 {
-    shape sizes = pointwise_shape(call);
+    dg_shape sizes = pointwise_shape(call);
     ir_node *x = node_flatten(ir_broadcast(op_value(call, 0), &sizes));
     ir_node *mask = node_flatten(ir_broadcast(op_value(call, 1), &sizes));
     results[0] = ir_gather(x, true_positions(mask, sym_const(0)), 0);
@@ -80,7 +80,7 @@ static void decompose_masked_select(const op_call *call, ir_node **results)
  * front. */
 static dg_tensor *masked_select_gradient(const op_backward *back)
 {
-    shape common =
+    dg_shape common =
         broadcast_shape(&shape_only_arg(back, 0)->shape, &shape_only_arg(back, 1)->shape);
     dg_tensor *mask = dg_flatten(dg_expand(op_saved(back, 1), common), 0, -1);
     dg_tensor *ordinals = dg_mul(dg_cumsum(mask, 0), mask);
@@ -107,8 +107,8 @@ static void decompose_unique(const op_call *call, ir_node **results)
 {
     ir_node *x = node_flatten(node_widened(op_value(call, 0)));
     ir_node *sorted = ir_gather(x, ir_argsort(x, 0, false), 0);
-    ir_node *previous = node_pad(sorted, &(shape){1, {sym_const(1)}}, &(shape){1, {sym_const(-1)}},
-                                 node_like(x, 0));
+    ir_node *previous = node_pad(sorted, &(dg_shape){1, {sym_const(1)}},
+                                 &(dg_shape){1, {sym_const(-1)}}, node_like(x, 0));
     ir_node *is_first = node_equals(node_iota(call->graph, &x->shape, 0), 0);
     ir_node *is_new = ir_binary(IR_OR, is_first, ir_binary(IR_NE, sorted, previous));
     ir_node *positions = true_positions(is_new, sym_min(x->shape.sizes[0], sym_const(1)));

@@ -125,8 +125,8 @@ dg_tensor *dg_embedding_at(const char *where, dg_tensor *table, dg_tensor *index
  * -1, no axis is exempt. */
 static void require_index_within(const op_call *call, int arg, int exempt_axis)
 {
-    const shape *index = op_sizes(call, INDEX);
-    const shape *sizes = op_sizes(call, arg);
+    const dg_shape *index = op_sizes(call, INDEX);
+    const dg_shape *sizes = op_sizes(call, arg);
     expect_rank(call, INDEX, sizes->rank);
     for (int axis = 0; axis < sizes->rank; axis++) {
         if (axis != exempt_axis)
@@ -137,7 +137,7 @@ static void require_index_within(const op_call *call, int arg, int exempt_axis)
 }
 
 /* The slice of `x` that starts at the origin and has these sizes. */
-static ir_node *leading_slice(ir_node *x, const shape *sizes)
+static ir_node *leading_slice(ir_node *x, const dg_shape *sizes)
 {
     ir_view_map view = ir_identity_map(sizes->rank);
     return ir_view(x, sizes, &view);
@@ -147,7 +147,7 @@ static ir_node *leading_slice(ir_node *x, const shape *sizes)
 static ir_node *reachable(const op_call *call)
 {
     int axis = op_int(call, AXIS);
-    shape sizes = with_size(op_sizes(call, INDEX), axis, op_sizes(call, SELF)->sizes[axis]);
+    dg_shape sizes = with_size(op_sizes(call, INDEX), axis, op_sizes(call, SELF)->sizes[axis]);
     return leading_slice(op_value(call, SELF), &sizes);
 }
 
@@ -212,8 +212,8 @@ static void check_scatter(op_call *call)
 /* `x` with the block at its origin replaced by `part`. */
 static ir_node *update_leading_slice(ir_node *x, ir_node *part)
 {
-    shape before = {.rank = x->shape.rank};
-    shape after = before;
+    dg_shape before = {.rank = x->shape.rank};
+    dg_shape after = before;
     bool is_whole = true;
     for (int axis = 0; axis < x->shape.rank; axis++) {
         after.sizes[axis] = sym_sub(x->shape.sizes[axis], part->shape.sizes[axis]);
@@ -245,7 +245,7 @@ static dg_tensor *gathered(const op_backward *back, dg_tensor *x)
 /* Pads or cuts the end of each axis, since the updates may be larger than the index. */
 static dg_tensor *resized(dg_tensor *x, const dg_tensor *like)
 {
-    shape after = sizes_of(like);
+    dg_shape after = sizes_of(like);
     for (int axis = 0; axis < after.rank; axis++)
         after.sizes[axis] = sym_sub(after.sizes[axis], size_of(x, axis));
     return op_pad(x, repeated(after.rank, 0), after, dg_float(0));

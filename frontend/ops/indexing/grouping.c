@@ -35,8 +35,8 @@ slice_runs find_runs(dg_tensor *x, int axis, bool sorts)
 
 static void check_unique(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
-    shape slice = without_axis(sizes, wrap_axis_arg(call, 1, sizes->rank));
+    const dg_shape *sizes = op_sizes(call, 0);
+    dg_shape slice = without_axis(sizes, wrap_axis_arg(call, 1, sizes->rank));
     SYM_REQUIRE(sym_gt(shape_numel(&slice), sym_const(0)), "the slices of %s must not be empty",
                 shape_text(sizes));
     call->result_count = 3;

@@ -12,8 +12,8 @@ enum {
 static void check_search(op_call *call)
 {
     expect_min_rank(call, SORTED, 1);
-    const shape *sorted = op_sizes(call, SORTED);
-    const shape *values = op_sizes(call, VALUES);
+    const dg_shape *sorted = op_sizes(call, SORTED);
+    const dg_shape *values = op_sizes(call, VALUES);
     if (sorted->rank > 1)
         expect_rank(call, VALUES, sorted->rank);
     for (int axis = 0; axis < sorted->rank - 1; axis++)
@@ -35,7 +35,7 @@ static ir_node *bisect(ir_node *sorted, ir_node *values, bool right)
     int axis = sorted->shape.rank - 1;
     sym length = sorted->shape.sizes[axis];
     if (!sym_prove(sym_gt(length, sym_const(0))))
-        sorted = node_pad(sorted, &(shape){1, {sym_const(0)}}, &(shape){1, {sym_const(1)}},
+        sorted = node_pad(sorted, &(dg_shape){1, {sym_const(0)}}, &(dg_shape){1, {sym_const(1)}},
                           node_like(sorted, 0));
     ir_node *last = ir_sym(graph, sym_offset(sorted->shape.sizes[axis], -1));
     ir_node *start = ir_broadcast(ir_int(graph, DG_INT64, 0), &values->shape);

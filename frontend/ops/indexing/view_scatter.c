@@ -1,7 +1,7 @@
 /* Ops that give a copy of a tensor with the elements of one of its views replaced. */
 #include "frontend/ops/views/slicing.h"
 
-static void require_source(const op_call *call, const shape *sizes)
+static void require_source(const op_call *call, const dg_shape *sizes)
 {
     expect_same_dtype(call, 1);
     require_sizes(call->args[1].tensor, *sizes, "the new elements");
@@ -10,7 +10,7 @@ static void require_source(const op_call *call, const shape *sizes)
 static void check_slice_scatter(op_call *call)
 {
     axis_slice slice = slice_from_range_args(call, 2);
-    shape sizes = with_size(op_sizes(call, 0), slice.axis, slice.count);
+    dg_shape sizes = with_size(op_sizes(call, 0), slice.axis, slice.count);
     require_source(call, &sizes);
     set_slice_geometry(call, slice);
 }
@@ -20,9 +20,9 @@ static void check_slice_scatter(op_call *call)
 static ir_node *spread_slice(ir_node *elements, axis_slice slice, sym size)
 {
     elements = node_dilate(elements, slice.axis, slice.step);
-    shape none = {.rank = elements->shape.rank - slice.axis};
-    shape before = with_size(&none, 0, slice.start);
-    shape after =
+    dg_shape none = {.rank = elements->shape.rank - slice.axis};
+    dg_shape before = with_size(&none, 0, slice.start);
+    dg_shape after =
         with_size(&none, 0, sym_sub(size, sym_add(slice.start, elements->shape.sizes[slice.axis])));
     return node_pad(elements, &before, &after, node_like(elements, 0));
 }
@@ -32,7 +32,7 @@ static void decompose_slice_scatter(const op_call *call, ir_node **results)
     axis_slice slice = *(const axis_slice *)call->geometry;
     ir_node *x = op_value(call, 0);
     sym size = x->shape.sizes[slice.axis];
-    ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(shape){1, {slice.count}});
+    ir_node *ones = ir_broadcast(ir_int(call->graph, DG_BOOL, 1), &(dg_shape){1, {slice.count}});
     ir_node *is_new =
         spread_slice(ones, (axis_slice){0, slice.start, slice.count, slice.step}, size);
     results[0] = ir_select(node_along(is_new, &x->shape, slice.axis),
@@ -75,7 +75,7 @@ dg_tensor *op_slice_scatter(dg_tensor *x, dg_tensor *part, int axis, sym start, 
 static void check_select_scatter(op_call *call)
 {
     axis_slice slice = slice_from_index_args(call, 2);
-    shape sizes = without_axis(op_sizes(call, 0), slice.axis);
+    dg_shape sizes = without_axis(op_sizes(call, 0), slice.axis);
     require_source(call, &sizes);
     set_slice_geometry(call, slice);
 }

@@ -11,9 +11,9 @@ enum {
     IS_CAUSAL
 };
 
-static shape score_sizes(const op_call *call)
+static dg_shape score_sizes(const op_call *call)
 {
-    shape sizes = broadcast_batch(op_sizes(call, QUERY), op_sizes(call, KEY));
+    dg_shape sizes = broadcast_batch(op_sizes(call, QUERY), op_sizes(call, KEY));
     shape_append(&sizes, last_size(op_sizes(call, QUERY), 2));
     shape_append(&sizes, last_size(op_sizes(call, KEY), 2));
     return sizes;
@@ -21,12 +21,12 @@ static shape score_sizes(const op_call *call)
 
 static void check_attention(op_call *call)
 {
-    const shape *query = op_sizes(call, QUERY);
-    const shape *key = op_sizes(call, KEY);
-    const shape *value = op_sizes(call, VALUE);
+    const dg_shape *query = op_sizes(call, QUERY);
+    const dg_shape *key = op_sizes(call, KEY);
+    const dg_shape *value = op_sizes(call, VALUE);
     expect_matmul_operands(call, 3, FLOATS, 2);
     require_matmul_sizes(query, last_size(query, 1), key, last_size(key, 1));
-    shape scores = score_sizes(call);
+    dg_shape scores = score_sizes(call);
     require_matmul_sizes(&scores, last_size(key, 2), value, last_size(value, 2));
     if (call->args[MASK].tensor) {
         if (op_dtype(call, MASK) != DG_BOOL)
@@ -37,7 +37,7 @@ static void check_attention(op_call *call)
 
 static void meta_attention(const op_call *call, op_meta *results)
 {
-    shape scores = score_sizes(call);
+    dg_shape scores = score_sizes(call);
     results[0] = (op_meta){op_dtype(call, QUERY), broadcast_batch(&scores, op_sizes(call, VALUE))};
     shape_append(&results[0].shape, last_size(&scores, 2));
     shape_append(&results[0].shape, last_size(op_sizes(call, VALUE), 1));
@@ -61,7 +61,7 @@ static void decompose_attention(const op_call *call, ir_node **results)
     scores = node_mul(scores, node_rsqrt(node_size_like(query, width)));
     int last = scores->shape.rank - 1;
     if (op_int(call, IS_CAUSAL)) {
-        shape matrix = shape_part(&scores->shape, last - 1, last + 1);
+        dg_shape matrix = shape_part(&scores->shape, last - 1, last + 1);
         scores = masked(scores, node_triangle(call->graph, &matrix, sym_const(0), false));
     }
     ir_node *mask = op_value(call, MASK);
@@ -88,7 +88,7 @@ static dg_tensor *attention_weights(const op_backward *back)
     dg_tensor *scores =
         scaled(back, dg_matmul(operand(back, QUERY), transposed(operand(back, KEY))));
     if (op_int(back->call, IS_CAUSAL)) {
-        shape matrix = DG_SHAPE(size_of(scores, -2), size_of(scores, -1));
+        dg_shape matrix = DG_SHAPE(size_of(scores, -2), size_of(scores, -1));
         scores = dg_where(dg_tril(dg_ones(matrix, DG_BOOL), 0), scores, minus_infinity);
     }
     dg_tensor *mask = op_saved(back, MASK);

@@ -26,8 +26,8 @@ static sym output_channels(const op_call *call)
 
 static void require_channels(const op_call *call)
 {
-    const shape *input = op_sizes(call, INPUT);
-    const shape *weight = op_sizes(call, WEIGHT);
+    const dg_shape *input = op_sizes(call, INPUT);
+    const dg_shape *weight = op_sizes(call, WEIGHT);
     sym groups = call->args[GROUPS].integer;
     SYM_REQUIRE(sym_and(sym_gt(groups, sym_const(0)),
                         sym_eq(sym_mod(weight->sizes[0], groups), sym_const(0))),
@@ -46,9 +46,9 @@ static void require_channels(const op_call *call)
 
 /* Rewrites the window geometry as that of the equivalent plain convolution, over an input with
  * stride - 1 zeros after each element. The zeros after the last element count as padding. */
-static void transpose_sliding(sliding *slide, const shape *input)
+static void transpose_sliding(sliding *slide, const dg_shape *input)
 {
-    shape dilated = *input;
+    dg_shape dilated = *input;
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
         sym extent = sliding_extent(slide, axis);
         sym stride = slide->strides.sizes[axis];
@@ -63,7 +63,7 @@ static void transpose_sliding(sliding *slide, const shape *input)
 static void check_convolution(op_call *call)
 {
     const op_arg *args = call->args;
-    const shape *weight = op_sizes(call, WEIGHT);
+    const dg_shape *weight = op_sizes(call, WEIGHT);
     expect_dtype(call, "operands", op_dtype(call, INPUT), NUMBERS);
     expect_same_dtype(call, WEIGHT);
     expect_same_dtype(call, BIAS);
@@ -99,12 +99,12 @@ static void meta_convolution(const op_call *call, op_meta *results)
 /* Splits the weight's first axis into [groups, channels per group]. */
 static ir_node *in_groups(ir_node *weight, sym groups)
 {
-    shape sizes = with_inserted_axis(&weight->shape, 0, groups);
+    dg_shape sizes = with_inserted_axis(&weight->shape, 0, groups);
     sizes.sizes[1] = sym_div_positive(sizes.sizes[1], groups);
     return ir_reshape(weight, &sizes);
 }
 
-static ir_node *dilate_input(ir_node *x, const shape *strides)
+static ir_node *dilate_input(ir_node *x, const dg_shape *strides)
 {
     for (int axis = 2; axis < x->shape.rank; axis++)
         x = node_dilate(x, axis, strides->sizes[axis - 2]);
@@ -166,7 +166,7 @@ static dg_tensor *weight_gradient(const op_backward *back, dg_tensor *x, dg_tens
                                   const op_window *window)
 {
     int rank = rank_of(x);
-    shape weight = sizes_of(shape_only_arg(back, WEIGHT));
+    dg_shape weight = sizes_of(shape_only_arg(back, WEIGHT));
     sym groups = size_arg(back, GROUPS);
     sym window_count = sym_mul(size_of(g, 0), numel_between(g, 2, rank));
     /* [groups, batch, positions..., channels of a group, kernel...] */
@@ -191,8 +191,8 @@ static dg_tensor *convolution_gradient(const op_backward *back)
         return weight_gradient(back, operand(back, INPUT), g, &window);
     /* The transposed convolution covers the extent of the windows, so it is then cropped or padded
      * to the input's sizes. */
-    shape before = window.before;
-    shape after = window.after;
+    dg_shape before = window.before;
+    dg_shape after = window.after;
     window.before = window.after = repeated(before.rank, 0);
     g = op_transposed_convolution(g, operand(back, WEIGHT), NULL, &window, size_arg(back, GROUPS));
     for (int i = 0; i < after.rank; i++)
@@ -213,8 +213,8 @@ static dg_tensor *transposed_convolution_gradient(const op_backward *back)
     /* An empty axis has no window, so an axis that may be empty is extended by one position, in
      * both the input and the gradient. */
     const dg_tensor *x = shape_only_arg(back, INPUT);
-    shape none = repeated(window.kernel.rank, 0);
-    shape extra = none;
+    dg_shape none = repeated(window.kernel.rank, 0);
+    dg_shape extra = none;
     for (int i = 0; i < extra.rank; i++) {
         extra.sizes[i] = sym_const(!sym_prove(sym_gt(size_of(x, 2 + i), sym_const(0))));
         window.after.sizes[i] =

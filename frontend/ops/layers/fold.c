@@ -23,15 +23,15 @@ static void check_fold(op_call *call)
 
 static void meta_fold(const op_call *call, op_meta *results)
 {
-    const shape *windows = op_sizes(call, WINDOWS);
-    shape sizes = without_axis(windows, windows->rank - 1);
+    const dg_shape *windows = op_sizes(call, WINDOWS);
+    dg_shape sizes = without_axis(windows, windows->rank - 1);
     results[0] = (op_meta){op_dtype(call, WINDOWS),
                            with_size(&sizes, op_int(call, AXIS), call->args[SIZE].integer)};
 }
 
 /* For each position of the result and each tap, the window whose tap lands there, or `count` if
  * none does. */
-static ir_node *source_windows(const op_call *call, const shape *sizes, sym count)
+static ir_node *source_windows(const op_call *call, const dg_shape *sizes, sym count)
 {
     ir_graph *graph = call->graph;
     ir_node *stride = ir_sym(graph, call->args[STRIDE].integer);
@@ -50,9 +50,9 @@ static void decompose_fold(const op_call *call, ir_node **results)
 {
     int axis = op_int(call, AXIS);
     ir_node *x = node_widened(op_value(call, WINDOWS));
-    shape sizes = with_size(&x->shape, axis, call->args[SIZE].integer);
-    shape none = {.rank = sizes.rank - axis};
-    shape spare = with_size(&none, 0, sym_const(1));
+    dg_shape sizes = with_size(&x->shape, axis, call->args[SIZE].integer);
+    dg_shape none = {.rank = sizes.rank - axis};
+    dg_shape spare = with_size(&none, 0, sym_const(1));
     ir_node *terms = ir_gather(node_pad(x, &none, &spare, node_like(x, 0)),
                                source_windows(call, &sizes, x->shape.sizes[axis]), axis);
     uint32_t kernel = 1U << (sizes.rank - 1);

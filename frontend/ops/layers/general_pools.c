@@ -19,15 +19,15 @@ enum {
     DIVISOR = GIVES_INDICES
 };
 
-static shape list_at(const op_call *call, int arg)
+static dg_shape list_at(const op_call *call, int arg)
 {
     return call->args[arg].list;
 }
 
 static op_window window_of(const op_call *call)
 {
-    shape kernel = list_at(call, KERNEL);
-    shape padding = list_at(call, PADDING);
+    dg_shape kernel = list_at(call, KERNEL);
+    dg_shape padding = list_at(call, PADDING);
     return (op_window){kernel,  list_at(call, STRIDES), repeated(kernel.rank, 1), padding,
                        padding, op_int(call, CEIL_MODE)};
 }
@@ -35,7 +35,7 @@ static op_window window_of(const op_call *call)
 /* Each element's flat index within the last `rank` axes. */
 static dg_tensor *flat_positions(const dg_tensor *x, int rank)
 {
-    shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
+    dg_shape sizes = sizes_between(x, rank_of(x) - rank, rank_of(x));
     return dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes);
 }
 
@@ -51,7 +51,7 @@ static void compose_max_pool(const op_call *call, dg_tensor **results)
     dg_tensor *x = call->args[INPUT].tensor;
     op_window window = window_of(call);
     window.dilations = list_at(call, DILATIONS);
-    shape axes = axes_between(-window.kernel.rank, 0);
+    dg_shape axes = axes_between(-window.kernel.rank, 0);
     dg_tensor *lowest = op_amax_or_identity(dg_zeros(DG_SHAPE(0), x->dtype), DG_ALL_AXES, false);
     dg_tensor *windows = op_windows(x, &window, lowest);
     results[0] = dg_amax(windows, axes, false);
@@ -137,7 +137,7 @@ static void check_adaptive_max_pool(op_call *call)
 static void compose_adaptive_max_pool(const op_call *call, dg_tensor **results)
 {
     dg_tensor *x = call->args[INPUT].tensor;
-    shape counts = list_at(call, SIZES);
+    dg_shape counts = list_at(call, SIZES);
     dg_tensor *positions = dg_expand(flat_positions(x, counts.rank), sizes_of(x));
     for (int i = counts.rank - 1, axis = rank_of(x) - 1; i >= 0; i--, axis--) {
         sym size = size_of(x, axis);

@@ -79,9 +79,9 @@ static void check_cross_entropy(op_call *call)
     if (!(smoothing >= 0 && smoothing <= 1))
         raise_error(DG_ERROR_ARGUMENT, "the label smoothing must be from 0 to 1, not %g",
                     smoothing);
-    shape target = dtype_is_float(op_dtype(call, TARGET))
-                       ? logits->shape
-                       : without_axis(&logits->shape, class_axis(call));
+    dg_shape target = dtype_is_float(op_dtype(call, TARGET))
+                          ? logits->shape
+                          : without_axis(&logits->shape, class_axis(call));
     require_sizes(call->args[TARGET].tensor, target, "the target");
     if (call->args[WEIGHT].tensor)
         require_sizes(call->args[WEIGHT].tensor, DG_SHAPE(size_of(logits, class_axis(call))),

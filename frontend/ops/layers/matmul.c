@@ -1,25 +1,25 @@
 /* Matrix products. */
 #include "frontend/ops/layers/matmul.h"
 
-static shape batch_of(const shape *sizes)
+static dg_shape batch_of(const dg_shape *sizes)
 {
     return shape_part(sizes, 0, sizes->rank > 2 ? sizes->rank - 2 : 0);
 }
 
-shape broadcast_batch(const shape *a, const shape *b)
+dg_shape broadcast_batch(const dg_shape *a, const dg_shape *b)
 {
-    shape batch_a = batch_of(a);
-    shape batch_b = batch_of(b);
+    dg_shape batch_a = batch_of(a);
+    dg_shape batch_b = batch_of(b);
     return broadcast_shape(&batch_a, &batch_b);
 }
 
-void require_matmul_sizes(const shape *a, sym inner_a, const shape *b, sym inner_b)
+void require_matmul_sizes(const dg_shape *a, sym inner_a, const dg_shape *b, sym inner_b)
 {
     SYM_REQUIRE(sym_eq(inner_a, inner_b),
                 "to multiply %s by %s, the inner sizes %s and %s must be equal", shape_text(a),
                 shape_text(b), sym_text(inner_a), sym_text(inner_b));
-    shape batch_a = batch_of(a);
-    shape batch_b = batch_of(b);
+    dg_shape batch_a = batch_of(a);
+    dg_shape batch_b = batch_of(b);
     require_broadcast(&batch_a, &batch_b);
 }
 
@@ -34,16 +34,16 @@ void expect_matmul_operands(const op_call *call, int count, dtype_set accepted, 
 
 static void check_matmul(op_call *call)
 {
-    const shape *a = op_sizes(call, 0);
-    const shape *b = op_sizes(call, 1);
+    const dg_shape *a = op_sizes(call, 0);
+    const dg_shape *b = op_sizes(call, 1);
     expect_matmul_operands(call, 2, NUMBERS, 1);
     require_matmul_sizes(a, last_size(a, 1), b, last_size(b, b->rank > 1 ? 2 : 1));
 }
 
 static void meta_matmul(const op_call *call, op_meta *results)
 {
-    const shape *a = op_sizes(call, 0);
-    const shape *b = op_sizes(call, 1);
+    const dg_shape *a = op_sizes(call, 0);
+    const dg_shape *b = op_sizes(call, 1);
     results[0] = (op_meta){op_dtype(call, 0), broadcast_batch(a, b)};
     if (a->rank > 1)
         shape_append(&results[0].shape, last_size(a, 2));
@@ -119,9 +119,9 @@ dg_tensor *dg_matmul_at(const char *where, dg_tensor *a, dg_tensor *b)
     return op_apply(where, &matmul_op, OP_ARGS(arg_tensor(a), arg_tensor(b)));
 }
 
-static shape linear_sizes(const op_call *call)
+static dg_shape linear_sizes(const op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     return with_size(sizes, sizes->rank - 1, op_sizes(call, 1)->sizes[0]);
 }
 
@@ -130,9 +130,9 @@ static void check_linear(op_call *call)
     expect_matmul_operands(call, 2, NUMBERS, 1);
     expect_rank(call, 1, 2);
     expect_same_dtype(call, 2);
-    const shape *x = op_sizes(call, 0);
+    const dg_shape *x = op_sizes(call, 0);
     require_matmul_sizes(x, last_size(x, 1), op_sizes(call, 1), last_size(op_sizes(call, 1), 1));
-    shape sizes = linear_sizes(call);
+    dg_shape sizes = linear_sizes(call);
     if (call->args[2].tensor)
         require_broadcast_to(op_sizes(call, 2), &sizes);
 }

@@ -9,14 +9,14 @@ static int normalised_rank(const op_call *call)
 
 static void check_norm(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     int rank = normalised_rank(call);
     expect_dtype(call, "a tensor", op_dtype(call, 0), FLOATS);
     expect_min_rank(call, 0, rank > 0 ? rank : 1);
     for (int arg = 1; arg < call->arg_count - 1; arg++) {
         if (!call->args[arg].tensor)
             continue;
-        const shape *parameter_sizes = op_sizes(call, arg);
+        const dg_shape *parameter_sizes = op_sizes(call, arg);
         expect_dtype(call, "parameters", op_dtype(call, arg), FLOATS);
         expect_rank(call, arg, rank > 0 ? rank : 1);
         for (int axis = 0; axis < rank; axis++)
@@ -57,7 +57,7 @@ static dg_tensor *norm_gradient(const op_backward *back, bool centres)
     if (back->arg == 2)
         return unbroadcast(back, g);
     const dg_tensor *weight = shape_only_arg(back, 1);
-    shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
+    dg_shape axes = axes_between(weight ? -rank_of(weight) : -1, 0);
     dg_tensor *x = operand(back, 0);
     x = centres ? dg_sub(x, dg_mean(x, axes, true)) : x;
     double epsilon = back->call->args[back->call->arg_count - 1].real;

@@ -9,7 +9,7 @@
 static void check_pool(op_call *call)
 {
     int rank = *(const int *)call->op->traits;
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     expect_dtype(call, "a tensor", op_dtype(call, 0), FLOATS);
     expect_min_rank(call, 0, rank + 1);
     sliding *slide = ARENA_NEW(scratch(), sliding);
@@ -35,7 +35,7 @@ static void meta_pool(const op_call *call, op_meta *results)
     results[0] = (op_meta){op_dtype(call, 0), sliding_result(call->geometry, op_sizes(call, 0))};
 }
 
-static op_placement layout_pool(const op_call *call, int result, const shape *sizes)
+static op_placement layout_pool(const op_call *call, int result, const dg_shape *sizes)
 {
     bool is_of_images = sizes->rank == 4 && *(const int *)call->op->traits == 2;
     return is_of_images ? layout_like_images(call, result, sizes)
@@ -88,7 +88,7 @@ static dg_tensor *avg_pool_gradient(const op_backward *back)
 {
     op_window window = pool_window(back);
     dg_tensor *g = dg_div(result_grad(back), dg_integer(shape_numel(&window.kernel)));
-    shape sizes = shape_join(sizes_of(g), window.kernel);
+    dg_shape sizes = shape_join(sizes_of(g), window.kernel);
     return op_fold_windows(dg_expand(aligned_to_axis(g, 0, sizes.rank), sizes),
                            shape_only_arg(back, 0), &window);
 }
@@ -132,7 +132,7 @@ enum {
 
 static sym window_count(const op_call *call, const sliding *slide, int axis)
 {
-    const shape *input = op_sizes(call, INPUT);
+    const dg_shape *input = op_sizes(call, INPUT);
     sym stride = slide->strides.sizes[axis];
     sym slack = sliding_slack(slide, input, axis);
     if (!op_int(call, CEIL_MODE)) {

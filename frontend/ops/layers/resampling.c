@@ -220,7 +220,7 @@ static dg_tensor *averaged(const resampling *resample, dg_tensor *x, int axis)
     sym nonzero_size = sym_max(resample->output_size, sym_const(1));
     if (sym_prove(sym_and(sym_eq(nonzero_size, resample->output_size),
                           sym_eq(sym_mod(resample->input_size, nonzero_size), sym_const(0))))) {
-        shape split = DG_SHAPE(nonzero_size, sym_div(resample->input_size, nonzero_size));
+        dg_shape split = DG_SHAPE(nonzero_size, sym_div(resample->input_size, nonzero_size));
         return dg_mean(dg_unflatten(x, axis, split), DG_AXES(axis + 1), false);
     }
     adaptive_windows windows = adaptive_windows_of(resample->input_size, resample->output_size);

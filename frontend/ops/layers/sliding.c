@@ -1,6 +1,6 @@
 #include "frontend/ops/layers/sliding.h"
 
-static void require_positive(const shape *values, int count, const char *what)
+static void require_positive(const dg_shape *values, int count, const char *what)
 {
     if (values->rank != count)
         raise_error(DG_ERROR_SHAPE, "the %s %s must have a value for each of %d axes", what,
@@ -27,16 +27,16 @@ sym sliding_extent(const sliding *slide, int axis)
     return sym_offset(sym_mul(gaps, slide->dilations.sizes[axis]), 1);
 }
 
-sym sliding_slack(const sliding *slide, const shape *input, int axis)
+sym sliding_slack(const sliding *slide, const dg_shape *input, int axis)
 {
     sym size = input->sizes[input->rank - slide->kernel.rank + axis];
     sym padding = sym_add(slide->before.sizes[axis], slide->after.sizes[axis]);
     return sym_sub(sym_add(size, padding), sliding_extent(slide, axis));
 }
 
-void sliding_fit_windows(sliding *slide, const shape *input)
+void sliding_fit_windows(sliding *slide, const dg_shape *input)
 {
-    slide->positions = (shape){0};
+    slide->positions = (dg_shape){0};
     for (int axis = 0; axis < slide->kernel.rank; axis++) {
         sym slack = sliding_slack(slide, input, axis);
         SYM_REQUIRE(sym_ge(slack, sym_const(0)),
@@ -48,17 +48,17 @@ void sliding_fit_windows(sliding *slide, const shape *input)
     }
 }
 
-shape sliding_result(const sliding *slide, const shape *input)
+dg_shape sliding_result(const sliding *slide, const dg_shape *input)
 {
-    shape front = shape_part(input, 0, input->rank - slide->kernel.rank);
+    dg_shape front = shape_part(input, 0, input->rank - slide->kernel.rank);
     return shape_join(front, slide->positions);
 }
 
 /* The padding after each axis. In a pool's ceil mode the last window can overhang it, so this adds
  * stride - 1 unless that window is proven to fit. */
-static shape padding_after(const sliding *slide, const shape *input)
+static dg_shape padding_after(const sliding *slide, const dg_shape *input)
 {
-    shape after = slide->after;
+    dg_shape after = slide->after;
     for (int axis = 0; axis < after.rank; axis++) {
         sym stride = slide->strides.sizes[axis];
         sym last_start = sym_mul(sym_offset(slide->positions.sizes[axis], -1), stride);
@@ -71,7 +71,7 @@ static shape padding_after(const sliding *slide, const shape *input)
 ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill)
 {
     int rank = x->shape.rank;
-    shape sizes = sliding_result(slide, &x->shape);
+    dg_shape sizes = sliding_result(slide, &x->shape);
     sizes = shape_join(sizes, slide->kernel);
     ir_view_map view = ir_identity_map(rank);
     for (int i = 0, axis = rank - slide->kernel.rank; axis < rank; i++, axis++) {
@@ -79,7 +79,7 @@ ir_node *node_windows(ir_node *x, const sliding *slide, ir_node *fill)
         view.axes[rank + i] = axis;
         view.steps[rank + i] = slide->dilations.sizes[i];
     }
-    shape after = padding_after(slide, &x->shape);
+    dg_shape after = padding_after(slide, &x->shape);
     return ir_view(node_pad(x, &slide->before, &after, fill), &sizes, &view);
 }
 

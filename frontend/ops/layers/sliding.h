@@ -6,12 +6,12 @@
 
 /* Each list has a value for each axis that the kernel slides over. */
 typedef struct sliding {
-    shape kernel;
-    shape strides;
-    shape dilations;
-    shape before;
-    shape after;
-    shape positions; /* The output sizes: the number of windows along each axis. */
+    dg_shape kernel;
+    dg_shape strides;
+    dg_shape dilations;
+    dg_shape before;
+    dg_shape after;
+    dg_shape positions; /* The output sizes: the number of windows along each axis. */
 } sliding;
 
 /* Requires lists of one length, and a positive kernel, strides and dilations. */
@@ -21,13 +21,13 @@ void sliding_require_valid(const sliding *slide);
 sym sliding_extent(const sliding *slide, int axis);
 
 /* The padded input size less the extent of one window. Negative if no window fits. */
-sym sliding_slack(const sliding *slide, const shape *input, int axis);
+sym sliding_slack(const sliding *slide, const dg_shape *input, int axis);
 
 /* Requires that a window fits the padded input, and sets `positions` to those that do. */
-void sliding_fit_windows(sliding *slide, const shape *input);
+void sliding_fit_windows(sliding *slide, const dg_shape *input);
 
 /* The input's sizes with `positions` as the last ones. */
-shape sliding_result(const sliding *slide, const shape *input);
+dg_shape sliding_result(const sliding *slide, const dg_shape *input);
 
 /* Every window, as [..., positions..., kernel...]. Elements outside the input are the scalar
  * `fill`. */

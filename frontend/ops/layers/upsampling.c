@@ -7,9 +7,9 @@
 /* Phases with equally many taps. For each axis: the first phase, the number of phases, and the
  * number of taps. */
 typedef struct phase_set {
-    shape first;
-    shape count;
-    shape taps;
+    dg_shape first;
+    dg_shape count;
+    dg_shape taps;
 } phase_set;
 
 bool sliding_supports_polyphase(const sliding *slide)
@@ -27,7 +27,7 @@ static sym max_taps(const sliding *slide, int axis)
     return sym_ceil_div(slide->kernel.sizes[axis], slide->strides.sizes[axis]);
 }
 
-static void add_view_axis(shape *sizes, ir_view_map *view, sym size, int source_axis, sym step)
+static void add_view_axis(dg_shape *sizes, ir_view_map *view, sym size, int source_axis, sym step)
 {
     shape_append(sizes, size);
     view->axes[sizes->rank - 1] = source_axis;
@@ -38,7 +38,7 @@ static void add_view_axis(shape *sizes, ir_view_map *view, sym size, int source_
 static ir_node *filters_of(ir_node *weight, const sliding *slide, const phase_set *set)
 {
     const sym *weight_sizes = weight->shape.sizes;
-    shape sizes = {0};
+    dg_shape sizes = {0};
     ir_view_map view = {0};
     add_view_axis(&sizes, &view, weight_sizes[0], 0, sym_const(1));
     for (int axis = 0; axis < set->taps.rank; axis++) {
@@ -67,7 +67,7 @@ static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
         shape_append(&plain.after, overhang);
         shape_append(&plain.positions, sym_add(x->shape.sizes[2 + axis], overhang));
     }
-    shape sizes = with_inserted_axis(&plain.positions, 0, x->shape.sizes[0]);
+    dg_shape sizes = with_inserted_axis(&plain.positions, 0, x->shape.sizes[0]);
     shape_append(&sizes, weight->shape.sizes[0]);
     sizes = shape_join(sizes, set->count);
     shape_append(&sizes, weight->shape.sizes[2]);
@@ -75,7 +75,7 @@ static ir_node *convolve_set(ir_node *x, ir_node *weight, const sliding *slide,
         return ir_broadcast(node_like(x, 0), &sizes);
 
     ir_node *filters = filters_of(weight, slide, set);
-    shape joined = shape_part(&filters->shape, 0, rank + 2);
+    dg_shape joined = shape_part(&filters->shape, 0, rank + 2);
     shape_append(&joined, sym_mul(shape_numel(&set->count), weight->shape.sizes[2]));
     return ir_reshape(node_convolve(x, ir_reshape(filters, &joined), &plain), &sizes);
 }
@@ -107,9 +107,9 @@ ir_node *node_polyphase_convolve(ir_node *x, ir_node *weight, const sliding *sli
 {
     int rank = slide->kernel.rank;
     ir_node *y = convolve_sets(x, weight, slide, &(phase_set){0});
-    shape whole = {1, {x->shape.sizes[0]}};
-    shape before = {0};
-    shape after = {0};
+    dg_shape whole = {1, {x->shape.sizes[0]}};
+    dg_shape before = {0};
+    dg_shape after = {0};
     for (int axis = 0; axis < rank; axis++) {
         sym length = sym_mul(y->shape.sizes[1 + 2 * axis], slide->strides.sizes[axis]);
         y = ir_move_axis(y, rank + 2 + axis, 2 + 2 * axis);

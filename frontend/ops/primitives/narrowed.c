@@ -32,7 +32,7 @@ static void meta_narrowed(const op_call *call, op_meta *results)
     wider.op->meta(&wider, results);
 }
 
-static op_placement layout_narrowed(const op_call *call, int result, const shape *sizes)
+static op_placement layout_narrowed(const op_call *call, int result, const dg_shape *sizes)
 {
     op_call wider = as_wider(call);
     return wider.op->layout ? wider.op->layout(&wider, result, sizes)

@@ -22,17 +22,17 @@ static ir_view_map map_of(const op_call *call)
 
 static void check_view(op_call *call)
 {
-    const shape *source = op_sizes(call, SOURCE);
-    const shape *sizes = &call->args[SIZES].list;
-    shape *axes = &call->args[AXES].list;
-    const shape *steps = &call->args[STEPS].list;
-    const shape *starts = &call->args[STARTS].list;
+    const dg_shape *source = op_sizes(call, SOURCE);
+    const dg_shape *sizes = &call->args[SIZES].list;
+    dg_shape *axes = &call->args[AXES].list;
+    const dg_shape *steps = &call->args[STEPS].list;
+    const dg_shape *starts = &call->args[STARTS].list;
     if (axes->rank != sizes->rank || steps->rank != sizes->rank || starts->rank != source->rank)
         raise_error(DG_ERROR_SHAPE,
                     "a view of %s as %s needs an axis and a step for each of its own axes, and a "
                     "start for each of the source's",
                     shape_text(source), shape_text(sizes));
-    shape last = *starts;
+    dg_shape last = *starts;
     for (int axis = 0; axis < sizes->rank; axis++) {
         require_nonnegative_size(sizes->sizes[axis]);
         SYM_REQUIRE(sym_ge(steps->sizes[axis], sym_const(0)),
@@ -57,7 +57,7 @@ static void check_view(op_call *call)
     }
 }
 
-static op_placement layout_view(const op_call *call, int result, const shape *sizes)
+static op_placement layout_view(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     const dg_tensor *x = call->args[SOURCE].tensor;
@@ -84,7 +84,7 @@ static void decompose_view(const op_call *call, ir_node **results)
 static dg_tensor *view_gradient(const op_backward *back)
 {
     const op_call *call = back->call;
-    shape sizes = sizes_of(shape_only_arg(back, SOURCE));
+    dg_shape sizes = sizes_of(shape_only_arg(back, SOURCE));
     op_arg *args = ARENA_COPY(scratch(), op_arg, call->args, call->arg_count);
     args[SOURCE] = arg_tensor(dg_reshape(dg_arange(0, shape_numel(&sizes), 1), sizes));
     dg_tensor *positions = op_apply(op_internal_caller, call->op, args, call->arg_count);
@@ -107,7 +107,7 @@ static const op_def view_op = {
 
 static void check_reshape(op_call *call)
 {
-    const shape *sizes = &call->args[1].list;
+    const dg_shape *sizes = &call->args[1].list;
     for (int axis = 0; axis < sizes->rank; axis++)
         require_nonnegative_size(sizes->sizes[axis]);
     op_find("aten::reshape")->check(call);
@@ -130,7 +130,7 @@ enum {
     FILTERS
 };
 
-static shape rows_of(const op_call *call)
+static dg_shape rows_of(const op_call *call)
 {
     const dg_tensor *windows = call->args[WINDOWS].tensor;
     return sizes_between(windows, 0, rank_of(windows) - op_sizes(call, FILTERS)->rank + 2);
@@ -143,7 +143,7 @@ static void check_convolution(op_call *call)
     expect_same_dtype(call, FILTERS);
     expect_min_rank(call, FILTERS, 3);
     expect_min_rank(call, WINDOWS, rank_of(filters) - 1);
-    shape sizes = shape_join(rows_of(call), sizes_between(filters, 1, rank_of(filters) - 2));
+    dg_shape sizes = shape_join(rows_of(call), sizes_between(filters, 1, rank_of(filters) - 2));
     shape_append(&sizes, sym_mul(size_of(filters, 0), size_of(filters, -2)));
     require_sizes(call->args[WINDOWS].tensor, sizes, "the windows");
 }
@@ -151,7 +151,7 @@ static void check_convolution(op_call *call)
 static void meta_convolution(const op_call *call, op_meta *results)
 {
     const dg_tensor *filters = call->args[FILTERS].tensor;
-    shape rows = rows_of(call);
+    dg_shape rows = rows_of(call);
     results[0] = (op_meta){op_dtype(call, WINDOWS), rows};
     shape_append(&results[0].shape, sym_mul(size_of(filters, 0), size_of(filters, -1)));
 }
@@ -167,7 +167,7 @@ static void decompose_convolution(const op_call *call, ir_node **results)
 static dg_tensor *window_product_gradient(const op_backward *back)
 {
     const dg_tensor *filters = shape_only_arg(back, FILTERS);
-    shape row_sizes = rows_of(back->call);
+    dg_shape row_sizes = rows_of(back->call);
     sym rows = shape_numel(&row_sizes);
     sym groups = size_of(filters, 0);
     sym taps = numel_between(filters, 1, rank_of(filters) - 2);

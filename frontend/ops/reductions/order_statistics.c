@@ -19,7 +19,7 @@ static dg_tensor *input_at_least_1d(const op_call *call)
 
 static void check_axis(op_call *call)
 {
-    shape sizes = at_least_1d(op_sizes(call, SELF));
+    dg_shape sizes = at_least_1d(op_sizes(call, SELF));
     int axis = wrap_axis_arg(call, DIM, sizes.rank);
     SYM_REQUIRE(sym_gt(sizes.sizes[axis], sym_const(0)),
                 "axis %d of %s must have an element to choose", axis, shape_text(&sizes));

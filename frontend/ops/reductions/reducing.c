@@ -33,7 +33,7 @@ static uint32_t reduced_axes(const op_call *call)
 static void check_reduction(op_call *call)
 {
     const reduction *traits = call->op->traits;
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     expect_dtype(call, "a tensor", op_dtype(call, 0), traits->accepts);
     if (call->args[1].kind == ARG_INT)
         call->args[1] = arg_ints(&DG_AXES(call->args[1].integer));
@@ -65,7 +65,7 @@ static dg_dtype result_dtype(const op_call *call)
 
 static void meta_reduction(const op_call *call, op_meta *results)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     results[0].dtype = result_dtype(call);
     for (int axis = 0; axis < sizes->rank; axis++) {
         if (!(reduced_axes(call) >> axis & 1))
@@ -127,10 +127,10 @@ static ir_node *index_of_extreme(const op_call *call, ir_node *x, uint32_t axes)
 }
 
 /* The reduced axes, in order. */
-static shape reduced_axis_list(const op_backward *back)
+static dg_shape reduced_axis_list(const op_backward *back)
 {
-    const shape *listed = &back->call->args[1].list;
-    shape axes = {0};
+    const dg_shape *listed = &back->call->args[1].list;
+    dg_shape axes = {0};
     for (int axis = 0; axis < rank_of(shape_only_arg(back, 0)); axis++) {
         if (listed->rank == 0 || axis_bits(listed) >> axis & 1)
             shape_append(&axes, sym_const(axis));
@@ -140,14 +140,14 @@ static shape reduced_axis_list(const op_backward *back)
 
 static sym reduced_count(const op_backward *back)
 {
-    shape axes = reduced_axis_list(back);
+    dg_shape axes = reduced_axis_list(back);
     return count_along(&shape_only_arg(back, 0)->shape, axis_bits(&axes));
 }
 
 /* Restores the reduced axes, with size 1, to a tensor that has the result's sizes. */
 static dg_tensor *with_axes(const op_backward *back, dg_tensor *y)
 {
-    shape axes = reduced_axis_list(back);
+    dg_shape axes = reduced_axis_list(back);
     for (int i = 0; rank_of(y) < rank_of(shape_only_arg(back, 0)); i++)
         y = dg_unsqueeze(y, (int)axes.sizes[i].value);
     return y;
@@ -177,10 +177,10 @@ static dg_tensor *product_before(dg_tensor *x)
  * zero. */
 static dg_tensor *prod_gradient(const op_backward *back)
 {
-    shape axes = reduced_axis_list(back);
+    dg_shape axes = reduced_axis_list(back);
     if (axes.rank == 0)
         return result_grad(back);
-    shape last = axes_between(-axes.rank, 0);
+    dg_shape last = axes_between(-axes.rank, 0);
     dg_tensor *moved = dg_movedim(operand(back, 0), axes, last);
     dg_tensor *x = dg_flatten(moved, -axes.rank, -1);
     dg_tensor *after = dg_flip(product_before(dg_flip(x, DG_AXES(-1))), DG_AXES(-1));
@@ -228,7 +228,7 @@ static dg_tensor *var_gradient(const op_backward *back)
 #define ON_ALL ON_FLOATS "; int32[2,3] [0] False; bool[2,3] [1] True"
 #define ON_EMPTY "; float32[2,0] [1] False"
 
-static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, const shape *axes,
+static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, const dg_shape *axes,
                          bool keepdim)
 {
     return op_apply(where, op, OP_ARGS(arg_tensor(x), arg_ints(axes), arg_int(keepdim)));
@@ -253,7 +253,7 @@ static dg_tensor *reduce(const char *where, const op_def *op, dg_tensor *x, cons
 
 #define DEFINE(name, schema_name, ...)                                                             \
     static const op_def name##_op = REDUCTION_OP(schema_name, "int[] dim", __VA_ARGS__);           \
-    dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, shape axes, bool keepdim)           \
+    dg_tensor *dg_##name##_at(const char *where, dg_tensor *x, dg_shape axes, bool keepdim)        \
     {                                                                                              \
         return reduce(where, &name##_op, x, &axes, keepdim);                                       \
     }
@@ -266,12 +266,12 @@ static const op_def lowest_op =
     REDUCTION_OP("dimguard::lowest", "int[] dim", extreme_gradient, ON_ALL ON_EMPTY, SAME_DTYPE,
                  ALL_DTYPES, .combine = IR_MIN);
 
-dg_tensor *op_amax_or_identity(dg_tensor *x, shape axes, bool keepdim)
+dg_tensor *op_amax_or_identity(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return reduce(op_internal_caller, &highest_op, x, &axes, keepdim);
 }
 
-dg_tensor *op_amin_or_identity(dg_tensor *x, shape axes, bool keepdim)
+dg_tensor *op_amin_or_identity(dg_tensor *x, dg_shape axes, bool keepdim)
 {
     return reduce(op_internal_caller, &lowest_op, x, &axes, keepdim);
 }

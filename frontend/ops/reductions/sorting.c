@@ -56,7 +56,7 @@ dg_selection dg_sort_at(const char *where, dg_tensor *x, int axis, bool descendi
 
 static void check_topk(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     int axis = wrap_axis_arg(call, 2, sizes->rank);
     sym count = call->args[1].integer;
     require_nonnegative_size(count);
@@ -68,7 +68,7 @@ static void check_topk(op_call *call)
 
 static void meta_topk(const op_call *call, op_meta *results)
 {
-    shape sizes = with_size(op_sizes(call, 0), op_int(call, 2), call->args[1].integer);
+    dg_shape sizes = with_size(op_sizes(call, 0), op_int(call, 2), call->args[1].integer);
     results[0] = (op_meta){op_dtype(call, 0), sizes};
     results[1] = (op_meta){DG_INT64, sizes};
 }

@@ -12,7 +12,7 @@ static void check_sum_to_size(op_call *call)
 static ir_node *summed_if_single(ir_node *x, int axis, sym size)
 {
     sym run = sym_select(sym_eq(size, sym_const(1)), x->shape.sizes[axis], sym_const(1));
-    shape sizes = with_axes_replaced(&x->shape, axis, 1, &(shape){2, {run, size}});
+    dg_shape sizes = with_axes_replaced(&x->shape, axis, 1, &(dg_shape){2, {run, size}});
     ir_view_map view = ir_identity_map(sizes.rank);
     for (int later = axis + 1; later < sizes.rank; later++)
         view.axes[later] = later - 1;
@@ -21,7 +21,7 @@ static ir_node *summed_if_single(ir_node *x, int axis, sym size)
 
 static void decompose_sum_to_size(const op_call *call, ir_node **results)
 {
-    const shape *wanted = &call->args[1].list;
+    const dg_shape *wanted = &call->args[1].list;
     ir_node *x = node_widened(op_value(call, 0));
     int added = x->shape.rank - wanted->rank;
     uint32_t leading = (1U << added) - 1;
@@ -51,7 +51,7 @@ static const op_def sum_to_size_op = {
     .samples = "float32[2,3,4] [3,1]; float16[2,0] [1,1]; float32[2] []",
 };
 
-dg_tensor *op_sum_to_size(dg_tensor *x, shape sizes)
+dg_tensor *op_sum_to_size(dg_tensor *x, dg_shape sizes)
 {
     return op_apply(op_internal_caller, &sum_to_size_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }

@@ -16,8 +16,8 @@ static tensor_layout given_layout(const op_call *call)
 static void check_as_strided(op_call *call)
 {
     dg_tensor *x = call->args[0].tensor;
-    const shape *sizes = &call->args[1].list;
-    const shape *strides = &call->args[2].list;
+    const dg_shape *sizes = &call->args[1].list;
+    const dg_shape *strides = &call->args[2].list;
     if (sizes->rank != strides->rank)
         raise_error(DG_ERROR_SHAPE, "the sizes %s need a stride each, and have %s",
                     shape_text(sizes), shape_text(strides));
@@ -41,7 +41,7 @@ static void check_as_strided(op_call *call)
                 sym_text(x->storage->length));
 }
 
-static op_placement layout_as_strided(const op_call *call, int result, const shape *sizes)
+static op_placement layout_as_strided(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     (void)sizes;
@@ -51,8 +51,9 @@ static op_placement layout_as_strided(const op_call *call, int result, const sha
 static void decompose_as_strided(const op_call *call, ir_node **results)
 {
     const dg_tensor *x = call->args[0].tensor;
-    ir_node *whole = x->value ? fake_storage_value(x)
-                              : ir_input(call->graph, x->dtype, &(shape){1, {x->storage->length}});
+    ir_node *whole = x->value
+                         ? fake_storage_value(x)
+                         : ir_input(call->graph, x->dtype, &(dg_shape){1, {x->storage->length}});
     tensor_layout layout = given_layout(call);
     results[0] = ir_as_strided(whole, &call->args[1].list, layout.strides, layout.offset);
 }
@@ -85,7 +86,7 @@ dg_tensor *dg_as_strided_at(const char *where, dg_tensor *x, dg_shape sizes, dg_
                     OP_ARGS(arg_tensor(x), arg_ints(&sizes), arg_ints(&strides), arg_size(offset)));
 }
 
-static op_placement layout_detach(const op_call *call, int result, const shape *sizes)
+static op_placement layout_detach(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     (void)sizes;

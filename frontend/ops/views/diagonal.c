@@ -38,7 +38,7 @@ static void meta_diagonal(const op_call *call, op_meta *results)
     shape_append(&results[0].shape, diagonal_length(call));
 }
 
-static op_placement layout_diagonal(const op_call *call, int result, const shape *sizes)
+static op_placement layout_diagonal(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     const dg_tensor *x = call->args[0].tensor;

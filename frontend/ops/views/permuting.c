@@ -13,12 +13,12 @@ static void check_permute(op_call *call)
 static void meta_permute(const op_call *call, op_meta *results)
 {
     meta_like_first(call, results);
-    const shape *order = &call->args[1].list;
+    const dg_shape *order = &call->args[1].list;
     for (int axis = 0; axis < order->rank; axis++)
         results[0].shape.sizes[axis] = op_sizes(call, 0)->sizes[order->sizes[axis].value];
 }
 
-static op_placement layout_permute(const op_call *call, int result, const shape *sizes)
+static op_placement layout_permute(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     op_placement placement = view_of_first(call);
@@ -38,7 +38,7 @@ static void decompose_permute(const op_call *call, ir_node **results)
 
 static dg_tensor *permute_gradient(const op_backward *back)
 {
-    shape order = list_arg(back, 1);
+    dg_shape order = list_arg(back, 1);
     return dg_movedim(result_grad(back), axes_between(0, order.rank), order);
 }
 
@@ -63,7 +63,7 @@ dg_tensor *dg_permute_at(const char *where, dg_tensor *x, dg_shape axes)
 /* transpose, t, movedim and alias rewrite their arguments into those of permute. */
 static void exchange_axes(op_call *call, int axis, int other_axis)
 {
-    shape order = axes_between(0, op_sizes(call, 0)->rank);
+    dg_shape order = axes_between(0, op_sizes(call, 0)->rank);
     order.sizes[axis] = sym_const(other_axis);
     order.sizes[other_axis] = sym_const(axis);
     replace_args(call, OP_ARGS(call->args[0], arg_ints(&order)));
@@ -88,7 +88,7 @@ dg_tensor *dg_transpose_at(const char *where, dg_tensor *x, int axis, int other_
 
 static void check_t(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     if (sizes->rank > 2)
         raise_error(DG_ERROR_SHAPE, "t needs a tensor of rank 2 or less, not %s: use transpose",
                     shape_text(sizes));
@@ -104,15 +104,15 @@ dg_tensor *dg_t_at(const char *where, dg_tensor *x)
 
 static void check_movedim(op_call *call)
 {
-    const shape *from = &call->args[1].list;
-    const shape *to = &call->args[2].list;
+    const dg_shape *from = &call->args[1].list;
+    const dg_shape *to = &call->args[2].list;
     if (from->rank != to->rank)
         raise_error(DG_ERROR_SHAPE, "the axes %s need as many destinations, not %s",
                     shape_text(from), shape_text(to));
     int rank = at_least_1d(op_sizes(call, 0)).rank;
     uint32_t moved = wrap_axes_arg(call, 1, rank);
     uint32_t filled = wrap_axes_arg(call, 2, rank);
-    shape order = {.rank = op_sizes(call, 0)->rank};
+    dg_shape order = {.rank = op_sizes(call, 0)->rank};
     for (int i = 0; i < from->rank; i++)
         order.sizes[to->sizes[i].value] = from->sizes[i];
     for (int axis = 0; axis < order.rank; axis++) {

@@ -3,15 +3,15 @@
 
 #include <string.h>
 
-static sym product_without(const shape *sizes, int left_out)
+static sym product_without(const dg_shape *sizes, int left_out)
 {
-    shape others = with_size(sizes, left_out, sym_const(1));
+    dg_shape others = with_size(sizes, left_out, sym_const(1));
     return shape_numel(&others);
 }
 
 /* The axis whose size is given as -1, or -1 if there is none. A symbolic size that may be -1 makes
  * the trace branch. */
-static int inferred_axis(const shape *wanted)
+static int inferred_axis(const dg_shape *wanted)
 {
     int inferred = -1;
     for (int axis = 0; axis < wanted->rank; axis++) {
@@ -27,7 +27,7 @@ static int inferred_axis(const shape *wanted)
 }
 
 /* Requires as many elements as `sizes` has, and fills in a size of -1. */
-static void fit_sizes(const shape *sizes, shape *wanted)
+static void fit_sizes(const dg_shape *sizes, dg_shape *wanted)
 {
     sym count = shape_numel(sizes);
     int inferred = inferred_axis(wanted);
@@ -72,8 +72,8 @@ static bool run_continues(const dg_tensor *x, int axis, sym count, sym step,
 
 /* Splits the tensor into runs of evenly strided elements, and divides each among the new axes.
  * False if a new axis would have to span two runs. */
-static bool compute_view_strides(const dg_tensor *x, const shape *sizes, condition_decider decide,
-                                 sym *strides)
+static bool compute_view_strides(const dg_tensor *x, const dg_shape *sizes,
+                                 condition_decider decide, sym *strides)
 {
     int next = sizes->rank - 1;
     for (int axis = x->shape.rank - 1; axis >= 0; axis--) {
@@ -95,7 +95,7 @@ static bool compute_view_strides(const dg_tensor *x, const shape *sizes, conditi
     return true;
 }
 
-static op_placement place_reshaped(const op_call *call, const shape *sizes,
+static op_placement place_reshaped(const op_call *call, const dg_shape *sizes,
                                    condition_decider decide)
 {
     const dg_tensor *x = call->args[0].tensor;
@@ -109,7 +109,7 @@ static op_placement place_reshaped(const op_call *call, const shape *sizes,
     return compute_view_strides(x, sizes, decide, view.layout.strides) ? view : copy;
 }
 
-static op_placement layout_reshape(const op_call *call, int result, const shape *sizes)
+static op_placement layout_reshape(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     return view_where_possible(call, sizes, place_reshaped);
@@ -136,7 +136,7 @@ dg_tensor *dg_reshape_at(const char *where, dg_tensor *x, dg_shape sizes)
     return op_apply(where, &reshape_op, OP_ARGS(arg_tensor(x), arg_ints(&sizes)));
 }
 
-static op_placement layout_view(const op_call *call, int result, const shape *sizes)
+static op_placement layout_view(const op_call *call, int result, const dg_shape *sizes)
 {
     op_call branching = *call;
     branching.branches_on_view = true;
@@ -146,7 +146,7 @@ static op_placement layout_view(const op_call *call, int result, const shape *si
 static void check_view(op_call *call)
 {
     check_reshape(call);
-    const shape *sizes = &call->args[1].list;
+    const dg_shape *sizes = &call->args[1].list;
     if (!layout_view(call, 0, sizes).is_view)
         raise_error(DG_ERROR_SHAPE, "the strides of this %s allow no view as %s: use reshape",
                     shape_text(op_sizes(call, 0)), shape_text(sizes));
@@ -178,23 +178,23 @@ dg_tensor *dg_view_as_at(const char *where, dg_tensor *x, dg_tensor *other)
     return op_apply(where, &view_as_op, OP_ARGS(arg_tensor(x), arg_tensor(other)));
 }
 
-static void replace_axes(op_call *call, int first, int count, const shape *others)
+static void replace_axes(op_call *call, int first, int count, const dg_shape *others)
 {
-    shape sizes = at_least_1d(op_sizes(call, 0));
+    dg_shape sizes = at_least_1d(op_sizes(call, 0));
     sizes = with_axes_replaced(&sizes, first, count, others);
     replace_args(call, OP_ARGS(call->args[0], {.kind = ARG_INTS, .list = sizes}));
 }
 
 static void check_flatten(op_call *call)
 {
-    shape sizes = at_least_1d(op_sizes(call, 0));
+    dg_shape sizes = at_least_1d(op_sizes(call, 0));
     int first = wrap_axis_arg(call, 1, sizes.rank);
     int last = wrap_axis_arg(call, 2, sizes.rank);
     if (first > last)
         raise_error(DG_ERROR_SHAPE, "the first axis to flatten, %d, comes after the last, %d",
                     first, last);
-    shape joined = shape_part(&sizes, first, last + 1);
-    replace_axes(call, first, joined.rank, &(shape){1, {shape_numel(&joined)}});
+    dg_shape joined = shape_part(&sizes, first, last + 1);
+    replace_axes(call, first, joined.rank, &(dg_shape){1, {shape_numel(&joined)}});
 }
 
 static const op_def flatten_op =
@@ -209,12 +209,12 @@ dg_tensor *dg_flatten_at(const char *where, dg_tensor *x, int first_axis, int la
 
 static void check_unflatten(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     int axis = wrap_axis_arg(call, 1, sizes->rank);
-    shape *parts = &call->args[2].list;
+    dg_shape *parts = &call->args[2].list;
     if (parts->rank == 0)
         raise_error(DG_ERROR_SHAPE, "unflatten needs at least one size for axis %d", axis);
-    shape whole = shape_part(sizes, axis, axis + 1);
+    dg_shape whole = shape_part(sizes, axis, axis + 1);
     fit_sizes(&whole, parts);
 }
 
@@ -225,17 +225,17 @@ static void meta_unflatten(const op_call *call, op_meta *results)
         with_axes_replaced(op_sizes(call, 0), op_int(call, 1), 1, &call->args[2].list);
 }
 
-static op_placement layout_unflatten(const op_call *call, int result, const shape *sizes)
+static op_placement layout_unflatten(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     (void)sizes;
     const dg_tensor *x = call->args[0].tensor;
     int axis = op_int(call, 1);
-    shape parts = call->args[2].list;
+    dg_shape parts = call->args[2].list;
     tensor_layout within = tensor_contiguous_layout(&parts);
     for (int i = 0; i < parts.rank; i++)
         parts.sizes[i] = sym_mul(within.strides[i], x->layout.strides[axis]);
-    shape strides = shape_of(x->shape.rank, x->layout.strides);
+    dg_shape strides = shape_of(x->shape.rank, x->layout.strides);
     strides = with_axes_replaced(&strides, axis, 1, &parts);
     op_placement placement = {.is_view = true, .layout.offset = x->layout.offset};
     memcpy(placement.layout.strides, strides.sizes, sizeof strides.sizes);
@@ -245,7 +245,7 @@ static op_placement layout_unflatten(const op_call *call, int result, const shap
 static void decompose_unflatten(const op_call *call, ir_node **results)
 {
     ir_node *x = op_value(call, 0);
-    shape sizes = with_axes_replaced(&x->shape, op_int(call, 1), 1, &call->args[2].list);
+    dg_shape sizes = with_axes_replaced(&x->shape, op_int(call, 1), 1, &call->args[2].list);
     results[0] = ir_reshape(x, &sizes);
 }
 

@@ -23,7 +23,7 @@ void meta_slices(const op_call *call, op_meta *results)
     }
 }
 
-op_placement layout_slice(const op_call *call, int result, const shape *sizes)
+op_placement layout_slice(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)sizes;
     axis_slice slice = slice_of(call, result);
@@ -210,7 +210,7 @@ void meta_selected(const op_call *call, op_meta *results)
         results[i] = (op_meta){op_dtype(call, 0), without_axis(op_sizes(call, 0), op_int(call, 1))};
 }
 
-op_placement layout_selected(const op_call *call, int result, const shape *sizes)
+op_placement layout_selected(const op_call *call, int result, const dg_shape *sizes)
 {
     op_placement placement = view_without_axes(call->args[0].tensor, 1U << op_int(call, 1));
     placement.layout.offset = layout_slice(call, result, sizes).layout.offset;
@@ -250,7 +250,7 @@ dg_tensor *dg_select_at(const char *where, dg_tensor *x, int axis, dg_int index)
  * windows. */
 static void check_unfold(op_call *call)
 {
-    shape sizes = at_least_1d(op_sizes(call, 0));
+    dg_shape sizes = at_least_1d(op_sizes(call, 0));
     int axis = wrap_axis_arg(call, 1, sizes.rank);
     sym window = call->args[2].integer;
     sym step = call->args[3].integer;
@@ -268,7 +268,7 @@ static void meta_unfold(const op_call *call, op_meta *results)
     shape_append(&results[0].shape, call->args[2].integer);
 }
 
-static op_placement layout_unfold(const op_call *call, int result, const shape *sizes)
+static op_placement layout_unfold(const op_call *call, int result, const dg_shape *sizes)
 {
     const dg_tensor *x = call->args[0].tensor;
     op_placement placement = layout_slice(call, result, sizes);
@@ -282,7 +282,7 @@ static void decompose_unfold(const op_call *call, ir_node **results)
     ir_node *x = op_value(call, 0);
     axis_slice slice = slice_of(call, 0);
     int rank = x->shape.rank;
-    shape sizes = with_size(&x->shape, slice.axis, slice.count);
+    dg_shape sizes = with_size(&x->shape, slice.axis, slice.count);
     shape_append(&sizes, call->args[2].integer);
     ir_view_map view = ir_identity_map(rank);
     view.steps[slice.axis] = slice.step;

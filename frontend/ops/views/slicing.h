@@ -22,12 +22,12 @@ axis_slice slice_from_index_args(op_call *call, int first_arg);
 
 /* The op_def functions of an op whose results are those slices. */
 void meta_slices(const op_call *call, op_meta *results);
-op_placement layout_slice(const op_call *call, int result, const shape *sizes);
+op_placement layout_slice(const op_call *call, int result, const dg_shape *sizes);
 void decompose_slices(const op_call *call, ir_node **results);
 
 /* The same for slices of one element, whose axis is the second argument and is dropped. */
 void meta_selected(const op_call *call, op_meta *results);
-op_placement layout_selected(const op_call *call, int result, const shape *sizes);
+op_placement layout_selected(const op_call *call, int result, const dg_shape *sizes);
 void decompose_selected(const op_call *call, ir_node **results);
 
 /* Wraps a negative index, which counts from the end. */

@@ -87,7 +87,7 @@ dg_tensors dg_chunk_at(const char *where, dg_tensor *x, int chunks, int axis)
 static void check_split_with_sizes(op_call *call)
 {
     int axis = wrap_axis_arg(call, 2, op_sizes(call, 0)->rank);
-    const shape *lengths = &call->args[1].list;
+    const dg_shape *lengths = &call->args[1].list;
     if (lengths->rank == 0)
         raise_error(DG_ERROR_ARGUMENT, "a split needs the size of at least one piece");
     axis_slice *slices = new_slices(call, sym_const(lengths->rank));

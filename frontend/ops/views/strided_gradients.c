@@ -9,8 +9,8 @@
 /* Views a contiguous vector with the sizes, strides and offset of `like`. */
 static dg_tensor *view_like(dg_tensor *flat, const dg_tensor *like)
 {
-    shape sizes = sizes_of(like);
-    shape strides = sizes;
+    dg_shape sizes = sizes_of(like);
+    dg_shape strides = sizes;
     memcpy(strides.sizes, like->layout.strides, sizeof strides.sizes);
     return dg_as_strided(flat, sizes, strides, like->layout.offset);
 }

@@ -12,7 +12,7 @@ static void meta_unsqueeze(const op_call *call, op_meta *results)
     results[0].shape = with_inserted_axis(op_sizes(call, 0), op_int(call, 1), sym_const(1));
 }
 
-static op_placement layout_unsqueeze(const op_call *call, int result, const shape *sizes)
+static op_placement layout_unsqueeze(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     op_placement placement = view_of_first(call);
@@ -49,7 +49,7 @@ dg_tensor *dg_unsqueeze_at(const char *where, dg_tensor *x, int axis)
 /* Replaces the second argument with a bit mask of the axes to drop. */
 static void check_squeeze(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
+    const dg_shape *sizes = op_sizes(call, 0);
     int rank = at_least_1d(sizes).rank;
     uint32_t listed = UINT32_MAX;
     if (call->arg_count > 1)
@@ -69,7 +69,7 @@ static void meta_squeeze(const op_call *call, op_meta *results)
     results[0] = (op_meta){op_dtype(call, 0), without_axes(op_sizes(call, 0), op_int(call, 1))};
 }
 
-static op_placement layout_squeeze(const op_call *call, int result, const shape *sizes)
+static op_placement layout_squeeze(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     (void)sizes;
@@ -111,8 +111,8 @@ dg_tensor *dg_squeeze_axes_at(const char *where, dg_tensor *x, dg_shape axes)
 
 static void check_expand(op_call *call)
 {
-    const shape *sizes = op_sizes(call, 0);
-    shape *wanted = &call->args[1].list;
+    const dg_shape *sizes = op_sizes(call, 0);
+    dg_shape *wanted = &call->args[1].list;
     int added = wanted->rank - sizes->rank;
     for (int axis = 0; axis < wanted->rank && added >= 0; axis++) {
         if (axis >= added && is_minus_one(wanted->sizes[axis], "a size of -1 keeps the axis"))
@@ -122,7 +122,7 @@ static void check_expand(op_call *call)
     require_broadcast_to(sizes, wanted);
 }
 
-static op_placement layout_expand(const op_call *call, int result, const shape *sizes)
+static op_placement layout_expand(const op_call *call, int result, const dg_shape *sizes)
 {
     (void)result;
     const dg_tensor *x = call->args[0].tensor;

@@ -83,7 +83,7 @@ static dg_tensor *parse_array(parser *self, char **rest)
     size_t name_length = strcspn(*rest, "[");
     dg_dtype dtype = dtype_named(arena_strndup(scratch(), *rest, name_length));
     *rest += name_length;
-    shape sizes = parse_list(rest);
+    dg_shape sizes = parse_list(rest);
     const char *flags = *rest;
     *rest += strcspn(*rest, ",)");
     tensor_layout column_major = {0};
