@@ -194,6 +194,19 @@ static inline bool fused_is_array(const fused_node *node)
     return node->is_live && node->storage != STORAGE_NONE && node->storage != STORAGE_LOCAL;
 }
 
+/* For a node that the stored node `root` reads, or `root` itself: whether its stage computes it. */
+static inline bool fused_is_computed_in(const fused_node *node, const fused_node *root)
+{
+    return node == root || node->storage == STORAGE_NONE;
+}
+
+/* Whether the node is where the epilogue `root` takes its product's sums. */
+static inline bool fused_is_sum_of(const fused_node *node, const fused_node *root)
+{
+    return fused_is_computed_in(node, root) && node->op == IR_COPY &&
+           node->operands[0] == root->product;
+}
+
 static inline bool fused_reduces_axis(const fused_node *reduction, int axis)
 {
     return reduction->ir->axes >> axis & 1;

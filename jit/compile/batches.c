@@ -26,6 +26,8 @@ static void expect_tokens(const batch_labels *labels, const path *taken, const c
 
 void batches_expect_no_leak(const proof *proven, const char *mask)
 {
+    if (!mask)
+        return;
     int input = padding_find_input(proven->signature, mask);
     for (int id = 0; id < proven->paths.count; id++) {
         padding_proof padding = batch_prove_padding(proven->paths.items[id]->graph, input);

@@ -5,7 +5,8 @@
 #include "codegen/context.h"
 #include "guards/prove/prove.h"
 
-/* Raises a constraint violation if the padding of that input can reach an output on some path. */
+/* Raises a constraint violation if the padding of that input can reach an output on some path.
+ * `mask` may be NULL. */
 void batches_expect_no_leak(const proof *proven, const char *mask);
 
 /* Fills in `rows` and `padding`. `mask` may be NULL, and `memories` has one for each path. */

@@ -178,8 +178,7 @@ dg_call_info compile_for_call(dg_function *function, dg_tensor *const *inputs, c
     added.reason = arena_strdup(added.owner, miss->reason);
     proof_subject subject = function_proof_subject(function, inputs);
     added.proven = prove_call(&subject, added.owner, miss->reason ? miss : NULL);
-    if (function->options.padding)
-        batches_expect_no_leak(&added.proven, function->options.padding);
+    batches_expect_no_leak(&added.proven, function->options.padding);
     return add_variants(function, &added);
 }
 
@@ -199,8 +198,7 @@ int compile_count_variants(dg_function *function, dg_tensor *const *inputs)
     function_lock(function);
     proof_subject subject = function_proof_subject(function, inputs);
     proof proven = prove_call(&subject, scratch(), NULL);
-    if (function->options.padding)
-        batches_expect_no_leak(&proven, function->options.padding);
+    batches_expect_no_leak(&proven, function->options.padding);
     return proven.paths.count;
 }
 
@@ -216,8 +214,7 @@ dg_status dg_prove(dg_function *function, dg_tensor *const *inputs, const dg_pro
     proof_subject subject = function_proof_subject(function, inputs);
     check_result result = prove_check(&subject, owner);
     proof proven = result.proven;
-    if (function->options.padding)
-        batches_expect_no_leak(&proven, function->options.padding);
+    batches_expect_no_leak(&proven, function->options.padding);
     const dg_variant_info **infos = ARENA_ARRAY(owner, const dg_variant_info *, proven.paths.count);
     codegen_memory *memories = ARENA_ARRAY(scratch(), codegen_memory, proven.paths.count);
     for (int id = 0; id < proven.paths.count; id++) {

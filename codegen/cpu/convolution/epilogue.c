@@ -17,32 +17,23 @@ typedef struct clamped_sum {
     const fused_node *bounds[2];
 } clamped_sum;
 
-static bool is_computed_in(const fused_node *node, const fused_node *root)
-{
-    return node == root || node->storage == STORAGE_NONE;
-}
-
-static bool is_sum_of(const fused_node *node, const fused_node *root)
-{
-    return is_computed_in(node, root) && node->op == IR_COPY && node->operands[0] == root->product;
-}
-
 static bool match(const fused_node *root, clamped_sum *out)
 {
     *out = (clamped_sum){0};
     const fused_node *node = root;
     for (int side = UPPER_BOUND; side >= LOWER_BOUND; side--) {
-        if (is_computed_in(node, root) && node->op == (side == UPPER_BOUND ? IR_MIN : IR_MAX) &&
+        if (fused_is_computed_in(node, root) &&
+            node->op == (side == UPPER_BOUND ? IR_MIN : IR_MAX) &&
             !isnan(fused_number(node->operands[1]))) {
             out->bounds[side] = node->operands[1];
             node = node->operands[0];
         }
     }
-    if (is_computed_in(node, root) && node->op == IR_ADD) {
+    if (fused_is_computed_in(node, root) && node->op == IR_ADD) {
         out->bias = node->operands[1];
         node = node->operands[0];
     }
-    return is_sum_of(node, root) &&
+    return fused_is_sum_of(node, root) &&
            (!out->bias ||
             (fused_is_inline_view(out->bias) && out->bias->operands[0]->storage != STORAGE_LOCAL &&
              out->bias->operands[0]->storage != STORAGE_NONE &&

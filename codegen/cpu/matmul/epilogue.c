@@ -19,9 +19,10 @@ static sym offset_of(const fused_node *node, const position *pos)
     return position_flatten(pos, &node->shape, 0, node->shape.rank);
 }
 
-static bool is_array(const fused_node *node)
+/* A tied constant is read from another product's packed weights. */
+static bool has_own_buffer(const fused_node *node)
 {
-    return node->storage != STORAGE_NONE && node->storage != STORAGE_LOCAL && !node->tied_product;
+    return fused_is_array(node) && !node->tied_product;
 }
 
 /* Whether the result is an array of the product's dtype, with contiguous, evenly spaced rows. */
@@ -32,14 +33,9 @@ static bool find_result_stride(const kernel_ir *kernel, sym *stride)
     const fused_node *sums = product->result.node;
     sym rest = offset_of(result->node, &result->pos);
     *stride = sym_const(0);
-    return is_array(result->node) && result->node->dtype == sums->dtype &&
+    return has_own_buffer(result->node) && result->node->dtype == sums->dtype &&
            shape_same(&result->node->shape, &sums->shape) &&
            position_take_step(&rest, product->axes[ROLE_ROW]->index, stride);
-}
-
-static bool is_computed_in(const fused_node *node, const fused_node *root)
-{
-    return node == root || node->storage == STORAGE_NONE;
 }
 
 /* If `*node` adds an array's element at that offset to something, returns the array and moves
@@ -47,10 +43,11 @@ static bool is_computed_in(const fused_node *node, const fused_node *root)
 static const fused_node *take_addend(const kernel_operand *result, const fused_node **node,
                                      sym offset)
 {
-    for (int i = 0; i < 2 && is_computed_in(*node, result->node) && (*node)->op == IR_ADD; i++) {
+    for (int i = 0; i < 2 && fused_is_computed_in(*node, result->node) && (*node)->op == IR_ADD;
+         i++) {
         position pos = result->pos;
         const fused_node *array = position_follow((*node)->operands[i], &pos);
-        if (is_array(array) && sym_same(offset_of(array, &pos), offset)) {
+        if (has_own_buffer(array) && sym_same(offset_of(array, &pos), offset)) {
             *node = (*node)->operands[1 - i];
             return array;
         }
@@ -64,8 +61,7 @@ static bool match_addends(const kernel_ir *kernel, addends *out)
     const fused_node *node = result->node;
     out->residual = take_addend(result, &node, offset_of(result->node, &result->pos));
     out->bias = take_addend(result, &node, last_stage(kernel)->axes[ROLE_COLUMN]->index);
-    return is_computed_in(node, result->node) && node->op == IR_COPY &&
-           node->operands[0] == result->node->product;
+    return fused_is_sum_of(node, result->node);
 }
 
 /* The microkernel stores whole panels, and must see the whole depth at once. */
@@ -90,8 +86,8 @@ static const fused_node *find_residual(const kernel_ir *kernel)
         kernel->arena, source->stages.items[source->stages.count - 1], source->rows);
     for (int i = 0; i < reads.count; i++) {
         const fused_node *array = reads.items[i].node;
-        if (reads.items[i].at_same_position && is_array(array) && array->dtype == result->dtype &&
-            shape_same(&array->shape, &result->shape))
+        if (reads.items[i].at_same_position && has_own_buffer(array) &&
+            array->dtype == result->dtype && shape_same(&array->shape, &result->shape))
             return array;
     }
     return NULL;
